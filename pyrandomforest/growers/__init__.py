@@ -1,0 +1,1 @@
+"""The two ways to choose bags, splits, shuffles and tie-breaks."""

@@ -1,0 +1,30 @@
+"""What warnings and errors have in common."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the caller's line outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pyrandomforest."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items, and count the rest."""
+    values = list(items)
+    shown = ", ".join(repr(str(v)) if isinstance(v, str) else str(v) for v in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def suggestion(word: object, known: Iterable[object]) -> str:
+    """Return " Did you mean ...?" if a known name is close, or else nothing."""
+    names = {str(name).strip().casefold(): str(name) for name in known}
+    close = difflib.get_close_matches(str(word).strip().casefold(), names, n=1)
+    return f" Did you mean {names[close[0]]!r}?" if close else ""
