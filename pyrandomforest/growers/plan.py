@@ -45,6 +45,8 @@ class Batch(NamedTuple):
 
     trees: Trees
     """In regression their values are centred, like the plan's `y`."""
+    gain: Floats
+    """For each node, what its split adds to its column's purity figure. 0 for a leaf."""
     inbag: Ints
     """How often each tree's bag drew each row: trees by rows."""
     x: Floats
