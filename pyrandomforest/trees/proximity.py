@@ -1,0 +1,117 @@
+"""How often two rows share a leaf, worked out from the rows in each leaf."""
+
+import numpy as np
+from numba import uint64
+
+from pyrandomforest.arrays import Bools, Floats, Ints, Words
+from pyrandomforest.kernel import inlined, kernel
+from pyrandomforest.memory import require_memory
+from pyrandomforest.threads import for_each, spans
+from pyrandomforest.trees.routing import NO_LEAF
+
+_WORK_PER_CALL = 1 << 27
+
+
+def require_proximity_memory(rows: int, others: int, ntree: int) -> None:
+    """Refuse a matrix that cannot fit, counting the tables of leaves that it is made from."""
+    require_memory(
+        8 * rows * others + 16 * ntree * others,
+        f"A proximity matrix of {rows:,} x {others:,}",
+        "Use fewer rows, or pass proximity=False.",
+    )
+
+
+@kernel
+def _group_by_leaf(leaves: Ints, members: Ints, bounds: Ints) -> None:
+    """Sort a tree's rows by leaf, and note where each row's fellows start and stop."""
+    size = 0
+    for row in range(len(leaves)):
+        size = max(size, leaves[row] + 1)
+    starts, stops = np.zeros(size + 1, np.int32), np.zeros(size + 1, np.int32)
+    for row in range(len(leaves)):
+        starts[leaves[row] + 1] += leaves[row] != NO_LEAF
+    for leaf in range(size):
+        starts[leaf + 1] += starts[leaf]
+        stops[leaf] = starts[leaf]
+    for row in range(len(leaves)):
+        if leaves[row] != NO_LEAF:
+            members[stops[leaves[row]]] = row
+            stops[leaves[row]] += 1
+    for row in range(len(bounds)):
+        # NO_LEAF reads the spare last stop, 0, which makes an empty range.
+        bounds[row, 0], bounds[row, 1] = starts[leaves[row]], stops[leaves[row]]
+
+
+@inlined
+def _count_bits(word: int) -> int:
+    word -= (word >> uint64(1)) & uint64(0x5555555555555555)
+    pairs = uint64(0x3333333333333333)
+    word = (word & pairs) + ((word >> uint64(2)) & pairs)
+    word = (word + (word >> uint64(4))) & uint64(0x0F0F0F0F0F0F0F0F)
+    return (word * uint64(0x0101010101010101)) >> uint64(56)
+
+
+@inlined
+def _trees_in_common(chances: Words, row: int, other: int) -> int:
+    count = uint64(0)
+    for word in range(chances.shape[1]):
+        count += _count_bits(chances[row, word] & chances[other, word])
+    return count
+
+
+@kernel
+def _count_shared(members: Ints, bounds: Ints, first: int, shared: Floats) -> None:
+    for i in range(len(shared)):
+        for tree in range(len(members)):
+            for k in range(bounds[tree, first + i, 0], bounds[tree, first + i, 1]):
+                shared[i, np.uint32(members[tree, uint64(k)])] += 1
+
+
+@kernel
+def _rescale(chances: Words, first: int, to_shares: bool, table: Floats) -> None:
+    """Turn counts into shares of the trees that score both rows, or shares into counts."""
+    for i in range(len(table)):
+        for other in range(table.shape[1]):
+            if table[i, other] > 0:
+                count = _trees_in_common(chances, first + i, other)
+                value = table[i, other]
+                table[i, other] = value / count if to_shares else np.rint(value * count)
+
+
+def _row_spans(rows: int, others: int, ntree: int) -> list[range]:
+    return spans(0, rows, min(256, 1 + _WORK_PER_CALL // (1 + others * ntree)))
+
+
+def count_shared_leaves(leaves: Ints, shared: Floats, n_jobs: int) -> None:
+    """Add to `shared` the trees in which each of the first rows shares a leaf with each row."""
+    members = np.empty_like(leaves)
+    bounds = np.empty((len(leaves), len(shared), 2), np.int32)
+    for tree in range(len(leaves)):
+        _group_by_leaf(leaves[tree], members[tree], bounds[tree])
+
+    def count(rows: range) -> None:
+        _count_shared(members, bounds, rows.start, shared[rows.start : rows.stop])
+
+    for_each(count, _row_spans(*shared.shape, len(leaves)), n_jobs)
+
+
+def _rescale_all(table: Floats, scored: Bools, to_shares: bool, n_jobs: int) -> None:
+    chances = np.zeros((scored.shape[1], -(-len(scored) // 64) * 8), np.uint8)
+    chances[:, : -(-len(scored) // 8)] = np.packbits(scored, axis=0).T
+
+    def rescale(rows: range) -> None:
+        _rescale(chances.view(np.uint64), rows.start, to_shares, table[rows.start : rows.stop])
+
+    for_each(rescale, _row_spans(*table.shape, len(scored) // 64), n_jobs)
+
+
+def counts_to_shares(table: Floats, scored: Bools, n_jobs: int) -> None:
+    """Divide, in place, by the trees that score both rows. `scored` is trees by rows."""
+    _rescale_all(table, scored, True, n_jobs)
+    np.fill_diagonal(table, 1.0)
+
+
+def shares_to_counts(table: Floats, scored: Bools, n_jobs: int) -> None:
+    """Undo `counts_to_shares`, so that more trees can be added."""
+    _rescale_all(table, scored, False, n_jobs)
+    np.fill_diagonal(table, 0.0)

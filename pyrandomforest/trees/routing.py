@@ -1,0 +1,93 @@
+"""Sending rows down trees."""
+
+import numpy as np
+from numba import uint64
+
+from pyrandomforest.arrays import Bools, Floats, Ints, Words
+from pyrandomforest.kernel import inlined, kernel, routine
+from pyrandomforest.trees.format import LEAF, Nodes, Trees
+
+BLOCK = 256
+"""How many rows go down a tree together."""
+
+NO_LEAF = -1
+"""In a table of leaves, a row that was not sent down that tree."""
+
+
+@inlined
+def _is_left_level(level_sets: Words, start: float, code: float) -> bool:
+    bit = uint64(code) - uint64(1)
+    return (level_sets[uint64(start) + (bit >> uint64(6))] >> (bit & uint64(63))) & uint64(1) != 0
+
+
+@routine
+def descend(
+    nodes: Nodes,
+    level_sets: Words,
+    x: Floats,
+    levels: Ints,
+    rows: Ints,
+    at: Ints,
+    count: int,
+    leaves: Ints,
+    origin: int,
+) -> None:
+    """Take the first `count` of `rows` from their nodes `at` to their leaves, using both up.
+
+    Row i is `x[:, origin + i]` and ends in `leaves[i]`. All move one level at a time and without
+    a branch, so the processor overlaps their loads and has no turn to guess. Unsigned indices
+    spare Numba's test for negative ones.
+    """
+    has_factors = len(level_sets) > 0
+    while count > 0:
+        moving = uint64(0)
+        for i in range(uint64(count)):
+            row = rows[i]
+            node = nodes[np.uint32(at[i])]
+            leaves[np.uint32(row)] = at[i]
+            splits = node["column"] != LEAF
+            column = np.uint32(node["column"] if splits else 0)
+            value = x[column, uint64(origin + row)]
+            goes_left = value <= node["threshold"]
+            if has_factors and splits and levels[column] > 0:
+                goes_left = _is_left_level(level_sets, node["threshold"], value)
+            rows[moving] = row
+            at[moving] = node["left"] + 1 - goes_left
+            moving += uint64(splits)
+        count = np.int64(moving)
+
+
+@kernel
+def _fill_leaves(
+    trees: Trees, x: Floats, levels: Ints, origin: int, wanted: Bools, leaves: Ints, work: Ints
+) -> None:
+    rows, at = work[0], work[1]
+    for tree in range(len(leaves)):
+        nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
+        level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
+        chosen, found = wanted[min(tree, len(wanted) - 1)], leaves[tree]
+        count = 0
+        for row in range(len(found)):
+            found[row] = NO_LEAF
+            rows[uint64(count)] = row
+            at[uint64(count)] = 0
+            count += chosen[row]
+            if count == BLOCK or row == len(found) - 1:
+                descend(nodes, level_sets, x, levels, rows, at, count, found, origin)
+                count = 0
+
+
+def find_leaves(trees: Trees, x: Floats, levels: Ints, wanted: Bools, origin: int = 0) -> Ints:
+    """Return the leaves, trees by rows, of the rows of `x` from `origin` on.
+
+    `wanted` marks the rows to send, in a line per tree or one line for all. A row that has a
+    missing value must not be wanted.
+    """
+    leaves = np.empty((trees.ntree, wanted.shape[1]), np.int32)
+    _fill_leaves(trees, x, levels, origin, wanted, leaves, np.empty((2, BLOCK), np.int32))
+    return leaves
+
+
+def complete_rows(x: Floats) -> Bools:
+    """Mark the rows that have no missing value, as one line for `find_leaves`."""
+    return ~np.isnan(x).any(axis=0, keepdims=True)
