@@ -5,8 +5,14 @@ import copy
 import numpy as np
 
 from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.random import samplers
 from pyrandomforest.random.normal import fill_normal
+from pyrandomforest.random.samplers import (
+    by_alias,
+    by_running_sum,
+    discarding_repeats,
+    with_replacement,
+    without_replacement,
+)
 from pyrandomforest.random.twister import fill_uniform, seeded_state
 
 SAMPLE_KINDS = ("Rejection", "Rounding")
@@ -66,13 +72,13 @@ class Stream:
         if prob is not None:
             shares = prob / np.cumsum(prob)[-1]
             if replace and np.count_nonzero(n * shares > 0.1) > 200:
-                samplers.by_alias(self.state, shares, rounding, drawn)
+                by_alias(self.state, shares, rounding, drawn)
             else:
-                samplers.by_running_sum(self.state, shares, replace, drawn)
+                by_running_sum(self.state, shares, replace, drawn)
         elif replace:
-            samplers.with_replacement(self.state, n, rounding, drawn)
+            with_replacement(self.state, n, rounding, drawn)
         elif n > 10**7 and len(drawn) <= n / 2:
-            samplers.discarding_repeats(self.state, n, rounding, drawn)
+            discarding_repeats(self.state, n, rounding, drawn)
         else:
-            samplers.without_replacement(self.state, np.arange(n, dtype=np.int64), rounding, drawn)
+            without_replacement(self.state, np.arange(n, dtype=np.int64), rounding, drawn)
         return drawn
