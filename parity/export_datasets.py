@@ -1,0 +1,84 @@
+"""Write the data sets of `load_dataset` from R: python parity/export_datasets.py [RSCRIPT]"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).parents[1] / "pyrandomforest" / "data" / "datasets"
+
+DATASETS = {
+    "iris": (
+        "datasets",
+        "Edgar Anderson (1935), as published by R. A. Fisher (1936). From R's datasets package.",
+    ),
+    "airquality": (
+        "datasets",
+        "New York State Department of Conservation and the National Weather Service (1973), as "
+        "in Chambers, Cleveland, Kleiner and Tukey (1983). From R's datasets package.",
+    ),
+    "Boston": (
+        "MASS",
+        "Harrison and Rubinfeld (1978); Belsley, Kuh and Welsch (1980). From the R package MASS, "
+        "by Venables and Ripley.",
+    ),
+    "Carseats": (
+        "ISLR",
+        "Simulated by James, Witten, Hastie and Tibshirani for An Introduction to Statistical "
+        "Learning (2013). From the R package ISLR.",
+    ),
+    "Hitters": (
+        "ISLR",
+        "StatLib at Carnegie Mellon University, from Sports Illustrated and The 1987 Baseball "
+        "Encyclopedia Update. From the R package ISLR, by James, Witten, Hastie and Tibshirani.",
+    ),
+    "imports85": (
+        "randomForest",
+        "Jeffrey C. Schlimmer, from the 1985 Ward's Automotive Yearbook and insurance reports; "
+        "UCI Machine Learning Repository. From the R package randomForest.",
+    ),
+}
+
+# Doubles travel in hexadecimal, which loses nothing.
+EXPORT = """
+arguments <- commandArgs(TRUE)
+table <- get(data(list = arguments[1], package = arguments[2]))
+describe <- function(x) list(
+  values = if (is.double(x)) sprintf("%a", x) else as.integer(x),
+  double = is.double(x), levels = as.list(levels(x)), ordered = is.ordered(x))
+cat(jsonlite::toJSON(list(rows = rownames(table), columns = lapply(table, describe)),
+                     auto_unbox = TRUE, na = "null"))
+"""
+
+
+def stored_column(name, column):
+    values = column["values"]
+    if column["levels"]:
+        codes = [-1 if code is None else code - 1 for code in values]
+        return {
+            "name": name,
+            "levels": column["levels"],
+            "ordered": column["ordered"],
+            "values": codes,
+        }
+    if column["double"]:
+        values = [None if value == "NA" else float.fromhex(value) for value in values]
+    dtype = "float64" if column["double"] or None in values else "int64"
+    return {"name": name, "type": dtype, "values": values}
+
+
+def export(name, rscript):
+    package, credit = DATASETS[name]
+    table = json.loads(subprocess.check_output([rscript, "-e", EXPORT, name, package]))
+    rows = table["rows"]
+    return {
+        "credit": credit,
+        "rows": None if rows == [str(row + 1) for row in range(len(rows))] else rows,
+        "columns": [stored_column(*item) for item in table["columns"].items()],
+    }
+
+
+if __name__ == "__main__":
+    for name in DATASETS:
+        stored = export(name, sys.argv[1] if len(sys.argv) > 1 else "Rscript")
+        (FOLDER / f"{name}.json").write_text(json.dumps(stored, separators=(",", ":")) + "\n")

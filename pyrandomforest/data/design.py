@@ -1,0 +1,153 @@
+"""Which variables a call asks for, whether by a formula or as x and y."""
+
+from collections.abc import Container, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyrandomforest.data.columns import Column, as_factor, read_column, recode
+from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
+from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
+from pyrandomforest.data.formula.terms import expand
+from pyrandomforest.data.labels import Label, as_label, repeated
+from pyrandomforest.data.tables import (
+    as_frame,
+    as_series,
+    duplicate_error,
+    has_index,
+    read_vector,
+)
+from pyrandomforest.messages import listing, warn
+
+
+class Computed(NamedTuple):
+    """A variable's value for every row of the data, and the stored expression for it, if any."""
+
+    name: Label
+    column: Column
+    expression: str | None = None
+
+
+class Design(NamedTuple):
+    """The variables of a model. Each is a position in the data, or an expression."""
+
+    sources: Sources
+    names: list[Label]
+    predictors: list[int | Node]
+    response: Computed | None
+    unused: list[int | Node]  # R reads these, and so counts their missing values.
+    formula: str | None
+
+
+def read_design(x: Any, y: Any, data: Any, scope: Mapping[str, object]) -> Design:
+    if isinstance(x, str):
+        if y is not None and data is not None:
+            raise TypeError("A formula names the response, so give data but no y.")
+        return _from_formula(x, y if data is None else data, scope)
+    if data is not None:
+        raise TypeError(
+            'data goes with a formula, such as "y ~ .". Without one, give the predictors as x.'
+        )
+    return _from_table(x, y, scope)
+
+
+def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:
+    frame = as_frame(x, "x")
+    sources = Sources(frame, scope, has_index(x))
+    if not sources.names:
+        raise ValueError("x has no columns.")
+    if len(sources.places) < len(sources.names):
+        raise duplicate_error(listing(repeated(sources.names)), "x")
+    response = None
+    if isinstance(y, str):
+        raise TypeError(f'y must hold the values. To name a column, write "{quote_name(y)} ~ .".')
+    if y is not None:
+        column = read_vector(y, "y", frame.index if has_index(x) else None)
+        if len(column.values) != len(frame):
+            raise ValueError(f"y has {len(column.values):,} values, but x has {len(frame):,} rows.")
+        name = as_series(y, "y").name if has_index(y) or hasattr(y, "name") else None
+        response = Computed("y" if name is None else as_label(name), column)
+        place = None if name is None else sources.places.get(str(response.name))
+        if place is not None and _same(read_column(frame.iloc[:, place], "x"), column):
+            raise ValueError(
+                f"The response {response.name!r} is also a column of x, so it would predict "
+                f"itself. Pass x.drop(columns={response.name!r})."
+            )
+    return Design(sources, sources.names, list(range(frame.shape[1])), response, [], None)
+
+
+def _same(a: Column, b: Column) -> bool:
+    if a.levels or b.levels:
+        b = as_factor(b)
+        a = recode(as_factor(a), b.levels)[0]
+    return np.array_equal(a.values, b.values, equal_nan=True)
+
+
+def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Design:
+    left, right = parse_formula(formula)
+    sources = Sources(None if data is None else as_frame(data), scope, has_index(data))
+    while left and left.op == "(":
+        left = left.args[0]
+    response = left and compute(left, sources)
+    on_left = set(sources.inputs)
+    dot = [name for name in map(str, sources.names) if name not in on_left]
+    terms = expand(right, None if data is None else dot)
+    if terms.offsets:
+        warn(f"{deparse(terms.offsets[0]):.80} is ignored: the model has no offset.")
+
+    def locate(variable: str | Node) -> int | Node:
+        if isinstance(variable, Node):
+            return variable
+        place = sources.place(variable)
+        return Node("name", value=variable) if place is None else place
+
+    predictors, removed = list(map(locate, terms.predictors)), list(map(locate, terms.removed))
+    for each in removed:
+        if isinstance(each, Node):
+            if each.op == "name" and any(part == Node("name", value=".") for part in walk(right)):
+                if each.value not in on_left:
+                    raise sources.not_found(each.value)  # Even if the caller has such a variable.
+            elif (name := sources.input_name(each)) in sources.places and each.op != "name":
+                raise ValueError(f"To remove the column {name!r}, write - {quote_name(name)}.")
+            compute(each, sources)
+    if not predictors:
+        raise ValueError(f"The formula {formula!r:.80} has no predictors.")
+    names = [sources.names[p] if isinstance(p, int) else _name(p) for p in predictors]
+    if twice := repeated(names):
+        raise duplicate_error(listing(twice), "data")
+    if left and response:
+        _refuse_self_prediction(left, response.name, predictors, sources)
+    return Design(sources, names, predictors, response, [*removed, *terms.offsets], formula)
+
+
+def _refuse_self_prediction(
+    left: Node, name: Label, predictors: list[int | Node], sources: Sources
+) -> None:
+    read = sources.input_name(left)
+    for each in predictors:
+        if isinstance(each, int):
+            same = read is not None and each == sources.places.get(read)
+        else:
+            same = deparse(each) == deparse(left) or (
+                bool(read) and read == sources.input_name(each)
+            )
+        if same:
+            raise ValueError(f"The response {name!r} is on both sides of the formula.")
+
+
+def _name(node: Node) -> str:
+    return node.value if node.op == "name" else deparse(node)
+
+
+def compute(node: Node, sources: Sources, filled: Container[str] | None = None) -> Computed:
+    """Evaluate an expression. Under `na_roughfix`, `filled` has the names of the predictors."""
+    column, frozen = (
+        evaluate(node, sources) if filled is None else sources.evaluate_filled(node, filled)
+    )
+    if node.op == "name" and frozen == node:
+        place = sources.place(node.value)
+        return Computed(node.value if place is None else sources.names[place], column)
+    expression = deparse(frozen, exact=True)
+    stored_expression(expression)  # A model that could not be loaded again is not fitted.
+    return Computed(_name(node), column, expression)

@@ -1,0 +1,338 @@
+"""The functions that a formula may call. Nothing outside these tables is ever run.
+
+Parameters have R's names, with underscores for dots. Errors continue "Cannot compute TERM: ".
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from pyrandomforest.arithmetic import r_mean, r_sum
+from pyrandomforest.arrays import Floats
+from pyrandomforest.data.columns import Column, as_factor, as_numbers, recode, relabel
+from pyrandomforest.data.factors import make_factor
+from pyrandomforest.data.formula.moments import column_mean, variance
+from pyrandomforest.data.formula.operators import as_text, exactly, in_common, logical, numbers
+from pyrandomforest.data.labels import NUMBER, Label, unknown_labels
+from pyrandomforest.data.missing import median
+from pyrandomforest.data.text import MOST_LEVELS
+
+MOST_CONSTANTS = 100_000
+
+Learned = tuple[Column, dict[str, Column]]
+"""A result, and the arguments that give it again for any row, whatever rows are beside it."""
+
+
+def constant(*values: float) -> Column:
+    return Column(np.array(values, np.float64))
+
+
+def listed(labels: tuple[Label, ...] | list[Label]) -> Column:
+    """Return a vector of the labels, in their order."""
+    return Column(np.arange(1.0, len(labels) + 1), "factor", tuple(labels))
+
+
+TRUE, FALSE = logical(np.array([True])), logical(np.array([False]))
+
+
+def _labels(column: Column) -> list[Label]:
+    column = as_factor(column)
+    return [column.levels[int(code) - 1] for code in column.values if not math.isnan(code)]
+
+
+def _one(name: str, column: Column) -> float:
+    values = numbers(column)
+    if len(values) != 1 or not math.isfinite(values[0]):
+        raise ValueError(f"{name} must be one finite number, or TRUE or FALSE.")
+    return float(values[0])
+
+
+# Functions of one row at a time.
+
+
+def _elementary(function: Callable[[float], float], rough: np.ufunc) -> Callable[..., Column]:
+    return lambda x: Column(exactly(function, rough, numbers(x)))
+
+
+def _exact(function: np.ufunc) -> Callable[..., Column]:
+    return lambda x: Column(function(numbers(x)))
+
+
+def _log(x: Column, base: Column | None = None) -> Column:
+    if base is None:
+        return Column(exactly(math.log, np.log, numbers(x)))
+    if name := {2: "log2", 10: "log10"}.get(_one("base", base)):  # type: ignore[call-overload]
+        return BY_ROW[name](x)
+    return Column(_log(x).values / _log(base).values)
+
+
+def _round(x: Column, digits: Column = FALSE) -> Column:
+    """Take the nearer of the two candidates as doubles, and the even one on a tie."""
+    values, places = numbers(x), min(308, max(-308, math.floor(_one("digits", digits) + 0.5)))
+    if places == 0:
+        return Column(np.rint(values))
+    size, unit = np.abs(values), 10.0**places
+    below = np.floor(size * unit)
+    down, up = below / unit, np.ceil(size * unit) / unit
+    lower = (size - down < up - size) | ((size - down == up - size) & (below % 2 == 0))
+    unchanged = ~np.isfinite(values) | (places + (np.frexp(size)[1] - 0.5) * math.log10(2) > 15)
+    return Column(np.where(unchanged, values, np.copysign(np.where(lower, down, up), values)))
+
+
+def _ifelse(test: Column, yes: Column, no: Column) -> Column:
+    truth, (yes, no) = numbers(test), in_common([yes, no])
+    values = np.where(np.isnan(truth), np.nan, np.where(truth != 0, yes.values, no.values))
+    return yes._replace(values=values)
+
+
+def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Column]:
+    def extreme(x: Column, *others: Column, na_rm: Column = FALSE) -> Column:
+        choose = lenient if _one("na.rm", na_rm) else strict
+        return Column(functools.reduce(choose, map(numbers, others), numbers(x)))
+
+    return extreme
+
+
+def _as_date(x: Column) -> Column:
+    if not x.labelled:
+        return Column(np.floor(numbers(x)), "date", zone=x.zone)
+    if any(len(str(level)) != len("2024-12-31") for level in x.levels):
+        raise ValueError('dates must be written as "2024-12-31".')
+    days = np.array(list(map(str, x.levels)), "datetime64[D]").astype(np.float64)
+    return Column(x.lookup(days), "date")
+
+
+BY_ROW: dict[str, Callable[..., Column]] = {
+    "I": lambda x: x,
+    "offset": lambda x: x,
+    "log": _log,
+    "round": _round,
+    "ifelse": _ifelse,
+    "pmin": _extreme(np.minimum, np.fmin),
+    "pmax": _extreme(np.maximum, np.fmax),
+    "is.na": lambda x: logical(np.isnan(x.values)),
+    "as.logical": lambda x: logical(numbers(x) != 0, np.isnan(x.values)),
+    "as.character": lambda x: as_text(x),
+    "as.Date": _as_date,
+    "as.factor": lambda x: as_factor(x),
+    "as.ordered": lambda x: make_factor(x, ordered=True)[0] if x.kind != "ordered" else x,
+    "ceiling": _exact(np.ceil),
+    **{name: _exact(getattr(np, name)) for name in ["abs", "sqrt", "floor", "trunc", "sign"]},
+    **{
+        name: _elementary(getattr(math, name), getattr(np, name))
+        for name in "exp expm1 log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh".split()  # noqa: SIM905
+    },
+}
+
+
+# Functions that give a constant, which is stored with the model.
+
+
+def _summary(function: Callable[[Floats], float]) -> Callable[..., Column]:
+    def summary(x: Column, *, na_rm: Column = FALSE) -> Column:
+        present = numbers(x)[~np.isnan(x.values)]
+        if len(present) < len(x.values) and not _one("na.rm", na_rm):
+            raise ValueError("it summarises a column with missing values. Add na.rm = TRUE.")
+        value = constant(function(present) if len(present) else math.nan)
+        return x._replace(values=value.values) if x.kind == "date" else value
+
+    return summary
+
+
+def _quantile(x: Column, probs: Column | None = None, na_rm: Column = FALSE) -> Column:
+    shares = np.arange(5) / 4 if probs is None else numbers(probs)
+    if not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError("probs must be between 0 and 1.")
+    values = np.sort(numbers(x)[~np.isnan(x.values)])
+    if not len(values) or (len(values) < len(x.values) and not _one("na.rm", na_rm)):
+        raise ValueError("it summarises a column with missing values. Add na.rm = TRUE.")
+    place = 1 + (len(values) - 1) * shares
+    low, high = (values[side(place).astype(np.intp) - 1] for side in (np.floor, np.ceil))
+    part = place - np.floor(place)
+    return Column(np.where(low == high, low, (1 - part) * low + part * high))
+
+
+def _concatenate(first: Column, *others: Column) -> Column:
+    parts = [first, *others]
+    if sum(len(part.values) for part in parts) > MOST_CONSTANTS:
+        raise ValueError(f"c() may hold at most {MOST_CONSTANTS:,} values.")
+    if any(part.labelled or part.kind == "integer" for part in parts):
+        labels = [label for part in parts for label in _labels(part)]
+        return relabel(listed(labels), labels)._replace(kind="text")
+    parts = in_common(parts)
+    return parts[0]._replace(values=np.concatenate([part.values for part in parts]))
+
+
+def sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
+    start, stop = _one("from", from_), _one("to", to)
+    step = math.copysign(1, stop - start) if by is None else _one("by", by)
+    if step == 0 or not 0 <= (stop - start) / step < MOST_CONSTANTS:
+        raise ValueError(f"a sequence must have between 1 and {MOST_CONSTANTS:,} values.")
+    values = start + np.arange(int((stop - start) / step + 1e-10) + 1) * step
+    return Column(np.minimum(values, stop) if step > 0 else np.maximum(values, stop))
+
+
+SUMMARIES: dict[str, Callable[..., Column]] = {
+    "mean": _summary(r_mean),
+    "median": _summary(median),
+    "sum": _summary(r_sum),
+    "min": _summary(np.min),
+    "max": _summary(np.max),
+    "var": _summary(variance),
+    "sd": _summary(lambda values: math.sqrt(variance(values))),
+    "quantile": _quantile,
+    "c": _concatenate,
+    "seq": sequence,
+}
+
+
+# Functions of one row and of something learned from all the rows.
+
+
+def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
+    values = numbers(x)
+    present = ~np.isnan(values)
+    shift, spread = _one("center", center), _one("scale", scale)
+    if center.kind == "logical" and shift:
+        shift = column_mean(values[present])
+    values = values - shift
+    if scale.kind == "logical":
+        squares = values[present] * values[present]
+        spread = math.sqrt(r_sum(squares) / max(1, len(squares) - 1)) if spread else 1.0
+    return Column(values / spread), {"center": constant(shift), "scale": constant(spread)}
+
+
+def _cut(
+    x: Column,
+    breaks: Column,
+    labels: Column | None = None,
+    include_lowest: Column = FALSE,
+    right: Column = TRUE,
+    dig_lab: Column | None = None,
+    ordered_result: Column = FALSE,
+) -> Learned:
+    values, counted = numbers(x), len(breaks.values) == 1
+    edges = _even_breaks(values, _one("breaks", breaks)) if counted else np.sort(numbers(breaks))
+    if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
+        raise ValueError("the breaks must be distinct numbers.")
+    closed_right, closed_end = _one("right", right), _one("include.lowest", include_lowest)
+    if labels is None:
+        digits = 3 if dig_lab is None else int(min(max(_one("dig.lab", dig_lab), 1), 17))
+        labels = listed(_interval_labels(edges, digits, closed_right, closed_end))
+    if counted:  # New rows beyond the training range belong to the outer intervals.
+        edges[[0, -1]] = -np.inf, np.inf
+    codes = np.searchsorted(edges, values, "left" if closed_right else "right").astype(np.float64)
+    if closed_end:
+        codes[values == edges[0]], codes[values == edges[-1]] = 1, len(edges) - 1
+    codes[(codes < 1) | (codes >= len(edges))] = np.nan
+    learned = {"breaks": Column(edges), "labels": labels}
+    if labels.kind == "logical" and labels.values.tolist() == [0]:
+        return Column(codes), learned
+    names = _labels(labels)
+    if len(names) != len(edges) - 1:
+        raise ValueError(f"there are {len(names):,} labels for {len(edges) - 1:,} intervals.")
+    is_ordered = _one("ordered_result", ordered_result)
+    return relabel(Column(codes, "ordered" if is_ordered else "factor"), names), learned
+
+
+def _even_breaks(values: Floats, count: float) -> Floats:
+    finite = values[np.isfinite(values)]
+    if not 2 <= count <= MOST_LEVELS or not len(finite):
+        raise ValueError(f"it needs some numbers, and from 2 to {MOST_LEVELS:,} intervals.")
+    low, high = finite.min(), finite.max()
+    margin = ((high - low) or abs(low) or 1) / 1000
+    start, stop = (low, high) if low < high else (low - margin, high + margin)
+    edges = start + np.arange(int(count) + 1) * ((stop - start) / int(count))
+    edges[[0, -1]] = low - margin, high + margin
+    return edges
+
+
+def _interval_labels(edges: Floats, least: int, right: float, closed_end: float) -> list[Label]:
+    for digits in range(least, max(least, 12) + 1):
+        ends = [f"{edge + 0:.{digits}g}".replace("-inf", "-Inf") for edge in edges.tolist()]
+        if len(set(ends)) == len(ends):
+            break
+    else:
+        return [f"Range_{number}" for number in range(1, len(edges))]
+    pairs = [f"{low},{high}".replace("inf", " Inf") for low, high in pairwise(ends)]
+    labels: list[Label] = [f"({pair}]" if right else f"[{pair})" for pair in pairs]
+    if closed_end:
+        labels[0 if right else -1] = f"[{pairs[0 if right else -1]}]"
+    return labels
+
+
+def _factor(
+    x: Column,
+    levels: Column | None = None,
+    labels: Column | None = None,
+    ordered: Column | None = None,
+    strict: Column = FALSE,
+) -> Learned:
+    """With `strict`, a value outside the levels is an error, where R would make it missing."""
+    wanted = None if levels is None else _labels(levels)
+    is_ordered = None if ordered is None else bool(_one("ordered", ordered))
+    result, unknown = make_factor(
+        x, wanted, None if labels is None else _labels(labels), is_ordered
+    )
+    if unknown and wanted is not None and _one("strict", strict):
+        raise ValueError(unknown_labels("it", unknown, wanted, "training levels"))
+    if labels is None or levels is not None:
+        return result, {}  # Its levels are matched by label later.
+    return result, {"levels": listed(make_factor(x)[0].levels), "strict": TRUE}
+
+
+def _ordered(
+    x: Column, levels: Column | None = None, labels: Column | None = None, strict: Column = FALSE
+) -> Learned:
+    return _factor(x, levels, labels, TRUE, strict)
+
+
+def _as_numeric(x: Column, levels: Column | None = None) -> Learned:
+    """Read text as numbers, and give a factor's codes, which `levels` fixes."""
+    if levels is not None:
+        return Column(_factor(x, levels, strict=TRUE)[0].values), {}
+    if x.kind == "text":
+        texts = [str(level).strip() for level in x.levels]
+        return Column(x.lookup([float(t) if NUMBER.fullmatch(t) else np.nan for t in texts])), {}
+    if x.labelled:
+        return Column(x.values), {"levels": listed(x.levels)}
+    return Column(as_numbers(x, "").values), {}
+
+
+def _as_integer(x: Column, levels: Column | None = None) -> Learned:
+    column, learned = _as_numeric(x, levels)
+    return Column(np.trunc(column.values)), learned
+
+
+def _is_in(x: Column, table: Column) -> Learned:
+    if x.levels or table.levels:
+        found = ~np.isnan(recode(as_factor(x), list(dict.fromkeys(_labels(table))))[0].values)
+    else:
+        found = np.isin(x.values, table.values)
+    return logical(found | (np.isnan(x.values) & np.isnan(table.values).any())), {}
+
+
+LEARNERS: dict[str, Callable[..., Learned]] = {
+    "scale": _scale,
+    "cut": _cut,
+    "factor": _factor,
+    "ordered": _ordered,
+    "as.numeric": _as_numeric,
+    "as.double": _as_numeric,
+    "as.integer": _as_integer,
+    "%in%": _is_in,
+}
+
+_SAME_IN_PYTHON = "log log2 log10 log1p exp expm1 sqrt abs floor sign sin cos tan tanh mean median"
+ALIASES = {
+    f"{module}.{python}": r
+    for module in ("np", "numpy", "math")
+    for python, r in {
+        **{name: name for name in _SAME_IN_PYTHON.split()},
+        **{"where": "ifelse", "ceil": "ceiling", "minimum": "pmin", "maximum": "pmax"},
+        "isnan": "is.na",
+    }.items()
+} | {"C": "as.factor"}

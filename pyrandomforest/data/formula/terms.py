@@ -1,0 +1,161 @@
+"""The term algebra of a formula's right side: which variables a forest gets, in what order."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyrandomforest.data.formula.syntax import Node, deparse, names_in
+
+MOST_PRODUCTS = 100_000
+
+Term = frozenset[int]  # Its members are numbered in the order of their first mention.
+
+_INTERACTIONS = {":": ":", "%in%": ":", "*": "*", "/": "/", "^": "**"}
+_APART = 4
+
+
+class Terms(NamedTuple):
+    """The variables of a right side. A plain name is a string, and any other a Node."""
+
+    predictors: list[str | Node]
+    removed: list[str | Node]  # Mentioned, but in no term.
+    offsets: list[Node]
+
+
+def expand(right: Node, dot: Sequence[str] | None) -> Terms:
+    """Expand a right side, where "." stands for the columns in `dot`."""
+    algebra = _Algebra(dot, set(names_in(right)))
+    terms = sorted(algebra.terms(right), key=len)
+    used = dict.fromkeys(member for term in terms for member in sorted(term))
+    groups = algebra.groups
+    chosen = [variable for member in used for variable in groups[member]]
+    offsets = [v for v in chosen if isinstance(v, Node) and (v.op, v.value) == ("call", "offset")]
+    return Terms(
+        [variable for variable in chosen if variable not in offsets] if offsets else chosen,
+        [v for member, group in enumerate(groups) if member not in used for v in group],
+        offsets,
+    )
+
+
+class _Algebra:
+    """Sums are done here, since patsy recurses on each sign; interactions are left to patsy."""
+
+    def __init__(self, dot: Sequence[str] | None, mentioned: set[str]) -> None:
+        self.dot = None if dot is None else _grouped(dot, mentioned)
+        self.groups: list[list[str | Node]] = []
+        self.numbers: dict[tuple[bool, str], int] = {}
+        self.products = 0
+
+    def member(self, group: Sequence[str | Node]) -> Term:
+        first = group[0]
+        key = (True, first) if isinstance(first, str) else (False, deparse(first))
+        if key not in self.numbers:
+            self.numbers[key] = len(self.groups)
+            self.groups.append(list(group))
+        return frozenset([self.numbers[key]])
+
+    def terms(self, node: Node) -> list[Term]:
+        if node.op == "(" or (node.op == "+" and len(node.args) == 1):
+            return self.terms(node.args[0])
+        if node.op == "-":
+            self.terms(node.args[0])
+            return []
+        if node.op == "sum":
+            return self.sum(node)
+        if node.op in _INTERACTIONS:
+            return self.interaction(node)
+        if node.op == "constant":
+            if node.value not in (0, 1):
+                hint = "Put a column's name in backticks, not in quotes, even if it is a number."
+                raise ValueError(f"{deparse(node):.80} is not a term of a formula. {hint}")
+            return []  # A forest has no intercept.
+        if node.op != "name":
+            return [self.member([node])]
+        if node.value != ".":
+            return [self.member([node.value])]
+        if self.dot is None:
+            raise ValueError("There is a '.' in the formula and no 'data' argument.")
+        self.count(len(self.dot) if len(self.groups) >= len(self.dot) else 0)
+        return [self.member(group) for group in self.dot]
+
+    def sum(self, node: Node) -> list[Term]:
+        found: dict[Term, None] = {}
+        for sign, part in zip(node.value, node.args, strict=True):
+            if part.op == "-":  # a + -b
+                sign, part = "-", part.args[0]
+            for term in self.terms(part):
+                if sign == "+":
+                    found.setdefault(term)
+                else:
+                    found.pop(term, None)
+        return list(found)
+
+    def interaction(self, node: Node) -> list[Term]:
+        from patsy import ModelDesc
+
+        terms = ModelDesc.from_formula("0 + " + self.placeholders(node)[0]).rhs_termlist
+        return [frozenset(int(each.code[1:]) for each in term.factors) for term in terms]
+
+    def placeholders(self, node: Node) -> tuple[str, int]:
+        """Write a node for patsy with v0, v1 ... as variables, and bound its number of terms."""
+        if node.op not in _INTERACTIONS:
+            terms = self.terms(node)
+            if not terms:
+                raise ValueError(
+                    f"{deparse(node):.80} cannot be part of an interaction. For arithmetic, wrap "
+                    "the term in I(), as in I(2 * a)."
+                )
+            self.count(10 * sum(map(len, terms)))  # patsy reads more slowly than it multiplies.
+            return _bracketed([":".join(f"v{i}" for i in sorted(t)) for t in terms]), len(terms)
+        left, size = self.placeholders(node.args[0])
+        if node.op == "^":
+            power = _power(node)
+            most = sum(math.comb(size, k + 1) for k in range(min(power, size, 20)))
+            self.count(size * (most - math.comb(size, min(power, size))) * min(power, size) // 2)
+            return f"({left} ** {power})", most
+        right, other = self.placeholders(node.args[1])
+        most = {"*": size * other + size + other, "/": size + other}.get(node.op, size * other)
+        self.count(most)
+        return f"({left} {_INTERACTIONS[node.op]} {right})", most
+
+    def count(self, products: int) -> None:
+        self.products += abs(products)
+        if self.products > MOST_PRODUCTS:
+            raise ValueError(
+                f"The formula's interactions take over {MOST_PRODUCTS:,} steps to expand. "
+                "A forest finds interactions itself: join the variables with +."
+            )
+
+
+def _power(node: Node) -> int:
+    power = node.args[1].value if node.args[1].op == "constant" else None
+    if not isinstance(power, float) or power < 1 or not power.is_integer():
+        text = deparse(node)[:80]
+        raise ValueError(f"In {text}, ^ crosses terms. For a power, write I({text}).")
+    return int(min(power, MOST_PRODUCTS))
+
+
+def _grouped(columns: Sequence[str], mentioned: set[str]) -> list[list[str]]:
+    """Let one member stand for each run of columns that the formula treats alike.
+
+    So `.^2` costs the same at any width. The first few stay apart: in `.:(a + b)`, a and b
+    come between them.
+    """
+    groups: list[list[str]] = []
+    apart, running = 0, False
+    for name in columns:
+        alone = name in mentioned or (apart := apart + 1) <= _APART
+        if running and not alone:
+            groups[-1].append(name)
+        else:
+            groups.append([name])
+        running = not alone
+    return groups
+
+
+def _bracketed(terms: list[str]) -> str:
+    """Write a sum as a balanced tree, which keeps patsy's recursion shallow."""
+    if len(terms) == 1:
+        return f"({terms[0]})"
+    half = len(terms) // 2
+    return f"({_bracketed(terms[:half])} + {_bracketed(terms[half:])})"

@@ -1,0 +1,149 @@
+"""R's na.action functions: called on data, or named as a model's `na_action`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.arguments import choice
+from pyrandomforest.arrays import Bools, Floats
+from pyrandomforest.data.columns import Column, as_numbers, read_column
+from pyrandomforest.data.labels import Label
+from pyrandomforest.data.tables import as_frame, column_names
+
+
+def na_fail(data: Any) -> Any:
+    """Return the data, or raise an error that counts each column's missing values.
+
+    As `na_action` it is the default.
+
+    >>> na_fail(pd.DataFrame({"a": [1.0, None]}))
+    Traceback (most recent call last):
+    ValueError: There are missing values in 'a' (1). ...
+    """
+    frame = as_frame(data)
+    counts = dict(zip(column_names(frame), frame.isna().sum().tolist(), strict=True))
+    if frame.isna().any(axis=None):
+        raise missing_error(counts)
+    return data
+
+
+def na_omit(data: Any) -> Any:
+    """Return the rows that have no missing value. As `na_action`, fit on those.
+
+    >>> na_omit(pd.DataFrame({"a": [1.0, None, 3.0]})).index.tolist()
+    [0, 2]
+    """
+    frame = as_frame(data)
+    return _like(data, frame[frame.notna().all(axis=1).to_numpy()])
+
+
+def na_exclude(data: Any) -> Any:
+    """Do what `na_omit` does. As `na_action`, `predict(rf)` is missing for the dropped rows.
+
+    >>> na_exclude(pd.Series([1.0, None])).tolist()
+    [1.0]
+    """
+    return na_omit(data)
+
+
+def na_roughfix(data: Any) -> Any:
+    """Fill numbers and dates with their column's median, and the rest with its commonest value.
+
+    Of equally common values, the first level is taken.
+
+    >>> na_roughfix(pd.DataFrame({"a": [1, None, 4], "b": ["x", "x", None]}))
+         a  b
+    0  1.0  x
+    1  2.5  x
+    2  4.0  x
+    """
+    frame = as_frame(data).copy()
+    names = column_names(frame)
+    for place in np.flatnonzero(frame.isna().any().to_numpy()).tolist():
+        frame.isetitem(place, _filled(frame.iloc[:, place], names[place]))
+    return _like(data, frame)
+
+
+def _filled(series: pd.Series, name: Label) -> pd.Series:
+    column = as_numbers(read_column(series, f"Column {name!r}"), "")
+    value = rough_value(column, name)
+    holders = np.flatnonzero(column.values == value)
+    if len(holders):
+        fill = series.iloc[holders[0]]
+    elif column.kind == "number":  # A median between two values may not fit an integer type.
+        fill = value
+        if series.dtype.kind != "f" and not (series.dtype.kind in "iu" and value.is_integer()):
+            series = pd.Series(column.values, series.index)
+        elif series.dtype.kind == "f":
+            fill = series.dropna().to_numpy().dtype.type(value)
+    else:
+        below = series.iloc[np.nanargmax(np.where(column.values < value, column.values, np.nan))]
+        above = series.iloc[np.nanargmin(np.where(column.values > value, column.values, np.nan))]
+        fill = pd.Series([below, above]).median() if series.dtype.kind in "mM" else below
+    return series.mask(np.isnan(column.values), fill)
+
+
+def _like(data: Any, frame: pd.DataFrame) -> Any:
+    """Return the result in the caller's kind of container, if that is pandas' or NumPy's."""
+    if isinstance(data, pd.Series):
+        return frame.iloc[:, 0].rename(data.name)
+    if isinstance(data, pd.Categorical):
+        return frame.iloc[:, 0].array
+    if isinstance(data, np.ndarray) and not data.dtype.names:
+        return frame.to_numpy(copy=True).reshape(len(frame), *data.shape[1:])
+    return frame
+
+
+def rough_value(column: Column, name: Label) -> float:
+    """Return the median, or the code of the commonest level."""
+    present = column.values[~np.isnan(column.values)]
+    if not len(present):
+        raise ValueError(f"Column {name!r} has no value to fill its gaps from. Leave it out.")
+    if column.labelled or column.kind == "logical":
+        return float(np.bincount(present.astype(np.intp)).argmax())
+    return median(present)
+
+
+def median(values: Floats) -> float:
+    middle = [(len(values) - 1) // 2, len(values) // 2]
+    low, high = np.partition(values, middle)[middle].tolist()
+    return low if low == high else low / 2 + high / 2
+
+
+def rough_fill(column: Column, name: Label) -> Column:
+    """Return the column with its gaps filled as by `na_roughfix`."""
+    gaps: Bools = np.isnan(column.values)
+    if not gaps.any():
+        return column
+    return column._replace(values=np.where(gaps, rough_value(column, name), column.values))
+
+
+def action_name(na_action: object) -> str | None:
+    """Return "na_omit" for the function, for that name and for R's "na.omit"; and so on."""
+    actions = (na_fail, na_omit, na_exclude, na_roughfix)
+    if na_action is None:
+        return None
+    if any(na_action is action for action in actions):
+        return na_action.__name__  # type: ignore[attr-defined]
+    if not isinstance(na_action, str):
+        raise TypeError(
+            "na_action must be na_fail, na_omit, na_exclude or na_roughfix, or the name of one. "
+            "Apply any other function to the data before the fit."
+        )
+    names = [action.__name__ for action in actions]
+    return choice("na_action", na_action.replace(".", "_"), [*names, "na_pass"])
+
+
+def count_listing(counts: Mapping[Label, int]) -> str:
+    """List the columns that have a count, with it."""
+    items = [f"{name!r} ({count:,})" for name, count in counts.items() if count]
+    return ", ".join(items[:30]) + (f" and {len(items) - 30:,} more" if len(items) > 30 else "")
+
+
+def missing_error(counts: Mapping[Label, int]) -> ValueError:
+    return ValueError(
+        f"There are missing values in {count_listing(counts)}. Pass na_action=na_omit to drop "
+        "those rows or na_action=na_roughfix to fill in medians, or impute them with rfImpute."
+    )

@@ -1,0 +1,83 @@
+"""Finding a model's columns in new data."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.labels import near_match
+from pyrandomforest.data.tables import (
+    as_frame,
+    column_names,
+    column_places,
+    duplicate_error,
+    has_index,
+)
+from pyrandomforest.messages import listing
+
+
+class NewData(NamedTuple):
+    """A table, and the position in it of each column that the model reads."""
+
+    frame: pd.DataFrame
+    places: dict[str, int]
+    labelled: bool
+
+    def sources(self) -> Sources:
+        sources = Sources(self.frame, {})
+        sources.places = self.places
+        return sources
+
+
+def read_newdata(data: Any, inputs: list[str], argument: str, from_formula: bool) -> NewData:
+    """Match columns by name, or by position if either side has no names."""
+    frame = _one_row(data, inputs)
+    frame = as_frame(data, argument) if frame is None else frame
+    names = column_names(frame)
+    places = column_places(names)
+    missing = [name for name in inputs if name not in places]
+    unnamed = names == list(range(len(names)))
+    # An array's column numbers are not names, unless a formula used them so.
+    is_array = unnamed and not from_formula and not isinstance(data, pd.DataFrame | Mapping)
+    if not missing and not is_array:
+        if len(places) < len(names) and (twice := [n for n in inputs if places[n] < 0]):
+            raise duplicate_error(listing(twice), argument)
+        return NewData(frame, places, has_index(data))
+    fitted_unnamed = inputs == list(map(str, range(len(inputs))))
+    if not unnamed and not (fitted_unnamed and len(missing) == len(inputs)):
+        others = set(places).difference(inputs)
+        raise ValueError(
+            f"{argument} lacks the column{'s' * (len(missing) > 1)} {listing(missing, most=20)}."
+            + near_match(missing[0], sorted(others))
+        )
+    if len(names) != len(inputs):
+        raise ValueError(
+            f"{argument} has {len(names):,} columns, but the model has {len(inputs):,}"
+            + ("" if fitted_unnamed else f" ({listing(inputs)})")
+            + ". Where either has no column names, they are matched by position."
+        )
+    return NewData(frame, {name: j for j, name in enumerate(inputs)}, has_index(data))
+
+
+def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
+    """Read a vector as one row, unless it is the column of a model with one predictor."""
+    if isinstance(data, pd.Series):
+        names_it = data.index.dtype.kind not in "iu" and inputs[0] in data.index
+        if len(inputs) == 1 and not names_it and data.index.tolist() != [_as_int(inputs[0])]:
+            return None
+        index = None if data.name is None else [data.name]
+        return pd.DataFrame([data.tolist()], index, data.index, dtype=object)
+    if len(inputs) == 1:
+        return None
+    if isinstance(data, np.ndarray) and data.ndim == 1 and not data.dtype.names:
+        return as_frame(data[np.newaxis])
+    if isinstance(data, list | tuple) and len(data) and not is_list_like(data[0]):
+        return pd.DataFrame([list(data)], dtype=object)
+    return None
+
+
+def _as_int(name: str) -> int | None:
+    return int(name) if name.isdecimal() else None

@@ -1,0 +1,104 @@
+"""The matrix of training predictors, while it is being built."""
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest.data.columns import Column, as_numbers, read_column
+from pyrandomforest.data.design import Computed, Design, compute
+from pyrandomforest.data.formula.syntax import Node
+from pyrandomforest.data.labels import EXACT_INTEGERS, Label
+from pyrandomforest.data.missing import rough_fill
+from pyrandomforest.data.tables import copy_numbers, plain_numbers
+from pyrandomforest.data.text import MOST_LEVELS, TextFaults
+from pyrandomforest.data.variables import Variable, describe
+
+
+class Predictors:
+    """`x` has a row per predictor. Plain numbers go into it many columns at a time."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.names = design, design.names
+        # Whatever is not a plain number, by its row of x. Once there, it keeps no values here.
+        self.others: dict[int, Computed] = {
+            slot: compute(each, design.sources)
+            for slot, each in enumerate(design.predictors)
+            if isinstance(each, Node)
+        }
+        self.text_columns: tuple[Label, ...] = ()
+        self.x = np.empty((0, 0))
+
+    def read_rows(self, rows: Longs | None, count: int) -> None:
+        design, frame = self.design, self.design.sources.frame
+        self.x = np.zeros((len(self.names), count if rows is None else len(rows)))
+        places = {slot: p for slot, p in enumerate(design.predictors) if isinstance(p, int)}
+        slots = set(self.others)
+        if frame is not None:
+            plain = plain_numbers(frame)
+            copy_numbers(frame, {s: p for s, p in places.items() if plain[p]}, self.x, rows)
+            slots.update(slot for slot, place in places.items() if not plain[place])
+            if integers := [slot for slot, p in places.items() if plain[p] in ("i", "u")]:
+                slots.update(np.compress(self.largest()[integers] >= EXACT_INTEGERS, integers))
+        faults = TextFaults()
+        for slot in sorted(map(int, slots)):
+            each = self.others.get(slot) or self.read(slot)
+            faults.inspect(each.name, each.column)
+            self.text_columns += (each.name,) * (each.column.kind == "text")
+            self.store(slot, each._replace(column=each.column.take(rows)))
+        if design.response:
+            faults.inspect(design.response.name, design.response.column)
+        faults.refuse()
+
+    def read(self, slot: int) -> Computed:
+        frame, name = self.design.sources.frame, self.names[slot]
+        assert frame is not None
+        series = frame.iloc[:, self.design.predictors[slot]]
+        return Computed(name, read_column(series, f"Column {name!r}"))
+
+    def store(self, slot: int, each: Computed) -> None:
+        column = as_numbers(each.column, f"Column {each.name!r}", exact=True)
+        self.x[slot] = column.values
+        self.others[slot] = each._replace(column=column._replace(values=np.empty(0)))
+
+    def column(self, slot: int) -> Column:
+        if slot in self.others:
+            return self.others[slot].column._replace(values=self.x[slot])
+        return Column(self.x[slot])
+
+    def largest(self) -> Floats:
+        """Return each predictor's largest size, or NaN if it has a gap, with no copy of x."""
+        return np.maximum(self.x.max(axis=1), -self.x.min(axis=1))
+
+    def with_gaps(self) -> list[int]:
+        return np.flatnonzero(np.isnan(self.x.max(axis=1))).tolist()
+
+    def keep(self, rows: Longs) -> None:
+        self.x = self.x.take(rows, axis=1)
+
+    def compute_again(self, rows: Longs | None, fill: bool) -> None:
+        """Let expressions take their levels, breaks and centres from the rows that remain."""
+        design, sources = self.design, self.design.sources
+        filled = set(map(str, self.names)) if fill else None
+        whole = sources.inputs
+        sources.inputs = {name: column.take(rows) for name, column in whole.items()}
+        for slot, each in enumerate(design.predictors):
+            if isinstance(each, Node):
+                self.store(slot, compute(each, sources, filled))
+        sources.inputs = whole
+
+    def fill(self) -> None:
+        for slot in self.with_gaps():
+            self.x[slot] = rough_fill(self.column(slot), self.names[slot]).values
+
+    def variables(self) -> tuple[Variable, ...]:
+        variables = list(map(Variable, self.names))
+        for slot, each in self.others.items():
+            variables[slot] = variable = describe(each.name, self.column(slot), each.expression)
+            if variable.kind == "factor" and len(variable.levels) > MOST_LEVELS:
+                raise ValueError(
+                    f"Column {each.name!r} has {len(variable.levels):,} levels, of which "
+                    f"{len(variable.absent):,} are unused; the limit is {MOST_LEVELS:,}. "
+                    "Drop unused ones with factor(column), merge rare ones, or leave it out."
+                )
+            if each.column.labelled and not variable.levels:
+                variables[slot] = Variable(each.name, expression=each.expression)
+        return tuple(variables)

@@ -1,0 +1,152 @@
+"""Which rows a fit uses, and the vectors that go with them: `subset`, `weights` and `strata`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest.data.columns import (
+    DESCRIPTIONS,
+    Column,
+    as_factor,
+    as_numbers,
+    drop_unused,
+    read_column,
+)
+from pyrandomforest.data.formula.evaluation import evaluate
+from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.syntax import Node, parse_expression
+from pyrandomforest.data.labels import Label
+from pyrandomforest.data.tables import as_series, has_index, read_vector
+from pyrandomforest.messages import listing
+
+
+class Subset(NamedTuple):
+    """Positions, or None for all rows; and for which of them the condition is missing."""
+
+    rows: Longs | None = None
+    unknown: Bools | None = None
+
+
+def read_subset(subset: Any, sources: Sources, index: pd.Index) -> Subset:
+    """Read positions, a mask, labels, a slice, or a condition in R's syntax."""
+    if subset is None:
+        return Subset()
+    if isinstance(subset, slice):
+        return Subset(np.arange(len(index))[subset])
+    if isinstance(subset, str):
+        condition = evaluate(parse_expression(subset), sources)[0]
+        if condition.kind != "logical":
+            raise ValueError(f'subset={subset!r:.80} is not a condition, such as "age > 30".')
+        return _from_mask(condition.values)
+    if isinstance(subset, pd.Index) and subset.dtype.kind != "b":
+        return Subset(_from_labels(subset, index))
+    if isinstance(subset, tuple) and len(subset) == 1 and isinstance(subset[0], np.ndarray):
+        subset = subset[0]  # What np.where returns.
+    series = as_series(subset, "subset")
+    column = as_numbers(read_column(series, "subset"), "subset")
+    if column.kind == "logical":
+        if len(series) != len(index):
+            raise ValueError(f"subset is a mask of {len(series):,} for {len(index):,} rows.")
+        return _from_mask(read_vector(subset, "subset", index if sources.labelled else None).values)
+    if column.kind != "number":
+        return Subset(_from_labels(pd.Index(series), index))
+    return Subset(_from_positions(column.values, len(index)))
+
+
+def _from_mask(truth: Floats) -> Subset:
+    rows = np.flatnonzero(truth != 0)
+    unknown = np.isnan(truth[rows])
+    return Subset(rows, unknown if unknown.any() else None)
+
+
+def _from_labels(labels: pd.Index, index: pd.Index) -> Longs:
+    single = ~index.duplicated(keep=False)
+    places = index[single].get_indexer(labels)
+    if (places >= 0).all():
+        return np.flatnonzero(single)[places]
+    lacking = labels[places < 0]
+    if len(absent := lacking[~lacking.isin(index)]):
+        raise ValueError(f"subset has labels that the data's index lacks: {listing(absent)}.")
+    raise ValueError(
+        f"subset has labels that several rows share: {listing(lacking.unique())}. "
+        "Give positions or a mask."
+    )
+
+
+def _from_positions(values: Floats, count: int) -> Longs:
+    if not (values == np.floor(values)).all():
+        raise ValueError("subset's positions must be whole numbers, with none missing.")
+    if (values < 0).any():
+        raise ValueError(
+            "subset has negative positions. Write R's subset=-train as "
+            "subset=np.setdiff1d(range(len(data)), train)."
+        )
+    if (values >= count).any():
+        raise ValueError(
+            f"subset has the position {values.max():.0f}, but the {count:,} rows count from 0. "
+            "To choose rows by label, pass a pd.Index."
+        )
+    if len(values) == count > 2 and values.max() <= 1:
+        raise ValueError("subset is all 0 and 1. If it is a mask, use .astype(bool).")
+    return values.astype(np.int64)
+
+
+class Rows(NamedTuple):
+    """The rows of the data, those that `subset` chose, and those of them that remain."""
+
+    index: pd.Index
+    chosen: Longs | None
+    kept: Longs | None
+
+    @property
+    def positions(self) -> Longs | None:
+        """Where the remaining rows are in the data, or None if they are the data."""
+        if self.chosen is None or self.kept is None:
+            return self.kept if self.chosen is None else self.chosen
+        return self.chosen[self.kept]
+
+    def labels(self, rows: Longs | None) -> pd.Index:
+        return self.index if rows is None else self.index.take(rows)
+
+
+def _per_row(value: Any, argument: str, sources: Sources, rows: Rows) -> Column:
+    """Read a column's name, or a vector as long as the data or as the rows that remain."""
+    if isinstance(value, str):
+        if sources.place(value) is None:
+            raise ValueError(f"{argument}: {sources.not_found(value)}")
+        return sources.setting(Node("name", value=value)).take(rows.positions)
+    series = as_series(value, argument)
+    stages = [(rows.positions, None), (rows.chosen, rows.kept), (None, rows.positions)]
+    if has_index(value) and series.index.equals(rows.index):
+        stages.reverse()  # Its labels tell what a subset as long as the data leaves open.
+    for given_for, cut in stages:
+        if len(series) == len(labels := rows.labels(given_for)):
+            return read_vector(value, argument, labels if sources.labelled else None).take(cut)
+    remaining = len(rows.labels(rows.positions))
+    left = f", of which {remaining:,} remain" if remaining != len(rows.index) else ""
+    raise ValueError(f"{argument} has {len(series):,} values for {len(rows.index):,} rows{left}.")
+
+
+def _refuse_rows(bad: Bools, rows: Rows, fault: str) -> None:
+    if bad.any():
+        raise ValueError(f"{fault} in rows {listing(rows.labels(rows.positions)[bad])}.")
+
+
+def read_weights(value: Any, sources: Sources, rows: Rows) -> Floats:
+    column = as_numbers(_per_row(value, "weights", sources, rows), "weights")
+    if column.kind not in ("number", "logical"):
+        raise TypeError(f"weights must be numbers, not {DESCRIPTIONS[column.kind]}.")
+    weights = np.array(column.values)
+    bad = ~np.isfinite(weights) | (weights < 0)
+    _refuse_rows(bad, rows, "weights must be finite and at least 0, but are missing or not so")
+    if not weights.any():
+        raise ValueError("weights are all 0, so no row could be drawn.")
+    return weights
+
+
+def read_strata(value: Any, sources: Sources, rows: Rows) -> tuple[Ints, tuple[Label, ...]]:
+    column = drop_unused(as_factor(_per_row(value, "strata", sources, rows)))
+    _refuse_rows(np.isnan(column.values), rows, "strata is missing")
+    return (column.values - 1).astype(np.int32), column.levels

@@ -1,0 +1,170 @@
+"""A model's variables, and the reading of new data by their names and labels."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pyrandomforest.arrays import Floats, Ints
+from pyrandomforest.data.columns import Column, as_factor, read_column, recode
+from pyrandomforest.data.formula.evaluation import evaluate
+from pyrandomforest.data.formula.syntax import MOST_CHARACTERS
+from pyrandomforest.data.labels import Label, repeated, unknown_labels
+from pyrandomforest.data.newdata import NewData, read_newdata
+from pyrandomforest.data.tables import copy_numbers, plain_numbers, read_vector
+from pyrandomforest.data.text import MOST_LEVELS
+from pyrandomforest.data.variables import Variable
+from pyrandomforest.messages import listing
+
+_FEW_ROWS = 16
+
+
+class Encoded(NamedTuple):
+    """Predictors as a new C-ordered array with a row per variable; NaN where missing."""
+
+    x: Floats
+    index: pd.Index
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All that a model needs to read new data. It holds no training rows."""
+
+    predictors: tuple[Variable, ...]
+    response: Variable | None = None
+    formula: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self.predictors, self.response, self.formula)
+
+    @property
+    def names(self) -> list[Label]:
+        return [variable.name for variable in self.predictors]
+
+    @property
+    def level_counts(self) -> Ints:
+        """Each unordered factor's number of levels, and 0 for what is split by a threshold."""
+        return np.array([len(v.levels) * (v.kind == "factor") for v in self.predictors], np.int32)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return () if self.response is None else self.response.levels
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The names, as text, of the columns that the predictors are read or computed from."""
+        return list(dict.fromkeys(name for v in self.predictors for name in v.inputs))
+
+    def encode(self, newdata: Any, argument: str = "newdata", unseen: str = "error") -> Encoded:
+        """Read the predictors. With `unseen="missing"`, an unknown level is NaN, not an error."""
+        return self.encode_located(self.locate(newdata, argument), argument, unseen)
+
+    def locate(self, data: Any, argument: str) -> NewData:
+        return read_newdata(data, self.inputs, argument, self.formula is not None)
+
+    def encode_located(self, data: NewData, argument: str, unseen: str) -> Encoded:
+        frame, places = data.frame, data.places
+        if 0 < len(frame) <= _FEW_ROWS and (x := self._encode_cells(data)) is not None:
+            return Encoded(x, frame.index)
+        x = np.empty((len(self.predictors), len(frame)))
+        plain, copied, sources = plain_numbers(frame), {}, None
+        for slot, variable in enumerate(self.predictors):
+            if variable.expression is not None:
+                sources = sources or data.sources()
+                column = evaluate(variable.node, sources)[0]
+            elif plain[place := places[str(variable.name)]] and variable.kind == "number":
+                copied[slot] = place
+                continue
+            else:
+                column = read_column(frame.iloc[:, place], variable.within(argument))
+            x[slot] = variable.conform(column, variable.within(argument), unseen)
+        copy_numbers(frame, copied, x)
+        return Encoded(x, frame.index)
+
+    @cached_property
+    def _cell_codes(self) -> list[dict[Label, int] | None] | None:
+        """For each predictor, the codes that need no warning, or None for a number."""
+        if any(v.expression or v.kind in ("date", "duration") for v in self.predictors):
+            return None
+        return [_safe_codes(v) if v.levels else None for v in self.predictors]
+
+    def _encode_cells(self, data: NewData) -> Floats | None:
+        """Read a few rows without pandas' cost per column; give up on anything unusual."""
+        if self._cell_codes is None:
+            return None
+        cells, values = data.frame.to_numpy(object).T.tolist(), []
+        for name, codes in zip(self.inputs, self._cell_codes, strict=True):
+            for cell in cells[data.places[name]]:
+                kind = type(cell)
+                if codes is None and (kind in (float, bool) or (kind is int and abs(cell) < 1e18)):
+                    values.append(cell)
+                elif codes is not None and kind in (str, int, float, bool) and cell in codes:
+                    values.append(codes[cell])
+                elif cell is None or (kind is float and math.isnan(cell)):
+                    values.append(math.nan)
+                else:
+                    return None
+        return np.array(values, np.float64).reshape(len(self.predictors), -1)
+
+    def encode_response(
+        self, y: Any, argument: str = "ytest", index: pd.Index | None = None
+    ) -> Floats:
+        """Return numbers, or classes from 0. `index` has the labels of the rows that y is for."""
+        values = self.response_values(read_vector(y, argument, index), argument)
+        if bad := np.count_nonzero(~np.isfinite(values)):
+            raise ValueError(f"{argument} is missing or infinite in {bad:,} of its rows.")
+        return values
+
+    def response_values(self, column: Column, what: str) -> Floats:
+        if self.response is None:
+            raise ValueError(f"{what} was given, but the model has no response.")
+        if not self.classes:
+            return np.array(self.response.conform(column, what))
+        coded, unknown = recode(as_factor(column), self.classes)
+        if unknown:
+            raise ValueError(unknown_labels(what, unknown, self.classes, "training classes"))
+        return coded.values - 1
+
+    def decode_response(self, values: ArrayLike, index: pd.Index | None = None) -> pd.Series:
+        """Label numbers, or classes from 0. NaN is missing, and so is the class -1."""
+        assert self.response is not None
+        return self.response.decode(np.add(values, 1.0 if self.classes else 0.0), index)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "predictors": [variable.to_json() for variable in self.predictors],
+            "response": self.response and self.response.to_json(),
+            "formula": self.formula,
+        }
+
+    @classmethod
+    def from_json(cls, state: Any) -> "Schema":
+        """Rebuild a schema from data that may be damaged or hostile, or raise ValueError."""
+        if not isinstance(state, dict) or state.keys() != {"predictors", "response", "formula"}:
+            raise ValueError("The description of the variables has missing or unknown fields.")
+        predictors, response, formula = state["predictors"], state["response"], state["formula"]
+        if not isinstance(predictors, list) or not predictors:
+            raise ValueError("The description of the variables lists no predictors.")
+        if formula is not None and not (
+            isinstance(formula, str) and len(formula) <= MOST_CHARACTERS
+        ):
+            raise ValueError("The stored formula is not valid.")
+        schema = cls(
+            tuple(map(Variable.from_json, predictors)),
+            None if response is None else Variable.from_json(response),
+            formula,
+        )
+        if names := repeated(schema.names):
+            raise ValueError(f"Predictors share the name {listing(names):.200}.")
+        if len(schema.classes) > MOST_LEVELS:
+            raise ValueError(f"The response has more than {MOST_LEVELS:,} classes.")
+        return schema
+
+
+def _safe_codes(variable: Variable) -> dict[Label, int]:
+    absent = set(variable.absent)
+    return {level: code for code, level in enumerate(variable.levels, 1) if level not in absent}

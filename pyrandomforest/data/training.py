@@ -1,0 +1,225 @@
+"""From the arguments of a fit to arrays.
+
+The order is R's: variables are computed on all rows, `subset` chooses, `na_action` drops or fills,
+expressions are computed again on the rows that remain, and `weights` and `strata` come last.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest.data.columns import DESCRIPTIONS, as_numbers, drop_unused
+from pyrandomforest.data.design import Computed, compute, read_design
+from pyrandomforest.data.formula.syntax import Node, deparse
+from pyrandomforest.data.labels import Label
+from pyrandomforest.data.missing import action_name, count_listing, missing_error, rough_fill
+from pyrandomforest.data.predictors import Predictors
+from pyrandomforest.data.rows import Rows, Subset, read_strata, read_subset, read_weights
+from pyrandomforest.data.schema import Schema
+from pyrandomforest.data.text import MOST_LEVELS
+from pyrandomforest.data.variables import Variable, describe
+from pyrandomforest.messages import listing, warn
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows that a model is fitted on. No array is the caller's memory."""
+
+    schema: Schema
+    x: Floats
+    """A row per predictor, C-ordered. Factors, ordered or not, are codes from 1."""
+    y: Floats | None
+    """Numbers, or classes from 0."""
+    index: pd.Index
+    positions: Longs
+    """Where each row is in the table as it was given."""
+    weights: Floats | None = None
+    strata: Ints | None = None
+    """Positions in `strata_levels`."""
+    strata_levels: tuple[Label, ...] = ()
+    padding: tuple[pd.Index, Longs] | None = None
+    """Under `na_exclude`, the index before rows were dropped, and the positions kept."""
+    text_columns: tuple[Label, ...] = ()
+    """The predictors that arrived as text."""
+
+
+def read_training(
+    x: Any,
+    y: Any = None,
+    data: Any = None,
+    *,
+    subset: Any = None,
+    na_action: Any = None,
+    weights: Any = None,
+    strata: Any = None,
+    scope: Mapping[str, object],
+    keep_missing: bool = False,
+) -> Training:
+    """Read a formula with `data`, or a table `x` with or without `y`.
+
+    With `keep_missing` and no `na_action`, predictors may be NaN.
+    """
+    action = action_name(na_action) or "na_pass"
+    keep_missing = keep_missing and action == "na_pass"
+    design = read_design(x, y, data, scope)
+    predictors = Predictors(design)
+    sources, response = design.sources, design.response
+    index = sources.index
+    assert index is not None
+    chosen = read_subset(subset, sources, index)
+    if not len(index if chosen.rows is None else chosen.rows):
+        raise ValueError("subset chooses no rows." if len(index) else "The data has no rows.")
+    predictors.read_rows(chosen.rows, len(index))
+    if response:
+        column = as_numbers(response.column, f"The response {response.name!r}", exact=True)
+        response = response._replace(column=column.take(chosen.rows))
+
+    kept = None
+    if action in ("na_omit", "na_exclude"):
+        kept = _complete_rows(predictors, response, chosen)
+    elif chosen.unknown is not None:
+        raise ValueError(
+            f"subset is missing for {chosen.unknown.sum():,} rows. "
+            "Pass na_action=na_omit to drop them."
+        )
+    rows = Rows(index, chosen.rows, kept)
+    if kept is not None:
+        predictors.keep(kept)
+        response = response and response._replace(column=response.column.take(kept))
+    fill = action == "na_roughfix"
+    if rows.positions is not None or fill:
+        predictors.compute_again(rows.positions, fill)
+    if fill:
+        predictors.fill()
+        response = response and _filled_response(response)
+    _refuse_gaps(predictors, response, keep_missing)
+
+    target, values = _read_response(response) if response else (None, None)
+    groups, group_levels = (None, ()) if strata is None else read_strata(strata, sources, rows)
+    padded = action == "na_exclude" and kept is not None
+    return Training(
+        schema=Schema(predictors.variables(), target, design.formula),
+        x=predictors.x,
+        y=values,
+        index=rows.labels(rows.positions),
+        weights=None if weights is None else read_weights(weights, sources, rows),
+        strata=groups,
+        strata_levels=group_levels,
+        padding=(rows.labels(chosen.rows), kept) if padded and kept is not None else None,
+        text_columns=predictors.text_columns,
+        positions=np.arange(len(index)) if rows.positions is None else rows.positions,
+    )
+
+
+def _gaps(predictors: Predictors, response: Computed | None) -> dict[Label, Bools]:
+    """Mark the missing rows of each variable that has any, the response first."""
+    gaps = {response.name: np.isnan(response.column.values)} if response else {}
+    for slot in predictors.with_gaps():
+        name = predictors.names[slot]
+        gaps[name] = np.isnan(predictors.x[slot]) | gaps.get(name, False)
+    return {name: rows for name, rows in gaps.items() if rows.any()}
+
+
+def _counts(gaps: Mapping[Label, Bools]) -> dict[Label, int]:
+    return {name: int(rows.sum()) for name, rows in gaps.items()}
+
+
+def _complete_rows(
+    predictors: Predictors, response: Computed | None, chosen: Subset
+) -> Longs | None:
+    """Return the positions of the chosen rows that have no gap, or None if none has one."""
+    gaps, sources = _gaps(predictors, response), predictors.design.sources
+    if chosen.unknown is not None:
+        gaps["subset"] = chosen.unknown | gaps.get("subset", False)
+    dropped = np.zeros(predictors.x.shape[1], bool)
+    for rows in gaps.values():
+        dropped |= rows
+    unused: dict[Label, Bools] = {}
+    for each in predictors.design.unused:
+        if isinstance(each, Node):
+            name, rows = deparse(each), np.isnan(compute(each, sources).column.values)
+        else:
+            assert sources.frame is not None
+            name, rows = str(sources.names[each]), sources.frame.iloc[:, each].isna().to_numpy()
+        unused[name] = (rows if chosen.rows is None else rows[chosen.rows]) & ~dropped
+    for rows in unused.values():
+        dropped |= rows
+    if dropped.all():
+        worst = sorted(_counts(unused | gaps).items(), key=lambda item: -item[1])
+        raise ValueError(
+            f"No row is complete, so na_omit leaves none. There are missing values in "
+            f"{count_listing(dict(worst))}. Drop the emptiest columns from the data, pass "
+            "na_action=na_roughfix, or impute with rfImpute."
+        )
+    if names := count_listing(_counts(unused)):
+        warn(
+            f"As in R, rows were dropped for missing values in {names}, which the formula names "
+            "but the model does not use. To keep those rows, drop such columns from the data."
+        )
+    return np.flatnonzero(~dropped) if dropped.any() else None
+
+
+def _filled_response(response: Computed) -> Computed:
+    column = rough_fill(response.column, response.name)
+    if count := np.isnan(response.column.values).sum():
+        warn(
+            f"na_roughfix filled {count:,} missing values of the response {response.name!r}, as "
+            "R does. It is usually better to drop those rows."
+        )
+    return response._replace(column=column)
+
+
+def _refuse_gaps(predictors: Predictors, response: Computed | None, keep_missing: bool) -> None:
+    suspect = np.flatnonzero(~np.isfinite(predictors.largest())).tolist()
+    columns = [(predictors.names[slot], predictors.x[slot]) for slot in suspect]
+    first = [(response.name, response.column.values)] if response else []
+
+    def count(test: np.ufunc, among: list[tuple[Label, Floats]]) -> dict[Label, int]:
+        return {name: found for name, values in among if (found := int(test(values).sum()))}
+
+    if keep_missing and (counts := count(np.isnan, first)):
+        raise ValueError(
+            f"The response {count_listing(counts)} has missing values. Drop those rows."
+        )
+    if not keep_missing and (counts := count(np.isnan, first + columns)):
+        raise missing_error(counts)
+    if counts := count(np.isinf, first + columns):
+        raise ValueError(
+            f"There are infinite values in {count_listing(counts)}. Drop those rows, or replace "
+            "the values with finite or missing ones."
+        )
+
+
+def _read_response(response: Computed) -> tuple[Variable, Floats]:
+    name, column = response.name, response.column
+    if column.kind in ("date", "duration"):
+        raise TypeError(
+            f"The response {name!r} holds {DESCRIPTIONS[column.kind]}. Convert it to numbers, in "
+            "the unit that the predictions should have."
+        )
+    if not column.labelled:
+        return describe(name, column, response.expression), np.array(column.values)
+    used = drop_unused(column)
+    if len(used.levels) < 2:
+        raise ValueError(
+            f"The response {name!r} has only the class {listing(used.levels)} in the training "
+            "rows. Classification needs at least two."
+        )
+    if len(used.levels) > MOST_LEVELS:
+        raise ValueError(
+            f"The response {name!r} has {len(used.levels):,} classes; the limit is "
+            f"{MOST_LEVELS:,}. For regression, give it as numbers."
+        )
+    if column.kind == "text" and any(not str(level).strip() for level in used.levels):
+        raise ValueError(
+            f"The response {name!r} is blank in some rows. If they are missing, use "
+            '.replace("", None) and na_action=na_omit; if blank is a class, use factor(column).'
+        )
+    if len(used.levels) < len(column.levels):
+        empty = [column.levels[place] for place in np.flatnonzero(column.counts() == 0)]
+        warn(f"No training row of {name!r} has the class {listing(empty)}, so it is dropped.")
+    return describe(name, used, response.expression), used.values - 1

@@ -1,0 +1,155 @@
+"""What a model remembers of one predictor or response, and how new values are matched to it."""
+
+import math
+import typing
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pyrandomforest.arrays import Floats
+from pyrandomforest.data.columns import (
+    DESCRIPTIONS,
+    Column,
+    as_categorical,
+    as_factor,
+    as_numbers,
+    as_times,
+    recode,
+)
+from pyrandomforest.data.formula.evaluation import stored_expression
+from pyrandomforest.data.formula.syntax import Node, names_in
+from pyrandomforest.data.labels import Label, unknown_labels
+from pyrandomforest.data.text import MOST_LEVELS
+from pyrandomforest.messages import listing, warn
+
+VariableKind = Literal["number", "date", "duration", "factor", "ordered"]
+
+_CONVERTERS = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """A predictor or a response. Dates and durations are numbers of days."""
+
+    name: Label
+    kind: VariableKind = "number"
+    levels: tuple[Label, ...] = ()
+    absent: tuple[Label, ...] = ()
+    """The levels of a factor that no training row had."""
+    zone: str | None = None
+    """The time zone of dates that had one."""
+    expression: str | None = None
+    """R code that computes it row by row, as `log(b)`. None: it is the column called `name`."""
+
+    @property
+    def node(self) -> Node:
+        if self.expression is None:
+            return Node("name", value=str(self.name))
+        return stored_expression(self.expression)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names, as text, of the columns that it is read or computed from."""
+        return [str(self.name)] if self.expression is None else names_in(self.node)
+
+    def within(self, argument: str) -> str:
+        """Name it in a message."""
+        return f"Column {self.name!r} of {argument}"
+
+    def conform(self, column: Column, what: str, unseen: str = "error") -> Floats:
+        """Return new values as this variable's numbers, or codes from 1."""
+        if np.isnan(column.values).all():
+            return column.values
+        if self.levels:
+            return self._codes(column, what, unseen)
+        column = as_numbers(column, what)
+        if ("number" if column.kind == "logical" else column.kind) != self.kind:
+            sample = f" ({listing(column.levels, most=3):.120})" if column.levels else ""
+            raise ValueError(
+                f"{what} held {DESCRIPTIONS[self.kind]} at the fit, but now holds "
+                f"{DESCRIPTIONS[column.kind]}{sample}. Convert it with {_CONVERTERS[self.kind]}."
+            )
+        zones = {self.zone, column.zone}
+        if None in zones and zones - {None, "UTC"}:
+            raise ValueError(
+                f"{what} had the time zone {self.zone} at the fit, but now has {column.zone}. "
+                f"Use .dt.tz_localize({self.zone!r})."
+            )
+        return column.values
+
+    def _codes(self, column: Column, what: str, unseen: str) -> Floats:
+        coded, unknown = recode(as_factor(column), self.levels)
+        if unseen == "missing":
+            return coded.values
+        if unknown:
+            raise ValueError(unknown_labels(what, unknown, self.levels, "training levels"))
+        absent = set(self.absent)
+        if absent and (guessed := [level for level in coded.used_levels() if level in absent]):
+            warn(
+                f"{what} holds {listing(guessed)}, which no training row had, so the "
+                "predictions for those rows rest on no data about that level."
+            )
+        return coded.values
+
+    def decode(self, values: ArrayLike, index: pd.Index | None = None) -> pd.Series:
+        """Turn numbers, or codes from 1, back into a labelled column. NaN is missing."""
+        numbers = np.array(values, np.float64)
+        if self.levels:
+            categories = as_categorical(Column(numbers, self.kind, self.levels))
+            return pd.Series(categories, index, name=self.name)
+        if self.kind == "number":
+            return pd.Series(numbers, index, name=self.name, copy=False)
+        times = as_times(numbers, self.kind, self.zone)
+        return pd.Series(times.array, index, name=self.name)
+
+    def to_json(self) -> dict[str, Any]:
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in state.items()
+            if value is not None and value != ()
+        }
+
+    @classmethod
+    def from_json(cls, state: Any) -> "Variable":
+        """Rebuild a variable from data that may be damaged."""
+        known = {field.name for field in fields(cls)}
+        if not isinstance(state, dict) or not {"name", "kind"} <= state.keys() <= known:
+            raise ValueError("A variable's description has missing or unknown fields.")
+        levels, absent = state.get("levels", []), state.get("absent", [])
+        valid = (
+            _is_label(state["name"])
+            and state["kind"] in typing.get_args(VariableKind)
+            and all(
+                isinstance(each, list) and all(map(_is_label, each)) for each in (levels, absent)
+            )
+            and bool(levels) == (state["kind"] in ("factor", "ordered"))
+            and len(set(levels)) == len(levels)
+            and set(absent) <= set(levels)
+            and (state["kind"] != "factor" or len(levels) <= MOST_LEVELS)
+            and all(isinstance(state.get(key), str | None) for key in ("zone", "expression"))
+        )
+        if not valid:
+            raise ValueError(f"The description of the variable {state['name']!r:.60} is not valid.")
+        if state.get("expression") is not None:
+            stored_expression(state["expression"])
+        zone, expression = state.get("zone"), state.get("expression")
+        return cls(state["name"], state["kind"], tuple(levels), tuple(absent), zone, expression)
+
+
+def _is_label(value: object) -> bool:
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int)
+
+
+def describe(name: Label, column: Column, expression: str | None) -> Variable:
+    """Describe a training column."""
+    if not column.labelled:
+        kind = column.kind if column.kind in ("date", "duration") else "number"
+        return Variable(name, kind, zone=column.zone, expression=expression)
+    if column.kind == "ordered":
+        return Variable(name, "ordered", column.levels, expression=expression)
+    absent = tuple(column.levels[place] for place in np.flatnonzero(column.counts() == 0))
+    return Variable(name, "factor", column.levels, absent, expression=expression)
