@@ -1,0 +1,262 @@
+"""The best split of a node on one factor.
+
+With a numeric response or two classes, the best set of levels is a cut in the order of their
+means. With more classes every set is tried, or 512 random ones if over 10 levels are present.
+Levels that are absent from the node go where R sends them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrandomforest.arrays import Floats, Longs, Words
+from pyrandomforest.growers.parallel.chance import random_bits
+from pyrandomforest.growers.parallel.contest import NO_SPLIT, enter, open_contest, score_of, winner
+from pyrandomforest.growers.parallel.criteria import implements, scan
+from pyrandomforest.growers.parallel.gini import Gini
+from pyrandomforest.growers.parallel.items import ITEM_BITS, Entries, Items, Summary
+from pyrandomforest.growers.parallel.lanes import (
+    LANES,
+    Lanes,
+    in_lane,
+    lane_numbers,
+    load,
+    rows_of_lanes,
+    spread,
+    store,
+    where,
+)
+from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.growers.parallel.sorting import sort_keys
+from pyrandomforest.growers.parallel.variance import Variance
+from pyrandomforest.kernel import inlined
+
+FEW_LEVELS = 10
+RANDOM_SETS = 512
+
+_PLACE_BITS = 10
+"""Enough to number 1,024 levels."""
+
+
+class Factors(NamedTuple):
+    sums: Floats
+    """Levels by slots. All 0 between searches."""
+    seen: NDArray[np.uint8]
+    """All 0 between searches."""
+    present: NDArray[np.uint32]
+    """The levels in the node. A level's *place* is its position here."""
+    terms: Floats
+    """Slots, and then the weight, by places."""
+    members: Floats
+    """For each place, 1 in the lanes whose set has it."""
+    chosen: Longs
+    """The left levels of the best split so far, as bits."""
+
+
+def words_for(levels: int) -> int:
+    """Return how many words hold a set of levels."""
+    return (levels + 63) >> 6
+
+
+def make_factors(levels: int, slots: int) -> Factors:
+    """Make room for one thread to search factors of up to so many levels."""
+    return Factors(
+        np.zeros((levels, slots)),
+        np.zeros(levels, np.uint8),
+        np.empty(levels + 1, np.uint32),
+        np.empty((slots + 1, levels)),
+        rows_of_lanes(levels, np.float64),
+        np.empty(words_for(levels), np.int64),
+    )
+
+
+def search_factor(
+    criterion: tuple,
+    node: Summary,
+    items: Items,
+    entries: Entries,
+    ranks: Ranks,
+    column: int,
+    levels: int,
+    floor: float,
+    factors: Factors,
+    keys: Longs,
+    stream: Words,
+) -> float:
+    """Return the best score. If it beats the floor, put its left levels in `factors.chosen`."""
+    raise NotImplementedError
+
+
+@inlined
+def has_level(words: Longs, level: int) -> int:
+    """Return 1 if a set has a level, and otherwise 0."""
+    return words[np.uint64(level >> 6)] >> (level & 63) & 1
+
+
+@inlined
+def _set_level(words: Longs, level: int, goes_left: int) -> None:
+    words[level >> 6] ^= (has_level(words, level) ^ goes_left) << (level & 63)
+
+
+@inlined
+def _note_level(factors: Factors, level: int, count: int) -> int:
+    """List a level if it is new, and return the number listed."""
+    factors.present[np.uint64(count)] = level
+    count += 1 - factors.seen[np.uint64(level)]
+    factors.seen[np.uint64(level)] = 1
+    return count
+
+
+@inlined
+def _settle(factors: Factors, levels: int, count: int, classifies: bool) -> None:
+    """Clear the bits past the last level, and face a classification's small set as R does.
+
+    There the last level present goes right, and the absent ones with it.
+    """
+    if classifies and levels <= FEW_LEVELS:
+        present = last = 0
+        for place in range(count):
+            present |= 1 << factors.present[place]
+            last = max(last, factors.present[place])
+        factors.chosen[0] = (factors.chosen[0] ^ -has_level(factors.chosen, last)) & present
+    elif levels & 63:
+        factors.chosen[levels >> 6] &= (1 << (levels & 63)) - 1
+
+
+@implements(search_factor)
+def _search_by_means(
+    criterion: Variance,
+    node: Summary,
+    items: Items,
+    entries: Entries,
+    ranks: Ranks,
+    column: int,
+    levels: int,
+    floor: float,
+    factors: Factors,
+    keys: Longs,
+    stream: Words,
+) -> float:
+    count, free = 0, len(entries)
+    for item in range(free):
+        level = rank_of(ranks, column, entries[item].row)
+        count = _note_level(factors, level, count)
+        factors.sums[level, 0] += items.weight[item]
+        factors.sums[level, 1] += items.amount[item]
+    for place in range(count):
+        level = factors.present[place]
+        weight, amount = factors.sums[level, 0], factors.sums[level, 1]
+        factors.sums[level, 0] = factors.sums[level, 1] = factors.seen[level] = 0
+        items.weight[free + place], items.amount[free + place] = weight, amount
+        # A mean is between -1 and 1, so this keeps all the digits that matter to the order.
+        store(keys, place, int(amount / weight * 2.0**51) << _PLACE_BITS | place)
+    sort_keys(keys, count)
+    for position in range(count):
+        place = keys[position, 0] & (1 << _PLACE_BITS) - 1
+        store(keys, position, position << ITEM_BITS | free + place)
+    score, _, cut = winner(scan(criterion, node, items, keys, count, stream), 1)
+    if score <= floor:
+        return score
+
+    # R orders two classes' levels by the first class's share, with the absent ones first, and puts
+    # the lower ones on the left. In regression an absent level has the centred response's mean, 0.
+    lower, upper = np.uint32(keys[cut - 1, 0]), np.uint32(keys[cut, 0])
+    middle = (
+        items.amount[lower] / items.weight[lower] + items.amount[upper] / items.weight[upper]
+    ) / 2
+    absent_left = criterion.classifies or node.value + middle * node.scale > 0
+    for word in range(len(factors.chosen)):
+        factors.chosen[word] = -np.int64(absent_left)
+    for position in range(count):
+        level = factors.present[np.uint32(keys[position, 0]) - free]
+        _set_level(
+            factors.chosen, np.int64(level), np.int64((position < cut) != criterion.classifies)
+        )
+    _settle(factors, levels, count, criterion.classifies)
+    return score
+
+
+@implements(search_factor)
+def _search_sets(
+    criterion: Gini,
+    node: Summary,
+    items: Items,
+    entries: Entries,
+    ranks: Ranks,
+    column: int,
+    levels: int,
+    floor: float,
+    factors: Factors,
+    keys: Longs,
+    stream: Words,
+) -> float:
+    count = 0
+    for item in range(len(entries)):
+        level = rank_of(ranks, column, entries[item].row)
+        count = _note_level(factors, level, count)
+        factors.sums[level, items.slot[item]] += items.weight[item]
+    for place in range(count):
+        level, weight = factors.present[place], 0.0
+        for slot in range(node.slots):
+            weight += factors.sums[level, slot]
+        for slot in range(node.slots):
+            expected = weight * criterion.slots[slot].total
+            factors.terms[slot, place] = factors.sums[level, slot] * node.weight - expected
+            factors.sums[level, slot] = 0.0
+        factors.terms[node.slots, place] = weight
+        factors.seen[level] = 0
+    if count < 2:
+        return NO_SPLIT
+
+    # A set is known by a number: its members' bits, or else the seed of the stream that drew them.
+    exhaustive = count <= FEW_LEVELS
+    contest = open_contest(stream)
+    for first in range(0, 1 << (count - 1) if exhaustive else RANDOM_SETS, LANES):
+        sets = lane_numbers() + first
+        if not exhaustive:
+            for lane in range(LANES):
+                keys[0, lane] = random_bits(stream)
+            sets = load(keys, 0)
+        contest = enter(contest, _score_sets(node, factors, count, sets), sets)
+    score, _, best = winner(contest, 2 if count == 2 else LANES)
+    if score <= floor:
+        return score
+
+    for word in range(len(factors.chosen)):
+        factors.chosen[word] = random_bits(stream)
+    bits = spread(best)
+    for place in range(count):
+        bits = _bits_for(bits, place)
+        _set_level(
+            factors.chosen, np.int64(factors.present[place]), in_lane(bits, 0) >> (place & 63) & 1
+        )
+    _settle(factors, levels, count, True)
+    return score
+
+
+@inlined
+def _bits_for(bits: Lanes, place: int) -> Lanes:
+    """Move on to a set's next 64 members, when the place is the first of them."""
+    if place and not place & 63:
+        bits = (bits ^ bits >> 32) * 0x2545F4914F6CDD1D + 1
+        bits = (bits ^ bits >> 32) * 0x2545F4914F6CDD1D
+        bits = bits ^ bits >> 32
+    return bits
+
+
+@inlined
+def _score_sets(node: Summary, factors: Factors, count: int, bits: Lanes) -> Lanes:
+    """Score a set of places in each lane."""
+    size = left = separation = spread(0.0)
+    for place in range(count):
+        bits = _bits_for(bits, place)
+        member = where((bits >> (place & 63) & 1) > 0, 1.0, 0.0)
+        store(factors.members, place, member)
+        size, left = size + member, left + member * factors.terms[node.slots, place]
+    for slot in range(node.slots):
+        term = spread(0.0)
+        for place in range(count):
+            term = term + load(factors.members, place) * factors.terms[slot, place]
+        separation = separation + term * term
+    return where((size > 0) & (size < count), score_of(separation, left, node.weight), NO_SPLIT)

@@ -1,0 +1,85 @@
+"""What a tree depends on, and what happens to bags that give no tree."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from pyrandomforest.growers.parallel import ParallelGrower
+from pyrandomforest.growers.plan import BareRoots, SingleClassBags
+from pyrandomforest.threads import in_order, spans
+from pyrandomforest.trees.format import join
+
+ROWS = 600
+CONSTANT = np.ones(ROWS)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_a_tree_depends_only_on_the_seed_and_its_number(make_plan, classes):
+    rng = np.random.default_rng(0)
+    # With mtry 2 the constant columns leave many bare roots, which classification redraws.
+    columns = [rng.normal(size=ROWS).round(2), rng.integers(1, 21, ROWS), *[CONSTANT] * 2]
+    y = rng.integers(classes or 50, size=ROWS)
+    plan = make_plan(columns, y, classes, [0, 20, 0, 0], sampsize=ROWS, mtry=2)
+    seed = 2**64 - 1
+    whole = ParallelGrower(plan, seed, 1).grow(range(30))
+    other = ParallelGrower(pickle.loads(pickle.dumps(plan)), seed, 3)
+    parts = list(in_order(other.grow, spans(0, 30, 4), 3))
+    for ours, theirs in zip(whole.trees, join([part.trees for part in parts]), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    np.testing.assert_array_equal(whole.gain, np.concatenate([part.gain for part in parts]))
+    np.testing.assert_array_equal(whole.inbag, np.concatenate([part.inbag for part in parts]))
+
+
+def test_neighbouring_seeds_share_no_bag(make_plan, grow):
+    plan = make_plan([CONSTANT], range(ROWS), levels=[1], sampsize=ROWS)
+    bags = np.concatenate([grow(plan, 20, seed).inbag for seed in range(20)])
+    correlations = np.corrcoef(bags) - np.eye(len(bags))
+    assert abs(correlations).max() < 6 / ROWS**0.5
+
+
+def test_shuffles_are_even_and_repeatable(make_plan):
+    grower = ParallelGrower(make_plan([[0, 1]], [0, 1]), 5, 1)
+    orders = grower.shuffles(3, 2000, 3, 3)
+    kinds, counts = np.unique(orders.reshape(-1, 3), axis=0, return_counts=True)
+    assert (np.sort(kinds) == [0, 1, 2]).all()
+    assert abs(counts - 1000).max() < 4 * 1000**0.5
+    assert (orders == grower.shuffles(3, 2000, 3, 3)).all()
+    assert (orders != grower.shuffles(4, 2000, 3, 3)).any()
+    assert grower.shuffles(3, 2, 1, 0).shape == (2, 1, 0)
+
+
+def test_synthetic_rows_keep_each_column_and_lose_the_link(make_plan):
+    codes = np.arange(ROWS) // 10 + 1
+    y = np.repeat([0, 1], ROWS)
+    plan = make_plan([codes, codes], y, 2, [0, 60], unsupervised=True, sampsize=2 * ROWS)
+    grower = ParallelGrower(plan, 1, 1)
+    first, second = (grower.grow(range(number, number + 1)).x for number in (0, 1))
+    assert (first[:, :ROWS] == plan.x).all()
+    assert np.isin(first, codes).all()
+    assert abs(np.corrcoef(first[:, ROWS:])[0, 1]) < 4 / ROWS**0.5
+    assert (first != second).any()
+
+
+def test_Q11_bags_that_give_a_bare_root_are_redrawn(make_plan, grow):
+    only_first = np.arange(ROWS) == 0
+    plan = make_plan([only_first, CONSTANT], np.arange(ROWS) % 2, 2, [0, 1], sampsize=ROWS)
+    assert grow(plan, 50).inbag[:, 0].all()
+
+
+def test_H1_gives_up_on_data_that_nothing_splits(make_plan, grow):
+    with pytest.raises(BareRoots):
+        grow(make_plan([CONSTANT], np.arange(ROWS) % 2, 2, [1]))
+
+
+def test_R12_single_class_bags_are_redrawn_but_not_for_ever(make_plan, grow):
+    table = [range(ROWS), CONSTANT], np.arange(ROWS) == 0, 2, [0, 1]
+    assert grow(make_plan(*table, sampsize=ROWS), 50).inbag[:, 0].all()
+    with pytest.raises(SingleClassBags):
+        grow(make_plan(*table, sampsize=ROWS, weights=np.arange(ROWS) * 1.0))
+
+
+def test_strata_that_ask_for_one_class_give_leaves_of_it(make_plan, grow):
+    y = np.arange(ROWS, dtype=np.int32) % 2
+    plan = make_plan([range(ROWS), CONSTANT], y, 2, [0, 1], sampsize=[0, ROWS], strata=y)
+    assert grow(plan, 3).trees.value.tolist() == [1, 1, 1]

@@ -1,0 +1,125 @@
+"""The rules that shape a tree: ties, thresholds, absent levels and limits."""
+
+import numpy as np
+import pytest
+
+from pyrandomforest.trees.format import LEAF
+
+COPIES = 300
+
+
+@pytest.fixture
+def plan_of(make_plan):
+    """Plan with copies of each row and a constant factor, so that all tests share two kernels."""
+
+    def plan_of(columns, y, classes=0, levels=None, copies=COPIES, **settings):
+        columns = np.repeat([*columns, np.ones(len(y))], copies, axis=1)
+        levels = [*(levels or [0] * (len(columns) - 1)), 1]
+        return make_plan(columns, np.repeat(y, copies), classes, levels, **settings)
+
+    return plan_of
+
+
+def roots(batch):
+    return batch.trees.nodes[batch.trees.starts[:-1]]
+
+
+def assert_even(outcomes, kinds):
+    counts = np.unique(outcomes, return_counts=True)[1]
+    assert len(counts) == kinds
+    assert abs(counts - len(outcomes) / kinds).max() < 4 * np.sqrt(len(outcomes) / kinds)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_Q1_tied_columns_are_equally_likely(plan_of, grow, classes):
+    x = [1, 1, 2]
+    plan = plan_of([x] * 7, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [0] * 5 + [2, 2])
+    assert_even(roots(grow(plan, 2000))["column"], 7)
+
+
+@pytest.mark.parametrize(
+    ("classes", "y", "tied"), [(0, [0.1, 0.7, 0.7, 0.1], 2), (2, [0, 1, 1, 0], 2), (4, range(4), 3)]
+)
+def test_Q1_tied_gaps_are_equally_likely(plan_of, grow, classes, y, tied):
+    assert_even(roots(grow(plan_of([range(4)], y, classes), 2000))["threshold"], tied)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_Q1_tied_leaf_classes_are_equally_likely(plan_of, grow, classes):
+    plan = plan_of([[0] * classes + [1]], [*range(classes), 0], classes)
+    assert_even(grow(plan, 2000).trees.value[1::3], classes)
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_a_split_that_gains_nothing_is_made(plan_of, grow, classes):
+    batch = grow(plan_of([[0, 0, 1, 1], [0, 1, 0, 1]], [0, 1, 1, 0], classes))
+    assert batch.trees.value[3:].tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "threshold"),
+    [
+        (0.3, 0.1 + 0.2, 0.3),
+        (2.0**1023, 1.5 * 2.0**1023, 1.25 * 2.0**1023),
+        (-1.7e308, 1.7e308, 0),
+        (1.5e-323, 2e-323, 1.5e-323),
+    ],
+)
+def test_P16_threshold_separates_its_values(plan_of, grow, lower, upper, threshold):
+    assert roots(grow(plan_of([[lower, upper]], [0, 1], 2)))["threshold"] == threshold
+
+
+def test_P17_a_constant_node_is_a_leaf(plan_of, grow):
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 300))
+    batch = grow(plan_of([a, b], 0.1 + 10 * (a > 1.5), copies=1))
+    assert batch.trees.value[1:].tolist() == [0.1, 10.1]
+
+
+@pytest.mark.parametrize(
+    ("classes", "levels", "y", "left"),
+    [
+        (0, 5, [-9, -8, 4], [1, 2]),
+        (0, 5, [-4, 8, 9], [1, 3, 5]),
+        (2, 5, [0, 1, 1], [1]),
+        (2, 5, [1, 0, 0], [1]),
+        (2, 12, [0, 1, 1], range(2, 13)),
+        (2, 12, [1, 0, 0], [1, 3, *range(5, 13)]),
+    ],
+)
+def test_Q10_absent_levels_go_where_r_sends_them(plan_of, grow, nodes_of, classes, levels, y, left):
+    plan = plan_of([[1, 2, 4]], y, classes, [levels])
+    assert nodes_of(plan, grow(plan))[0].left_levels.tolist() == list(left)
+
+
+def test_Q10_absent_levels_with_three_classes(plan_of, grow, nodes_of):
+    few, many = (plan_of([[1, 1, 2, 4]], [0, 1, 2, 2], 3, [levels]) for levels in (5, 12))
+    assert nodes_of(few, grow(few))[0].left_levels.tolist() == [1]
+    batch = grow(many, 400)
+    assert_even([12 in nodes_of(many, batch, tree)[0].left_levels for tree in range(400)], 2)
+
+
+@pytest.mark.parametrize(
+    ("maxnodes", "splits"), [(1, []), (3, [7.5, 3.5]), (5, [7.5, 3.5, 11.5, 1.5])]
+)
+def test_Q4_maxnodes_splits_level_by_level(plan_of, grow, maxnodes, splits):
+    nodes = grow(plan_of([range(16)], range(16), maxnodes=maxnodes)).trees.nodes
+    assert nodes["threshold"][nodes["column"] != LEAF].tolist() == splits
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_Q4_the_root_splits_whatever_the_nodesize(plan_of, grow, classes):
+    plan = plan_of([range(4)], [0, 1, 0, 1], classes, nodesize=10**30)
+    assert len(grow(plan).trees.nodes) == 3
+
+
+def test_Q11_constant_columns_use_up_mtry(plan_of, grow):
+    columns = [[0, 0], [0, 0], [0, 1]]
+    bare = roots(grow(plan_of(columns, [0, 1], mtry=2), 1000))["column"] == LEAF
+    assert_even(bare, 2)
+    assert (roots(grow(plan_of(columns, [0, 1], 2, mtry=2), 100))["column"] == 2).all()
+
+
+def test_a_tree_as_deep_as_it_has_rows(plan_of, grow, nodes_of):
+    plan = plan_of([range(2000)], np.arange(2000) % 2, 2, copies=1)
+    splits = [node for node in nodes_of(plan, grow(plan)) if node.column != LEAF]
+    assert [len(node.rows) for node in splits] == list(range(2000, 1, -1))
