@@ -1,0 +1,182 @@
+"""R's three searches for the levels of a factor to send left in a classification tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats, Ints
+from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, r_sort
+from pyrandomforest.kernel import inlined, routine
+from pyrandomforest.random.twister import State, uniform
+
+_MOST_ENUMERATED = 10
+_SETS = 512
+
+LEFT_BELOW = 0.5
+"""A level's side is 0 for left and 1 for right, so a set is a split with this threshold."""
+
+
+class Levels(NamedTuple):
+    """A factor's levels in the current node."""
+
+    totals: Floats
+    """Levels by classes."""
+    weights: Floats
+    present: Ints
+    left: Floats
+    """Sets by classes: the totals of the levels that each set sends left."""
+    trial: Floats
+    sides: Floats
+    """Each level's side in the best set so far."""
+
+
+def new_levels(count: int, classes: int) -> Levels:
+    return Levels(
+        np.empty((count, classes)),
+        np.empty(count),
+        np.empty(count, np.int32),
+        np.empty((_SETS, classes)),
+        np.empty(count),
+        np.empty(count),
+    )
+
+
+@inlined
+def tally_levels(
+    levels: Levels, count: int, codes: Ints, rows: Ints, labels: Ints, weights: Floats
+) -> int:
+    """Total the node's weights by level and class. List the levels present, and count them."""
+    cells = levels.totals.reshape(-1)
+    for cell in range(count * levels.totals.shape[1]):
+        cells[cell] = 0.0
+    for i in range(len(rows)):
+        levels.totals[np.uint32(codes[np.uint32(rows[i])]), np.uint32(labels[i])] += weights[i]
+    found = 0
+    for level in range(count):
+        weight = 0.0
+        for label in range(levels.totals.shape[1]):
+            weight += levels.totals[level, label]
+        levels.weights[level], levels.present[np.uint64(found)] = weight, level
+        found += weight > 0
+    return found
+
+
+@inlined
+def search_sets(
+    state: State,
+    levels: Levels,
+    sorter: Sorter,
+    count: int,
+    found: int,
+    totals: Floats,
+    weight: float,
+    best: float,
+) -> float:
+    """Return the best score. If a set beats the one given, leave it in `levels.sides`."""
+    if count <= _MOST_ENUMERATED:
+        return _try_every_set(levels, count, found, totals, weight, best)
+    if len(totals) == 2:
+        return _try_ordered_sets(levels, sorter, count, found, totals, weight, best)
+    return _try_random_sets(state, levels, count, found, totals, weight, best)
+
+
+@inlined
+def _score(left: Floats, totals: Floats, weight: float) -> float:
+    left_weight = left_squares = right_squares = 0.0
+    for label in range(len(totals)):
+        right = totals[label] - left[label]
+        left_weight += left[label]
+        left_squares += left[label] * left[label]
+        right_squares += right * right
+    if left_weight <= 1e-8 or weight - left_weight <= 1e-5:
+        return -np.inf
+    return left_squares / left_weight + right_squares / (weight - left_weight)
+
+
+@inlined
+def _try_every_set(
+    levels: Levels, count: int, found: int, totals: Floats, weight: float, best: float
+) -> float:
+    """Try the sets without the last level. Absent levels change no score, so they stay right."""
+    movable = found - (levels.present[found - 1] == count - 1)
+    left, winner = levels.left, 0
+    for label in range(len(totals)):
+        left[0, label] = 0.0
+    for bit in range(movable):
+        added = levels.totals[np.uint32(levels.present[bit])]
+        for rest in range(1 << bit):
+            pattern = np.uint64(1 << bit | rest)
+            for label in range(len(totals)):
+                left[pattern, label] = left[rest, label] + added[label]
+            score = _score(left[pattern], totals, weight)
+            if score > best:
+                winner, best = 1 << bit | rest, score
+    if winner:
+        for level in range(count):
+            levels.sides[level] = 1
+        for bit in range(movable):
+            levels.sides[levels.present[bit]] = ~winner >> bit & 1
+    return best
+
+
+@routine
+def _try_random_sets(
+    state: State, levels: Levels, count: int, found: int, totals: Floats, weight: float, best: float
+) -> float:
+    left, goes_left = levels.left[0], levels.trial
+    for _ in range(_SETS):
+        for level in range(count):
+            goes_left[level] = uniform(state) > 0.5
+        for label in range(len(totals)):
+            total = 0.0
+            for i in range(found):
+                level = np.uint32(levels.present[i])
+                total += goes_left[level] * levels.totals[level, label]
+            left[label] = total
+        score = _score(left, totals, weight)
+        if score > best:
+            best = score
+            for level in range(count):
+                levels.sides[level] = 1 - goes_left[level]
+    return best
+
+
+@routine
+def _try_ordered_sets(
+    levels: Levels,
+    sorter: Sorter,
+    count: int,
+    found: int,
+    totals: Floats,
+    weight: float,
+    best: float,
+) -> float:
+    """Put the levels in order of the first of two classes' share, and try each cut."""
+    shares, items = levels.trial, sorter.items
+    for level in range(count):
+        present = levels.weights[level] > 0
+        shares[level] = levels.totals[level, 0] / levels.weights[level] if present else 0.0
+    for level in range(count):
+        rank = int(shares[level] > 0)
+        for other in range(found if rank else 0):
+            rank += shares[levels.present[other]] < shares[level]
+        items[level] = rank << 32 | level
+    r_sort(sorter, count)
+    left_0, left_1, left_weight = 0.0, 0.0, 0.0
+    right_0, right_1, right_weight = totals[0], totals[1], weight
+    cut = np.nan
+    for i in range(count - 1):
+        level, following = items[i] & ORIGIN, items[i + 1] & ORIGIN
+        left_0, right_0 = left_0 + levels.totals[level, 0], right_0 - levels.totals[level, 0]
+        left_1, right_1 = left_1 + levels.totals[level, 1], right_1 - levels.totals[level, 1]
+        left_weight += levels.weights[level]
+        right_weight -= levels.weights[level]
+        if shares[level] < shares[following] and min(left_weight, right_weight) > 1e-5:
+            score = (left_0 * left_0 + left_1 * left_1) / left_weight
+            score += (right_0 * right_0 + right_1 * right_1) / right_weight
+            if score > best:
+                best, cut = score, 0.5 * (shares[level] + shares[following])
+    if cut >= 0:
+        for level in range(count):
+            levels.sides[level] = shares[level] >= cut
+    return best

@@ -1,0 +1,329 @@
+"""R's classification tree. It works on the bag's distinct rows, each with a weight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats, Ints, Longs
+from pyrandomforest.growers.plan import (
+    MOST_BARE_ROOTS,
+    MOST_SINGLE_CLASS_BAGS,
+    BareRoots,
+    Batch,
+    Plan,
+    SingleClassBags,
+)
+from pyrandomforest.growers.r_stream.bags import Bagger, pick
+from pyrandomforest.growers.r_stream.class_factors import (
+    LEFT_BELOW,
+    Levels,
+    new_levels,
+    search_sets,
+    tally_levels,
+)
+from pyrandomforest.growers.r_stream.columns import presort, rank_columns
+from pyrandomforest.growers.r_stream.contest import NOBODY, TieRule, class_rule, contest
+from pyrandomforest.growers.r_stream.sapling import (
+    Sapling,
+    add_leaf,
+    add_level_set,
+    add_split,
+    harvest,
+    new_sapling,
+    partition,
+)
+from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, stable_sort
+from pyrandomforest.kernel import inlined, kernel
+from pyrandomforest.random.generator import Stream
+from pyrandomforest.random.twister import State
+from pyrandomforest.trees.format import LEAF
+
+UNTIED = -1
+
+
+class Data(NamedTuple):
+    x: Floats
+    places: Ints
+    """Each row's place in its column after R's sort. For a factor, its code less 1."""
+    tied: Ints
+    """For each column, its row of `sorted_ranks`, unless it is `UNTIED`."""
+    sorted_ranks: Ints
+    levels: Ints
+    place_bits: int
+    mtry: int
+    nodesize: int
+    rule: TieRule
+
+
+class Bag(NamedTuple):
+    """Each row's class and weight, and the root's total for each class."""
+
+    labels: Ints
+    weights: Floats
+    totals: Floats
+
+
+class Work(NamedTuple):
+    rows: Ints
+    candidates: Ints
+    labels: Ints
+    """This and the next go by position in the current node."""
+    weights: Floats
+    totals: Floats
+    """This and the next two go by class."""
+    left: Floats
+    right: Floats
+    left_size: Ints
+    """This and the next two go by gap."""
+    sums: Floats
+    scores: Floats
+    order: Ints
+    """The node's rows in the order of the leading column."""
+
+
+class ClassTrees:
+    """Grows one classification tree after another."""
+
+    def __init__(self, plan: Plan, stream: Stream) -> None:
+        self._plan, self._stream = plan, stream
+        self._bagger = Bagger(plan, stream)
+        self._sapling = new_sapling(plan, stream.release)
+        self._ranks = rank_columns(plan.x, plan.levels)
+        if not plan.unsupervised:
+            self._data = self._prepare(plan.x, self._ranks)
+        size, widest = len(plan.y), int(plan.levels.max())
+        self._bag = Bag(plan.y.astype(np.int32), np.empty(size), np.empty(plan.classes))
+        counts = np.bincount(self._bag.labels)
+        priors = counts if plan.classwt is None else plan.classwt
+        self._class_weights = priors / np.cumsum(priors)[-1] * size / counts
+        self._sorter = new_sorter(max(size, widest))
+        self._work = Work(
+            np.empty(size, np.int32),
+            np.empty(len(plan.x), np.int32),
+            np.empty(size, np.int32),
+            np.empty(size),
+            np.empty(plan.classes),
+            np.empty(plan.classes),
+            np.empty(plan.classes),
+            np.empty(size, np.int32),
+            np.empty((4, size)),
+            np.empty(size),
+            np.empty(size, np.int32),
+        )
+        # None keeps the code for factors from being compiled.
+        self._levels = new_levels(widest, plan.classes) if widest else None
+
+    def grow(self) -> Batch:
+        if self._plan.unsupervised:
+            self._data = self._prepare(*self._with_synthetic_rows())
+        for _ in range(MOST_BARE_ROOTS):
+            inbag = self._draw_bag()
+            size, words = _grow(
+                self._stream.state,
+                self._data,
+                self._work,
+                self._sorter,
+                self._levels,
+                self._sapling,
+                self._bag,
+                inbag,
+            )
+            if size > 1:
+                return harvest(self._sapling, size, words, inbag, self._data.x)
+        raise BareRoots
+
+    def _with_synthetic_rows(self) -> tuple[Floats, Ints]:
+        x, ranks = self._plan.x, self._ranks
+        draws = self._stream.runif(x.size).reshape(x.shape[::-1]).T
+        donors = (x.shape[1] * draws).astype(np.intp, order="C")
+        return (
+            np.hstack([x, np.take_along_axis(x, donors, axis=1)]),
+            np.hstack([ranks, np.take_along_axis(ranks, donors, axis=1)]),
+        )
+
+    def _prepare(self, x: Floats, ranks: Ints) -> Data:
+        plan, size = self._plan, x.shape[1]
+        has_ties = (plan.levels == 0) & (ranks.max(axis=1) < size - 1)
+        return Data(
+            x,
+            ranks,
+            np.where(has_ties, np.cumsum(has_ties) - 1, UNTIED).astype(np.int32),
+            presort(ranks, np.flatnonzero(has_ties)),
+            plan.levels,
+            size.bit_length(),
+            plan.mtry,
+            plan.nodesize,
+            class_rule(self._stream.release, single=True),
+        )
+
+    def _draw_bag(self) -> Ints:
+        inbag = np.empty(len(self._plan.y), np.int32)
+        for _ in range(MOST_SINGLE_CLASS_BAGS):
+            classes = _weigh(self._bagger.draw(), self._class_weights, self._bag, inbag)
+            if classes > 1 or self._plan.strata is not None:
+                return inbag
+        raise SingleClassBags
+
+
+@kernel
+def _weigh(drawn: Ints, class_weights: Floats, bag: Bag, inbag: Ints) -> int:
+    """Add up the draws, one by one as R does. Return how many classes they hold."""
+    for row in range(len(inbag)):
+        inbag[row], bag.weights[row] = 0, 0.0
+    for label in range(len(bag.totals)):
+        bag.totals[label] = 0.0
+    classes = 0
+    for row in drawn:
+        label = bag.labels[row]
+        classes += bag.totals[label] == 0
+        bag.totals[label] += class_weights[label]
+        bag.weights[row] += class_weights[label]
+        inbag[row] += 1
+    return classes
+
+
+@kernel
+def _grow(
+    state: State,
+    data: Data,
+    work: Work,
+    sorter: Sorter,
+    levels: Levels | None,
+    tree: Sapling,
+    bag: Bag,
+    inbag: Ints,
+) -> tuple[int, int]:
+    """Grow a tree breadth first. Return its number of nodes, and of words of level sets."""
+    distinct = 0
+    for row in range(len(inbag)):
+        work.rows[distinct] = row
+        distinct += inbag[row] > 0
+    node, size, words = np.int64(0), 1, np.int64(0)
+    add_leaf(tree, node, node, distinct)
+    for node in range(len(tree.nodes)):
+        if node == size or size == len(tree.nodes):
+            break
+        rows = work.rows[tree.start[node] : tree.stop[node]]
+        if node > 0 and len(rows) <= data.nodesize:
+            continue
+        _load_node(work, bag, rows, node)
+        squares, weight, largest = 0.0, 0.0, 0.0
+        for total in work.totals:
+            squares, weight, largest = squares + total * total, weight + total, max(largest, total)
+        if node > 0 and largest == weight:
+            continue
+        column, left, best = _search(state, data, work, sorter, levels, rows, squares, weight)
+        if column == NOBODY:
+            continue
+        if levels is not None and data.levels[column]:
+            for i in range(len(rows)):
+                work.scores[i] = levels.sides[data.places[column, rows[i]]]
+            left = partition(rows, work.scores, LEFT_BELOW, work.order)
+            threshold, sides = float(words), levels.sides[: data.levels[column]]
+            words = add_level_set(tree.level_sets, words, sides, LEFT_BELOW)
+        else:
+            for i in range(len(rows)):
+                rows[i] = work.order[i]
+            threshold = 0.5 * (data.x[column, rows[left - 1]] + data.x[column, rows[left]])
+        add_split(tree, node, column, threshold, size, left)
+        tree.gain[node] = max(0.0, best - squares / weight)
+        size += 2
+    for node in range(size):
+        if tree.nodes[node]["column"] == LEAF:
+            rows = work.rows[tree.start[node] : tree.stop[node]]
+            _load_node(work, bag, rows, node)
+            tree.value[node] = contest(state, data.rule, work.totals, 0.0)[0]
+            tree.weight[node] = 0
+            for row in rows:
+                tree.weight[node] += inbag[row]
+    for node in range(size - 1, -1, -1):
+        child = tree.nodes[node]["left"]
+        if child:
+            tree.weight[node] = tree.weight[child] + tree.weight[child + 1]
+    return size, words
+
+
+@inlined
+def _load_node(work: Work, bag: Bag, rows: Ints, node: int) -> None:
+    """Gather a node's classes and weights, and total them in row order."""
+    for label in range(len(work.totals)):
+        work.totals[label] = 0.0
+    for i in range(len(rows)):
+        row = np.uint32(rows[i])
+        work.labels[i], work.weights[i] = bag.labels[row], bag.weights[row]
+        work.totals[np.uint32(work.labels[i])] += work.weights[i]
+    if node == 0:  # Its totals were summed in draw order, which can round differently.
+        for label in range(len(work.totals)):
+            work.totals[label] = bag.totals[label]
+
+
+@inlined
+def _search(
+    state: State,
+    data: Data,
+    work: Work,
+    sorter: Sorter,
+    levels: Levels | None,
+    rows: Ints,
+    squares: float,
+    weight: float,
+) -> tuple[int, int, float]:
+    """Return the winning column, how many rows it sends left if it is numeric, and its score."""
+    for column in range(len(work.candidates)):
+        work.candidates[column] = column
+    winner, left, best = NOBODY, 0, -1e25
+    for tried in range(data.mtry):
+        column = pick(state, work.candidates, len(work.candidates) - tried)
+        if levels is not None and data.levels[column]:
+            count, codes = np.int64(data.levels[column]), data.places[column]
+            found = tally_levels(levels, count, codes, rows, work.labels, work.weights)
+            if found > 1:
+                score = search_sets(state, levels, sorter, count, found, work.totals, weight, best)
+                if score > best:
+                    winner, best = column, score
+            continue
+        _sort_rows(data, sorter, rows, column)
+        gaps = _score_gaps(work, sorter.items, len(rows), squares, weight)
+        gap, best = contest(state, data.rule, work.scores[:gaps], best)
+        if gap != NOBODY:
+            winner, left = column, work.left_size[gap]
+            for i in range(len(rows)):
+                work.order[i] = rows[sorter.items[i] & ORIGIN]
+    return winner, left, best
+
+
+@inlined
+def _sort_rows(data: Data, sorter: Sorter, rows: Ints, column: int) -> None:
+    """Put a node's rows in their column's order, keyed so that equal values have equal keys."""
+    places, items = data.places[column], sorter.items
+    for i in range(len(rows)):
+        items[i] = places[np.uint32(rows[i])] << 32 | i
+    stable_sort(sorter, len(rows), data.place_bits)
+    if data.tied[column] != UNTIED:
+        ranks = data.sorted_ranks[data.tied[column]]
+        for i in range(len(rows)):
+            items[i] = ranks[np.uint64(items[i] >> 32)] << 32 | items[i] & ORIGIN
+
+
+@inlined
+def _score_gaps(work: Work, items: Longs, size: int, squares: float, weight: float) -> int:
+    """Score each place where the sorted keys rise, and return how many there are."""
+    left, right, sums = work.left, work.right, work.sums
+    for label in range(len(left)):
+        left[label], right[label] = 0.0, work.totals[label]
+    gaps, left_squares, left_weight, right_squares, right_weight = 0, 0.0, 0.0, squares, weight
+    for i in range(size - 1):
+        k, w = np.uint32(work.labels[items[i] & ORIGIN]), work.weights[items[i] & ORIGIN]
+        left_squares += w * (2 * left[k] + w)
+        right_squares += w * (-2 * right[k] + w)
+        left[k], right[k] = left[k] + w, right[k] - w
+        left_weight, right_weight = left_weight + w, right_weight - w
+        gap = np.uint64(gaps)
+        work.left_size[gap] = i + 1
+        sums[0, gap], sums[1, gap] = left_squares, left_weight
+        sums[2, gap], sums[3, gap] = right_squares, right_weight
+        gaps += items[i + 1] > items[i] | ORIGIN
+    for i in range(gaps):
+        score = sums[0, i] / sums[1, i] + sums[2, i] / sums[3, i]
+        work.scores[i] = score if (sums[1, i] > 1e-5) & (sums[3, i] > 1e-5) else -np.inf
+    return gaps

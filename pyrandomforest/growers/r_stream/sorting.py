@@ -1,0 +1,172 @@
+"""R's unstable sort, and a quicker stable one for when the order of equal keys does not matter.
+
+Both sort items: 64-bit integers with a key in the high half and the item's origin in the low half.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrandomforest.arrays import Ints, Longs
+from pyrandomforest.growers.r_stream.bits import (
+    comparison,
+    count_ones,
+    leading_zeros,
+    trailing_zeros,
+)
+from pyrandomforest.kernel import inlined, routine
+
+ORIGIN = 2**32 - 1
+"""The bits of an item that hold its origin. Its key is `item >> 32`."""
+
+_BLOCK = 32
+_BLOCK_BITS = 2**_BLOCK - 1
+_LANES = 16
+_FEW = 48
+_LARGEST_KEY = 2**31 - 1
+_WIDEST_DIGIT = 11
+
+_items_below = comparison(_BLOCK)
+_keys_below = comparison(_LANES)
+
+
+class Sorter(NamedTuple):
+    """The items to sort, and room to do it."""
+
+    items: Longs
+    spare: Longs
+    keys: Ints
+    counts: NDArray[np.uint32]
+
+
+def new_sorter(size: int) -> Sorter:
+    # R's sort also stacks its waiting parts in `spare`, past what `_sort_few` uses.
+    room = max(size + _BLOCK, 4 * _FEW)
+    return Sorter(
+        np.zeros(room, np.int64),
+        np.zeros(room, np.int64),
+        np.zeros(_FEW + _LANES, np.int32),
+        np.zeros(2**_WIDEST_DIGIT, np.uint32),
+    )
+
+
+@routine
+def r_sort(sorter: Sorter, size: int) -> None:
+    """Sort as R does, by Singleton's quicksort. It decides the order of every later sum."""
+    items, stack = sorter.items, sorter.spare
+    low, high, top, ratio = 0, size - 1, _FEW, 0.375
+    while True:
+        if high - low > 10 or low == 0 < high:
+            if high - low <= 10 or high - low == size - 1:
+                ratio += 0.0390625 if ratio < 0.5898437 else -0.21875
+            pivot = _median_of_three(items, low, low + int((high - low) * ratio), high)
+            end, start = _partition(items, low, high, pivot)
+            lower_first = end - low <= high - start
+            stack[top] = start << 32 | high if lower_first else low << 32 | end
+            low, high = (low, end) if lower_first else (start, high)
+            top += 1
+        else:
+            _sort_few(sorter, low, high - low + 1)
+            if top == _FEW:
+                return
+            top -= 1
+            low, high = stack[top] >> 32, stack[top] & ORIGIN
+
+
+@inlined
+def _median_of_three(items: Longs, low: int, centre: int, high: int) -> int:
+    _put_in_order(items, low, centre)
+    _put_in_order(items, centre, high)
+    _put_in_order(items, low, centre)
+    return items[np.uint64(centre)]
+
+
+@inlined
+def _put_in_order(items: Longs, a: int, b: int) -> None:
+    first, second = items[np.uint64(a)], items[np.uint64(b)]
+    change = (first ^ second) & ((second | ORIGIN) - first) >> 63
+    items[np.uint64(a)], items[np.uint64(b)] = first ^ change, second ^ change
+
+
+@inlined
+def _partition(items: Longs, low: int, high: int, pivot: int) -> tuple[int, int]:
+    """Make Hoare's exchanges. Return where the lower part ends and where the upper one starts.
+
+    The places where the upward and the downward scan would stop are found a block at a time.
+    """
+    least, beyond = pivot & ~ORIGIN, (pivot | ORIGIN) + 1
+    up_block, down_block = low + 1 - _BLOCK, high
+    up_stops = down_stops = 0
+    while True:
+        while up_stops == 0:
+            up_block += _BLOCK
+            up_stops = _items_below(items, up_block, least) ^ _BLOCK_BITS
+        while down_stops == 0:
+            block = max(down_block - _BLOCK, 0)
+            down_stops = _items_below(items, block, beyond) & (1 << down_block - block) - 1
+            down_block = block
+        last_stop = 63 - leading_zeros(down_stops)
+        up, down = up_block + trailing_zeros(up_stops), down_block + last_stop
+        if up > down:
+            # A block may have been read before the last exchange, which also stops each scan.
+            return max(down, low), min(up, high)
+        a, b = np.uint64(up), np.uint64(down)
+        items[a], items[b] = items[b], items[a]
+        low, high = (up, down) if up < down else (low, high)
+        up_stops &= up_stops - 1
+        down_stops ^= 1 << last_stop
+
+
+@routine
+def stable_sort(sorter: Sorter, size: int, key_bits: int) -> None:
+    """Sort keys below 2**key_bits, keeping equal ones in order."""
+    if size <= _FEW:
+        _sort_few(sorter, np.int64(0), size)
+        return
+    widest = min(64 - leading_zeros(size), _WIDEST_DIGIT)
+    passes = (key_bits + widest - 1) // widest
+    width = (key_bits + passes - 1) // passes
+    source, target = sorter.items[:size], sorter.spare[:size]
+    for digit in range(passes):
+        _sort_by_digit(source, target, sorter.counts[: 1 << width], 32 + digit * width)
+        source, target = target, source
+    if passes % 2:
+        for i in range(size):
+            target[i] = source[i]
+
+
+@inlined
+def _sort_by_digit(source: Longs, target: Longs, counts: NDArray[np.uint32], shift: int) -> None:
+    mask = len(counts) - 1
+    for digit in range(len(counts)):
+        counts[digit] = 0
+    for item in source:
+        counts[np.uint64(item >> shift & mask)] += 1
+    before = 0
+    for digit in range(len(counts)):
+        counts[digit], before = before, before + counts[digit]
+    for item in source:
+        own = np.uint64(item >> shift & mask)
+        place = counts[own]
+        target[place], counts[own] = item, place + 1
+
+
+@inlined
+def _sort_few(sorter: Sorter, start: int, size: int) -> None:
+    """Sort stably, by counting each item's smaller keys and taking the next free place."""
+    items, spare, keys = sorter.items[start:], sorter.spare, sorter.keys
+    for i in range(size):
+        spare[i], keys[i] = items[i], items[i] >> 32
+    for i in range(_LANES):
+        keys[np.uint64(size + i)] = _LARGEST_KEY
+    free = -1
+    for i in range(size):
+        place = count_ones(_keys_below(keys, 0, keys[i]))
+        if size > _LANES:
+            place += count_ones(_keys_below(keys, _LANES, keys[i]))
+        if size > 2 * _LANES:
+            place += count_ones(_keys_below(keys, 2 * _LANES, keys[i]))
+        place = trailing_zeros(free & -1 << place)
+        free ^= 1 << place
+        items[place] = spare[i]
