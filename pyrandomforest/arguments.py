@@ -18,7 +18,8 @@ Result = TypeVar("Result")
 
 def named_arguments(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Make an unknown keyword an error that suggests the nearest one."""
-    known = inspect.signature(function).parameters
+    parameters = inspect.signature(function).parameters.values()
+    known = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
 
     @functools.wraps(function)
     def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

@@ -3,12 +3,8 @@
 import numpy as np
 
 from pyrandomforest.arrays import Floats, Ints, Longs, Words
+from pyrandomforest.state import require
 from pyrandomforest.trees.format import LEAF, NODE, Trees
-
-
-def _require(holds: object, fault: str) -> None:
-    if not holds:
-        raise ValueError(fault)
 
 
 def _sums_before(counts: Longs, starts: Longs) -> tuple[Longs, Longs]:
@@ -38,25 +34,25 @@ def assemble(
     never read from outside, so they cannot form a loop or point out of range.
     """
     count = len(column)
-    _require(len(threshold) == len(value) == len(weight) == count, "node arrays differ in length")
-    _require(len(starts) > 1 and starts[0] == 0 and starts[-1] == count, "trees and nodes disagree")
-    _require((starts[1:] > starts[:-1]).all(), "a tree has no nodes")
-    _require(((column >= LEAF) & (column < len(levels))).all(), "a split is on an unknown column")
-    _require(not np.isnan(threshold).any(), "a threshold is missing")
-    _require(np.isfinite(value).all() and (weight >= 0).all(), "a node has an impossible value")
+    require(len(threshold) == len(value) == len(weight) == count, "node arrays differ in length")
+    require(len(starts) > 1 and starts[0] == 0 and starts[-1] == count, "trees and nodes disagree")
+    require((starts[1:] > starts[:-1]).all(), "a tree has no nodes")
+    require(((column >= LEAF) & (column < len(levels))).all(), "a split is on an unknown column")
+    require(not np.isnan(threshold).any(), "a threshold is missing")
+    require(np.isfinite(value).all() and (weight >= 0).all(), "a node has an impossible value")
     if classes:
         is_class = (value >= 0) & (value < classes) & (value == np.floor(value))
-        _require(is_class.all(), "a leaf has an unknown class")
+        require(is_class.all(), "a leaf has an unknown class")
 
     splits = column != LEAF
     sizes = np.diff(starts)
     splits_before, tree_splits = _sums_before(splits.astype(np.int64), starts)
     place = np.arange(count) - np.repeat(starts[:-1], sizes)
-    _require((sizes == 2 * np.diff(tree_splits) + 1).all(), "a split lacks its children")
-    _require((place <= 2 * splits_before).all(), "a node has no parent")
+    require((sizes == 2 * np.diff(tree_splits) + 1).all(), "a split lacks its children")
+    require((place <= 2 * splits_before).all(), "a node has no parent")
     words = set_words(column, levels)
     words_before, set_starts = _sums_before(words, starts)
-    _require(set_starts[-1] == len(level_sets), "factor splits and level sets disagree")
+    require(set_starts[-1] == len(level_sets), "factor splits and level sets disagree")
 
     nodes = np.empty(count, NODE)
     nodes["column"] = column

@@ -1,5 +1,7 @@
 """Averaging the predictions of regression trees, in R's order of operations."""
 
+import numpy as np
+
 from pyrandomforest.arrays import Bools, Floats, Ints
 from pyrandomforest.kernel import kernel
 from pyrandomforest.trees.format import Trees
@@ -8,12 +10,12 @@ from pyrandomforest.trees.routing import NO_LEAF
 
 @kernel
 def sum_values(trees: Trees, leaves: Ints, totals: Floats) -> None:
-    """Add each tree's prediction for the rows that reached a leaf."""
+    """Add each tree's prediction for each row, or NaN if it reached no leaf."""
     for tree in range(len(leaves)):
         start = trees.starts[tree]
         for row in range(leaves.shape[1]):
-            if leaves[tree, row] != NO_LEAF:
-                totals[row] += trees.value[start + leaves[tree, row]]
+            leaf = leaves[tree, row]
+            totals[row] += np.nan if leaf == NO_LEAF else trees.value[np.uint64(start + leaf)]
 
 
 @kernel

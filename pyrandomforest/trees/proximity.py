@@ -78,8 +78,8 @@ def _rescale(chances: Words, first: int, to_shares: bool, table: Floats) -> None
                 table[i, other] = value / count if to_shares else np.rint(value * count)
 
 
-def _row_spans(rows: int, others: int, ntree: int) -> list[range]:
-    return spans(0, rows, min(256, 1 + _WORK_PER_CALL // (1 + others * ntree)))
+def _row_spans(table: Floats, ntree: int) -> list[range]:
+    return spans(0, len(table), min(256, 1 + _WORK_PER_CALL // (1 + table.shape[1] * ntree)))
 
 
 def count_shared_leaves(leaves: Ints, shared: Floats, n_jobs: int) -> None:
@@ -92,7 +92,7 @@ def count_shared_leaves(leaves: Ints, shared: Floats, n_jobs: int) -> None:
     def count(rows: range) -> None:
         _count_shared(members, bounds, rows.start, shared[rows.start : rows.stop])
 
-    for_each(count, _row_spans(*shared.shape, len(leaves)), n_jobs)
+    for_each(count, _row_spans(shared, len(leaves)), n_jobs)
 
 
 def _rescale_all(table: Floats, scored: Bools, to_shares: bool, n_jobs: int) -> None:
@@ -102,7 +102,7 @@ def _rescale_all(table: Floats, scored: Bools, to_shares: bool, n_jobs: int) -> 
     def rescale(rows: range) -> None:
         _rescale(chances.view(np.uint64), rows.start, to_shares, table[rows.start : rows.stop])
 
-    for_each(rescale, _row_spans(*table.shape, len(scored) // 64), n_jobs)
+    for_each(rescale, _row_spans(table, len(scored) // 64), n_jobs)
 
 
 def counts_to_shares(table: Floats, scored: Bools, n_jobs: int) -> None:

@@ -1,7 +1,7 @@
 """Sending rows down trees."""
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from pyrandomforest.arrays import Bools, Floats, Ints, Words
 from pyrandomforest.kernel import inlined, kernel, routine
@@ -54,7 +54,7 @@ def descend(
             rows[moving] = row
             at[moving] = node["left"] + 1 - goes_left
             moving += uint64(splits)
-        count = np.int64(moving)
+        count = int64(moving)
 
 
 @kernel
@@ -90,4 +90,4 @@ def find_leaves(trees: Trees, x: Floats, levels: Ints, wanted: Bools, origin: in
 
 def complete_rows(x: Floats) -> Bools:
     """Mark the rows that have no missing value, as one line for `find_leaves`."""
-    return ~np.isnan(x).any(axis=0, keepdims=True)
+    return ~np.isnan(x).any(axis=0).reshape(1, -1)

@@ -1,6 +1,7 @@
 """Counting the votes of classification trees."""
 
 import numpy as np
+from numba import int64
 
 from pyrandomforest.arrays import Bools, Floats, Ints
 from pyrandomforest.kernel import inlined, kernel
@@ -26,7 +27,7 @@ def first_winners(votes: Ints, cutoff: Floats) -> Ints:
     """Return each row's class, with ties going to the first."""
     winners = np.empty(len(votes), np.int32)
     for row in range(len(votes)):
-        leader = np.int64(NO_CLASS)
+        leader = int64(NO_CLASS)
         for rival in range(len(cutoff)):
             if votes[row, rival] > 0:
                 leader = _leader(votes, row, cutoff, leader, rival)
@@ -67,6 +68,7 @@ def follow_votes(
     scored: Bools,
     cutoff: Floats,
     votes: Ints,
+    times: Ints,
     winners: Ints,
     y: Floats,
     voted: Floats,
@@ -79,5 +81,6 @@ def follow_votes(
             if scored[tree, row]:
                 vote = int(trees.value[start + leaves[tree, row]])
                 votes[row, vote] += 1
-                winners[row] = _leader(votes, row, cutoff, np.int64(winners[row]), vote)
+                times[row] += 1
+                winners[row] = _leader(votes, row, cutoff, int64(winners[row]), vote)
         rate_errors(winners, y, voted, rates[tree])

@@ -1,0 +1,104 @@
+"""A model as a JSON header and named arrays: what a file and a pickle both hold."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+FORMAT = "pyrandomforest"
+VERSION = 1
+
+
+def require(holds: object, fault: str) -> None:
+    """Raise ValueError unless something that was read holds."""
+    if not holds:
+        raise ValueError(fault)
+
+
+@dataclass
+class State:
+    """Reading checks each part, since it may come from a damaged or hostile file."""
+
+    header: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def put(self, name: str, value: Any) -> None:
+        """Store an array, or anything that JSON holds. None is left out."""
+        if isinstance(value, np.ndarray):
+            self.arrays[name] = value
+        elif value is not None:
+            self.header[name] = value
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays or name in self.header
+
+    def value(self, name: str, kind: type) -> Any:
+        require(type(self.header.get(name)) is kind, f"{name} is missing or not {kind.__name__}")
+        return self.header[name]
+
+    def count(self, name: str, least: int, most: int) -> int:
+        require(least <= self.value(name, int) <= most, f"{name} is out of range")
+        return self.header[name]
+
+    def array(
+        self,
+        name: str,
+        dtype: DTypeLike,
+        *shape: int | None,
+        within: tuple[float, float] | None = None,
+    ) -> np.ndarray:
+        """Return an array of this type and shape, where None is any length."""
+        require(name in self.arrays, f"{name} is missing")
+        found = self.arrays[name]
+        fits = found.ndim == len(shape) and found.dtype.newbyteorder("=") == dtype
+        fits = fits and all(
+            want in (None, has) for want, has in zip(shape, found.shape, strict=True)
+        )
+        require(fits, f"{name} has the wrong type or shape")
+        if within is not None and found.size:
+            require(within[0] <= found.min() <= found.max() <= within[1], f"{name} is out of range")
+        return np.require(found, dtype, ["C", "W", "A", "E"])
+
+    def optional_array(self, name: str, *args: Any, **kwargs: Any) -> np.ndarray | None:
+        return self.array(name, *args, **kwargs) if name in self else None
+
+    def kind(self) -> str:
+        """Return the kind of model, if this release can read it."""
+        require(self.header.get("format") == FORMAT, "it is not a saved pyrandomforest model")
+        version = self.count("version", 1, 2**63)
+        require(
+            version <= VERSION,
+            f"it has format version {version}, and this release reads up to {VERSION}. "
+            "Upgrade pyrandomforest",
+        )
+        return self.value("kind", str)
+
+
+class Stored(ABC):
+    """A model that `save`, `load` and `pickle` can carry."""
+
+    _kind: ClassVar[str]
+
+    @abstractmethod
+    def _write(self, state: State) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def _read(cls, state: State) -> Self: ...
+
+    def _state(self) -> State:
+        state = State({"format": FORMAT, "version": VERSION, "kind": self._kind})
+        self._write(state)
+        return state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = self._state()
+        return self._unpickle, (state.header, state.arrays)
+
+    @classmethod
+    def _unpickle(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        state = State(header, arrays)
+        require(state.kind() == cls._kind, "the pickle holds another kind of model")
+        return cls._read(state)
