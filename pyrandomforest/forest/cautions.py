@@ -1,0 +1,97 @@
+"""What a fit refuses or warns of, from the look of its data and its bags."""
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats
+from pyrandomforest.data import Training
+from pyrandomforest.forest.fitted import Fitted
+from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, class_labels
+from pyrandomforest.growers.plan import MOST_BARE_ROOTS, MOST_SINGLE_CLASS_BAGS
+from pyrandomforest.messages import listing, warn
+
+_GLANCE = 32
+"""How many rows usually show that a column varies, without a pass over the rest."""
+
+
+def check_response(name: object, y: Floats) -> None:
+    """Check a regression's response."""
+    if len(set(y[:_GLANCE])) <= 5 and len(np.unique(y)) <= 5:
+        warn(
+            "The response has five or fewer unique values. Are you sure you want to do "
+            f"regression? {HOW_TO_CLASSIFY}"
+        )
+    with np.errstate(all="ignore"):
+        variance = float(np.var(y))
+    if not np.isfinite(variance) or (variance == 0 and y.min() < y.max()):
+        size = "small" if variance == 0 else "large"
+        raise ValueError(
+            f"The response {name!r} is too {size} to square in 64 bits. Rescale it, for example "
+            "by dividing by its largest value."
+        )
+
+
+def check_predictors(training: Training) -> None:
+    x, names = training.x, training.schema.names
+    suspects = np.flatnonzero((x[:, :_GLANCE] == x[:, :1]).all(axis=1))
+    constant = [names[column] for column in suspects if (x[column] == x[column, 0]).all()]
+    if len(constant) == len(names) and class_labels(training.schema):
+        raise ValueError(
+            f"No predictor varies, so no tree can split. These are constant: {listing(constant)}."
+        )
+    if constant:
+        warn(
+            f"These predictors are constant: {listing(constant)}. They cannot split but still "
+            "use up mtry, so drop them."
+        )
+
+
+def warn_of_text(training: Training) -> None:
+    """On R's stream the numbers depend on a choice that R makes silently."""
+    if training.text_columns:
+        warn(
+            f"Text predictors are taken as unordered factors: {listing(training.text_columns)}. "
+            "That is R's forest for stringsAsFactors=TRUE; say so with factor(column). R 4 "
+            "itself reads text as alphabetical codes, which ordered(column) gives."
+        )
+
+
+def warn_of_unscored_rows(fitted: Fitted) -> None:
+    assert fitted.oob is not None
+    times = fitted.oob.times[: len(fitted.oob.rows.index)]
+    never = np.count_nonzero(times == 0)
+    if never == len(times):
+        warn(
+            "No row was ever out of bag, so the out-of-bag errors and permutation importances "
+            "are NaN. Lower sampsize."
+        )
+    elif never:
+        warn(
+            f"{never:,} of {len(times):,} rows were never out of bag. They have no prediction and "
+            "are left out of the errors. More trees would help."
+        )
+
+
+def single_class_message(fitted: Fitted) -> str:
+    assert fitted.oob is not None
+    assert fitted.oob.rows.y is not None
+    counts = np.bincount(fitted.oob.rows.y.astype(int))
+    rare = class_labels(fitted.schema)[int(counts.argmin())]
+    return (
+        f"{MOST_SINGLE_CLASS_BAGS} bags in a row held a single class. The rarest class, {rare!r}, "
+        f"has {counts.min():,} of {counts.sum():,} rows. Give a sampsize for each class, or a "
+        "larger one."
+    )
+
+
+BARE_ROOTS_MESSAGE = (
+    f"{MOST_BARE_ROOTS:,} trees in a row found no split: the predictors hardly vary in the bags. "
+    "Drop constant predictors, or raise mtry or sampsize."
+)
+
+
+def refuse_infinite_thresholds(fitted: Fitted, columns: np.ndarray) -> None:
+    if len(columns):
+        raise ValueError(
+            f"The predictor {fitted.schema.names[columns[0]]!r} is so large that R's midpoint of "
+            "two values overflows. Rescale it."
+        )

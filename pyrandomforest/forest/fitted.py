@@ -1,0 +1,121 @@
+"""All that a fitted forest holds."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyrandomforest.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest.data import Schema, Variable
+from pyrandomforest.forest.importances import Permutations
+from pyrandomforest.forest.scores import Rows, Scores
+from pyrandomforest.trees.format import Trees
+
+R_STREAM = "R"
+PARALLEL = "parallel"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What it takes, beside the rows, to grow more trees of the same kind."""
+
+    nodesize: int
+    maxnodes: int | None
+    replace: bool
+    sampsize: Longs
+    classwt: Floats | None
+    strata: Ints | int | None
+    weights: Floats | int | None
+    """These two may be a predictor's position, which keeps its values out of saved files."""
+    repeats: int
+    positions: Longs
+    """Where the training rows stood in the table that was given."""
+
+
+class Run(NamedTuple):
+    """Where some of the trees came from. Runs that overlap hold the same trees."""
+
+    rows: str
+    """The training rows' fingerprint; empty for the forest's own."""
+    settings: str
+    seed: int
+    first: int
+    stop: int
+
+
+@dataclass
+class Fitted:
+    """A part that is None was not asked for, or is not the same for all the trees."""
+
+    schema: Schema
+    call: str
+    engine: str
+    ntree: int
+    mtry: int
+    cutoff: Floats
+    """One value a class; empty in regression."""
+    norm_votes: bool
+    purity: Floats
+    """Each column's total gain."""
+    runs: tuple[Run, ...] = ()
+    recipe: Recipe | None = None
+    trees: Trees | None = None
+    oob: Scores | None = None
+    test: Scores | None = None
+    masks: NDArray[np.uint8] | None = None
+    """The out-of-bag rows of each tree, eight to a byte."""
+    inbag: Ints | None = None
+    """Trees by rows."""
+    permutations: Permutations | None = None
+    local: Floats | None = None
+    """What the shuffles cost each row in all: columns by rows."""
+    proximity: Floats | None = None
+    test_proximity: Floats | None = None
+    oob_prox: bool = False
+    line: Floats | None = None
+    """The intercept and slope of the bias correction, about `center`."""
+    center: float = 0.0
+    """The mean response of a regression."""
+    padding: tuple[pd.Index, Longs] | None = None
+    """Under `na_exclude`, the labels before rows were dropped and the positions that remain."""
+
+    @property
+    def classes(self) -> int:
+        return len(self.cutoff)
+
+    @property
+    def type(self) -> str:
+        if self.schema.response is None:
+            return "unsupervised"
+        return "classification" if self.classes else "regression"
+
+    def out_of_bag(self, trees: range) -> Bools:
+        """Return the masks of some trees, trees by rows."""
+        assert self.masks is not None
+        assert self.oob is not None
+        packed = self.masks[trees.start : trees.stop]
+        return np.unpackbits(packed, axis=1, count=len(self.oob.rows)).view(np.bool_)
+
+
+def _by_label(variable: Variable, values: Floats, first_code: int) -> bytes:
+    """Return a column's bytes, the same for any order of its levels."""
+    if variable.levels:
+        ranks = np.argsort(np.argsort([str(level) for level in variable.levels]))
+        known = ~np.isnan(values)
+        values = np.where(known, ranks[np.where(known, values - first_code, 0).astype(int)], -1)
+    return np.where(np.isnan(values), np.nan, values + 0.0).astype("<f8").tobytes()
+
+
+def fingerprint(schema: Schema, rows: Rows) -> str:
+    """Identify a table of rows, whatever the order of its columns and levels."""
+    if rows.x is not None and not rows.fingerprint:
+        digest = hashlib.sha256()
+        for column in np.argsort([str(name) for name in schema.names]):
+            digest.update(_by_label(schema.predictors[column], rows.x[column], 1))
+        if schema.response is not None and rows.y is not None:
+            digest.update(_by_label(schema.response, rows.y, 0))
+        rows.fingerprint = digest.hexdigest()
+    return rows.fingerprint

@@ -1,0 +1,127 @@
+"""The forest as users hold it."""
+
+import copy
+from typing import Any, Self
+
+from pyrandomforest.arguments import choice, flag, named_arguments
+from pyrandomforest.forest.fitted import Fitted
+from pyrandomforest.forest.prediction import Request, predict_out_of_bag, predict_rows
+from pyrandomforest.forest.printing import as_html, as_text
+from pyrandomforest.forest.results import ForestFields
+from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, read_cutoff
+from pyrandomforest.forest.storage import read_forest, write_forest
+from pyrandomforest.state import State, Stored
+from pyrandomforest.threads import thread_count
+
+_TYPES = {"response": "response", "class": "response", "prob": "prob", "vote": "vote"}
+
+
+class RandomForest(ForestFields, Stored):
+    """A fitted forest, with R's fields as attributes. `rf["err.rate"]` works too.
+
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> rf = randomForest("Species ~ .", load_dataset("iris"), ntree=50, random_state=1)
+    >>> rf.type, rf.engine, rf.mtry, rf["err.rate"].shape
+    ('classification', 'parallel', 2, (50, 4))
+    """
+
+    _kind = "forest"
+
+    @named_arguments
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str = "response",
+        norm_votes: bool = True,
+        predict_all: bool = False,
+        proximity: bool = False,
+        nodes: bool = False,
+        cutoff: Any = None,
+        *,
+        n_jobs: int | None = None,
+    ) -> Any:
+        """Predict `newdata` or, without it, return the out-of-bag predictions.
+
+        Columns are matched by name and levels by label. A row with a missing predictor gets a
+        missing prediction.
+
+        Args:
+            newdata: A DataFrame, array or dict; or one row as a Series or dict.
+            type: "response" for a Series, or for a classifier "prob" or "vote" for a DataFrame.
+            norm_votes: Whether "vote" gives shares or counts.
+            predict_all: Whether to add each tree's prediction, as `individual`.
+            proximity: Whether to add the rows' proximities.
+            nodes: Whether to add each row's leaf in each tree.
+            cutoff: The classes' cutoffs, in place of those at fit.
+            n_jobs: The most threads to use.
+
+        >>> from pyrandomforest import load_dataset, randomForest
+        >>> iris = load_dataset("iris")
+        >>> rf = randomForest("Species ~ .", iris, ntree=50, random_state=1)
+        >>> rf.predict(iris.iloc[[0, 100]]).tolist()
+        ['setosa', 'virginica']
+        """
+        fitted = self._fitted
+        if fitted.type == "unsupervised":
+            raise ValueError(
+                "An unsupervised forest has no response to predict. See its proximity."
+            )
+        kind = _TYPES[choice("type", "vote" if type == "votes" else type, list(_TYPES))]
+        if not fitted.classes and kind != "response":
+            raise ValueError(
+                f"type={type!r} is for classification, but the response was numeric, so this "
+                f"forest is a regression. {HOW_TO_CLASSIFY}"
+            )
+        request = Request(
+            type=kind,
+            norm_votes=flag("norm_votes", norm_votes),
+            predict_all=flag("predict_all", predict_all),
+            proximity=flag("proximity", proximity),
+            nodes=flag("nodes", nodes),
+            cutoff=None if cutoff is None else read_cutoff(cutoff, fitted.schema.classes),
+            n_jobs=thread_count(n_jobs),
+        )
+        if newdata is None:
+            return predict_out_of_bag(fitted, request)
+        return predict_rows(fitted, newdata, request)
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    def _write(self, state: State) -> None:
+        write_forest(self._fitted, state)
+
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        return cls(read_forest(state))
+
+    # Copies would otherwise go the way of pickles, and lose the training rows.
+    def __copy__(self) -> Self:
+        return self.__class__(copy.copy(self._fitted))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__class__(copy.deepcopy(self._fitted, memo))
+
+
+def fitted_of(rf: object, argument: str = "x") -> Fitted:
+    """Return what a forest holds, for the functions that work on one."""
+    if not isinstance(rf, RandomForest):
+        raise TypeError(f"{argument} must be a fitted random forest, not {type(rf).__name__}.")
+    return rf._fitted
+
+
+def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
+    """Predict from any model of this package: `predict(model, newdata)` is its `predict` method.
+
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> iris = load_dataset("iris")
+    >>> rf = randomForest("Species ~ .", iris, ntree=50, random_state=1)
+    >>> predict(rf, iris.head(1), type="prob").columns.tolist()
+    ['setosa', 'versicolor', 'virginica']
+    """
+    if not hasattr(object, "predict"):
+        raise TypeError(f"predict() takes a fitted model first, not {type(object).__name__}.")
+    return object.predict(*args, **kwargs)
