@@ -3,7 +3,7 @@
 import functools
 import inspect
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ _DATA = {"x", "y", "data", "xtest", "ytest", "subset", "weights", "strata"}
 def _shape(value: Any) -> str:
     if isinstance(value, Mapping) and value:
         return f"<{np.size(next(iter(value.values()))):,} x {len(value):,}>"
-    shape: Any = getattr(value, "shape", None) or ((len(value),) if hasattr(value, "__len__") else ())
+    shape: Any = getattr(value, "shape", (len(value),) if isinstance(value, Sized) else ())
     if len(shape) == 1:
         return f"<{shape[0]:,} values>"
     return f"<{' x '.join(f'{size:,}' for size in shape) or type(value).__name__}>"

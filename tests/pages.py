@@ -1,0 +1,28 @@
+"""Running the examples on a page of the manual."""
+
+import doctest
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+_BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def run_page(path, namespace=None, after_block=lambda namespace: None):
+    """Run `python` blocks as a script and `pycon` blocks as doctests. Return the namespace."""
+    text = Path(path).read_text(encoding="utf-8")
+    namespace = {"__name__": "__main__", **(namespace or {})}
+    for block in _BLOCK.finditer(text):
+        line = text.count("\n", 0, block.start(2))
+        if block[1] == "python":
+            exec(compile("\n" * line + block[2], str(path), "exec"), namespace)
+        else:
+            test = doctest.DocTestParser().get_doctest(block[2], {}, "page", str(path), line)
+            test.globs = namespace
+            report = []
+            flags = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
+            runner = doctest.DocTestRunner(verbose=False, optionflags=flags)
+            assert not runner.run(test, out=report.append, clear_globs=False).failed, "".join(report)
+        after_block(namespace)
+    return namespace
