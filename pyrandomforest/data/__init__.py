@@ -3,12 +3,11 @@
 from pyrandomforest.data.examples import load_dataset
 from pyrandomforest.data.factors import by_label, factor, ordered
 from pyrandomforest.data.formula.sources import caller_scope
-from pyrandomforest.data.labels import Label, as_label, match_labels
+from pyrandomforest.data.labels import MOST_LEVELS, Label, as_label, match_labels
 from pyrandomforest.data.missing import na_exclude, na_fail, na_omit, na_roughfix
 from pyrandomforest.data.rereading import recover, reread
 from pyrandomforest.data.schema import Encoded, Schema
 from pyrandomforest.data.tables import as_frame, as_series
-from pyrandomforest.data.text import MOST_LEVELS
 from pyrandomforest.data.training import Training, read_training
 from pyrandomforest.data.variables import Variable
 

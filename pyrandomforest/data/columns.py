@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest.arrays import Bools, Floats, Longs
-from pyrandomforest.data.labels import EXACT_INTEGERS, Label, as_label, match_labels, text_order
+from pyrandomforest.data.labels import (
+    EXACT_INTEGERS,
+    MOST_LEVELS,
+    Label,
+    as_label,
+    match_labels,
+    text_order,
+)
 
 Kind = Literal["number", "logical", "date", "duration", "integer", "text", "factor", "ordered"]
 
@@ -134,9 +141,11 @@ def _read_objects(series: pd.Series, what: str) -> Column:
         if issubclass(each, Collection | complex) and not issubclass(each, str | bytes):
             raise _not_single_values(what, f"{each.__name__} values")
     try:
-        return _sorted(_coded(codes, [str(as_label(value)) for value in distinct], "text"))
+        words = distinct if types == {str} else [str(as_label(value)) for value in distinct]
     except UnicodeDecodeError:
         raise ValueError(f"{what} holds bytes that are not UTF-8. Use .str.decode().") from None
+    text = _coded(codes, words, "text")
+    return _sorted(text) if len(text.levels) <= MOST_LEVELS else text  # More are usually refused.
 
 
 def _not_single_values(what: str, found: str) -> TypeError:
@@ -174,6 +183,8 @@ def recode(column: Column, levels: Sequence[Label]) -> tuple[Column, list[Label]
 
 def as_factor(column: Column) -> Column:
     """Give a column levels, as R's as.factor does."""
+    if column.kind == "text" and len(column.levels) > MOST_LEVELS:
+        column = _sorted(column)
     if column.labelled or column.kind == "integer":
         return column if column.kind == "ordered" else column._replace(kind="factor")
     codes, distinct = pd.factorize(column.values, sort=True)
@@ -182,6 +193,13 @@ def as_factor(column: Column) -> Column:
     elif column.kind == "logical":
         distinct = distinct.astype(bool)
     return _coded(codes, map(as_label, distinct.tolist()), "factor")
+
+
+def same_values(a: Column, b: Column) -> bool:
+    if a.levels or b.levels:
+        b = as_factor(b)
+        a = recode(as_factor(a), b.levels)[0]
+    return np.array_equal(a.values, b.values, equal_nan=True)
 
 
 def drop_unused(column: Column) -> Column:

@@ -3,9 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pyrandomforest.data.columns import Column, as_factor, read_column, recode
+from pyrandomforest.data.columns import Column, read_column, same_values
 from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
@@ -69,19 +67,12 @@ def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:
         name = as_series(y, "y").name if has_index(y) or hasattr(y, "name") else None
         response = Computed("y" if name is None else as_label(name), column)
         place = None if name is None else sources.places.get(str(response.name))
-        if place is not None and _same(read_column(frame.iloc[:, place], "x"), column):
+        if place is not None and same_values(read_column(frame.iloc[:, place], "x"), column):
             raise ValueError(
                 f"The response {response.name!r} is also a column of x, so it would predict "
                 f"itself. Pass x.drop(columns={response.name!r})."
             )
     return Design(sources, sources.names, list(range(frame.shape[1])), response, [], None)
-
-
-def _same(a: Column, b: Column) -> bool:
-    if a.levels or b.levels:
-        b = as_factor(b)
-        a = recode(as_factor(a), b.levels)[0]
-    return np.array_equal(a.values, b.values, equal_nan=True)
 
 
 def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Design:

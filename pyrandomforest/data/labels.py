@@ -16,6 +16,7 @@ from pyrandomforest.messages import listing, suggestion
 
 Label = str | int | float | bool
 
+MOST_LEVELS = 1024
 EXACT_INTEGERS = 2**53  # Up to here every integer is a double.
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _TRUTH = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": False, "false": False}
@@ -25,6 +26,8 @@ def as_label(value: object) -> Label:
     """Return the plain value that names a level or a column. As in R, 3.0 is 3."""
     if isinstance(value, str):
         return str.__str__(value)  # The text itself, also of an enum or a NumPy string.
+    if isinstance(value, float):
+        return _number_label(float(value))
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, np.timedelta64 | datetime.timedelta):
@@ -45,8 +48,10 @@ def as_label(value: object) -> Label:
 def _number_label(value: float) -> Label:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
-    if not value.is_integer():
-        value = float(f"{value:.15g}")  # R's labels have 15 digits, so 0.1 + 0.2 is 0.3.
+    if not value.is_integer() and float(f"{value:.10g}") != value:
+        # R's labels have 15 digits, so 0.1 + 0.2 is 0.3. A float32 has fewer to give.
+        single = np.float32(value)
+        value = float(str(single) if float(single) == value else f"{value:.15g}")
     return int(value) if value.is_integer() and abs(value) <= EXACT_INTEGERS else value
 
 

@@ -6,10 +6,10 @@ from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.data.columns import Column, as_numbers, read_column
 from pyrandomforest.data.design import Computed, Design, compute
 from pyrandomforest.data.formula.syntax import Node
-from pyrandomforest.data.labels import EXACT_INTEGERS, Label
+from pyrandomforest.data.labels import EXACT_INTEGERS, MOST_LEVELS, Label
 from pyrandomforest.data.missing import rough_fill
 from pyrandomforest.data.tables import copy_numbers, plain_numbers
-from pyrandomforest.data.text import MOST_LEVELS, TextFaults
+from pyrandomforest.data.text import TextFaults
 from pyrandomforest.data.variables import Variable, describe
 
 
@@ -24,6 +24,8 @@ class Predictors:
             for slot, each in enumerate(design.predictors)
             if isinstance(each, Node)
         }
+        for name in design.sources.inputs.keys() & set(self.names):
+            design.sources.row_value(Node("name", value=name), False)  # Is `a` the same as `df$a`?
         self.text_columns: tuple[Label, ...] = ()
         self.x = np.empty((0, 0))
 

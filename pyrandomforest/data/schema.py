@@ -13,10 +13,9 @@ from pyrandomforest.arrays import Floats, Ints
 from pyrandomforest.data.columns import Column, as_factor, read_column, recode
 from pyrandomforest.data.formula.evaluation import evaluate
 from pyrandomforest.data.formula.syntax import MOST_CHARACTERS
-from pyrandomforest.data.labels import Label, repeated, unknown_labels
+from pyrandomforest.data.labels import MOST_LEVELS, Label, repeated, unknown_labels
 from pyrandomforest.data.newdata import NewData, read_newdata
 from pyrandomforest.data.tables import copy_numbers, plain_numbers, read_vector
-from pyrandomforest.data.text import MOST_LEVELS
 from pyrandomforest.data.variables import Variable
 from pyrandomforest.messages import listing
 

@@ -1,5 +1,6 @@
 """The containers that people hold data in, as pandas objects."""
 
+import math
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
@@ -10,6 +11,7 @@ from pandas.api.types import is_list_like
 from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.data.columns import Column, as_categorical, as_factor, read_column
 from pyrandomforest.data.labels import Label, as_label
+from pyrandomforest.memory import require_memory
 
 _CELLS_AT_ONCE = 2**20
 
@@ -75,10 +77,13 @@ def _unwrap(data: Any, argument: str) -> Any:
     if library == "polars" and hasattr(data, "get_columns"):
         return pd.DataFrame({each.name: _from_polars(each) for each in data.get_columns()})
     if library == "polars" and hasattr(data, "to_numpy"):
-        return _from_polars(data)
+        return pd.Series(_from_polars(data), name=data.name or None)
     if hasattr(data, "to_pandas"):
         return data.to_pandas()
     if hasattr(data, "toarray"):
+        require_memory(
+            16 * math.prod(data.shape), f"A dense copy of {argument}", "Use fewer columns."
+        )
         return data.toarray()
     if not hasattr(data, "__array__") or isinstance(data, pd.Series | np.generic):
         return data
@@ -90,21 +95,19 @@ def _unwrap(data: Any, argument: str) -> Any:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _from_polars(series: Any) -> pd.Series:
+def _from_polars(series: Any) -> Any:
     """Convert without pyarrow, which polars does not require."""
     kind = type(series.dtype).__name__
     if kind == "Enum":
-        values = pd.Categorical(series.to_numpy(), series.dtype.categories.to_list())
-    elif kind == "Categorical":  # It has no order of its own.
+        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list())
+    if kind == "Categorical":  # It has no order of its own.
         text = read_column(pd.Series(series.to_numpy(), dtype=object), series.name)
-        values = as_categorical(as_factor(text))
-    elif kind == "Datetime" and series.dtype.time_zone:
-        values = pd.to_datetime(series.to_numpy(), utc=True).tz_convert(series.dtype.time_zone)
-    elif series.dtype.is_nested() or (series.dtype.is_integer() and series.null_count()):
-        return pd.Series(series.to_list(), dtype=object, name=series.name)
-    else:
-        values = series.to_numpy()
-    return pd.Series(values, name=series.name or None, copy=False)
+        return as_categorical(as_factor(text))
+    if kind == "Datetime" and series.dtype.time_zone:
+        return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(series.dtype.time_zone)
+    if series.dtype.is_nested() or (series.dtype.is_integer() and series.null_count()):
+        return pd.Series(series.to_list(), dtype=object)
+    return series.to_numpy()
 
 
 def _from_mapping(data: Mapping[Any, Any], argument: str) -> pd.DataFrame:

@@ -9,7 +9,6 @@ from pyrandomforest.data.labels import NUMBER, Label
 from pyrandomforest.messages import listing
 
 MOST_TEXT_VALUES = 53
-MOST_LEVELS = 1024
 
 _FEW = 5  # As for R's response, up to five distinct numbers may well be categories.
 _SAMPLE = 2000  # Distinct values enough to tell what a refused column is.
@@ -61,14 +60,17 @@ def _examples(values: Iterable[str]) -> str:
 
 def _fault(column: Column) -> tuple[str, str] | None:
     """Return what is wrong with a text column, and the evidence."""
-    step = len(column.levels) // _SAMPLE + 1
-    levels = [str(level) for level in column.levels]
-    rows = dict(zip(levels, column.counts().tolist(), strict=True))
+    count = len(column.levels)
+    step = count // _SAMPLE + 1
+    if all(NUMBER.fullmatch(str(level).strip()) for level in column.levels[1::step][:3]):
+        step = 1  # Among numbers, every stray is worth finding.
+    levels = [str(level) for level in column.levels[::step]]
+    rows = dict(zip(levels, column.counts()[::step].tolist(), strict=True))
     numbers = [level for level in levels if NUMBER.fullmatch(level.strip())]
     others = [level for level in levels if not NUMBER.fullmatch(level.strip())]
     marks = [level for level in others if _is_mark(level.strip())]
-    words = [level for level in others if not _is_mark(level.strip())][::step]
-    many = len(levels) > MOST_TEXT_VALUES
+    words = [level for level in others if not _is_mark(level.strip())]
+    many = count > MOST_TEXT_VALUES
 
     if words and all(_SEPARATED.fullmatch(word.strip()) for word in words):
         return "separators", _examples(words[:1])
@@ -84,11 +86,11 @@ def _fault(column: Column) -> tuple[str, str] | None:
     ):
         return "marks", _examples(words + marks)
     if not others and (many or (len(levels) > _FEW and any(float(v) % 1 for v in numbers))):
-        return "numbers", f"{len(levels):,} distinct values"
+        return "numbers", f"{count:,} distinct values"
     if many and words and not numbers and all(_DATE.fullmatch(word.strip()) for word in words):
         return "dates", _examples(words[:1])
     if many:
-        return "identifiers", f"{len(levels):,} distinct values"
+        return "identifiers", f"{count:,} distinct values"
     seen: dict[str, str] = {}
     for level in levels:
         if (twin := seen.setdefault(" ".join(level.split()), level)) != level:

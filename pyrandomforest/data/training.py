@@ -15,12 +15,11 @@ from pyrandomforest.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest.data.columns import DESCRIPTIONS, as_numbers, drop_unused
 from pyrandomforest.data.design import Computed, compute, read_design
 from pyrandomforest.data.formula.syntax import Node, deparse
-from pyrandomforest.data.labels import Label
+from pyrandomforest.data.labels import MOST_LEVELS, Label
 from pyrandomforest.data.missing import action_name, count_listing, missing_error, rough_fill
 from pyrandomforest.data.predictors import Predictors
 from pyrandomforest.data.rows import Rows, Subset, read_strata, read_subset, read_weights
 from pyrandomforest.data.schema import Schema
-from pyrandomforest.data.text import MOST_LEVELS
 from pyrandomforest.data.variables import Variable, describe
 from pyrandomforest.messages import listing, warn
 

@@ -3,6 +3,7 @@
 import math
 import typing
 from dataclasses import dataclass, fields
+from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -21,8 +22,7 @@ from pyrandomforest.data.columns import (
 )
 from pyrandomforest.data.formula.evaluation import stored_expression
 from pyrandomforest.data.formula.syntax import Node, names_in
-from pyrandomforest.data.labels import Label, unknown_labels
-from pyrandomforest.data.text import MOST_LEVELS
+from pyrandomforest.data.labels import MOST_LEVELS, Label, unknown_labels
 from pyrandomforest.messages import listing, warn
 
 VariableKind = Literal["number", "date", "duration", "factor", "ordered"]
@@ -65,6 +65,8 @@ class Variable:
             return column.values
         if self.levels:
             return self._codes(column, what, unseen)
+        if column.labelled and not any(isinstance(level, str) for level in column.levels):
+            column = Column(column.lookup([float(Decimal(level)) for level in column.levels]))
         column = as_numbers(column, what)
         if ("number" if column.kind == "logical" else column.kind) != self.kind:
             sample = f" ({listing(column.levels, most=3):.120})" if column.levels else ""

@@ -7,6 +7,7 @@ caller's scope, a mean or the breaks of a cut, is written into it as a literal.
 import functools
 import inspect
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -19,6 +20,8 @@ from pyrandomforest.data.formula.operators import binary, unary
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in, parse_expression, walk
 from pyrandomforest.data.labels import EXACT_INTEGERS, Label, near_match, unknown_labels
 
+MOST_NAMES = 1000
+MOST_SEQUENCES = 20
 REFERENCES = ("name", "$", "[", "[[")
 
 _SEVERAL_COLUMNS = ("poly", "ns", "bs")
@@ -47,6 +50,7 @@ class _TermError(ValueError):
 
 def evaluate(node: Node, names: Names) -> tuple[Column, Node]:
     """Return an expression's value for each row, and the expression frozen."""
+    _check_size(node)
     with np.errstate(all="ignore"):
         column, frozen = _row_value(node, names, any_length=False)
     if frozen is None:
@@ -58,6 +62,7 @@ def evaluate(node: Node, names: Names) -> tuple[Column, Node]:
 def stored_expression(text: str) -> Node:
     """Read a frozen expression, and refuse one whose rows would depend on each other."""
     node = parse_expression(text)
+    _check_size(node)
     for part in walk(node):
         if part.op in REFERENCES[1:]:
             raise ValueError(f"{deparse(part):.80} is not a column's name.")
@@ -75,6 +80,16 @@ def stored_expression(text: str) -> Node:
     if not names_in(node):
         raise ValueError(f"{text:.80} reads no column.")
     return node
+
+
+def _check_size(node: Node) -> None:
+    """Bound the arrays that computing an expression holds at once."""
+    parts = Counter(f"{part.value}()" if part.op == "call" else part.op for part in walk(node))
+    if parts["name"] > MOST_NAMES or parts[":"] + parts["seq()"] > MOST_SEQUENCES:
+        raise ValueError(
+            f"A term of a formula may hold {MOST_NAMES:,} names and {MOST_SEQUENCES} sequences. "
+            f"Compute {deparse(node):.60} as a column of the data."
+        )
 
 
 def _learns(name: str, given: dict[str, Node]) -> bool:
@@ -251,7 +266,8 @@ def _literal(column: Column) -> Node:
         table = (None, *column.levels) if column.levels else (False, True)
         values = [v if math.isnan(v) else table[int(v)] for v in column.values.tolist()]  # type: ignore[misc]
     items = tuple(map(_literal_item, values))
-    return items[0] if len(items) == 1 else Node("call", items, "c")
+    node = items[0] if len(items) == 1 else Node("call", items, "c")
+    return Node("call", (node,), "as.Date") if column.kind == "date" else node
 
 
 def _literal_item(value: Label) -> Node:

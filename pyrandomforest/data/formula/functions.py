@@ -10,15 +10,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from pyrandomforest.arithmetic import r_mean, r_sum
 from pyrandomforest.arrays import Floats
 from pyrandomforest.data.columns import Column, as_factor, as_numbers, recode, relabel
 from pyrandomforest.data.factors import make_factor
-from pyrandomforest.data.formula.moments import column_mean, variance
+from pyrandomforest.data.formula.moments import column_mean, mean, total, variance
 from pyrandomforest.data.formula.operators import as_text, exactly, in_common, logical, numbers
-from pyrandomforest.data.labels import NUMBER, Label, unknown_labels
+from pyrandomforest.data.labels import MOST_LEVELS, NUMBER, Label, unknown_labels
 from pyrandomforest.data.missing import median
-from pyrandomforest.data.text import MOST_LEVELS
 
 MOST_CONSTANTS = 100_000
 
@@ -97,8 +95,10 @@ def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Column]:
 
 
 def _as_date(x: Column) -> Column:
+    if x.kind == "date":
+        return x._replace(values=np.floor(x.values))
     if not x.labelled:
-        return Column(np.floor(numbers(x)), "date", zone=x.zone)
+        return Column(numbers(x), "date")
     if any(len(str(level)) != len("2024-12-31") for level in x.levels):
         raise ValueError('dates must be written as "2024-12-31".')
     days = np.array(list(map(str, x.levels)), "datetime64[D]").astype(np.float64)
@@ -176,9 +176,9 @@ def sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
 
 
 SUMMARIES: dict[str, Callable[..., Column]] = {
-    "mean": _summary(r_mean),
+    "mean": _summary(mean),
     "median": _summary(median),
-    "sum": _summary(r_sum),
+    "sum": _summary(total),
     "min": _summary(np.min),
     "max": _summary(np.max),
     "var": _summary(variance),
@@ -201,7 +201,7 @@ def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
     values = values - shift
     if scale.kind == "logical":
         squares = values[present] * values[present]
-        spread = math.sqrt(r_sum(squares) / max(1, len(squares) - 1)) if spread else 1.0
+        spread = math.sqrt(total(squares) / max(1, len(squares) - 1)) if spread else 1.0
     return Column(values / spread), {"center": constant(shift), "scale": constant(spread)}
 
 

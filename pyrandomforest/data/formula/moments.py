@@ -1,22 +1,34 @@
-"""R's `colMeans` and `var`, which round each step to the 64 digits of an 80-bit float.
+"""R's sums, means and variance, which round each step to the 64 digits of an 80-bit float.
 
 The steps are made on Python's integers, so the results are the same on every machine.
 """
 
+import functools
 import math
 from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
 
-from pyrandomforest.arithmetic import r_mean
 from pyrandomforest.arrays import Floats
+
+
+def mean(values: Floats) -> float:
+    from pyrandomforest.arithmetic import r_mean  # It loads Numba, which reading data seldom needs.
+
+    return r_mean(values)
+
+
+def total(values: Floats) -> float:
+    from pyrandomforest.arithmetic import r_sum
+
+    return r_sum(values)
 
 
 def column_mean(values: Floats) -> float:
     """Average without the second pass that `mean` makes, as `scale` does."""
     if not len(values) or not np.isfinite(values).all():
-        return r_mean(values)
+        return mean(values)
     integers, exponent = _as_integers(values)
     return _quotient(_total(integers), len(values), exponent)
 
@@ -24,8 +36,8 @@ def column_mean(values: Floats) -> float:
 def variance(values: Floats) -> float:
     if len(values) < 2 or not np.isfinite(values).all():
         return math.nan
-    (*integers, mean), exponent = _as_integers(np.append(values, r_mean(values)))
-    squares = (_rounded(_rounded(value - mean) ** 2) for value in integers)
+    (*integers, centre), exponent = _as_integers(np.append(values, mean(values)))
+    squares = (_rounded(_rounded(value - centre) ** 2) for value in integers)
     return _quotient(_total(squares), len(values) - 1, 2 * exponent)
 
 
@@ -46,12 +58,9 @@ def _rounded(value: int) -> int:
 
 
 def _total(integers: Iterable[int]) -> int:
-    total = 0
-    for value in integers:
-        total = _rounded(total + value)
-    return total
+    return functools.reduce(lambda so_far, value: _rounded(so_far + value), integers, 0)
 
 
-def _quotient(total: int, count: int, exponent: int) -> float:
+def _quotient(top: int, count: int, exponent: int) -> float:
     spare = 256  # Digits enough that the division's remainder cannot decide the rounding.
-    return float(_rounded((total << spare) // count) * Fraction(2) ** (exponent - spare))
+    return float(_rounded((top << spare) // count) * Fraction(2) ** (exponent - spare))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 
-from pyrandomforest.data.columns import Column, read_column
+from pyrandomforest.data.columns import Column, read_column, same_values
 from pyrandomforest.data.formula.evaluation import REFERENCES, Value, evaluate
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in, quote_name
 from pyrandomforest.data.labels import near_match
@@ -144,7 +144,7 @@ class Sources:
                 )
             column = read_vector(value, f"Column {what}", self.index if self.labelled else None)
             other = self.inputs.setdefault(name, column)
-            if other is not column and not np.array_equal(other.values, column.values, True):
+            if other is not column and not same_values(other, column):
                 raise ValueError(
                     f"The formula reads two different columns called {name!r}, which new data "
                     "could not tell apart. Put them in one table under different names."

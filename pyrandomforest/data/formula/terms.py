@@ -96,30 +96,38 @@ class _Algebra:
         terms = ModelDesc.from_formula("0 + " + self.placeholders(node)[0]).rhs_termlist
         return [frozenset(int(each.code[1:]) for each in term.factors) for term in terms]
 
-    def placeholders(self, node: Node) -> tuple[str, int]:
-        """Write a node for patsy with v0, v1 ... as variables, and bound its number of terms."""
-        if node.op not in _INTERACTIONS:
+    def placeholders(self, node: Node, joined: bool = False) -> tuple[str, int]:
+        """Write a node for patsy with v0, v1 ... as variables, and bound its number of terms.
+
+        With `joined`, its terms become one, as on the right of %in%.
+        """
+        if joined or node.op not in _INTERACTIONS:
             terms = self.terms(node)
+            if joined and terms:
+                terms = [frozenset().union(*terms)]
             if not terms:
                 raise ValueError(
                     f"{deparse(node):.80} cannot be part of an interaction. For arithmetic, wrap "
                     "the term in I(), as in I(2 * a)."
                 )
             self.count(10 * sum(map(len, terms)))  # patsy reads more slowly than it multiplies.
-            return _bracketed([":".join(f"v{i}" for i in sorted(t)) for t in terms]), len(terms)
+            products = [_bracketed([f"v{i}" for i in sorted(term)], ":") for term in terms]
+            return _bracketed(products, "+"), len(terms)
         left, size = self.placeholders(node.args[0])
         if node.op == "^":
             power = _power(node)
-            most = sum(math.comb(size, k + 1) for k in range(min(power, size, 20)))
-            self.count(size * (most - math.comb(size, min(power, size))) * min(power, size) // 2)
+            most = size
+            for degree in range(2, min(power, size) + 1):
+                self.count(size * most)
+                most = min(most + math.comb(size, degree), 2 ** len(self.groups))
             return f"({left} ** {power})", most
-        right, other = self.placeholders(node.args[1])
+        right, other = self.placeholders(node.args[1], joined=node.op == "%in%")
         most = {"*": size * other + size + other, "/": size + other}.get(node.op, size * other)
         self.count(most)
-        return f"({left} {_INTERACTIONS[node.op]} {right})", most
+        return f"({left} {_INTERACTIONS[node.op]} {right})", min(most, 2 ** len(self.groups))
 
     def count(self, products: int) -> None:
-        self.products += abs(products)
+        self.products += products
         if self.products > MOST_PRODUCTS:
             raise ValueError(
                 f"The formula's interactions take over {MOST_PRODUCTS:,} steps to expand. "
@@ -153,9 +161,9 @@ def _grouped(columns: Sequence[str], mentioned: set[str]) -> list[list[str]]:
     return groups
 
 
-def _bracketed(terms: list[str]) -> str:
-    """Write a sum as a balanced tree, which keeps patsy's recursion shallow."""
+def _bracketed(terms: list[str], sign: str) -> str:
+    """Write a sum or a product as a balanced tree, which keeps patsy's recursion shallow."""
     if len(terms) == 1:
-        return f"({terms[0]})"
+        return terms[0]
     half = len(terms) // 2
-    return f"({_bracketed(terms[:half])} + {_bracketed(terms[half:])})"
+    return f"({_bracketed(terms[:half], sign)} {sign} {_bracketed(terms[half:], sign)})"
