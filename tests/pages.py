@@ -23,6 +23,8 @@ def run_page(path, namespace=None, after_block=lambda namespace: None):
             report = []
             flags = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
             runner = doctest.DocTestRunner(verbose=False, optionflags=flags)
-            assert not runner.run(test, out=report.append, clear_globs=False).failed, "".join(report)
+            assert not runner.run(test, out=report.append, clear_globs=False).failed, "".join(
+                report
+            )
         after_block(namespace)
     return namespace
