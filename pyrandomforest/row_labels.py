@@ -61,7 +61,8 @@ def put_index(state: State, name: str, index: pd.Index) -> None:
         about.update(kind="range", start=index.start, step=index.step)
     elif isinstance(index, pd.MultiIndex):
         about.update(kind="multi")
-        inner = [index.get_level_values(level) for level in range(index.nlevels)]
+        nameless = index.set_names([None] * index.nlevels)  # A number is looked up as a name first.
+        inner = [nameless.get_level_values(level) for level in range(index.nlevels)]
     elif isinstance(index, pd.CategoricalIndex):
         about.update(kind="categorical", ordered=bool(index.ordered), count=len(index.categories))
         state.put(values, index.codes.astype(np.int64))
