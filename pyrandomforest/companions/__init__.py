@@ -1,0 +1,1 @@
+"""What scripts use beside a forest: R's tree, gbm, caret and boot."""
