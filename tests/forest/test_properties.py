@@ -16,8 +16,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
+ANY_TYPE = st.sampled_from([0, 2, 3, 7])
+EITHER_ENGINE = st.booleans()
+
+
 @st.composite
-def forests(draw, classes=st.sampled_from([0, 2, 3, 7]), seeded=st.booleans()):
+def forests(draw, classes=ANY_TYPE, seeded=EITHER_ENGINE):
     """Return a forest and its predictors, with the generator left unseeded."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     rows, count = draw(st.integers(14, 70)), draw(classes)

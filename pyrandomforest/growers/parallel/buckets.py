@@ -79,7 +79,7 @@ def condense(
     buckets: Buckets,
     keys: Longs,
 ) -> int:
-    """Write the keys that could beat the floor, for the first `used` lanes, and count their rows."""
+    """Write the keys that could beat the floor, for the first `used` lanes. Count their rows."""
     size = len(entries)
     most = min(max(size // _ROWS_A_BUCKET, 2), MOST_BUCKETS)
     store(buckets.lanes, _LAST, 0)
@@ -194,7 +194,7 @@ def _add_bridges(
     keys: Longs,
     kept: int,
 ) -> int:
-    """Add a key for each item of each bridge after the `kept` keys, and return the next free item."""
+    """Add a key for each item of each bridge after the `kept` keys. Return the next free item."""
     lowest, shift = buckets.lanes[_LOWEST, lane], buckets.lanes[_SHIFT, lane]
     count = buckets.lanes[_LAST, lane] + 1
     buckets.bounds[count, lane] = np.inf

@@ -25,7 +25,7 @@ def rank_columns(x: Floats, levels: Ints) -> Ints:
 
 
 def presort(ranks: Ints, columns: Ints) -> Ints:
-    """Replace these columns' ranks by each row's place after R's sort. Return the ranks by place."""
+    """Replace these columns' ranks by each row's place after R's sort. Return ranks by place."""
     sorter = new_sorter(ranks.shape[1])
     sorted_ranks = np.empty((len(columns), ranks.shape[1]), np.int32)
     for column, ordered in zip(columns, sorted_ranks, strict=True):

@@ -30,7 +30,7 @@ class Data(NamedTuple):
     levels: Ints
     y: Floats
     untied: Longs
-    """For each column, the largest node in which distinct rows are likely to have distinct values."""
+    """For each column, the largest node whose distinct rows are likely to have distinct values."""
     rank_bits: int
     mtry: int
     nodesize: int

@@ -12,7 +12,7 @@ from pyrandomforest.trees.format import LEAF, NODE, Nodes, Trees
 
 
 class Sapling(NamedTuple):
-    """Room for the largest tree allowed. Each node owns a stretch of the array of the bag's rows."""
+    """Room for the largest tree allowed. Each node owns a stretch of the bag's rows."""
 
     nodes: Nodes
     value: Floats
