@@ -1,0 +1,54 @@
+"""`importance()`: choosing and scaling a forest's importance figures."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.analysis.classes import class_position
+from pyrandomforest.arguments import flag, named_arguments, whole_number
+from pyrandomforest.forest.model import RandomForest, fitted_of
+
+_ROUNDING_NOISE = 1e-12
+"""A standard error this small beside its mean says that every tree gave the same figure."""
+
+
+@named_arguments
+def importance(
+    x: RandomForest, type: int | None = None, class_: Any = None, scale: bool = True
+) -> pd.DataFrame:
+    """Return a table of importance measures, with a row for each predictor.
+
+    Args:
+        x: The forest.
+        type: 1 for permutation importance, which needs a fit with `importance=True`; 2 for the
+            fall in node impurity. By default, every measure that the forest has.
+        class_: The one class whose permutation importance is wanted.
+        scale: Whether permutation figures are divided by their standard errors.
+
+    >>> from pyrandomforest import load_dataset, randomForest, set_seed
+    >>> set_seed(71)
+    >>> rf = randomForest("Species ~ .", load_dataset("iris"), importance=True)
+    >>> importance(rf, type=1).round(2)
+                  MeanDecreaseAccuracy
+    Sepal.Length                 10.62
+    Sepal.Width                   4.94
+    Petal.Length                 32.39
+    Petal.Width                  33.85
+    """
+    fitted, scale = fitted_of(x), flag("scale", scale)
+    type = None if type is None else whole_number("type", type, most=2)
+    if class_ is not None and type == 2:
+        raise ValueError("Node impurity (type=2) is not measured by class. Drop type or class_.")
+    place = -2 if class_ is None else class_position(fitted, class_, "class_")
+    # Not the cached fields, which the user may have changed in place.
+    fields = RandomForest(fitted)
+    table, errors = fields.importance, fields.importanceSD
+    if errors is None and (type == 1 or class_ is not None):
+        raise ValueError("This forest has no permutation importance. Fit it with importance=True.")
+    if errors is not None and scale:
+        means, spreads = table.to_numpy()[:, :-1], errors.to_numpy()
+        table.iloc[:, :-1] = means / np.where(spreads > _ROUNDING_NOISE * abs(means), spreads, 1)
+    if type is None and class_ is None:
+        return table
+    return table.iloc[:, [-1 if type == 2 else place]]
