@@ -1,0 +1,119 @@
+"""What all the plots share: their axes, their colours, and text that stays as it was written."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyrandomforest.plots.r_graphics import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY
+
+Axes = Any
+"""matplotlib's, which is not imported just to name a type."""
+
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, GREY)
+INK = BLACK
+FAINT = "#DDDDDD"
+SIZE = (6.4, 4.2)
+
+_MOST_LINES = 3
+_MOST_IN_LEGEND = 30
+_LEGEND_ROWS = 16
+
+
+def literal(text: object) -> str:
+    """Escape text for matplotlib, which reads what is between two dollars as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def wrapped(text: object, width: int = 28) -> str:
+    """Make a name literal, and break a long one into lines. A very long one loses its middle."""
+    parts = str(text).split("\n")
+    lines = [line for part in parts for line in textwrap.wrap(part, width) or [""]]
+    if len(lines) > _MOST_LINES:  # Names that begin alike tend to differ at the end.
+        lines[_MOST_LINES - 1 :] = ["…" + " ".join(parts)[1 - width :]]
+    return literal("\n".join(lines))
+
+
+def _new_figure(rows: int, columns: int, size: tuple[float, float]) -> list[Axes]:
+    import matplotlib.pyplot as plt
+
+    grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1]
+    for each in grid.flat:
+        each.spines[["top", "right"]].set_visible(False)
+    return list(grid.flat)
+
+
+def _given(ax: Any) -> list[Axes]:
+    import matplotlib.axes
+
+    given = list(np.ravel(np.array(ax, dtype=object)))
+    if not all(isinstance(each, matplotlib.axes.Axes) for each in given):
+        raise TypeError(f"ax must be matplotlib axes, as from plt.subplots(), not {ax!r:.60}.")
+    return given
+
+
+def panels(ax: Any, rows: int, columns: int, size: tuple[float, float] = SIZE) -> list[Axes]:
+    """Return axes row by row: the caller's, the caller's one divided up, or a new figure's."""
+    if ax is None:
+        return _new_figure(rows, columns, size)
+    given = _given(ax)
+    if len(given) == rows * columns:
+        return given
+    if len(given) != 1 or given[0].get_subplotspec() is None:
+        raise ValueError(f"ax holds {len(given)} axes, but this plot needs {rows * columns}.")
+    figure, cells = given[0].figure, given[0].get_subplotspec().subgridspec(rows, columns)
+    given[0].remove()
+    return [figure.add_subplot(cell) for cell in cells]
+
+
+def axes(ax: Any, size: tuple[float, float] = SIZE, add: bool = False) -> Axes:
+    """Return the caller's axes; or else a new figure's or, with `add`, the current ones."""
+    if ax is None and add:
+        import matplotlib.pyplot as plt
+
+        if not plt.get_fignums():
+            raise ValueError("There is no plot to add to. Draw one first, or pass ax.")
+        return plt.gca()
+    return panels(ax, 1, 1, size)[0]
+
+
+def name_ticks(axis: Any, names: Iterable[object]) -> None:
+    """Put names at 0, 1, 2 and so on along `ax.xaxis` or `ax.yaxis`, upright if crowded."""
+    labels = [wrapped(name) for name in names]
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    crowded = axis.axis_name == "x" and (longest + 2) * len(labels) > 70
+    axis.set_ticks(range(len(labels)), labels, rotation=90 if crowded else 0)
+    if crowded and len(labels) > 30:
+        axis.set_tick_params(labelsize=max(4, 300 / len(labels)))
+
+
+def height_for(names: Sequence[object]) -> float:
+    """Return the inches that a chart needs to list these names down its side."""
+    tallest = sorted(wrapped(name).count("\n") + 1 for name in names)[-2:]
+    lines = sum(tallest) / len(tallest)  # Two neighbours each take half the gap between them.
+    return min(1.4 + len(names) * (0.08 + 0.16 * lines), 100)
+
+
+def legend(
+    ax: Axes, handles: Sequence[Any], names: Iterable[object], title: object | None = None
+) -> None:
+    """Add a legend beside the axes, where it hides nothing."""
+    labels = [wrapped(name, 20) for name in names]
+    if len(labels) > _MOST_IN_LEGEND:
+        title = f"first {_MOST_IN_LEGEND} of {len(labels):,}"
+    shown = handles[:_MOST_IN_LEGEND]
+    box = ax.legend(
+        shown,
+        ["."] * len(shown),
+        title=None if title is None else wrapped(title, 20),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize="small",
+        alignment="left",
+        ncols=-(-len(shown) // _LEGEND_ROWS),
+    )
+    # Given at once, a label that starts with an underscore could be left out.
+    for text, label in zip(box.get_texts(), labels, strict=False):
+        text.set_text(label)
