@@ -1,0 +1,210 @@
+"""`boot()`: a statistic on rows drawn with replacement."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.arguments import whole_number
+from pyrandomforest.arithmetic import r_mean
+from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest.calls import call_text
+from pyrandomforest.companions.chance import draws_for, follows_r
+from pyrandomforest.companions.unported import not_ported, unported_arguments
+from pyrandomforest.data import Label, as_frame, as_label
+from pyrandomforest.data.formula.moments import variance
+from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.rows import Rows, read_strata
+from pyrandomforest.data.tables import has_index
+from pyrandomforest.fields import RList
+from pyrandomforest.memory import require_memory
+from pyrandomforest.messages import listing, suggestion
+from pyrandomforest.progress import progress
+from pyrandomforest.r_text import format_numbers, format_table
+from pyrandomforest.random import Stream
+
+_ONE_THREAD = "The statistic runs in the calling thread, so leave it out."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Boot(RList):
+    """A bootstrap's replicates. It does not keep the data."""
+
+    t0: Floats
+    """The statistics of the data as it is."""
+    t: Floats
+    """Replicates by statistics."""
+    R: int
+    names: tuple[Label, ...]
+    """The statistics' labels, if they came as a Series or dict."""
+    stratified: bool
+    call: str
+
+    def __repr__(self) -> str:
+        known = {place: t[~np.isnan(t)] for place, t in enumerate(self.t.T, 1)}
+        shown = {place: t for place, t in known.items() if len(t)}
+        original = self.t0[[place - 1 for place in shown]]
+        columns = {
+            "original": original,
+            " bias  ": [r_mean(t) for t in shown.values()] - original,
+            " std. error": [math.sqrt(variance(t)) for t in shown.values()],
+        }
+        title = "STRATIFIED" if self.stratified else "ORDINARY NONPARAMETRIC"
+        lines = ["", f"{title} BOOTSTRAP", "", "", "Call:", self.call, "", ""]
+        lines.append("Bootstrap Statistics :")
+        cells = map(format_numbers, columns.values())
+        lines += [format_table([f"t{place}*" for place in shown], columns, cells)] * bool(shown)
+        lines += [f"WARNING: All values of t{p}* are NA" for p in known if p not in shown]
+        return "\n".join(lines)
+
+
+def statistic_place(result: object, index: Any) -> int:
+    """Return the column of `t` that `index` names: a label, or a number from 1 as in `t1*`."""
+    if not isinstance(result, Boot):
+        raise TypeError(f"boot_out must be the result of boot(), not {type(result).__name__}.")
+    if isinstance(index, str):
+        if index not in result.names:
+            known = f"are {listing(result.names)}" if result.names else "have no names"
+            hint = suggestion(index, result.names)
+            raise ValueError(f"index is {index!r}, but the statistics {known}.{hint}")
+        return result.names.index(index)
+    return whole_number("index, which counts from 1 as in t1*,", index, most=len(result.t0)) - 1
+
+
+def _groups(strata: Any, data: Any, frame: pd.DataFrame) -> list[Longs]:
+    if strata is None:
+        return [np.arange(len(frame))]
+    sources = Sources(frame, {}, has_index(data))
+    codes, _ = read_strata(strata, sources, Rows(frame.index, None, None))
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def _draw(source: Stream, groups: list[Longs], count: int) -> np.ndarray:
+    """Return replicates by rows. As in R, each row's place is drawn for all replicates in turn."""
+    drawn = np.empty((sum(map(len, groups)), count), np.int32)
+    step = max(1, 2**20 // count)
+    for group in groups:
+        if len(group) == 1 and len(groups) > 1:
+            drawn[group] = group
+            continue
+        for first in range(0, len(group), step):
+            places = group[first : first + step]
+            picks = source.sample(len(group), len(places) * count, replace=True)
+            drawn[places] = group[picks].reshape(-1, count)
+    return drawn.T
+
+
+def _resamples(groups: list[Longs], count: int, random_state: Any) -> Iterator[np.ndarray]:
+    with draws_for(random_state) as source:
+        if not follows_r(random_state):
+            return (_draw(source, groups, 1)[0] for _ in range(count))
+        rows = sum(map(len, groups))
+        require_memory(
+            4 * rows * count,
+            f"Drawing {count:,} replicates of {rows:,} rows in R's order",
+            "Lower R, or pass random_state, which draws one replicate at a time.",
+        )
+        return iter(_draw(source, groups, count))
+
+
+def _numbers(value: Any) -> Floats:
+    plain = list(value.values()) if isinstance(value, Mapping) else value
+    try:
+        array = np.asarray(plain).ravel(order="F")
+        if value is None or not array.size or array.dtype.kind not in "biufO":
+            raise TypeError
+        return np.where(pd.isna(array), np.nan, array).astype(np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"statistic must return numbers, not {value!r:.60}.") from None
+
+
+@unported_arguments(
+    *("weights", "L", "m", "ran_gen", "mle", "simple"),
+    **dict.fromkeys(["parallel", "ncpus", "cl"], _ONE_THREAD),
+)
+def boot(
+    data: Any,
+    statistic: Callable[..., Any],
+    R: int,
+    sim: str = "ordinary",
+    stype: str = "i",
+    strata: Any = None,
+    *,
+    random_state: Any = None,
+    **arguments: Any,
+) -> Boot:
+    """Compute `statistic(data, rows)` on the data, and on `R` resamples of its rows.
+
+    Args:
+        data: A table or a vector. A list reaches the statistic as an array.
+        statistic: A function of the data and an array of positions from 0, as `.iloc` takes
+            them. It returns a number, or always the same count of numbers.
+        R: The number of replicates.
+        sim: Only "ordinary".
+        stype: Only "i", for positions.
+        strata: Each row's stratum, or a column's name. Rows are then drawn within strata.
+        random_state: A seed for draws apart from R's stream, even after `set_seed`.
+        **arguments: Passed on to the statistic.
+
+    >>> from pyrandomforest import load_dataset, set_seed
+    >>> set_seed(1)
+    >>> result = boot(load_dataset("Boston").medv, lambda y, rows: y.iloc[rows].mean(), R=100)
+    >>> print(round(result.t[0, 0], 8))
+    22.81916996
+    """
+    for name, value, only in (("sim", sim, "ordinary"), ("stype", stype, "i")):
+        if value != only:
+            raise not_ported(f"{name}={value!r:.60}", f'Only {name}="{only}" is.')
+    if not callable(statistic):
+        raise TypeError(f"statistic must be a function of (data, rows), not {statistic!r:.60}.")
+    count = whole_number("R", R)
+    given = {"data": data, "statistic": statistic, "R": count, "strata": strata}
+    given |= {"random_state": random_state, **arguments}
+    call = call_text("boot", {name: value for name, value in given.items() if value is not None})
+    if isinstance(data, list | tuple | range):
+        data = np.asarray(data)
+    frame = as_frame(data)
+    if not len(frame):
+        raise ValueError("data has no rows.")
+    groups = _groups(strata, data, frame)
+    resamples = _resamples(groups, count, random_state)
+    try:
+        first = statistic(data, np.arange(len(frame)), **arguments)
+    except Exception as error:
+        error.add_note(
+            "boot() calls statistic(data, rows), with rows an array of positions from 0. "
+            "R's data[rows, ] is data.iloc[rows]."
+        )
+        raise
+    t0 = _numbers(first)
+    require_memory(8 * count * len(t0), f"{count:,} replicates", "Lower R.")
+    names = _names(first)
+    t = np.empty((count, len(t0)))
+    with progress(count, unit="replicate") as report:
+        for replicate, rows in enumerate(resamples):
+            value = statistic(data, rows.astype(np.int64), **arguments)
+            t[replicate] = _like_first(value, names, len(t0), replicate)
+            report(replicate + 1)
+    return Boot(t0, t, count, names, strata is not None, call)
+
+
+def _names(value: Any) -> tuple[Label, ...]:
+    labelled = isinstance(value, Mapping | pd.Series)
+    return tuple(as_label(key) for key, _ in value.items()) if labelled else ()
+
+
+def _like_first(value: Any, names: tuple[Label, ...], size: int, replicate: int) -> Floats:
+    """Return a replicate's numbers in the order of `t0`, since `value_counts` and its like sort."""
+    numbers, labels = _numbers(value), _names(value)
+    if len(numbers) != size:
+        raise ValueError(
+            f"statistic returned {size:,} values for the data but {len(numbers):,} for replicate "
+            f"{replicate + 1:,}. It must always return as many; use NaN for one that is missing."
+        )
+    if labels != names and len(set(names)) == size and set(labels) == set(names):
+        places = {label: place for place, label in enumerate(labels)}
+        return numbers[[places[name] for name in names]]
+    return numbers

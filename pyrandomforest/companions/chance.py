@@ -1,0 +1,25 @@
+"""Where a resampling function draws from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyrandomforest.forest.fitted import R_STREAM
+from pyrandomforest.forest.settings import choose_engine, read_seed
+from pyrandomforest.random import Stream, stream
+
+
+def follows_r(random_state: Any) -> bool:
+    """Say whether a call with this `random_state` draws from R's stream."""
+    return choose_engine(random_state, None) == R_STREAM
+
+
+@contextmanager
+def draws_for(random_state: Any) -> Iterator[Stream]:
+    """Hold R's stream if the call follows it. Otherwise yield a stream of the call's own."""
+    if follows_r(random_state):
+        with stream() as source:
+            yield source
+    else:
+        seed = read_seed(random_state)
+        yield Stream(seed ^ seed >> 32)  # R's seeds have 32 bits.
