@@ -1,6 +1,7 @@
 """Turning one tree's shuffled leaves into importance figures, in R's order of operations."""
 
 import numpy as np
+from numba import uint32
 
 from pyrandomforest.arrays import Floats, Ints
 from pyrandomforest.kernel import inlined, kernel
@@ -26,7 +27,7 @@ def rise_in_error(value: Floats, y: Floats, shuffled: Shuffled) -> Floats:
         total = 0.0
         for repeat in range(after.shape[1]):
             for i in range(len(rows)):
-                total += _square(value[np.uint32(after[place, repeat, i])] - truth[i])
+                total += _square(value[uint32(after[place, repeat, i])] - truth[i])
         rises[place, 0] = (total / after.shape[1] - unshuffled) / len(rows)
     return rises
 
@@ -43,9 +44,9 @@ def fall_in_accuracy(value: Floats, y: Floats, classes: int, shuffled: Shuffled)
     for place in range(len(columns)):
         for repeat in range(after.shape[1]):
             for i in range(len(rows)):
-                truth = y[np.uint32(rows[i])]
-                lost = int(value[np.uint32(before[i])] == truth)
-                lost -= int(value[np.uint32(after[place, repeat, i])] == truth)
+                truth = y[uint32(rows[i])]
+                lost = int(value[uint32(before[i])] == truth)
+                lost -= int(value[uint32(after[place, repeat, i])] == truth)
                 if lost:
                     falls[place, int(truth)] += lost
                     falls[place, classes] += lost

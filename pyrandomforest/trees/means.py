@@ -1,6 +1,7 @@
 """Averaging the predictions of regression trees, in R's order of operations."""
 
 import numpy as np
+from numba import uint64
 
 from pyrandomforest.arrays import Bools, Floats, Ints
 from pyrandomforest.kernel import kernel
@@ -15,7 +16,7 @@ def sum_values(trees: Trees, leaves: Ints, totals: Floats) -> None:
         start = trees.starts[tree]
         for row in range(leaves.shape[1]):
             leaf = leaves[tree, row]
-            totals[row] += np.nan if leaf == NO_LEAF else trees.value[np.uint64(start + leaf)]
+            totals[row] += np.nan if leaf == NO_LEAF else trees.value[uint64(start + leaf)]
 
 
 @kernel

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint32
 
 from pyrandomforest.arrays import Bools, Floats, Ints
 from pyrandomforest.kernel import kernel, routine
@@ -65,10 +66,10 @@ def _first_meetings(nodes: Nodes, parents: Ints, leaves: Ints, meets: Ints) -> N
         for i in range(len(leaves)):
             meets[place, i] = leaves[i]
     for i in range(len(leaves)):
-        node = np.uint32(leaves[i])
+        node = uint32(leaves[i])
         while node > 0:
-            node = np.uint32(parents[node])
-            meets[np.uint32(nodes[node]["column"]), i] = node
+            node = uint32(parents[node])
+            meets[uint32(nodes[node]["column"]), i] = node
 
 
 @kernel
@@ -110,7 +111,7 @@ def _reroute(trees: Trees, tree: int, x: Floats, levels: Ints, shuffled: Shuffle
 @routine
 def _gather(values: Floats, rows: Ints, gathered: Floats) -> None:
     for i in range(len(rows)):
-        gathered[i] = values[np.uint32(rows[i])]
+        gathered[i] = values[uint32(rows[i])]
 
 
 @routine
@@ -128,8 +129,8 @@ def _borrow(
 ) -> None:
     """Give the moving rows their donors' values, then overwrite the donors with the leaves."""
     for k in range(count):
-        i = np.uint32(moving[k])
-        into[i] = values[np.uint32(rows[np.uint32(donors[i])])]
+        i = uint32(moving[k])
+        into[i] = values[uint32(rows[uint32(donors[i])])]
     for k in range(len(leaves)):
         donors[k] = leaves[k]
 

@@ -1,7 +1,7 @@
 """How often two rows share a leaf, worked out from the rows in each leaf."""
 
 import numpy as np
-from numba import uint64
+from numba import uint32, uint64
 
 from pyrandomforest.arrays import Bools, Floats, Ints, Words
 from pyrandomforest.kernel import inlined, kernel
@@ -64,7 +64,7 @@ def _count_shared(members: Ints, bounds: Ints, first: int, shared: Floats) -> No
     for i in range(len(shared)):
         for tree in range(len(members)):
             for k in range(bounds[tree, first + i, 0], bounds[tree, first + i, 1]):
-                shared[i, np.uint32(members[tree, uint64(k)])] += 1
+                shared[i, uint32(members[tree, uint64(k)])] += 1
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Sending rows down trees."""
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 
 from pyrandomforest.arrays import Bools, Floats, Ints, Words
 from pyrandomforest.kernel import inlined, kernel, routine
@@ -43,10 +43,10 @@ def descend(
         moving = uint64(0)
         for i in range(uint64(count)):
             row = rows[i]
-            node = nodes[np.uint32(at[i])]
-            leaves[np.uint32(row)] = at[i]
+            node = nodes[uint32(at[i])]
+            leaves[uint32(row)] = at[i]
             splits = node["column"] != LEAF
-            column = np.uint32(node["column"] if splits else 0)
+            column = uint32(node["column"] if splits else 0)
             value = x[column, uint64(origin + row)]
             goes_left = value <= node["threshold"]
             if has_factors and splits and levels[column] > 0:

@@ -21,7 +21,7 @@ class Sampler:
             ends = np.cumsum(np.bincount(plan.strata, minlength=len(self._sizes)))
             self._members = np.split(np.argsort(plan.strata, kind="stable"), ends[:-1])
         if plan.weights is not None:
-            strata = self._members or [slice(None)]
+            strata = self._members or [np.arange(self._rows)]
             self._weights = [_summable(plan.weights[members]) for members in strata]
 
     def draw(self, streams: Words) -> Ints:

@@ -9,6 +9,7 @@ whose bound reaches the floor are *open* and keep their items. Each run of other
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Floats, Longs
@@ -132,7 +133,7 @@ def _read_ranks(
     lowest = highest = own[0]
     for item in range(len(entries)):
         lowest, highest = min(lowest, own[item]), max(highest, own[item])
-    last, shift = np.int64(highest - lowest), 0
+    last, shift = int64(highest - lowest), 0
     while last >= most:
         last, shift = last >> 1, shift + 1
     buckets.lanes[_LOWEST, lane] = lowest
@@ -146,9 +147,9 @@ def _keep_open(buckets: Buckets, lane: int, size: int, floor: float, keys: Longs
     lowest, shift = buckets.lanes[_LOWEST, lane], buckets.lanes[_SHIFT, lane]
     kept = 0
     for item in range(size if shift else 0):
-        rank = np.int64(buckets.ranks[lane, item])
-        keys[np.uint64(kept), lane] = rank << ITEM_BITS | item
-        kept += buckets.bounds[np.uint64((rank - lowest) >> shift), lane] >= floor
+        rank = int64(buckets.ranks[lane, item])
+        keys[uint64(kept), lane] = rank << ITEM_BITS | item
+        kept += buckets.bounds[uint64((rank - lowest) >> shift), lane] >= floor
     return kept
 
 
@@ -165,7 +166,7 @@ def _merge_ties(
         rank, item = keys[position, lane] >> ITEM_BITS, keys[position, lane] & ITEM_MASK
         slot = items.slot[item]
         place = (rank + 67 * slot) & (_RECENT - 1)
-        twin = np.int64(recent[place])
+        twin = int64(recent[place])
         if (
             twin < kept
             and keys[twin, lane] >> ITEM_BITS == rank

@@ -5,6 +5,7 @@ draws alike.
 """
 
 import numpy as np
+from numba import int64, uint64
 
 from pyrandomforest.arrays import Ints, Words
 from pyrandomforest.kernel import inlined, kernel
@@ -33,17 +34,17 @@ def _hashed(word: int) -> int:
 @inlined
 def random_bits(stream: Words) -> np.uint64:
     """Draw 64 bits."""
-    word = stream[0] + np.uint64(_STEP)
+    word = stream[0] + uint64(_STEP)
     stream[0] = word
-    word = (word ^ word >> np.uint64(30)) * np.uint64(_MIXERS[0])
-    word = (word ^ word >> np.uint64(27)) * np.uint64(_MIXERS[1])
-    return word ^ word >> np.uint64(31)
+    word = (word ^ word >> uint64(30)) * uint64(_MIXERS[0])
+    word = (word ^ word >> uint64(27)) * uint64(_MIXERS[1])
+    return word ^ word >> uint64(31)
 
 
 @inlined
 def uniform(stream: Words) -> float:
     """Draw from [0, 1)."""
-    return float(np.int64(random_bits(stream) >> np.uint64(11))) * 2.0**-53
+    return float(int64(random_bits(stream) >> uint64(11))) * 2.0**-53
 
 
 @inlined

@@ -4,7 +4,7 @@ Every score is multiplied by a random factor within 1e-12 of 1. That gives each 
 chance, also where rounding has left equal scores a little apart, and costs no branch.
 """
 
-import numpy as np
+from numba import int64
 
 from pyrandomforest.arrays import Words
 from pyrandomforest.growers.parallel.chance import random_bits
@@ -39,7 +39,7 @@ _LEAST_BALANCE = 1e-10
 def open_contest(stream: Words) -> Contest:
     """Start a contest that nothing has entered."""
     odd_multiples = (lane_numbers() * 2 + 1) * 0x2545F4914F6CDD1D
-    noise = odd_multiples * (np.int64(random_bits(stream)) | 1)
+    noise = odd_multiples * (int64(random_bits(stream)) | 1)
     return spread(NO_SPLIT), spread(0), noise
 
 

@@ -8,6 +8,7 @@ Levels that are absent from the node go where R sends them.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Floats, Longs, Words
@@ -91,7 +92,7 @@ def search_factor(
 @inlined
 def has_level(words: Longs, level: int) -> int:
     """Return 1 if a set has a level, and otherwise 0."""
-    return words[np.uint64(level >> 6)] >> (level & 63) & 1
+    return words[uint64(level >> 6)] >> (level & 63) & 1
 
 
 @inlined
@@ -102,9 +103,9 @@ def _set_level(words: Longs, level: int, goes_left: int) -> None:
 @inlined
 def _note_level(factors: Factors, level: int, count: int) -> int:
     """List a level if it is new, and return the number listed."""
-    factors.present[np.uint64(count)] = level
-    count += 1 - factors.seen[np.uint64(level)]
-    factors.seen[np.uint64(level)] = 1
+    factors.present[uint64(count)] = level
+    count += 1 - factors.seen[uint64(level)]
+    factors.seen[uint64(level)] = 1
     return count
 
 
@@ -161,18 +162,16 @@ def _search_by_means(
 
     # R orders two classes' levels by the first class's share, with the absent ones first, and puts
     # the lower ones on the left. In regression an absent level has the centred response's mean, 0.
-    lower, upper = np.uint32(keys[cut - 1, 0]), np.uint32(keys[cut, 0])
+    lower, upper = uint32(keys[cut - 1, 0]), uint32(keys[cut, 0])
     middle = (
         items.amount[lower] / items.weight[lower] + items.amount[upper] / items.weight[upper]
     ) / 2
     absent_left = criterion.classifies or node.value + middle * node.scale > 0
     for word in range(len(factors.chosen)):
-        factors.chosen[word] = -np.int64(absent_left)
+        factors.chosen[word] = -int64(absent_left)
     for position in range(count):
-        level = factors.present[np.uint32(keys[position, 0]) - free]
-        _set_level(
-            factors.chosen, np.int64(level), np.int64((position < cut) != criterion.classifies)
-        )
+        level = factors.present[uint32(keys[position, 0]) - free]
+        _set_level(factors.chosen, int64(level), int64((position < cut) != criterion.classifies))
     _settle(factors, levels, count, criterion.classifies)
     return score
 
@@ -229,7 +228,7 @@ def _search_sets(
     for place in range(count):
         bits = _bits_for(bits, place)
         _set_level(
-            factors.chosen, np.int64(factors.present[place]), in_lane(bits, 0) >> (place & 63) & 1
+            factors.chosen, int64(factors.present[place]), in_lane(bits, 0) >> (place & 63) & 1
         )
     _settle(factors, levels, count, True)
     return score

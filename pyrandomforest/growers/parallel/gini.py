@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Floats, Longs, Words
@@ -61,12 +62,12 @@ def _describe(
 ) -> Summary:
     draws = slots = 0
     for i in range(len(entries)):
-        own = criterion.classes[np.uint32(entries[i].y)]
-        criterion.slots[slots].label = np.uint32(entries[i].y)
+        own = criterion.classes[uint32(entries[i].y)]
+        criterion.slots[slots].label = uint32(entries[i].y)
         slots += own.total == 0
         items.weight[i] = entries[i].draws * own.weight
         own.total += items.weight[i]
-        draws += np.int64(entries[i].draws)
+        draws += int64(entries[i].draws)
     weight = squares = most = 0.0
     commonest = 0
     for slot in range(slots):
@@ -83,9 +84,9 @@ def _describe(
     if slots == 1 or len(entries) <= nodesize:
         return Summary(value, draws, False, 0.0, slots, 0.0, 0.0, 0.0, 0.0)
     for i in range(len(entries)):
-        slot = criterion.classes[np.uint32(entries[i].y)].slot
+        slot = criterion.classes[uint32(entries[i].y)].slot
         items.slot[i] = slot
-        items.amount[i] = items.weight[i] * criterion.slots[np.uint64(slot)].total
+        items.amount[i] = items.weight[i] * criterion.slots[uint64(slot)].total
     return Summary(value, draws, True, weight, slots, 1 / math.sqrt(weight), 0.0, 0.0, squares)
 
 
@@ -114,7 +115,7 @@ def _scan(
 
 @implements(tally)
 def _tally(criterion: Gini, items: Items, item: int, sums: Floats, row: int, lane: int) -> None:
-    sums[np.uint64(row + items.slot[item]), lane] += items.weight[item]
+    sums[uint64(row + items.slot[item]), lane] += items.weight[item]
 
 
 @implements(accumulate)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Floats, Ints, Longs, Words
@@ -95,7 +96,7 @@ def grow_trees(
         while head < tail:
             draft = drafts[pending[head if problem.level_by_level else tail - 1]]
             head, tail = head + problem.level_by_level, tail - (not problem.level_by_level)
-            start, stop = np.int64(draft.start), np.int64(draft.stop)
+            start, stop = int64(draft.start), int64(draft.stop)
             own = entries[start:stop]
             nodesize = problem.nodesize if nodes > 1 else 0  # The root is always tried.
             node = describe(criterion, own, nodesize, room.items, stream)
@@ -133,7 +134,7 @@ def _enter_bag(counts: Ints, y: Floats, entries: Entries) -> int:
     """Make an entry of each row that was drawn, and count them."""
     size = 0
     for row in range(len(counts)):
-        entry = entries[np.uint64(size)]
+        entry = entries[uint64(size)]
         entry.row, entry.draws, entry.y = row, counts[row], y[row]
         size += counts[row] > 0
     return size
@@ -155,11 +156,11 @@ def _choose_split(
     columns, items, ranks, keys = room.columns, room.items, problem.ranks, room.keys
     used = 0
     for pick in range(problem.mtry):
-        other = np.uint64(pick + below(stream, len(columns) - pick))
-        column = np.int64(np.uint32(columns[other]))
+        other = uint64(pick + below(stream, len(columns) - pick))
+        column = int64(uint32(columns[other]))
         columns[other], columns[pick] = columns[pick], column
         if factors is not None and problem.levels[column]:
-            levels = np.int64(problem.levels[column])
+            levels = int64(problem.levels[column])
             score = search_factor(
                 criterion, node, items, entries, ranks, column, levels, best, factors, keys, stream
             )
@@ -194,7 +195,7 @@ def _choose_split(
 def _move(entries: Entries, i: int, goes_left: int, lefts: int, moved: Entries) -> int:
     """Move an entry to the front or the back, with no branch, and count those at the front."""
     place = lefts + ((len(entries) - 1 - i) & (goes_left - 1))
-    entry, copy = entries[i], moved[np.uint64(place)]
+    entry, copy = entries[i], moved[uint64(place)]
     copy.row, copy.draws, copy.y = entry.row, entry.draws, entry.y
     return lefts + goes_left
 
@@ -204,14 +205,14 @@ def _divide_at(
     entries: Entries, ranks: Ranks, column: int, cut: int, moved: Entries
 ) -> tuple[int, int, int]:
     """Send ranks below the cut left. Return how many went, and the rows nearest the cut."""
-    lefts, lower, upper = 0, np.uint64(0), ~np.uint64(0)
+    lefts, lower, upper = 0, uint64(0), ~uint64(0)
     for i in range(len(entries)):
         distance = rank_of(ranks, column, entries[i].row) - cut
         # Negative distances wrap round, so the nearest on the left is the largest of all.
-        marked = np.uint64(distance << 32 | np.int64(entries[i].row))
+        marked = uint64(distance << 32 | int64(entries[i].row))
         lower, upper = max(lower, marked), min(upper, marked)
-        lefts = _move(entries, i, np.int64(distance < 0), lefts, moved)
-    return lefts, np.uint32(lower), np.uint32(upper)
+        lefts = _move(entries, i, int64(distance < 0), lefts, moved)
+    return lefts, uint32(lower), uint32(upper)
 
 
 @inlined
@@ -241,7 +242,7 @@ def _write_tree(
     order, start, set_start = room.pending, trees.starts[tree], trees.set_starts[tree]
     order[0], listed, words = 0, 1, 0
     for position in range(nodes):
-        draft, place = room.drafts[order[position]], np.uint64(start + position)
+        draft, place = room.drafts[order[position]], uint64(start + position)
         node, column = trees.nodes[place], draft.column
         node.column, node.left, node.threshold = column, 0, 0.0
         trees.value[place], trees.weight[place], gain[place] = draft.value, draft.draws, draft.gain

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 
 from pyrandomforest.arrays import Floats, Longs, Words
 from pyrandomforest.growers.parallel.chance import uniform
@@ -46,9 +47,9 @@ def _describe(
     draws, weight, total, low, high = 0, 0.0, 0.0, 0.0, 0.0
     for i in range(len(entries)):
         entry = entries[i]
-        own = entry.draws * criterion.class_weights[np.uint32(entry.y > 0.5)]
+        own = entry.draws * criterion.class_weights[uint32(entry.y > 0.5)]
         items.weight[i] = own
-        draws += np.int64(entry.draws)
+        draws += int64(entry.draws)
         weight += own
         total += own * (entry.y - origin)
         low, high = min(low, entry.y - origin), max(high, entry.y - origin)
@@ -85,8 +86,8 @@ def _scan(
 
 @implements(tally)
 def _tally(criterion: Variance, items: Items, item: int, sums: Floats, row: int, lane: int) -> None:
-    sums[np.uint64(row + WEIGHT), lane] += items.weight[item]
-    sums[np.uint64(row + items.slot[item]), lane] += items.amount[item]
+    sums[uint64(row + WEIGHT), lane] += items.weight[item]
+    sums[uint64(row + items.slot[item]), lane] += items.amount[item]
 
 
 @implements(accumulate)

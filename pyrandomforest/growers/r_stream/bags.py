@@ -1,6 +1,7 @@
 """Drawing rows: each tree's bag, and the shuffles that measure importance."""
 
 import numpy as np
+from numba import uint64
 
 from pyrandomforest.arrays import Floats, Ints
 from pyrandomforest.growers.plan import Plan
@@ -68,8 +69,8 @@ def _shares(weights: Floats) -> Floats:
 @inlined
 def pick(state: State, items: Ints, remaining: int) -> int:
     """Take one of the first items, and move the last of them into its place."""
-    place = np.uint64(int(remaining * uniform(state)))
-    item, items[place] = items[place], items[np.uint64(remaining - 1)]
+    place = uint64(int(remaining * uniform(state)))
+    item, items[place] = items[place], items[uint64(remaining - 1)]
     return item
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint32, uint64
 
 from pyrandomforest.arrays import Floats, Ints
 from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, r_sort
@@ -50,13 +51,13 @@ def tally_levels(
     for cell in range(count * levels.totals.shape[1]):
         cells[cell] = 0.0
     for i in range(len(rows)):
-        levels.totals[np.uint32(codes[np.uint32(rows[i])]), np.uint32(labels[i])] += weights[i]
+        levels.totals[uint32(codes[uint32(rows[i])]), uint32(labels[i])] += weights[i]
     found = 0
     for level in range(count):
         weight = 0.0
         for label in range(levels.totals.shape[1]):
             weight += levels.totals[level, label]
-        levels.weights[level], levels.present[np.uint64(found)] = weight, level
+        levels.weights[level], levels.present[uint64(found)] = weight, level
         found += weight > 0
     return found
 
@@ -103,9 +104,9 @@ def _try_every_set(
     for label in range(len(totals)):
         left[0, label] = 0.0
     for bit in range(movable):
-        added = levels.totals[np.uint32(levels.present[bit])]
+        added = levels.totals[uint32(levels.present[bit])]
         for rest in range(1 << bit):
-            pattern = np.uint64(1 << bit | rest)
+            pattern = uint64(1 << bit | rest)
             for label in range(len(totals)):
                 left[pattern, label] = left[rest, label] + added[label]
             score = _score(left[pattern], totals, weight)
@@ -130,7 +131,7 @@ def _try_random_sets(
         for label in range(len(totals)):
             total = 0.0
             for i in range(found):
-                level = np.uint32(levels.present[i])
+                level = uint32(levels.present[i])
                 total += goes_left[level] * levels.totals[level, label]
             left[label] = total
         score = _score(left, totals, weight)

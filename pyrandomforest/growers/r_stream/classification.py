@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 
 from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.growers.plan import (
@@ -198,7 +199,7 @@ def _grow(
     for row in range(len(inbag)):
         work.rows[distinct] = row
         distinct += inbag[row] > 0
-    node, size, words = np.int64(0), 1, np.int64(0)
+    node, size, words = int64(0), 1, int64(0)
     add_leaf(tree, node, node, distinct)
     for node in range(len(tree.nodes)):
         if node == size or size == len(tree.nodes):
@@ -249,9 +250,9 @@ def _load_node(work: Work, bag: Bag, rows: Ints, node: int) -> None:
     for label in range(len(work.totals)):
         work.totals[label] = 0.0
     for i in range(len(rows)):
-        row = np.uint32(rows[i])
+        row = uint32(rows[i])
         work.labels[i], work.weights[i] = bag.labels[row], bag.weights[row]
-        work.totals[np.uint32(work.labels[i])] += work.weights[i]
+        work.totals[uint32(work.labels[i])] += work.weights[i]
     if node == 0:  # Its totals were summed in draw order, which can round differently.
         for label in range(len(work.totals)):
             work.totals[label] = bag.totals[label]
@@ -275,7 +276,7 @@ def _search(
     for tried in range(data.mtry):
         column = pick(state, work.candidates, len(work.candidates) - tried)
         if levels is not None and data.levels[column]:
-            count, codes = np.int64(data.levels[column]), data.places[column]
+            count, codes = int64(data.levels[column]), data.places[column]
             found = tally_levels(levels, count, codes, rows, work.labels, work.weights)
             if found > 1:
                 score = search_sets(state, levels, sorter, count, found, work.totals, weight, best)
@@ -297,12 +298,12 @@ def _sort_rows(data: Data, sorter: Sorter, rows: Ints, column: int) -> None:
     """Put a node's rows in their column's order, keyed so that equal values have equal keys."""
     places, items = data.places[column], sorter.items
     for i in range(len(rows)):
-        items[i] = places[np.uint32(rows[i])] << 32 | i
+        items[i] = places[uint32(rows[i])] << 32 | i
     stable_sort(sorter, len(rows), data.place_bits)
     if data.tied[column] != UNTIED:
         ranks = data.sorted_ranks[data.tied[column]]
         for i in range(len(rows)):
-            items[i] = ranks[np.uint64(items[i] >> 32)] << 32 | items[i] & ORIGIN
+            items[i] = ranks[uint64(items[i] >> 32)] << 32 | items[i] & ORIGIN
 
 
 @inlined
@@ -313,12 +314,12 @@ def _score_gaps(work: Work, items: Longs, size: int, squares: float, weight: flo
         left[label], right[label] = 0.0, work.totals[label]
     gaps, left_squares, left_weight, right_squares, right_weight = 0, 0.0, 0.0, squares, weight
     for i in range(size - 1):
-        k, w = np.uint32(work.labels[items[i] & ORIGIN]), work.weights[items[i] & ORIGIN]
+        k, w = uint32(work.labels[items[i] & ORIGIN]), work.weights[items[i] & ORIGIN]
         left_squares += w * (2 * left[k] + w)
         right_squares += w * (-2 * right[k] + w)
         left[k], right[k] = left[k] + w, right[k] - w
         left_weight, right_weight = left_weight + w, right_weight - w
-        gap = np.uint64(gaps)
+        gap = uint64(gaps)
         work.left_size[gap] = i + 1
         sums[0, gap], sums[1, gap] = left_squares, left_weight
         sums[2, gap], sums[3, gap] = right_squares, right_weight

@@ -24,7 +24,7 @@ def rank_columns(x: Floats, levels: Ints) -> Ints:
     return ranks
 
 
-def presort(ranks: Ints, columns: Ints) -> Ints:
+def presort(ranks: Ints, columns: np.ndarray) -> Ints:
     """Replace these columns' ranks by each row's place after R's sort. Return ranks by place."""
     sorter = new_sorter(ranks.shape[1])
     sorted_ranks = np.empty((len(columns), ranks.shape[1]), np.int32)

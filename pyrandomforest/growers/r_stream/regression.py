@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 
 from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.growers.plan import Batch, Plan
@@ -118,7 +119,7 @@ def _grow(
     """Grow a tree breadth first. Return its number of nodes, and of words of level sets."""
     for i in range(len(bag)):
         work.rows[i] = bag[i]
-    node, size, words = np.int64(0), 1, np.int64(0)
+    node, size, words = int64(0), 1, int64(0)
     add_leaf(tree, node, node, len(bag))
     for node in range(len(tree.nodes)):
         if node == size:
@@ -126,7 +127,7 @@ def _grow(
         rows = work.rows[tree.start[node] : tree.stop[node]]
         mean = 0.0
         for i in range(len(rows)):
-            work.y[i] = data.y[np.uint32(rows[i])]
+            work.y[i] = data.y[uint32(rows[i])]
             mean = (i * mean + work.y[i]) / (i + 1)
         tree.value[node], tree.weight[node] = mean, len(rows)
         if size == len(tree.nodes) or (node > 0 and len(rows) <= data.nodesize):
@@ -171,7 +172,7 @@ def _search(
     winner, best, best_threshold, ties = NOBODY, 0.0, 0.0, 1
     threshold = 0.0  # As in R, a candidate with no good gap takes over the one before's.
     for tried in range(data.mtry):
-        column = np.int64(pick(state, work.candidates, len(work.candidates) - tried))
+        column = int64(pick(state, work.candidates, len(work.candidates) - tried))
         if not _load_keys(data, work, sorter, levels, rows, column):
             continue
         sorted_well = False
@@ -213,7 +214,7 @@ def _load_keys(
     ranks, items = data.ranks[column], sorter.items
     first, differences = ranks[rows[0]], 0
     for i in range(len(rows)):
-        rank = ranks[np.uint32(rows[i])]
+        rank = ranks[uint32(rows[i])]
         items[i] = rank << 32 | i
         differences |= rank ^ first
     if levels is not None and data.levels[column]:
@@ -228,8 +229,8 @@ def _key_by_mean(levels: Levels, count: int, items: Longs, y: Floats) -> bool:
     for level in range(count):
         means[level], counts[level] = 0.0, 0
     for i in range(len(items)):
-        means[np.uint64(items[i] >> 32)] += y[i]
-        counts[np.uint64(items[i] >> 32)] += 1
+        means[uint64(items[i] >> 32)] += y[i]
+        counts[uint64(items[i] >> 32)] += 1
     found = 0
     for level in range(count):
         present[found] = means[level] = means[level] / max(counts[level], 1)
@@ -241,7 +242,7 @@ def _key_by_mean(levels: Levels, count: int, items: Longs, y: Floats) -> bool:
             rank += present[other] < means[level]
         counts[level], highest = rank, max(highest, rank)
     for i in range(len(items)):
-        items[i] = counts[np.uint64(items[i] >> 32)] << 32 | i
+        items[i] = counts[uint64(items[i] >> 32)] << 32 | i
     return highest > 0
 
 
@@ -262,7 +263,7 @@ def _score_gaps(work: Work, items: Longs, size: int, total: float) -> int:
     for i in range(size - 1):
         y = work.y[items[i] & ORIGIN]
         left, right = left + y, right - y
-        gap = np.uint64(gaps)
+        gap = uint64(gaps)
         work.left_size[gap], work.left_sum[gap], work.scores[gap] = i + 1, left, right
         gaps += items[i + 1] > items[i] | ORIGIN
     unsplit = total * total / size

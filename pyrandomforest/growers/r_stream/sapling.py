@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint64
 
 from pyrandomforest.arrays import Floats, Ints, Words
 from pyrandomforest.growers.plan import Batch, Plan
@@ -71,8 +72,8 @@ def add_split(
     split = sapling.nodes[node]
     split["threshold"], split["column"], split["left"] = threshold, column, left
     middle = sapling.start[node] + left_size
-    add_leaf(sapling, left, np.int64(sapling.start[node]), middle)
-    add_leaf(sapling, left + 1, middle, np.int64(sapling.stop[node]))
+    add_leaf(sapling, left, int64(sapling.start[node]), middle)
+    add_leaf(sapling, left + 1, middle, int64(sapling.stop[node]))
 
 
 @inlined
@@ -82,7 +83,7 @@ def add_level_set(level_sets: Words, words: int, keys: Floats, threshold: float)
         if level % 64 == 0:
             level_sets[words] = 0
             words += 1
-        level_sets[words - 1] |= np.uint64(keys[level] < threshold) << np.uint64(level % 64)
+        level_sets[words - 1] |= uint64(keys[level] < threshold) << uint64(level % 64)
     return words
 
 
@@ -94,8 +95,8 @@ def partition(rows: Ints, values: Floats, threshold: float, spare: Ints) -> int:
     """
     left = 0
     for i in range(len(rows)):
-        rows[np.uint64(left)] = spare[np.uint64(i - left)] = rows[i]
+        rows[uint64(left)] = spare[uint64(i - left)] = rows[i]
         left += values[i] <= threshold
     for i in range(len(rows) - left):
-        rows[np.uint64(left + i)] = spare[i]
+        rows[uint64(left + i)] = spare[i]
     return left

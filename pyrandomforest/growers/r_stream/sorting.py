@@ -6,6 +6,7 @@ Both sort items: 64-bit integers with a key in the high half and the item's orig
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Ints, Longs
@@ -79,14 +80,14 @@ def _median_of_three(items: Longs, low: int, centre: int, high: int) -> int:
     _put_in_order(items, low, centre)
     _put_in_order(items, centre, high)
     _put_in_order(items, low, centre)
-    return items[np.uint64(centre)]
+    return items[uint64(centre)]
 
 
 @inlined
 def _put_in_order(items: Longs, a: int, b: int) -> None:
-    first, second = items[np.uint64(a)], items[np.uint64(b)]
+    first, second = items[uint64(a)], items[uint64(b)]
     change = (first ^ second) & ((second | ORIGIN) - first) >> 63
-    items[np.uint64(a)], items[np.uint64(b)] = first ^ change, second ^ change
+    items[uint64(a)], items[uint64(b)] = first ^ change, second ^ change
 
 
 @inlined
@@ -111,7 +112,7 @@ def _partition(items: Longs, low: int, high: int, pivot: int) -> tuple[int, int]
         if up > down:
             # A block may have been read before the last exchange, which also stops each scan.
             return max(down, low), min(up, high)
-        a, b = np.uint64(up), np.uint64(down)
+        a, b = uint64(up), uint64(down)
         items[a], items[b] = items[b], items[a]
         low, high = (up, down) if up < down else (low, high)
         up_stops &= up_stops - 1
@@ -122,7 +123,7 @@ def _partition(items: Longs, low: int, high: int, pivot: int) -> tuple[int, int]
 def stable_sort(sorter: Sorter, size: int, key_bits: int) -> None:
     """Sort keys below 2**key_bits, keeping equal ones in order."""
     if size <= _FEW:
-        _sort_few(sorter, np.int64(0), size)
+        _sort_few(sorter, int64(0), size)
         return
     widest = min(64 - leading_zeros(size), _WIDEST_DIGIT)
     passes = (key_bits + widest - 1) // widest
@@ -142,12 +143,12 @@ def _sort_by_digit(source: Longs, target: Longs, counts: NDArray[np.uint32], shi
     for digit in range(len(counts)):
         counts[digit] = 0
     for item in source:
-        counts[np.uint64(item >> shift & mask)] += 1
+        counts[uint64(item >> shift & mask)] += 1
     before = 0
     for digit in range(len(counts)):
         counts[digit], before = before, before + counts[digit]
     for item in source:
-        own = np.uint64(item >> shift & mask)
+        own = uint64(item >> shift & mask)
         place = counts[own]
         target[place], counts[own] = item, place + 1
 
@@ -159,7 +160,7 @@ def _sort_few(sorter: Sorter, start: int, size: int) -> None:
     for i in range(size):
         spare[i], keys[i] = items[i], items[i] >> 32
     for i in range(_LANES):
-        keys[np.uint64(size + i)] = _LARGEST_KEY
+        keys[uint64(size + i)] = _LARGEST_KEY
     free = -1
     for i in range(size):
         place = count_ones(_keys_below(keys, 0, keys[i]))

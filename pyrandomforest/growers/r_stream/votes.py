@@ -49,7 +49,9 @@ def draw_largest(stream: Stream, scores: Floats) -> Ints:
 
 
 @kernel
-def _walk_rows(state: State, scores: Floats, rows: Ints, tolerance: Floats, winners: Ints) -> None:
+def _walk_rows(
+    state: State, scores: Floats, rows: np.ndarray, tolerance: Floats, winners: Ints
+) -> None:
     for row in rows:
         winners[row], best, count = 0, scores[row, 0], 1
         for column in range(1, scores.shape[1]):
