@@ -1,0 +1,204 @@
+"""The estimators against scikit-learn's own checks and tools, and against `randomForest`."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.inspection import permutation_importance
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from pyrandomforest import load_dataset, randomForest, runif, set_seed
+from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from tests.forest.sameness import assert_same_forest
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(never out of bag|five or fewer|are constant|ever out of bag)"
+)
+
+BOTH = [RandomForestClassifier, RandomForestRegressor]
+BY_DRAWING = "A weight is a row's chance of being drawn, which repeating the row changes too."
+
+
+def expected_failures(estimator):
+    return {
+        "check_sample_weight_equivalence_on_dense_data": BY_DRAWING,
+        "check_sample_weight_equivalence_on_sparse_data": BY_DRAWING,
+    }
+
+
+@parametrize_with_checks(
+    [kind(ntree=10, n_jobs=1) for kind in BOTH],
+    expected_failed_checks=expected_failures,
+    xfail_strict=True,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_column_names_are_checked_as_scikit_learn_checks_them(kind):
+    check_dataframe_column_names_consistency(kind.__name__, kind(ntree=10))
+
+
+def carseats(kind):
+    """Return numeric, categorical and text predictors, on an index with repeats."""
+    table = load_dataset("Carseats").astype({"Urban": str}).set_axis(np.arange(400) // 2)
+    sales = table.pop("Sales")
+    if kind is RandomForestRegressor:
+        return table, sales
+    return table, (sales > 8).map({True: "high", False: "low"})
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_the_forest_is_randomForests_with_its_defaults(kind):
+    X, y = carseats(kind)
+    weights = np.arange(400.0) % 3
+    model = kind(ntree=40, importance=True, random_state=3).fit(X, y, sample_weight=weights)
+    rf = randomForest(X, y, ntree=40, importance=True, weights=weights, random_state=3)
+    assert_same_forest(model.forest_, rf)
+    assert model.predict(X).tolist() == rf.predict(X).tolist()
+    purity = rf.importance.iloc[:, -1]
+    assert_allclose(model.feature_importances_, purity / purity.sum())
+    assert model.feature_names_in_.tolist() == X.columns.tolist()
+    assert model.forest_.call == f"{kind.__name__}(importance=True, ntree=40, random_state=3)"
+
+
+def test_every_setting_of_randomForest_is_a_parameter():
+    data = {"x", "y", "xtest", "ytest", "weights", "formula", "data", "subset", "na_action"}
+    settings = inspect.signature(randomForest).parameters.keys() - data - {"keep_forest", "client"}
+    assert {name for kind in BOTH for name in kind().get_params()} == settings
+
+
+def test_out_of_bag_scores_are_scikit_learns_metrics():
+    X, y = carseats(RandomForestRegressor)
+    model = RandomForestRegressor(ntree=40, random_state=1).fit(X, y)
+    assert model.oob_score_ == pytest.approx(r2_score(y, model.oob_prediction_))
+    X, y = carseats(RandomForestClassifier)
+    model = RandomForestClassifier(ntree=40, norm_votes=False, random_state=1).fit(X, y)
+    voted = model.classes_[model.oob_decision_function_.argmax(axis=1)]
+    assert model.oob_score_ == pytest.approx(accuracy_score(y, voted))
+    assert_allclose(model.oob_decision_function_.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("labels", [[10, 2], [True, False], ["a", "B"], [1.0, -1.0]])
+def test_classes_are_sorted_and_keep_their_type(labels):
+    X = np.repeat([[0.0], [1.0]], 20, axis=0)
+    y = pd.Series(pd.Categorical(np.repeat(labels, 20), labels))
+    model = RandomForestClassifier(ntree=20, random_state=1).fit(X, y)
+    assert_array_equal(model.classes_, sorted(labels))
+    assert [(v, type(v)) for v in model.predict([[0], [1]]).tolist()] == [
+        (v, type(v)) for v in labels
+    ]
+    assert_array_equal(model.predict_proba([[0], [1]]), [[0, 1], [1, 0]])
+
+
+def test_cutoff_by_label_moves_predict_but_not_the_probabilities():
+    X, y = carseats(RandomForestClassifier)
+    cutoff = {"low": 0.77, "high": 0.23}
+    model = RandomForestClassifier(ntree=30, cutoff=cutoff, random_state=1).fit(X[::2], y[::2])
+    shares = model.predict_proba(X)[:, 0]
+    assert ((shares > 0.23) & (shares < 0.5)).any()
+    assert_array_equal(model.predict(X) == "high", shares > 0.23)
+
+
+def test_rs_stream_is_neither_used_nor_moved():
+    X, y = carseats(RandomForestClassifier)
+    set_seed(1)
+    model = RandomForestClassifier(ntree=10).fit(X, y)
+    model.predict(X)
+    assert model.forest_.engine == "parallel"
+    assert runif(1)[0] == pytest.approx(0.2655086631)
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda X: X.to_numpy(), lambda X: X.to_numpy().tolist(), pl.from_pandas]
+)
+def test_text_is_a_factor_in_any_container(convert):
+    X, y = carseats(RandomForestRegressor)
+    X = X.astype({"ShelveLoc": str, "US": str})
+    model = RandomForestRegressor(ntree=10, random_state=1)
+    expected = model.fit(X, y).predict(X)
+    assert_array_equal(model.fit(convert(X), y).predict(convert(X)), expected)
+
+
+def test_rows_are_paired_by_position():
+    X, y = carseats(RandomForestRegressor)
+    X, weights = X.reset_index(drop=True), np.arange(400.0)
+    model = RandomForestRegressor(ntree=10, random_state=1)
+    expected = model.fit(X, y.to_numpy(), weights).predict(X)
+    backwards = X.index[::-1]
+    model.fit(X, y.set_axis(backwards), pd.Series(weights, backwards))
+    assert_array_equal(model.predict(X), expected)
+
+
+def test_errors_name_the_cause():
+    X, y = carseats(RandomForestRegressor)
+    model = RandomForestRegressor(ntree=10).fit(X, y)
+    gaps = X.assign(Urban=X.Urban.where(X.Age > 30))
+    with pytest.raises(ValueError, match=r"missing values .* 'Urban'.*SimpleImputer"):
+        model.predict(gaps)
+    with pytest.raises(ValueError, match=r"'Urban' of X holds 'Maybe'"):
+        model.predict(X.assign(Urban="Maybe"))
+    with pytest.raises(ValueError, match=r"missing values .* 'Urban'.*SimpleImputer"):
+        model.fit(gaps, y)
+    with pytest.raises(ValueError, match="use RandomForestClassifier"):
+        model.fit(X.drop(columns="Urban"), X.Urban)
+    with pytest.raises(TypeError, match="strata must be the name of a column"):
+        model.set_params(strata=X.US).fit(X, y)
+
+
+def test_a_pickle_predicts_without_holding_the_training_predictors():
+    X, y = carseats(RandomForestRegressor)
+    X["Price"] += np.random.default_rng(1).random(400)
+    model = RandomForestRegressor(ntree=10, random_state=1).fit(X, y)
+    stored = pickle.dumps(model)
+    assert not any(value.tobytes() in stored for value in X.Price.to_numpy())
+    assert_array_equal(pickle.loads(stored).predict(X), model.predict(X))
+
+
+def test_a_pipeline_with_sparse_output():
+    X, y = carseats(RandomForestClassifier)
+    X["Price"] = X.Price.mask(X.Age > 75)
+    prepare = make_column_transformer(
+        (OneHotEncoder(), ["ShelveLoc"]), (SimpleImputer(), ["Price"]), sparse_threshold=1
+    )
+    forest = RandomForestClassifier(ntree=20, random_state=1)
+    shares = make_pipeline(prepare, forest).fit(X, y).predict_proba(X)
+    dense = prepare.transform(X).toarray()
+    rf = randomForest(dense, y.to_numpy(), ntree=20, random_state=1)
+    assert_array_equal(shares, rf.predict(dense, type="prob"))
+
+
+def test_a_grid_search_on_two_processes_scores_as_a_loop_does():
+    X, y = carseats(RandomForestRegressor)
+    folds = KFold(2)
+    model = RandomForestRegressor(ntree=20, random_state=1)
+    search = GridSearchCV(model, {"mtry": [1, 6]}, cv=folds, n_jobs=2).fit(X, y)
+
+    def score(mtry, train, test):
+        rf = randomForest(X.iloc[train], y.iloc[train], ntree=20, mtry=mtry, random_state=1)
+        return r2_score(y.iloc[test], rf.predict(X.iloc[test]))
+
+    expected = [np.mean([score(mtry, *fold) for fold in folds.split(X)]) for mtry in (1, 6)]
+    assert_allclose(search.cv_results_["mean_test_score"], expected)
+    assert search.best_estimator_.forest_.mtry == 6
+
+
+def test_permutation_importance_finds_what_drives_sales():
+    X, y = carseats(RandomForestRegressor)
+    model = RandomForestRegressor(ntree=40, random_state=1).fit(X[::2], y[::2])
+    found = permutation_importance(model, X[1::2], y[1::2], n_repeats=2, random_state=1)
+    assert set(X.columns[found.importances_mean.argsort()[-2:]]) == {"Price", "ShelveLoc"}
