@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pyrandomforest.arguments import choice, flag, named_arguments
 from pyrandomforest.forest.fitted import Fitted
+from pyrandomforest.forest.partitions import is_dask_frame, predict_partitions
 from pyrandomforest.forest.prediction import Request, predict_out_of_bag, predict_rows
 from pyrandomforest.forest.printing import as_html, as_text
 from pyrandomforest.forest.results import ForestFields
@@ -46,14 +47,15 @@ class RandomForest(ForestFields, Stored):
         missing prediction.
 
         Args:
-            newdata: A DataFrame, array or dict; or one row as a Series or dict.
+            newdata: A DataFrame, array or dict; or one row as a Series or dict. A Dask DataFrame
+                gives a lazy result.
             type: "response" for a Series, or for a classifier "prob" or "vote" for a DataFrame.
             norm_votes: Whether "vote" gives shares or counts.
             predict_all: Whether to add each tree's prediction, as `individual`.
             proximity: Whether to add the rows' proximities.
             nodes: Whether to add each row's leaf in each tree.
             cutoff: The classes' cutoffs, in place of those at fit.
-            n_jobs: The most threads to use.
+            n_jobs: The most threads to use. Every core by default, or one for each Dask partition.
 
         >>> from pyrandomforest import load_dataset, randomForest
         >>> iris = load_dataset("iris")
@@ -72,6 +74,7 @@ class RandomForest(ForestFields, Stored):
                 f"type={type!r} is for classification, but the response was numeric, so this "
                 f"forest is a regression. {HOW_TO_CLASSIFY}"
             )
+        lazy = is_dask_frame(newdata)
         request = Request(
             type=kind,
             norm_votes=flag("norm_votes", norm_votes),
@@ -79,11 +82,11 @@ class RandomForest(ForestFields, Stored):
             proximity=flag("proximity", proximity),
             nodes=flag("nodes", nodes),
             cutoff=None if cutoff is None else read_cutoff(cutoff, fitted.schema.classes),
-            n_jobs=thread_count(n_jobs),
+            n_jobs=thread_count(1 if lazy and n_jobs is None else n_jobs),
         )
         if newdata is None:
             return predict_out_of_bag(fitted, request)
-        return predict_rows(fitted, newdata, request)
+        return (predict_partitions if lazy else predict_rows)(fitted, newdata, request)
 
     def __repr__(self) -> str:
         return as_text(self)

@@ -1,0 +1,44 @@
+"""A real cluster, of two worker processes on the loopback address, and killing its workers."""
+
+import os
+import signal
+from contextlib import contextmanager
+
+from distributed import Client, LocalCluster
+
+from pyrandomforest import randomForest
+from pyrandomforest.forest.tally import Tally
+from tests.forest.sameness import assert_same_forest
+from tests.trees.slow import mixed_table
+
+
+@contextmanager
+def local_client():
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Even with no dashboard the scheduler serves HTTP, and would take the usual port 8787.
+    settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, processes=True, **settings) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def assert_fit_outlives(client, monkeypatch, victims):
+    """Kill so many of the cluster's workers at the tenth tree, and compare with a local fit."""
+    table, settings = mixed_table(90, 5), {"ntree": 150, "importance": True, "random_state": 2}
+    local, add = randomForest("y ~ .", table, **settings), Tally.add
+    doomed = list(client.cluster.workers.values())[:victims]
+    addresses = {nanny.worker_address for nanny in doomed}
+
+    def add_and_kill(tally, harvest):
+        add(tally, harvest)
+        if tally.fitted.ntree == 10:
+            for nanny in doomed:
+                os.kill(nanny.pid, signal.SIGKILL)
+
+    # One tree to a task, so that many are still to be submitted when the workers die.
+    monkeypatch.setattr("pyrandomforest.forest.cluster._ROWS_TIMES_TREES", 1)
+    monkeypatch.setattr(Tally, "add", add_and_kill)
+    assert_same_forest(randomForest("y ~ .", table, client=client, **settings), local)
+    assert not addresses & client.nthreads().keys()
