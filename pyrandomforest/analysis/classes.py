@@ -2,9 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest.data import as_label, match_labels
+from pyrandomforest.arrays import Longs
+from pyrandomforest.data import Label, as_label, match_labels
+from pyrandomforest.data.columns import as_factor, drop_unused
+from pyrandomforest.data.tables import read_vector
 from pyrandomforest.forest.fitted import Fitted
 from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, class_labels
 from pyrandomforest.messages import listing, suggestion
@@ -22,3 +27,15 @@ def class_position(fitted: Fitted, label: Any, argument: str) -> int:
             f"{label!r:.60}.{suggestion(label, classes)}"
         )
     return place
+
+
+def read_groups(
+    values: Any, argument: str, rows: int, index: pd.Index | None
+) -> tuple[Longs, tuple[Label, ...]]:
+    """Return each row's group from 0, and the groups' labels. `index` has any row labels."""
+    column = drop_unused(as_factor(read_vector(values, argument, index)))
+    if len(column.values) != rows:
+        raise ValueError(f"{argument} has {len(column.values):,} values for {rows:,} rows.")
+    if missing := np.count_nonzero(np.isnan(column.values)):
+        raise ValueError(f"{argument} is missing in {missing:,} rows. Each needs a class.")
+    return column.values.astype(np.int64) - 1, column.levels

@@ -2,5 +2,7 @@
 
 from pyrandomforest.plots.forests import varImpPlot
 from pyrandomforest.plots.generic import plot
+from pyrandomforest.plots.partial import partialPlot
+from pyrandomforest.plots.rows import MDSplot
 
-__all__ = ["plot", "varImpPlot"]
+__all__ = ["MDSplot", "partialPlot", "plot", "varImpPlot"]

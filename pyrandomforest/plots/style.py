@@ -78,12 +78,12 @@ def axes(ax: Any, size: tuple[float, float] = SIZE, add: bool = False) -> Axes:
     return panels(ax, 1, 1, size)[0]
 
 
-def name_ticks(axis: Any, names: Iterable[object]) -> None:
-    """Put names at 0, 1, 2 and so on along `ax.xaxis` or `ax.yaxis`, upright if crowded."""
+def name_ticks(axis: Any, names: Iterable[object], first: int = 0) -> None:
+    """Put names a unit apart along `ax.xaxis` or `ax.yaxis`, upright if crowded."""
     labels = [wrapped(name) for name in names]
     longest = max(len(line) for label in labels for line in label.split("\n"))
     crowded = axis.axis_name == "x" and (longest + 2) * len(labels) > 70
-    axis.set_ticks(range(len(labels)), labels, rotation=90 if crowded else 0)
+    axis.set_ticks(range(first, first + len(labels)), labels, rotation=90 if crowded else 0)
     if crowded and len(labels) > 30:
         axis.set_tick_params(labelsize=max(4, 300 / len(labels)))
 

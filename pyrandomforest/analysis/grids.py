@@ -1,0 +1,104 @@
+"""The values at which partial dependence is worked out, and the forest's totals at each."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from pandas.api.types import is_list_like
+
+from pyrandomforest.analysis.sweep import sweep_totals
+from pyrandomforest.arrays import Bools, Floats
+from pyrandomforest.data import Schema, as_label
+from pyrandomforest.data.columns import as_numbers, drop_unused, read_column
+from pyrandomforest.data.variables import describe
+from pyrandomforest.forest.fitted import Fitted
+from pyrandomforest.forest.prediction import kept_trees
+from pyrandomforest.memory import require_memory
+from pyrandomforest.messages import listing, suggestion, warn
+from pyrandomforest.threads import spans
+from pyrandomforest.trees.routing import complete_rows
+from pyrandomforest.trees.scoring import total_predictions
+
+_USUAL_POINTS = 51
+_CELLS_AT_ONCE = 1 << 23
+
+
+def _read_name(schema: Schema, x_var: Any) -> str:
+    if is_list_like(x_var) and not isinstance(x_var, tuple):
+        raise TypeError('x_var must be the name of one predictor, such as "lstat".')
+    name = str(as_label(x_var))
+    known = list(dict.fromkeys([*map(str, schema.names), *schema.inputs]))
+    if name not in known:
+        hint = suggestion(name, known) or f" It has {listing(known)}."
+        raise ValueError(f"x_var must name a predictor of the forest, not {x_var!r:.60}.{hint}")
+    return name
+
+
+class Varied:
+    """A table, and the variable that is set to one value after another in all its rows.
+
+    That is a predictor, or a column from which the formula computes predictors.
+    """
+
+    def __init__(self, fitted: Fitted, data: Any, x_var: Any) -> None:
+        self._fitted, self._trees, schema = fitted, kept_trees(fitted), fitted.schema
+        name, self.data = _read_name(schema, x_var), schema.locate(data, "pred_data")
+        self._x = schema.encode_located(self.data, "pred_data", "error").x
+        computed = [v for v in schema.predictors if v.expression is not None and name in v.inputs]
+        # factor(rad), say, has no level for a value between two of the column's.
+        self._only_observed = any(variable.levels for variable in computed)
+        self._slot = None if computed else list(map(str, schema.names)).index(name)
+        if self._slot is None:
+            series = self.data.frame.iloc[:, self.data.places[name]]
+            column = as_numbers(read_column(series, f"Column {name!r}"), name)
+            column = drop_unused(column) if column.labelled else column
+            self._logical = column.kind == "logical"
+            self.variable, values = describe(name, column, None), column.values
+        else:
+            self.variable, values = schema.predictors[self._slot], self._x[self._slot]
+        self.observed = values[np.isfinite(values)]
+
+    def grid(self, count: int | None) -> Floats:
+        """Return a factor's codes, or evenly spaced values from the least to the greatest."""
+        variable = self.variable
+        if variable.kind == "factor":
+            if variable.absent:
+                warn(
+                    f"No training row had {listing(variable.absent)} for {variable.name!r}, so "
+                    "the dependence there rests on no data."
+                )
+            return np.arange(1.0, len(variable.levels) + 1)
+        distinct = np.unique(self.observed)
+        if not len(distinct):
+            raise ValueError(f"{variable.within('pred_data')} has no value to make a grid from.")
+        count = count or min(len(distinct), _USUAL_POINTS)
+        if self._slot is None and (self._only_observed or self._logical or variable.levels):
+            return distinct[np.unique(np.linspace(0, len(distinct) - 1, count).round().astype(int))]
+        return np.linspace(distinct[0], distinct[-1], count)
+
+    def totals(self, grid: Floats, n_jobs: int) -> Iterator[tuple[Bools, Floats]]:
+        """For each grid point, yield which rows are complete and their sums or votes."""
+        rows, width = self._x.shape[1], max(self._fitted.classes, 1)
+        what = f"The votes of {rows:,} rows for {width:,} classes"
+        require_memory(48 * rows * width, what, "Use a sample of the rows as pred_data.")
+        levels, classes = self._fitted.schema.level_counts, self._fitted.classes
+        if self._slot is None:
+            for x in map(self._encoded_at, grid):
+                complete = complete_rows(x)[0]
+                totals = total_predictions(self._trees, x, levels, classes, n_jobs)
+                yield complete, totals[complete].reshape(-1, width)
+            return
+        complete = complete_rows(np.delete(self._x, self._slot, axis=0))[0]
+        x = self._x.compress(complete, axis=1)
+        for some in spans(0, len(grid), 1 + _CELLS_AT_ONCE // (1 + rows * width)):
+            points = grid[some.start : some.stop]
+            totals = sweep_totals(self._trees, x, levels, self._slot, points, classes, n_jobs)
+            yield from ((complete, totals[:, :, point]) for point in range(len(points)))
+
+    def _encoded_at(self, value: float) -> Floats:
+        frame = self.data.frame.copy(deep=False)
+        column = self.variable.decode(np.full(len(frame), value))
+        place = self.data.places[str(self.variable.name)]
+        frame.isetitem(place, (column.astype(bool) if self._logical else column).array)
+        data = self.data._replace(frame=frame)
+        return self._fitted.schema.encode_located(data, "pred_data", "error").x

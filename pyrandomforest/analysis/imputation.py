@@ -1,0 +1,165 @@
+"""`rfImpute()`: filling gaps from the rows that a forest finds similar."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.analysis.neighbours import Neighbours, Sparse
+from pyrandomforest.analysis.refits import Refits, check_options, common_seed
+from pyrandomforest.arguments import flag, whole_number
+from pyrandomforest.arithmetic import r_mean, r_sum
+from pyrandomforest.arrays import Floats
+from pyrandomforest.data import Training, Variable, as_frame, as_series
+from pyrandomforest.data.columns import Column, as_numbers, read_column
+from pyrandomforest.data.missing import rough_value
+from pyrandomforest.data.tables import align, column_names, column_places, has_index
+from pyrandomforest.forest.settings import MOST_TREES
+from pyrandomforest.progress import progress
+from pyrandomforest.threads import thread_count
+
+_GUARD = 1e-8
+"""What R adds to a sum of proximities before it divides by it."""
+
+_NEAR_TIE = 1 - 1e-9
+
+
+def _weighted_means(near: Sparse, values: Floats, as_r: bool) -> Floats:
+    """Average the observed values by proximity; NaN for a row that is near none."""
+    if as_r:
+        totals = np.array([r_sum(each) for each in np.split(near.data, near.indptr[1:-1])])
+    else:
+        totals = near.sum(axis=1)
+    return np.where(totals > 0, near @ values / (_GUARD + totals), np.nan)
+
+
+def _nearest_levels(near: Sparse, values: Floats, as_r: bool) -> Floats:
+    """Return the level of highest mean proximity; NaN for a row that is near none."""
+    levels, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    shape = near.shape[0], len(levels)
+    cells = np.repeat(np.arange(shape[0]), np.diff(near.indptr)) * shape[1] + groups[near.indices]
+    means = np.bincount(cells, near.data, shape[0] * shape[1]).reshape(shape) / sizes
+    best, leading = means.argmax(axis=1), means > _NEAR_TIE * means.max(axis=1, keepdims=True)
+    for row in np.flatnonzero(leading.sum(axis=1) > 1) if as_r else ():
+        proximities, tied = near[[row]].toarray()[0], np.flatnonzero(leading[row])
+        best[row] = tied[np.argmax([r_mean(proximities[groups == group]) for group in tied])]
+    return np.where(leading.any(axis=1), levels[best], np.nan)
+
+
+def _refill(x: Floats, gappy: dict[int, Column], neighbours: Neighbours, as_r: bool) -> None:
+    """Fill the gaps of x again. A row that is near no observed value keeps what it has."""
+    gaps = {slot: np.isnan(column.values) for slot, column in gappy.items()}
+    for rows, block in neighbours.of(np.flatnonzero(np.any(list(gaps.values()), axis=0))):
+        for slot, column in gappy.items():
+            wanting, observed = np.flatnonzero(gaps[slot][rows]), np.flatnonzero(~gaps[slot])
+            if not len(wanting):
+                continue
+            near, values = block[wanting][:, observed], column.values[observed]
+            if column.labelled or column.kind == "logical":
+                fills = _nearest_levels(near, values, as_r)
+            else:  # The guard pulls towards 0, which for dates is as far away as 1970.
+                origin = values.min() if column.kind == "date" else 0.0
+                fills = origin + _weighted_means(near, values - origin, as_r)
+            found = ~np.isnan(fills)
+            x[slot, rows[wanting[found]]] = fills[found]
+
+
+def _originals(x: Any, y: Any, data: Any, training: Training) -> list[pd.Series]:
+    """Return the response and the predictors as the user had them, where they were columns."""
+    schema, by_formula = training.schema, isinstance(x, str)
+    table = x if not by_formula else y if data is None else data
+    frame = pd.DataFrame() if table is None else as_frame(table)
+    places = column_places(column_names(frame))
+
+    def original(variable: Variable, decoded: pd.Series) -> pd.Series:
+        if variable.expression is not None or str(variable.name) not in places:
+            return decoded
+        return frame.iloc[training.positions, places[str(variable.name)]]
+
+    assert schema.response is not None
+    assert training.y is not None
+    if by_formula:
+        response = original(schema.response, schema.decode_response(training.y))
+    else:
+        index = frame.index if has_index(x) and has_index(y) else None
+        name = schema.response.name
+        while str(name) in places:
+            name = f"{name}_"
+        response = align(as_series(y, "y"), index, "y").iloc[training.positions].rename(name)
+    pairs = zip(schema.predictors, training.x, strict=True)
+    columns = [response, *(original(each, each.decode(values)) for each, values in pairs)]
+    return [column.reset_index(drop=True) for column in columns]
+
+
+def _filled(series: pd.Series, column: Column, variable: Variable, values: Floats) -> pd.Series:
+    """Put the fills into the user's column, whose type stays unless it is an integer one."""
+    gaps = np.isnan(column.values)
+    if column.labelled or column.kind == "logical":
+        codes, holders = np.unique(column.values, return_index=True)
+        sources = np.where(gaps, holders[np.searchsorted(codes, values)], np.arange(len(gaps)))
+        return series.iloc[sources].reset_index(drop=True)
+    fills = variable.decode(values)
+    if series.dtype.kind not in "fmM":
+        return fills.rename(series.name)
+    return series.mask(gaps, fills.astype(series.dtype))
+
+
+def rfImpute(
+    x: Any,
+    y: Any = None,
+    iter: int = 5,
+    ntree: int = 300,
+    *,
+    data: Any = None,
+    subset: Any = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Return the response and then the predictors, with the predictors' gaps filled.
+
+    The gaps start as by `na_roughfix`. Each round grows a forest and fills them again: a number
+    with the mean of its column weighted by proximity, a factor with its nearest level.
+
+    Args:
+        x: A formula, or the predictors.
+        y: The response, which must be complete; or a formula's data.
+        iter: The number of rounds.
+        ntree: The trees in each round.
+        data: The table in which the formula's names are looked up.
+        subset: The rows to use, as in `randomForest`.
+        random_state: A seed for the parallel engine.
+        n_jobs: The most threads to use.
+        options: Any other arguments of `randomForest`. `do_trace=True` prints each round's error.
+
+    >>> from pyrandomforest import load_dataset
+    >>> air = load_dataset("airquality")
+    >>> filled = rfImpute("Temp ~ .", air, iter=2, ntree=50, random_state=1)
+    >>> int(air.isna().sum().sum()), int(filled.isna().sum().sum()), filled.columns[0]
+    (44, 0, 'Temp')
+    """
+    reserved = ["xtest", "ytest", "na_action", "proximity", "keep_forest"]
+    check_options(rfImpute, options, reserved)
+    rounds, ntree = whole_number("iter", iter), whole_number("ntree", ntree, most=MOST_TREES)
+    threads, out_of_bag = thread_count(n_jobs), flag("oob_prox", options.pop("oob_prox", True))
+    if options.get("do_trace") is True:
+        options["do_trace"] = ntree
+    options |= {"data": data, "subset": subset, "random_state": random_state, "n_jobs": n_jobs}
+    refits = Refits("rfImpute", x, y, options, keep_missing=True)
+    training, variables = refits.training, refits.training.schema.predictors
+    response, *columns = _originals(x, y, data, training)
+    table, gappy = training.x.copy(), {}
+    for slot in np.flatnonzero(np.isnan(table).any(axis=1)).tolist():
+        kind = as_numbers(read_column(columns[slot], "x"), "x").kind
+        gappy[slot] = Column(training.x[slot], kind)
+        table[slot, np.isnan(table[slot])] = rough_value(gappy[slot], variables[slot].name)
+    everything = np.arange(table.shape[1]), np.arange(len(table))
+    with common_seed(random_state) as seed, progress(rounds, "round") as report:
+        for done in range(rounds if gappy else 0):
+            own = None if seed is None else (seed + done) % 2**64
+            fitted = refits.fit(table, *everything, ntree=ntree, random_state=own)._fitted
+            _refill(table, gappy, Neighbours(fitted, table, out_of_bag, threads), seed is None)
+            report(done + 1)
+    for slot, column in gappy.items():
+        columns[slot] = _filled(columns[slot], column, variables[slot], table[slot])
+    return pd.concat([response, *columns], axis=1).set_axis(training.index)

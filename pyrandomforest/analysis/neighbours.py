@@ -1,0 +1,61 @@
+"""Some rows' proximities to all rows, as sparse blocks, so that no n x n matrix is ever held."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest.forest.fitted import Fitted
+from pyrandomforest.forest.prediction import kept_trees
+from pyrandomforest.threads import in_order, spans
+from pyrandomforest.trees.format import take
+from pyrandomforest.trees.routing import find_leaves
+
+Sparse = Any
+"""scipy's compressed rows, which is not imported just to name a type."""
+
+_PAIRS_AT_ONCE = 1 << 20
+_TREES_AT_ONCE = 16
+
+
+class Neighbours:
+    """The rows in each leaf of a forest. With `out_of_bag`, only those that were not drawn."""
+
+    def __init__(self, fitted: Fitted, x: Floats, out_of_bag: bool, n_jobs: int) -> None:
+        from scipy.sparse import csr_array
+
+        trees, levels = kept_trees(fitted), fitted.schema.level_counts
+        scored = fitted.out_of_bag(range(fitted.ntree))
+        scored |= not out_of_bag
+
+        def route(some: range) -> np.ndarray:
+            wanted = scored[some.start : some.stop]
+            return find_leaves(take(trees, some.start, some.stop), x, levels, wanted)
+
+        leaves = np.vstack(list(in_order(route, spans(0, fitted.ntree, _TREES_AT_ONCE), n_jobs)))
+        row, tree = np.nonzero(scored.T)
+        places = row, trees.starts[tree] + leaves[tree, row]
+        shape = x.shape[1], len(trees.nodes)
+        self._leaves = csr_array((np.ones(len(row), np.int32), places), shape)
+        self._members = self._leaves.T.tocsr()
+        padded = np.pad(scored.T, ((0, 0), (0, -fitted.ntree % 64)))
+        self._chances = np.ascontiguousarray(np.packbits(padded, axis=1)).view(np.uint64).T.copy()
+        self._n_jobs = n_jobs
+
+    def _proximities(self, rows: Longs) -> tuple[Longs, Sparse]:
+        shared = self._leaves[rows] @ self._members
+        shared.sort_indices()
+        own = np.repeat(rows, np.diff(shared.indptr))
+        both = np.zeros(shared.nnz, np.int32)
+        for words in self._chances:
+            both += np.bitwise_count(words[own] & words[shared.indices])
+        shared.data = shared.data / both
+        return rows, shared
+
+    def of(self, rows: Longs) -> Iterator[tuple[Longs, Sparse]]:
+        """Yield the rows a block at a time, each with its proximities in the order of the rows."""
+        fellows = self._leaves[rows] @ np.diff(self._members.indptr).astype(np.int64)
+        block = np.cumsum(np.minimum(fellows, self._leaves.shape[0])) // _PAIRS_AT_ONCE
+        blocks = np.split(rows, np.flatnonzero(np.diff(block)) + 1)
+        return in_order(self._proximities, blocks, self._n_jobs)

@@ -1,0 +1,62 @@
+"""`outlier()`: how far each row stands from the rest of its class."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.analysis.classes import read_groups
+from pyrandomforest.analysis.proximities import read_proximity
+from pyrandomforest.arguments import named_arguments
+from pyrandomforest.arithmetic import r_mean, r_sum
+from pyrandomforest.arrays import Floats
+from pyrandomforest.data.missing import median
+from pyrandomforest.forest.model import RandomForest
+
+# Each turns a typical deviation into the standard deviation of a normal distribution.
+_PER_MEDIAN_DEVIATION = 1.4826
+_PER_MEAN_DEVIATION = 1.2533
+
+
+def _closeness(proximities: Floats) -> float:
+    near = proximities[proximities != 0]
+    return r_sum(near * near) or 1.0
+
+
+def _standardised(values: Floats) -> Floats:
+    centred = values - median(values)
+    spread = _PER_MEDIAN_DEVIATION * median(abs(centred))
+    return centred / (spread or _PER_MEAN_DEVIATION * r_mean(abs(centred)) or 1.0)
+
+
+@named_arguments
+def outlier(x: Any, cls: Any = None) -> pd.Series:
+    """Score how outlying each row is within its class. Above about 10 is worth a look.
+
+    The score is n over the row's sum of squared proximities to its class, less the class's median
+    of that, over its median absolute deviation.
+
+    Args:
+        x: A forest fitted with `proximity=True`, or a proximity matrix.
+        cls: Each row's class. By default a classifier's response, or else one class for all.
+
+    >>> from pyrandomforest import load_dataset, randomForest, set_seed
+    >>> set_seed(1)
+    >>> rf = randomForest("Species ~ .", load_dataset("iris"), proximity=True)
+    >>> int(outlier(rf).idxmax())
+    106
+    """
+    matrix, index = read_proximity(x, "x")
+    if cls is None and isinstance(x, RandomForest) and x.type == "classification":
+        cls = x.y
+    groups = np.zeros(len(matrix), np.int64)
+    if cls is not None:
+        groups = read_groups(cls, "cls", len(matrix), index)[0]
+    scores = np.empty(len(matrix))
+    for group in range(groups.max() + 1):
+        members = np.flatnonzero(groups == group)
+        closeness = np.array([_closeness(matrix[row, members]) for row in members])
+        scores[members] = _standardised(len(matrix) / closeness)
+    if index is None and isinstance(cls, pd.Series):
+        index = cls.index
+    return pd.Series(scores, index, name="outlier")

@@ -1,0 +1,103 @@
+"""Predicting every row at every value of one column, in one pass down each tree.
+
+Rows and grid points go down a tree as two sets. A split on the column divides the points, and any
+other split divides the rows, so the part of a path that points have in common is walked once.
+Each cell still gets its trees in order, and so the very sum that `predict` makes.
+"""
+
+import numpy as np
+from numba import int64, uint64
+
+from pyrandomforest.arrays import Floats, Ints, Longs, Words
+from pyrandomforest.kernel import inlined, kernel
+from pyrandomforest.threads import for_each, spans
+from pyrandomforest.trees.format import LEAF, Trees, take
+from pyrandomforest.trees.routing import _is_left_level
+
+_MOST_ROWS = 4096
+_CELLS_AT_ONCE = 1 << 25
+"""Rows by points by trees in one call: some tens of milliseconds, so that Ctrl-C is soon heard."""
+
+
+@inlined
+def _divide(
+    items: Ints, first: int, stop: int, values: Floats, threshold: float, sets: Words, factor: bool
+) -> int:
+    """Move the items that go left to the front, without a branch. Return where they end."""
+    middle = uint64(first)
+    for place in range(uint64(first), uint64(stop)):
+        item = items[place]
+        value = values[np.uint32(item)]
+        items[place] = items[middle]
+        items[middle] = item
+        middle += uint64(_is_left_level(sets, threshold, value) if factor else value <= threshold)
+    return int64(middle)
+
+
+@inlined
+def _push(pending: Longs, top: int, node: int, rows: tuple, points: tuple) -> int:
+    """Note a node to visit with these stretches of the rows and the points, if both have any."""
+    pending[top, 0] = node
+    pending[top, 1], pending[top, 2] = rows
+    pending[top, 3], pending[top, 4] = points
+    return top + (rows[0] < rows[1] and points[0] < points[1])
+
+
+@kernel
+def _sweep(
+    trees: Trees,
+    x: Floats,
+    levels: Ints,
+    swept: int,
+    grid: Floats,
+    rows: Ints,
+    points: Ints,
+    pending: Longs,
+    totals: Floats,
+) -> None:
+    votes = totals.shape[1] > 1
+    for tree in range(len(trees.starts) - 1):
+        start, sets = trees.starts[tree], trees.level_sets[trees.set_starts[tree] :]
+        top = _push(pending, 0, 0, (0, len(rows)), (0, len(points)))
+        while top > 0:
+            top -= 1
+            at, first, stop = start + pending[top, 0], pending[top, 1], pending[top, 2]
+            low, high, node = pending[top, 3], pending[top, 4], trees.nodes[at]
+            column, left, cut = node["column"], node["left"], node["threshold"]
+            if column == LEAF:
+                slot = uint64(trees.value[at] if votes else 0.0)
+                amount = 1.0 if votes else trees.value[at]
+                for place in range(uint64(first), uint64(stop)):
+                    for point in range(uint64(low), uint64(high)):
+                        totals[np.uint32(rows[place]), slot, np.uint32(points[point])] += amount
+            elif column == swept:
+                middle = _divide(points, low, high, grid, cut, sets, levels[column] > 0)
+                top = _push(pending, top, left + 1, (first, stop), (middle, high))
+                top = _push(pending, top, left, (first, stop), (low, middle))
+            else:
+                middle = _divide(rows, first, stop, x[column], cut, sets, levels[column] > 0)
+                top = _push(pending, top, left + 1, (middle, stop), (low, high))
+                top = _push(pending, top, left, (first, middle), (low, high))
+
+
+def sweep_totals(
+    trees: Trees, x: Floats, levels: Ints, column: int, grid: Floats, classes: int, n_jobs: int
+) -> Floats:
+    """Return sums of predictions, or votes: rows by classes (one in regression) by grid points.
+
+    No other column of `x` may have a gap.
+    """
+    count = x.shape[1]
+    totals = np.zeros((count, max(classes, 1), len(grid)))
+    deepest = int(np.diff(trees.starts).max()) // 2
+    length = min(_MOST_ROWS, 1 + count // n_jobs)
+    for group in spans(0, trees.ntree, 1 + _CELLS_AT_ONCE // (length * len(grid))):
+        some = take(trees, group.start, group.stop)
+
+        def step(piece: range, some: Trees = some) -> None:
+            rows = np.arange(piece.start, piece.stop, dtype=np.int32)
+            points, pending = np.arange(len(grid), dtype=np.int32), np.empty((deepest + 2, 5), int)
+            _sweep(some, x, levels, column, grid, rows, points, pending, totals)
+
+        for_each(step, spans(0, count, length), n_jobs)
+    return totals

@@ -1,0 +1,110 @@
+"""`partialPlot()`."""
+
+from typing import Any
+
+import numpy as np
+
+from pyrandomforest.analysis.classes import class_position
+from pyrandomforest.analysis.dependence import PartialDependence, dependence
+from pyrandomforest.analysis.grids import Varied
+from pyrandomforest.arguments import flag, whole_number
+from pyrandomforest.forest.model import RandomForest, fitted_of
+from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, name_ticks
+from pyrandomforest.threads import thread_count
+
+MOST_POINTS = 100_000
+_CURVE = "partial dependence"
+_OWN = ["pred_data", "x_var", "which_class", "w", "plot", "add", "n_pt", "rug", "n_jobs"]
+
+
+def _draw(ax: Axes, look: Look, varied: Varied, result: PartialDependence, rug: bool) -> None:
+    variable = varied.variable
+    curves = sum(line.get_gid() == _CURVE for line in ax.lines) + len(ax.containers)
+    colour = PALETTE[curves % len(PALETTE)]
+    if variable.kind == "factor" and not curves:
+        look.bars(ax, variable.levels, result.y)
+        return
+    if variable.kind == "factor":  # Bars would hide the bars that are there.
+        x, kind = np.arange(len(result.y)), "p"
+    elif variable.kind == "duration":
+        x, kind = result.x / np.timedelta64(1, "D"), "l"
+    else:
+        x, kind = result.x, "o" if variable.levels or len(result.x) < 3 else "l"
+    look.draw(ax, x, result.y, type=kind, col=colour).set_gid(_CURVE)
+    if variable.kind == "ordered":
+        name_ticks(ax.xaxis, variable.levels, first=1)
+    elif variable.kind == "date":
+        ax.tick_params(axis="x", labelrotation=30)
+    if rug and not variable.levels:
+        deciles = np.quantile(varied.observed, np.arange(1, 10) / 10)
+        marks = np.array(variable.decode(deciles)) if variable.kind == "date" else deciles
+        ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), color=INK, linewidth=0.8)
+
+
+def partialPlot(
+    x: RandomForest,
+    pred_data: Any,
+    x_var: Any,
+    which_class: Any = None,
+    w: Any = None,
+    plot: bool = True,
+    add: bool = False,
+    n_pt: int | None = None,
+    rug: bool = True,
+    xlab: str | None = None,
+    ylab: str | None = None,
+    main: str | None = None,
+    *,
+    ax: Axes = None,
+    n_jobs: int | None = None,
+    **graphics: Any,
+) -> PartialDependence:
+    """Draw the mean prediction as one variable changes, and return the curve's `x` and `y`.
+
+    In classification the curve is a class's log share of the votes, less the mean of all the
+    classes' log shares.
+
+    Args:
+        x: The forest.
+        pred_data: The rows to average over, usually the training data.
+        x_var: The name of a predictor, or of a column from which the formula computes some.
+        which_class: The class to follow. The first by default.
+        w: Each row's weight in the mean, or a column's name.
+        plot: Whether to draw.
+        add: Whether to draw on the current plot.
+        n_pt: The points in a number's grid: by default its distinct values, at most 51.
+        rug: Whether to mark the variable's deciles.
+        xlab: The label of the x axis.
+        ylab: The label of the y axis.
+        main: The title.
+        ax: The axes to draw on.
+        n_jobs: The most threads to use.
+        graphics: R's graphical parameters, such as `ylim`, `col` and `lwd`.
+
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> Boston = load_dataset("Boston")
+    >>> rf = randomForest("medv ~ .", Boston, ntree=50, random_state=1)
+    >>> curve = partialPlot(rf, Boston, "lstat", n_pt=3)
+    >>> curve.x, bool(curve.y[0] > curve.y[-1])
+    (array([ 1.73, 19.85, 37.97]), True)
+    """
+    look = Look("partialPlot", {"xlab": xlab, "ylab": ylab, "main": main, **graphics}, _OWN)
+    fitted, plot, add, rug = fitted_of(x), flag("plot", plot), flag("add", add), flag("rug", rug)
+    if fitted.schema.response is None:
+        raise ValueError("An unsupervised forest has no response that could depend on x_var.")
+    focus = 0 if which_class is None else class_position(fitted, which_class, "which_class")
+    count = None if n_pt is None else whole_number("n_pt", n_pt, most=MOST_POINTS)
+    varied = Varied(fitted, pred_data, x_var)
+    result = dependence(fitted, varied, count, focus, w, thread_count(n_jobs))
+    if plot:
+        ax, name = axes(ax, add=add), varied.variable.name
+        fresh = not (add and ax.has_data())
+        _draw(ax, look, varied, result, rug)
+        measure = f"Mean predicted {fitted.schema.response.name}"
+        if fitted.classes:
+            measure = f"Centred log share of votes for {fitted.schema.classes[focus]}"
+        unit = " (days)" if varied.variable.kind == "duration" else ""
+        if fresh:
+            look.finish(ax, f"Partial dependence on {name}", f"{name}{unit}", measure)
+    return result

@@ -1,0 +1,121 @@
+"""Pictures with a point for each row, coloured by class: margins and proximities."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyrandomforest.analysis.classes import read_groups
+from pyrandomforest.analysis.margins import Margin
+from pyrandomforest.analysis.proximities import read_proximity
+from pyrandomforest.analysis.scaling import Scaling, scale_proximity
+from pyrandomforest.arguments import flag, whole_number
+from pyrandomforest.arrays import Longs
+from pyrandomforest.data import Label
+from pyrandomforest.forest.model import RandomForest
+from pyrandomforest.messages import listing
+from pyrandomforest.plots.generic import plot
+from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.style import FAINT, Axes, axes, legend, panels
+
+MOST_DIMENSIONS = 10
+MOST_GROUPS = 1024
+
+
+def _scatter(ax: Axes, look: Look, x: np.ndarray, y: np.ndarray, groups: Longs) -> list[Any]:
+    """Draw each group in its own colour and symbol, and return one handle for each."""
+    handles = []
+    for group in range(groups.max(initial=-1) + 1):
+        handles.append(look.draw(ax, x[groups == group], y[groups == group], group, "p"))
+        handles[-1].set(alpha=0.75, markeredgewidth=0.8)
+    return handles
+
+
+@plot.register
+def plot_margin(x: Margin, sort: bool = True, *, ax: Axes = None, **graphics: Any) -> None:
+    """Draw each row's margin, from the smallest up or in the rows' order."""
+    look = Look("plot", {"cex": 0.8, **graphics}, ["sort"])
+    values, groups = x.to_numpy(), x.observed.codes.astype(np.int64)
+    order = np.argsort(values, kind="stable") if flag("sort", sort) else np.arange(len(values))
+    ax = axes(ax)
+    ax.axhline(0, color=FAINT, zorder=0)
+    handles = _scatter(ax, look, np.arange(len(values)), values[order], groups[order])
+    legend(ax, handles, x.observed.categories, "True class")
+    xlab = "Rows, by margin" if sort else "Row"
+    look.finish(ax, "Lead of the true class in the vote", xlab, "Margin")
+
+
+def _by_group(name: str, value: Any, groups: Longs, labels: Sequence[Label]) -> Any:
+    """Return a colour or symbol for each group, given by label, by group or, as in R, by row."""
+    if isinstance(value, Mapping):
+        if lacking := [label for label in labels if label not in value]:
+            raise ValueError(f"{name} has nothing for {listing(lacking)}.")
+        return [value[label] for label in labels]
+    if np.ndim(value) != 1 or len(value) != len(groups):
+        return value
+    by_row = np.asarray(value, dtype=object)
+    by_group = by_row[np.unique(groups, return_index=True)[1]]
+    if (by_group[groups] != by_row).any():
+        raise ValueError(f"{name} differs within a level of fac. Cross the two in fac.")
+    return list(by_group)
+
+
+def MDSplot(
+    rf: RandomForest,
+    fac: Any = None,
+    k: int = 2,
+    palette: Any = None,
+    pch: Any = None,
+    *,
+    ax: Axes = None,
+    **graphics: Any,
+) -> Scaling:
+    """Draw a map of the rows, on which those of high proximity lie close together.
+
+    It returns the classical scaling of 1 - proximity, whose `points` are the coordinates.
+
+    Args:
+        rf: A forest fitted with `proximity=True`, or a proximity matrix.
+        fac: Each row's group, which sets its colour. A classifier's response by default.
+        k: The number of dimensions. Above 2, each pair of them has a panel.
+        palette: A colour for each group.
+        pch: One of R's symbols, or one for each group.
+        ax: The axes to draw on.
+        graphics: R's graphical parameters, such as `main` and `cex`.
+
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> iris = load_dataset("iris")
+    >>> rf = randomForest("Species ~ .", iris, ntree=50, proximity=True, random_state=1)
+    >>> MDSplot(rf, iris.Species).points.columns.tolist()
+    ['Dim 1', 'Dim 2']
+    """
+    matrix, index = read_proximity(rf, "rf")
+    k = whole_number("k", k, most=min(MOST_DIMENSIONS, len(matrix) - 1))
+    if fac is None and isinstance(rf, RandomForest) and rf.type == "classification":
+        fac = rf.y
+    groups, labels = read_groups(
+        np.zeros(len(matrix)) if fac is None else fac, "fac", len(matrix), index
+    )
+    if len(labels) > MOST_GROUPS:
+        raise ValueError(f"fac has {len(labels):,} groups to colour. Bin it, with pd.qcut.")
+    marks = {"col": graphics.pop("col", None) if palette is None else palette, "pch": pch}
+    marks = {name: _by_group(name, value, groups, labels) for name, value in marks.items()}
+    look = Look("MDSplot", {**graphics, **marks}, ["fac", "k", "palette"])
+    scaling = scale_proximity(matrix, k, index)
+    columns = list(scaling.points.items())
+    if k == 1:
+        columns.insert(0, ("Row", np.arange(len(matrix))))
+    side = len(columns) - 1
+    grid = panels(ax, side, side, (4.2 + 2.2 * side, 2.6 + 2.2 * side))
+    for (row, column), panel in zip(itertools.product(range(side), repeat=2), grid, strict=True):
+        if column > row:
+            panel.set_axis_off()
+            continue
+        (xlab, x), (ylab, y) = columns[column], columns[row + 1]
+        handles = _scatter(panel, look, np.asarray(x), np.asarray(y), groups)
+        look.frame(panel, xlab, ylab)
+    if fac is not None:
+        legend(grid[side - 1], handles, labels, getattr(fac, "name", None))
+    look.title(grid, "Rows placed by proximity")
+    return scaling
