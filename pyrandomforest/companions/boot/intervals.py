@@ -12,7 +12,7 @@ from pyrandomforest.arguments import choice, named_arguments, number
 from pyrandomforest.arithmetic import r_mean
 from pyrandomforest.arrays import Floats
 from pyrandomforest.calls import records_call
-from pyrandomforest.companions.boot.replicates import Boot, statistic_place
+from pyrandomforest.companions.boot.replicates import Boot, statistic_place, varying_replicates
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data.formula.functions import BY_ROW, constant
 from pyrandomforest.data.formula.moments import variance
@@ -151,15 +151,9 @@ def boot_ci(
     21.80601865
     """
     place, levels, types = statistic_place(boot_out, index), _read_levels(conf), _read_types(type)
-    t0, t = float(boot_out.t0[place]), boot_out.t[:, place]
-    t = t[np.isfinite(t)]
+    t0, t = float(boot_out.t0[place]), varying_replicates(boot_out, place)
     if not math.isfinite(t0):
         raise ValueError(f"t{place + 1} is {t0} on the data itself, so it has no interval.")
-    if not len(t) or t.min() == t.max():
-        raise ValueError(
-            f"The {len(t):,} finite replicates of t{place + 1} do not vary, so there is no "
-            "interval. Check that the statistic uses the rows that it is given."
-        )
     normal = _normal(t, t0, levels) if "norm" in types else None
     basic = percent = None
     if types & {"basic", "perc"}:

@@ -12,7 +12,7 @@ from pyrandomforest.arguments import whole_number
 from pyrandomforest.arithmetic import r_mean
 from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.calls import call_text
-from pyrandomforest.companions.chance import draws_for, follows_r
+from pyrandomforest.companions.chance import draws_for, follows_r, rows_by_code
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import Label, as_frame, as_label
 from pyrandomforest.data.formula.moments import variance
@@ -47,7 +47,7 @@ class Boot(RList):
         known = {place: t[~np.isnan(t)] for place, t in enumerate(self.t.T, 1)}
         shown = {place: t for place, t in known.items() if len(t)}
         original = self.t0[[place - 1 for place in shown]]
-        columns = {
+        columns: dict[str, Any] = {
             "original": original,
             " bias  ": [r_mean(t) for t in shown.values()] - original,
             " std. error": [math.sqrt(variance(t)) for t in shown.values()],
@@ -74,12 +74,23 @@ def statistic_place(result: object, index: Any) -> int:
     return whole_number("index, which counts from 1 as in t1*,", index, most=len(result.t0)) - 1
 
 
+def varying_replicates(result: Boot, place: int) -> Floats:
+    """Return one statistic's finite replicates, if they have a spread."""
+    t = result.t[np.isfinite(result.t[:, place]), place]
+    if not len(t) or t.min() == t.max():
+        raise ValueError(
+            f"The {len(t):,} finite replicates of t{place + 1} do not vary. Check that the "
+            "statistic uses the rows that it is given."
+        )
+    return t
+
+
 def _groups(strata: Any, data: Any, frame: pd.DataFrame) -> list[Longs]:
     if strata is None:
         return [np.arange(len(frame))]
     sources = Sources(frame, {}, has_index(data))
     codes, _ = read_strata(strata, sources, Rows(frame.index, None, None))
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return rows_by_code(codes)
 
 
 def _draw(source: Stream, groups: list[Longs], count: int) -> np.ndarray:

@@ -1,0 +1,85 @@
+"""`varImp()`: caret's view of a forest's importance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.analysis.importances import importance
+from pyrandomforest.arguments import flag, named_arguments
+from pyrandomforest.arithmetic import r_mean
+from pyrandomforest.companions.caret.model import Train
+from pyrandomforest.companions.unported import unported_arguments
+from pyrandomforest.fields import RList
+from pyrandomforest.forest import RandomForest
+from pyrandomforest.r_text import format_numbers, format_table
+
+_MOST_SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class VariableImportance(RList):
+    importance: pd.DataFrame
+    """Predictors in the model's order, by `Overall` or by class."""
+
+    def _ranked(self) -> pd.DataFrame:
+        """Put the largest row maximum first. Two classes have the same figures, so show one."""
+        table = self.importance
+        if table.shape[1] == 2:
+            table = table.iloc[:, :1].set_axis(["Importance"], axis=1)
+        return table.iloc[np.argsort(-table.max(axis=1).to_numpy(), kind="stable")]
+
+    def __repr__(self) -> str:
+        table, lines = self._ranked(), ["rf variable importance", ""]
+        if table.shape[1] > 1:
+            lines.append("  variables are sorted by maximum importance across the classes")
+        if len(table) > _MOST_SHOWN:
+            lines.append(
+                f"  only {_MOST_SHOWN} most important variables shown (out of {len(table)})"
+            )
+            lines.append("")
+        top = table.head(_MOST_SHOWN)
+        cells = [format_numbers(column, 4) for column in top.to_numpy().T]
+        return "\n".join([*lines, format_table(top.index, top.columns, cells)])
+
+
+def _of_forest(forest: RandomForest) -> pd.DataFrame:
+    table, classes = importance(forest), forest.classes
+    if not classes or forest.importanceSD is None:
+        return table.iloc[:, :1].set_axis(["Overall"], axis=1)
+    table = table.iloc[:, : len(classes)]
+    if len(classes) == 2:
+        means = np.array([r_mean(row) for row in table.to_numpy()])
+        return pd.DataFrame(np.column_stack([means, means]), table.index, table.columns)
+    return table
+
+
+@unported_arguments("useModel", "nonpara", type="Use importance(fit.finalModel, type=...).")
+@named_arguments
+def varImp(object: Train | RandomForest, scale: bool = True) -> Any:
+    """Return permutation importance if it was measured, and otherwise the fall in impurity.
+
+    A forest gives a DataFrame. The result of `train` gives an object that prints and plots, with
+    the table as its `importance`; `scale` maps that table's range to 0 to 100.
+
+    >>> from pyrandomforest import load_dataset, set_seed, train, trainControl
+    >>> set_seed(1)
+    >>> fit = train("Species ~ .", load_dataset("iris"), ntree=50, trControl=trainControl("cv", 5))
+    >>> print(round(varImp(fit).importance.Overall["Petal.Length"], 5))
+    80.02675
+    """
+    scale = flag("scale", scale)
+    if isinstance(object, RandomForest):
+        return _of_forest(object)
+    if not isinstance(object, Train):
+        raise TypeError(
+            f"varImp() takes a forest or the result of train(), not {type(object).__name__}. "
+            "For a gbm, use summary()."
+        )
+    table = _of_forest(object.finalModel)
+    if scale:
+        raised = table - table.min(axis=None)
+        span = raised.max(axis=None)
+        table = raised / span * 100 if span else 100.0 * (table > 0)  # R divides 0 by 0.
+    return VariableImportance(table)
