@@ -62,6 +62,8 @@ class Scaling(RList):
 
 def scale_proximity(proximity: Floats, k: int, index: pd.Index | None) -> Scaling:
     """Place the rows in k dimensions. A dimension that they do not fill is 0."""
+    if not all(np.allclose(row, proximity[:, place]) for place, row in enumerate(proximity)):
+        raise ValueError("The proximity matrix is not symmetric. Average it with its transpose.")
     values, vectors = _leading(proximity, k)
     noise = len(proximity) * np.finfo(float).eps * values[-1]
     points = (vectors * np.sqrt(np.where(values > noise, values, 0)))[:, ::-1]

@@ -127,7 +127,7 @@ def tuneRF(
         ntreeTry = options.pop("ntree", _USUAL_TREES)
     check_options(tuneRF, options, reserved=["mtry"])
     ntree = whole_number("ntreeTry", ntreeTry, most=MOST_TREES)
-    trial: dict[str, Any] = {"ntree": ntree, "keep_forest": False}
+    trial: dict[str, Any] = {"ntree": ntree, "keep_forest": False, "proximity": False}
     start = None if mtryStart is None else number("mtryStart", mtryStart)
     if number("stepFactor", stepFactor) <= 0:
         raise ValueError(f"stepFactor must be above 0, not {stepFactor}.")

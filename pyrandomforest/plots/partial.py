@@ -10,17 +10,23 @@ from pyrandomforest.analysis.grids import Varied
 from pyrandomforest.arguments import flag, whole_number
 from pyrandomforest.forest.model import RandomForest, fitted_of
 from pyrandomforest.plots.look import Look
-from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, name_ticks
+from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend, literal, name_ticks
 from pyrandomforest.threads import thread_count
 
 MOST_POINTS = 100_000
 _CURVE = "partial dependence"
+_LOG_SHARE = "Centred log share of votes"
 _OWN = ["pred_data", "x_var", "which_class", "w", "plot", "add", "n_pt", "rug", "n_jobs"]
+
+
+def _curves(ax: Axes) -> list[Any]:
+    """Return the bars and lines that earlier calls drew."""
+    return [*ax.containers, *(line for line in ax.lines if line.get_gid() == _CURVE)]
 
 
 def _draw(ax: Axes, look: Look, varied: Varied, result: PartialDependence, rug: bool) -> None:
     variable = varied.variable
-    curves = sum(line.get_gid() == _CURVE for line in ax.lines) + len(ax.containers)
+    curves = len(_curves(ax))
     colour = PALETTE[curves % len(PALETTE)]
     if variable.kind == "factor" and not curves:
         look.bars(ax, variable.levels, result.y)
@@ -40,6 +46,16 @@ def _draw(ax: Axes, look: Look, varied: Varied, result: PartialDependence, rug: 
         deciles = np.quantile(varied.observed, np.arange(1, 10) / 10)
         marks = np.array(variable.decode(deciles)) if variable.kind == "date" else deciles
         ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), color=INK, linewidth=0.8)
+
+
+def _name_class(ax: Axes, label: object) -> None:
+    """Note the last curve's class. Once there are several, the axis cannot name just one."""
+    curves = _curves(ax)
+    curves[-1].set_label(literal(label))
+    if len({curve.get_label() for curve in curves}) > 1:
+        legend(ax, curves, [curve.get_label().replace(r"\$", "$") for curve in curves])
+        if ax.get_ylabel().startswith(_LOG_SHARE):
+            ax.set_ylabel(_LOG_SHARE)
 
 
 def partialPlot(
@@ -103,8 +119,10 @@ def partialPlot(
         _draw(ax, look, varied, result, rug)
         measure = f"Mean predicted {fitted.schema.response.name}"
         if fitted.classes:
-            measure = f"Centred log share of votes for {fitted.schema.classes[focus]}"
+            measure = f"{_LOG_SHARE} for {fitted.schema.classes[focus]}"
         unit = " (days)" if varied.variable.kind == "duration" else ""
         if fresh:
             look.finish(ax, f"Partial dependence on {name}", f"{name}{unit}", measure)
+        if fitted.classes:
+            _name_class(ax, fitted.schema.classes[focus])
     return result

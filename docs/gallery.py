@@ -1,0 +1,28 @@
+"""Draw the pictures of gallery.md from that page's own examples: python -m docs.gallery"""
+
+import io
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from PIL import Image
+
+from tests.pages import run_page
+
+PAGE = Path(__file__).with_name("gallery.md")
+
+
+def draw(folder=PAGE.parent):
+    """Save the page's figures, in order, as the images that it shows."""
+    names = re.findall(r"!\[.*?\]\((.*?)\)", PAGE.read_text(encoding="utf-8"))
+    run_page(PAGE)
+    for name, number in zip(names, plt.get_fignums(), strict=True):
+        plt.figure(number).savefig(drawn := io.BytesIO(), dpi=80)
+        path = Path(folder, name)
+        path.parent.mkdir(exist_ok=True)
+        Image.open(drawn).convert("RGB").quantize(128).save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    plt.switch_backend("Agg")
+    draw()
