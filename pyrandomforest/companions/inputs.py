@@ -1,0 +1,18 @@
+"""What the calls of tree and gbm share in reading their data."""
+
+from typing import Any
+
+from pyrandomforest.data import Training, caller_scope, read_training
+
+
+def read_formula(function: str, formula: Any, data: Any, **options: Any) -> Training:
+    """Read a model that is always given by a formula, and always has a response."""
+    if not isinstance(formula, str):
+        raise TypeError(
+            f'{function}() takes a formula first, such as "y ~ .", not {type(formula).__name__}. '
+            "Pass the table as data=."
+        )
+    training = read_training(formula, None, data, scope=caller_scope(), **options)
+    if training.y is None:
+        raise ValueError(f'{function}() needs a response on the left of the formula: "y ~ .".')
+    return training

@@ -1,0 +1,79 @@
+"""Growing one tree, depth first."""
+
+import math
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest.companions.sums import in_order_sum, sums_by
+from pyrandomforest.companions.tree.control import TreeControl
+from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, Nodes
+from pyrandomforest.companions.tree.splitting import Response, Split, best_split
+from pyrandomforest.data import Schema
+from pyrandomforest.trees.format import LEAF
+
+_NEGLIGIBLE = 1e-6
+"""The share of the root's deviance below which a node counts as pure."""
+
+_MOST_STRAYS = 0.01
+"""The share of a node's rows that rounding its threshold may send the wrong way."""
+
+
+def _describe(response: Response, parent_value: float) -> tuple[float, float, float, Floats]:
+    """Return a node's weight, deviance, value and class weights."""
+    y, w, classes = response
+    weight = in_order_sum(w)
+    if not classes:
+        mean = in_order_sum(w * y) / weight
+        return weight, in_order_sum(w * (y - mean) * (y - mean)), mean, np.empty(0)
+    codes = y.astype(np.intp)
+    counts = sums_by(codes, w, classes)
+    logs = np.array([math.log(count / weight) if count else 0.0 for count in counts.tolist()])
+    largest = parent_value if counts[int(parent_value)] == counts.max() else counts.argmax()
+    return weight, 0.0 - 2 * in_order_sum(w * logs[codes]), float(largest), counts
+
+
+def _kept_threshold(exact: float, values: Floats) -> float:
+    """Round to six digits as R does, unless that spoils the split, as it would on 20240115.5."""
+    rounded = float(f"{exact:g}")
+    strays = np.count_nonzero((values < rounded) != (values < exact))
+    return exact if strays > _MOST_STRAYS * len(values) else rounded
+
+
+def grow_tree(
+    schema: Schema, x: Floats, y: Floats, w: Floats, control: TreeControl
+) -> tuple[Nodes, Longs]:
+    """Return the nodes, and the one in which each row ends. Rows of weight 0 shape nothing."""
+    width = max(len(variable.levels) for variable in schema.predictors)
+    where = np.zeros(len(y), np.int64)
+    grown: list[tuple] = []
+    waiting = [(np.flatnonzero(w), 0.0)]
+    root_deviance = 0.0
+    while waiting:
+        rows, parent_value = waiting.pop()
+        where[rows] = len(grown)
+        response = Response(y[rows], w[rows], len(schema.classes))
+        weight, deviance, value, counts = _describe(response, parent_value)
+        root_deviance = root_deviance if grown else deviance
+
+        column, best = LEAF, Split(deviance - control.mindev * root_deviance)
+        if weight >= control.minsize and best.score > _NEGLIGIBLE * root_deviance:
+            for tried, variable in enumerate(schema.predictors):
+                split = best_split(x[tried][rows], variable, response, control.mincut)
+                if split.score < best.score:
+                    column, best = tried, split
+
+        threshold, sides = 0.0, np.full(width, STAY, np.int8)
+        if column != LEAF:
+            values = x[column][rows]
+            if best.sides is None:
+                side = np.where(values < best.threshold, LEFT, RIGHT)
+                threshold = _kept_threshold(best.threshold, values)
+            else:
+                side = best.sides[values.astype(np.intp) - 1]
+                threshold, sides[: len(best.sides)] = math.nan, best.sides
+            waiting += [(rows[side == RIGHT], value), (rows[side == LEFT], value)]
+        grown.append((np.int32(column), threshold, sides, weight, deviance, value, counts))
+    nodes = Nodes(*map(np.array, zip(*grown, strict=True)))
+    where[w == 0] = nodes.reach(x[:, w == 0])
+    return nodes, where

@@ -1,0 +1,120 @@
+"""Cost-complexity pruning: the order in which a tree's splits go, and what each subtree costs."""
+
+import heapq
+import math
+
+import numpy as np
+
+from pyrandomforest.arrays import Bools, Floats, Longs
+from pyrandomforest.companions.sums import in_order_sum, sums_by
+from pyrandomforest.companions.tree.fitted import Cases
+from pyrandomforest.companions.tree.nodes import NO_PARENT, Nodes
+
+_TOLERANCE = 1e-4
+
+
+def node_losses(nodes: Nodes, cases: Cases, misclass: bool, eps: float) -> tuple[Floats, Floats]:
+    """Return each node's loss on the rows that pass through it, and on those that end in it."""
+    parent, _, depth = nodes.links
+    y, w = cases.y, cases.w
+    shares = np.where(nodes.shares > 0, nodes.shares, eps)
+    logs = np.array(list(map(math.log, shares.ravel().tolist()))).reshape(shares.shape)
+
+    def losses(at: Longs, rows: Longs) -> Floats:
+        if misclass:
+            each = w[rows] * (y[rows] != nodes.value[at])
+        elif logs.size:
+            each = -2 * w[rows] * logs[at, y[rows].astype(np.intp)]
+        else:
+            each = w[rows] * (y[rows] - nodes.value[at]) * (y[rows] - nodes.value[at])
+        return sums_by(at, each, len(nodes))
+
+    passing, at = np.zeros(len(nodes)), cases.where.copy()
+    for level in range(depth.max(), -1, -1):  # A level at a time keeps each sum in row order.
+        rows = np.flatnonzero(depth[at] == level)
+        passing += losses(at[rows], rows)
+        at[rows] = parent[at[rows]]
+    return passing, losses(cases.where, np.arange(len(y)))
+
+
+def _collapses(nodes: Nodes, costs: Floats) -> list[tuple[int, float]]:
+    """Return each step's node and its price in cost per leaf."""
+    parent, right, depth = (links.tolist() for links in nodes.links)
+    cost, below, leaves = costs.tolist(), costs.tolist(), [1] * len(nodes)
+    prices: dict[int, float] = {}
+    heap: list[tuple[float, int]] = []  # An entry is stale once its node has another price or none.
+
+    def reprice(node: int) -> None:
+        below[node] = below[node + 1] + below[right[node]]
+        leaves[node] = leaves[node + 1] + leaves[right[node]]
+        prices[node] = (cost[node] - below[node]) / (leaves[node] - 1)
+        heapq.heappush(heap, (prices[node], node))
+
+    def collapse(node: int) -> None:
+        doomed = [node]
+        for each in doomed:
+            if prices.pop(each, None) is not None:
+                doomed += [each + 1, right[each]]
+        below[node], leaves[node] = cost[node], 1
+        while (node := parent[node]) != NO_PARENT:
+            reprice(node)
+
+    for node in np.flatnonzero(~nodes.is_leaf)[::-1].tolist():
+        reprice(node)
+    steps = []
+    while prices:
+        least, node = heapq.heappop(heap)
+        if prices.get(node) != least:
+            continue
+        weakest = {node}
+        while heap and heap[0][0] - least < _TOLERANCE * (1 + abs(least)):
+            price, node = heapq.heappop(heap)
+            if prices.get(node) == price:
+                weakest.add(node)
+        for node in sorted(weakest, key=lambda node: (depth[node], node)):
+            if node in prices:
+                collapse(node)
+                steps.append((node, least))
+    return steps
+
+
+class Subtrees:
+    """The nested subtrees of one tree, each known by how many steps of pruning lead to it."""
+
+    def __init__(self, nodes: Nodes, cases: Cases, misclass: bool) -> None:
+        self.nodes, self.misclass = nodes, misclass
+        self.costs = node_losses(nodes, cases, True, 1.0)[0] if misclass else nodes.deviance
+        steps = _collapses(nodes, self.costs)
+        self.prices = np.array([price for _, price in steps])
+        never = len(steps) + 1
+        self.leaf_from = np.where(nodes.is_leaf, 0, never)
+        self.leaf_from[[node for node, _ in steps]] = range(1, never)
+        self.gone_from = np.full(len(nodes), never)
+        for node, above in enumerate(nodes.links.parent.tolist()[1:], 1):
+            self.gone_from[node] = min(self.gone_from[above], self.leaf_from[above])
+
+    def every_k(self) -> Floats:
+        return np.array([-math.inf, *dict.fromkeys(self.prices.tolist())])
+
+    def steps_at(self, k: Floats) -> Longs:
+        return np.searchsorted(np.sort(self.prices), k, side="right")
+
+    def collapsed_at(self, k: float) -> Bools:
+        return self.leaf_from <= self.steps_at(np.array([k]))
+
+    def sizes(self, k: Floats) -> Longs:
+        gone = np.searchsorted(np.sort(self.gone_from), self.steps_at(k), side="right")
+        return (len(self.nodes) - gone + 1) // 2
+
+    def losses(self, k: Floats, cases: Cases | None = None, eps: float = 1.0) -> Floats:
+        """Return the loss of the subtree at each k, on these rows or else the training rows."""
+        as_leaf, as_split = self.costs, np.zeros(len(self.nodes))
+        if cases is not None:
+            as_leaf, as_split = node_losses(self.nodes, cases, self.misclass, eps)
+        distinct, places = np.unique(self.steps_at(k), return_inverse=True)
+        totals, alive = [], np.arange(len(self.nodes))
+        for steps in distinct:
+            alive = alive[self.gone_from[alive] > steps]
+            is_leaf = self.leaf_from[alive] <= steps
+            totals.append(in_order_sum(np.where(is_leaf, as_leaf[alive], as_split[alive])))
+        return np.array(totals)[places]
