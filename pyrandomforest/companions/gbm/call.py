@@ -1,0 +1,195 @@
+"""`gbm()` itself."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyrandomforest.arguments import choice, flag, named_arguments, number, whole_number
+from pyrandomforest.arithmetic import r_sum
+from pyrandomforest.arrays import Floats
+from pyrandomforest.calls import records_call
+from pyrandomforest.companions.chance import draws_for, follows_r
+from pyrandomforest.companions.gbm.boosting import Settings
+from pyrandomforest.companions.gbm.ensemble import layout
+from pyrandomforest.companions.gbm.fit import Problem, cross_validate, finish, main_fit
+from pyrandomforest.companions.gbm.fitted import MOST_DEPTH, FittedGbm
+from pyrandomforest.companions.gbm.model import Gbm
+from pyrandomforest.companions.inputs import read_formula
+from pyrandomforest.companions.unported import not_ported, unported_arguments
+from pyrandomforest.data import Schema, Training
+from pyrandomforest.forest.settings import MOST_TREES
+from pyrandomforest.memory import require_memory
+from pyrandomforest.messages import listing
+from pyrandomforest.progress import progress
+from pyrandomforest.threads import thread_count
+
+_PORTED = ("gaussian", "bernoulli")
+_OTHERS = "laplace tdist huberized adaboost poisson coxph quantile pairwise multinomial"
+
+
+def _read_distribution(distribution: Any) -> str | None:
+    name = distribution.get("name") if isinstance(distribution, Mapping) else distribution
+    if distribution is not None and not isinstance(name, str):
+        raise TypeError(
+            f"distribution must be a name, not {type(distribution).__name__}. As in R it comes "
+            "second, so pass the table as data=."
+        )
+    if name in _OTHERS.split():
+        raise not_ported(f'distribution="{name}"', 'There are "gaussian" and "bernoulli".')
+    return None if name is None else choice("distribution", name, _PORTED)
+
+
+def _is_bernoulli(distribution: str | None, schema: Schema, y: Floats) -> bool:
+    assert schema.response is not None
+    name, values = schema.response.name, np.unique(y)
+    if len(schema.classes) > 2:
+        raise not_ported(
+            f"Boosting with more than two classes, as {name!r} has,",
+            "Use randomForest, or model one class against the rest.",
+        )
+    if distribution is None:
+        distribution = "bernoulli" if len(values) == 2 else "gaussian"
+        print(f"Distribution not specified, assuming {distribution} ...")
+    if distribution == "gaussian" and schema.classes:
+        raise ValueError(f'The response {name!r} has classes, so use distribution="bernoulli".')
+    if distribution == "bernoulli" and not np.isin(values, (0, 1)).all():
+        raise ValueError(
+            f"Bernoulli requires the response to be 0 or 1, but {name!r} holds "
+            f'{listing(values.tolist(), 4)}. Recode it, or use distribution="gaussian".'
+        )
+    return distribution == "bernoulli"
+
+
+def _without_unused_levels(schema: Schema, x: Floats) -> Schema:
+    """Drop the levels that no row has, as R does. `x` is recoded in place."""
+    predictors = list(schema.predictors)
+    for place, (variable, codes) in enumerate(zip(predictors, x, strict=True)):
+        if variable.levels and (known := ~np.isnan(codes)).any():
+            used, new_codes = np.unique(codes[known], return_inverse=True)
+            codes[known] = new_codes + 1
+            levels = tuple(variable.levels[int(code) - 1] for code in used)
+            predictors[place] = replace(variable, levels=levels, absent=())
+    return replace(schema, predictors=tuple(predictors))
+
+
+def _read_weights(training: Training) -> Floats:
+    weights = training.weights
+    if weights is None:
+        return np.ones(len(training.index))
+    if not weights.all():
+        raise ValueError("gbm's weights must be above 0. Leave the other rows out with subset.")
+    return weights * len(weights) / r_sum(weights)
+
+
+def _share(name: str, value: Any) -> float:
+    if (share := number(name, value, 0, 1)) == 0:
+        raise ValueError(f"{name} must be above 0.")
+    return share
+
+
+@unported_arguments("var_monotone", "offset")
+@named_arguments
+@records_call
+def gbm(
+    formula: str,
+    distribution: Any = None,
+    data: Any = None,
+    weights: Any = None,
+    *,
+    n_trees: int = 100,
+    interaction_depth: int = 1,
+    n_minobsinnode: int = 10,
+    shrinkage: float = 0.1,
+    bag_fraction: float = 0.5,
+    train_fraction: float = 1.0,
+    cv_folds: int = 0,
+    keep_data: bool = True,
+    verbose: bool = False,
+    class_stratify_cv: bool | None = None,
+    n_cores: int | None = None,
+    subset: Any = None,
+    random_state: Any = None,
+) -> Gbm:
+    """Fit boosted trees, as R's package gbm does. After `set_seed` they are R's, bit for bit.
+
+    Args:
+        formula: Such as "y ~ .". Predictors may have missing values.
+        distribution: "gaussian", or "bernoulli" for a response of 0 and 1 or of two classes.
+        data: The table in which the formula's names are looked up.
+        weights: Each row's weight, or a column's name.
+        n_trees: The number of trees.
+        interaction_depth: The number of splits in a tree.
+        n_minobsinnode: The fewest rows of the bag in a leaf.
+        shrinkage: The share of each tree's prediction that is added.
+        bag_fraction: The share of the training rows that each tree is grown on.
+        train_fraction: The share of the rows, from the first, that train. The rest validate.
+        cv_folds: If above 1, the folds of a cross-validation, which gives `cv_error`.
+        keep_data: Whether to keep the predictors in memory, for `predict` without `newdata`.
+        verbose: Whether to print the losses as the trees grow.
+        class_stratify_cv: Only False is ported.
+        n_cores: The most threads for the folds. After `set_seed`, 1 changes the draws, as in R.
+        subset: The rows to use: positions from 0, a boolean mask, or a `pd.Index` of labels.
+        random_state: A seed that leaves R's stream alone.
+
+    >>> from pyrandomforest import load_dataset, set_seed
+    >>> set_seed(1)
+    >>> boosted = gbm("medv ~ .", "gaussian", load_dataset("Boston"), interaction_depth=4)
+    >>> print(round(boosted.train_error[-1], 9))
+    4.309039022
+    """
+    distribution = _read_distribution(distribution)
+    if class_stratify_cv is not None and flag("class_stratify_cv", class_stratify_cv):
+        raise not_ported("class_stratify_cv=True")
+    verbose, keep_data = flag("verbose", verbose), flag("keep_data", keep_data)
+    threads = thread_count(None if n_cores is None else whole_number("n_cores", n_cores, most=1024))
+    training = read_formula("gbm", formula, data, subset=subset, weights=weights, keep_missing=True)
+    schema, x, y = _without_unused_levels(training.schema, training.x), training.x, training.y
+    assert y is not None
+    settings = Settings(
+        n_trees=whole_number("n_trees", n_trees, most=MOST_TREES),
+        interaction_depth=whole_number("interaction_depth", interaction_depth, most=MOST_DEPTH),
+        n_minobsinnode=whole_number("n_minobsinnode", n_minobsinnode),
+        shrinkage=number("shrinkage", shrinkage, least=0),
+        bag_fraction=_share("bag_fraction", bag_fraction),
+        bernoulli=_is_bernoulli(distribution, schema, y),
+    )
+    count = int(_share("train_fraction", train_fraction) * len(y))
+    folds = whole_number("cv_folds", cv_folds, least=0, most=count)
+    fits = 1 + folds * (folds > 1)
+    shapes = layout(settings.n_trees, settings.interaction_depth, schema.level_counts)
+    size = fits * sum(8.0 * np.prod(shape) for _, shape in shapes)
+    require_memory(size, f"{fits * settings.n_trees:,} trees", "Lower n_trees.")
+
+    problem = Problem(x, schema.level_counts, y, _read_weights(training), count, settings)
+    booster, done = main_fit(problem), 0
+    cv_error = cv_fitted = None
+    with draws_for(random_state) as source, progress(fits * n_trees, show=not verbose) as report:
+
+        def advance(trees: int) -> None:
+            nonlocal done
+            report(done := done + trees)
+
+        if folds > 1:
+            carry_on = n_cores == 1 and follows_r(random_state)
+            own = x[:, :count].copy()  # The folds see only these rows, and only their levels.
+            part = problem._replace(x=own, levels=_without_unused_levels(schema, own).level_counts)
+            cv_error, cv_fitted = cross_validate(part, folds, source, threads, carry_on, advance)
+        finish(booster, source, verbose, advance)
+    fitted = FittedGbm(
+        schema=schema,
+        call="",
+        settings=settings,
+        start=booster.start,
+        run=booster.run,
+        ranges=np.column_stack([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)]),
+        index=training.index,
+        n_train=count,
+        train_fraction=float(train_fraction),
+        cv_folds=folds,
+        cv_error=cv_error,
+        cv_fitted=cv_fitted,
+        x=x if keep_data else None,
+    )
+    return Gbm(fitted)

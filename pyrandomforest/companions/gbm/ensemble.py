@@ -1,0 +1,101 @@
+"""How a gbm's trees are held, and sending rows down them.
+
+Unlike a forest's, these trees are tiny and fork three ways. Splits are listed as they were made.
+The k-th, from 0, sends the rows of one earlier node to node 3k + 1 (left), 3k + 2 (right) or
+3k + 3 (missing). Every tree has room for as many splits as `interaction_depth` allows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats, Ints, Words
+from pyrandomforest.kernel import kernel, routine
+from pyrandomforest.threads import spans
+from pyrandomforest.trees.routing import _is_left_level
+
+UNUSED = -1
+"""The `node` of a split that was not made."""
+
+STEPS_A_CALL = 20_000_000
+"""Roughly how much one call of a kernel does. Ctrl-C waits for it."""
+
+_BLOCK = 2048
+
+
+class Ensemble(NamedTuple):
+    """Arrays with a row for each tree."""
+
+    node: Ints
+    """The node that each split divides."""
+    column: Ints
+    threshold: Floats
+    """A number goes left if it is below this."""
+    level_sets: Words
+    """For each split, the words whose bit code - 1 sends a factor's level left."""
+    gain: Floats
+    value: Floats
+    """What each node adds to a prediction, after shrinkage."""
+    weight: Floats
+    """The weight of the bag's rows in each node."""
+
+
+def layout(n_trees: int, depth: int, levels: Ints) -> list[tuple[type, tuple[int, ...]]]:
+    """Return the type and shape of each array of an `Ensemble`."""
+    splits, nodes = (n_trees, depth), (n_trees, 3 * depth + 1)
+    sets = (*splits, -(-int(levels.max()) // 64))
+    kinds = np.int32, np.int32, np.float64, np.uint64, np.float64, np.float64, np.float64
+    return list(zip(kinds, [splits, splits, splits, sets, splits, nodes, nodes], strict=True))
+
+
+@routine
+def apply_split(
+    trees: Ensemble, tree: int, split: int, values: Floats, is_factor: bool, at: Ints
+) -> None:
+    """Move on the rows that are `at` the split's node. `values` is their part of its column."""
+    node, threshold = trees.node[tree, split], trees.threshold[tree, split]
+    left = np.int32(3 * split + 1)
+    if is_factor:
+        for row in range(len(at)):
+            if at[row] == node:
+                if np.isnan(values[row]):
+                    at[row] = left + 2
+                else:
+                    at[row] = (
+                        left + 1 - _is_left_level(trees.level_sets[tree, split], 0.0, values[row])
+                    )
+    else:
+        for row in range(len(at)):  # With no branch, this runs on many rows at once.
+            child = left + (values[row] >= threshold) + 2 * np.isnan(values[row])
+            at[row] = child if at[row] == node else at[row]
+
+
+@kernel
+def _add_trees(
+    trees: Ensemble,
+    first: int,
+    stop: int,
+    x: Floats,
+    levels: Ints,
+    origin: int,
+    f: Floats,
+    at: Ints,
+) -> None:
+    for tree in range(first, stop):
+        at[:] = 0
+        for split in range(trees.node.shape[1]):
+            if trees.node[tree, split] != UNUSED:
+                column = trees.column[tree, split]
+                values = x[column, origin : origin + len(f)]
+                apply_split(trees, tree, split, values, levels[column] > 0, at)
+        for row in range(len(f)):
+            f[row] += trees.value[tree, np.uint32(at[row])]
+
+
+def add_trees(trees: Ensemble, which: range, x: Floats, levels: Ints, f: Floats) -> None:
+    """Add what these trees predict for each row of `x` to `f`."""
+    at = np.empty(_BLOCK, np.int32)
+    for rows in spans(0, len(f), _BLOCK):
+        part = f[rows.start : rows.stop]
+        for some in spans(which.start, which.stop, STEPS_A_CALL // _BLOCK):
+            _add_trees(trees, some.start, some.stop, x, levels, rows.start, part, at[: len(part)])

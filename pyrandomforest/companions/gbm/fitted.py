@@ -1,0 +1,106 @@
+"""All that a fitted gbm holds, and its stored form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.arrays import Floats
+from pyrandomforest.companions.gbm.boosting import Run, Settings
+from pyrandomforest.companions.gbm.ensemble import UNUSED, Ensemble, layout
+from pyrandomforest.data import Schema
+from pyrandomforest.forest.settings import MOST_TREES
+from pyrandomforest.row_labels import get_index, put_index
+from pyrandomforest.state import State, require
+
+MOST_DEPTH = 49
+
+_CURVES = ("train_error", "valid_error", "oobag_improve")
+_PLAIN = (
+    *("call", "start", "ranges", "n_train", "train_fraction"),
+    *("cv_folds", "cv_error", "cv_fitted"),
+)
+
+
+@dataclass
+class FittedGbm:
+    """`x` alone is not stored."""
+
+    schema: Schema
+    call: str
+    settings: Settings
+    start: float
+    run: Run
+    ranges: Floats
+    """Each predictor's least and greatest value."""
+    index: pd.Index
+    n_train: int
+    train_fraction: float
+    cv_folds: int
+    cv_error: Floats | None
+    cv_fitted: Floats | None
+    x: Floats | None = None
+
+    @property
+    def validates(self) -> bool:
+        return self.n_train < len(self.index)
+
+
+def write_gbm(fitted: FittedGbm, state: State) -> None:
+    state.put("schema", fitted.schema.to_json())
+    for name in _PLAIN:
+        state.put(name, getattr(fitted, name))
+    for name, setting in fitted.settings._asdict().items():
+        state.put(name, setting)
+    for name in ("f", *_CURVES):
+        state.put(name, getattr(fitted.run, name))
+    for name, array in fitted.run.trees._asdict().items():
+        state.put(f"trees.{name}", array)
+    put_index(state, "rows.index", fitted.index)
+
+
+def _read_trees(state: State, schema: Schema, settings: Settings) -> Ensemble:
+    shapes = layout(settings.n_trees, settings.interaction_depth, schema.level_counts)
+    arrays = zip(Ensemble._fields, shapes, strict=True)
+    trees = Ensemble(*(state.array(f"trees.{name}", kind, *size) for name, (kind, size) in arrays))
+    made, ordered = trees.node != UNUSED, np.sort(trees.node)
+    earlier = (trees.node >= UNUSED) & (trees.node <= 3 * np.arange(settings.interaction_depth))
+    require(earlier.all() and (made[:, 1:] <= made[:, :-1]).all(), "a split has no node")
+    require(((np.diff(ordered) > 0) | (ordered[:, 1:] == UNUSED)).all(), "a node is split twice")
+    known = (trees.column >= 0) & (trees.column < len(schema.predictors))
+    require(known.all(), "a split is on an unknown column")
+    numbers = trees.threshold, trees.gain, trees.value, trees.weight
+    require(all(np.isfinite(each).all() for each in numbers), "a node has an impossible value")
+    return trees
+
+
+def read_gbm(state: State) -> FittedGbm:
+    """Rebuild a gbm, checking every shape and index before a kernel can see it."""
+    schema = Schema.from_json(state.value("schema", dict))
+    require(schema.response is not None, "the response is missing")
+    settings = Settings(
+        bernoulli=state.value("bernoulli", bool),
+        n_trees=state.count("n_trees", 1, MOST_TREES),
+        interaction_depth=state.count("interaction_depth", 1, MOST_DEPTH),
+        n_minobsinnode=state.count("n_minobsinnode", 1, 2**62),
+        shrinkage=state.value("shrinkage", float),
+        bag_fraction=state.value("bag_fraction", float),
+    )
+    f = state.array("f", np.float64, None)
+    curves = (state.array(name, np.float64, settings.n_trees) for name in _CURVES)
+    n_train, start = state.count("n_train", 1, len(f)), state.value("start", float)
+    require(np.isfinite(start), "start is out of range")
+    return FittedGbm(
+        schema=schema,
+        call=state.value("call", str),
+        settings=settings,
+        start=start,
+        run=Run(_read_trees(state, schema, settings), f, *curves),
+        ranges=state.array("ranges", np.float64, len(schema.predictors), 2),
+        index=get_index(state, "rows.index", len(f)),
+        n_train=n_train,
+        train_fraction=state.value("train_fraction", float),
+        cv_folds=state.count("cv_folds", 0, n_train),
+        cv_error=state.optional_array("cv_error", np.float64, settings.n_trees),
+        cv_fitted=state.optional_array("cv_fitted", np.float64, n_train),
+    )

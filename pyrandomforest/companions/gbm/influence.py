@@ -1,0 +1,69 @@
+"""`summary` of a gbm: the relative influence of its predictors."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.arguments import flag, whole_number
+from pyrandomforest.arithmetic import r_sum
+from pyrandomforest.arrays import Floats
+from pyrandomforest.companions.gbm.ensemble import UNUSED, Ensemble
+from pyrandomforest.companions.gbm.model import Gbm, read_tree_count
+from pyrandomforest.companions.summary import summary
+from pyrandomforest.companions.unported import not_ported
+from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.style import PALETTE, SIZE, Axes, axes, height_for, name_ticks
+
+_USUAL_BARS = 30
+
+
+def _total_gains(trees: Ensemble, count: int, width: int) -> Floats:
+    """Add up each column's gains as R does: within each tree, and then over the trees."""
+    by_column: list[list[float]] = [[] for _ in range(width)]
+    for splits in zip(
+        *(a[:count].tolist() for a in (trees.node, trees.column, trees.gain)), strict=True
+    ):
+        gains = defaultdict(list)
+        for node, column, gain in zip(*splits, strict=True):
+            if node != UNUSED:
+                gains[column].append(gain)
+        for column, each in gains.items():
+            by_column[column].append(r_sum(each) if len(each) > 1 else each[0])
+    return np.array([r_sum(each) for each in by_column])
+
+
+@summary.register
+def summarise_gbm(
+    object: Gbm,
+    cBars: int | None = None,
+    n_trees: int | None = None,
+    plotit: bool = True,
+    order: bool = True,
+    method: Any = None,
+    normalize: bool = True,
+    *,
+    ax: Axes = None,
+    **graphics: Any,
+) -> pd.DataFrame:
+    """Return each predictor's share of the splits' gains, and draw the largest `cBars` of them."""
+    look = Look("summary", graphics, ["cBars", "n_trees", "plotit", "order", "normalize"])
+    if method not in (None, "relative.influence", "relative_influence"):
+        raise not_ported("A method other than relative influence")
+    bars = _USUAL_BARS if cBars is None else whole_number("cBars", cBars, least=0)
+    fitted, names, order = object._fitted, object.var_names, flag("order", order)
+    gains = _total_gains(fitted.run.trees, read_tree_count(fitted, n_trees), len(names))
+    if flag("normalize", normalize) and gains.any():
+        gains = 100 * gains / r_sum(gains)
+    table = pd.DataFrame({"var": names, "rel.inf": gains}, names)
+    ranked = table.sort_values("rel.inf", ascending=False, kind="stable")
+    if flag("plotit", plotit):
+        shown = ranked["rel.inf"].iloc[: bars or 10]
+        ax = axes(ax, (SIZE[0], height_for(shown.index)))
+        inks = [look.pick("col", place, PALETTE[0]) for place in range(len(shown))]
+        ax.barh(range(len(shown)), shown, color=inks)
+        name_ticks(ax.yaxis, shown.index)
+        ax.set_ylim(len(shown) - 0.4, -0.6)
+        look.finish(ax, xlab="Relative influence")
+    return ranked if order else table

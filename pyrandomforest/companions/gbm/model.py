@@ -1,0 +1,222 @@
+"""The gbm as users hold it."""
+
+import math
+import sys
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest.arrays import Floats
+from pyrandomforest.companions.gbm.ensemble import UNUSED, add_trees
+from pyrandomforest.companions.gbm.fitted import FittedGbm, read_gbm, write_gbm
+from pyrandomforest.companions.holding import Holder
+from pyrandomforest.companions.unported import not_ported
+from pyrandomforest.data import Encoded, Label
+from pyrandomforest.memory import require_memory
+from pyrandomforest.messages import warn
+from pyrandomforest.state import State
+
+
+def _setting(name: str) -> property:
+    return property(lambda self: getattr(self._fitted.settings, name), doc="As given to `gbm`.")
+
+
+def _curve(name: str, doc: str) -> property:
+    return property(lambda self: getattr(self._fitted.run, name).copy(), doc=doc)
+
+
+def held_out_losses(fitted: FittedGbm) -> dict[str, Floats]:
+    """Return the curves that can choose a number of trees, by `gbm_perf`'s names and preference."""
+    curves = {"test": fitted.run.valid_error if fitted.validates else None, "cv": fitted.cv_error}
+    return {name: curve for name, curve in curves.items() if curve is not None}
+
+
+def read_tree_count(fitted: FittedGbm, n_trees: Any) -> int:
+    """Read how many trees to use. None is all of them."""
+    grown = fitted.settings.n_trees
+    count = grown if n_trees is None else whole_number("n_trees", n_trees, least=0)
+    if count > grown:
+        warn(f"n_trees is {count:,}, but the model has only {grown:,} trees, so those are used.")
+    return min(count, grown)
+
+
+def on_scale(fitted: FittedGbm, f: Floats, type: str) -> Floats:
+    """Return predictions as they are for "link", or as probabilities for bernoulli's "response"."""
+    if type == "link" or not fitted.settings.bernoulli:
+        return f
+    # NumPy's exp can differ from R's in the last place.
+    odds = [math.exp(-value) if value > -709 else math.inf for value in f.ravel().tolist()]
+    return 1 / (1 + np.reshape(odds, f.shape))
+
+
+class Gbm(Holder[FittedGbm]):
+    """Fitted boosted trees, with R's fields as attributes. `model["train.error"]` works too.
+
+    >>> from pyrandomforest import gbm, load_dataset
+    >>> gbm("Sepal.Length ~ Petal.Length", "gaussian", load_dataset("iris"))
+    gbm(formula = Sepal.Length ~ Petal.Length, data = <150 x 5>, distribution = "gaussian")
+    A gradient boosted model with gaussian loss function.
+    100 iterations were performed.
+    There were 1 predictors of which 1 had non-zero influence.
+    """
+
+    _kind = "gbm"
+
+    n_trees = _setting("n_trees")
+    interaction_depth = _setting("interaction_depth")
+    n_minobsinnode = _setting("n_minobsinnode")
+    shrinkage = _setting("shrinkage")
+    bag_fraction = _setting("bag_fraction")
+    train_error = _curve("train_error", "The training rows' loss after each tree.")
+    valid_error = _curve("valid_error", "The same for the rows that validate; NaN if none do.")
+    oobag_improve = _curve("oobag_improve", "How much each tree helped the rows outside its bag.")
+
+    @property
+    def distribution(self) -> dict[str, str]:
+        return {"name": "bernoulli" if self._fitted.settings.bernoulli else "gaussian"}
+
+    @property
+    def initF(self) -> float:
+        """The prediction before any tree."""
+        return self._fitted.start
+
+    @property
+    def fit(self) -> pd.Series:
+        """Each row's prediction by all the trees, as log odds for bernoulli."""
+        return pd.Series(self._fitted.run.f, self._fitted.index, name="fit", copy=True)
+
+    @property
+    def cv_error(self) -> Floats | None:
+        """The cross-validated loss after each tree."""
+        return None if self._fitted.cv_error is None else self._fitted.cv_error.copy()
+
+    @property
+    def cv_fitted(self) -> pd.Series | None:
+        """Each training row's prediction while held out, at the least `cv_error`."""
+        values, index = self._fitted.cv_fitted, self._fitted.index[: self.nTrain]
+        return None if values is None else pd.Series(values, index, name="cv_fitted", copy=True)
+
+    @property
+    def cv_folds(self) -> int:
+        return self._fitted.cv_folds
+
+    @property
+    def nTrain(self) -> int:
+        return self._fitted.n_train
+
+    @property
+    def train_fraction(self) -> float:
+        return self._fitted.train_fraction
+
+    @property
+    def var_names(self) -> list[Label]:
+        return self._fitted.schema.names
+
+    @property
+    def response_name(self) -> Label:
+        assert self._fitted.schema.response is not None
+        return self._fitted.schema.response.name
+
+    @named_arguments
+    def predict(
+        self,
+        newdata: Any = None,
+        n_trees: Any = None,
+        type: str = "link",
+        single_tree: bool = False,
+    ) -> pd.Series | pd.DataFrame:
+        """Predict `newdata` or, without it, the rows of the fit.
+
+        Args:
+            newdata: A DataFrame or dict; or one row as a Series or dict. Values may be missing.
+            n_trees: How many trees to use; or several numbers, for a DataFrame with a column each.
+                By default the best on the rows that validate, else by cross-validation, else all.
+            type: "link", or "response" to turn bernoulli's log odds into probabilities.
+            single_tree: Only False is ported.
+
+        >>> from pyrandomforest import gbm, load_dataset, set_seed
+        >>> Boston = load_dataset("Boston")
+        >>> boosted = gbm("medv ~ .", "gaussian", Boston)
+        >>> boosted.predict(Boston, n_trees=[10, 100]).shape
+        (506, 2)
+        """
+        fitted = self._fitted
+        choice("type", type, ["link", "response"])
+        if flag("single_tree", single_tree):
+            raise not_ported("single_tree=True", "Subtract two predictions instead.")
+        several = np.ndim(n_trees) > 0
+        wanted = n_trees if several else [self._usual_count() if n_trees is None else n_trees]
+        counts = [read_tree_count(fitted, count) for count in wanted]
+        if newdata is None and counts == [self.n_trees]:
+            table, index = fitted.run.f[:, None].copy(), fitted.index
+        else:
+            x, index = self._encode(newdata)
+            table = self._stages(x, counts)
+        table = on_scale(fitted, table, type)
+        if several:
+            return pd.DataFrame(table, index, counts, copy=False)
+        return pd.Series(table[:, 0], index, name="predicted", copy=False)
+
+    def _usual_count(self) -> int:
+        for losses in held_out_losses(self._fitted).values():
+            print(f"Using {losses.argmin() + 1} trees...", file=sys.stderr)
+            return int(losses.argmin()) + 1
+        return self.n_trees
+
+    def _encode(self, newdata: Any) -> Encoded:
+        fitted = self._fitted
+        if newdata is None:
+            if fitted.x is None:
+                raise ValueError(
+                    "This gbm has no training predictors, as after saving or with "
+                    "keep_data=False. Pass them as newdata."
+                )
+            return Encoded(fitted.x, fitted.index)
+        try:
+            return fitted.schema.encode(newdata)
+        except ValueError as fault:
+            unknown = str(fault)
+        encoded = fitted.schema.encode(newdata, unseen="missing")  # Any other fault recurs here.
+        warn(f"{unknown} As in R, an unknown level counts as missing.")
+        return encoded
+
+    def _stages(self, x: Floats, counts: list[int]) -> Floats:
+        fitted, rows = self._fitted, x.shape[1]
+        what = f"Predicting {rows:,} rows {len(counts):,} times"
+        require_memory(8 * rows * len(counts), what, "Give fewer n_trees.")
+        table, f, done = np.empty((len(counts), rows)), np.full(rows, fitted.start), 0
+        for place in np.argsort(counts):
+            stop = counts[place]
+            add_trees(fitted.run.trees, range(done, stop), x, fitted.schema.level_counts, f)
+            table[place], done = f, stop
+        return table.T
+
+    def __repr__(self) -> str:
+        fitted, trees = self._fitted, self._fitted.run.trees
+        lines = [
+            self.call,
+            f"A gradient boosted model with {self.distribution['name']} loss function.",
+            f"{self.n_trees} iterations were performed.",
+        ]
+        if fitted.schema.classes:
+            lines.insert(2, f"It models the probability of {fitted.schema.classes[-1]!r}.")
+        best = {name: losses.argmin() + 1 for name, losses in held_out_losses(fitted).items()}
+        for name, words in (("cv", "cross-validation"), ("test", "test-set")):
+            if name in best:
+                lines.append(f"The best {words} iteration was {best[name]}.")
+        count = next(iter(best.values()), self.n_trees)
+        used = np.unique(trees.column[:count][trees.node[:count] != UNUSED])
+        lines.append(
+            f"There were {len(self.var_names)} predictors of which {len(used)} had non-zero "
+            "influence."
+        )
+        return "\n".join(lines)
+
+    def _write(self, state: State) -> None:
+        write_gbm(self._fitted, state)
+
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        return cls(read_gbm(state))
