@@ -78,11 +78,14 @@ def _from_counts(data: Any) -> pd.DataFrame:
         raise TypeError("confusionMatrix() needs data and reference, or a table of counts.")
     frame = as_frame(data)
     counts = frame.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    if not (np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))).all():
+    whole = (np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))).all()
+    if not whole or not counts.size or "class.error" in frame.columns:
         raise ValueError(
             "A table must hold only counts, with predictions in rows. For a forest's out-of-bag "
             "classes, use confusionMatrix(rf.predicted, rf.y)."
         )
+    if frame.columns[-1] == "All" and len(counts) > 2 and (counts[-1] == counts[:-1].sum(0)).all():
+        raise ValueError("The table's last row and column are totals. Leave out margins=True.")
     if not has_index(data) and counts.shape[0] != counts.shape[1]:
         raise ValueError(f"A table without labels must be square, not of shape {counts.shape}.")
     predicted = _column_of(frame.index)
@@ -163,8 +166,8 @@ def confusionMatrix(
     counts, levels = table.to_numpy(), list(table.index)
     if len(levels) < 2 or not counts.any():
         raise ValueError(
-            f"It takes some rows and two classes, not {counts.sum():,} rows of {listing(levels)}. "
-            "Name an absent class with factor(reference, levels=...)."
+            f"It takes some rows and two classes, not {counts.sum():,.0f} rows and the classes "
+            f"[{listing(levels)}]. Name an absent class with factor(reference, levels=...)."
         )
     place = 0 if positive is None else match_labels([as_label(positive)], levels)[0]
     if place < 0:

@@ -58,6 +58,6 @@ def plot_importance(
         panel.update_datalim([(table.min(axis=None), 0), (table.max(axis=None), 0)])
         panel.autoscale(axis="x")
         panel.tick_params(labelleft=place == 0)
-        look.frame(panel, "Importance" if count == 1 else f"Importance for {table.columns[place]}")
+        look.frame(panel, "Importance" if count == 1 else f"Importance for\n{table.columns[place]}")
     look.title(grid)
     return table

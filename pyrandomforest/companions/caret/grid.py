@@ -42,8 +42,8 @@ def _given_grid(grid: Any, schema: Schema) -> list[float]:
     values = [number("Each mtry of tuneGrid", each) for each in given]
     if not values:
         raise ValueError("tuneGrid is empty.")
-    for value in values:
-        read_mtry(value, schema)  # It warns of one that is out of range.
+    for each in given:
+        read_mtry(each, schema)  # It warns of one that is out of range.
     return [int(value) for value in values] if all(map(float.is_integer, values)) else values
 
 
