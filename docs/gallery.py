@@ -12,15 +12,13 @@ from tests.pages import run_page
 PAGE = Path(__file__).with_name("gallery.md")
 
 
-def draw(folder=PAGE.parent):
+def draw():
     """Save the page's figures, in order, as the images that it shows."""
     names = re.findall(r"!\[.*?\]\((.*?)\)", PAGE.read_text(encoding="utf-8"))
     run_page(PAGE)
     for name, number in zip(names, plt.get_fignums(), strict=True):
         plt.figure(number).savefig(drawn := io.BytesIO(), dpi=80)
-        path = Path(folder, name)
-        path.parent.mkdir(exist_ok=True)
-        Image.open(drawn).convert("RGB").quantize(128).save(path, optimize=True)
+        Image.open(drawn).convert("RGB").quantize(128).save(PAGE.parent / name, optimize=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,120 @@
+"""rfImpute."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from pyrandomforest import na_roughfix, ordered, randomForest, rfImpute
+from pyrandomforest.analysis import neighbours
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:Text predictors")
+
+
+def with_gaps(x, share=0.1):
+    return x.mask(np.random.default_rng(0).random(x.shape) < share)
+
+
+@pytest.mark.parametrize("oob_prox", [True, False])
+def test_a_round_follows_the_whole_proximity_matrix(engine, seats, oob_prox, monkeypatch):
+    monkeypatch.setattr(neighbours, "_PAIRS_AT_ONCE", 2000)
+    x, settings = with_gaps(seats.drop(columns="Sales")), {"ntree": 70, "oob_prox": oob_prox}
+    rf = randomForest(na_roughfix(x), seats.Sales, proximity=True, **settings, **engine())
+    filled = rfImpute(x, seats.Sales, 1, **settings, **engine())
+    for name, column in x.items():
+        gaps = column.isna().to_numpy()
+        near, seen = rf.proximity[gaps][:, ~gaps], column[~gaps]
+        assert (filled[name][~gaps] == seen).all()
+        if column.dtype == "category":
+            means = pd.DataFrame(near.T).groupby(seen.to_numpy()).mean()
+            assert filled[name][gaps].tolist() == means.idxmax().tolist()
+        else:
+            expected = near @ seen / (1e-8 + near.sum(axis=1))
+            np.testing.assert_allclose(filled[name][gaps], expected, rtol=1e-12)
+
+
+def test_N21_a_row_with_no_neighbour_keeps_its_fill(engine, boston):
+    data = boston.assign(tax=boston.tax.mask(np.arange(len(boston)) < 40))
+    fills = rfImpute("medv ~ .", data, iter=1, ntree=3, **engine()).tax.iloc[:40]
+    assert (fills == data.tax.median()).any()
+    assert fills.min() > data.tax.min() - 1e-3
+
+
+def test_N22_an_ordered_first_predictor_is_filled_with_a_level(engine):
+    g = pd.Series(ordered(np.repeat(["a", "b", "c"], 20)))
+    data = pd.DataFrame({"g": g.mask(g.index == 59), "z": np.arange(60), "y": np.arange(60.0)})
+    filled = rfImpute("y ~ g + z", data, iter=2, ntree=30, mtry=2, **engine())
+    pd.testing.assert_frame_equal(filled, data.assign(g=g)[["y", "g", "z"]])
+
+
+def test_N22_a_matrix_keeps_a_factor_response(engine, X, Y):
+    filled = rfImpute(with_gaps(X).to_numpy(), Y, 1, 10, **engine())
+    assert filled.columns.tolist() == ["Species", 0, 1, 2, 3]
+    assert filled.Species.equals(Y)
+
+
+def test_H9_one_predictor(engine, X, Y):
+    assert rfImpute(with_gaps(X.iloc[:, :1]), Y, 1, 10, **engine()).notna().all(axis=None)
+
+
+def test_R16_complete_data_comes_back_and_nothing_is_printed(engine, iris, X, Y, capsys):
+    same = rfImpute("Species ~ .", iris, **engine())
+    pd.testing.assert_frame_equal(same, iris[["Species", *X]])
+    rfImpute(with_gaps(X), Y, 2, 10, **engine())
+    assert capsys.readouterr().out == ""
+    rfImpute(with_gaps(X), Y, 2, 10, do_trace=True, **engine())
+    assert [line[:6] for line in capsys.readouterr().out.splitlines()] == ["ntree ", "   10:"] * 2
+
+
+def test_R16_untidy_columns_keep_their_types(engine):
+    late = np.arange(60) >= 30
+    start = pd.Timestamp("2024-05-01 12:00", tz="Europe/Oslo")
+    whole = pd.DataFrame(
+        {
+            "text": np.where(late, "b", "a"),
+            "flag": pd.array(late, "boolean"),
+            "bins": pd.cut(1 * late, 2),
+            "single": np.float32(late),
+            "arrow": pd.array(1.0 * late, "double[pyarrow]"),
+            "when": start + pd.to_timedelta(1 * late, "s"),
+            "count": pd.array(1 * late, "Int64"),
+            "y": 1.0 * late,
+        }
+    ).set_axis([7] * 60)
+    x = whole.mask(np.arange(60)[:, None] == 7 * np.arange(8))
+    before = x.copy()
+    filled = rfImpute(x, np.where(late, "q", "p"), 2, 30, **engine())
+    assert x.isna().any().all()
+    assert filled.columns.tolist() == ["y_", *whole]
+    assert (filled.pop("when") - whole.pop("when")).abs().max() < pd.Timedelta("0.1s")
+    pd.testing.assert_frame_equal(filled[list(whole)], whole.astype({"count": float}), atol=0.1)
+    pd.testing.assert_frame_equal(x, before)
+
+
+def test_formulas_subsets_and_other_containers_agree(X, Y):
+    x, settings = with_gaps(X), {"iter": 2, "ntree": 10, "random_state": 1}
+    expected = rfImpute(x[20:], Y[20:], **settings)
+    data = pl.from_pandas(x.assign(Species=Y))
+    found = rfImpute("Species ~ .", data=data, subset=range(20, 150), n_jobs=1, **settings)
+    pd.testing.assert_frame_equal(found.astype({"Species": Y.dtype}), expected, check_exact=True)
+
+
+def test_what_cannot_be_filled_is_named(X, Y):
+    with pytest.raises(ValueError, match="'empty' has no value"):
+        rfImpute(X.assign(empty=np.nan), Y)
+    with pytest.raises(ValueError, match=r"response 'Species' \(1\)"):
+        rfImpute(with_gaps(X), Y.mask(Y.index == 0))
+
+
+def test_no_matrix_of_all_pairs_is_held():
+    rows = 8000
+    x = pd.DataFrame(np.random.default_rng(1).random((rows, 2)))
+    rfImpute(with_gaps(x[:50]), x[0][:50].to_numpy(), 1, 5)  # Compiles.
+    tracemalloc.start()
+    try:
+        rfImpute(with_gaps(x), x.sum(axis=1), 1, 5)
+        assert tracemalloc.get_traced_memory()[1] < rows * rows / 4
+    finally:
+        tracemalloc.stop()
