@@ -1,6 +1,6 @@
-"""Reading the arguments that name classes."""
+"""Arguments that name classes, and figures that go with them."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,17 @@ from pyrandomforest.data.tables import read_vector
 from pyrandomforest.forest.fitted import Fitted
 from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, class_labels
 from pyrandomforest.messages import listing, suggestion
+
+
+class ByClass(pd.Series):
+    """A figure for each row that `plot` can draw, since it also has their classes, `observed`."""
+
+    _metadata = [*pd.Series._metadata, "observed"]  # noqa: RUF012
+    observed: pd.Categorical
+
+    def of_groups(self, groups: Longs, labels: tuple[Label, ...]) -> Self:
+        self.observed = pd.Categorical.from_codes(groups, list(labels))
+        return self
 
 
 def class_position(fitted: Fitted, label: Any, argument: str) -> int:

@@ -92,13 +92,15 @@ def _originals(x: Any, y: Any, data: Any, training: Training) -> list[pd.Series]
 
 
 def _filled(series: pd.Series, column: Column, variable: Variable, values: Floats) -> pd.Series:
-    """Put the fills into the user's column, whose type stays unless it is an integer one."""
+    """Put the fills into the user's column, which keeps its type if that can hold a mean."""
     gaps = np.isnan(column.values)
     if column.labelled or column.kind == "logical":
         codes, holders = np.unique(column.values, return_index=True)
         sources = np.where(gaps, holders[np.searchsorted(codes, values)], np.arange(len(gaps)))
         return series.iloc[sources].reset_index(drop=True)
     fills = variable.decode(values)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return series.mask(gaps, fills.dt.to_period(series.dtype.freq))
     if series.dtype.kind not in "fmM":
         return fills.rename(series.name)
     return series.mask(gaps, fills.astype(series.dtype))
@@ -141,7 +143,8 @@ def rfImpute(
     reserved = ["xtest", "ytest", "na_action", "proximity", "keep_forest"]
     check_options(rfImpute, options, reserved)
     rounds, ntree = whole_number("iter", iter), whole_number("ntree", ntree, most=MOST_TREES)
-    threads, out_of_bag = thread_count(n_jobs), flag("oob_prox", options.pop("oob_prox", True))
+    threads, oob_prox = thread_count(n_jobs), options.pop("oob_prox", None)
+    out_of_bag = oob_prox is None or flag("oob_prox", oob_prox)
     if options.get("do_trace") is True:
         options["do_trace"] = ntree
     options |= {"data": data, "subset": subset, "random_state": random_state, "n_jobs": n_jobs}

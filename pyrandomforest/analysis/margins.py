@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.analysis.classes import read_groups
+from pyrandomforest.analysis.classes import ByClass, read_groups
 from pyrandomforest.arguments import named_arguments
 from pyrandomforest.data import as_frame, match_labels
 from pyrandomforest.data.tables import column_names, has_index
@@ -14,11 +14,8 @@ from pyrandomforest.forest.settings import HOW_TO_CLASSIFY
 from pyrandomforest.messages import listing
 
 
-class Margin(pd.Series):
-    """A Series that `plot` can draw, since it also has each row's class, as `observed`."""
-
-    _metadata = [*pd.Series._metadata, "observed"]  # noqa: RUF012
-    observed: pd.Categorical
+class Margin(ByClass):
+    """The Series that `margin` returns."""
 
 
 def _forest_votes(rf: RandomForest) -> tuple[pd.DataFrame, pd.Series]:
@@ -84,6 +81,4 @@ def margin(x: Any, observed: Any = None) -> Margin:
     true = np.arange(len(table)), places[groups]
     own = shares[true]
     shares[true] = -np.inf
-    result = Margin(own - shares.max(axis=1), table.index, name="margin")
-    result.observed = pd.Categorical.from_codes(groups, list(labels))
-    return result
+    return Margin(own - shares.max(axis=1), table.index, name="margin").of_groups(groups, labels)

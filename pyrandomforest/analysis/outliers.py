@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.analysis.classes import read_groups
+from pyrandomforest.analysis.classes import ByClass, read_groups
 from pyrandomforest.analysis.proximities import read_proximity
 from pyrandomforest.arguments import named_arguments
 from pyrandomforest.arithmetic import r_mean, r_sum
@@ -16,6 +16,10 @@ from pyrandomforest.forest.model import RandomForest
 # Each turns a typical deviation into the standard deviation of a normal distribution.
 _PER_MEDIAN_DEVIATION = 1.4826
 _PER_MEAN_DEVIATION = 1.2533
+
+
+class Outliers(ByClass):
+    """The Series that `outlier` returns."""
 
 
 def _closeness(proximities: Floats) -> float:
@@ -30,7 +34,7 @@ def _standardised(values: Floats) -> Floats:
 
 
 @named_arguments
-def outlier(x: Any, cls: Any = None) -> pd.Series:
+def outlier(x: Any, cls: Any = None) -> Outliers:
     """Score how outlying each row is within its class. Above about 10 is worth a look.
 
     The score is n over the row's sum of squared proximities to its class, less the class's median
@@ -49,9 +53,9 @@ def outlier(x: Any, cls: Any = None) -> pd.Series:
     matrix, index = read_proximity(x, "x")
     if cls is None and isinstance(x, RandomForest) and x.type == "classification":
         cls = x.y
-    groups = np.zeros(len(matrix), np.int64)
-    if cls is not None:
-        groups = read_groups(cls, "cls", len(matrix), index)[0]
+    groups, labels = read_groups(
+        ["all"] * len(matrix) if cls is None else cls, "cls", len(matrix), index
+    )
     scores = np.empty(len(matrix))
     for group in range(groups.max() + 1):
         members = np.flatnonzero(groups == group)
@@ -59,4 +63,4 @@ def outlier(x: Any, cls: Any = None) -> pd.Series:
         scores[members] = _standardised(len(matrix) / closeness)
     if index is None and isinstance(cls, pd.Series):
         index = cls.index
-    return pd.Series(scores, index, name="outlier")
+    return Outliers(scores, index, name="outlier").of_groups(groups, labels)

@@ -1,4 +1,4 @@
-"""Pictures with a point for each row, coloured by class: margins and proximities."""
+"""Pictures with a point for each row, coloured by class: margins, outliers and proximities."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.analysis.classes import read_groups
+from pyrandomforest.analysis.classes import ByClass, read_groups
 from pyrandomforest.analysis.margins import Margin
+from pyrandomforest.analysis.outliers import Outliers
 from pyrandomforest.analysis.proximities import read_proximity
 from pyrandomforest.analysis.scaling import Scaling, scale_proximity
 from pyrandomforest.arguments import flag, whole_number
@@ -32,20 +33,6 @@ def _scatter(ax: Axes, look: Look, x: np.ndarray, y: np.ndarray, groups: Longs) 
     return handles
 
 
-@plot.register
-def plot_margin(x: Margin, sort: bool = True, *, ax: Axes = None, **graphics: Any) -> None:
-    """Draw each row's margin, from the smallest up or in the rows' order."""
-    look = Look("plot", {"cex": 0.8, **graphics}, ["sort"])
-    values, groups = x.to_numpy(), x.observed.codes.astype(np.int64)
-    order = np.argsort(values, kind="stable") if flag("sort", sort) else np.arange(len(values))
-    ax = axes(ax)
-    ax.axhline(0, color=FAINT, zorder=0)
-    handles = _scatter(ax, look, np.arange(len(values)), values[order], groups[order])
-    legend(ax, handles, x.observed.categories, "True class")
-    xlab = "Rows, by margin" if sort else "Row"
-    look.finish(ax, "Lead of the true class in the vote", xlab, "Margin")
-
-
 def _by_group(name: str, value: Any, groups: Longs, labels: Sequence[Label]) -> Any:
     """Return a colour or symbol for each group, given by label, by group or, as in R, by row."""
     if isinstance(value, Mapping):
@@ -57,8 +44,32 @@ def _by_group(name: str, value: Any, groups: Longs, labels: Sequence[Label]) -> 
     by_row = np.asarray(value, dtype=object)
     by_group = by_row[np.unique(groups, return_index=True)[1]]
     if (by_group[groups] != by_row).any():
-        raise ValueError(f"{name} differs within a level of fac. Cross the two in fac.")
+        raise ValueError(f"{name} differs within a class. Give one value for each class.")
     return list(by_group)
+
+
+def _plot_by_class(x: ByClass, sort: bool, ax: Axes, graphics: dict[str, Any], main: str) -> None:
+    values, groups, labels = x.to_numpy(), x.observed.codes.astype(np.int64), x.observed.categories
+    marks = {name: _by_group(name, graphics.get(name), groups, labels) for name in ("col", "pch")}
+    look = Look("plot", {"cex": 0.8, **graphics, **marks}, ["sort"])
+    order = np.argsort(values, kind="stable") if flag("sort", sort) else np.arange(len(values))
+    ax = axes(ax)
+    ax.axhline(0, color=FAINT, zorder=0)
+    handles = _scatter(ax, look, np.arange(len(values)), values[order], groups[order])
+    legend(ax, handles, labels, "Class")
+    look.finish(ax, main, "Rows, sorted" if sort else "Row", str(x.name).capitalize())
+
+
+@plot.register
+def plot_margin(x: Margin, sort: bool = True, *, ax: Axes = None, **graphics: Any) -> None:
+    """Draw each row's margin, from the smallest up or in the rows' order."""
+    _plot_by_class(x, sort, ax, graphics, "Lead of the true class in the vote")
+
+
+@plot.register
+def plot_outliers(x: Outliers, *, sort: bool = False, ax: Axes = None, **graphics: Any) -> None:
+    """Draw each row's outlying measure."""
+    _plot_by_class(x, sort, ax, graphics, "Distance from the rest of the class")
 
 
 def MDSplot(
@@ -99,8 +110,11 @@ def MDSplot(
     )
     if len(labels) > MOST_GROUPS:
         raise ValueError(f"fac has {len(labels):,} groups to colour. Bin it, with pd.qcut.")
-    marks = {"col": graphics.pop("col", None) if palette is None else palette, "pch": pch}
-    marks = {name: _by_group(name, value, groups, labels) for name, value in marks.items()}
+    colours = graphics.get("col") if palette is None else palette
+    marks = {
+        "col": _by_group("palette", colours, groups, labels),
+        "pch": _by_group("pch", pch, groups, labels),
+    }
     look = Look("MDSplot", {**graphics, **marks}, ["fac", "k", "palette"])
     scaling = scale_proximity(matrix, k, index)
     columns = list(scaling.points.items())

@@ -68,6 +68,7 @@ def test_R16_complete_data_comes_back_and_nothing_is_printed(engine, iris, X, Y,
     assert [line[:6] for line in capsys.readouterr().out.splitlines()] == ["ntree ", "   10:"] * 2
 
 
+@pytest.mark.filterwarnings("ignore:These predictors are constant")
 def test_R16_untidy_columns_keep_their_types(engine):
     late = np.arange(60) >= 30
     start = pd.Timestamp("2024-05-01 12:00", tz="Europe/Oslo")
@@ -79,11 +80,12 @@ def test_R16_untidy_columns_keep_their_types(engine):
             "single": np.float32(late),
             "arrow": pd.array(1.0 * late, "double[pyarrow]"),
             "when": start + pd.to_timedelta(1 * late, "s"),
+            "month": pd.PeriodIndex(["2024-05"] * 60, freq="M"),
             "count": pd.array(1 * late, "Int64"),
             "y": 1.0 * late,
         }
     ).set_axis([7] * 60)
-    x = whole.mask(np.arange(60)[:, None] == 7 * np.arange(8))
+    x = whole.mask(np.arange(60)[:, None] == 6 * np.arange(9))
     before = x.copy()
     filled = rfImpute(x, np.where(late, "q", "p"), 2, 30, **engine())
     assert x.isna().any().all()

@@ -13,6 +13,7 @@ from pyrandomforest import (
     importance,
     load_dataset,
     margin,
+    outlier,
     partialPlot,
     plot,
     randomForest,
@@ -102,6 +103,13 @@ def test_margins_are_drawn_by_class(rf, ax, sort):
         np.testing.assert_array_equal(line.get_data(), [expected.index, expected])
 
 
+def test_outliers_are_drawn_as_on_Rs_help_page(rf, ax):
+    plot(outlier(rf), type="h", col=np.array(["red", "green", "blue"])[Y.cat.codes], ax=ax)
+    stems = ax.lines[-1]
+    assert stems.get_color() == (0, 0, 1, 1)
+    np.testing.assert_array_equal(stems.get_xydata()[1::3].T, [Y.index[100:], outlier(rf)[100:]])
+
+
 def test_Q15_the_axis_names_the_class_until_there_are_two(rf):
     first = partialPlot(rf, X, "Petal.Width")
     ax = plt.gca()
@@ -131,7 +139,7 @@ def test_the_map_has_each_class_at_its_points(rf, ax):
         np.testing.assert_array_equal(line.get_xydata(), points[label == Y])
     assert [line.get_marker() for line in ax.lines] == ["o", "^", "+"]
     assert ax.lines[1].get_color() == (0, 0, 1, 1)
-    with pytest.raises(ValueError, match="pch differs within a level"):
+    with pytest.raises(ValueError, match="pch differs within a class"):
         MDSplot(rf, pch=np.arange(150) % 2)
 
 
