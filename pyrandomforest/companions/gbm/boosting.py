@@ -43,9 +43,10 @@ def _log_one_plus_exp(f: float) -> float:
 
 @routine
 def _draw_bag(state: State, sapling: Sapling, size: int) -> None:
+    """Mark the rows of the bag, and list them in the first row of `spare`."""
     count, wanted = len(sapling.in_bag), size
     for row in range(count):
-        taken = uniform(state) * (count - row) < wanted
+        taken = int(uniform(state) * (count - row)) < wanted
         sapling.in_bag[row] = taken
         sapling.spare[0, np.uint64(size - wanted)] = row
         wanted -= taken

@@ -13,7 +13,7 @@ from pyrandomforest.calls import records_call
 from pyrandomforest.companions.chance import draws_for, follows_r
 from pyrandomforest.companions.gbm.boosting import Settings
 from pyrandomforest.companions.gbm.ensemble import layout
-from pyrandomforest.companions.gbm.fit import Problem, cross_validate, finish, main_fit
+from pyrandomforest.companions.gbm.fit import Problem, cross_validate, finish, start_fit
 from pyrandomforest.companions.gbm.fitted import MOST_DEPTH, FittedGbm
 from pyrandomforest.companions.gbm.model import Gbm
 from pyrandomforest.companions.inputs import read_formula
@@ -157,15 +157,15 @@ def gbm(
     )
     count = int(_share("train_fraction", train_fraction) * len(y))
     folds = whole_number("cv_folds", cv_folds, least=0, most=count)
-    fits = 1 + folds * (folds > 1)
-    shapes = layout(settings.n_trees, settings.interaction_depth, schema.level_counts)
-    size = fits * sum(8.0 * np.prod(shape) for _, shape in shapes)
-    require_memory(size, f"{fits * settings.n_trees:,} trees", "Lower n_trees.")
+    total = settings.n_trees * (1 + folds * (folds > 1))
+    shapes = layout(total, settings.interaction_depth, schema.level_counts)
+    size = sum(8.0 * np.prod(shape) for _, shape in shapes)
+    require_memory(size, f"{total:,} trees", "Lower n_trees.")
 
     problem = Problem(x, schema.level_counts, y, _read_weights(training), count, settings)
-    booster, done = main_fit(problem), 0
+    booster, done = start_fit(problem), 0
     cv_error = cv_fitted = None
-    with draws_for(random_state) as source, progress(fits * n_trees, show=not verbose) as report:
+    with draws_for(random_state) as source, progress(total, show=not verbose) as report:
 
         def advance(trees: int) -> None:
             nonlocal done

@@ -11,7 +11,7 @@ from pyrandomforest.arrays import Floats
 from pyrandomforest.companions.gbm.fitted import FittedGbm
 from pyrandomforest.companions.gbm.marginal import add_marginal
 from pyrandomforest.companions.gbm.model import Gbm, on_scale, read_tree_count
-from pyrandomforest.companions.unported import not_ported, unported_arguments
+from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Variable
 from pyrandomforest.memory import require_memory
 from pyrandomforest.messages import listing, suggestion
@@ -20,6 +20,7 @@ from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import Axes, axes, legend, name_ticks, wrapped
 
 _OWN = ("i_var", "n_trees", "continuous_resolution", "return_grid", "type", "contour")
+_LATTICE = ("level_plot", "number", "overlap", "col_regions")
 
 
 def _read_columns(fitted: FittedGbm, i_var: Any) -> list[int]:
@@ -95,8 +96,7 @@ def _measure(fitted: FittedGbm, type: str) -> str:
     return f"{'Log odds' if type == 'link' else 'Probability'} of {event}"
 
 
-@plot.register(Gbm)
-@unported_arguments("level_plot", "number", "overlap", "col_regions")
+@plot.register
 def plot_gbm(
     x: Gbm,
     i_var: Any = None,
@@ -111,6 +111,8 @@ def plot_gbm(
     **graphics: Any,
 ) -> pd.DataFrame:
     """Draw the effect of the predictors `i_var`, or `i` for short, and return the grid."""
+    if lattice := [name for name in _LATTICE if name in graphics]:
+        raise not_ported(f"The argument {lattice[0]!r} of plot()")
     look, fitted, contour = Look("plot", graphics, _OWN), x._fitted, flag("contour", contour)
     if i is not None and i_var is not None:
         raise TypeError("i is short for i_var, so give only one of them.")

@@ -25,7 +25,7 @@ class Problem(NamedTuple):
     settings: Settings
 
 
-def _booster(problem: Problem, rows: str) -> Booster:
+def start_fit(problem: Problem, rows: str = "the training rows") -> Booster:
     """Start a fit, or say why these training rows cannot have one."""
     count, settings = problem.n_train, problem.settings
     if count * settings.bag_fraction <= 2 * settings.n_minobsinnode + 1:
@@ -46,7 +46,7 @@ def _fold(problem: Problem, held: Longs) -> Booster:
     rows = np.concatenate([np.delete(np.arange(problem.n_train), held), held])
     x, y, w = problem.x.take(rows, axis=1), problem.y[rows], problem.w[rows]
     fold = problem._replace(x=x, y=y, w=w, n_train=len(rows) - len(held))
-    return _booster(fold, "a fold's training rows")
+    return start_fit(fold, "a fold's training rows")
 
 
 def _side_by_side(runs: list[Iterator[range]], threads: int) -> Iterator[int]:
@@ -102,18 +102,16 @@ def _trace(run: Run, trees: range, settings: Settings) -> None:
             )
 
 
-def main_fit(problem: Problem) -> Booster:
-    return _booster(problem, "the training rows")
-
-
 def finish(booster: Booster, source: Stream, verbose: bool, advance: Callable[[int], None]) -> None:
+    """Grow the main fit's trees."""
+    run = booster.run
     for trees in booster.batches(source.state):
         new = slice(trees.start, trees.stop)
-        figures = booster.run.train_error[new], booster.run.trees.gain[new], booster.run.f
+        figures = run.train_error[new], run.trees.gain[new], run.trees.value[new], run.f
         if not all(np.isfinite(each).all() for each in figures):
             raise ValueError("The loss overflowed. Rescale the response, or lower shrinkage.")
         if verbose:
-            _trace(booster.run, trees, booster.settings)
+            _trace(run, trees, booster.settings)
         advance(len(trees))
     if verbose:
         print()

@@ -88,7 +88,9 @@ def read_gbm(state: State) -> FittedGbm:
     )
     f = state.array("f", np.float64, None)
     curves = (state.array(name, np.float64, settings.n_trees) for name in _CURVES)
-    n_train, start = state.count("n_train", 1, len(f)), state.value("start", float)
+    n_train, share = state.count("n_train", 1, len(f)), state.value("train_fraction", float)
+    require(n_train == int(share * len(f)), "the numbers of rows disagree")
+    start = state.value("start", float)
     require(np.isfinite(start), "start is out of range")
     return FittedGbm(
         schema=schema,
@@ -99,7 +101,7 @@ def read_gbm(state: State) -> FittedGbm:
         ranges=state.array("ranges", np.float64, len(schema.predictors), 2),
         index=get_index(state, "rows.index", len(f)),
         n_train=n_train,
-        train_fraction=state.value("train_fraction", float),
+        train_fraction=share,
         cv_folds=state.count("cv_folds", 0, n_train),
         cv_error=state.optional_array("cv_error", np.float64, settings.n_trees),
         cv_fitted=state.optional_array("cv_fitted", np.float64, n_train),

@@ -136,7 +136,7 @@ class Gbm(Holder[FittedGbm]):
             type: "link", or "response" to turn bernoulli's log odds into probabilities.
             single_tree: Only False is ported.
 
-        >>> from pyrandomforest import gbm, load_dataset, set_seed
+        >>> from pyrandomforest import gbm, load_dataset
         >>> Boston = load_dataset("Boston")
         >>> boosted = gbm("medv ~ .", "gaussian", Boston)
         >>> boosted.predict(Boston, n_trees=[10, 100]).shape

@@ -12,9 +12,10 @@ from pyrandomforest.companions.tree.fitted import Cases, FittedTree
 from pyrandomforest.companions.tree.growing import grow_tree
 from pyrandomforest.companions.tree.model import Tree
 from pyrandomforest.companions.unported import not_ported, unported_arguments
+from pyrandomforest.data import MOST_LEVELS
 from pyrandomforest.data.missing import action_name
 from pyrandomforest.forest.cautions import check_response
-from pyrandomforest.messages import warn
+from pyrandomforest.messages import listing, warn
 
 
 @unported_arguments(
@@ -79,6 +80,11 @@ def tree(
             f"As in R, {given - len(y):,} of {given:,} rows were dropped for missing values. Say "
             "so with na_action=na_omit, or fill them in with na_action=na_roughfix."
         )
+    if long := [each.name for each in schema.predictors if len(each.levels) > MOST_LEVELS]:
+        raise ValueError(
+            f"A tree takes at most {MOST_LEVELS:,} levels, even if ordered. Give {listing(long)} "
+            "as numbers, with .cat.codes."
+        )
     if not schema.classes:
         check_response(schema.response.name, y)
     w = np.ones(len(y)) if training.weights is None else training.weights
@@ -88,5 +94,8 @@ def tree(
             "They count as numbers of rows: divide them by their mean."
         )
     nodes, where = grow_tree(schema, x, y, w, limits)
-    cases = Cases(where, y, w)
-    return Tree(FittedTree(schema, "", nodes, cases, training.index, training.positions, x))
+    cases, copies = Cases(where, y, w), (j for j in range(len(x)) if np.array_equal(x[j], w))
+    w_column = None if training.weights is None else next(copies, None)
+    return Tree(
+        FittedTree(schema, "", nodes, cases, training.index, training.positions, w_column, x)
+    )

@@ -35,6 +35,8 @@ class FittedTree:
     index: pd.Index
     positions: Longs
     """Where the training rows stood in the table that was given."""
+    w_column: int | None
+    """The predictor that the weights repeat, if one does. They then load as NaN."""
     x: Floats | None = None
 
 
@@ -43,8 +45,10 @@ def write_tree(fitted: FittedTree, state: State) -> None:
     state.put("call", fitted.call)
     for field in fields(Nodes):
         state.put(f"nodes.{field.name}", getattr(fitted.nodes, field.name))
-    for name, values in {**fitted.cases._asdict(), "positions": fitted.positions}.items():
-        state.put(f"rows.{name}", values)
+    state.put("rows.where", fitted.cases.where)
+    state.put("rows.y", fitted.cases.y)
+    state.put("rows.w", fitted.cases.w if fitted.w_column is None else fitted.w_column)
+    state.put("rows.positions", fitted.positions)
     put_index(state, "rows.index", fitted.index)
 
 
@@ -67,6 +71,7 @@ def _read_nodes(state: State, schema: Schema) -> Nodes:
         state.array("nodes.deviance", np.float64, count, within=(0, _LARGEST)),
         _responses(state, "nodes.value", count, classes),
         state.array("nodes.counts", np.float64, count, classes, within=(0, _LARGEST)),
+        state.array("nodes.errors", np.float64, count, within=(0, _LARGEST)),
     )
     on_levels = (levels[column] > 0) & ~nodes.is_leaf
     require((np.isnan(nodes.threshold) == on_levels).all(), "a split does not suit its column")
@@ -82,11 +87,12 @@ def read_tree(state: State) -> FittedTree:
     where = state.array("rows.where", np.int64, None, within=(0, len(nodes) - 1))
     count = len(where)
     require(count, "there are no training rows")
-    cases = Cases(
-        where,
-        _responses(state, "rows.y", count, len(schema.classes)),
-        state.array("rows.w", np.float64, count, within=(0, _LARGEST)),
-    )
+    w, w_column = np.full(count, np.nan), None
+    if "rows.w" in state.header:
+        w_column = state.count("rows.w", 0, len(schema.predictors) - 1)
+    else:
+        w = state.array("rows.w", np.float64, count, within=(0, _LARGEST))
+    cases = Cases(where, _responses(state, "rows.y", count, len(schema.classes)), w)
     index = get_index(state, "rows.index", count)
     positions = state.array("rows.positions", np.int64, count, within=(0, 2**62))
-    return FittedTree(schema, state.value("call", str), nodes, cases, index, positions)
+    return FittedTree(schema, state.value("call", str), nodes, cases, index, positions, w_column)

@@ -73,7 +73,8 @@ def grow_tree(
                 side = best.sides[values.astype(np.intp) - 1]
                 threshold, sides[: len(best.sides)] = math.nan, best.sides
             waiting += [(rows[side == RIGHT], value), (rows[side == LEFT], value)]
-        grown.append((np.int32(column), threshold, sides, weight, deviance, value, counts))
+        errors = in_order_sum(response.w * (response.y != value)) if response.classes else 0.0
+        grown.append((np.int32(column), threshold, sides, weight, deviance, value, counts, errors))
     nodes = Nodes(*map(np.array, zip(*grown, strict=True)))
     where[w == 0] = nodes.reach(x[:, w == 0])
     return nodes, where

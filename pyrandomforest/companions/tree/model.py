@@ -61,6 +61,7 @@ class Tree(Holder[FittedTree]):
 
     @property
     def weights(self) -> pd.Series:
+        """The rows' weights. Those that are also a predictor are missing after saving."""
         return pd.Series(self._fitted.cases.w, self._fitted.index, name="weights", copy=True)
 
     @unported_arguments("nwts", "eps")

@@ -44,6 +44,8 @@ class Nodes:
     """The mean response, or the class from 0."""
     counts: Floats
     """Each class's weight: nodes by classes."""
+    errors: Floats
+    """The weight of the rows that are not of the node's class."""
 
     def __len__(self) -> int:
         return len(self.column)

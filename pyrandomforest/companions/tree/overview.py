@@ -81,16 +81,17 @@ class TreeSummary(RList):
 @summary.register
 def _summarise_tree(object: Tree) -> TreeSummary:
     fitted = object._fitted
-    nodes, names, (where, y, w) = fitted.nodes, fitted.schema.names, fitted.cases
+    nodes, names, (where, y, _) = fitted.nodes, fitted.schema.names, fitted.cases
     used = [names[column] for column in pd.unique(nodes.column[~nodes.is_leaf])]
     size, total = int(nodes.is_leaf.sum()), float(nodes.weight[0])
-    misses, classifies = y - nodes.value[where], bool(fitted.schema.classes)
+    residuals = pd.Series(y - nodes.value[where], fitted.index, name="residuals")
+    classifies = bool(fitted.schema.classes)
     return TreeSummary(
         call=fitted.call,
         used=used if len(used) < len(names) else None,
         size=size,
         df=total - size,
         dev=r_sum(nodes.deviance[nodes.is_leaf]),
-        residuals=None if classifies else pd.Series(misses, fitted.index, name="residuals"),
-        misclass=(r_sum(w[misses != 0]), total) if classifies else None,
+        residuals=None if classifies else residuals,
+        misclass=(r_sum(nodes.errors[nodes.is_leaf]), total) if classifies else None,
     )

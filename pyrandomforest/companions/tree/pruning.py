@@ -45,7 +45,7 @@ def subtrees_of(fitted: FittedTree, method: str) -> Subtrees:
             "Pruning by misclassification needs a classification tree, but the response was "
             f"numeric. Use prune_tree. {HOW_TO_CLASSIFY}"
         )
-    return Subtrees(fitted.nodes, fitted.cases, misclass)
+    return Subtrees(fitted.nodes, misclass)
 
 
 def _read_prices(k: Any) -> Floats:

@@ -89,7 +89,7 @@ def cv_tree(
     """
     fitted, method = fitted_tree(object, "object"), _read_method(FUN, method)
     whole, x = subtrees_of(fitted, method), _predictors(fitted, data)
-    _, y, w = fitted.cases
+    y, w = fitted.cases.y, fitted.cases.w if fitted.w_column is None else x[fitted.w_column]
     if rand is None:
         count = whole_number("K", K, least=2, most=2**31 - 1)
         with draws_for(random_state) as source:
@@ -103,9 +103,8 @@ def cv_tree(
     with progress(len(names), "fold") as report:
         for done, name in enumerate(names, 1):
             held = folds == name
-            nodes, where = grow_tree(fitted.schema, x[:, ~held], y[~held], w[~held], tree_control())
-            subtrees = Subtrees(nodes, Cases(where, y[~held], w[~held]), whole.misclass)
+            nodes, _ = grow_tree(fitted.schema, x[:, ~held], y[~held], w[~held], tree_control())
             tested = Cases(nodes.reach(x[:, held]), y[held], w[held])
-            losses += subtrees.losses(prices, tested, LEAST_SHARE)
+            losses += Subtrees(nodes, whole.misclass).losses(prices, tested, LEAST_SHARE)
             report(done)
     return TreeSequence(whole.sizes(prices), losses, prices, method)

@@ -13,7 +13,7 @@ from pyrandomforest.companions.tree.nodes import NO_PARENT, Nodes
 _TOLERANCE = 1e-4
 
 
-def node_losses(nodes: Nodes, cases: Cases, misclass: bool, eps: float) -> tuple[Floats, Floats]:
+def _node_losses(nodes: Nodes, cases: Cases, misclass: bool, eps: float) -> tuple[Floats, Floats]:
     """Return each node's loss on the rows that pass through it, and on those that end in it."""
     parent, _, depth = nodes.links
     y, w = cases.y, cases.w
@@ -81,9 +81,9 @@ def _collapses(nodes: Nodes, costs: Floats) -> list[tuple[int, float]]:
 class Subtrees:
     """The nested subtrees of one tree, each known by how many steps of pruning lead to it."""
 
-    def __init__(self, nodes: Nodes, cases: Cases, misclass: bool) -> None:
+    def __init__(self, nodes: Nodes, misclass: bool) -> None:
         self.nodes, self.misclass = nodes, misclass
-        self.costs = node_losses(nodes, cases, True, 1.0)[0] if misclass else nodes.deviance
+        self.costs = nodes.errors if misclass else nodes.deviance
         steps = _collapses(nodes, self.costs)
         self.prices = np.array([price for _, price in steps])
         never = len(steps) + 1
@@ -110,7 +110,7 @@ class Subtrees:
         """Return the loss of the subtree at each k, on these rows or else the training rows."""
         as_leaf, as_split = self.costs, np.zeros(len(self.nodes))
         if cases is not None:
-            as_leaf, as_split = node_losses(self.nodes, cases, self.misclass, eps)
+            as_leaf, as_split = _node_losses(self.nodes, cases, self.misclass, eps)
         distinct, places = np.unique(self.steps_at(k), return_inverse=True)
         totals, alive = [], np.arange(len(self.nodes))
         for steps in distinct:
