@@ -12,13 +12,16 @@ from tests.pages import run_page
 PAGE = Path(__file__).with_name("gallery.md")
 
 
-def draw():
+def draw(folder=PAGE.parent, page=PAGE, namespace=None):
     """Save the page's figures, in order, as the images that it shows."""
-    names = re.findall(r"!\[.*?\]\((.*?)\)", PAGE.read_text(encoding="utf-8"))
-    run_page(PAGE)
+    names = re.findall(r"!\[.*?\]\((.*?)\)", page.read_text(encoding="utf-8"))
+    run_page(page, namespace)
     for name, number in zip(names, plt.get_fignums(), strict=True):
         plt.figure(number).savefig(drawn := io.BytesIO(), dpi=80)
-        Image.open(drawn).convert("RGB").quantize(128).save(PAGE.parent / name, optimize=True)
+        path = Path(folder, name)
+        path.parent.mkdir(exist_ok=True)
+        Image.open(drawn).convert("RGB").quantize(128).save(path, optimize=True)
+    plt.close("all")
 
 
 if __name__ == "__main__":
