@@ -2,6 +2,10 @@
 
 Every score is multiplied by a random factor within 1e-12 of 1. That gives each tied split the same
 chance, also where rounding has left equal scores a little apart, and costs no branch.
+
+In classification R lets a number take the lead on a tie, with odds of a half, and never a factor.
+Halving a factor's noise gives it R's chance against any number of tied columns. Without that, its
+Gini importance would be up to a quarter above R's.
 """
 
 from numba import int64
@@ -27,8 +31,8 @@ NO_SPLIT = 0.0
 TIE = 2.0**-40
 """Figures closer than this, relative to their size, are tied."""
 
-Contest = tuple[Lanes, Lanes, Lanes]
-"""Each lane's best score, the entrant that made it, and the state of its noise."""
+Contest = tuple[Lanes, Lanes, Lanes, int]
+"""Each lane's best score, its entrant and the state of its noise; and the bits of noise unused."""
 
 _BITS_OF_ONE = 0x3FF << 52
 _LEAST_SEPARATION = 1e-24
@@ -36,11 +40,11 @@ _LEAST_BALANCE = 1e-10
 
 
 @inlined
-def open_contest(stream: Words) -> Contest:
+def open_contest(stream: Words, handicapped: bool) -> Contest:
     """Start a contest that nothing has entered."""
     odd_multiples = (lane_numbers() * 2 + 1) * 0x2545F4914F6CDD1D
     noise = odd_multiples * (int64(random_bits(stream)) | 1)
-    return spread(NO_SPLIT), spread(0), noise
+    return spread(NO_SPLIT), spread(0), noise, 52 + handicapped
 
 
 @inlined
@@ -54,12 +58,12 @@ def score_of(separation: Lanes, left: Lanes, weight: float) -> Lanes:
 @inlined
 def enter(contest: Contest, score: Lanes, entrant: Lanes) -> Contest:
     """Return the contest after one more entrant in each lane."""
-    best, leader, noise = contest
+    best, leader, noise, unused = contest
     noise = noise ^ noise << 13  # Marsaglia's xorshift.
     noise = noise ^ noise >> 7
     noise = noise ^ noise << 17
-    score = score * as_floats(noise >> 52 | _BITS_OF_ONE)
-    return greater(score, best), where(score > best, entrant, leader), noise
+    score = score * as_floats(noise >> unused | _BITS_OF_ONE)
+    return greater(score, best), where(score > best, entrant, leader), noise, unused
 
 
 @inlined

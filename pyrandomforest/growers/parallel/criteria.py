@@ -39,9 +39,9 @@ def describe(
 
 
 def scan(
-    criterion: tuple, node: Summary, items: Items, keys: Longs, count: int, stream: Words
+    criterion: tuple, node: Summary, items: Items, keys: Longs, count: int, contest: Contest
 ) -> Contest:
-    """Hold a contest of the gaps between sorted keys."""
+    """Enter the gaps between sorted keys in a contest."""
     raise NotImplementedError
 
 

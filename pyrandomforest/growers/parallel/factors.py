@@ -156,7 +156,8 @@ def _search_by_means(
     for position in range(count):
         place = keys[position, 0] & (1 << _PLACE_BITS) - 1
         store(keys, position, position << ITEM_BITS | free + place)
-    score, _, cut = winner(scan(criterion, node, items, keys, count, stream), 1)
+    contest = open_contest(stream, criterion.classifies)
+    score, _, cut = winner(scan(criterion, node, items, keys, count, contest), 1)
     if score <= floor:
         return score
 
@@ -210,7 +211,7 @@ def _search_sets(
 
     # A set is known by a number: its members' bits, or else the seed of the stream that drew them.
     exhaustive = count <= FEW_LEVELS
-    contest = open_contest(stream)
+    contest = open_contest(stream, True)
     for first in range(0, 1 << (count - 1) if exhaustive else RANDOM_SETS, LANES):
         sets = lane_numbers() + first
         if not exhaustive:

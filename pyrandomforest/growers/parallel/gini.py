@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Floats, Longs, Words
 from pyrandomforest.growers.parallel.chance import uniform
-from pyrandomforest.growers.parallel.contest import TIE, Contest, enter_gap, open_contest, score_of
+from pyrandomforest.growers.parallel.contest import TIE, Contest, enter_gap, score_of
 from pyrandomforest.growers.parallel.criteria import (
     accumulate,
     bridge,
@@ -92,11 +92,10 @@ def _describe(
 
 @implements(scan)
 def _scan(
-    criterion: Gini, node: Summary, items: Items, keys: Longs, count: int, stream: Words
+    criterion: Gini, node: Summary, items: Items, keys: Longs, count: int, contest: Contest
 ) -> Contest:
     for slot in range(node.slots):
         store(criterion.left, slot, 0.0)
-    contest = open_contest(stream)
     left = squares = amount = spread(0.0)
     for position in range(count - 1):
         key = load(keys, position)

@@ -2,7 +2,7 @@
 
 from pyrandomforest.arrays import Longs, Words
 from pyrandomforest.growers.parallel.buckets import Buckets, condense
-from pyrandomforest.growers.parallel.contest import winner
+from pyrandomforest.growers.parallel.contest import open_contest, winner
 from pyrandomforest.growers.parallel.criteria import scan
 from pyrandomforest.growers.parallel.items import ITEM_BITS, Entries, Items, Summary
 from pyrandomforest.growers.parallel.lanes import load, store
@@ -42,5 +42,6 @@ def search_numbers(
         for item in range(count):
             store(keys, item, rank_of(ranks, candidates, entries[item].row) << ITEM_BITS | item)
     sort_keys(keys, count)
-    score, lane, cut = winner(scan(criterion, node, items, keys, count, stream), used)
+    contest = scan(criterion, node, items, keys, count, open_contest(stream, False))
+    score, lane, cut = winner(contest, used)
     return score, columns[0, lane], cut

@@ -13,7 +13,7 @@ from numba import int64, uint32, uint64
 
 from pyrandomforest.arrays import Floats, Longs, Words
 from pyrandomforest.growers.parallel.chance import uniform
-from pyrandomforest.growers.parallel.contest import TIE, Contest, enter_gap, open_contest, score_of
+from pyrandomforest.growers.parallel.contest import TIE, Contest, enter_gap, score_of
 from pyrandomforest.growers.parallel.criteria import (
     accumulate,
     bridge,
@@ -71,9 +71,8 @@ def _describe(
 
 @implements(scan)
 def _scan(
-    criterion: Variance, node: Summary, items: Items, keys: Longs, count: int, stream: Words
+    criterion: Variance, node: Summary, items: Items, keys: Longs, count: int, contest: Contest
 ) -> Contest:
-    contest = open_contest(stream)
     left = amount = spread(0.0)
     for position in range(count - 1):
         key = load(keys, position)
