@@ -129,9 +129,10 @@ def _draw_as_r_does(merged: Fitted, parts: Sequence[Fitted]) -> None:
         weights = [part.ntree if name == "test" else 1 for part in parts]
         total = _total([table * float(w) for table, w in zip(tables, weights, strict=True)])
         with stream() as source:
-            draw_largest(source, total)
+            drawn = draw_largest(source, total)
         if (scores := getattr(merged, name)) is not None:
             scores.r_votes = total
+            scores.break_ties(drawn, merged.ntree - 1)
 
 
 def _checked(parts: Sequence[Fitted]) -> list[Fitted]:

@@ -101,6 +101,12 @@ class Votes(Scores):
         self.winners = winners
         rate_errors(winners, self._truth(), np.empty(self.errors.shape[1]), self.errors[last])
 
+    def break_ties(self, drawn: Ints, last: int) -> None:
+        """Let each row's drawn class win, if no other has more votes for its cutoff."""
+        rows, strength = np.arange(len(drawn)), self.votes / self.cutoff
+        level = (strength[rows, drawn] == strength[rows, self.winners]) & (self.times > 0)
+        self.declare(np.where(level, drawn, self.winners), last)
+
     def shares(self) -> Floats:
         """Return the votes as shares, NaN for a row that has none."""
         with np.errstate(invalid="ignore"):
