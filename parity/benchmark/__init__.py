@@ -1,0 +1,1 @@
+"""The benchmark: python -m parity.benchmark [SECTION ...]. Needs Linux, R and ../shared."""

@@ -1,0 +1,71 @@
+"""Timing a call, and finding the memory that it adds at its peak."""
+
+import multiprocessing
+import re
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from parity.case import Case
+from parity.r import in_r
+
+THREADS = 2
+
+# A call is repeated so often, or until so many seconds have gone, and its best time counts.
+MOST_RUNS, ENOUGH_SECONDS = 7, 8
+
+
+class Reading(NamedTuple):
+    seconds: float
+    megabytes: float
+    result: float
+    """The out-of-bag error of a fit."""
+
+
+def _megabytes(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def measure(call, runs=MOST_RUNS):
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before, times = _megabytes("VmRSS"), []
+    while len(times) < runs and sum(times) < ENOUGH_SECONDS:
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+        if len(times) == 1:
+            added = _megabytes("VmHWM") - before
+    return Reading(min(times), added, result)
+
+
+_R = f"""
+megabytes <- function(field)
+  as.numeric(gsub("[^0-9]", "", grep(field, readLines("/proc/self/status"), value = TRUE))) / 1024
+%s
+invisible(gc())
+writeLines("5", "/proc/self/clear_refs")
+before <- megabytes("VmRSS")
+times <- c()
+while (length(times) < {MOST_RUNS} && sum(times) < {ENOUGH_SECONDS}) {{
+  times <- c(times, system.time(result <- local({{ %s }}))[["elapsed"]])
+  if (length(times) == 1) added <- megabytes("VmHWM") - before
+}}
+list(reading = c(min(times), added, result))
+"""
+
+
+def measure_r(code, setup="", **inputs):
+    """Measure R code, whose value is a number."""
+    answer = in_r([Case("", _R % (setup, code), dict, inputs)])[""]
+    if isinstance(answer, str):
+        raise RuntimeError(answer)
+    return Reading(*answer["reading"])
+
+
+def apart(function, *arguments):
+    """Call a function in a new process, where no other program's threads or memory linger."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, warnings.simplefilter, ("ignore",)) as pool:
+        return pool.submit(function, *arguments).result()

@@ -1,0 +1,144 @@
+"""The benchmark's sections. Each yields titled tables."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from statistics import geometric_mean
+
+import numpy as np
+import pandas as pd
+
+import pyrandomforest as prf
+from parity.benchmark.measure import THREADS, apart, measure, measure_r
+from parity.benchmark.programs import IN_PYTHON, IN_R, PEERS, time_fit, time_predict
+from parity.benchmark.workloads import WORKLOADS, california, friedman, letters
+
+
+def fit():
+    readings = {}
+    for workload, make in WORKLOADS.items():
+        work = make()
+        readings[workload] = {name: time_fit(name, work) for name in [*IN_PYTHON, *IN_R]}
+        print(f"measured {workload}", file=sys.stderr)
+    seconds, megabytes, errors = (
+        pd.DataFrame(readings).T.map(lambda reading, part=part: reading[part]) for part in range(3)
+    )
+    shown = ["parallel", "set_seed", *PEERS]
+    yield "Seconds to fit", seconds[shown]
+    ratios = pd.DataFrame(
+        {
+            "fastest peer / parallel": seconds[PEERS].min(axis=1) / seconds.parallel,
+            "R / set_seed": seconds.R / seconds.set_seed,
+            "one thread / two": seconds["one thread"] / seconds.parallel,
+            "importance / plain": seconds.importance / seconds.parallel,
+        }
+    )
+    ratios.loc["geometric mean"] = ratios.apply(geometric_mean)
+    yield "Ratios of those times", ratios
+    yield "Out-of-bag error", errors[shown]
+    yield "Peak memory added, MB", megabytes[shown]
+
+
+def predict():
+    rows = {}
+    for name, work in ("California", california()), ("letters", letters()):
+        newdata = work.x.sample(100_000, replace=True, random_state=1, ignore_index=True)
+        rows[name] = {p: time_predict(p, work, newdata).seconds for p in ["parallel", *PEERS]}
+    table = pd.DataFrame(rows).T
+    table["fastest peer / parallel"] = table[PEERS].min(axis=1) / table.parallel
+    yield "Seconds to predict 100,000 rows", table
+    rows = {}
+    for name in "Boston", "letters":
+        work = WORKLOADS[name]()
+        programs = "parallel", "scikit-learn"
+        rows[name] = {p: 1000 * time_predict(p, work, work.x[:1], 100).seconds for p in programs}
+    table = pd.DataFrame(rows).T
+    yield "Milliseconds to predict one row", table.assign(ratio=table.iloc[:, 1] / table.parallel)
+
+
+def _grow_friedman(rows):
+    work = friedman(rows)
+
+    def grow(work):
+        rf = prf.randomForest(work.x, work.y, ntree=work.ntree, random_state=1, n_jobs=THREADS)
+        return sum(array.nbytes for array in rf._fitted.trees), rf.forest.ndbigtree.sum()
+
+    grow(work.head(600, 2))
+    reading = measure(lambda: grow(work))
+    size, nodes = reading.result
+    data = (work.x.memory_usage().sum() + work.y.nbytes) / 2**20
+    return {
+        "seconds": reading.seconds,
+        "data, MB": data,
+        "forest, MB": size / 2**20,
+        "peak added, MB": reading.megabytes,
+        "(peak - forest) / data": (reading.megabytes - size / 2**20) / data,
+        "bytes a node": size / nodes,
+    }
+
+
+def scale():
+    table = pd.DataFrame({f"{n:,} rows": apart(_grow_friedman, n) for n in (100_000, 1_000_000)}).T
+    table.insert(1, "ratio", table.seconds / table.seconds.iloc[0])
+    yield "Friedman, 20 trees", table
+
+
+def start_up():
+    fit = "import pyrandomforest as p; p.randomForest('Species ~ .', p.load_dataset('iris'))"
+    with tempfile.TemporaryDirectory() as cache:
+
+        def seconds(code, runs):
+            command, settings = [sys.executable, "-c", code], {"NUMBA_CACHE_DIR": cache}
+            return measure(lambda: subprocess.check_call(command, env=os.environ | settings), runs)[
+                0
+            ]
+
+        times = {
+            "import pandas, numba, patsy": seconds("import pandas, numba, patsy", 7),
+            "first use": seconds(fit, 1),
+            "once cached": seconds(fit, 7),
+        }
+    table = pd.Series(times, name="seconds").to_frame()
+    yield "Import and a default iris fit", table.assign(ratio=table.seconds / table.seconds.iloc[0])
+
+
+def tools():
+    homes = california()
+    x, y, _ = homes.head(5000, 500)
+    gappy = x.mask(np.random.default_rng(1).random(x.shape) < 0.05)
+    settings = {"random_state": 1, "n_jobs": THREADS}
+    rf = prf.randomForest(x, y, **settings)
+    whole = homes.x.assign(y=homes.y)
+
+    def boost():
+        prf.set_seed(1)
+        prf.gbm("y ~ .", "gaussian", whole, n_trees=2000, interaction_depth=3, shrinkage=0.2)
+
+    jobs = {
+        "proximity": (
+            lambda: prf.randomForest(x, y, proximity=True, **settings),
+            "randomForest(x, y, proximity = TRUE)",
+        ),
+        "partialPlot": (
+            lambda: prf.partialPlot(rf, x, "MedianIncome", plot=False, n_jobs=THREADS),
+            "partialPlot(rf, x, MedianIncome, plot = FALSE)",
+        ),
+        "rfImpute": (lambda: prf.rfImpute(gappy, y, **settings), "rfImpute(gappy, y)"),
+        "gbm": (
+            boost,
+            'gbm::gbm(y ~ ., "gaussian", whole, n.trees = 2000, interaction.depth = 3, '
+            "shrinkage = 0.2)",
+        ),
+    }
+    rows = {}
+    for name, (ours, theirs) in jobs.items():
+        ours()
+        setup = "rf <- randomForest(x, y)" if name == "partialPlot" else 'loadNamespace("gbm")'
+        in_r = measure_r(f"{theirs}; 0", setup, x=x, y=y, gappy=gappy, whole=whole)
+        rows[name] = {"pyrandomforest": measure(ours).seconds, "R": in_r.seconds}
+    table = pd.DataFrame(rows).T
+    yield "Seconds on California Housing", table.assign(ratio=table.R / table.pyrandomforest)
+
+
+SECTIONS = {section.__name__: section for section in (fit, predict, scale, start_up, tools)}
