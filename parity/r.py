@@ -15,7 +15,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 _HARNESS = Path(__file__).with_name("harness.R")
 
 
-def run_r(script, folder=None):
+def run_r(script, folder=None, timeout=1200):
     """Run R code in a folder, and return what it printed."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "script.R")
@@ -24,6 +24,7 @@ def run_r(script, folder=None):
             [RSCRIPT, path],
             cwd=folder or scratch,
             capture_output=True,
+            timeout=timeout,  # R never returns from some calls.
             encoding="utf-8",
             env={**os.environ, "LC_ALL": "C.UTF-8"},
         )
