@@ -65,6 +65,8 @@ class Fitted:
     trees: Trees | None = None
     oob: Scores | None = None
     test: Scores | None = None
+    test_summary: Floats | None = None
+    """All that R's files keep of `ytest`: the confusion counts, or in regression its variance."""
     masks: NDArray[np.uint8] | None = None
     """The out-of-bag rows of each tree, eight to a byte."""
     inbag: Ints | None = None

@@ -42,11 +42,12 @@ class ScoreFields(RList):
         self._fitted, self._is_test = fitted, test
         self._scores = fitted.test if test else fitted.oob
 
-    def _judged(self, kind: str) -> tuple[Scores, Floats] | None:
-        """Return the totals and the truth, if the forest is of this type and has both."""
-        if self._fitted.type != kind or self._scores is None or self._scores.rows.y is None:
+    def _judged(self, kind: str) -> Scores | None:
+        """Return the totals, if the forest is of this type and they were compared with a truth."""
+        if self._fitted.type != kind or self._scores is None:
             return None
-        return self._scores, self._scores.rows.y
+        known = self._scores.rows.y is not None or self._fitted.test_summary is not None
+        return self._scores if known else None
 
     @cached_property
     def predicted(self) -> pd.Series | None:
@@ -62,15 +63,17 @@ class ScoreFields(RList):
     def mse(self) -> Floats | None:
         """Regression: the mean squared error after each tree."""
         judged = self._judged("regression")
-        return None if judged is None else judged[0].errors[:, 0].copy()
+        return None if judged is None else judged.errors[:, 0].copy()
 
     @cached_property
     def rsq(self) -> Floats | None:
         """Regression: 1 - `mse` / the response's variance."""
-        if (judged := self._judged("regression")) is None:
+        if (scores := self._judged("regression")) is None:
             return None
-        scores, y = judged
-        variance = _variance(y[scores.times > 0] if self._is_test else y - self._fitted.center)
+        if (y := scores.rows.y) is not None:
+            variance = _variance(y[scores.times > 0] if self._is_test else y - self._fitted.center)
+        else:
+            variance = np.asarray(self._fitted.test_summary).item()
         return 1 - scores.errors[:, 0] / (variance or np.nan)
 
     @cached_property
@@ -79,18 +82,21 @@ class ScoreFields(RList):
         if (judged := self._judged("classification")) is None:
             return None
         names = ["Test" if self._is_test else "OOB", *self._fitted.schema.classes]
-        return pd.DataFrame(judged[0].errors, tree_numbers(self._fitted.ntree), names, copy=True)
+        return pd.DataFrame(judged.errors, tree_numbers(self._fitted.ntree), names, copy=True)
 
     @cached_property
     def confusion(self) -> pd.DataFrame | None:
         """Classification: true classes in rows, predicted ones in columns, then `class.error`."""
-        if (judged := self._judged("classification")) is None:
+        if (scores := self._judged("classification")) is None:
             return None
-        (scores, y), classes = judged, list(self._fitted.schema.classes)
+        y, classes = scores.rows.y, list(self._fitted.schema.classes)
         assert isinstance(scores, Votes)
         voted = scores.winners != NO_CLASS
         counts = np.zeros((len(classes), len(classes)), np.int64)
-        np.add.at(counts, (y[voted].astype(int), scores.winners[voted]), 1)
+        if y is not None:
+            np.add.at(counts, (y[voted].astype(int), scores.winners[voted]), 1)
+        else:
+            counts[:] = np.asarray(self._fitted.test_summary)
         table = pd.DataFrame(counts, classes, pd.Index(classes, dtype=object))
         with np.errstate(invalid="ignore"):
             errors = 1 - counts.diagonal() / counts.sum(axis=1)

@@ -20,7 +20,7 @@ _FINITE = (-_LARGEST, _LARGEST)
 _POSITIVE = (5e-324, _LARGEST)
 _PLAIN = (
     *("call", "engine", "ntree", "mtry", "cutoff", "norm_votes", "purity", "masks", "inbag"),
-    *("local", "proximity", "test_proximity", "oob_prox", "line", "center"),
+    *("local", "proximity", "test_proximity", "oob_prox", "line", "center", "test_summary"),
 )
 
 
@@ -154,6 +154,10 @@ def _read_per_row(state: State, fitted: Fitted) -> None:
     if "test.times" in state and fitted.type != "unsupervised":
         fitted.test = _read_scores(state, "test", fitted)
         tested = len(fitted.test.rows)
+        summary = (fitted.classes, fitted.classes) if fitted.classes else (1,)
+        fitted.test_summary = state.optional_array(
+            "test_summary", np.float64, *summary, within=(0, tested if fitted.classes else _LARGEST)
+        )
         if fitted.proximity is not None:
             shape = tested, tested + real
             fitted.test_proximity = state.optional_array("test_proximity", np.float64, *shape)

@@ -1,0 +1,271 @@
+"""Forests that R fits and this package reads, and forests that this package writes for R."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import rdata
+from numpy.testing import assert_allclose, assert_array_equal
+
+from parity.r import run_r
+from parity.record_r_files import fit_in_r
+from pyrandomforest import (
+    combine,
+    getTree,
+    importance,
+    na_exclude,
+    randomForest,
+    readRData,
+    saveRDS,
+    set_seed,
+)
+from tests.interop import r_forests
+from tests.interop.r_forests import ANSWERS, NAMES, as_numeric, assert_is_rs_forest, read
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(never out of bag|Text pred|constant|no training)"
+)
+
+
+@pytest.fixture(
+    scope="module", params=[(2, 300, 60, 53), (3, 90, 1, 11), (4, 150, 25, 33)], ids=str
+)
+def folder(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("from_r")
+    fit_in_r(folder, *request.param)
+    return folder
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_reading(folder, name):
+    assert_is_rs_forest(read(name, folder), name, folder)
+
+
+def test_reading_a_whole_caret_model_and_a_workspace(folder):
+    assert_is_rs_forest(read("caret", folder), "final_model", folder)
+    assert_is_rs_forest(readRData(folder / "workspace.RData", **ANSWERS)["rf"], "subset", folder)
+
+
+ODD_NAMES = [
+    "my var",
+    "2020",
+    "a`b",
+    "back\\slash",
+    "größe",
+    "in",
+    "T",
+    "log(a)",
+    "new\nline",
+    "x$y",
+]
+TERMS = [
+    *("log(a)", "log(a, base = 3)", "np.sqrt(a)", "I(a^2 - 3 * b)", "I(-a / (b + 0.1))"),
+    *("scale(a)", "I(a - mean(a))", "cut(a, 4)", "cut(a, c(0, 3, Inf), right = FALSE)"),
+    *(
+        "cut(a, 3, labels = FALSE)",
+        "cut(a, c(1, 5, 9), include.lowest = TRUE, ordered_result = TRUE)",
+    ),
+    *("factor(b)", "ordered(b)", "as.factor(flag)", "factor(a > 5)", "C(big)", "factor(day)"),
+    *('factor(b, labels = c("p", "q", "r", "s", "t"))', "as.numeric(g)", "as.integer(a)"),
+    *("as.numeric(factor(word))", "as.numeric(cut(a, 3))", 'I(size > "S")', 'I(g == "größe")'),
+    *('ifelse(a > 5, g, "none")', "ifelse(flag & b != 2 | !(a < 7), a, -1)", "is.na(a)"),
+    *('I(word %in% c("x", "z"))', "I(b %in% 1:2)", "pmin(a, b, 3, na.rm = TRUE)", "round(a, 1)"),
+    *("I(a %% 2 + b %/% 2)", 'I(day - as.Date("2020-01-10"))', "I(day + 1)", "as.character(b)"),
+    *("I(a > quantile(a, 0.3))", "as.logical(b)", "I(`my var` * 2)"),
+]
+
+# R's own copy of `rows()`, as a user of R might hold it: levels in other orders, text for
+# factors, numbers for levels that are numbers, and clock times in a zone that is not UTC.
+_ROWS_IN_R = """
+d <- readRDS("rows.rds")
+d$g <- factor(as.character(d$g), c("b", "größe", "other", "z"))
+d$h <- as.numeric(as.character(d$h)); d$big <- as.numeric(d$big)
+d$size <- as.character(d$size); d$word <- factor(d$word, c("z", "x", "y"))
+d$day <- as.Date(d$day, origin = "1970-01-01")
+d$zoned <- as.POSIXct(d$when, origin = "1970-01-01", tz = "Asia/Tokyo")
+d$when <- as.POSIXct(format(d$zoned, tz = "UTC"), tz = "America/Lima")
+d$lag <- as.difftime(d$b, units = "hours")
+d$note <- NA
+d$a[2] <- NA
+"""
+
+
+def rows(seed, count):
+    rng = np.random.default_rng(seed)
+
+    def spread(labels):
+        return rng.permutation(np.resize(labels, count))
+
+    table = pd.DataFrame(
+        {
+            "a": rng.uniform(1, 9, count),
+            "b": spread(np.arange(5.0)),
+            "flag": rng.random(count) > 0.5,
+            "g": pd.Categorical(spread(["z", "b", "größe"]), ["z", "b", "größe"]),
+            "h": pd.Categorical(spread(range(53))),
+            "big": spread([1e5, 2e5, 0.1]),
+            "size": pd.Categorical(spread(list("SML")), list("SML"), ordered=True),
+            "word": spread(list("xyz")),
+            "day": 18262.0 + spread(range(20)),
+            "when": 1.6e9 + 1300 * rng.integers(200, size=count),
+            **{name: rng.random(count) for name in ODD_NAMES},
+        }
+    )
+    return table.assign(y=table.a + table.b + 3 * (table.g == "b") + 3 * rng.normal(size=count))
+
+
+def in_python(table):
+    when = pd.to_datetime(table.when, unit="s")
+    return table.assign(
+        day=pd.to_datetime(table.day, unit="D"),
+        when=when,
+        zoned=when.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris"),
+        lag=pd.to_timedelta(table.b, unit="h"),
+        k=pd.qcut(table.y, 3, labels=["low", "mid", "high"]),
+    )
+
+
+def _forests(d):
+    x = d.drop(columns=["y", "k"]).set_axis([f"row {k // 2}" for k in range(len(d))])
+    y, k = d.y.to_numpy(), d.k.array
+    everything = {"localImp": True, "proximity": True, "keep_inbag": True, "keep_forest": True}
+
+    def fit(*args, **kwargs):
+        return randomForest(*args, **{"ntree": 15, "random_state": 1, **kwargs})
+
+    forests = {
+        "regression": fit(x, y, x[:9], y[:9], **everything),
+        "classification": fit(x, k, x[:9], k[:9], cutoff=[0.21, 0.32, 0.47], **everything),
+        "counts": fit("factor(flag) ~ a + g", d, norm_votes=False, importance=True),
+        "logged": fit("log(a) ~ b + g + h", d),
+        "corrected": fit(x, y, corr_bias=True),
+        "stumps": fit(x, y, maxnodes=1, ntree=1),
+        "one column": fit("y ~ g", d, importance=True),
+        "matrix": fit(d[["a", "b"]].to_numpy(), k),
+        "no trees": fit(x, k, x[:9]),
+        "unsupervised": fit(x, **everything),
+        "excluded": fit("y ~ a + g", d.assign(a=d.a.mask(d.b == 1)), na_action=na_exclude),
+        "combined": combine(fit("k ~ a + h", d[:100]), fit("k ~ a + h", d[100:])),
+    }
+    # Alone beside a column of noise, a term is split on at every point that it has.
+    forests |= {term: fit(f"y ~ {term} + `in`", d, mtry=2, ntree=5) for term in TERMS}
+    set_seed(1)
+    forests["stream regression"] = randomForest(x, y, ntree=15, importance=True)
+    forests["stream classification"] = randomForest(x, k, ntree=15, importance=True)
+    set_seed(None)
+    for name in ("terms", "unlabelled", "xy_regression", "xy_classification"):
+        forests[f"R's {name}"] = read(name)
+    return forests
+
+
+_ASK_R = """
+suppressMessages(library(randomForest)); pdf(NULL); T <- a <- 0
+use <- function(rf, new) {
+  if (is.null(rf$terms)) new <- unname(as.matrix(na.omit(new[c("a", "b")])))
+  found <- list(importance = importance(rf), plotted = if (nrow(rf$importance) > 1) varImpPlot(rf))
+  if (isTRUE(rf$forest$nrnodes > 1)) found$tree <- getTree(rf, rf$ntree)
+  if (!is.null(rf$forest) && rf$type != "unsupervised") {
+    found$new <- predict(rf, new, type = if (rf$type == "regression") "response" else "prob")
+    found$class <- predict(rf, new)
+    found$alone <- predict(rf, new[1, , drop = FALSE])
+    if (!is.null(rf$y)) found$out_of_bag <- predict(rf)
+    if (rf$forest$nrnodes > 1) getTree(rf, 1, labelVar = TRUE)
+  }
+  if (!is.null(rf$y)) plot(rf)
+  if (is.factor(rf$y) && !anyNA(rf$predicted)) margin(rf)
+  if (!is.null(rf$proximity)) outlier(rf$proximity)
+  c(lapply(Filter(length, found), as.numeric), list(printed = capture.output(print(rf))))
+}
+saveRDS(lapply(seq_len(count) - 1, function(k) {
+  tryCatch(use(readRDS(paste0(k, ".rds")), d),
+           error = function(e) list(error = conditionMessage(e)))
+}), "said.rds")
+"""
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """Return the new rows, and each forest with what R said of its file."""
+    folder, new = tmp_path_factory.mktemp("for_r"), rows(2, 60)
+    new["h"] = new.h.astype(int).clip(1, 35)  # The levels that the forests from R know too.
+    forests = _forests(in_python(rows(1, 200)))
+    for number, rf in enumerate(forests.values()):
+        saveRDS(rf, folder / f"{number}.rds", [True, False, "bzip2", "xz", "zstd"][number % 5])
+    rdata.write_rds(folder / "rows.rds", new.astype({"g": object, "size": object, "word": object}))
+    run_r(f"count <- {len(forests)}\n{_ROWS_IN_R}{_ASK_R}", folder)
+    said = rdata.read_rds(folder / "said.rds")
+    new = in_python(new).assign(a=new.a.mask(new.index == 1))
+    return new, dict(zip(forests, zip(forests.values(), said, strict=True), strict=True))
+
+
+WRITTEN = [
+    *("regression", "classification", "counts", "logged", "corrected", "stumps", "one column"),
+    *("matrix", "no trees", "unsupervised", "excluded", "combined", "stream regression"),
+    *("stream classification", "R's terms", "R's unlabelled", "R's xy_regression"),
+    *("R's xy_classification", *TERMS),
+]
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_writing(written, name):
+    new, (rf, said) = written[0], written[1][name]
+    assert "error" not in said, said["error"]
+    assert_allclose(said["importance"], as_numeric(importance(rf)), rtol=1e-12)
+    printed = " ".join(said["printed"]).lower()  # R's True is TRUE.
+    assert printed.split() == repr(rf).lower().partition("bias corr")[0].split()
+    if rf.forest is not None and name not in ("corrected", "stumps"):  # H9
+        assert_array_equal(said["tree"], as_numeric(getTree(rf, rf.ntree)))
+    if rf.forest is None or rf.type == "unsupervised":
+        return
+    new = new[["a", "b"]].dropna().to_numpy() if name == "matrix" else new
+    kind = "response" if rf.type == "regression" else "prob"
+    ours = rf.predict(new, type=kind)
+    assert_allclose(said["new"], as_numeric(ours), rtol=1e-13 if name == "corrected" else 0)
+    if rf.type == "regression":
+        assert said["alone"] == said["new"][0]
+    else:
+        scores = np.sort(ours / rf.forest.cutoff)
+        clear = scores[:, -1] > scores[:, -2] + 1e-9  # R draws for a tie.
+        assert_array_equal(said["class"][clear], as_numeric(rf.predict(new))[clear])
+    if rf.y is not None:
+        assert_array_equal(said["out_of_bag"], as_numeric(rf.predict()))
+
+
+def test_r_stops_where_it_would_otherwise_guess(tmp_path):
+    d = in_python(rows(1, 100))
+    saveRDS(randomForest("y ~ a + T + as.numeric(day)", d, ntree=5), tmp_path / "rf.rds")
+    said = run_r(
+        """
+        suppressMessages(library(randomForest)); rf <- readRDS("rf.rds"); a <- 1
+        new <- data.frame(a = 1, T = 1, day = Sys.Date())
+        timed <- transform(new, day = Sys.time())
+        for (bad in list(new[-1], transform(new, a = "1"), timed, new[-2]))
+          cat(tryCatch(predict(rf, bad), error = conditionMessage), "\\n")
+        """,
+        tmp_path,
+    ).splitlines()
+    assert "'a' not found" in said[0]
+    assert "non-numeric" in said[1]
+    assert "cannot take times from the column day" in said[2]
+    assert "'T' not found" in said[3]
+
+
+def test_a_very_wide_forest_and_the_use_of_rs_other_functions(tmp_path):
+    x = np.random.default_rng(1).integers(2, size=(12, 3000)).astype(float)
+    wide = pd.DataFrame(x).add_prefix("v")
+    rf = randomForest(wide, np.arange(12.0), ntree=5, random_state=1)
+    saveRDS(rf, tmp_path / "wide.rds")
+    x.tofile(tmp_path / "x")
+    saveRDS(randomForest("y ~ a + g", r_forests.table(), ntree=5), tmp_path / "small.rds")
+    run_r(
+        """
+        suppressMessages(library(randomForest))
+        x <- matrix(readBin("x", 0, 36000), 12, byrow = TRUE)
+        colnames(x) <- paste0("v", 0:2999)
+        writeBin(unname(predict(readRDS("wide.rds"), x)), "predicted")
+        small <- readRDS("small.rds"); new <- data.frame(a = 1:5, g = factor("b"))
+        stopifnot(all.equal(predict(combine(small, small), new), predict(small, new)))
+        stopifnot(length(partialPlot(small, new, a, plot = FALSE)$y) == 5)
+        """,
+        tmp_path,
+    )
+    assert_array_equal(np.fromfile(tmp_path / "predicted"), rf.predict(wide))

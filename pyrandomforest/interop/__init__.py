@@ -1,0 +1,1 @@
+"""Forests to and from other worlds."""

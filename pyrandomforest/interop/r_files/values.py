@@ -1,0 +1,145 @@
+"""Looking into a parsed object. Only what is asked for is converted, and it is checked."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyrandomforest.arrays import Floats
+from pyrandomforest.r_text import format_number
+from pyrandomforest.state import require
+
+_LATIN1, _UTF8, _ASCII = 1 << 2, 1 << 3, 1 << 6
+_NUMERIC = ("LGL", "INT", "REAL")
+
+
+@dataclass
+class Source:
+    """What the objects of one file share."""
+
+    encoding: str | None
+    """That of the R session, which files from before R 3.6 do not state."""
+    expansion_left: int
+    """R stores `1:n` as three numbers. A forest's own sequences are far shorter than its file."""
+
+    def decode(self, flags: int, text: bytes | None) -> str | None:
+        marked = "utf-8" if flags & (_UTF8 | _ASCII) else "latin-1" if flags & _LATIN1 else None
+        native = "utf-8" if self.encoding in (None, "ANSI_X3.4-1968") else self.encoding
+        return None if text is None else text.decode(marked or native)
+
+
+class Value:
+    """An object of R's. A part that it lacks is a Value too, and false, like R's NULL."""
+
+    def __init__(self, parsed: Any, source: Source, name: str = "the object") -> None:
+        self._parsed = parsed and (parsed.referenced_object or parsed)
+        self._source, self.name = source, name
+        self.kind: str = self._parsed.info.type.name if parsed else "NILVALUE"
+        self._data = parsed and self._parsed.value
+        self._attributes = parsed and self._parsed.attributes
+        if self.kind == "ALTREP":
+            self._expand()
+
+    def _part(self, parsed: Any, name: str | None = None) -> "Value":
+        return Value(parsed, self._source, name or self.name)
+
+    def _expand(self) -> None:
+        about, state, self._attributes = self._data
+        form = self._part(about).items()[0].symbol()
+        if form in ("compact_intseq", "compact_realseq"):
+            # Left as it is until asked for: a workspace may hold 1:1e9 beside its forests.
+            self.kind = "INT" if form == "compact_intseq" else "REAL"
+            self._data = tuple(self._part(state).numbers(3))
+        elif form == "deferred_string":
+            self.kind, self._data = "STR", self._part(state.value[0])
+        elif form.startswith("wrap_"):
+            wrapped = self._part(state.value[0])
+            self.kind, self._data = wrapped.kind, wrapped._data
+
+    def __bool__(self) -> bool:
+        return self.kind != "NILVALUE"
+
+    def cells(self) -> Iterator[tuple[str, "Value"]]:
+        """Yield the tags and contents of a call or a pairlist."""
+        cell = self
+        while cell.kind in ("LIST", "LANG"):
+            tag = self._part(cell._parsed.tag)
+            yield tag.symbol() if tag else "", self._part(cell._data[0])
+            cell = self._part(cell._data[1])
+
+    def items(self) -> list["Value"]:
+        if self.kind == "VEC":
+            return [self._part(item) for item in self._data]
+        return [value for _, value in self.cells()]
+
+    def attribute(self, name: str) -> "Value":
+        found = (value for tag, value in self._part(self._attributes).cells() if tag == name)
+        return self._part(getattr(next(found, None), "_parsed", None), f"{name} of {self.name}")
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        names = self.attribute("names").texts() if self.kind == "VEC" else []
+        return dict(zip(names, self._data, strict=False)) if names else {}
+
+    def __getitem__(self, name: str) -> "Value":
+        return self._part(self._fields.get(name), name)
+
+    def inherits(self, name: str) -> bool:
+        return name in self.attribute("class").texts()
+
+    def symbol(self) -> str:
+        require(self.kind == "SYM", f"{self.name} is not a name")
+        return self._source.decode(self._data.info.gp, self._data.value) or ""
+
+    def __len__(self) -> int:
+        if isinstance(self._data, tuple) and self.kind in _NUMERIC:
+            return int(self._data[0])
+        return len(self._data) if self.kind in (*_NUMERIC, "STR", "VEC") else 0
+
+    def numbers(self, *shape: int) -> Floats:
+        """Return doubles, with NaN for NA, in this shape if one is given. R fills columns first."""
+        require(self.kind in _NUMERIC, f"{self.name} is missing or not numeric")
+        require(not shape or len(self) == math.prod(shape), f"{self.name} has the wrong size")
+        if isinstance(self._data, tuple):
+            self._source.expansion_left -= len(self)
+            require(self._source.expansion_left >= 0, f"{self.name} is impossibly long")
+            values = self._data[1] + self._data[2] * np.arange(len(self))
+        else:
+            values = np.ma.filled(self._data.astype(np.float64), np.nan)
+            values[np.isnan(values)] = np.nan  # R's NA is a signalling NaN.
+        return values.reshape(shape or -1, order="F")
+
+    def integers(self, *shape: int, missing: int | None = None) -> np.ndarray:
+        return as_integers(self.numbers(*shape), self.name, missing)
+
+    def count(self) -> int:
+        return int(self.integers(1)[0])
+
+    def strings(self) -> list[str | None]:
+        """Return text, with None for NA. NULL has none."""
+        require(self.kind in ("STR", "NILVALUE"), f"{self.name} is not text")
+        if not isinstance(self._data, Value):
+            return [self._source.decode(*string) for string in self._data or ()]
+        whole = self._data.kind == "INT"
+        return [
+            None if math.isnan(value) else str(int(value)) if whole else format_number(value, 15)
+            for value in self._data.numbers().tolist()
+        ]
+
+    def texts(self) -> list[str]:
+        return ["NA" if string is None else string for string in self.strings()]
+
+    def dimnames(self, axis: int) -> list[str]:
+        axes = self.attribute("dimnames").items()
+        return axes[axis].texts() if axis < len(axes) else []
+
+
+def as_integers(values: Floats, name: str, missing: int | None = None) -> np.ndarray:
+    if missing is not None:
+        values = np.where(np.isnan(values), missing, values)
+    whole = (np.abs(values) < 2**31) & (values == np.floor(values))
+    require(whole.all(), f"{name} does not hold whole numbers")
+    return values.astype(np.int32)

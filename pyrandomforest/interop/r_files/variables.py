@@ -1,0 +1,220 @@
+"""The schema of R's forest: what its file says of each variable, and what the user must add."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pyrandomforest.arguments import choice
+from pyrandomforest.data import Label, Schema, Variable, as_label, as_series
+from pyrandomforest.data.formula.evaluation import stored_expression
+from pyrandomforest.data.formula.syntax import MOST_CHARACTERS, Node, deparse, quote_name, walk
+from pyrandomforest.data.labels import repeated
+from pyrandomforest.data.variables import VariableKind
+from pyrandomforest.interop.r_files.labels import R_CONSTANTS, r_labels, r_names
+from pyrandomforest.interop.r_files.language import as_node
+from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.messages import listing
+from pyrandomforest.state import require
+
+OWN_SCHEMA = "pyrandomforest"
+"""The field in which `saveRDS` keeps the schema, since R's own fields cannot hold all of it."""
+
+_NUMERIC = ("numeric", "logical", "nmatrix.1")
+_TO_CODES = ("as.numeric", "as.double", "as.integer")
+_TO_FACTOR = ("factor", "as.factor", "ordered", "as.ordered", "cut")
+
+
+@dataclass
+class Answers:
+    """What the user said of the columns, and which of it a forest has needed."""
+
+    levels: dict[str, tuple[Label, ...]]
+    dates: dict[str, str]
+    used: set[str] = field(default_factory=set)
+
+    @classmethod
+    def read(cls, levels: Any, dates: Any) -> "Answers":
+        for name, given in (("levels", levels), ("dates", dates)):
+            if not isinstance(given, Mapping | None):
+                raise TypeError(f"{name} must be a dict by column name, not {given!r:.60}.")
+        answers = cls({}, {})
+        for name, given in (levels or {}).items():
+            labels = as_series(given, f"levels[{name!r}]")
+            answers.levels[str(name)] = known = tuple(map(as_label, labels))
+            if not known or repeated(known) or labels.isna().any():
+                raise ValueError(f"levels[{name!r}] must list each of the column's labels once.")
+        for name, kind in (dates or {}).items():
+            answers.dates[str(name)] = choice(
+                f"dates[{name!r}]", kind, ["Date", "POSIXct", "number"]
+            )
+        return answers
+
+    def refuse_unused(self) -> None:
+        if unused := sorted({*self.levels, *self.dates} - self.used):
+            raise ValueError(
+                f"levels or dates names {listing(unused)}, but the file has no such predictor "
+                "that lacks its labels or its class."
+            )
+
+
+def _with_labels(call: Node, keyword: str, variable: Variable) -> Node:
+    labels = tuple(Node("constant", value=text) for text in r_labels(variable.levels))
+    return call._replace(args=(*call.args, Node("=", (Node("call", labels, "c"),), keyword)))
+
+
+class _Terms:
+    """What a formula fit knows of its variables. A fit on x and y knows nothing."""
+
+    def __init__(self, terms: Value) -> None:
+        classes = terms.attribute("dataClasses")
+        names = classes.attribute("names").texts()
+        self.classes = dict(zip(names, classes.texts(), strict=True))
+        self.code = dict(zip(names, terms.attribute("predvars").items()[1:], strict=True))
+        self.response = names[0] if names and terms.attribute("response").count() else None
+
+    def expression(self, name: str, known: Mapping[str, Variable]) -> str | None:
+        """Return the code that computes a variable, or None if it is a column."""
+        if name not in self.code or self.code[name].kind == "SYM":
+            return None
+        node = self._frozen(as_node(self.code[name]), known)
+        if node.op == "call" and node.value == "cut" and len(node.args) == 2 and name in known:
+            node = _with_labels(node, "labels", known[name])  # R's own spelling of the intervals.
+        text = deparse(node, exact=True)
+        for part in walk(stored_expression(text)):
+            self._check(part, known)
+        return text
+
+    def _frozen(self, node: Node, known: Mapping[str, Variable]) -> Node:
+        if node.op == "$":
+            return Node("name", value=node.value)
+        if node.op == "name" and node.value in R_CONSTANTS and node.value not in self.classes:
+            return Node("constant", value=R_CONSTANTS[node.value])
+        args = tuple(self._frozen(each, known) for each in node.args)
+        if node.op == "call" and node.value in _TO_CODES and len(args) == 1:
+            column = known.get(args[0].value) if args[0].op == "name" else None
+            if column and column.levels and self.classes.get(args[0].value) != "character":
+                return _with_labels(node._replace(args=args), "levels", column)
+        return node._replace(args=args)
+
+    def _check(self, node: Node, known: Mapping[str, Variable]) -> None:
+        """Refuse what R works out from codes or seconds, which the file does not explain."""
+        kinds = {self.classes.get(each.value) for each in node.args if each.op == "name"}
+        kinds |= {"factor" for each in node.args if each.op == "call" and each.value in _TO_FACTOR}
+        takes_codes = node.op in ("<", ">", "<=", ">=") or (
+            node.op == "call" and node.value in ("ifelse", *_TO_CODES) and len(node.args) != 2
+        )
+        require(not (takes_codes and kinds & {"factor", "ordered"}), "it uses a factor's codes")
+        if node.op == "name" and self.classes.get(node.value) == "other":
+            column = known.get(node.value)
+            require(column and column.zone is None, "it uses a date or a time")
+
+
+def _column(
+    name: Label, ncat: int, labels: Value, kind: str | None, answers: Answers
+) -> Variable | str:
+    """Describe a predictor, or return the argument that must tell more about it."""
+    key = str(name)
+    if labels.kind == "STR":
+        levels = labels.strings()
+        require(None not in levels, f"the factor {name!r} has NA as a level")
+        require(ncat in (1, len(levels)), f"the levels of {name!r} do not match its trees")
+        return Variable(name, "factor" if ncat > 1 else "ordered", tuple(labels.texts()))
+    if key in answers.levels and kind not in _NUMERIC:
+        answers.used.add(key)
+        require(ncat in (1, len(answers.levels[key])), f"{name!r} had {ncat} levels in R")
+        return Variable(name, "factor" if ncat > 1 else "ordered", answers.levels[key])
+    if key in answers.dates and kind in (None, "other") and ncat == 1:
+        answers.used.add(key)
+        zone = "UTC" if answers.dates[key] == "POSIXct" else None
+        return Variable(name, "number" if answers.dates[key] == "number" else "date", zone=zone)
+    if ncat > 1 or kind in ("factor", "ordered", "character"):
+        return "levels"
+    return "dates" if kind == "other" else Variable(name)
+
+
+def _ask(columns: Mapping[Label, Variable | str]) -> None:
+    questions = []
+    if names := [name for name, column in columns.items() if column == "levels"]:
+        questions.append(
+            f"R did not store the labels of {listing(names, 20)}. Give them as R's "
+            f"levels(as.factor(column)) lists them: levels={{{names[0]!r}: [...]}}"
+        )
+    if names := [name for name, column in columns.items() if column == "dates"]:
+        questions.append(
+            f'R did not store the class of {listing(names, 20)}. Give it as "Date", "POSIXct" '
+            f'or, for what R\'s as.numeric makes of it, "number": dates={{{names[0]!r}: "Date"}}'
+        )
+    require(not questions, ". ".join(questions))
+
+
+def _predictors(rf: Value, names: list[Label], terms: _Terms, answers: Answers) -> list[Variable]:
+    forest = rf["forest"]
+    if not forest:  # Nothing can be predicted, so the names are all that matters.
+        return [Variable(name) for name in names]
+    labels = forest["xlevels"].items() or [forest["xlevels"]] * len(names)
+    require(len(labels) == len(names), "xlevels has the wrong size")
+    columns = {
+        name: _column(name, ncat, levels, terms.classes.get(str(name)), answers)
+        for name, ncat, levels in zip(
+            names, forest["ncat"].integers(len(names)), labels, strict=True
+        )
+    }
+    _ask(columns)
+    known = {str(name): each for name, each in columns.items() if isinstance(each, Variable)}
+    predictors = []
+    for name, variable in known.items():
+        try:
+            predictors.append(replace(variable, expression=terms.expression(name, known)))
+        except ValueError as fault:
+            raise ValueError(
+                f"the term {name:.80} cannot be computed for new rows ({str(fault).rstrip('.')}). "
+                "In R, make it a column of the data and fit again"
+            ) from None
+    return predictors
+
+
+def _response(rf: Value, kind: str, terms: _Terms) -> Variable | None:
+    if kind == "unsupervised":
+        return None
+    name = terms.response or "y"
+    try:
+        response = Variable(name, expression=terms.expression(name, {}))
+    except ValueError:  # Predicting does not need it.
+        response = Variable(name)
+    if kind == "regression":
+        return response
+    order: VariableKind = "ordered" if rf["y"].inherits("ordered") else "factor"
+    return replace(response, kind=order, levels=tuple(rf["classes"].texts()))
+
+
+def _own_schema(rf: Value, names: list[str]) -> Schema | None:
+    """Return the schema that `saveRDS` stored, unless names or labels were changed in R since."""
+    if not rf[OWN_SCHEMA]:
+        return None
+    schema = Schema.from_json(json.loads("".join(rf[OWN_SCHEMA].texts())))
+    labels = [
+        each.texts() if each.kind == "STR" else [] for each in rf["forest"]["xlevels"].items()
+    ]
+    same = r_names(schema) == names
+    same &= not rf["forest"] or labels == [r_labels(each.levels) for each in schema.predictors]
+    same &= schema.response is None or r_labels(schema.classes) == rf["classes"].texts()
+    return schema if same else None
+
+
+def read_schema(rf: Value, kind: str, answers: Answers) -> Schema:
+    texts = rf["importance"].dimnames(0)
+    require(texts, "importance, which names the predictors, is missing")
+    require(not (twice := repeated(texts)), f"predictors share the name {listing(twice):.200}")
+    if schema := _own_schema(rf, texts):
+        return schema
+    terms, names = _Terms(rf["terms"]), list[Label](texts)
+    require(not rf["terms"] or terms.code.keys() >= set(texts), "terms lacks a predictor")
+    if not rf["terms"] and texts == [str(place + 1) for place in range(len(texts))]:
+        names = list(range(len(texts)))  # R's numbers for the columns of a bare matrix.
+    predictors, response = _predictors(rf, names, terms, answers), _response(rf, kind, terms)
+    formula = None
+    if rf["terms"]:
+        right = " + ".join(each.expression or quote_name(each.name) for each in predictors)
+        formula = f"{terms.response or ''} ~ {right}".strip()[:MOST_CHARACTERS]
+    return Schema(tuple(predictors), response, formula)
