@@ -39,7 +39,8 @@ TERMS = [
     cut(a,c(0,5,10)); cut(b,c(-Inf,0,Inf)); cut(g,1:4,right=FALSE); cut(a,4,labels=FALSE)
     cut(g,1:4,include.lowest=TRUE); cut(g,1:4,include.lowest=TRUE,right=FALSE); cut(a*0+5,3)
     cut(a,quantile(a),include.lowest=TRUE); cut(a,seq(0,10,by=0.7)); cut(a,3,dig.lab=5)
-    cut(a,2,c("lo","hi"),ordered_result=TRUE); cut(a+1000,5); I(as.Date("2020-01-01")+g)
+    cut(a,2,c("lo","hi"),ordered_result=TRUE); cut(a+1000,5);
+    cut(a,c(0,4.5,Inf)); I(as.Date("2020-01-01")+g)
     """.strip()
     .replace("\n", ";")
     .split(";"),

@@ -7,35 +7,26 @@
 0.04666667
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import ast
+from importlib import import_module, resources
+from typing import Any
 
 # A part loads when one of its names is first used, so a plain fit pays for none of the others.
-_NAMES = {
-    "random": "rnorm runif sample set_seed",
-    "data": "factor load_dataset na_exclude na_fail na_omit na_roughfix ordered",
-    "forest": "RandomForest combine grow predict randomForest",
-    "analysis": "classCenter getTree importance margin outlier rfImpute rfcv treesize tuneRF "
-    "varUsed",
-    "plots": "MDSplot partialPlot plot varImpPlot",
-    "companions.tree": "cv_tree prune_misclass prune_tree text tree tree_control",
-    "companions.gbm": "gbm gbm_perf",
-    "companions.summary": "summary",
-    "companions.caret": "confusionMatrix createDataPartition createFolds train trainControl varImp",
-    "companions.boot": "boot boot_ci",
-    "interop.r_files": "readRData readRDS saveRDS",
-    "files": "load save",
+_HOME = {
+    name.name: str(statement.module)
+    for statement in ast.parse(resources.files(__name__).joinpath("__init__.pyi").read_bytes()).body
+    if isinstance(statement, ast.ImportFrom)
+    for name in statement.names
 }
-_HOME = {name: part for part, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_HOME)
 
-if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
-        if name not in _HOME:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
-        return globals()[name]
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOME[name]), name)
+    return globals()[name]
 
-    def __dir__() -> list[str]:
-        return __all__
+
+def __dir__() -> list[str]:
+    return __all__

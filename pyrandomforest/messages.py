@@ -3,12 +3,28 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
+
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back this package's warnings. Unlike `catch_warnings`, it affects no other thread."""
+    before = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(before)
 
 
 def warn(message: str) -> None:
     """Warn, pointing at the caller's line outside this package."""
+    if _quiet.get():
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("pyrandomforest."):
@@ -26,5 +42,8 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def suggestion(word: object, known: Iterable[object]) -> str:
     """Return " Did you mean ...?" if a known name is close, or else nothing."""
     names = {str(name).strip().casefold(): str(name) for name in known}
-    close = difflib.get_close_matches(str(word).strip().casefold(), names, n=1)
+    given = str(word).strip().casefold()
+    # R accepts the start of an argument's name, so scripts have `prox=` and `imp=`.
+    close = [name for name in names if len(given) > 2 and name.startswith(given)]
+    close = sorted(close, key=len) or difflib.get_close_matches(given, names, n=1)
     return f" Did you mean {names[close[0]]!r}?" if close else ""

@@ -55,8 +55,6 @@ def test_the_python_side_is_the_signature(entry):
 def test_every_argument_of_R_is_there_by_its_own_name(entry):
     for r, python in entry.arguments:
         name = name_of(r).replace(".", "_")
-        if entry.python == "na_roughfix" and name == "object":
-            name = "data"
         if r not in ("", "..."):
             assert name_of(python) == name + "_" * keyword.iskeyword(name)
 

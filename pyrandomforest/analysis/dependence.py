@@ -14,6 +14,7 @@ from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_weights
 from pyrandomforest.fields import RList
 from pyrandomforest.forest.fitted import R_STREAM, Fitted
+from pyrandomforest.forest.prediction import mean_predictions
 from pyrandomforest.random import is_seeded, working_copy
 
 
@@ -24,13 +25,6 @@ class PartialDependence(RList):
     x: np.ndarray
     """The grid: numbers, dates, a factor's levels, or an ordered factor's codes from 1."""
     y: Floats
-
-
-def _predictions(fitted: Fitted, sums: Floats) -> Floats:
-    values = sums[:, 0] / fitted.ntree
-    if fitted.line is None:
-        return values
-    return fitted.center + fitted.line[0] + fitted.line[1] * (values - fitted.center)
 
 
 def _centred_logs(fitted: Fitted, totals: Floats, logs: Floats, focus: int) -> Floats:
@@ -70,7 +64,7 @@ def dependence(
         if fitted.classes:
             values = _centred_logs(fitted, totals, logs, focus)
         else:
-            values = _predictions(fitted, totals)
+            values = mean_predictions(fitted, totals[:, 0])
         means.append(r_sum(values * weights[complete]) / total)
     x = grid if varied.variable.kind == "ordered" else varied.variable.decode(grid)
     return PartialDependence(np.array(x), np.array(means))

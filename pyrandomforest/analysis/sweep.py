@@ -6,13 +6,13 @@ Each cell still gets its trees in order, and so the very sum that `predict` make
 """
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 
 from pyrandomforest.arrays import Floats, Ints, Longs, Words
 from pyrandomforest.kernel import inlined, kernel
 from pyrandomforest.threads import for_each, spans
 from pyrandomforest.trees.format import LEAF, Trees, take
-from pyrandomforest.trees.routing import _is_left_level
+from pyrandomforest.trees.routing import is_left_level
 
 _MOST_ROWS = 4096
 _CELLS_AT_ONCE = 1 << 25
@@ -27,10 +27,10 @@ def _divide(
     middle = uint64(first)
     for place in range(uint64(first), uint64(stop)):
         item = items[place]
-        value = values[np.uint32(item)]
+        value = values[uint32(item)]
         items[place] = items[middle]
         items[middle] = item
-        middle += uint64(_is_left_level(sets, threshold, value) if factor else value <= threshold)
+        middle += uint64(is_left_level(sets, threshold, value) if factor else value <= threshold)
     return int64(middle)
 
 
@@ -69,7 +69,7 @@ def _sweep(
                 amount = 1.0 if votes else trees.value[at]
                 for place in range(uint64(first), uint64(stop)):
                     for point in range(uint64(low), uint64(high)):
-                        totals[np.uint32(rows[place]), slot, np.uint32(points[point])] += amount
+                        totals[uint32(rows[place]), slot, uint32(points[point])] += amount
             elif column == swept:
                 middle = _divide(points, low, high, grid, cut, sets, levels[column] > 0)
                 top = _push(pending, top, left + 1, (first, stop), (middle, high))

@@ -13,7 +13,7 @@ from pyrandomforest.data.labels import Label
 from pyrandomforest.data.tables import as_frame, column_names
 
 
-def na_fail(data: Any) -> Any:
+def na_fail(object: Any) -> Any:
     """Return the data, or raise an error that counts each column's missing values.
 
     As `na_action` it is the default.
@@ -22,33 +22,33 @@ def na_fail(data: Any) -> Any:
     Traceback (most recent call last):
     ValueError: There are missing values in 'a' (1). ...
     """
-    frame = as_frame(data)
+    frame = as_frame(object)
     counts = dict(zip(column_names(frame), frame.isna().sum().tolist(), strict=True))
     if frame.isna().any(axis=None):
         raise missing_error(counts)
-    return data
+    return object
 
 
-def na_omit(data: Any) -> Any:
+def na_omit(object: Any) -> Any:
     """Return the rows that have no missing value. As `na_action`, fit on those.
 
     >>> na_omit(pd.DataFrame({"a": [1.0, None, 3.0]})).index.tolist()
     [0, 2]
     """
-    frame = as_frame(data)
-    return _like(data, frame[frame.notna().all(axis=1).to_numpy()])
+    frame = as_frame(object)
+    return _like(object, frame[frame.notna().all(axis=1).to_numpy()])
 
 
-def na_exclude(data: Any) -> Any:
+def na_exclude(object: Any) -> Any:
     """Do what `na_omit` does. As `na_action`, `predict(rf)` is missing for the dropped rows.
 
     >>> na_exclude(pd.Series([1.0, None])).tolist()
     [1.0]
     """
-    return na_omit(data)
+    return na_omit(object)
 
 
-def na_roughfix(data: Any) -> Any:
+def na_roughfix(object: Any) -> Any:
     """Fill numbers and dates with their column's median, and the rest with its commonest value.
 
     Of equally common values, the first level is taken.
@@ -59,11 +59,11 @@ def na_roughfix(data: Any) -> Any:
     1  2.5  x
     2  4.0  x
     """
-    frame = as_frame(data).copy()
+    frame = as_frame(object).copy()
     names = column_names(frame)
     for place in np.flatnonzero(frame.isna().any().to_numpy()).tolist():
         frame.isetitem(place, _filled(frame.iloc[:, place], names[place]))
-    return _like(data, frame)
+    return _like(object, frame)
 
 
 def _filled(series: pd.Series, name: Label) -> pd.Series:

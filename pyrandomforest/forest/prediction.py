@@ -65,8 +65,13 @@ def kept_trees(fitted: Fitted) -> Trees:
 
 def predicted_values(fitted: Fitted, x: Floats, n_jobs: int) -> Floats:
     """Return a regression's predictions for encoded rows."""
-    values = total_predictions(kept_trees(fitted), x, fitted.schema.level_counts, 0, n_jobs)
-    values /= fitted.ntree
+    sums = total_predictions(kept_trees(fitted), x, fitted.schema.level_counts, 0, n_jobs)
+    return mean_predictions(fitted, sums)
+
+
+def mean_predictions(fitted: Fitted, sums: Floats) -> Floats:
+    """Turn the sums of a regression's trees into its predictions."""
+    values = sums / fitted.ntree
     if fitted.line is not None:
         values = fitted.center + fitted.line[0] + fitted.line[1] * (values - fitted.center)
     return values

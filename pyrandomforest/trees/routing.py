@@ -15,7 +15,7 @@ NO_LEAF = -1
 
 
 @inlined
-def _is_left_level(level_sets: Words, start: float, code: float) -> bool:
+def is_left_level(level_sets: Words, start: float, code: float) -> bool:
     bit = uint64(code) - uint64(1)
     return (level_sets[uint64(start) + (bit >> uint64(6))] >> (bit & uint64(63))) & uint64(1) != 0
 
@@ -50,7 +50,7 @@ def descend(
             value = x[column, uint64(origin + row)]
             goes_left = value <= node["threshold"]
             if has_factors and splits and levels[column] > 0:
-                goes_left = _is_left_level(level_sets, node["threshold"], value)
+                goes_left = is_left_level(level_sets, node["threshold"], value)
             rows[moving] = row
             at[moving] = node["left"] + 1 - goes_left
             moving += uint64(splits)

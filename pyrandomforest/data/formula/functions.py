@@ -257,7 +257,8 @@ def _interval_labels(edges: Floats, least: int, right: float, closed_end: float)
             break
     else:
         return [f"Range_{number}" for number in range(1, len(edges))]
-    pairs = [f"{low},{high}".replace("inf", " Inf") for low, high in pairwise(ends)]
+    infinity = " Inf" if ends[0] == "-Inf" else "Inf"  # R pads it to the width of -Inf.
+    pairs = [f"{low},{high}".replace("inf", infinity) for low, high in pairwise(ends)]
     labels: list[Label] = [f"({pair}]" if right else f"[{pair})" for pair in pairs]
     if closed_end:
         labels[0 if right else -1] = f"[{pairs[0 if right else -1]}]"

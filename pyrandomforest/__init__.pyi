@@ -1,0 +1,67 @@
+"""The public names. `__init__.py` reads them from here, and type checkers do too."""
+
+from pyrandomforest.analysis import (
+    classCenter as classCenter,
+    getTree as getTree,
+    importance as importance,
+    margin as margin,
+    outlier as outlier,
+    rfcv as rfcv,
+    rfImpute as rfImpute,
+    treesize as treesize,
+    tuneRF as tuneRF,
+    varUsed as varUsed,
+)
+from pyrandomforest.companions.boot import boot as boot, boot_ci as boot_ci
+from pyrandomforest.companions.caret import (
+    confusionMatrix as confusionMatrix,
+    createDataPartition as createDataPartition,
+    createFolds as createFolds,
+    train as train,
+    trainControl as trainControl,
+    varImp as varImp,
+)
+from pyrandomforest.companions.gbm import gbm as gbm, gbm_perf as gbm_perf
+from pyrandomforest.companions.summary import summary as summary
+from pyrandomforest.companions.tree import (
+    cv_tree as cv_tree,
+    prune_misclass as prune_misclass,
+    prune_tree as prune_tree,
+    text as text,
+    tree as tree,
+    tree_control as tree_control,
+)
+from pyrandomforest.data import (
+    factor as factor,
+    load_dataset as load_dataset,
+    na_exclude as na_exclude,
+    na_fail as na_fail,
+    na_omit as na_omit,
+    na_roughfix as na_roughfix,
+    ordered as ordered,
+)
+from pyrandomforest.files import load as load, save as save
+from pyrandomforest.forest import (
+    RandomForest as RandomForest,
+    combine as combine,
+    grow as grow,
+    predict as predict,
+    randomForest as randomForest,
+)
+from pyrandomforest.interop.r_files import (
+    readRData as readRData,
+    readRDS as readRDS,
+    saveRDS as saveRDS,
+)
+from pyrandomforest.plots import (
+    MDSplot as MDSplot,
+    partialPlot as partialPlot,
+    plot as plot,
+    varImpPlot as varImpPlot,
+)
+from pyrandomforest.random import (
+    rnorm as rnorm,
+    runif as runif,
+    sample as sample,
+    set_seed as set_seed,
+)
