@@ -12,7 +12,7 @@ import numpy as np
 from pyrandomforest.arrays import Floats, Ints, Words
 from pyrandomforest.kernel import kernel, routine
 from pyrandomforest.threads import spans
-from pyrandomforest.trees.routing import _is_left_level
+from pyrandomforest.trees.routing import is_left_level
 
 UNUSED = -1
 """The `node` of a split that was not made."""
@@ -62,7 +62,7 @@ def apply_split(
                     at[row] = left + 2
                 else:
                     at[row] = (
-                        left + 1 - _is_left_level(trees.level_sets[tree, split], 0.0, values[row])
+                        left + 1 - is_left_level(trees.level_sets[tree, split], 0.0, values[row])
                     )
     else:
         for row in range(len(at)):  # With no branch, this runs on many rows at once.

@@ -6,7 +6,7 @@ from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.companions.gbm.ensemble import STEPS_A_CALL, UNUSED, Ensemble
 from pyrandomforest.kernel import kernel
 from pyrandomforest.threads import spans
-from pyrandomforest.trees.routing import _is_left_level
+from pyrandomforest.trees.routing import is_left_level
 
 
 @kernel
@@ -45,7 +45,7 @@ def _add_marginal(
                     top += 1
                 elif levels[column]:
                     code = points[slots[column], point]
-                    stack[top] = left + 1 - _is_left_level(trees.level_sets[tree, split], 0.0, code)
+                    stack[top] = left + 1 - is_left_level(trees.level_sets[tree, split], 0.0, code)
                 else:
                     value = points[slots[column], point]
                     stack[top] = left + (value >= trees.threshold[tree, split])
