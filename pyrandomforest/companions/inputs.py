@@ -4,6 +4,8 @@ from typing import Any
 
 from pyrandomforest.data import Training, caller_scope, read_training
 
+_HEAVIEST = 1e100
+
 
 def read_formula(function: str, formula: Any, data: Any, **options: Any) -> Training:
     """Read a model that is always given by a formula, and always has a response."""
@@ -15,4 +17,6 @@ def read_formula(function: str, formula: Any, data: Any, **options: Any) -> Trai
     training = read_training(formula, None, data, scope=caller_scope(), **options)
     if training.y is None:
         raise ValueError(f'{function}() needs a response on the left of the formula: "y ~ .".')
+    if training.weights is not None and training.weights.max() > _HEAVIEST:
+        raise ValueError(f"weights above {_HEAVIEST:g} would overflow. Divide them by their mean.")
     return training

@@ -111,6 +111,12 @@ def test_random_state_repeats_on_any_threads_and_leaves_rs_stream_alone():
     assert runif(1)[0] == pytest.approx(0.2655086631)
 
 
+def test_na_omit_drops_incomplete_rows():
+    hitters = load_dataset("Hitters")
+    expected = fit(hitters.dropna(), "Salary ~ .").fit
+    assert fit(hitters, "Salary ~ .", na_action="na.omit").fit.equals(expected)
+
+
 def test_unseeded_fits_differ():
     assert not fit(random_state=None).fit.equals(fit(random_state=None).fit)
 
@@ -173,6 +179,7 @@ def test_a_model_with_no_split_has_no_influence():
         (lambda g: fit(interaction_depth=50), "at most 49"),
         (lambda g: fit(bag_fraction=0), "above 0"),
         (lambda g: fit(weights=np.arange(400)), "above 0"),
+        (lambda g: fit(weights=np.full(400, 1e307)), "would overflow"),
         (lambda g: fit(CARSEATS[:42]), r"the training rows \(42\)"),
         (lambda g: fit(CARSEATS[:50], cv_folds=2), r"a fold's training rows \(25\)"),
         (lambda g: fit(CARSEATS.assign(Sales=CARSEATS.Sales * 1e200)), "overflowed"),

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 from pyrandomforest import gbm, gbm_perf, load_dataset, plot, prune_tree, summary, text, tree
@@ -100,6 +101,14 @@ def test_two_numbers_give_a_heat_map(boosted):
     grid = plot(boosted, ["Age", "Price"], continuous_resolution=5)
     expected = grid.pivot(index="Price", columns="Age", values="y")
     assert plt.gcf().axes[0].collections[0].get_array().tolist() == expected.to_numpy().tolist()
+
+
+def test_dates_and_durations_are_drawn():
+    wait = pd.to_timedelta(CARSEATS.Age, "D")
+    table = CARSEATS.assign(wait=wait, day=pd.Timestamp("2020-01-01", tz="Europe/Paris") + wait)
+    grid = plot(gbm("Sales ~ day + wait", "gaussian", table, n_trees=5), ["day", "wait"])
+    assert (grid.day.min(), grid.wait.max()) == (table.day.min(), wait.max())
+    assert plt.gcf().axes[0].get_ylabel() == "wait (days)"
 
 
 def test_nothing_is_drawn_unasked(boosted):

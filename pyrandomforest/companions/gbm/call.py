@@ -110,6 +110,7 @@ def gbm(
     class_stratify_cv: bool | None = None,
     n_cores: int | None = None,
     subset: Any = None,
+    na_action: Any = None,
     random_state: Any = None,
 ) -> Gbm:
     """Fit boosted trees, as R's package gbm does. After `set_seed` they are R's, bit for bit.
@@ -131,6 +132,7 @@ def gbm(
         class_stratify_cv: Only False is ported.
         n_cores: The most threads for the folds. After `set_seed`, 1 changes the draws, as in R.
         subset: The rows to use: positions from 0, a boolean mask, or a `pd.Index` of labels.
+        na_action: `na_omit` or `na_roughfix`. By default missing predictors are kept.
         random_state: A seed that leaves R's stream alone.
 
     >>> from pyrandomforest import load_dataset, set_seed
@@ -144,7 +146,9 @@ def gbm(
         raise not_ported("class_stratify_cv=True")
     verbose, keep_data = flag("verbose", verbose), flag("keep_data", keep_data)
     threads = thread_count(None if n_cores is None else whole_number("n_cores", n_cores, most=1024))
-    training = read_formula("gbm", formula, data, subset=subset, weights=weights, keep_missing=True)
+    training = read_formula(
+        "gbm", formula, data, subset=subset, weights=weights, na_action=na_action, keep_missing=True
+    )
     schema, x, y = _without_unused_levels(training.schema, training.x), training.x, training.y
     assert y is not None
     settings = Settings(

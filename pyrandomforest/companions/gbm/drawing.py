@@ -49,10 +49,16 @@ def _steps(fitted: FittedGbm, column: int, resolution: int) -> Floats:
 
 def _along(axis: Any, variable: Variable, steps: Floats) -> Any:
     """Return where the steps lie on an axis, and name them there if they are levels."""
+    if variable.kind == "date":
+        return variable.decode(steps).dt.tz_localize(None)
     if not variable.levels:
-        return variable.decode(steps)
+        return steps
     name_ticks(axis, variable.levels)
     return steps - 1
+
+
+def _title(variable: Variable) -> str:
+    return f"{variable.name}{' (days)' * (variable.kind == 'duration')}"
 
 
 def _draw(
@@ -76,7 +82,7 @@ def _draw(
         ax.figure.colorbar(mesh, ax=ax, label=wrapped(measure, 44))
         if contour:
             ax.contour(across, up, table, colors="white", linewidths=0.6)
-        look.finish(ax, "", first.name, last.name)
+        look.finish(ax, "", _title(first), _title(last))
         return
     kind = "p" if first.levels else "l"
     lines = [look.draw(ax, across, row, series, kind) for series, row in enumerate(table)]
@@ -84,7 +90,7 @@ def _draw(
         ax.set_xlim(-0.5, len(first.levels) - 0.5)
     if len(variables) == 2:
         legend(ax, lines, last.levels, last.name)
-    look.finish(ax, "", first.name, measure)
+    look.finish(ax, "", _title(first), measure)
 
 
 def _measure(fitted: FittedGbm, type: str) -> str:

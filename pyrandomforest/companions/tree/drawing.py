@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import choice, flag
+from pyrandomforest.arguments import choice, flag, named_arguments
 from pyrandomforest.arrays import Floats
 from pyrandomforest.companions.tree.fitted import FittedTree
 from pyrandomforest.companions.tree.model import Tree, fitted_tree, read_digits
@@ -18,7 +18,7 @@ from pyrandomforest.fields import RList
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.r_graphics import GREY
-from pyrandomforest.plots.style import INK, PALETTE, SIZE, Axes, axes, literal, wrapped
+from pyrandomforest.plots.style import INK, PALETTE, SIZE, Axes, axes, wrapped
 from pyrandomforest.r_text import format_number
 
 _LEAF_INCHES, _LEVEL_INCHES, _MOST_INCHES = 0.55, 0.55, 40
@@ -121,6 +121,7 @@ def _shrink_to_fit(ax: Axes, labels: list[Any]) -> None:
 
 
 @unported_arguments("adj", "xpd", "srt", "font")
+@named_arguments
 def text(
     x: Tree,
     splits: bool = True,
@@ -129,8 +130,9 @@ def text(
     pretty: int | None = None,
     digits: int = 4,
     *,
+    cex: float | None = None,
+    col: Any = None,
     ax: Axes = None,
-    **graphics: Any,
 ) -> None:
     """Label the tree that `plot` drew. Rows that meet a split's condition go left.
 
@@ -141,8 +143,9 @@ def text(
         all: Whether to write it at the other nodes too.
         pretty: 0 for the names of levels, a length to cut them to, or None for a, b, c and so on.
         digits: The significant digits of `label`.
+        cex: The font's relative size. By default it shrinks until the labels fit.
+        col: The labels' colour.
         ax: The axes on which the tree was drawn. The current ones by default.
-        graphics: `col`, and `cex`. Without `cex` the font shrinks until the labels fit.
 
     >>> from pyrandomforest import load_dataset, tree
     >>> grown = tree("Sales ~ .", load_dataset("Carseats"))
@@ -151,10 +154,7 @@ def text(
     >>> text(grown, pretty=0)
     """
     fitted, pretty, everywhere = fitted_tree(x, "x"), read_pretty(pretty), flag("all", all)
-    look = Look("text", graphics, ["splits", "label", "all", "pretty", "digits"])
-    if others := sorted(look.given.keys() - {"col", "cex"}):
-        raise TypeError(f"text() takes only col and cex. Give {others[0]} to plot().")
-    nodes = fitted.nodes
+    look, nodes = Look("text", {"cex": cex, "col": col}), fitted.nodes
     entries: list[tuple[int, str, int]] = []  # A node, its text, and 1 for above it or -1 below.
     if flag("splits", splits):
         inner = np.flatnonzero(~nodes.is_leaf).tolist()
@@ -185,7 +185,7 @@ def text(
     ]
     if splits and len(nodes) > 1 and not ax.get_xlabel():
         ax.set_xlabel("Rows that meet a condition go left", color=GREY, fontsize="small")
-    if "cex" not in look.given:
+    if cex is None:
         _shrink_to_fit(ax, labels)
 
 
@@ -205,6 +205,6 @@ def plot_sequence(
     ax.xaxis.set_inverted(decreasing)
     shown = np.unique((sizes - sizes[0]) * _MOST_PRICES_SHOWN // (np.ptp(sizes) + 1), True)[1]
     top = ax.secondary_xaxis("top")
-    top.set_xticks(sizes[shown], [literal(significant([k], 2)[0]) for k in prices[shown]])
+    top.set_xticks(sizes[shown], [significant([k], 2)[0] for k in prices[shown]])
     top.set_xlabel("k")
     look.finish(ax, "", "Leaves", "Errors" if x.method == "misclass" else "Deviance")
