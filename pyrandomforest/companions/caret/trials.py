@@ -1,7 +1,6 @@
 """Fitting one forest on one resample, and judging it on the rows left out."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from pyrandomforest.arrays import Longs
 from pyrandomforest.companions.caret import metrics
 from pyrandomforest.companions.caret.control import Control
 from pyrandomforest.forest import RandomForest, randomForest
+from pyrandomforest.messages import quietly
 from pyrandomforest.random import Stream
 
 
@@ -62,7 +62,7 @@ class Fitter:
         if self.r_stream is None:  # On R's stream the shuffles draw, and so change later trees.
             needless |= {"importance": False, "localImp": False}
         # What holds of the data and the settings, the final fit will say once.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with quietly():
             forest = self.fit(mtry, seed, rows, **needless)
             if rows is None:
                 return _out_of_bag(forest)
