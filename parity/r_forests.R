@@ -97,6 +97,7 @@ part <- function(model) structure(model[c("finalModel", "preProcess")], class = 
 saveRDS(if (for_fixtures) part(caret_fit) else caret_fit, "caret.rds")
 saveRDS(part(tuned(preProcess = "scale")), "caret_scaled.rds")
 saveRDS(fit(y ~ a + cut(a, 3), d), "learned_term.rds")
+saveRDS(list(rf, rf), "list.rds")
 saveRDS(lm(y ~ a, d[1:3, ]), "lm.rds")
 unlabelled <- forests$unlabelled
 save(rf, unlabelled, few, inside, file = "workspace.RData")

@@ -30,6 +30,7 @@ from pyrandomforest import (
     treesize,
     varImpPlot,
 )
+from pyrandomforest.interop.r_files.parsing import parse
 from tests.interop.r_forests import (
     ANSWERS,
     FIXTURES,
@@ -157,6 +158,7 @@ def test_combine_joins_trees_and_grow_refuses():
     ("reader", "name", "message"),
     [
         (readRDS, "lm.rds", "no randomForest but an object of class 'lm'"),
+        (readRDS, "list.rds", "save each of the forests in it by itself"),
         (readRDS, "workspace.RData", "use readRData"),
         (readRData, "subset.rds", "use readRDS"),
         (readRData, "no_forest.RData", r"no randomForest among its objects \('few'\)"),
@@ -194,6 +196,18 @@ def test_a_file_cannot_ask_for_more_than_its_size_warrants(name, tmp_path):
     (tmp_path / "big.rds").write_bytes(gzip.compress(contents))
     with pytest.raises(ValueError, match=rf"big\.rds.*{message}"):
         readRDS(tmp_path / "big.rds")
+
+
+def test_a_sequence_stored_in_short_is_not_expanded_without_bound(tmp_path):
+    def name(text):
+        return ints(1, 0x40009, len(text)) + text
+
+    about = ints(2) + name(b"compact_intseq") + ints(2) + name(b"base") + ints(2, 13, 1, 13, 254)
+    sequence = ints(238) + about + ints(14, 3) + struct.pack(">3d", 2e9, 1, 1) + ints(254)
+    with (tmp_path / "long.rds").open("w+b") as file:
+        file.write(START + sequence)
+        with pytest.raises(ValueError, match="impossibly long"):
+            parse(file)[0].numbers()
 
 
 def test_unpacking_stops_at_its_limit(tmp_path):

@@ -1,5 +1,6 @@
 """Making R's objects, and writing them with rdata."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
@@ -12,26 +13,26 @@ _R_3_5 = 0x030500
 _MOST_SYMBOL_BYTES = 10_000
 
 
-def _object(
-    kind: RObjectType, value: Any = None, tag: RObject | None = None, gp: int = 0
-) -> RObject:
-    return RObject(RObjectInfo(kind, False, False, tag is not None, gp, 0), value, None, tag)
+def _object(kind: RObjectType, value: Any = None, tag: RObject | None = None) -> RObject:
+    return RObject(RObjectInfo(kind, False, False, tag is not None, 0, 0), value, None, tag)
 
 
 NULL, BASE_ENVIRONMENT = _object(RObjectType.NILVALUE), _object(RObjectType.BASEENV)
 
 
-def _string(text: str) -> RObject:
+def _string(text: str) -> bytes:
+    """Return a string as it is written. An object for each row's name would be slow and large."""
     if "\0" in text:
         raise ValueError(f"R cannot hold the text {text!r:.60}, which has a null character.")
     flag = CharFlags.ASCII if text.isascii() else CharFlags.UTF8
-    return _object(RObjectType.CHAR, text.encode(), gp=flag)
+    data = text.encode()
+    return struct.pack(">ii", flag.value << 12 | RObjectType.CHAR.value, len(data)) + data
 
 
 def symbol(name: str) -> RObject:
     if not 0 < len(name.encode()) <= _MOST_SYMBOL_BYTES:
         raise ValueError(f"R cannot hold the name {name!r:.60}: it is empty or too long.")
-    return _object(RObjectType.SYM, _string(name))
+    return _object(RObjectType.SYM, [_string(name)])
 
 
 def _cells(items: Sequence[tuple[str, Any]]) -> RObject:
@@ -75,10 +76,7 @@ def build(value: Any, attributes: Mapping[str, Any] | None = None) -> RObject:
 
 
 class _Writer(UnparserXDR):
-    """rdata's writer, but for the base environment, and without its recursion along a call."""
-
-    def unparse_int(self, value: int) -> None:
-        self.file.write(int(value).to_bytes(4, signed=True))
+    """rdata's writer, with the base environment, ready-made strings and no recursion in calls."""
 
     def unparse_r_object(self, obj: RObject) -> None:
         pending = [obj]
@@ -88,6 +86,12 @@ class _Writer(UnparserXDR):
                 self.unparse_int(pack_r_object_info(obj.info))
                 parts = (obj.attributes, obj.tag, *(obj.value or ()))
                 pending += [part for part in reversed(parts) if part is not None]
+            elif obj.info.type in (RObjectType.STR, RObjectType.SYM):
+                self.unparse_int(pack_r_object_info(obj.info))
+                if obj.info.type is RObjectType.STR:
+                    self.unparse_int(len(obj.value))
+                self.file.write(b"".join(obj.value))
+                pending += filter(None, [obj.attributes])
             else:
                 super().unparse_r_object(obj)
 

@@ -45,8 +45,10 @@ def _holds_forest(value: Value) -> bool:
 def _forest(value: Value, answers: Answers) -> RandomForest:
     if not _holds_forest(value):
         kinds = value.attribute("class").texts()
-        found = f"an object of class {listing(kinds):.200}" if kinds else "something else"
-        raise ValueError(f"it holds no randomForest but {found}")
+        if not kinds and any(map(_holds_forest, value.items())):
+            raise ValueError("it holds a list. In R, save each of the forests in it by itself")
+        found = f" but an object of class {listing(kinds):.200}" if kinds else ""
+        raise ValueError(f"it holds no randomForest{found}")
     if value.inherits("train"):
         require(
             not (value["preProcess"] or value["recipe"]),

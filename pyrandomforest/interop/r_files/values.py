@@ -14,6 +14,7 @@ from pyrandomforest.state import require
 
 _LATIN1, _UTF8, _ASCII = 1 << 2, 1 << 3, 1 << 6
 _NUMERIC = ("LGL", "INT", "REAL")
+_SHORT_NAME = 256
 
 
 @dataclass
@@ -23,7 +24,11 @@ class Source:
     encoding: str | None
     """That of the R session, which files from before R 3.6 do not state."""
     expansion_left: int
-    """R stores `1:n` as three numbers. A forest's own sequences are far shorter than its file."""
+    """For what R stores in short: `1:n` is three numbers, and a repeated name is one."""
+
+    def expand(self, size: int, what: str) -> None:
+        self.expansion_left -= size
+        require(self.expansion_left >= 0, f"{what} is impossibly long")
 
     def decode(self, flags: int, text: bytes | None) -> str | None:
         marked = "utf-8" if flags & (_UTF8 | _ASCII) else "latin-1" if flags & _LATIN1 else None
@@ -92,11 +97,12 @@ class Value:
 
     def symbol(self) -> str:
         require(self.kind == "SYM", f"{self.name} is not a name")
+        self._source.expand(max(0, len(self._data.value) - _SHORT_NAME), "a name")
         return self._source.decode(self._data.info.gp, self._data.value) or ""
 
     def __len__(self) -> int:
         if isinstance(self._data, tuple) and self.kind in _NUMERIC:
-            return int(self._data[0])
+            return max(0, int(self._data[0]))
         return len(self._data) if self.kind in (*_NUMERIC, "STR", "VEC") else 0
 
     def numbers(self, *shape: int) -> Floats:
@@ -104,8 +110,7 @@ class Value:
         require(self.kind in _NUMERIC, f"{self.name} is missing or not numeric")
         require(not shape or len(self) == math.prod(shape), f"{self.name} has the wrong size")
         if isinstance(self._data, tuple):
-            self._source.expansion_left -= len(self)
-            require(self._source.expansion_left >= 0, f"{self.name} is impossibly long")
+            self._source.expand(len(self), self.name)
             values = self._data[1] + self._data[2] * np.arange(len(self))
         else:
             values = np.ma.filled(self._data.astype(np.float64), np.nan)

@@ -58,11 +58,6 @@ class Answers:
             )
 
 
-def _with_labels(call: Node, keyword: str, variable: Variable) -> Node:
-    labels = tuple(Node("constant", value=text) for text in r_labels(variable.levels))
-    return call._replace(args=(*call.args, Node("=", (Node("call", labels, "c"),), keyword)))
-
-
 class _Terms:
     """What a formula fit knows of its variables. A fit on x and y knows nothing."""
 
@@ -72,6 +67,7 @@ class _Terms:
         self.classes = dict(zip(names, classes.texts(), strict=True))
         self.code = dict(zip(names, terms.attribute("predvars").items()[1:], strict=True))
         self.response = names[0] if names and terms.attribute("response").count() else None
+        self.characters_left = MOST_CHARACTERS
 
     def expression(self, name: str, known: Mapping[str, Variable]) -> str | None:
         """Return the code that computes a variable, or None if it is a column."""
@@ -79,11 +75,20 @@ class _Terms:
             return None
         node = self._frozen(as_node(self.code[name]), known)
         if node.op == "call" and node.value == "cut" and len(node.args) == 2 and name in known:
-            node = _with_labels(node, "labels", known[name])  # R's own spelling of the intervals.
+            node = self._with_labels(
+                node, "labels", known[name]
+            )  # R's own spelling of the intervals.
         text = deparse(node, exact=True)
         for part in walk(stored_expression(text)):
             self._check(part, known)
         return text
+
+    def _with_labels(self, call: Node, keyword: str, variable: Variable) -> Node:
+        texts = r_labels(variable.levels)
+        self.characters_left -= len(texts) + sum(map(len, texts))
+        require(self.characters_left >= 0, "the formula is too long")
+        labels = Node("call", tuple(Node("constant", value=text) for text in texts), "c")
+        return call._replace(args=(*call.args, Node("=", (labels,), keyword)))
 
     def _frozen(self, node: Node, known: Mapping[str, Variable]) -> Node:
         if node.op == "$":
@@ -94,7 +99,7 @@ class _Terms:
         if node.op == "call" and node.value in _TO_CODES and len(args) == 1:
             column = known.get(args[0].value) if args[0].op == "name" else None
             if column and column.levels and self.classes.get(args[0].value) != "character":
-                return _with_labels(node._replace(args=args), "levels", column)
+                return self._with_labels(node._replace(args=args), "levels", column)
         return node._replace(args=args)
 
     def _check(self, node: Node, known: Mapping[str, Variable]) -> None:
@@ -117,7 +122,7 @@ def _column(
     key = str(name)
     if labels.kind == "STR":
         levels = labels.strings()
-        require(None not in levels, f"the factor {name!r} has NA as a level")
+        require(None not in levels, f"the factor {name!r} has NA as a level. In R, give it a label")
         require(ncat in (1, len(levels)), f"the levels of {name!r} do not match its trees")
         return Variable(name, "factor" if ncat > 1 else "ordered", tuple(labels.texts()))
     if key in answers.levels and kind not in _NUMERIC:
