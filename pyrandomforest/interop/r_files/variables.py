@@ -73,22 +73,17 @@ class _Terms:
         """Return the code that computes a variable, or None if it is a column."""
         if name not in self.code or self.code[name].kind == "SYM":
             return None
-        node = self._frozen(as_node(self.code[name]), known)
-        if node.op == "call" and node.value == "cut" and len(node.args) == 2 and name in known:
-            node = self._with_labels(
-                node, "labels", known[name]
-            )  # R's own spelling of the intervals.
-        text = deparse(node, exact=True)
+        text = deparse(self._frozen(as_node(self.code[name]), known), exact=True)
         for part in walk(stored_expression(text)):
             self._check(part, known)
         return text
 
-    def _with_labels(self, call: Node, keyword: str, variable: Variable) -> Node:
+    def _with_levels(self, call: Node, variable: Variable) -> Node:
         texts = r_labels(variable.levels)
         self.characters_left -= len(texts) + sum(map(len, texts))
         require(self.characters_left >= 0, "the formula is too long")
         labels = Node("call", tuple(Node("constant", value=text) for text in texts), "c")
-        return call._replace(args=(*call.args, Node("=", (labels,), keyword)))
+        return call._replace(args=(*call.args, Node("=", (labels,), "levels")))
 
     def _frozen(self, node: Node, known: Mapping[str, Variable]) -> Node:
         if node.op == "$":
@@ -99,7 +94,7 @@ class _Terms:
         if node.op == "call" and node.value in _TO_CODES and len(args) == 1:
             column = known.get(args[0].value) if args[0].op == "name" else None
             if column and column.levels and self.classes.get(args[0].value) != "character":
-                return self._with_labels(node._replace(args=args), "levels", column)
+                return self._with_levels(node._replace(args=args), column)
         return node._replace(args=args)
 
     def _check(self, node: Node, known: Mapping[str, Variable]) -> None:
