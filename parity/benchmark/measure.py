@@ -14,7 +14,7 @@ from parity.r import in_r
 THREADS = 2
 
 # A call is repeated so often, or until so many seconds have gone, and its best time counts.
-MOST_RUNS, ENOUGH_SECONDS = 7, 8
+MOST_RUNS, ENOUGH_SECONDS = 7, 4
 
 
 class Reading(NamedTuple):

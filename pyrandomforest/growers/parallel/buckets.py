@@ -35,10 +35,15 @@ from pyrandomforest.growers.parallel.lanes import (
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.kernel import inlined, routine
 
-MOST_BUCKETS = 256
 _ROWS_A_BUCKET = 4
+_USUAL_BUCKETS = 256
+_MOST_ROWS_A_BUCKET = 32
+"""A very large node gets more than the usual buckets, or its open ones would be slow to sort."""
+_MOST_SUMS = 3 * 4096
+"""But no more than stay in the cache."""
 _MARGIN = 1 - 1e-9
 """Lowers the floor by far more than rounding and the contest's noise can move a score."""
+_ROWS_AT_ONCE = 256
 _RECENT = 1024
 _WORTH_MERGING = 64
 
@@ -60,8 +65,8 @@ def make_buckets(rows: int, slots: int) -> Buckets:
     """Make room for one thread to work in."""
     return Buckets(
         np.empty((LANES, rows), np.uint32),
-        rows_of_lanes((MOST_BUCKETS + 1) * slots, np.float64),
-        rows_of_lanes(MOST_BUCKETS + 1, np.float64),
+        rows_of_lanes(max(_USUAL_BUCKETS * slots, _MOST_SUMS) + slots, np.float64),
+        rows_of_lanes(_MOST_SUMS + 1, np.float64),
         rows_of_lanes(4, np.int64),
         np.zeros(_RECENT, np.uint32),
     )
@@ -82,11 +87,13 @@ def condense(
 ) -> int:
     """Write the keys that could beat the floor, for the first `used` lanes. Count their rows."""
     size = len(entries)
-    most = min(max(size // _ROWS_A_BUCKET, 2), MOST_BUCKETS)
+    most = max(_USUAL_BUCKETS, min(size // _MOST_ROWS_A_BUCKET, _MOST_SUMS // node.slots))
+    most = min(most, size // _ROWS_A_BUCKET)
     store(buckets.lanes, _LAST, 0)
+    _read_ranks(entries, ranks, columns, used, buckets)
     count = 0
     for lane in range(used):
-        _read_ranks(entries, ranks, columns[0, lane], most, buckets, lane)
+        _choose_buckets(size, most, buckets, lane)
         count = max(count, buckets.lanes[_LAST, lane] + 1)
     for row in range((count + 1) * node.slots):
         store(buckets.sums, row, 0.0)
@@ -124,14 +131,23 @@ def condense(
 
 @inlined
 def _read_ranks(
-    entries: Entries, ranks: Ranks, column: int, most: int, buckets: Buckets, lane: int
+    entries: Entries, ranks: Ranks, columns: Longs, used: int, buckets: Buckets
 ) -> None:
-    """Fetch a lane's ranks, and choose how many bits to drop to have at most so many buckets."""
+    """Fetch each lane's ranks, so few rows at a time that those of a row stay in the cache."""
+    for first in range(0, len(entries), _ROWS_AT_ONCE):
+        some = entries[first : first + _ROWS_AT_ONCE]
+        for lane in range(used):
+            own, column = buckets.ranks[lane, first:], columns[0, lane]
+            for item in range(len(some)):
+                own[item] = rank_of(ranks, column, some[item].row)
+
+
+@inlined
+def _choose_buckets(size: int, most: int, buckets: Buckets, lane: int) -> None:
+    """Choose how many bits a lane drops to have at most so many buckets."""
     own = buckets.ranks[lane]
-    for item in range(len(entries)):
-        own[item] = rank_of(ranks, column, entries[item].row)
     lowest = highest = own[0]
-    for item in range(len(entries)):
+    for item in range(size):
         lowest, highest = min(lowest, own[item]), max(highest, own[item])
     last, shift = int64(highest - lowest), 0
     while last >= most:

@@ -1,6 +1,7 @@
 """The grower: the work done once per forest, and the room and the redraws for each batch."""
 
 import math
+import threading
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from pyrandomforest.growers.parallel.gini import Gini, make_gini
 from pyrandomforest.growers.parallel.items import ENTRY, Items
 from pyrandomforest.growers.parallel.lanes import LANES, rows_of_lanes
 from pyrandomforest.growers.parallel.numeric import MOST_SORTED
-from pyrandomforest.growers.parallel.ranks import padded_copy, rank_columns, readable
+from pyrandomforest.growers.parallel.ranks import packed
 from pyrandomforest.growers.parallel.sorting import BLOCK
 from pyrandomforest.growers.parallel.tree import DRAFT, Problem, Room, grow_trees
 from pyrandomforest.growers.parallel.variance import SLOTS, Variance
@@ -33,6 +34,7 @@ from pyrandomforest.growers.plan import (
     Plan,
     SingleClassBags,
 )
+from pyrandomforest.growers.ranking import rank_columns
 from pyrandomforest.trees.format import NODE, Trees
 
 _LIGHTEST_CLASS = 1e-30
@@ -51,10 +53,12 @@ class ParallelGrower:
         self._most_entries = min(len(plan.y), int(plan.sampsize.sum()))
         leaves = min(self._most_entries, plan.maxnodes or self._most_entries)
         x, levels = _plain(plan.x, np.float64), _plain(plan.levels, np.int32)
-        self._ranks = rank_columns(x, levels, n_jobs)
+        ranks = rank_columns(x, levels, n_jobs)
+        self._real_ranks = ranks if plan.unsupervised else ranks[:0].copy()
+        self._own = threading.local()
         self._problem = Problem(
             x,
-            readable(self._ranks),
+            packed(ranks, plan.mtry),
             levels,
             _plain(plan.y, np.float64),
             int(plan.mtry),
@@ -70,7 +74,9 @@ class ParallelGrower:
         inbag = self._sampler.draw(streams(self._seed, BAG, numbers))
         splits = streams(self._seed, SPLITS, numbers)
         trees, gain = self._make_trees(len(numbers))
-        setup = problem, *self._make_room(), inbag, splits
+        if not hasattr(self._own, "room"):
+            self._own.room = self._make_room()
+        setup = problem, *self._own.room, inbag, splits
         tree = grow_trees(*setup, 0, trees, gain)
         redrawn, attempts, single_class = -1, 0, 0
         while tree < len(numbers):
@@ -88,7 +94,6 @@ class ParallelGrower:
                 again = streams(self._seed, BAG, numbers[tree : tree + 1], attempts)
                 inbag[tree] = self._sampler.draw(again)[0]
             tree = grow_trees(*setup, tree, trees, gain)
-        del setup
         for array in trees.nodes, trees.value, trees.weight, gain:
             array.resize(trees.starts[-1], refcheck=False)
         trees.level_sets.resize(trees.set_starts[-1], refcheck=False)
@@ -102,14 +107,14 @@ class ParallelGrower:
 
     def _doubled(self, numbers: range) -> Problem:
         """Add a tree's synthetic rows, which take each value from a real row drawn at random."""
-        donors = np.empty(self._ranks.shape, np.int32)
+        donors = np.empty(self._real_ranks.shape, np.int32)
         (stream,) = streams(self._seed, SYNTHETIC_ROWS, numbers)
         fill_with_draws(stream, donors)
         x, ranks = (
             np.hstack([table, np.take_along_axis(table, donors, axis=1)])
-            for table in (self._problem.x, self._ranks)
+            for table in (self._problem.x, self._real_ranks)
         )
-        return self._problem._replace(x=x, ranks=readable(padded_copy(ranks, ranks.dtype)))
+        return self._problem._replace(x=x, ranks=packed(ranks, self._plan.mtry))
 
     # Both of these allow for the worst case. Pages that are never written take no memory.
 

@@ -1,16 +1,18 @@
-"""Replacing each column by its ranks, which is all that the search reads."""
+"""The table of ranks, which is all that the search reads."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Floats, Ints, Longs
+from pyrandomforest.arrays import Ints
 from pyrandomforest.growers.parallel.lanes import Lanes, word_at
 from pyrandomforest.kernel import inlined, kernel
-from pyrandomforest.threads import for_each, spans
 
-_VALUES_AT_ONCE = 1 << 15
+_CACHE_BYTES = 1 << 21
+_LINE_BYTES = 64
+_ROWS_AT_ONCE = 256
 
 
 class Ranks(NamedTuple):
@@ -34,48 +36,26 @@ def rank_of(ranks: Ranks, column: Lanes, row: int) -> Lanes:
     return word_at(ranks.data, column * ranks.stride + row * ranks.width) & ranks.mask
 
 
-def rank_columns(x: Floats, levels: Ints, n_jobs: int) -> NDArray[np.unsignedinteger]:
-    """Return the ranks of a table, columns by rows, in the narrowest type that holds them."""
-    columns, rows = x.shape
-    table = _padded(x.shape, np.min_scalar_type(max(rows - 1, int(levels.max()))))
-
-    def rank_block(span: range) -> None:
-        block = slice(span.start, span.stop)
-        numeric = levels[block] == 0
-        values = x[block] if numeric.all() else x[block][numeric]
-        ranks = np.empty(values.shape, np.int32)
-        _count_steps(values, values.argsort(), ranks)
-        table[block][numeric] = ranks
-        table[block][~numeric] = x[block][~numeric] - 1
-
-    for_each(rank_block, spans(0, columns, max(1, _VALUES_AT_ONCE // rows)), n_jobs)
-    narrowest = np.min_scalar_type(table.max())
-    return table if narrowest == table.dtype else padded_copy(table, narrowest)
-
-
-def padded_copy(table: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Copy ranks to where `readable` can take them."""
-    copy = _padded(table.shape, dtype)
-    copy[:] = table
-    return copy
-
-
-def _padded(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Make a table with spare bytes after it, since its last rank is read as 32 bits too."""
-    return np.ndarray(shape, dtype, np.zeros(shape[0] * shape[1] * dtype.itemsize + 3, np.uint8))
-
-
-def readable(table: np.ndarray) -> Ranks:
-    """Return the form that kernels take of a table from `rank_columns` or `padded_copy`."""
-    width = table.itemsize
-    return Ranks(np.asarray(table.base), width, width * table.shape[1], 256**width - 1)
+def packed(table: Ints, mtry: int) -> Ranks:
+    """Lay out a table of ranks, columns by rows, for the search."""
+    columns, rows = table.shape
+    size = max(1, (int(table.max()).bit_length() + 7) // 8)
+    # Once the table outgrows the cache, a small node misses it for each row in each candidate
+    # column. Keeping a row's ranks together makes that one miss a row.
+    by_row = table.size * size > _CACHE_BYTES and columns * size <= mtry * _LINE_BYTES // 2
+    width, stride = (-(-columns * size // 16) * 16, size) if by_row else (size, rows * size)
+    # The last rank is read as 32 bits too, hence the spare bytes. Rows start with a line.
+    data = np.empty(max(rows * width, columns * stride) + 3 + _LINE_BYTES, np.uint8)
+    ranks = Ranks(data[-data.ctypes.data % _LINE_BYTES :], width, stride, 256**size - 1)
+    _pack(table, size, ranks)
+    return ranks
 
 
 @kernel
-def _count_steps(values: Floats, order: Longs, ranks: Ints) -> None:
-    for column in range(len(values)):
-        rank, previous = 0, values[column, order[column, 0]]
-        for position in range(values.shape[1]):
-            row = order[column, position]
-            rank += values[column, row] > previous
-            ranks[column, row], previous = rank, values[column, row]
+def _pack(table: Ints, size: int, ranks: Ranks) -> None:
+    for first in range(0, table.shape[1], _ROWS_AT_ONCE):
+        for column in range(len(table)):
+            for byte in range(size):
+                for row in range(first, min(first + _ROWS_AT_ONCE, table.shape[1])):
+                    place = uint64(column * ranks.stride + row * ranks.width + byte)
+                    ranks.data[place] = table[column, uint64(row)] >> 8 * byte

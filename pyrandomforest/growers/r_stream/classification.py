@@ -22,7 +22,7 @@ from pyrandomforest.growers.r_stream.class_factors import (
     search_sets,
     tally_levels,
 )
-from pyrandomforest.growers.r_stream.columns import presort, rank_columns
+from pyrandomforest.growers.r_stream.columns import presort
 from pyrandomforest.growers.r_stream.contest import NOBODY, TieRule, class_rule, contest
 from pyrandomforest.growers.r_stream.sapling import (
     Sapling,
@@ -34,6 +34,7 @@ from pyrandomforest.growers.r_stream.sapling import (
     partition,
 )
 from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, stable_sort
+from pyrandomforest.growers.ranking import rank_columns
 from pyrandomforest.kernel import inlined, kernel
 from pyrandomforest.random.generator import Stream
 from pyrandomforest.random.twister import State

@@ -1,27 +1,10 @@
-"""The predictors as small integers, which sort faster than their values and in the same order."""
+"""The order in which R's sort leaves each column, which a classification keeps for every node."""
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Ints
+from pyrandomforest.arrays import Ints
 from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, r_sort
 from pyrandomforest.kernel import kernel
-
-_CELLS_AT_A_TIME = 2**16
-
-
-def rank_columns(x: Floats, levels: Ints) -> Ints:
-    """Count the distinct values below each value in its column. A factor gets its code less 1."""
-    ranks = np.zeros(x.shape, np.int32)
-    step = 1 + _CELLS_AT_A_TIME // x.shape[1]
-    for first in range(0, len(x), step):
-        values = x[first : first + step]
-        order = np.argsort(values, axis=1)
-        ordered = np.take_along_axis(values, order, axis=1)
-        rises = np.cumsum(ordered[:, 1:] > ordered[:, :-1], axis=1, dtype=np.int32)
-        np.put_along_axis(ranks[first : first + step], order[:, 1:], rises, axis=1)
-    for column in np.flatnonzero(levels):
-        ranks[column] = x[column] - 1
-    return ranks
 
 
 def presort(ranks: Ints, columns: np.ndarray) -> Ints:

@@ -8,7 +8,6 @@ from numba import int64, uint32, uint64
 from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.growers.plan import Batch, Plan
 from pyrandomforest.growers.r_stream.bags import Bagger, pick
-from pyrandomforest.growers.r_stream.columns import rank_columns
 from pyrandomforest.growers.r_stream.contest import NOBODY, TieRule, contest, regression_rule
 from pyrandomforest.growers.r_stream.sapling import (
     Sapling,
@@ -20,6 +19,7 @@ from pyrandomforest.growers.r_stream.sapling import (
     partition,
 )
 from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, r_sort, stable_sort
+from pyrandomforest.growers.ranking import rank_columns
 from pyrandomforest.kernel import inlined, kernel, routine
 from pyrandomforest.random.generator import Stream
 from pyrandomforest.random.twister import State, uniform

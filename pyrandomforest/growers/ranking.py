@@ -1,0 +1,35 @@
+"""The predictors as small integers, which sort faster than their values and in the same order."""
+
+import numpy as np
+from numba import uint64
+
+from pyrandomforest.arrays import Floats, Ints, Longs
+from pyrandomforest.kernel import kernel
+from pyrandomforest.threads import for_each, spans
+
+_VALUES_AT_ONCE = 1 << 16
+
+
+def rank_columns(x: Floats, levels: Ints, n_jobs: int = 1) -> Ints:
+    """Count the distinct values below each value in its column. A factor gets its code less 1."""
+    ranks = np.empty(x.shape, np.int32)
+
+    def rank_block(span: range) -> None:
+        block = slice(span.start, span.stop)
+        if not levels[block].all():
+            _count_steps(x[block], x[block].argsort(), ranks[block])
+        factors = levels[block] > 0
+        ranks[block][factors] = x[block][factors] - 1
+
+    for_each(rank_block, spans(0, len(x), max(1, _VALUES_AT_ONCE // x.shape[1])), n_jobs)
+    return ranks
+
+
+@kernel
+def _count_steps(values: Floats, order: Longs, ranks: Ints) -> None:
+    for column in range(len(values)):
+        rank, previous = 0, values[column, order[column, 0]]
+        for position in range(values.shape[1]):
+            row = uint64(order[column, position])
+            rank += values[column, row] > previous
+            ranks[column, row], previous = rank, values[column, row]
