@@ -14,7 +14,7 @@ from parity.r import in_r
 THREADS = 2
 
 # A call is repeated so often, or until so many seconds have gone, and its best time counts.
-MOST_RUNS, ENOUGH_SECONDS = 7, 4
+MOST_RUNS, ENOUGH_SECONDS = 7, 6
 
 
 class Reading(NamedTuple):
@@ -28,10 +28,10 @@ def _megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(call, runs=MOST_RUNS):
+def measure(call, runs=MOST_RUNS, enough=ENOUGH_SECONDS):
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, times = _megabytes("VmRSS"), []
-    while len(times) < runs and sum(times) < ENOUGH_SECONDS:
+    while len(times) < runs and sum(times) < enough:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

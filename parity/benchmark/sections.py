@@ -65,7 +65,7 @@ def _grow_friedman(rows):
         return sum(array.nbytes for array in rf._fitted.trees), rf.forest.ndbigtree.sum()
 
     grow(work.head(600, 2))
-    reading = measure(lambda: grow(work))
+    reading = measure(lambda: grow(work), runs=3, enough=np.inf)
     size, nodes = reading.result
     data = (work.x.memory_usage().sum() + work.y.nbytes) / 2**20
     return {

@@ -144,6 +144,7 @@ def _grow_in_parallel(
         for harvest in harvests:
             tally.add(harvest)
             tally.add_effects(harvest, job.plan.y)
+            del harvest  # A large tree should not wait in memory for the next.
             yield
 
 

@@ -5,10 +5,14 @@ from numba import int64, uint32, uint64
 
 from pyrandomforest.arrays import Bools, Floats, Ints, Words
 from pyrandomforest.kernel import inlined, kernel, routine
+from pyrandomforest.prefetch import prefetch
 from pyrandomforest.trees.format import LEAF, Nodes, Trees
 
 BLOCK = 256
 """How many rows go down a tree together."""
+
+_CACHED_VALUES = 1 << 20
+_FEW_COLUMNS = 48
 
 NO_LEAF = -1
 """In a table of leaves, a row that was not sent down that tree."""
@@ -51,8 +55,9 @@ def descend(
             goes_left = value <= node["threshold"]
             if has_factors and splits and levels[column] > 0:
                 goes_left = is_left_level(level_sets, node["threshold"], value)
-            rows[moving] = row
-            at[moving] = node["left"] + 1 - goes_left
+            child = node["left"] + 1 - goes_left
+            prefetch(nodes, child)
+            rows[moving], at[moving] = row, child
             moving += uint64(splits)
         count = int64(moving)
 
@@ -62,6 +67,8 @@ def _fill_leaves(
     trees: Trees, x: Floats, levels: Ints, origin: int, wanted: Bools, leaves: Ints, work: Ints
 ) -> None:
     rows, at = work[0], work[1]
+    # Rows that outgrow the cache are fetched for each tree, unless a path meets few of the columns.
+    fetched = len(x) if len(x) * leaves.shape[1] > _CACHED_VALUES and len(x) <= _FEW_COLUMNS else 0
     for tree in range(len(leaves)):
         nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
         level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
@@ -72,6 +79,8 @@ def _fill_leaves(
             rows[uint64(count)] = row
             at[uint64(count)] = 0
             count += chosen[row]
+            for column in range(fetched if row % 8 == 0 else 0):
+                prefetch(x, column * x.shape[1] + origin + row)
             if count == BLOCK or row == len(found) - 1:
                 descend(nodes, level_sets, x, levels, rows, at, count, found, origin)
                 count = 0

@@ -58,7 +58,7 @@ class ParallelGrower:
         self._own = threading.local()
         self._problem = Problem(
             x,
-            packed(ranks, plan.mtry),
+            packed(ranks, plan.mtry, n_jobs),
             levels,
             _plain(plan.y, np.float64),
             int(plan.mtry),

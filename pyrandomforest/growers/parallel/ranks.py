@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pyrandomforest.arrays import Ints
 from pyrandomforest.growers.parallel.lanes import Lanes, word_at
 from pyrandomforest.kernel import inlined, kernel
+from pyrandomforest.threads import for_each, spans
 
 _CACHE_BYTES = 1 << 21
 _LINE_BYTES = 64
@@ -36,7 +37,7 @@ def rank_of(ranks: Ranks, column: Lanes, row: int) -> Lanes:
     return word_at(ranks.data, column * ranks.stride + row * ranks.width) & ranks.mask
 
 
-def packed(table: Ints, mtry: int) -> Ranks:
+def packed(table: Ints, mtry: int, n_jobs: int = 1) -> Ranks:
     """Lay out a table of ranks, columns by rows, for the search."""
     columns, rows = table.shape
     size = max(1, (int(table.max()).bit_length() + 7) // 8)
@@ -47,15 +48,16 @@ def packed(table: Ints, mtry: int) -> Ranks:
     # The last rank is read as 32 bits too, hence the spare bytes. Rows start with a line.
     data = np.empty(max(rows * width, columns * stride) + 3 + _LINE_BYTES, np.uint8)
     ranks = Ranks(data[-data.ctypes.data % _LINE_BYTES :], width, stride, 256**size - 1)
-    _pack(table, size, ranks)
+    pieces = spans(0, rows, _ROWS_AT_ONCE * (1 + 4096 // columns))
+    for_each(lambda piece: _pack(table, piece.start, piece.stop, size, ranks), pieces, n_jobs)
     return ranks
 
 
 @kernel
-def _pack(table: Ints, size: int, ranks: Ranks) -> None:
-    for first in range(0, table.shape[1], _ROWS_AT_ONCE):
+def _pack(table: Ints, start: int, stop: int, size: int, ranks: Ranks) -> None:
+    for first in range(start, stop, _ROWS_AT_ONCE):
         for column in range(len(table)):
             for byte in range(size):
-                for row in range(first, min(first + _ROWS_AT_ONCE, table.shape[1])):
+                for row in range(first, min(first + _ROWS_AT_ONCE, stop)):
                     place = uint64(column * ranks.stride + row * ranks.width + byte)
                     ranks.data[place] = table[column, uint64(row)] >> 8 * byte

@@ -19,6 +19,7 @@ from pyrandomforest.growers.parallel.numeric import search_numbers
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.growers.parallel.variance import Variance
 from pyrandomforest.kernel import inlined, kernel, routine
+from pyrandomforest.prefetch import prefetch
 from pyrandomforest.trees.format import LEAF, Trees
 
 DRAFT = np.dtype(
@@ -30,13 +31,13 @@ DRAFT = np.dtype(
         ("draws", np.int32),
         ("column", np.int32),
         ("left", np.uint32),
-        ("set_start", np.uint32),
-        ("lower", np.uint32),
-        ("upper", np.uint32),
     ]
 )
-"""A node in the order it was made. `start` and `stop` are its stretch of entries, and `lower` and
-`upper` are the rows on either side of its threshold."""
+"""A node in the order it was made. `start` and `stop` are its stretch of entries. Once it is split
+they are the rows on either side of its threshold, or `start` is where its set of levels starts."""
+
+_AHEAD = 16
+"""How many nodes before it is written out a draft's values are fetched."""
 
 
 class Problem(NamedTuple):
@@ -112,12 +113,12 @@ def grow_trees(
             moved = entries[start : start + len(own)]
             if factors is not None and problem.levels[column]:
                 lefts = _divide_by_set(own, problem.ranks, column, factors.chosen, moved)
-                draft.set_start = words
+                draft.start = words
                 for word in range((problem.levels[column] + 63) >> 6):
                     room.level_sets[words] = factors.chosen[word]
                     words += 1
             else:
-                lefts, draft.lower, draft.upper = _divide_at(own, problem.ranks, column, cut, moved)
+                lefts, draft.start, draft.stop = _divide_at(own, problem.ranks, column, cut, moved)
             draft.column, draft.left, draft.gain = column, nodes, score * node.unit * node.unit
             drafts[nodes].start, drafts[nodes].stop = start, start + lefts
             drafts[nodes + 1].start, drafts[nodes + 1].stop = start + lefts, start + len(own)
@@ -242,6 +243,10 @@ def _write_tree(
     order, start, set_start = room.pending, trees.starts[tree], trees.set_starts[tree]
     order[0], listed, words = 0, 1, 0
     for position in range(nodes):
+        prefetch(room.drafts, order[min(position + 2 * _AHEAD, listed - 1)])
+        coming = room.drafts[order[min(position + _AHEAD, listed - 1)]]
+        prefetch(problem.x, coming.column * problem.x.shape[1] + coming.start)
+        prefetch(problem.x, coming.column * problem.x.shape[1] + coming.stop)
         draft, place = room.drafts[order[position]], uint64(start + position)
         node, column = trees.nodes[place], draft.column
         node.column, node.left, node.threshold = column, 0, 0.0
@@ -255,10 +260,10 @@ def _write_tree(
         if problem.levels[column]:
             node.threshold = words
             for word in range((problem.levels[column] + 63) >> 6):
-                trees.level_sets[set_start + words] = room.level_sets[draft.set_start + word]
+                trees.level_sets[set_start + words] = room.level_sets[draft.start + word]
                 words += 1
         else:
             node.threshold = _threshold(
-                problem.x[column, draft.lower], problem.x[column, draft.upper]
+                problem.x[column, draft.start], problem.x[column, draft.stop]
             )
     trees.starts[tree + 1], trees.set_starts[tree + 1] = start + nodes, set_start + words

@@ -1,0 +1,24 @@
+"""Asking for memory ahead of its use, where a kernel jumps about in more than the cache holds."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+_FLAG = ir.IntType(32)
+_TO_READ, _INTO_NEAREST_CACHE, _AS_DATA = _FLAG(0), _FLAG(3), _FLAG(1)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch an element of a contiguous array. An index out of range does no harm."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _FLAG, _FLAG, _FLAG])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _TO_READ, _INTO_NEAREST_CACHE, _AS_DATA])
+
+    return types.none(array, types.int64), lower
