@@ -36,20 +36,25 @@ def rise_in_error(value: Floats, y: Floats, shuffled: Shuffled) -> Floats:
 def fall_in_accuracy(value: Floats, y: Floats, classes: int, shuffled: Shuffled) -> Floats:
     """Return the fall in the share of right answers for each used column: by class, then all."""
     columns, rows, before, after = shuffled
-    counts = np.zeros(classes + 1)
+    counts, right = np.zeros(classes + 1), np.empty(len(rows), np.int32)
     for i in range(len(rows)):
         counts[int(y[rows[i]])] += 1
+        right[i] = value[before[i]] == y[rows[i]]
     counts[classes] = len(rows)
+    moved = np.empty(len(rows) + 1, np.uint32)
     falls = np.zeros((len(columns), classes + 1))
     for place in range(len(columns)):
         for repeat in range(after.shape[1]):
+            leaves, count, total = after[place, repeat], 0, 0
             for i in range(len(rows)):
+                moved[uint32(count)] = i
+                count += leaves[i] != before[i]
+            for i in moved[:count]:
                 truth = y[uint32(rows[i])]
-                lost = int(value[uint32(before[i])] == truth)
-                lost -= int(value[uint32(after[place, repeat, i])] == truth)
-                if lost:
-                    falls[place, int(truth)] += lost
-                    falls[place, classes] += lost
+                lost = right[i] - (value[uint32(leaves[i])] == truth)
+                falls[place, uint32(truth)] += lost
+                total += lost
+            falls[place, classes] += total
         for group in range(classes + 1):
             falls[place, group] /= max(1.0, counts[group] * after.shape[1])
     return falls

@@ -60,16 +60,19 @@ def _narrow(nodes: Nodes, places: Ints, narrowed: Nodes, parents: Ints) -> None:
 
 
 @routine
-def _first_meetings(nodes: Nodes, parents: Ints, leaves: Ints, meets: Ints) -> None:
-    """Note the highest node where each row's path meets each column, or else its leaf."""
-    for place in range(len(meets)):
-        for i in range(len(leaves)):
-            meets[place, i] = leaves[i]
+def _list_meetings(
+    nodes: Nodes, parents: Ints, leaves: Ints, counts: Ints, met: Ints, highest: Ints
+) -> None:
+    """List for each column the rows whose path meets it, and the highest node where it does."""
+    for place in range(len(counts)):
+        counts[place], met[place, 0] = 0, -1
     for i in range(len(leaves)):
         node = uint32(leaves[i])
         while node > 0:
             node = uint32(parents[node])
-            meets[uint32(nodes[node]["column"]), i] = node
+            place = uint32(nodes[node]["column"])
+            count = uint32(counts[place] + (met[place, uint32(counts[place])] != i))
+            counts[place], met[place, count], highest[place, count] = count, i, node
 
 
 @kernel
@@ -77,7 +80,7 @@ def _reroute(trees: Trees, tree: int, x: Floats, levels: Ints, shuffled: Shuffle
     """Replace each donor in `shuffled.after` by the leaf that its value leads to.
 
     A block of rows is copied into a small table of the used columns. Only rows whose path meets
-    the shuffled column go down again, and only from that node.
+    the shuffled column, and whose value has changed, go down again, and only from that node.
     """
     columns, rows, before, after = shuffled
     original = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
@@ -91,21 +94,29 @@ def _reroute(trees: Trees, tree: int, x: Floats, levels: Ints, shuffled: Shuffle
     _narrow(original, places, nodes, parents)
 
     width = min(BLOCK, len(rows))
-    table, meets = np.empty((len(columns), width)), np.empty((len(columns), width), np.int32)
-    moving, at = np.empty(width, np.int32), np.empty(width, np.int32)
+    table, kept = np.empty((len(columns), width)), np.empty(width)
+    lists = len(columns), 1 + width  # They start at 1, after a mark that is no row.
+    counts, met = np.empty(len(columns), np.int32), np.empty(lists, np.int32)
+    highest, moving, at = np.empty_like(met), np.empty(width, np.int32), np.empty(width, np.int32)
     for first in range(0, len(rows), BLOCK):
         block, leaves = rows[first : first + BLOCK], before[first : first + BLOCK]
-        _first_meetings(nodes, parents, leaves, meets)
+        _list_meetings(nodes, parents, leaves, counts, met, highest)
         for place in range(len(columns)):
             _gather(x[columns[place]], block, table[place])
         for place in range(len(columns)):
-            values = x[columns[place]]
+            values, own = x[columns[place]], table[place]
+            _copy(own, kept, width)
             for repeat in range(after.shape[1]):
                 donors = after[place, repeat, first : first + BLOCK]
-                count = _rows_to_move(meets[place], leaves, moving, at)
-                _borrow(values, rows, donors, moving, count, table[place], leaves)
+                count = 0
+                for k in range(1, 1 + counts[place]):
+                    i = uint32(met[place, k])
+                    moving[uint32(count)], at[uint32(count)] = i, highest[place, k]
+                    own[i] = values[uint32(rows[uint32(donors[i])])]
+                    count += own[i] != kept[i]
+                _copy(leaves, donors, len(leaves))
                 descend(nodes, level_sets, table, used_levels, moving, at, count, donors, 0)
-            _gather(values, block, table[place])
+            _copy(kept, own, width)
 
 
 @routine
@@ -115,24 +126,9 @@ def _gather(values: Floats, rows: Ints, gathered: Floats) -> None:
 
 
 @routine
-def _rows_to_move(meets: Ints, leaves: Ints, moving: Ints, at: Ints) -> int:
-    count = 0
-    for i in range(len(leaves)):
-        moving[count], at[count] = i, meets[i]
-        count += meets[i] != leaves[i]
-    return count
-
-
-@routine
-def _borrow(
-    values: Floats, rows: Ints, donors: Ints, moving: Ints, count: int, into: Floats, leaves: Ints
-) -> None:
-    """Give the moving rows their donors' values, then overwrite the donors with the leaves."""
-    for k in range(count):
-        i = uint32(moving[k])
-        into[i] = values[uint32(rows[uint32(donors[i])])]
-    for k in range(len(leaves)):
-        donors[k] = leaves[k]
+def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
+    for i in range(count):  # A slice assignment takes seconds to compile.
+        target[i] = source[i]
 
 
 def shuffle_columns(

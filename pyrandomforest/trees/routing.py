@@ -11,7 +11,7 @@ from pyrandomforest.trees.format import LEAF, Nodes, Trees
 BLOCK = 256
 """How many rows go down a tree together."""
 
-_CACHED_VALUES = 1 << 20
+_CACHED_VALUES = 1 << 17
 _FEW_COLUMNS = 48
 
 NO_LEAF = -1

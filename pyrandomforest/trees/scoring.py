@@ -11,8 +11,8 @@ from pyrandomforest.trees.means import sum_values
 from pyrandomforest.trees.routing import BLOCK, complete_rows, find_leaves
 from pyrandomforest.trees.votes import count_votes
 
-_MOST_ROWS = 16 * BLOCK
-"""Rows sent down one tree before the next. More reuse its nodes; fewer stay in the cache."""
+_MOST_VALUES = 1 << 16
+"""In the rows sent down one tree before the next. More reuse its nodes; fewer stay in the cache."""
 
 _ROWS_TIMES_TREES = 1 << 18
 """The size of a step: some milliseconds, so that Ctrl-C is soon heard."""
@@ -30,7 +30,8 @@ def _visit(
     if count * trees.ntree <= _ROWS_TIMES_TREES // 8:
         use(trees, find_leaves(trees, x, levels, complete), slice(None), slice(None))
         return
-    pieces = spans(0, count, min(_MOST_ROWS, max(BLOCK // 4, -(-count // n_jobs))))
+    most_rows = BLOCK * min(max(_MOST_VALUES // (BLOCK * len(x)), 1), 16)
+    pieces = spans(0, count, min(most_rows, max(BLOCK // 4, -(-count // n_jobs))))
     for group in spans(0, trees.ntree, _ROWS_TIMES_TREES // len(pieces[0])):
         some, which = take(trees, group.start, group.stop), slice(group.start, group.stop)
 

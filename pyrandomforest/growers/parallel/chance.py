@@ -58,7 +58,7 @@ def fill_with_shuffles(stream: Words, out: Ints) -> None:
     """Make each row a random order of its positions."""
     for row in range(len(out)):
         for position in range(out.shape[1]):
-            other = below(stream, position + 1)
+            other = uint64(below(stream, position + 1))
             out[row, position] = out[row, other]
             out[row, other] = position
 
