@@ -76,7 +76,7 @@ class ParallelGrower:
         trees, gain = self._make_trees(len(numbers))
         if not hasattr(self._own, "room"):
             self._own.room = self._make_room()
-        setup = problem, *self._own.room, inbag, splits
+        setup: tuple = problem, *self._own.room, inbag, splits
         tree = grow_trees(*setup, 0, trees, gain)
         redrawn, attempts, single_class = -1, 0, 0
         while tree < len(numbers):
