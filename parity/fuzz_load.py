@@ -1,4 +1,4 @@
-"""Damage saved forests at random, and check that each is refused or safe to use.
+"""Damage saved models at random, and check that each is refused or safe to use.
 
     python -m parity.fuzz_load [seconds] [seed]
 
@@ -23,13 +23,19 @@ import numpy as np
 
 from pyrandomforest import (
     combine,
+    cv_tree,
+    gbm,
+    gbm_perf,
     getTree,
     grow,
     importance,
     load,
+    plot,
     predict,
+    prune_tree,
     save,
     set_seed,
+    tree,
     treesize,
     varUsed,
 )
@@ -87,20 +93,45 @@ def damage(good, path, rng):
     np.savez(path, header=np.frombuffer(text, np.uint8), **arrays)
 
 
-def use(rf, other, table):
-    """Do everything with a forest. A ValueError is a fair answer; nothing else is."""
-    for action in (
-        lambda: [rf[name] for name in dir(rf) if not name.startswith("_")],
-        lambda: (str(rf), rf._repr_html_(), repr(rf.test), copy.deepcopy(rf)._state()),
-        lambda: predict(rf),
+def forest_actions(rf, other, table):
+    return (
+        lambda: (rf._repr_html_(), repr(rf.test)),
         lambda: predict(rf, table, predict_all=True, nodes=True, proximity=True),
         lambda: (importance(rf), treesize(rf), varUsed(rf), getTree(rf, 1, labelVar=True)),
         lambda: combine(rf, other),
         lambda: combine(other, rf),
         lambda: grow(rf, 1, table, None if rf.test is None else table.iloc[::4]),
+    )
+
+
+def use(model, other, table):
+    """Do everything with a model. A ValueError is a fair answer; nothing else is."""
+    own = {
+        "forest": forest_actions(model, other, table),
+        "tree": [lambda: prune_tree(model, best=2), lambda: cv_tree(model, K=2, data=table)],
+        "gbm": [lambda: plot(model, 0, return_grid=True), lambda: gbm_perf(model, plot_it=False)],
+    }
+    for action in (
+        lambda: [model[name] for name in dir(model) if not name.startswith("_")],
+        lambda: (str(model), copy.deepcopy(model)._state()),
+        lambda: predict(model),
+        lambda: predict(model, table),
+        *own[model._kind],
     ):
         with contextlib.suppress(ValueError):
             action()
+
+
+def models():
+    """Yield each kind of model, with one to combine it with and its training table."""
+    for kind in KINDS:
+        for states in ((1, 2), (None, None)):
+            set_seed(1)
+            yield *(forest_of(kind, 3, random_state=state) for state in states), table_for(kind)
+    for kind in "regression", "no trees":
+        table = table_for(kind)
+        yield tree("y ~ .", table), None, table
+        yield gbm("y ~ .", data=table, n_trees=5, n_minobsinnode=3, cv_folds=2), None, table
 
 
 def time_out(*_):
@@ -113,13 +144,10 @@ def main(seconds=600, seed=0):
     signal.signal(signal.SIGALRM, time_out)
     folder, rng, counts = Path(tempfile.mkdtemp()), random.Random(seed), Counter()
     samples = []
-    for kind in KINDS:
-        for states in ((1, 2), (None, None)):
-            set_seed(1)
-            rf, other = (forest_of(kind, 3, random_state=state) for state in states)
-            save(rf, good := folder / f"good-{len(samples)}.npz")
-            samples.append((good, other, table_for(kind)))
-            use(load(good), *samples[-1][1:])
+    for model, other, table in models():
+        save(model, good := folder / f"good-{len(samples)}.npz")
+        samples.append((good, other, table))
+        use(load(good), other, table)
     stop, path = time.monotonic() + seconds, folder / "damaged.npz"
     while time.monotonic() < stop:
         good, other, table = rng.choice(samples)

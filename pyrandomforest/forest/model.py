@@ -1,6 +1,5 @@
 """The forest as users hold it."""
 
-import copy
 from typing import Any, Self
 
 from pyrandomforest.arguments import choice, flag, named_arguments
@@ -11,13 +10,13 @@ from pyrandomforest.forest.printing import as_html, as_text
 from pyrandomforest.forest.results import ForestFields
 from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, read_cutoff
 from pyrandomforest.forest.storage import read_forest, write_forest
-from pyrandomforest.state import State, Stored
+from pyrandomforest.state import State
 from pyrandomforest.threads import thread_count
 
 _TYPES = {"response": "response", "class": "response", "prob": "prob", "vote": "vote"}
 
 
-class RandomForest(ForestFields, Stored):
+class RandomForest(ForestFields):
     """A fitted forest, with R's fields as attributes. `rf["err.rate"]` works too.
 
     >>> from pyrandomforest import load_dataset, randomForest
@@ -100,13 +99,6 @@ class RandomForest(ForestFields, Stored):
     @classmethod
     def _read(cls, state: State) -> Self:
         return cls(read_forest(state))
-
-    # Copies would otherwise go the way of pickles, and lose the training rows.
-    def __copy__(self) -> Self:
-        return self.__class__(copy.copy(self._fitted))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__class__(copy.deepcopy(self._fitted, memo))
 
 
 def fitted_of(rf: object, argument: str = "x") -> Fitted:

@@ -13,6 +13,7 @@ from pyrandomforest.fields import RList
 from pyrandomforest.forest.fitted import Fitted
 from pyrandomforest.forest.scores import Means, Scores, Votes
 from pyrandomforest.forest.settings import class_labels
+from pyrandomforest.holding import Holder
 from pyrandomforest.trees.votes import NO_CLASS
 
 
@@ -134,20 +135,11 @@ class ForestSummary(RList):
     cutoff: Floats | None
 
 
-class ForestFields(ScoreFields):
+class ForestFields(ScoreFields, Holder[Fitted]):
     """R's fields. One that R leaves NULL is None."""
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted, test=False)
-
-    @property
-    def call(self) -> str:
-        """The call that grew the forest, with data shown by its shape."""
-        return self._fitted.call
-
-    @call.setter
-    def call(self, text: str) -> None:
-        self._fitted.call = text
 
     @property
     def type(self) -> str:

@@ -11,9 +11,9 @@ from pyrandomforest.arguments import choice, flag, named_arguments, whole_number
 from pyrandomforest.arrays import Floats
 from pyrandomforest.companions.gbm.ensemble import UNUSED, add_trees
 from pyrandomforest.companions.gbm.fitted import FittedGbm, read_gbm, write_gbm
-from pyrandomforest.companions.holding import Holder
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Encoded, Label
+from pyrandomforest.holding import Holder
 from pyrandomforest.memory import require_memory
 from pyrandomforest.messages import warn
 from pyrandomforest.state import State

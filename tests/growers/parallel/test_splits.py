@@ -128,11 +128,12 @@ def test_small_numeric_table(make_plan, grow, nodes_of):
     check_tree(plan, batch, nodes_of(plan, batch))
 
 
-def test_ranks_wider_than_16_bits(make_plan, grow, nodes_of):
+@pytest.mark.parametrize(("width", "classes"), [(2, 0), (11, 0), (11, 5)])
+def test_large_tables_kept_by_column_or_by_row(make_plan, grow, nodes_of, width, classes):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(2, 70_000))
-    y = response(rng, x[0] * (x[1] > 1), 0)
-    plan = make_plan([*x, np.ones(70_000)], y, levels=[0, 0, 1], nodesize=40_000)
+    x = rng.normal(size=(width, 70_000))
+    y = response(rng, x[0] + x[-1] * (x[1] > 1), classes)
+    plan = make_plan([*x, np.ones(70_000)], y, classes, [0] * width + [1], nodesize=40_000)
     batch = grow(plan)
     check_tree(plan, batch, nodes_of(plan, batch))
 

@@ -31,10 +31,19 @@ def assert_even(outcomes, kinds):
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
-def test_Q1_tied_columns_are_equally_likely(plan_of, grow, classes):
-    x = [1, 1, 2]
-    plan = plan_of([x] * 7, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [0] * 5 + [2, 2])
+@pytest.mark.parametrize("levels", [0, 2])
+def test_Q1_tied_columns_are_equally_likely(plan_of, grow, classes, levels):
+    plan = plan_of([[1, 1, 2]] * 7, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [levels] * 7)
     assert_even(roots(grow(plan, 2000))["column"], 7)
+
+
+# In R's classification a factor wins a tie only if it is tried first, and each number after it
+# then fails at even odds.
+@pytest.mark.parametrize(("classes", "odds"), [(0, 1 / 2), (2, 1 / 8), (3, 1 / 8)])
+def test_factors_tie_with_numbers_at_the_odds_of_R(plan_of, grow, classes, odds):
+    plan = plan_of([[1, 1, 2]] * 4, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [0, 0, 2, 2])
+    share = np.mean(roots(grow(plan, 2000))["column"] >= 2)
+    assert share == pytest.approx(odds, abs=4 * np.sqrt(odds * (1 - odds) / 2000))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What the classes of tree and gbm have in common."""
+"""What the classes of a forest, a tree and a gbm have in common."""
 
 import copy
 from typing import Any, Generic, Protocol, Self, TypeVar
