@@ -7,6 +7,7 @@ value_of <- function(sent) {
   switch(sent$kind,
     frame = list2DF(setNames(lapply(sent$values, value_of), unlist(sent$names))),
     matrix = matrix(value_of(sent$values), sent$rows),
+    double = as.double(strsplit(sent$values, " ", fixed = TRUE)[[1]]),
     factor = ,
     ordered = factor(unlist(sent$values), seq_along(sent$levels), unlist(sent$levels),
                      ordered = sent$kind == "ordered"),

@@ -49,8 +49,9 @@ def _for_r(value):
             "values": (column.cat.codes.astype(int) + 1).tolist(),
         }
     kind = {"b": "logical", "i": "integer", "f": "double"}.get(column.dtype.kind, "character")
-    write = float.hex if kind == "double" else str
-    return {"kind": kind, "values": [None if pd.isna(item) else write(item) for item in column]}
+    if kind == "double":
+        return {"kind": kind, "values": " ".join(map(float.hex, column)).replace("nan", "NA")}
+    return {"kind": kind, "values": [None if pd.isna(item) else str(item) for item in column]}
 
 
 def in_r(cases):

@@ -4,12 +4,15 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,16 +30,27 @@ def _source_digest(module: str) -> str:
     return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
 
 
+class _Cache(FunctionCache):
+    """What `cache=True` installs, less a third of a second at start-up.
+
+    Before it loads machine code, Numba imports all that it could compile with, SciPy's linear
+    algebra included. Our kernels need only its runtime, and compiling still imports the rest.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
     # Numba names the cache file after the function and watches only the function's own file,
     # so it would go on running old code after a callee elsewhere changed.
     function.__qualname__ += "_" + _source_digest(function.__module__)
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # There is no writable cache directory.
-        return numba.njit(**options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # There is no writable cache directory.
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 _INNER = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}

@@ -62,7 +62,8 @@ class ScikitLearn:
 class Ydf:
     def table(self, x):
         factors = x.select_dtypes("category")
-        return x.astype({name: str if name in factors else float for name in x})
+        words = {name: "level " + x[name].astype(str) for name in factors}
+        return x.astype({name: float for name in x if name not in words}).assign(**words)
 
     def fit(self, work):
         import ydf
@@ -137,7 +138,9 @@ def time_fit(name, work):
         return apart(_fit, name, work)
     fit, error, _ = IN_R[name]
     setup = 'loadNamespace("ranger")'
-    return measure_r(f"rf <- {fit}; {error}", setup, mtry=_mtry(work), **work._asdict())
+    return measure_r(
+        f"set.seed(1); rf <- {fit}; {error}", setup, mtry=_mtry(work), **work._asdict()
+    )
 
 
 def time_predict(name, work, newdata, runs=7):

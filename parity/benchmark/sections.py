@@ -94,9 +94,10 @@ def start_up():
                 0
             ]
 
+        first = seconds(fit, 1)
         times = {
             "import pandas, numba, patsy": seconds("import pandas, numba, patsy", 7),
-            "first use": seconds(fit, 1),
+            "first use": first,
             "once cached": seconds(fit, 7),
         }
     table = pd.Series(times, name="seconds").to_frame()

@@ -36,6 +36,7 @@ class TreeStore:
                 "Lower ntree, raise nodesize, set maxnodes, or pass keep_forest=False.",
             )
             self._resize(int(nodes * to_come), int(words * to_come))
+            kept = self._trees
         kept.starts[first : self._filled + 1] = trees.starts + node
         kept.set_starts[first : self._filled + 1] = trees.set_starts + word
         # Records are copied field by field, several times as slowly as plain words.
@@ -49,6 +50,10 @@ class TreeStore:
         return self._trees
 
     def _resize(self, nodes: int, words: int) -> None:
+        if not len(self._trees.nodes):  # Unlike a resize, this touches no page before it is used.
+            self._trees = self._trees._replace(
+                nodes=np.empty(nodes, NODE), value=np.empty(nodes), weight=np.empty(nodes, np.int32)
+            )
         # No view of these arrays outlives a call, so they can be reallocated in place.
         for array in (self._trees.nodes, self._trees.value, self._trees.weight):
             array.resize(nodes, refcheck=False)

@@ -32,7 +32,7 @@ from pyrandomforest.growers.parallel.lanes import (
     store,
     where,
 )
-from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_rank, rank_of
 from pyrandomforest.kernel import inlined, routine
 
 _ROWS_A_BUCKET = 4
@@ -43,7 +43,7 @@ _MOST_SUMS = 3 * 4096
 """But no more than stay in the cache."""
 _MARGIN = 1 - 1e-9
 """Lowers the floor by far more than rounding and the contest's noise can move a score."""
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 64
 _RECENT = 1024
 _WORTH_MERGING = 64
 
@@ -135,6 +135,8 @@ def _read_ranks(
 ) -> None:
     """Fetch each lane's ranks, so few rows at a time that those of a row stay in the cache."""
     for first in range(0, len(entries), _ROWS_AT_ONCE):
+        for item in range(first, first + _ROWS_AT_ONCE):
+            prefetch_rank(ranks, columns[0, 0], entries, item)
         some = entries[first : first + _ROWS_AT_ONCE]
         for lane in range(used):
             own, column = buckets.ranks[lane, first:], columns[0, lane]

@@ -1,9 +1,11 @@
 """The grower: the work done once per forest, and the room and the redraws for each batch."""
 
 import math
+import mmap
 import threading
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pyrandomforest.arrays import Floats, Ints
 from pyrandomforest.growers.parallel.bags import Sampler
@@ -35,7 +37,9 @@ from pyrandomforest.growers.plan import (
     SingleClassBags,
 )
 from pyrandomforest.growers.ranking import rank_columns
-from pyrandomforest.trees.format import NODE, Trees
+from pyrandomforest.trees.format import NODE, Trees, take
+
+_HEAP_BYTES = 1 << 22
 
 _LIGHTEST_CLASS = 1e-30
 """Keeps a weight's fourth power from underflowing."""
@@ -76,7 +80,8 @@ class ParallelGrower:
         trees, gain = self._make_trees(len(numbers))
         if not hasattr(self._own, "room"):
             self._own.room = self._make_room()
-        setup: tuple = problem, *self._own.room, inbag, splits
+        criterion, room, buckets, factors = self._own.room
+        setup = problem, criterion, room, buckets, factors, inbag, splits
         tree = grow_trees(*setup, 0, trees, gain)
         redrawn, attempts, single_class = -1, 0, 0
         while tree < len(numbers):
@@ -94,10 +99,7 @@ class ParallelGrower:
                 again = streams(self._seed, BAG, numbers[tree : tree + 1], attempts)
                 inbag[tree] = self._sampler.draw(again)[0]
             tree = grow_trees(*setup, tree, trees, gain)
-        for array in trees.nodes, trees.value, trees.weight, gain:
-            array.resize(trees.starts[-1], refcheck=False)
-        trees.level_sets.resize(trees.set_starts[-1], refcheck=False)
-        return Batch(trees, gain, inbag, problem.x)
+        return Batch(take(trees, 0, len(numbers)), gain[: trees.starts[-1]], inbag, problem.x)
 
     def shuffles(self, number: int, columns: int, repeats: int, rows: int) -> Ints:
         """Shuffle a tree's out-of-bag rows, `repeats` times for each column that it splits on."""
@@ -122,13 +124,13 @@ class ParallelGrower:
         nodes = count * self._problem.most_nodes
         trees = Trees(
             np.zeros(count + 1, np.int64),
-            np.empty(nodes, NODE),
-            np.empty(nodes),
-            np.empty(nodes, np.int32),
+            _reserved(nodes, NODE),
+            _reserved(nodes, np.float64),
+            _reserved(nodes, np.int32),
             np.zeros(count + 1, np.int64),
             np.empty(nodes // 2 * words_for(self._most_levels), np.uint64),
         )
-        return trees, np.empty(nodes)
+        return trees, _reserved(nodes, np.float64)
 
     def _make_room(self) -> tuple[Variance | Gini, Room, Buckets | None, Factors | None]:
         """Return what one thread works in. What is None is neither needed nor compiled."""
@@ -153,6 +155,17 @@ class ParallelGrower:
             make_buckets(size, slots) if size > 2 * MOST_SORTED else None,
             make_factors(self._most_levels, slots) if self._most_levels else None,
         )
+
+
+def _reserved(length: int, dtype: DTypeLike) -> np.ndarray:
+    """Make an array of which only a part will be used.
+
+    A large one is kept off the heap, where each in turn would touch other pages.
+    """
+    size = length * np.dtype(dtype).itemsize
+    return np.ndarray(
+        length, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY) if size > _HEAP_BYTES else None
+    )
 
 
 def _plain(array: np.ndarray, dtype: type) -> np.ndarray:

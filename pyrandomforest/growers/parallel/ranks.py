@@ -7,11 +7,15 @@ from numba import uint64
 from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Ints
+from pyrandomforest.growers.parallel.items import Entries
 from pyrandomforest.growers.parallel.lanes import Lanes, word_at
 from pyrandomforest.kernel import inlined, kernel
+from pyrandomforest.prefetch import prefetch
 from pyrandomforest.threads import for_each, spans
 
 _CACHE_BYTES = 1 << 21
+_CACHED_ENTRIES = 4096
+_AHEAD = 64
 _LINE_BYTES = 64
 _ROWS_AT_ONCE = 256
 
@@ -35,6 +39,14 @@ class Ranks(NamedTuple):
 def rank_of(ranks: Ranks, column: Lanes, row: int) -> Lanes:
     """Return a row's rank in a column, or in each lane's column."""
     return word_at(ranks.data, column * ranks.stride + row * ranks.width) & ranks.mask
+
+
+@inlined
+def prefetch_rank(ranks: Ranks, column: int, entries: Entries, i: int) -> None:
+    """In a node too large for the cache, ask for the rank of an entry some way after the i-th."""
+    if len(entries) > _CACHED_ENTRIES:
+        row = entries[uint64(min(i + _AHEAD, len(entries) - 1))].row
+        prefetch(ranks.data, column * ranks.stride + row * ranks.width)
 
 
 def packed(table: Ints, mtry: int, n_jobs: int = 1) -> Ranks:

@@ -16,7 +16,7 @@ from pyrandomforest.growers.parallel.gini import Gini
 from pyrandomforest.growers.parallel.items import Entries, Items, Summary
 from pyrandomforest.growers.parallel.lanes import LANES, store
 from pyrandomforest.growers.parallel.numeric import search_numbers
-from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_rank, rank_of
 from pyrandomforest.growers.parallel.variance import Variance
 from pyrandomforest.kernel import inlined, kernel, routine
 from pyrandomforest.prefetch import prefetch
@@ -208,6 +208,7 @@ def _divide_at(
     """Send ranks below the cut left. Return how many went, and the rows nearest the cut."""
     lefts, lower, upper = 0, uint64(0), ~uint64(0)
     for i in range(len(entries)):
+        prefetch_rank(ranks, column, entries, i)
         distance = rank_of(ranks, column, entries[i].row) - cut
         # Negative distances wrap round, so the nearest on the left is the largest of all.
         marked = uint64(distance << 32 | int64(entries[i].row))
