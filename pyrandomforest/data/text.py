@@ -87,7 +87,7 @@ def _fault(column: Column) -> tuple[str, str] | None:
         return "marks", _examples(words + marks)
     if not others and (many or (len(levels) > _FEW and any(float(v) % 1 for v in numbers))):
         return "numbers", f"{count:,} distinct values"
-    if many and words and not numbers and all(_DATE.fullmatch(word.strip()) for word in words):
+    if len(words) > _FEW and not numbers and all(_DATE.fullmatch(word.strip()) for word in words):
         return "dates", _examples(words[:1])
     if many:
         return "identifiers", f"{count:,} distinct values"
