@@ -118,7 +118,7 @@ def use(model, other, table):
         lambda: predict(model, table),
         *own[model._kind],
     ):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError), contextlib.redirect_stdout(None):
             action()
 
 

@@ -9,6 +9,11 @@ def labelled(codes, count, prefix="L", ordered=False):
     return pd.Categorical.from_codes(codes, levels, ordered=ordered)
 
 
+def equal_bins(values, count):
+    """Cut at the quantiles. The bins of `pd.qcut` differ between pandas releases."""
+    return np.argsort(np.argsort(values, kind="stable")) * count // len(values)
+
+
 def _column(rng, rows):
     kind = rng.choice(
         ["real", "rounded", "few", "ordered", "factor"], p=[0.3, 0.2, 0.15, 0.1, 0.25]

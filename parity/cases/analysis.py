@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from parity.case import Case
+from parity.tables import equal_bins, labelled
 from pyrandomforest import (
     MDSplot,
     classCenter,
@@ -199,11 +200,11 @@ def _table(rng, classes):
         values = rng.normal(size=rows) + rng.rand() * signal
         kind = rng.choice(["real", "rounded", "factor", "ordered"]) if place else "real"
         if kind in ("factor", "ordered"):
-            values = pd.qcut(values, count := rng.randint(2, 9), labels=False)
+            values = equal_bins(values, count := rng.randint(2, 9))
             values = pd.Categorical.from_codes(values, list("abcdefgh")[:count], kind == "ordered")
         columns[f"v{place}"] = values.round(1) if kind == "rounded" else values
-    y = pd.qcut(signal, classes, labels=list("pqrs")[:classes]) if classes else signal.round(2)
-    return {"x": pd.DataFrame(columns), "y": pd.Series(y.as_unordered() if classes else y)}
+    y = labelled(equal_bins(signal, classes), classes) if classes else signal.round(2)
+    return {"x": pd.DataFrame(columns), "y": pd.Series(y)}
 
 
 def draw(rng):

@@ -203,7 +203,7 @@ def test_text_levels_are_in_the_English_order_of_R(read):
         ([f"{i}%" for i in range(8)], "unit"),
         ([f"{i}.5" for i in range(8)], "Numbers stored as text"),
         (list(map(str, range(60))), "Numbers stored as text"),
-        (pd.date_range("2020", periods=60).strftime("%d/%m/%Y"), "pd.to_datetime"),
+        (pd.date_range("2020", periods=6).strftime("%d/%m/%Y"), "pd.to_datetime"),
         ([f"id{i}" for i in range(54)], r"identifier: 'v' \(54 distinct"),
         (["male", "male ", "female"], r"only by spaces: 'v' \('male', 'male '\)"),
     ],

@@ -65,6 +65,8 @@ def test_fields_answer_to_r_names():
     assert rf["mse"] is None
     with pytest.raises(KeyError, match="err_rate"):
         rf["error.rate"]
+    with pytest.raises(AttributeError, match="Did you mean 'err_rate'"):
+        _ = rf.err.rate
 
 
 def test_changing_a_result_does_not_change_the_forest():
