@@ -1,5 +1,6 @@
 """Which columns a formula gives. Lists, names and values are R's wherever R accepts the formula."""
 
+import io
 import math
 
 import numpy as np
@@ -119,6 +120,7 @@ REFUSED = {
     "y ~ poly(a, 2)": r"a \+ I\(a\^2\)",
     "y ~ a + poly(a, 2)": r"a \+ I\(a\^2\)",
     "y ~ a + log(a - 5)": r"'log\(a - 5\)' \(3\)",
+    "y ~ scale(a, 1e308)": "too large to square",
     "y ~ log(c)": r"infinite values in 'log\(c\)'",
     "cbind(y, a) ~ .": "one response only",
     "y ~ y + a": "both sides",
@@ -158,6 +160,21 @@ def test_H10_a_refusal_names_its_cause(read, df, formula, message):
     scope = {"df": df, "other": df + 1, "t": print, "short": [1, 2], "z": df.a, "k": 2}
     with pytest.raises(ValueError, match=message):
         read(formula, df, scope=scope)
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("price;size\n1;2", "sep=';'"),
+        ("price\tsize\n1\t2", r"sep='\\t'"),
+        ("size, price\n1, 2", r"It has ' price'\. Trim"),
+        ("Sales in May,\nprice,size\n1,2", r"'Sales in May', 'Unnamed: 1'.*skiprows"),
+        ("price in $,size\n1,2", "backticks"),
+    ],
+)
+def test_a_misread_header_is_named(read, text, remedy):
+    with pytest.raises(ValueError, match=f"no column 'price'.*{remedy}"):
+        read("price ~ .", pd.read_csv(io.StringIO(text)))
 
 
 def test_the_deepest_formula_allowed_can_be_stored(read, df):

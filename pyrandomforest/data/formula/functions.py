@@ -202,6 +202,8 @@ def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
     if scale.kind == "logical":
         squares = values[present] * values[present]
         spread = math.sqrt(total(squares) / max(1, len(squares) - 1)) if spread else 1.0
+    if math.isinf(spread):
+        raise ValueError("its values are too large to square. Divide them first.")
     return Column(values / spread), {"center": constant(shift), "scale": constant(spread)}
 
 

@@ -25,6 +25,7 @@ from pyrandomforest.data.tables import (
     has_index,
     read_vector,
 )
+from pyrandomforest.messages import listing
 
 _BUILT_IN = {"T": True, "F": False, "True": True, "False": False}
 _BUILT_IN_NUMBERS = dict.fromkeys(["pi", "np.pi", "math.pi"], math.pi) | {"np.inf": math.inf}
@@ -94,11 +95,21 @@ class Sources:
             return ValueError("'.' stands for columns only as a term on the right of ~.")
         if self.frame is None:
             return ValueError(f"The formula names {name!r}, but no data= was given.")
-        hint = near_match(name, self.names)
+        return ValueError(f"The data has no column {name!r:.80}.{self._why_not(name)}")
+
+    def _why_not(self, name: str) -> str:
         whole = (each for each in self.places if name in each and quote_name(each) != each)
-        if (longer := next(whole, None)) is not None:
-            hint = f" Write a name such as {longer!r} in backticks: {quote_name(longer)}."
-        return ValueError(f"The data has no column {name!r:.80}.{hint}")
+        longer = next(whole, None)
+        if longer is None:
+            return near_match(name, self.names) or (
+                f" It has {listing(self.names):.300}. If a file's header is not its first line, "
+                "give read_csv skiprows=."
+            )
+        if longer.strip() == name:
+            return f" It has {longer!r}. Trim the names with data.rename(columns=str.strip)."
+        if len(self.places) == 1 and (marks := [mark for mark in ";\t|," if mark in longer]):
+            return f" It has only one, {longer!r:.80}. Read the file with sep={marks[0]!r}."
+        return f" Write a name such as {longer!r} in backticks: {quote_name(longer)}."
 
     def member(self, node: Node) -> tuple[str, pd.Series]:
         """Read `df$a`, `df[["a"]]`, `df[, "a"]` or `df[, 1]`, counting from 1 as R does."""
