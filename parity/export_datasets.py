@@ -1,9 +1,9 @@
-"""Write the data sets of `load_dataset` from R: python parity/export_datasets.py [RSCRIPT]"""
+"""Write the data sets of `load_dataset` from R: python -m parity.export_datasets"""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
+
+from parity.r import run_r
 
 FOLDER = Path(__file__).parents[1] / "pyrandomforest" / "data" / "datasets"
 
@@ -41,8 +41,7 @@ DATASETS = {
 
 # Doubles travel in hexadecimal, which loses nothing.
 EXPORT = """
-arguments <- commandArgs(TRUE)
-table <- get(data(list = arguments[1], package = arguments[2]))
+table <- get(data(list = name, package = package))
 describe <- function(x) list(
   values = if (is.double(x)) sprintf("%a", x) else as.integer(x),
   double = is.double(x), levels = as.list(levels(x)), ordered = is.ordered(x))
@@ -67,9 +66,9 @@ def stored_column(name, column):
     return {"name": name, "type": dtype, "values": values}
 
 
-def export(name, rscript):
+def export(name):
     package, credit = DATASETS[name]
-    table = json.loads(subprocess.check_output([rscript, "-e", EXPORT, name, package]))
+    table = json.loads(run_r(f'name <- "{name}"; package <- "{package}"' + EXPORT))
     rows = table["rows"]
     return {
         "credit": credit,
@@ -80,5 +79,5 @@ def export(name, rscript):
 
 if __name__ == "__main__":
     for name in DATASETS:
-        stored = export(name, sys.argv[1] if len(sys.argv) > 1 else "Rscript")
+        stored = export(name)
         (FOLDER / f"{name}.json").write_text(json.dumps(stored, separators=(",", ":")) + "\n")

@@ -1,18 +1,16 @@
 """Formulas against real R: each function's exact doubles, the terms' names, and their order."""
 
 import json
-import os
 import random
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from parity.export_datasets import DATASETS, FOLDER, export
+from parity.r import run_r
 from pyrandomforest.data import Schema, read_training
 
-RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 ROWS = 2000
 
 MATHS = "log log2 log10 log1p sqrt exp expm1 sin cos tan atan sinh cosh tanh"
@@ -39,7 +37,7 @@ TERMS = [
     cut(a,c(0,5,10)); cut(b,c(-Inf,0,Inf)); cut(g,1:4,right=FALSE); cut(a,4,labels=FALSE)
     cut(g,1:4,include.lowest=TRUE); cut(g,1:4,include.lowest=TRUE,right=FALSE); cut(a*0+5,3)
     cut(a,quantile(a),include.lowest=TRUE); cut(a,seq(0,10,by=0.7)); cut(a,3,dig.lab=5)
-    cut(a,2,c("lo","hi"),ordered_result=TRUE); cut(a+1000,5);
+    cut(a,2,c("lo","hi"),ordered_result=TRUE); cut(a+1000,5)
     cut(a,c(0,4.5,Inf)); I(as.Date("2020-01-01")+g)
     """.strip()
     .replace("\n", ";")
@@ -68,10 +66,9 @@ result <- lapply(readLines("input"), function(text) {
 """
 
 
-def run_r(script, lines, folder):
+def for_each_line(script, lines, folder):
     (folder / "input").write_text("\n".join(lines) + "\n")
-    (folder / "script.R").write_text(script + "cat(jsonlite::toJSON(result, auto_unbox = TRUE))")
-    return json.loads(subprocess.check_output([RSCRIPT, "script.R"], cwd=folder))
+    return json.loads(run_r(script + "cat(jsonlite::toJSON(result, auto_unbox = TRUE))", folder))
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +89,7 @@ def computed(tmp_path_factory):
     data["f"] = pd.Categorical(np.array(list("wuvu"))[code], ["w", "v", "u", "unused"])
     words = np.array(["low", "mid", "top", "mid"])[code]
     data["o"] = pd.Categorical(words, ["top", "mid", "low"], ordered=True)
-    return data, dict(zip(TERMS, run_r(EVALUATE, TERMS, folder), strict=True))
+    return data, dict(zip(TERMS, for_each_line(EVALUATE, TERMS, folder), strict=True))
 
 
 @pytest.mark.parametrize("term", TERMS)
@@ -124,7 +121,7 @@ def test_random_formulas_give_the_columns_of_R_in_its_order(tmp_path):
     formulas = [f"y ~ {random_terms(rng, 3)}" for _ in range(1000)]
     data = pd.DataFrame(np.eye(11), columns=["y", *"abcdefghij"])
     wrong = []
-    for formula, expected in zip(formulas, run_r(EXPAND, formulas, tmp_path), strict=True):
+    for formula, expected in zip(formulas, for_each_line(EXPAND, formulas, tmp_path), strict=True):
         try:
             names = read_training(formula, data=data, scope={}).schema.names
         except ValueError as error:
@@ -138,4 +135,4 @@ def test_random_formulas_give_the_columns_of_R_in_its_order(tmp_path):
 
 @pytest.mark.parametrize("name", DATASETS)
 def test_the_bundled_data_sets_are_those_of_R(name):
-    assert json.loads((FOLDER / f"{name}.json").read_text()) == export(name, RSCRIPT)
+    assert json.loads((FOLDER / f"{name}.json").read_text()) == export(name)
