@@ -87,8 +87,6 @@ class Ydf:
 
 IN_PYTHON = {
     "parallel": Ours,
-    "one thread": partial(Ours, n_jobs=1),
-    "importance": partial(Ours, importance=True),
     "set_seed": partial(Ours, random_state=None),
     "oneDAL": partial(ScikitLearn, "sklearnex"),
     "scikit-learn": partial(ScikitLearn, "sklearn"),

@@ -4,14 +4,15 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
 
 import pyrandomforest as prf
-from parity.benchmark.measure import THREADS, apart, measure, measure_r
-from parity.benchmark.programs import IN_PYTHON, IN_R, PEERS, time_fit, time_predict
+from parity.benchmark.measure import MOST_RUNS, THREADS, apart, measure, measure_r
+from parity.benchmark.programs import IN_PYTHON, IN_R, PEERS, Ours, time_fit, time_predict
 from parity.benchmark.workloads import WORKLOADS, california, friedman, letters
 
 
@@ -24,20 +25,34 @@ def fit():
     seconds, megabytes, errors = (
         pd.DataFrame(readings).T.map(lambda reading, part=part: reading[part]) for part in range(3)
     )
-    shown = ["parallel", "set_seed", *PEERS]
-    yield "Seconds to fit", seconds[shown]
+    yield "Seconds to fit", seconds
     ratios = pd.DataFrame(
         {
             "fastest peer / parallel": seconds[PEERS].min(axis=1) / seconds.parallel,
             "R / set_seed": seconds.R / seconds.set_seed,
-            "one thread / two": seconds["one thread"] / seconds.parallel,
-            "importance / plain": seconds.importance / seconds.parallel,
         }
     )
     ratios.loc["geometric mean"] = ratios.apply(geometric_mean)
     yield "Ratios of those times", ratios
-    yield "Out-of-bag error", errors[shown]
-    yield "Peak memory added, MB", megabytes[shown]
+    yield "Out-of-bag error", errors
+    yield "Peak memory added, MB", megabytes
+
+
+def _take_turns(work):
+    """Time our own settings in turn, so that a slow spell of the machine falls on all alike."""
+    programs = Ours(), Ours(n_jobs=1), Ours(importance=True)
+    programs[-1].fit(work.head(600, 2))
+    rounds = [
+        [measure(partial(program.fit, work), runs=1).seconds for program in programs]
+        for _ in range(MOST_RUNS)
+    ]
+    plain, one_thread, importance = np.min(rounds, axis=0)
+    return {"one thread / two": one_thread / plain, "importance / plain": importance / plain}
+
+
+def settings():
+    ratios = {name: apart(_take_turns, make()) for name, make in WORKLOADS.items()}
+    yield "Threads and importance", pd.DataFrame(ratios).T
 
 
 def predict():
@@ -87,12 +102,11 @@ def scale():
 def start_up():
     fit = "import pyrandomforest as p; p.randomForest('Species ~ .', p.load_dataset('iris'))"
     with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
 
         def seconds(code, runs):
-            command, settings = [sys.executable, "-c", code], {"NUMBA_CACHE_DIR": cache}
-            return measure(lambda: subprocess.check_call(command, env=os.environ | settings), runs)[
-                0
-            ]
+            command = [sys.executable, "-c", code]
+            return measure(lambda: subprocess.check_call(command, env=environment), runs)[0]
 
         first = seconds(fit, 1)
         times = {
@@ -108,8 +122,8 @@ def tools():
     homes = california()
     x, y, _ = homes.head(5000, 500)
     gappy = x.mask(np.random.default_rng(1).random(x.shape) < 0.05)
-    settings = {"random_state": 1, "n_jobs": THREADS}
-    rf = prf.randomForest(x, y, **settings)
+    given = {"random_state": 1, "n_jobs": THREADS}
+    rf = prf.randomForest(x, y, **given)
     whole = homes.x.assign(y=homes.y)
 
     def boost():
@@ -118,14 +132,14 @@ def tools():
 
     jobs = {
         "proximity": (
-            lambda: prf.randomForest(x, y, proximity=True, **settings),
+            lambda: prf.randomForest(x, y, proximity=True, **given),
             "randomForest(x, y, proximity = TRUE)",
         ),
         "partialPlot": (
             lambda: prf.partialPlot(rf, x, "MedianIncome", plot=False, n_jobs=THREADS),
             "partialPlot(rf, x, MedianIncome, plot = FALSE)",
         ),
-        "rfImpute": (lambda: prf.rfImpute(gappy, y, **settings), "rfImpute(gappy, y)"),
+        "rfImpute": (lambda: prf.rfImpute(gappy, y, **given), "rfImpute(gappy, y)"),
         "gbm": (
             boost,
             'gbm::gbm(y ~ ., "gaussian", whole, n.trees = 2000, interaction.depth = 3, '
@@ -142,4 +156,6 @@ def tools():
     yield "Seconds on California Housing", table.assign(ratio=table.R / table.pyrandomforest)
 
 
-SECTIONS = {section.__name__: section for section in (fit, predict, scale, start_up, tools)}
+SECTIONS = {
+    section.__name__: section for section in (fit, settings, predict, scale, start_up, tools)
+}
