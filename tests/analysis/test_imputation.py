@@ -113,7 +113,7 @@ def test_what_cannot_be_filled_is_named(X, Y):
 def test_no_matrix_of_all_pairs_is_held():
     rows = 8000
     x = pd.DataFrame(np.random.default_rng(1).random((rows, 2)))
-    rfImpute(with_gaps(x[:50]), x[0][:50].to_numpy(), 1, 5)  # Compiles.
+    rfImpute(with_gaps(x), x.sum(axis=1), 1, 5)  # Compiles.
     tracemalloc.start()
     try:
         rfImpute(with_gaps(x), x.sum(axis=1), 1, 5)

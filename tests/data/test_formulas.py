@@ -269,7 +269,7 @@ def test_a_dot_needs_data(read, df):
 
 def test_the_scope_is_that_of_the_caller_even_in_a_comprehension():
     k = 7
-    (scope,) = [caller_scope() for j in [1]]
+    (scope,) = [{**caller_scope()} for j in [1]]
     assert (scope["k"], scope["j"], scope["np"]) == (k, 1, np)
 
 
