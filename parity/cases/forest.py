@@ -28,7 +28,9 @@ if (rf$type == "regression" && !is.null(rf$test$proximity)) {{  # N2
   results$test.proximity <- round(rf$test$proximity * rf$ntree^2) / rf$ntree
   diag(results$test.proximity) <- 1
 }}
-if (!is.null(rf$forest)) results$trees <- unlist(lapply(seq_len(rf$ntree), getTree, rfobj = rf))
+if (!is.null(rf$forest)) {{  # getTree fails on a bare root (H9).
+  results$trees <- as.double(unlist(lapply(which(rf$forest$ndbigtree > 1), getTree, rfobj = rf)))
+}}
 if (!is.null(rf$forest) && rf$type != "unsupervised") {{
   all <- predict(rf, newdata, predict.all = TRUE, nodes = TRUE)
   results <- c(results, list(individual = all$individual, nodes = attr(all, "nodes")))
@@ -61,8 +63,8 @@ def _python(newdata, **arguments):
     if rf.test is not None:
         results |= {f"test.{field}": rf.test[field] for field in TEST_FIELDS.split()}
     if rf.forest is not None:
-        trees = [getTree(rf, k + 1).to_numpy(float).ravel("F") for k in range(rf.ntree)]
-        results["trees"] = np.concatenate(trees)
+        trees = (getTree(rf, k + 1) for k in np.flatnonzero(rf.forest.ndbigtree > 1))
+        results["trees"] = [cell for tree in trees for cell in tree.to_numpy(float).ravel("F")]
         if rf.type != "unsupervised":
             results |= _predictions(rf, newdata)
     return results
