@@ -14,8 +14,7 @@ from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_weights
 from pyrandomforest.fields import RList
 from pyrandomforest.forest.fitted import R_STREAM, Fitted
-from pyrandomforest.forest.prediction import mean_predictions
-from pyrandomforest.random import is_seeded, working_copy
+from pyrandomforest.forest.prediction import drawn_winners, mean_predictions
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,7 @@ class PartialDependence(RList):
 def _centred_logs(fitted: Fitted, totals: Floats, logs: Floats, focus: int) -> Floats:
     """Return each row's log share for one class, less the mean of its log shares."""
     votes = totals.astype(np.int32, order="C")
-    if fitted.engine == R_STREAM and is_seeded():
-        from pyrandomforest.growers.r_stream import draw_winners
-
-        # R predicts here, which draws, and a later predict carries on from there.
-        with working_copy() as source:
-            draw_winners(source, votes, fitted.cutoff)
+    drawn_winners(fitted, votes, fitted.cutoff)  # R predicts here, which draws.
     # R sums in long doubles, where the platform has them.
     table = logs[votes].astype(np.longdouble if fitted.engine == R_STREAM else float)
     means = np.cumsum(table, axis=1)[:, -1] / fitted.classes

@@ -11,9 +11,8 @@ from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.data import caller_scope, read_training
 from pyrandomforest.forest import cautions
 from pyrandomforest.forest.call import randomForest
-from pyrandomforest.forest.fitted import R_STREAM
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.forest.settings import choose_engine, read_seed
+from pyrandomforest.forest.settings import follows_r, read_seed
 from pyrandomforest.messages import suggestion
 from pyrandomforest.random import stream
 
@@ -38,7 +37,7 @@ def check_options(
 @contextmanager
 def common_seed(random_state: Any) -> Iterator[int | None]:
     """Yield the parallel engine's seed; or None, holding R's stream from one fit to the next."""
-    if choose_engine(random_state, None) == R_STREAM:
+    if follows_r(random_state):
         with stream():
             yield None
     else:
@@ -57,7 +56,7 @@ class Refits:
         if self.training.y is None:
             raise ValueError(f"{function}() needs a response: give x and y, or a formula and data.")
         self.y = self.training.y
-        if choose_engine(options.get("random_state"), None) == R_STREAM:
+        if follows_r(options.get("random_state")):
             cautions.warn_of_text(self.training)
 
     def table(self, x: Floats, rows: Longs, columns: Longs) -> pd.DataFrame:

@@ -7,14 +7,8 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest.arrays import Longs
-from pyrandomforest.forest.fitted import R_STREAM
-from pyrandomforest.forest.settings import choose_engine, read_seed
+from pyrandomforest.forest.settings import follows_r, read_seed
 from pyrandomforest.random import Stream, stream
-
-
-def follows_r(random_state: Any) -> bool:
-    """Say whether a call with this `random_state` draws from R's stream."""
-    return choose_engine(random_state, None) == R_STREAM
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pyrandomforest.analysis.anatomy import treesize
 from pyrandomforest.fields import RList
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.r_text import format_number, format_numbers, format_table
@@ -52,6 +53,6 @@ def _summarise_forest(object: RandomForest) -> ForestOverview:
     overall = object.importance.iloc[:, -2:]
     leaves = None
     if object.forest is not None:
-        leaves = pd.Series((object.forest.ndbigtree + 1) // 2).agg(["min", "mean", "max"])
+        leaves = pd.Series(treesize(object)).agg(["min", "mean", "max"])
     ranked = overall.sort_values(overall.columns[0], ascending=False, kind="stable")
     return ForestOverview(repr(object), leaves, ranked)

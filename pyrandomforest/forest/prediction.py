@@ -88,6 +88,16 @@ def predicted_votes(fitted: Fitted, x: Floats, n_jobs: int) -> Ints:
     return total_predictions(trees, x, levels, fitted.classes, n_jobs)
 
 
+def drawn_winners(fitted: Fitted, votes: Ints, cutoff: Floats) -> Ints | None:
+    """Make the draws of R's `predict`, if the forest follows R. Later ones carry on from there."""
+    if fitted.engine != R_STREAM or not is_seeded():
+        return None
+    from pyrandomforest.growers.r_stream import draw_winners
+
+    with working_copy() as source:
+        return draw_winners(source, votes, cutoff)
+
+
 def _vote_table(fitted: Fitted, votes: Ints, index: pd.Index, request: Request) -> pd.DataFrame:
     totals = votes.sum(axis=1, keepdims=True)
     table: np.ndarray = votes.astype(np.int64)
@@ -104,13 +114,7 @@ def _aggregate(fitted: Fitted, x: Floats, index: pd.Index, request: Request) -> 
         return pd.Series(values, index, name="predicted", copy=False)
     votes = predicted_votes(fitted, x, request.n_jobs)
     cutoff = fitted.cutoff if request.cutoff is None else request.cutoff
-    winners = None
-    if fitted.engine == R_STREAM and is_seeded():
-        from pyrandomforest.growers.r_stream import draw_winners
-
-        # R draws whatever the type, and a later predict carries on from there.
-        with working_copy() as source:
-            winners = draw_winners(source, votes, cutoff)
+    winners = drawn_winners(fitted, votes, cutoff)  # R draws whatever the type.
     if request.type != "response":
         return _vote_table(fitted, votes, index, request)
     if winners is None:

@@ -31,8 +31,13 @@ def class_labels(schema: Schema) -> tuple[Label, ...]:
     return ("1", "2") if schema.response is None else schema.classes
 
 
+def follows_r(random_state: Any) -> bool:
+    """Say whether a call with this `random_state` draws from R's stream."""
+    return random_state is None and is_seeded()
+
+
 def choose_engine(random_state: Any, client: Any) -> str:
-    if random_state is not None or not is_seeded():
+    if not follows_r(random_state):
         return PARALLEL
     if client is not None:
         raise ValueError(

@@ -12,7 +12,7 @@ from pyrandomforest.arguments import whole_number
 from pyrandomforest.arithmetic import r_mean
 from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.calls import call_text
-from pyrandomforest.companions.chance import draws_for, follows_r, rows_by_code
+from pyrandomforest.companions.chance import draws_for, rows_by_code
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import Label, as_frame, as_label
 from pyrandomforest.data.formula.moments import variance
@@ -20,6 +20,7 @@ from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_strata
 from pyrandomforest.data.tables import has_index
 from pyrandomforest.fields import RList
+from pyrandomforest.forest.settings import follows_r
 from pyrandomforest.memory import require_memory
 from pyrandomforest.messages import listing, suggestion
 from pyrandomforest.progress import progress

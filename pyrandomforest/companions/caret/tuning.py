@@ -20,12 +20,12 @@ from pyrandomforest.companions.caret.grid import read_grid
 from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.caret.search import search
 from pyrandomforest.companions.caret.trials import Fitter
-from pyrandomforest.companions.chance import draws_for, follows_r
+from pyrandomforest.companions.chance import draws_for
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import Schema, Training, Variable, caller_scope, read_training
 from pyrandomforest.data.columns import Column
 from pyrandomforest.forest import cautions, randomForest
-from pyrandomforest.forest.settings import HOW_TO_CLASSIFY
+from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, follows_r
 from pyrandomforest.messages import listing, suggestion
 from pyrandomforest.r_text import format_number
 from pyrandomforest.random import Stream

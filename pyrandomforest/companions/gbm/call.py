@@ -10,7 +10,7 @@ from pyrandomforest.arguments import choice, flag, named_arguments, number, whol
 from pyrandomforest.arithmetic import r_sum
 from pyrandomforest.arrays import Floats
 from pyrandomforest.calls import records_call
-from pyrandomforest.companions.chance import draws_for, follows_r
+from pyrandomforest.companions.chance import draws_for
 from pyrandomforest.companions.gbm.boosting import Settings
 from pyrandomforest.companions.gbm.ensemble import layout
 from pyrandomforest.companions.gbm.fit import Problem, cross_validate, finish, start_fit
@@ -19,11 +19,11 @@ from pyrandomforest.companions.gbm.model import Gbm
 from pyrandomforest.companions.inputs import read_formula
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import Schema, Training
-from pyrandomforest.forest.settings import MOST_TREES
+from pyrandomforest.forest.settings import MOST_TREES, follows_r
 from pyrandomforest.memory import require_memory
 from pyrandomforest.messages import listing
 from pyrandomforest.progress import progress
-from pyrandomforest.threads import thread_count
+from pyrandomforest.threads import MOST_THREADS, thread_count
 
 _PORTED = ("gaussian", "bernoulli")
 _OTHERS = "laplace tdist huberized adaboost poisson coxph quantile pairwise multinomial"
@@ -145,7 +145,9 @@ def gbm(
     if class_stratify_cv is not None and flag("class_stratify_cv", class_stratify_cv):
         raise not_ported("class_stratify_cv=True")
     verbose, keep_data = flag("verbose", verbose), flag("keep_data", keep_data)
-    threads = thread_count(None if n_cores is None else whole_number("n_cores", n_cores, most=1024))
+    threads = thread_count(
+        None if n_cores is None else whole_number("n_cores", n_cores, most=MOST_THREADS)
+    )
     training = read_formula(
         "gbm", formula, data, subset=subset, weights=weights, na_action=na_action, keep_missing=True
     )

@@ -13,11 +13,11 @@ _R_3_5 = 0x030500
 _MOST_SYMBOL_BYTES = 10_000
 
 
-def _object(kind: RObjectType, value: Any = None, tag: RObject | None = None) -> RObject:
+def new_object(kind: RObjectType, value: Any = None, tag: RObject | None = None) -> RObject:
     return RObject(RObjectInfo(kind, False, False, tag is not None, 0, 0), value, None, tag)
 
 
-NULL, BASE_ENVIRONMENT = _object(RObjectType.NILVALUE), _object(RObjectType.BASEENV)
+NULL, BASE_ENVIRONMENT = new_object(RObjectType.NILVALUE), new_object(RObjectType.BASEENV)
 
 
 def _string(text: str) -> bytes:
@@ -32,19 +32,19 @@ def _string(text: str) -> bytes:
 def symbol(name: str) -> RObject:
     if not 0 < len(name.encode()) <= _MOST_SYMBOL_BYTES:
         raise ValueError(f"R cannot hold the name {name!r:.60}: it is empty or too long.")
-    return _object(RObjectType.SYM, [_string(name)])
+    return new_object(RObjectType.SYM, [_string(name)])
 
 
 def _cells(items: Sequence[tuple[str, Any]]) -> RObject:
     rest = NULL
     for tag, item in reversed(items):
-        rest = _object(RObjectType.LIST, (build(item), rest), symbol(tag) if tag else None)
+        rest = new_object(RObjectType.LIST, (build(item), rest), symbol(tag) if tag else None)
     return rest
 
 
 def call(function: str, /, *arguments: Any, **named: Any) -> RObject:
     cells = _cells([*(("", each) for each in arguments), *named.items()])
-    return _object(RObjectType.LANG, (symbol(function), cells))
+    return new_object(RObjectType.LANG, (symbol(function), cells))
 
 
 def with_attributes(target: RObject, attributes: Mapping[str, Any]) -> RObject:
@@ -63,15 +63,15 @@ def build(value: Any, attributes: Mapping[str, Any] | None = None) -> RObject:
     if isinstance(value, dict):
         own["names"], value = list(value), tuple(value.values())
     if isinstance(value, tuple):
-        made = _object(RObjectType.VEC, list(map(build, value)))
+        made = new_object(RObjectType.VEC, list(map(build, value)))
     elif isinstance(value, str | list):
         texts = [value] if isinstance(value, str) else value
-        made = _object(RObjectType.STR, list(map(_string, texts)))
+        made = new_object(RObjectType.STR, list(map(_string, texts)))
     else:
         array = np.asanyarray(value)
         own["dim"] = np.array(array.shape) if array.ndim > 1 else None
         kind = {"b": "LGL", "i": "INT", "f": "REAL"}[array.dtype.kind]
-        made = _object(RObjectType[kind], array.ravel("F"))
+        made = new_object(RObjectType[kind], array.ravel("F"))
     return with_attributes(made, {**own, **(attributes or {})})
 
 

@@ -8,12 +8,13 @@ import os
 import re
 from typing import IO, Any
 
-from rdata.parser import RObject, RObjectInfo, RObjectType
+from rdata.parser import RObject, RObjectType
 from rdata.parser._ascii import ParserASCII
 from rdata.parser._binary import ParserBinary
 from rdata.parser._parser import BYTECODE_SPECIAL_SET, Parser
 from rdata.parser._xdr import ParserXDR
 
+from pyrandomforest.interop.r_files.building import new_object
 from pyrandomforest.interop.r_files.compression import unpack
 from pyrandomforest.interop.r_files.values import Source, Value
 from pyrandomforest.state import require
@@ -26,11 +27,7 @@ _HAS_ATTRIBUTES, _HAS_TAG = 1 << 9, 1 << 10
 _DAMAGED = "it is cut short or damaged"
 
 
-def _object(kind: RObjectType, value: Any = None) -> RObject:
-    return RObject(RObjectInfo(kind, False, False, False, 0, 0), value, None)
-
-
-_OPAQUE = _object(RObjectType.ANY)
+_OPAQUE = new_object(RObjectType.ANY)
 
 
 class _Mended(Parser):
@@ -87,9 +84,9 @@ class _Mended(Parser):
                 return _OPAQUE
             # Byte code inside this object has repeats of its own, which rdata would not read.
             return super().parse_R_object(references)
-        flags, result = self.parse_int(), _object(RObjectType.ANY)
+        flags, result = self.parse_int(), new_object(RObjectType.ANY)
         if kind == RObjectType.STR.value:
-            result = _object(RObjectType.STR, self._strings())
+            result = new_object(RObjectType.STR, self._strings())
         elif kind == _RAW:
             self._skip_bytes(self._length(self.parse_int()))
         else:
@@ -120,7 +117,7 @@ class _Mended(Parser):
         while True:
             if (kind := self._peek() & 0xFF) in _CELLS:
                 self._count(1)
-                flags, cell = self.parse_int(), _object(RObjectType(kind), [])
+                flags, cell = self.parse_int(), new_object(RObjectType(kind), [])
                 if flags & _HAS_ATTRIBUTES:
                     cell.attributes = self.parse_R_object(references)
                 if flags & _HAS_TAG:
