@@ -19,8 +19,6 @@ from pyrandomforest import (
     combine,
     grow,
     load,
-    load_dataset,
-    na_exclude,
     predict,
     randomForest,
     save,
@@ -36,8 +34,6 @@ from tests.forest.sameness import (
 from tests.trees.slow import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
-
-SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.fixture
@@ -67,42 +63,6 @@ def test_a_saved_forest_comes_back_whole(kind, random_state, path):
 def test_a_forest_combined_from_different_rows_comes_back_whole(path):
     parts = [randomForest("y ~ .", mixed_table(80, k), ntree=3, importance=True) for k in (1, 2)]
     assert_same_forest(reloaded(combine(*parts), path), combine(*parts))
-
-
-def version_1_forests():
-    """Between them these hold every part of the format. R's stream will always regrow them."""
-    table = load_dataset("Carseats").head(40)
-    table.loc[3, "Age"] = np.nan
-    test, common = table.tail(6), {"ntree": 4, "na_action": na_exclude, "localImp": True}
-    common |= {"proximity": True, "keep_inbag": True, "keep_forest": True}
-    set_seed(1)
-    formula, weights = "log(Sales + 1) ~ . + scale(Price)", np.arange(1.0, 41)
-    yield (
-        "regression",
-        randomForest(
-            formula, table, test, np.log(test.Sales + 1), corr_bias=True, weights=weights, **common
-        ),
-    )
-    settings = {"classwt": [1, 2, 3], "sampsize": [9, 9], "strata": "US", "maxnodes": 6}
-    rf = randomForest("ShelveLoc ~ .", table, test, test.ShelveLoc, **settings, **common)
-    yield "classification", grow(rf, 2)
-    yield "unsupervised", randomForest(table, **common)
-
-
-def test_version_1_files_open_whole():
-    table = load_dataset("Carseats").tail(30)
-    forests = dict(version_1_forests())
-    set_seed(None)
-    opened = [(name, load(SAVED / f"version-1-{name}.npz")) for name in forests]
-    opened.append(("regression", pickle.loads((SAVED / "version-1.pickle").read_bytes())))
-    for name, old in opened:
-        # Off x86-64 Linux, logarithms and long sums can differ in the last place.
-        assert_same_forest(old, forests[name], rtol=1e-13)
-        if name != "unsupervised":
-            assert_same_value(predict(old, table), predict(forests[name], table), name, 1e-13)
-            assert_same_value(predict(old), predict(forests[name]), name, 1e-13)
-    training = load_dataset("Carseats").head(40)
-    assert grow(opened[2][1], 1, data=training).ntree == 5
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])

@@ -21,13 +21,12 @@ from pyrandomforest import (
     tree,
 )
 from pyrandomforest.archive import write_state
-from tests.pages import ROOT
 
 TABLE = load_dataset("Carseats").head(90)
 
 
 def grown(kind):
-    """These hold every part of their formats, and R's stream will always regrow them."""
+    """These hold every part of their formats."""
     set_seed(1)
     if kind == "tree":
         return tree("US ~ .", TABLE, np.arange(90) % 3 + 1, mindev=0.03)
@@ -58,11 +57,6 @@ def test_a_model_comes_back_whole(kind, tmp_path):
     save(model, tmp_path / "model")
     assert_same(load(tmp_path / "model"), model)
     assert_same(pickle.loads(pickle.dumps(model)), model)
-
-
-@pytest.mark.parametrize("kind", ["tree", "gbm"])
-def test_version_1_files_open(kind):
-    assert_same(load(ROOT / "tests" / "saved" / f"version-1-{kind}.npz"), grown(kind))
 
 
 @pytest.mark.parametrize("fit", [tree, gbm])

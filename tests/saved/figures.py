@@ -1,0 +1,80 @@
+"""Everything that a saved model tells its user, as plain values that JSON holds exactly.
+
+To record a format version, check out its commit and run `python -m tests.saved.figures VERSION`.
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import pyrandomforest as prf
+
+FOLDER = Path(__file__).parent
+TABLE = prf.load_dataset("Carseats").tail(30)
+
+_SCORES = ["predicted", "mse", "rsq", "err_rate", "confusion", "votes", "proximity"]
+_FOREST = [*_SCORES, "type", "engine", "ntree", "mtry", "classes", "call", "y", "oob_times"]
+_FOREST += ["inbag", "importance", "importanceSD", "localImportance", "coefs"]
+_GBM = ["initF", "fit", "train_error", "valid_error", "oobag_improve", "cv_error", "n_trees"]
+
+
+def _plain(value):
+    """Return nested lists and dicts, with the labels of a pandas object and None for missing."""
+    if isinstance(value, pd.DataFrame):
+        cells = _plain(value.to_numpy(object))
+        return {"rows": _plain(value.index), "columns": _plain(value.columns), "cells": cells}
+    if isinstance(value, pd.Series):
+        return {"rows": _plain(value.index), "cells": _plain(value.to_numpy(object))}
+    if isinstance(value, np.ndarray | np.generic | pd.Index):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if pd.isna(value) else value
+
+
+def _forest(rf):
+    found = {name: rf[name] for name in _FOREST} | {"printed": str(rf)}
+    found |= {f"test.{name}": rf.test[name] for name in _SCORES if rf.test is not None}
+    found |= {f"tree {k}": prf.getTree(rf, k) for k in range(1, rf.ntree + 1)}
+    if rf.type != "unsupervised":
+        each = rf.predict(TABLE, predict_all=True, nodes=True)
+        found |= {"new": each.predicted, "individual": each.individual, "nodes": each.nodes}
+        found["out of bag"] = rf.predict()
+    if rf.type == "classification":
+        found["prob"] = rf.predict(TABLE, type="prob")
+    return found
+
+
+def figures(model):
+    if isinstance(model, prf.RandomForest):
+        found = _forest(model)
+    elif hasattr(model, "forest_"):
+        found = {"new": model.predict(TABLE[model.feature_names_in_]), "oob": model.oob_score_}
+        found["importances"] = model.feature_importances_
+        if hasattr(model, "classes_"):
+            found["prob"] = model.predict_proba(TABLE[model.feature_names_in_])
+    elif hasattr(model, "frame"):
+        found = {"printed": str(model), "summary": str(prf.summary(model)), "frame": model.frame}
+        found |= {"new": model.predict(TABLE), "where": model.where}
+        found["pruned"] = str(prf.prune_misclass(model))
+    else:
+        found = {name: model[name] for name in _GBM} | {"printed": str(model)}
+        found |= {"new": model.predict(TABLE), "influence": prf.summary(model, plotit=False)}
+    return {name: _plain(value) for name, value in found.items()}
+
+
+def opened(path):
+    return pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else prf.load(path)
+
+
+def saved_files(version):
+    return sorted(path for path in FOLDER.glob(f"version-{version}*") if path.suffix != ".json")
+
+
+if __name__ == "__main__":
+    record = {path.name: figures(opened(path)) for path in saved_files(sys.argv[1])}
+    (FOLDER / f"version-{sys.argv[1]}.json").write_text(json.dumps(record) + "\n")
