@@ -8,6 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from pyrandomforest.arguments import scalar
+
 Parameters = ParamSpec("Parameters")
 Model = TypeVar("Model")
 
@@ -18,7 +20,9 @@ _DATA = {"x", "y", "data", "xtest", "ytest", "subset", "weights", "strata"}
 def _shape(value: Any) -> str:
     if isinstance(value, Mapping) and value:
         return f"<{np.size(next(iter(value.values()))):,} x {len(value):,}>"
-    shape: Any = getattr(value, "shape", (len(value),) if isinstance(value, Sized) else ())
+    shape: Any = getattr(value, "shape", None)
+    if shape is None:
+        shape = (len(value),) if isinstance(value, Sized) else ()
     if len(shape) == 1:
         return f"<{shape[0]:,} values>"
     return f"<{' x '.join(f'{size:,}' for size in shape) or type(value).__name__}>"
@@ -28,13 +32,15 @@ def _describe(name: str, value: Any) -> str:
     """Show a setting as it is, and data by its shape alone, since the text is saved."""
     if name == "formula":
         return " ".join(str(value).split())
+    value = value if name in _DATA or isinstance(value, list) else scalar(value)
     if isinstance(value, str):
         return f'"{value}"'
     if value is None or isinstance(value, numbers.Number | np.bool_):
         return str(value)
     if inspect.isfunction(value):
         return value.__name__
-    if name in _DATA or not hasattr(value, "__len__") or len(value) > _MOST_ITEMS:
+    is_vector = hasattr(value, "__len__") and getattr(value, "ndim", 1) == 1
+    if name in _DATA or not is_vector or len(value) > _MOST_ITEMS:
         return _shape(value)
     if hasattr(value, "items"):
         pairs = (f"{_describe('', key)}: {_describe('', item)}" for key, item in value.items())

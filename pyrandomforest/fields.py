@@ -1,6 +1,7 @@
 """Reading a result's fields by R's names."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 from pyrandomforest.messages import suggestion
 
@@ -11,6 +12,13 @@ def _fields(result: object) -> list[str]:
 
 def _no_field(result: object, name: str) -> str:
     return f"{type(result).__name__} has no field {name!r}.{suggestion(name, _fields(result))}"
+
+
+def _read_only(result: object, name: str) -> str:
+    remedy = "Fit again to change a setting, and keep values of your own in a variable."
+    if name == "cutoff":
+        remedy = "Pass it when you predict: predict(rf, newdata, cutoff=...)."
+    return f"{name} cannot be assigned, since a {type(result).__name__} is a result. {remedy}"
 
 
 class RList:
@@ -28,5 +36,26 @@ class RList:
         def __getattr__(self, name: str) -> Any:
             raise AttributeError(_no_field(self, name))  # As for `rf.err.rate`.
 
+        def __setattr__(self, name: str, value: Any) -> None:
+            # A field is a view of the model, so a new value would change no prediction.
+            is_unset = name in getattr(self, "__dataclass_fields__", ()) and name not in vars(self)
+            if not (is_unset or name.startswith("_") or name == "call"):
+                raise AttributeError(_read_only(self, name))
+            super().__setattr__(name, value)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        raise TypeError(_read_only(self, name))
+
     # Without this, Python would iterate by asking for the fields 0, 1, 2 and so on.
     __iter__ = None
+
+
+Fields = TypeVar("Fields", bound=RList)
+
+
+@dataclass_transform(frozen_default=True)
+def record(cls: type[Fields]) -> type[Fields]:
+    """Make a frozen dataclass of a result, which explains itself when it is assigned to."""
+    frozen = dataclass(frozen=True, repr="__repr__" not in vars(cls))(cls)
+    del frozen.__setattr__
+    return frozen

@@ -1,5 +1,6 @@
 """Restating a forest in another's order of columns, levels and classes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -31,6 +32,8 @@ def _level_order(theirs: Variable, ours: Variable) -> Longs:
         raise ValueError(
             f"{ours.name!r} is of kind {ours.kind} in one forest and {theirs.kind} in another."
         )
+    if (theirs.zone is None) != (ours.zone is None):
+        raise ValueError(f"{ours.name!r} has a time zone in only some forests. Give it one in all.")
     if theirs.expression != ours.expression:
         raise ValueError(
             f"{ours.name!r} is worked out as {ours.expression} in one forest and as "
@@ -117,3 +120,31 @@ def aligned(fitted: Fitted, schema: Schema) -> Fitted:
     if fitted.local is not None:
         changes["local"] = fitted.local[columns]
     return replace(fitted, schema=schema, recipe=None, **changes)
+
+
+def _response_text(schema: Schema) -> str | None:
+    """Return what a forest predicts, or None for a `y` that had no name."""
+    response = schema.response
+    if response is None or (schema.formula is None and response.name == "y"):
+        return None
+    text = response.expression or str(response.name)
+    return re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", text).strip("`")
+
+
+def require_same_response(one: Fitted, other: Fitted) -> None:
+    """Refuse two aligned forests that predict different things."""
+    ours, theirs = _response_text(one.schema), _response_text(other.schema)
+    if ours and theirs and ours != theirs:
+        raise ValueError(
+            f"One forest predicts {ours} and another {theirs}, so their trees cannot be averaged. "
+            "Fit them to the same response, under the same name."
+        )
+    if one.oob is None or other.oob is None:
+        return
+    a, b = one.oob.rows, other.oob.rows
+    same_rows = a.x is not None and np.array_equal(a.x, b.x)  # type: ignore[arg-type]
+    if same_rows and not np.array_equal(a.y, b.y):  # type: ignore[arg-type]
+        raise ValueError(
+            "These forests have the same training rows but different responses, so their trees "
+            "cannot be averaged. Fit them to the same response."
+        )

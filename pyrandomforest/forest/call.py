@@ -171,7 +171,14 @@ def randomForest(
     cautions.check_predictors(training)
     if engine == R_STREAM:
         cautions.warn_of_text(training)
-    if flag("corr_bias", corr_bias) and classes:
+    corr_bias, localImp = flag("corr_bias", corr_bias), flag("localImp", localImp)
+    center = 0.0
+    # R grows its trees on the centred response, and states a bias correction about the mean.
+    if not classes and (engine == R_STREAM or corr_bias):
+        center = r_mean(response)
+    if schema.response is not None and engine == R_STREAM and not classes:
+        cautions.check_centring(schema.response.name, response, center)
+    if corr_bias and classes:
         warn("corr_bias has no effect in classification.")
 
     def chosen(name: str, value: bool | None, default: bool) -> bool:
@@ -180,10 +187,10 @@ def randomForest(
     wanted = Wanted(
         trees=chosen("keep_forest", keep_forest, supervised and test is None),
         inbag=flag("keep_inbag", keep_inbag),
-        permutations=flag("importance", importance) | flag("localImp", localImp),
-        local=bool(localImp),
+        permutations=flag("importance", importance) | localImp,
+        local=localImp,
         proximity=chosen("proximity", proximity, not supervised),
-        line=bool(corr_bias) and not classes,
+        line=corr_bias and not classes,
     )
     settings = Fitted(
         schema=schema,
@@ -204,7 +211,7 @@ def randomForest(
             nPerm=nPerm,
         ),
         oob_prox=chosen("oob_prox", oob_prox, wanted.proximity),
-        center=0.0 if classes else r_mean(response),
+        center=center,
         padding=training.padding,
     )
     fitted = blank(settings, Rows(training.index, response, training.x), test, wanted, ntree)

@@ -30,6 +30,21 @@ def check_response(name: object, y: Floats) -> None:
         )
 
 
+def check_centring(name: object, y: Floats, center: float) -> None:
+    """Refuse a response most of whose values become equal when R subtracts their mean."""
+    distinct = np.unique(y)
+    lost = len(distinct) - len(np.unique(distinct - center))
+    message = (
+        f"R subtracts the mean of the response {name!r}, {center:.3g}, which wipes out {lost:,} of "
+        f"its {len(distinct):,} distinct values. Look for an outlier or a code for missing values, "
+        "or take logarithms. Or pass random_state: the parallel engine does not centre."
+    )
+    if 2 * lost > len(distinct):
+        raise ValueError(message)
+    if lost > max(10, len(distinct) // 20):  # A few pairs such as 0.7 and 0.1 * 7 do no harm.
+        warn(message)
+
+
 def check_predictors(training: Training) -> None:
     x, names = training.x, training.schema.names
     suspects = np.flatnonzero((x[:, :_GLANCE] == x[:, :1]).all(axis=1))
@@ -50,8 +65,8 @@ def warn_of_text(training: Training) -> None:
     if training.text_columns:
         warn(
             f"Text predictors are taken as unordered factors: {listing(training.text_columns)}. "
-            "That is R's forest for stringsAsFactors=TRUE; say so with factor(column). R 4 "
-            "itself reads text as alphabetical codes, which ordered(column) gives."
+            "For R's forest with stringsAsFactors=TRUE, call factor(table) before you split the "
+            "table. R 4 itself reads text as alphabetical codes, which ordered(column) gives."
         )
 
 

@@ -60,7 +60,7 @@ def _job(fitted: Fitted, n_jobs: int) -> Job:
         repeats = 1
     require_memory(1.5 * x.size * repeats * n_jobs, f"nPerm={repeats}", "Lower nPerm or n_jobs.")
     return Job(
-        plan=make_plan(fitted.recipe, fitted.schema, x, y - fitted.center, fitted.mtry),
+        plan=make_plan(fitted.recipe, fitted.schema, x, y - fitted.offset, fitted.mtry),
         xtest=None if fitted.test is None else fitted.test.rows.x,
         keep_inbag=fitted.inbag is not None,
         route_inbag=fitted.test_proximity is not None

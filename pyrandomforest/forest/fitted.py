@@ -80,13 +80,18 @@ class Fitted:
     line: Floats | None = None
     """The intercept and slope of the bias correction, about `center`."""
     center: float = 0.0
-    """The mean response of a regression."""
+    """The mean response, after `set_seed` or with a bias correction. Otherwise 0."""
     padding: tuple[pd.Index, Longs] | None = None
     """Under `na_exclude`, the labels before rows were dropped and the positions that remain."""
 
     @property
     def classes(self) -> int:
         return len(self.cutoff)
+
+    @property
+    def offset(self) -> float:
+        """What is taken from the response before trees grow. Only R's stream needs any."""
+        return self.center if self.engine == R_STREAM else 0.0
 
     @property
     def type(self) -> str:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest.arrays import Floats
-from pyrandomforest.forest.alignment import aligned
+from pyrandomforest.forest.alignment import aligned, require_same_response
 from pyrandomforest.forest.fitted import PARALLEL, R_STREAM, Fitted, Run, fingerprint
 from pyrandomforest.forest.scores import NO_CORRECTION, Scores, Votes
 from pyrandomforest.forest.settings import MOST_TREES
 from pyrandomforest.forest.tally import finish_proximities, reopen_proximities
+from pyrandomforest.messages import warn
 from pyrandomforest.random import is_seeded, stream
 from pyrandomforest.threads import in_order, spans
 from pyrandomforest.trees.format import join, take
@@ -61,6 +62,7 @@ def _replay(
     x, trees, levels = merged.rows.x, part.trees, part.schema.level_counts
     assert x is not None
     assert trees is not None
+    center = getattr(merged, "center", 0.0)
 
     def route(span: range) -> tuple[range, Any, Any]:
         some = take(trees, span.start, span.stop)
@@ -69,7 +71,7 @@ def _replay(
 
     pieces = spans(0, part.ntree, 1 + _ROWS_TIMES_TREES // x.shape[1])
     for span, some, leaves in in_order(route, pieces, n_jobs):
-        centred, start = some._replace(value=some.value - part.center), first + span.start
+        centred, start = some._replace(value=some.value - center), first + span.start
         refit = part.line is not None and not is_test
         merged.add(start, centred, leaves, leaves != NO_LEAF, lines[start:], refit)
 
@@ -142,7 +144,12 @@ def _checked(parts: Sequence[Fitted]) -> list[Fitted]:
         raise ValueError(f"A forest has at most {MOST_TREES:,} trees.")
     if len({part.line is None for part in parts}) > 1:
         raise ValueError("Only some of these forests have corr_bias=True. Fit them all alike.")
-    return [aligned(part, parts[0].schema) for part in parts]
+    parts = [aligned(part, parts[0].schema) for part in parts]
+    for part in parts[1:]:
+        require_same_response(parts[0], part)
+    if any(not np.array_equal(part.cutoff, parts[0].cutoff) for part in parts):
+        warn("These forests differ in cutoff. The combined forest has the first one's.")
+    return parts
 
 
 def merge(forests: Sequence[Fitted], n_jobs: int) -> Fitted:

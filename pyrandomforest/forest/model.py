@@ -13,7 +13,13 @@ from pyrandomforest.forest.storage import read_forest, write_forest
 from pyrandomforest.state import State
 from pyrandomforest.threads import thread_count
 
-_TYPES = {"response": "response", "class": "response", "prob": "prob", "vote": "vote"}
+_TYPES = {
+    "response": "response",
+    "class": "response",
+    "prob": "prob",
+    "vote": "vote",
+    "votes": "vote",
+}
 
 
 class RandomForest(ForestFields):
@@ -67,7 +73,7 @@ class RandomForest(ForestFields):
             raise ValueError(
                 "An unsupervised forest has no response to predict. See its proximity."
             )
-        kind = _TYPES[choice("type", "vote" if type == "votes" else type, list(_TYPES))]
+        kind = _TYPES[choice("type", type, list(_TYPES))]
         if not fitted.classes and kind != "response":
             raise ValueError(
                 f"type={type!r} is for classification, but the response was numeric, so this "
@@ -102,7 +108,8 @@ class RandomForest(ForestFields):
 
 
 def fitted_of(rf: object, argument: str = "x") -> Fitted:
-    """Return what a forest holds, for the functions that work on one."""
+    """Return what a forest holds. A `train` fit or an estimator stands for its forest."""
+    rf = getattr(rf, "finalModel", None) or getattr(rf, "forest_", rf)
     if not isinstance(rf, RandomForest):
         raise TypeError(f"{argument} must be a fitted random forest, not {type(rf).__name__}.")
     return rf._fitted

@@ -5,7 +5,7 @@ from html import escape
 
 import pandas as pd
 
-from pyrandomforest.forest.results import ForestFields, ScoreFields
+from pyrandomforest.forest.results import ForestFields, TestResults
 from pyrandomforest.r_text import format_number, format_numbers, format_table
 
 _LABEL_WIDTH = 36
@@ -18,7 +18,7 @@ def _two_decimals(value: float) -> str:
     return format_number(round(float(value), 2))
 
 
-def _regression(fields: ScoreFields, test: bool) -> list[Entry]:
+def _regression(fields: ForestFields | TestResults, test: bool) -> list[Entry]:
     if fields.mse is None or fields.rsq is None:
         return []
     mse = fields.mse[-1]
@@ -30,7 +30,7 @@ def _regression(fields: ScoreFields, test: bool) -> list[Entry]:
     return [entry, ("% Var explained", _two_decimals(100 * fields.rsq[-1]))]
 
 
-def _classification(fields: ScoreFields, test: bool) -> list[Entry]:
+def _classification(fields: ForestFields | TestResults, test: bool) -> list[Entry]:
     if fields.err_rate is None or fields.confusion is None:
         return []
     label = "Test set error rate" if test else "OOB estimate of  error rate"

@@ -1,6 +1,6 @@
 """R's result fields, made from a forest's totals when first read."""
 
-from dataclasses import dataclass
+from dataclasses import fields
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from pyrandomforest.arithmetic import r_mean
 from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.data import Label, Schema
-from pyrandomforest.fields import RList
+from pyrandomforest.fields import RList, record
 from pyrandomforest.forest.fitted import Fitted
 from pyrandomforest.forest.scores import Means, Scores, Votes
 from pyrandomforest.forest.settings import class_labels
@@ -19,9 +19,7 @@ from pyrandomforest.trees.votes import NO_CLASS
 
 def class_series(schema: Schema, codes: Ints, index: pd.Index, name: Label) -> pd.Series:
     """Label class codes, with `NO_CLASS` missing."""
-    assert schema.response is not None
-    kind = pd.CategoricalDtype(list(schema.classes), ordered=schema.response.kind == "ordered")
-    return pd.Series(pd.Categorical.from_codes(codes, dtype=kind), index=index, name=name)
+    return schema.decode_response(codes, index).rename(name)
 
 
 def tree_numbers(ntree: int) -> pd.RangeIndex:
@@ -118,12 +116,27 @@ class ScoreFields(RList):
         """How often two rows share a leaf. For `xtest`: against itself, then the training rows."""
         return self._fitted.test_proximity if self._is_test else self._fitted.proximity
 
+
+@record
+class TestResults(RList):
+    """The results for `xtest`. It holds these alone, so a pickle of it has no predictors."""
+
+    __test__ = False
+
+    confusion: pd.DataFrame | None
+    err_rate: pd.DataFrame | None
+    mse: Floats | None
+    predicted: pd.Series | None
+    proximity: Floats | None
+    rsq: Floats | None
+    votes: pd.DataFrame | None
+
     def __repr__(self) -> str:
-        present = (n for n in dir(self) if not n.startswith("_") and getattr(self, n) is not None)
+        present = (name for name, value in vars(self).items() if value is not None)
         return f"<results for xtest: {', '.join(present)}>"
 
 
-@dataclass(frozen=True)
+@record
 class ForestSummary(RList):
     """What `rf.forest` says of the kept trees. `getTree` gives their nodes."""
 
@@ -226,9 +239,12 @@ class ForestFields(ScoreFields, Holder[Fitted]):
         return None if self._fitted.line is None else self._fitted.line.copy()
 
     @cached_property
-    def test(self) -> ScoreFields | None:
+    def test(self) -> TestResults | None:
         """The results for `xtest`."""
-        return None if self._fitted.test is None else ScoreFields(self._fitted, test=True)
+        if self._fitted.test is None:
+            return None
+        scores = ScoreFields(self._fitted, test=True)
+        return TestResults(*(getattr(scores, field.name) for field in fields(TestResults)))
 
     @cached_property
     def forest(self) -> ForestSummary | None:
@@ -237,11 +253,13 @@ class ForestFields(ScoreFields, Holder[Fitted]):
         if fitted.trees is None:
             return None
         sizes = np.diff(fitted.trees.starts)
+        cutoff = fitted.cutoff.copy()
+        cutoff.flags.writeable = False  # Changing it in place would change no prediction.
         return ForestSummary(
             ntree=fitted.ntree,
             ndbigtree=sizes,
             nrnodes=int(sizes.max()),
             ncat=pd.Series(np.maximum(schema.level_counts, 1), schema.names),
             xlevels={column.name: list(column.levels) or None for column in schema.predictors},
-            cutoff=fitted.cutoff.copy() if fitted.classes else None,
+            cutoff=cutoff if fitted.classes else None,
         )

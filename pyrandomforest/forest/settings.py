@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import flag, number, whole_number
+from pyrandomforest.arguments import flag, number, scalar, whole_number
 from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.data import Label, Schema, Training, by_label
 from pyrandomforest.forest.fitted import PARALLEL, R_STREAM, Recipe
@@ -203,6 +203,7 @@ def read_recipe(
 
 def read_trace(do_trace: Any) -> int:
     """Return how many trees apart the lines of the trace are, or 0 for no trace."""
+    do_trace = scalar(do_trace)
     if isinstance(do_trace, bool | np.bool_) or not isinstance(do_trace, numbers.Real):
         return int(flag("do_trace", do_trace))
     return int(number("do_trace", do_trace, least=0))

@@ -83,10 +83,13 @@ class Tally:
         first = fitted.ntree
         fitted.ntree += trees.ntree
         lines, refit = self.lines[first:], fitted.line is not None
-        self.oob.add(first, trees, harvest.leaves, harvest.out_of_bag, lines, refit)
+        centred = trees
+        if fitted.offset != fitted.center:
+            centred = trees._replace(value=trees.value - fitted.center)
+        self.oob.add(first, centred, harvest.leaves, harvest.out_of_bag, lines, refit)
         if fitted.test is not None and harvest.test_leaves is not None:
             leaves = harvest.test_leaves
-            fitted.test.add(first, trees, leaves, leaves != NO_LEAF, lines, False)
+            fitted.test.add(first, centred, leaves, leaves != NO_LEAF, lines, False)
             if fitted.test_proximity is not None:
                 self.test_leaves.append(leaves)
         if fitted.proximity is not None:
@@ -97,7 +100,7 @@ class Tally:
         if fitted.inbag is not None and harvest.inbag is not None:
             fitted.inbag[first : fitted.ntree] = harvest.inbag
         if self.store:
-            self.store.add(trees, fitted.center)
+            self.store.add(trees, fitted.offset)
 
     def add_effects(self, harvest: Harvest, y: Floats) -> None:
         totals, local = self.fitted.permutations, self.fitted.local

@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_list_like
 
-from pyrandomforest.arguments import choice, number, whole_number
-from pyrandomforest.messages import listing, suggestion
+from pyrandomforest.arguments import choice, number, unknown_argument, whole_number
 from pyrandomforest.plots.r_graphics import colour, line_style, symbol
 from pyrandomforest.plots.style import FAINT, PALETTE, Axes, name_ticks, wrapped
 
@@ -69,9 +68,7 @@ class Look:
         for spelling, value in given.items():
             name = _DOTCHART_NAMES.get(spelling, spelling)
             if name not in _READERS:
-                known = [*own, "ax", *_READERS]
-                hint = suggestion(name, known) or f" It takes {listing(known, most=40)}."
-                raise TypeError(f"{function}() has no argument {name!r}.{hint}")
+                raise unknown_argument(function, name, [*own, "ax", *_READERS])
             if value is not None:
                 self.given[name] = _READERS[name](name, value)
 
