@@ -44,6 +44,8 @@ class Column(NamedTuple):
     kind: Kind = "number"
     levels: tuple[Label, ...] = ()
     zone: str | None = None
+    categories: pd.Index | None = None
+    """The user's own values that the levels stand for, in any order."""
 
     @property
     def labelled(self) -> bool:
@@ -71,7 +73,8 @@ def read_column(series: pd.Series, what: str) -> Column:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         kind: Kind = "ordered" if dtype.ordered else "factor"
-        return _coded(series.array.codes, map(as_label, dtype.categories), kind)
+        column = _coded(series.array.codes, map(as_label, dtype.categories), kind)
+        return column._replace(categories=dtype.categories)
     if isinstance(dtype, pd.SparseDtype):
         return read_column(pd.Series(np.asarray(series)), what)
     if isinstance(dtype, pd.PeriodDtype):
@@ -145,7 +148,12 @@ def _read_objects(series: pd.Series, what: str) -> Column:
     except UnicodeDecodeError:
         raise ValueError(f"{what} holds bytes that are not UTF-8. Use .str.decode().") from None
     text = _coded(codes, words, "text")
-    return _sorted(text) if len(text.levels) <= MOST_LEVELS else text  # More are usually refused.
+    if len(text.levels) > MOST_LEVELS:
+        return text  # So many are usually refused, so sorting waits.
+    if types != {str}:
+        own = sorted(distinct, key=lambda value: text_order(str(as_label(value))))
+        text = text._replace(categories=pd.Index(own, dtype=object, tupleize_cols=False))
+    return _sorted(text)
 
 
 def _not_single_values(what: str, found: str) -> TypeError:
@@ -178,7 +186,7 @@ def recode(column: Column, levels: Sequence[Label]) -> tuple[Column, list[Label]
     places = np.array(match_labels(column.levels, levels), np.intp)
     lacking = np.flatnonzero((places < 0) & (column.counts() > 0))
     values = column.lookup(np.where(places < 0, np.nan, places + 1.0))
-    return Column(values, column.kind, tuple(levels)), [column.levels[i] for i in lacking]
+    return column._replace(values=values, levels=tuple(levels)), [column.levels[i] for i in lacking]
 
 
 def as_factor(column: Column) -> Column:
@@ -192,7 +200,8 @@ def as_factor(column: Column) -> Column:
         distinct = as_times(distinct, column.kind, column.zone)
     elif column.kind == "logical":
         distinct = distinct.astype(bool)
-    return _coded(codes, map(as_label, distinct.tolist()), "factor")
+    coded = _coded(codes, map(as_label, distinct.tolist()), "factor")
+    return coded._replace(categories=distinct) if isinstance(distinct, pd.Index) else coded
 
 
 def same_values(a: Column, b: Column) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import typing
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -11,6 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyrandomforest.arrays import Floats
+from pyrandomforest.data.categories import (
+    categories_from_json,
+    categories_to_json,
+    category_places,
+    own_categories,
+)
 from pyrandomforest.data.columns import (
     DESCRIPTIONS,
     Column,
@@ -30,7 +36,7 @@ VariableKind = Literal["number", "date", "duration", "factor", "ordered"]
 _CONVERTERS = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Variable:
     """A predictor or a response. Dates and durations are numbers of days."""
 
@@ -43,6 +49,16 @@ class Variable:
     """The time zone of dates that had one."""
     expression: str | None = None
     """R code that computes it row by row, as `log(b)`. None: it is the column called `name`."""
+    categories: pd.Index | None = field(default=None, compare=False, repr=False)
+    """The user's own categories, where they are more than the levels, or of another type."""
+
+    def __getstate__(self) -> list[Any]:
+        return [getattr(self, each.name) for each in fields(self)]
+
+    def __setstate__(self, state: list[Any]) -> None:
+        Variable.__init__(
+            self, *state
+        )  # A shorter state leaves the later fields at their defaults.
 
     @property
     def node(self) -> Node:
@@ -97,18 +113,30 @@ class Variable:
         return coded.values
 
     def decode(self, values: ArrayLike, index: pd.Index | None = None) -> pd.Series:
-        """Turn numbers, or codes from 1, back into a labelled column. NaN is missing."""
+        """Turn numbers, or codes from 1, back into a labelled column. NaN is missing.
+
+        A factor gets the categories that it came with, so that the two can be compared. They may
+        be more than the levels, so pandas' codes of the result are not this variable's.
+        """
         numbers = np.array(values, np.float64)
         if self.levels:
-            categories = as_categorical(Column(numbers, self.kind, self.levels))
-            return pd.Series(categories, index, name=self.name)
+            return pd.Series(self._categorical(numbers), index, name=self.name)
         if self.kind == "number":
             return pd.Series(numbers, index, name=self.name, copy=False)
         times = as_times(numbers, self.kind, self.zone)
         return pd.Series(times.array, index, name=self.name)
 
+    def _categorical(self, codes: Floats) -> pd.Categorical:
+        places = None if self.categories is None else category_places(self.categories, self.levels)
+        if places is None:
+            return as_categorical(Column(codes, self.kind, self.levels))
+        own = np.array([-1, *places])[np.fmax(codes, 0).astype(np.intp)]
+        return pd.Categorical.from_codes(own, self.categories, ordered=self.kind == "ordered")
+
     def to_json(self) -> dict[str, Any]:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        if self.categories is not None:
+            state["categories"] = categories_to_json(self.categories)
         return {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in state.items()
@@ -118,7 +146,7 @@ class Variable:
     @classmethod
     def from_json(cls, state: Any) -> "Variable":
         """Rebuild a variable from data that may be damaged."""
-        known = {field.name for field in fields(cls)}
+        known = {each.name for each in fields(cls)}
         if not isinstance(state, dict) or not {"name", "kind"} <= state.keys() <= known:
             raise ValueError("A variable's description has missing or unknown fields.")
         levels, absent = state.get("levels", []), state.get("absent", [])
@@ -138,8 +166,9 @@ class Variable:
             raise ValueError(f"The description of the variable {state['name']!r:.60} is not valid.")
         if state.get("expression") is not None:
             stored_expression(state["expression"])
-        zone, expression = state.get("zone"), state.get("expression")
-        return cls(state["name"], state["kind"], tuple(levels), tuple(absent), zone, expression)
+        parts = {"levels": tuple(levels), "absent": tuple(absent)}
+        categories = categories_from_json(state["categories"]) if "categories" in state else None
+        return cls(**state | parts | {"categories": categories})
 
 
 def _is_label(value: object) -> bool:
@@ -151,7 +180,8 @@ def describe(name: Label, column: Column, expression: str | None) -> Variable:
     if not column.labelled:
         kind = column.kind if column.kind in ("date", "duration") else "number"
         return Variable(name, kind, zone=column.zone, expression=expression)
+    own = own_categories(column.categories, column.levels)
     if column.kind == "ordered":
-        return Variable(name, "ordered", column.levels, expression=expression)
+        return Variable(name, "ordered", column.levels, expression=expression, categories=own)
     absent = tuple(column.levels[place] for place in np.flatnonzero(column.counts() == 0))
-    return Variable(name, "factor", column.levels, absent, expression=expression)
+    return Variable(name, "factor", column.levels, absent, expression=expression, categories=own)

@@ -190,7 +190,7 @@ JSON = st.recursive(
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)
-@given(st.sampled_from([*Variable.__slots__, *SCHEMA.to_json()]), JSON)
+@given(st.sampled_from([*Variable.__dataclass_fields__, *SCHEMA.to_json()]), JSON)
 def test_any_damage_gives_a_ValueError_or_a_sound_schema(key, value):
     state = SCHEMA.to_json()
     (state if key in state else state["predictors"][1])[key] = value

@@ -1,0 +1,42 @@
+"""Column names as R's `read.csv` and `data.frame` rewrite them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+_RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
+_RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
+_RESERVED |= {f"NA_{kind}_" for kind in ("integer", "real", "character", "complex")}
+_BLANK_HEADER = re.compile(r"Unnamed: \d+")  # As pandas reads one.
+
+
+def make_name(text: str) -> str:
+    """Return R's `make.names(text)` in a UTF-8 locale.
+
+    >>> [make_name(text) for text in ("wind speed", "2nd", "in")]
+    ['wind.speed', 'X2nd', 'in.']
+    """
+
+    def is_kept(letter: str) -> bool:
+        category = unicodedata.category(letter)
+        return letter in "._" or category[0] == "L" or category in ("Nd", "Nl")
+
+    if not (text[:1].isalpha() or (text[:1] == "." and not text[1:2].isdecimal())):
+        text = "X" + text
+    name = "".join(letter if is_kept(letter) else "." for letter in text)
+    return name + "." * (name in _RESERVED)
+
+
+def r_name_places(names: Sequence[object], places: Mapping[str, int]) -> dict[str, int]:
+    """Return the position of each column under the name that R would give it, if that is new.
+
+    A name that two columns would get is left out, and so is one that a column already has.
+    """
+    made = {
+        place: make_name("" if _BLANK_HEADER.fullmatch(name) else name)
+        for place, name in enumerate(names)
+        if isinstance(name, str)
+    }
+    counts = Counter(made.values())
+    return {name: at for at, name in made.items() if counts[name] == 1 and name not in places}
