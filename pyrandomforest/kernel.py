@@ -4,52 +4,41 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+
+from pyrandomforest.kernel_cache import enable_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ROOT = Path(__file__).parent.parent
-_IMPORT = re.compile(r"^from (pyrandomforest\.[\w.]+) import", re.MULTILINE)
+_PACKAGE = Path(sys.modules["pyrandomforest"].__path__[0])
+_IMPORT = re.compile(r"^from pyrandomforest\.([\w.]+) import", re.MULTILINE)
+
+
+def _source_file(module: str) -> Path:
+    path = _PACKAGE.joinpath(*module.split("."))
+    # A folder that holds only a stale __pycache__ is no package.
+    return path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
 
 
 @cache
-def _source_digest(module: str) -> str:
+def _source_digest(path: Path) -> str:
     """Hash a module with everything of ours that it imports."""
-    path = _ROOT.joinpath(*module.split("."))
-    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     source = path.read_text(encoding="utf-8")
-    imported = "".join(_source_digest(name) for name in _IMPORT.findall(source))
+    imported = "".join(_source_digest(_source_file(name)) for name in _IMPORT.findall(source))
     return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
-
-
-class _Cache(FunctionCache):
-    """What `cache=True` installs, less a third of a second at start-up.
-
-    Before it loads machine code, Numba imports all that it could compile with, SciPy's linear
-    algebra included. Our kernels need only its runtime, and compiling still imports the rest.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
-    # Numba names the cache file after the function and watches only the function's own file,
-    # so it would go on running old code after a callee elsewhere changed.
-    function.__qualname__ += "_" + _source_digest(function.__module__)
+    # The cache file is named after the function, so a change to it or a callee makes a new one.
+    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename))
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):  # There is no writable cache directory.
-        compiled._cache = _Cache(function)
+    enable_cache(compiled)
     return compiled
 
 

@@ -2,21 +2,18 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
+from pyrandomforest.cgroups import memory_limits
+
 _ALWAYS_FITS = 1 << 26
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def _fits(size: int) -> bool:
-    limits = []
+    limits = memory_limits()
     with suppress(AttributeError, ValueError):  # Windows has no sysconf, but does not overcommit.
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
     try:
         np.empty(size, np.uint8)  # Touches no page, but meets a cap on the address space.
     except (MemoryError, ValueError):

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from pyrandomforest.arguments import whole_number
+from pyrandomforest.cgroups import cpu_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +26,7 @@ def thread_count(n_jobs: int | None) -> int:
         cores = len(os.sched_getaffinity(0))
     else:
         cores = os.cpu_count() or 1
+    cores = min(cores, cpu_quota() or cores)
     if n_jobs is None:
         return cores
     count = whole_number("n_jobs", n_jobs, least=-MOST_THREADS, most=MOST_THREADS)
