@@ -35,6 +35,13 @@ def _holds_labels(table: Any) -> bool:
     return kind in ("O", "U") and any(isinstance(cell, str) for cell in cells.flat)
 
 
+def _unmasked(values: Any) -> np.ndarray:
+    """Return an array in which whatever was masked is missing."""
+    if np.ma.is_masked(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
+    return np.asarray(values)
+
+
 def _refuse(names: Any, found: Any, what: str) -> None:
     if np.any(found):
         columns = [name for name, has in zip(names, found, strict=True) if has]
@@ -57,6 +64,8 @@ class _Forest(BaseEstimator):
         return tags
 
     def _table(self, X: Any, fitting: bool) -> pd.DataFrame:
+        if np.ma.isMaskedArray(X) and X.ndim == 2:  # check_array would drop the mask.
+            X = as_frame(X, "X")
         if not _holds_labels(X):
             X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
         frame = as_frame(X, "X")
@@ -69,7 +78,7 @@ class _Forest(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        values = column_or_1d(np.asarray(y), warn=True)
+        values = column_or_1d(_unmasked(y), warn=True)
         if missing := np.count_nonzero(pd.isna(values)):
             raise ValueError(f"y is missing (NaN) in {missing:,} rows. Drop those rows.")
         return values
@@ -80,11 +89,18 @@ class _Forest(BaseEstimator):
             raise TypeError(
                 "strata must be the name of a column of X, so that it is split along with the rows."
             )
+        if isinstance(self.mtry, float | np.floating) and 0 < self.mtry <= 1:
+            raise ValueError(
+                f"mtry counts columns, so mtry={self.mtry} is not a share of them. For one column "
+                f"give mtry=1, and for all give mtry={frame.shape[1]}, which is X.shape[1]."
+            )
         if self.random_state is None:  # NumPy's global generator, and never R's stream.
             settings["random_state"] = check_random_state(None)
         if len(y) != len(frame):
             raise ValueError(f"y has {len(y):,} values, but X has {len(frame):,} rows.")
-        weights = None if sample_weight is None else np.asarray(sample_weight)
+        weights = None if sample_weight is None else _unmasked(sample_weight)
+        if weights is not None and weights.ndim == 0:
+            weights = np.full(len(frame), weights)
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every row, so none could be drawn.")
         self.forest_ = randomForest(frame, y.set_axis(frame.index), weights=weights, **settings)
@@ -95,7 +111,8 @@ class _Forest(BaseEstimator):
     def _encode(self, X: Any) -> Floats:
         check_is_fitted(self, "forest_")
         schema = fitted_of(self.forest_).schema
-        x = schema.encode(self._table(X, fitting=False), "X").x
+        frame = self._table(X, fitting=False)  # Its names, if both sides have any, are checked.
+        x = schema.encode(frame.set_axis(schema.names, axis=1), "X").x
         _refuse(schema.names, np.isinf(x).any(axis=1), "infinite values")
         return x
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest.arrays import Bools, Floats, Longs
+from pyrandomforest.data.collation import text_order
 from pyrandomforest.data.labels import (
     EXACT_INTEGERS,
     MOST_LEVELS,
     Label,
     as_label,
     match_labels,
-    text_order,
 )
 
 Kind = Literal["number", "logical", "date", "duration", "integer", "text", "factor", "ordered"]
@@ -50,6 +50,10 @@ class Column(NamedTuple):
     @property
     def labelled(self) -> bool:
         return self.kind in ("text", "factor", "ordered")
+
+    @property
+    def all_missing(self) -> bool:
+        return bool(np.isnan(self.values).all())
 
     def take(self, rows: Longs | Bools | None) -> "Column":
         return self if rows is None else self._replace(values=self.values[rows])
@@ -138,7 +142,7 @@ def _read_objects(series: pd.Series, what: str) -> Column:
         zones = [getattr(value, "tzinfo", None) for value in distinct]
         if len({zone is None for zone in zones}) > 1:
             raise ValueError(f"{what} mixes times with and without a time zone. Give all one.")
-        days = _days(pd.to_datetime(distinct, utc=True).tz_convert(None).to_numpy())
+        days = _days(np.array(list(map(_utc_time, distinct)), "datetime64[us]"))
         return spread(days, "date", None if zones[0] is None else str(zones[0]))
     for each in types:
         if issubclass(each, Collection | complex) and not issubclass(each, str | bytes):
@@ -154,6 +158,13 @@ def _read_objects(series: pd.Series, what: str) -> Column:
         own = sorted(distinct, key=lambda value: text_order(str(as_label(value))))
         text = text._replace(categories=pd.Index(own, dtype=object, tupleize_cols=False))
     return _sorted(text)
+
+
+def _utc_time(value: datetime.date | np.datetime64) -> np.datetime64:
+    """Convert through NumPy, since pandas 2 reads lists as nanoseconds, which end in 2262."""
+    if isinstance(value, datetime.datetime) and (offset := value.utcoffset()) is not None:
+        return np.datetime64(value.replace(tzinfo=None), "us") - np.timedelta64(offset)
+    return np.datetime64(value, "us")
 
 
 def _not_single_values(what: str, found: str) -> TypeError:
@@ -207,7 +218,9 @@ def as_factor(column: Column) -> Column:
 def same_values(a: Column, b: Column) -> bool:
     if a.levels or b.levels:
         b = as_factor(b)
-        a = recode(as_factor(a), b.levels)[0]
+        a, unknown = recode(as_factor(a), b.levels)
+        if unknown:
+            return False
     return np.array_equal(a.values, b.values, equal_nan=True)
 
 

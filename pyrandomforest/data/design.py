@@ -3,19 +3,21 @@
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
-from pyrandomforest.data.columns import Column, read_column, same_values
+from pyrandomforest.data.columns import Column
 from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
 from pyrandomforest.data.formula.terms import expand
 from pyrandomforest.data.labels import Label, as_label, repeated
+from pyrandomforest.data.leakage import find_copy
 from pyrandomforest.data.tables import (
     as_frame,
     as_series,
     duplicate_error,
     has_index,
-    read_vector,
+    has_row_labels,
 )
+from pyrandomforest.data.term_inputs import TermInput, describe_inputs
 from pyrandomforest.messages import listing, warn
 
 
@@ -25,6 +27,7 @@ class Computed(NamedTuple):
     name: Label
     column: Column
     expression: str | None = None
+    inputs: tuple[TermInput, ...] = ()
 
 
 class Design(NamedTuple):
@@ -52,7 +55,7 @@ def read_design(x: Any, y: Any, data: Any, scope: Mapping[str, object]) -> Desig
 
 def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:
     frame = as_frame(x, "x")
-    sources = Sources(frame, scope, has_index(x))
+    sources = Sources(frame, scope, has_row_labels(x))
     if not sources.names:
         raise ValueError("x has no columns.")
     if len(sources.places) < len(sources.names):
@@ -61,23 +64,32 @@ def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:
     if isinstance(y, str):
         raise TypeError(f'y must hold the values. To name a column, write "{quote_name(y)} ~ .".')
     if y is not None:
-        column = read_vector(y, "y", frame.index if has_index(x) else None)
+        column = sources.vector(y, "y")
         if len(column.values) != len(frame):
             raise ValueError(f"y has {len(column.values):,} values, but x has {len(frame):,} rows.")
         name = as_series(y, "y").name if has_index(y) or hasattr(y, "name") else None
         response = Computed("y" if name is None else as_label(name), column)
-        place = None if name is None else sources.places.get(str(response.name))
-        if place is not None and same_values(read_column(frame.iloc[:, place], "x"), column):
+        # A vector with no name may have been taken from any named column of x.
+        places = [
+            place
+            for place, each in enumerate(sources.names)
+            if (
+                isinstance(each, str) and frame.shape[1] > 1
+                if name is None
+                else str(each) == str(response.name)
+            )
+        ]
+        if places and (copy := find_copy(column, frame, places)) is not None:
             raise ValueError(
                 f"The response {response.name!r} is also a column of x, so it would predict "
-                f"itself. Pass x.drop(columns={response.name!r})."
+                f"itself. Pass x.drop(columns={sources.names[copy]!r})."
             )
     return Design(sources, sources.names, list(range(frame.shape[1])), response, [], None)
 
 
 def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Design:
     left, right = parse_formula(formula)
-    sources = Sources(None if data is None else as_frame(data), scope, has_index(data))
+    sources = Sources(None if data is None else as_frame(data), scope, has_row_labels(data))
     while left and left.op == "(":
         left = left.args[0]
     response = left and compute(left, sources)
@@ -109,6 +121,7 @@ def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Desig
         raise duplicate_error(listing(twice), "data")
     if left and response:
         _refuse_self_prediction(left, response.name, predictors, sources)
+        _refuse_copies(response, on_left, predictors, sources)
     return Design(sources, names, predictors, response, [*removed, *terms.offsets], formula)
 
 
@@ -127,6 +140,31 @@ def _refuse_self_prediction(
             raise ValueError(f"The response {name!r} is on both sides of the formula.")
 
 
+def _refuse_copies(
+    response: Computed, on_left: set[str], predictors: list[int | Node], sources: Sources
+) -> None:
+    """Refuse a column of the data that is the response, or the outside vector it is made from."""
+    if sources.frame is None:
+        return
+    places = [each for each in predictors if isinstance(each, int)]
+    outside = [sources.inputs[name] for name in sorted(on_left) if name not in sources.places]
+    searches = [
+        (
+            response.column,
+            places if outside else [p for p in places if str(sources.names[p]) in on_left],
+        )
+    ]
+    if len(on_left) == 1 and response.expression:
+        searches += [(column, places) for column in outside]
+    for column, among in searches:
+        if among and (place := find_copy(column, sources.frame, among)) is not None:
+            name = str(sources.names[place])
+            raise ValueError(
+                f"The response {response.name!r} has the values of the column {name!r}, so it "
+                f"would predict itself. End the formula with - {quote_name(name)}."
+            )
+
+
 def _name(node: Node) -> str:
     return node.value if node.op == "name" else deparse(node)
 
@@ -141,4 +179,4 @@ def compute(node: Node, sources: Sources, filled: Container[str] | None = None) 
         return Computed(node.value if place is None else sources.names[place], column)
     expression = deparse(frozen, exact=True)
     stored_expression(expression)  # A model that could not be loaded again is not fitted.
-    return Computed(_name(node), column, expression)
+    return Computed(_name(node), column, expression, describe_inputs(expression, sources.inputs))

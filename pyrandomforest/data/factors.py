@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
+from pandas.api.types import infer_dtype, is_list_like
 
 from pyrandomforest.arguments import flag, named_arguments, number
 from pyrandomforest.arrays import Floats
@@ -20,7 +20,8 @@ from pyrandomforest.data.columns import (
     relabel,
 )
 from pyrandomforest.data.labels import Label, as_label, match_labels, unknown_labels
-from pyrandomforest.data.tables import as_series, has_index
+from pyrandomforest.data.tables import as_frame, as_series, has_index
+from pyrandomforest.data.text import text_fault
 from pyrandomforest.messages import listing, warn
 
 
@@ -53,18 +54,27 @@ def make_factor(
 
 
 @named_arguments
-def factor(
-    x: Any, levels: Any = None, labels: Any = None, ordered: bool | None = None
-) -> pd.Series | pd.Categorical:
+def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool | None = None) -> Any:
     """Make categories as R does. A Series gives a Series, and anything else a Categorical.
 
     The levels are the values in use, sorted, unless `levels` lists them. `labels` renames them.
 
+    A table gives a DataFrame whose text columns are factors, as R's `stringsAsFactors` does. Call
+    it before splitting the rows, so that every part has the same levels. Text that is unlikely to
+    be categories, such as identifiers or misread numbers, stays text, so that a fit can say why.
+
+    >>> factor(pd.DataFrame({"g": ["b", "a"], "n": [1, 2]})).dtypes.map(str).tolist()
+    ['category', 'int64']
     >>> factor([3.0, 1.0, 3.0]).categories.tolist()
     [1, 3]
     >>> list(factor([0, 1, 1], levels=[1, 0], labels=["yes", "no"]))
     ['no', 'yes', 'yes']
     """
+    if hasattr(x, "columns"):
+        if levels is None and labels is None and ordered is None:
+            return _strings_as_factors(as_frame(x, "x"))
+        if len(x.columns) > 1:
+            raise TypeError("levels, labels and ordered are for one column, but x is a table.")
     series = as_series(x, "x")
     wanted = _label_list(levels)
     column, unknown = make_factor(
@@ -87,6 +97,16 @@ def ordered(x: Any, levels: Any = None, labels: Any = None) -> pd.Series | pd.Ca
     [0, 1, 0]
     """
     return factor(x, levels, labels, ordered=True)
+
+
+def _strings_as_factors(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.copy()
+    for place, (name, series) in enumerate(list(table.items())):
+        if infer_dtype(series, skipna=True) == "string":
+            column = read_column(series, f"Column {name!r}")
+            if column.kind == "text" and not text_fault(column):
+                table.isetitem(place, as_categorical(column))
+    return table
 
 
 def _label_list(values: Any) -> list[Label] | None:

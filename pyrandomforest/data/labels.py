@@ -1,4 +1,4 @@
-"""Names of columns and levels: their plain form, their order, and when two are the same."""
+"""Names of columns and levels: their plain form, and when two are the same."""
 
 import datetime
 import math
@@ -12,6 +12,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
+from pyrandomforest.data.collation import text_order as text_order
 from pyrandomforest.messages import listing, suggestion
 
 Label = str | int | float | bool
@@ -55,13 +56,33 @@ def _number_label(value: float) -> Label:
     return int(value) if value.is_integer() and abs(value) <= EXACT_INTEGERS else value
 
 
-def text_order(text: str) -> tuple[str, str, str]:
-    """Sort letters as an English locale does (a, A, á, b), and the rest by code point."""
-    if text.isascii():
-        return text.lower(), text.lower(), text.swapcase()
-    accented = unicodedata.normalize("NFD", text.lower())
-    bare = "".join(letter for letter in accented if not unicodedata.combining(letter))
-    return bare, accented, text.swapcase()
+def spelling_key(text: str) -> str:
+    """Return what texts share if they differ only in case, spaces or the encoding of accents."""
+    return unicodedata.normalize("NFD", " ".join(text.split())).casefold()
+
+
+def two_spellings(first: str, second: str) -> str:
+    """Show two spellings of one label, with escapes if they would look the same."""
+    alike = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second)
+    return f"{first!a:.80} and {second!a:.80}" if alike else f"{first!r:.80} and {second!r:.80}"
+
+
+def _respelled(labels: Iterable[Label], levels: Sequence[Label]) -> str:
+    """Say so if a label that is not a level is another spelling of one."""
+    exact = set(levels)
+    known = {spelling_key(level): level for level in levels if isinstance(level, str)}
+    for label in labels:
+        if isinstance(label, str) and label not in exact and spelling_key(label) in known:
+            level = known[spelling_key(label)]
+            pair = two_spellings(label, level)
+            return f" {pair} are two spellings of one label. Did you mean {level!r:.80}?"
+    return ""
+
+
+def refuse_respelled(what: str, labels: Iterable[Label], levels: Sequence[Label]) -> None:
+    """Refuse other spellings of the levels, even where labels that are new are allowed."""
+    if levels and (fault := _respelled(labels, levels)):
+        raise ValueError(f"{what} does not spell its labels as the fit did.{fault}")
 
 
 def _spelled(text: str) -> Label | None:
@@ -106,7 +127,8 @@ def unknown_labels(what: str, unknown: Sequence[Label], levels: Sequence[Label],
     if isinstance(unknown[0], str) != any(isinstance(level, str) for level in levels):
         now, before = ("text", "numbers") if isinstance(unknown[0], str) else ("numbers", "text")
         return f"{message} It holds {now}, and the {noun} are {before}: give labels, not codes."
-    return message + (near_match(unknown[0], levels) if isinstance(unknown[0], str) else "")
+    hint = near_match(unknown[0], levels) if isinstance(unknown[0], str) else ""
+    return message + (_respelled(unknown, levels) or hint)
 
 
 def repeated(names: Iterable[Label]) -> list[str]:

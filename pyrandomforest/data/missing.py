@@ -11,6 +11,7 @@ from pyrandomforest.arrays import Bools, Floats
 from pyrandomforest.data.columns import Column, as_numbers, read_column
 from pyrandomforest.data.labels import Label
 from pyrandomforest.data.tables import as_frame, column_names
+from pyrandomforest.messages import listing
 
 
 def na_fail(object: Any) -> Any:
@@ -20,12 +21,12 @@ def na_fail(object: Any) -> Any:
 
     >>> na_fail(pd.DataFrame({"a": [1.0, None]}))
     Traceback (most recent call last):
-    ValueError: There are missing values in 'a' (1). ...
+    ValueError: There are missing values in 'a' (1 row, at index 1). ...
     """
     frame = as_frame(object)
-    counts = dict(zip(column_names(frame), frame.isna().sum().tolist(), strict=True))
-    if frame.isna().any(axis=None):
-        raise missing_error(counts)
+    gaps = frame.isna().to_numpy()
+    if gaps.any():
+        raise missing_error(dict(zip(column_names(frame), gaps.T, strict=True)), frame.index)
     return object
 
 
@@ -136,14 +137,21 @@ def action_name(na_action: object) -> str | None:
     return choice("na_action", na_action.replace(".", "_"), [*names, "na_pass"])
 
 
-def count_listing(counts: Mapping[Label, int]) -> str:
-    """List the columns that have a count, with it."""
-    items = [f"{name!r} ({count:,})" for name, count in counts.items() if count]
-    return ", ".join(items[:30]) + (f" and {len(items) - 30:,} more" if len(items) > 30 else "")
+def count_listing(marks: Mapping[Label, Bools], index: pd.Index) -> str:
+    """List the columns that have marked rows, each with their count and the first one's label."""
+
+    def item(name: Label, rows: Bools) -> str:
+        count, first = int(rows.sum()), listing(index[[rows.argmax()]].tolist())
+        where = "1 row," if count == 1 else f"{count:,} rows, the first"
+        return f"{name!r} ({where} at index {first})"
+
+    found = [(name, rows) for name, rows in marks.items() if rows.any()]
+    more = f" and {len(found) - 30:,} more" if len(found) > 30 else ""
+    return ", ".join(item(*each) for each in found[:30]) + more
 
 
-def missing_error(counts: Mapping[Label, int]) -> ValueError:
+def missing_error(gaps: Mapping[Label, Bools], index: pd.Index) -> ValueError:
     return ValueError(
-        f"There are missing values in {count_listing(counts)}. Pass na_action=na_omit to drop "
+        f"There are missing values in {count_listing(gaps, index)}. Pass na_action=na_omit to drop "
         "those rows or na_action=na_roughfix to fill in medians, or impute them with rfImpute."
     )

@@ -8,13 +8,13 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from pyrandomforest.data.formula.sources import Sources
-from pyrandomforest.data.labels import near_match
+from pyrandomforest.data.labels import Label, near_match
 from pyrandomforest.data.tables import (
     as_frame,
     column_names,
     column_places,
     duplicate_error,
-    has_index,
+    has_row_labels,
 )
 from pyrandomforest.messages import listing
 
@@ -32,26 +32,43 @@ class NewData(NamedTuple):
         return sources
 
 
-def read_newdata(data: Any, inputs: list[str], argument: str, from_formula: bool) -> NewData:
-    """Match columns by name, or by position if either side has no names."""
+def read_newdata(
+    data: Any, inputs: list[str], argument: str, fitted_unnamed: bool, by_number: bool
+) -> NewData:
+    """Match columns by name, or by position if either side has no names. Only text is a name.
+
+    With `by_number`, a formula called columns by their numbers, so those serve as names.
+    """
     frame = _one_row(data, inputs)
     frame = as_frame(data, argument) if frame is None else frame
     names = column_names(frame)
-    places = column_places(names)
+    places, labelled = column_places(names), has_row_labels(data)
     missing = [name for name in inputs if name not in places]
-    unnamed = names == list(range(len(names)))
-    # An array's column numbers are not names, unless a formula used them so.
-    is_array = unnamed and not from_formula and not isinstance(data, pd.DataFrame | Mapping)
-    if not missing and not is_array:
-        if len(places) < len(names) and (twice := [n for n in inputs if places[n] < 0]):
-            raise duplicate_error(listing(twice), argument)
-        return NewData(frame, places, has_index(data))
-    fitted_unnamed = inputs == list(map(str, range(len(inputs))))
-    if not unnamed and not (fitted_unnamed and len(missing) == len(inputs)):
+    numbers = [str(name) for name in names if not isinstance(name, str)]
+    unnamed = len(numbers) == len(names)
+    reordered = not missing and len(names) == len(inputs) and list(places) != inputs
+    has_labels = hasattr(data, "columns") or isinstance(data, Mapping | pd.Series)
+    if by_number:
+        by_name = (not missing and (has_labels or not reordered)) or not unnamed
+    elif fitted_unnamed:  # Named columns may stand beside the very numbers that the fit had.
+        by_name = not unnamed and sorted(numbers) == sorted(inputs)
+    else:
+        by_name = not unnamed
+    if by_name and missing:
         others = set(places).difference(inputs)
         raise ValueError(
             f"{argument} lacks the column{'s' * (len(missing) > 1)} {listing(missing, most=20)}."
             + near_match(missing[0], sorted(others))
+        )
+    if by_name:
+        if len(places) < len(names) and (twice := [n for n in inputs if places[n] < 0]):
+            raise duplicate_error(listing(twice), argument)
+        return NewData(frame, places, labelled)
+    if reordered and (has_labels or by_number):
+        raise ValueError(
+            f"{argument} has the columns {listing(names)}, and the fit had them in the order "
+            f"{listing([_unquoted(name) for name in inputs])}. Numbers are not names, so "
+            "put the columns in the fit's order, or name them with text."
         )
     if len(names) != len(inputs):
         raise ValueError(
@@ -59,14 +76,14 @@ def read_newdata(data: Any, inputs: list[str], argument: str, from_formula: bool
             + ("" if fitted_unnamed else f" ({listing(inputs)})")
             + ". Where either has no column names, they are matched by position."
         )
-    return NewData(frame, {name: j for j, name in enumerate(inputs)}, has_index(data))
+    return NewData(frame, {name: j for j, name in enumerate(inputs)}, labelled)
 
 
 def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
     """Read a vector as one row, unless it is the column of a model with one predictor."""
     if isinstance(data, pd.Series):
         names_it = data.index.dtype.kind not in "iu" and inputs[0] in data.index
-        if len(inputs) == 1 and not names_it and data.index.tolist() != [_as_int(inputs[0])]:
+        if len(inputs) == 1 and not names_it and data.index.tolist() != [_unquoted(inputs[0])]:
             return None
         index = None if data.name is None else [data.name]
         return pd.DataFrame([data.tolist()], index, data.index, dtype=object)
@@ -79,5 +96,5 @@ def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
     return None
 
 
-def _as_int(name: str) -> int | None:
-    return int(name) if name.isdecimal() else None
+def _unquoted(name: str) -> Label:
+    return int(name) if name.isdecimal() else name

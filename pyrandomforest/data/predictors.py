@@ -9,6 +9,7 @@ from pyrandomforest.data.formula.syntax import Node
 from pyrandomforest.data.labels import EXACT_INTEGERS, MOST_LEVELS, Label
 from pyrandomforest.data.missing import rough_fill
 from pyrandomforest.data.tables import copy_numbers, plain_numbers
+from pyrandomforest.data.term_inputs import reads_labels
 from pyrandomforest.data.text import TextFaults
 from pyrandomforest.data.variables import Variable, describe
 
@@ -48,6 +49,10 @@ class Predictors:
             self.store(slot, each._replace(column=each.column.take(rows)))
         if design.response:
             faults.inspect(design.response.name, design.response.column)
+        for each in filter(None, [design.response, *self.others.values()]):
+            for name, *_ in each.inputs:
+                if reads_labels(str(each.expression), name):
+                    faults.inspect_spelling(name, design.sources.inputs[name])
         faults.refuse()
 
     def read(self, slot: int) -> Computed:
@@ -94,13 +99,12 @@ class Predictors:
     def variables(self) -> tuple[Variable, ...]:
         variables = list(map(Variable, self.names))
         for slot, each in self.others.items():
-            variables[slot] = variable = describe(each.name, self.column(slot), each.expression)
+            variable = describe(each.name, self.column(slot), each.expression, each.inputs)
+            variables[slot] = variable
             if variable.kind == "factor" and len(variable.levels) > MOST_LEVELS:
                 raise ValueError(
                     f"Column {each.name!r} has {len(variable.levels):,} levels, of which "
                     f"{len(variable.absent):,} are unused; the limit is {MOST_LEVELS:,}. "
                     "Drop unused ones with factor(column), merge rare ones, or leave it out."
                 )
-            if each.column.labelled and not variable.levels:
-                variables[slot] = Variable(each.name, expression=each.expression)
         return tuple(variables)

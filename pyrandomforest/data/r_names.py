@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 _RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
 _RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
@@ -28,10 +28,10 @@ def make_name(text: str) -> str:
     return name + "." * (name in _RESERVED)
 
 
-def r_name_places(names: Sequence[object], places: Mapping[str, int]) -> dict[str, int]:
-    """Return the position of each column under the name that R would give it, if that is new.
+def r_name_places(names: Sequence[object], wanted: Collection[str]) -> dict[str, int]:
+    """Find the wanted names that the table lacks among those that R would give its columns.
 
-    A name that two columns would get is left out, and so is one that a column already has.
+    A name that two columns would get is not found, nor is one whose column is wanted as it is.
     """
     made = {
         place: make_name("" if _BLANK_HEADER.fullmatch(name) else name)
@@ -39,4 +39,9 @@ def r_name_places(names: Sequence[object], places: Mapping[str, int]) -> dict[st
         if isinstance(name, str)
     }
     counts = Counter(made.values())
-    return {name: at for at, name in made.items() if counts[name] == 1 and name not in places}
+    needed = set(wanted)
+    return {
+        name: place
+        for place, name in made.items()
+        if counts[name] == 1 and name in needed and names[place] not in needed
+    }

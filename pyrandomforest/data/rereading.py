@@ -6,7 +6,6 @@ import numpy as np
 
 from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.data.columns import Column
-from pyrandomforest.data.formula.evaluation import evaluate
 from pyrandomforest.data.missing import rough_fill
 from pyrandomforest.data.schema import Encoded, Schema
 from pyrandomforest.data.tables import read_vector
@@ -33,7 +32,7 @@ def reread(
         return encoded, None
     if schema.formula is None and str(response.name) in schema.inputs:
         return encoded, None  # A column of that name is a predictor.
-    column = evaluate(response.node, table.sources())[0]
+    column = response.compute(table.sources(), argument)
     return encoded, schema.response_values(column, response.within(argument))
 
 
@@ -50,10 +49,7 @@ def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
     for values, variable in zip(x, schema.predictors, strict=True):
         if variable.expression is None and not np.isnan(values).any():
             continue
-        if variable.expression is None:
-            column = evaluate(variable.node, sources)[0]
-        else:
-            column = sources.evaluate_filled(variable.node, bare)[0]
+        column = variable.compute(sources, "data", bare)
         conformed = variable.conform(column, variable.within("data"))
         kind = variable.kind if variable.levels else column.kind
         values[:] = rough_fill(Column(conformed, kind), variable.name).values

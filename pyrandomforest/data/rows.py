@@ -18,7 +18,8 @@ from pyrandomforest.data.formula.evaluation import evaluate
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, parse_expression
 from pyrandomforest.data.labels import Label
-from pyrandomforest.data.tables import as_series, has_index, read_vector
+from pyrandomforest.data.tables import as_series, has_index
+from pyrandomforest.data.text import TextFaults
 from pyrandomforest.messages import listing
 
 
@@ -49,7 +50,7 @@ def read_subset(subset: Any, sources: Sources, index: pd.Index) -> Subset:
     if column.kind == "logical":
         if len(series) != len(index):
             raise ValueError(f"subset is a mask of {len(series):,} for {len(index):,} rows.")
-        return _from_mask(read_vector(subset, "subset", index if sources.labelled else None).values)
+        return _from_mask(sources.vector(subset, "subset").values)
     if column.kind != "number":
         return Subset(_from_labels(pd.Index(series), index))
     return Subset(_from_positions(column.values, len(index)))
@@ -118,12 +119,14 @@ def _per_row(value: Any, argument: str, sources: Sources, rows: Rows) -> Column:
             raise ValueError(f"{argument}: {sources.not_found(value)}")
         return sources.setting(Node("name", value=value)).take(rows.positions)
     series = as_series(value, argument)
-    stages = [(rows.positions, None), (rows.chosen, rows.kept), (None, rows.positions)]
-    if has_index(value) and series.index.equals(rows.index):
-        stages.reverse()  # Its labels tell what a subset as long as the data leaves open.
-    for given_for, cut in stages:
-        if len(series) == len(labels := rows.labels(given_for)):
-            return read_vector(value, argument, labels if sources.labelled else None).take(cut)
+    # As in R, a vector as long as the data is cut with it, unless its labels say otherwise.
+    stages = [(None, rows.positions), (rows.chosen, rows.kept), (rows.positions, None)]
+    stages = [stage for stage in stages if len(rows.labels(stage[0])) == len(series)]
+    if has_index(value):
+        stages.sort(key=lambda stage: not series.index.equals(sources.row_labels(stage[0])))
+    if stages:
+        given_for, cut = stages[0]
+        return sources.vector(value, argument, given_for).take(cut)
     remaining = len(rows.labels(rows.positions))
     left = f", of which {remaining:,} remain" if remaining != len(rows.index) else ""
     raise ValueError(f"{argument} has {len(series):,} values for {len(rows.index):,} rows{left}.")
@@ -147,6 +150,9 @@ def read_weights(value: Any, sources: Sources, rows: Rows) -> Floats:
 
 
 def read_strata(value: Any, sources: Sources, rows: Rows) -> tuple[Ints, tuple[Label, ...]]:
-    column = drop_unused(as_factor(_per_row(value, "strata", sources, rows)))
+    column, faults = _per_row(value, "strata", sources, rows), TextFaults()
+    faults.inspect_spelling("strata", column)
+    faults.refuse()
+    column = drop_unused(as_factor(column))
     _refuse_rows(np.isnan(column.values), rows, "strata is missing")
     return (column.values - 1).astype(np.int32), column.levels

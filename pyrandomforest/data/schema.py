@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from pyrandomforest.arrays import Floats, Ints
 from pyrandomforest.data.columns import Column, as_factor, read_column, recode
-from pyrandomforest.data.formula.evaluation import evaluate
 from pyrandomforest.data.formula.syntax import MOST_CHARACTERS
 from pyrandomforest.data.labels import MOST_LEVELS, Label, repeated, unknown_labels
 from pyrandomforest.data.newdata import NewData, read_newdata
@@ -63,7 +62,10 @@ class Schema:
         return self.encode_located(self.locate(newdata, argument), argument, unseen)
 
     def locate(self, data: Any, argument: str) -> NewData:
-        return read_newdata(data, self.inputs, argument, self.formula is not None)
+        numbered = not any(isinstance(name, str) for name in self.names)
+        # Only in backticks can a formula call a column by its number.
+        by_number = "`" in (self.formula or "")
+        return read_newdata(data, self.inputs, argument, numbered, by_number)
 
     def encode_located(self, data: NewData, argument: str, unseen: str) -> Encoded:
         frame, places = data.frame, data.places
@@ -74,7 +76,7 @@ class Schema:
         for slot, variable in enumerate(self.predictors):
             if variable.expression is not None:
                 sources = sources or data.sources()
-                column = evaluate(variable.node, sources)[0]
+                column = variable.compute(sources, argument)
             elif plain[place := places[str(variable.name)]] and variable.kind == "number":
                 copied[slot] = place
                 continue

@@ -78,6 +78,8 @@ def _unwrap(data: Any, argument: str) -> Any:
         return pd.DataFrame({each.name: _from_polars(each) for each in data.get_columns()})
     if library == "polars" and hasattr(data, "to_numpy"):
         return pd.Series(_from_polars(data), name=data.name or None)
+    if library == "pyarrow" and hasattr(data, "schema") and hasattr(data, "to_pandas"):
+        return _from_arrow(data)
     if hasattr(data, "to_pandas"):
         return data.to_pandas()
     if hasattr(data, "toarray"):
@@ -95,17 +97,34 @@ def _unwrap(data: Any, argument: str) -> Any:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def _from_arrow(table: Any) -> pd.DataFrame:
+    """Convert an Arrow table. A column that polars wrote means what it meant in polars."""
+    frame = table.to_pandas()
+    for field in table.schema:
+        marks = b" ".join(field.metadata or ())
+        if b"_PL_ENUM" in marks:
+            frame[field.name] = frame[field.name].cat.as_unordered()
+        elif b"_PL_CATEGORICAL" in marks:
+            frame[field.name] = _sorted_categories(frame[field.name], field.name)
+    return frame
+
+
+def _sorted_categories(values: Any, name: str) -> pd.Categorical:
+    """Sort the labels of a polars Categorical, which has no order of its own."""
+    return as_categorical(as_factor(read_column(pd.Series(values, dtype=object), name)))
+
+
 def _from_polars(series: Any) -> Any:
     """Convert without pyarrow, which polars does not require."""
     kind = type(series.dtype).__name__
     if kind == "Enum":
         return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list())
-    if kind == "Categorical":  # It has no order of its own.
-        text = read_column(pd.Series(series.to_numpy(), dtype=object), series.name)
-        return as_categorical(as_factor(text))
+    if kind == "Categorical":
+        return _sorted_categories(series.to_numpy(), series.name)
     if kind == "Datetime" and series.dtype.time_zone:
         return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(series.dtype.time_zone)
-    if series.dtype.is_nested() or (series.dtype.is_integer() and series.null_count()):
+    beyond_numpy = kind in ("Int128", "UInt128") or series.dtype.is_nested()
+    if beyond_numpy or (series.dtype.is_integer() and series.null_count()):
         return pd.Series(series.to_list(), dtype=object)
     return series.to_numpy()
 
@@ -148,6 +167,11 @@ def has_index(data: object) -> bool:
     return isinstance(data, pd.Series | pd.DataFrame)
 
 
+def has_row_labels(table: object) -> bool:
+    """Tell whether a table's rows have labels of the user's, as a dict of Series has."""
+    return has_index(table) or (isinstance(table, Mapping) and any(map(has_index, table.values())))
+
+
 def align(series: pd.Series, index: pd.Index | None, what: str) -> pd.Series:
     """Put a Series in the order of the rows, or refuse if label and position disagree.
 
@@ -173,6 +197,16 @@ def align(series: pd.Series, index: pd.Index | None, what: str) -> pd.Series:
         f"{what} has other row labels than the data, so they may be other rows. "
         "Use .to_numpy() to pair the rows by position."
     )
+
+
+def labels_conflict(first: pd.Index, second: pd.Index) -> bool:
+    """Tell whether two vectors' labels say that their rows are not the same, in the same order."""
+    if len(first) != len(second) or first.equals(second):
+        return False
+    default = pd.RangeIndex(len(first))
+    if not first.equals(default) and not second.equals(default):
+        return True
+    return first.nlevels == second.nlevels and first.is_unique and bool(first.isin(second).all())
 
 
 def read_vector(values: Any, what: str, index: pd.Index | None = None) -> Column:

@@ -1,11 +1,12 @@
 """Telling text that is categories from text that is misread numbers, dates or identifiers."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pyrandomforest.data.columns import Column
-from pyrandomforest.data.labels import NUMBER, Label
+from pyrandomforest.data.labels import NUMBER, Label, spelling_key, two_spellings
 from pyrandomforest.messages import listing
 
 MOST_TEXT_VALUES = 53
@@ -28,6 +29,9 @@ _REMEDIES = {
     "identifiers": f"Text with more than {MOST_TEXT_VALUES} distinct values, which is usually an "
     "identifier: {}. Leave such columns out.",
     "spaces": "Labels that differ only by spaces: {}. Use .str.strip().",
+    "case": "Labels that differ only by case: {}. Use .str.lower().",
+    "accents": "Labels that differ only in how their accents are encoded: {}. "
+    'Use .str.normalize("NFC").',
 }
 
 
@@ -38,15 +42,24 @@ class TextFaults:
         self.found: defaultdict[str, list[str]] = defaultdict(list)
 
     def inspect(self, name: Label, column: Column) -> None:
-        if column.kind == "text" and (fault := _fault(column)):
-            self.found[fault[0]].append(f"{name!r} ({fault[1]})")
+        """Look at a column that is about to become a factor."""
+        self._note(name, text_fault(column) if column.kind == "text" else _spelling_fault(column))
+
+    def inspect_spelling(self, name: Label, column: Column) -> None:
+        """Look at a column whose labels are only compared, so that any text will do."""
+        self._note(name, _spelling_fault(column))
+
+    def _note(self, name: Label, fault: tuple[str, str] | None) -> None:
+        if fault and (item := f"{name!r} ({fault[1]})") not in self.found[fault[0]]:
+            self.found[fault[0]].append(item)
 
     def refuse(self) -> None:
         if self.found:
             lines = [
                 _REMEDIES[kind].format(_first_few(items)) for kind, items in self.found.items()
             ]
-            lines.append("If the values really are categories, say so with factor(column).")
+            if self.found.keys() != {"accents"}:
+                lines.append("If the values really are categories, say so with factor(column).")
             raise ValueError("\n".join(lines))
 
 
@@ -58,7 +71,7 @@ def _examples(values: Iterable[str]) -> str:
     return listing([value[:40] for value in values], most=3)
 
 
-def _fault(column: Column) -> tuple[str, str] | None:
+def text_fault(column: Column) -> tuple[str, str] | None:
     """Return what is wrong with a text column, and the evidence."""
     count = len(column.levels)
     step = count // _SAMPLE + 1
@@ -91,10 +104,24 @@ def _fault(column: Column) -> tuple[str, str] | None:
         return "dates", _examples(words[:1])
     if many:
         return "identifiers", f"{count:,} distinct values"
-    seen: dict[str, str] = {}
-    for level in levels:
-        if (twin := seen.setdefault(" ".join(level.split()), level)) != level:
-            return "spaces", _examples([twin, level])
+    return _spelling_fault(column)
+
+
+def _spelling_fault(column: Column) -> tuple[str, str] | None:
+    """Find one label in two spellings. A factor's levels may differ by spaces or case."""
+    if not column.labelled:
+        return None
+    keys: dict[str, Callable[[str], str]] = {
+        "accents": lambda text: unicodedata.normalize("NFC", text)
+    }
+    if column.kind == "text":
+        keys |= {"spaces": lambda text: " ".join(text.split()), "case": spelling_key}
+    labels = [level for level in column.used_levels() if isinstance(level, str)]
+    for fault, key in keys.items():
+        seen: dict[str, str] = {}
+        for label in labels:
+            if (twin := seen.setdefault(key(label), label)) != label:
+                return fault, two_spellings(twin, label)
     return None
 
 

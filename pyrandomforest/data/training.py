@@ -79,7 +79,9 @@ def read_training(
 
     kept = None
     if action in ("na_omit", "na_exclude"):
-        kept = _complete_rows(predictors, response, chosen)
+        kept = _complete_rows(
+            predictors, response, chosen, Rows(index, chosen.rows, None).labels(chosen.rows)
+        )
     elif chosen.unknown is not None:
         raise ValueError(
             f"subset is missing for {chosen.unknown.sum():,} rows. "
@@ -95,7 +97,8 @@ def read_training(
     if fill:
         predictors.fill()
         response = response and _filled_response(response)
-    _refuse_gaps(predictors, response, keep_missing)
+    labels = rows.labels(rows.positions)
+    _refuse_gaps(predictors, response, keep_missing, labels)
 
     target, values = _read_response(response) if response else (None, None)
     groups, group_levels = (None, ()) if strata is None else read_strata(strata, sources, rows)
@@ -104,7 +107,7 @@ def read_training(
         schema=Schema(predictors.variables(), target, design.formula),
         x=predictors.x,
         y=values,
-        index=rows.labels(rows.positions),
+        index=labels,
         weights=None if weights is None else read_weights(weights, sources, rows),
         strata=groups,
         strata_levels=group_levels,
@@ -123,12 +126,8 @@ def _gaps(predictors: Predictors, response: Computed | None) -> dict[Label, Bool
     return {name: rows for name, rows in gaps.items() if rows.any()}
 
 
-def _counts(gaps: Mapping[Label, Bools]) -> dict[Label, int]:
-    return {name: int(rows.sum()) for name, rows in gaps.items()}
-
-
 def _complete_rows(
-    predictors: Predictors, response: Computed | None, chosen: Subset
+    predictors: Predictors, response: Computed | None, chosen: Subset, index: pd.Index
 ) -> Longs | None:
     """Return the positions of the chosen rows that have no gap, or None if none has one."""
     gaps, sources = _gaps(predictors, response), predictors.design.sources
@@ -148,13 +147,13 @@ def _complete_rows(
     for rows in unused.values():
         dropped |= rows
     if dropped.all():
-        worst = sorted(_counts(unused | gaps).items(), key=lambda item: -item[1])
+        worst = sorted((unused | gaps).items(), key=lambda item: -item[1].sum())
         raise ValueError(
             f"No row is complete, so na_omit leaves none. There are missing values in "
-            f"{count_listing(dict(worst))}. Drop the emptiest columns from the data, pass "
+            f"{count_listing(dict(worst), index)}. Drop the emptiest columns from the data, pass "
             "na_action=na_roughfix, or impute with rfImpute."
         )
-    if names := count_listing(_counts(unused)):
+    if names := count_listing(unused, index):
         warn(
             f"As in R, rows were dropped for missing values in {names}, which the formula names "
             "but the model does not use. To keep those rows, drop such columns from the data."
@@ -172,24 +171,26 @@ def _filled_response(response: Computed) -> Computed:
     return response._replace(column=column)
 
 
-def _refuse_gaps(predictors: Predictors, response: Computed | None, keep_missing: bool) -> None:
+def _refuse_gaps(
+    predictors: Predictors, response: Computed | None, keep_missing: bool, index: pd.Index
+) -> None:
     suspect = np.flatnonzero(~np.isfinite(predictors.largest())).tolist()
     columns = [(predictors.names[slot], predictors.x[slot]) for slot in suspect]
     first = [(response.name, response.column.values)] if response else []
 
-    def count(test: np.ufunc, among: list[tuple[Label, Floats]]) -> dict[Label, int]:
-        return {name: found for name, values in among if (found := int(test(values).sum()))}
+    def marked(test: np.ufunc, among: list[tuple[Label, Floats]]) -> dict[Label, Bools]:
+        return {name: rows for name, values in among if (rows := test(values)).any()}
 
-    if keep_missing and (counts := count(np.isnan, first)):
+    if keep_missing and (found := marked(np.isnan, first)):
         raise ValueError(
-            f"The response {count_listing(counts)} has missing values. Drop those rows."
+            f"The response {count_listing(found, index)} has missing values. Drop those rows."
         )
-    if not keep_missing and (counts := count(np.isnan, first + columns)):
-        raise missing_error(counts)
-    if counts := count(np.isinf, first + columns):
+    if not keep_missing and (found := marked(np.isnan, first + columns)):
+        raise missing_error(found, index)
+    if found := marked(np.isinf, first + columns):
         raise ValueError(
-            f"There are infinite values in {count_listing(counts)}. Drop those rows, or replace "
-            "the values with finite or missing ones."
+            f"There are infinite values in {count_listing(found, index)}. Drop those rows, or "
+            "replace the values with finite or missing ones."
         )
 
 
@@ -201,7 +202,7 @@ def _read_response(response: Computed) -> tuple[Variable, Floats]:
             "the unit that the predictions should have."
         )
     if not column.labelled:
-        return describe(name, column, response.expression), np.array(column.values)
+        return describe(name, column, response.expression, response.inputs), np.array(column.values)
     used = drop_unused(column)
     if len(used.levels) < 2:
         raise ValueError(
@@ -221,4 +222,4 @@ def _read_response(response: Computed) -> tuple[Variable, Floats]:
     if len(used.levels) < len(column.levels):
         empty = [column.levels[place] for place in np.flatnonzero(column.counts() == 0)]
         warn(f"No training row of {name!r} has the class {listing(empty)}, so it is dropped.")
-    return describe(name, used, response.expression), used.values - 1
+    return describe(name, used, response.expression, response.inputs), used.values - 1

@@ -3,7 +3,6 @@
 import math
 import typing
 from dataclasses import dataclass, field, fields
-from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +17,6 @@ from pyrandomforest.data.categories import (
     own_categories,
 )
 from pyrandomforest.data.columns import (
-    DESCRIPTIONS,
     Column,
     as_categorical,
     as_factor,
@@ -26,14 +24,14 @@ from pyrandomforest.data.columns import (
     as_times,
     recode,
 )
-from pyrandomforest.data.formula.evaluation import stored_expression
+from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
+from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, names_in
-from pyrandomforest.data.labels import MOST_LEVELS, Label, unknown_labels
+from pyrandomforest.data.labels import MOST_LEVELS, Label, refuse_respelled, unknown_labels
+from pyrandomforest.data.term_inputs import TermInput, conform_kind, inputs_from_json
 from pyrandomforest.messages import listing, warn
 
 VariableKind = Literal["number", "date", "duration", "factor", "ordered"]
-
-_CONVERTERS = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,8 @@ class Variable:
     """R code that computes it row by row, as `log(b)`. None: it is the column called `name`."""
     categories: pd.Index | None = field(default=None, compare=False, repr=False)
     """The user's own categories, where they are more than the levels, or of another type."""
+    term_inputs: tuple[TermInput, ...] = field(default=(), compare=False, repr=False)
+    """What the columns that `expression` reads held at the fit, if that is known."""
 
     def __getstate__(self) -> list[Any]:
         return [getattr(self, each.name) for each in fields(self)]
@@ -75,35 +75,36 @@ class Variable:
         """Name it in a message."""
         return f"Column {self.name!r} of {argument}"
 
+    def compute(self, sources: Sources, argument: str, filled: set[str] | None = None) -> Column:
+        """Evaluate it on new data. Under `na_roughfix`, `filled` names the predictors."""
+        conformed = {}
+        for each in self.term_inputs:
+            what = f"Column {each.name!r} of {argument}"
+            column = sources.row_value(Node("name", value=each.name), False).column
+            conformed[each.name] = each.conform(column, str(self.expression), what)
+        sources = sources.replacing(conformed)
+        if filled is None or self.expression is None:
+            return evaluate(self.node, sources)[0]
+        return sources.evaluate_filled(self.node, filled)[0]
+
     def conform(self, column: Column, what: str, unseen: str = "error") -> Floats:
         """Return new values as this variable's numbers, or codes from 1."""
-        if np.isnan(column.values).all():
+        if column.all_missing:
             return column.values
         if self.levels:
             return self._codes(column, what, unseen)
-        if column.labelled and not any(isinstance(level, str) for level in column.levels):
-            column = Column(column.lookup([float(Decimal(level)) for level in column.levels]))
-        column = as_numbers(column, what)
-        if ("number" if column.kind == "logical" else column.kind) != self.kind:
-            sample = f" ({listing(column.levels, most=3):.120})" if column.levels else ""
-            raise ValueError(
-                f"{what} held {DESCRIPTIONS[self.kind]} at the fit, but now holds "
-                f"{DESCRIPTIONS[column.kind]}{sample}. Convert it with {_CONVERTERS[self.kind]}."
-            )
-        zones = {self.zone, column.zone}
-        if None in zones and zones - {None, "UTC"}:
-            raise ValueError(
-                f"{what} had the time zone {self.zone} at the fit, but now has {column.zone}. "
-                f"Use .dt.tz_localize({self.zone!r})."
-            )
-        return column.values
+        return as_numbers(conform_kind(column, self.kind, self.zone, what), what).values
 
     def _codes(self, column: Column, what: str, unseen: str) -> Floats:
         coded, unknown = recode(as_factor(column), self.levels)
         if unseen == "missing":
+            refuse_respelled(what, unknown, self.levels)
             return coded.values
         if unknown:
-            raise ValueError(unknown_labels(what, unknown, self.levels, "training levels"))
+            raise ValueError(
+                unknown_labels(what, unknown, self.levels, "training levels")
+                + " If the rows were split from one table, call factor(table) before splitting."
+            )
         absent = set(self.absent)
         if absent and (guessed := [level for level in coded.used_levels() if level in absent]):
             warn(
@@ -137,6 +138,7 @@ class Variable:
         state = {each.name: getattr(self, each.name) for each in fields(self)}
         if self.categories is not None:
             state["categories"] = categories_to_json(self.categories)
+        state["term_inputs"] = tuple([*each[:-1], list(each.labels)] for each in self.term_inputs)
         return {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in state.items()
@@ -164,9 +166,11 @@ class Variable:
         )
         if not valid:
             raise ValueError(f"The description of the variable {state['name']!r:.60} is not valid.")
-        if state.get("expression") is not None:
-            stored_expression(state["expression"])
-        parts = {"levels": tuple(levels), "absent": tuple(absent)}
+        expression, inputs = state.get("expression"), inputs_from_json(state.get("term_inputs", []))
+        read = [] if expression is None else names_in(stored_expression(expression))
+        if any(each.name not in read for each in inputs):
+            raise ValueError(f"The variable {state['name']!r:.60} lists a column it does not read.")
+        parts = {"levels": tuple(levels), "absent": tuple(absent), "term_inputs": inputs}
         categories = categories_from_json(state["categories"]) if "categories" in state else None
         return cls(**state | parts | {"categories": categories})
 
@@ -175,13 +179,15 @@ def _is_label(value: object) -> bool:
     return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int)
 
 
-def describe(name: Label, column: Column, expression: str | None) -> Variable:
+def describe(
+    name: Label, column: Column, expression: str | None, inputs: tuple[TermInput, ...] = ()
+) -> Variable:
     """Describe a training column."""
-    if not column.labelled:
+    if not column.labelled or not column.levels:
         kind = column.kind if column.kind in ("date", "duration") else "number"
-        return Variable(name, kind, zone=column.zone, expression=expression)
+        return Variable(name, kind, zone=column.zone, expression=expression, term_inputs=inputs)
     own = own_categories(column.categories, column.levels)
     if column.kind == "ordered":
-        return Variable(name, "ordered", column.levels, expression=expression, categories=own)
+        return Variable(name, "ordered", column.levels, (), None, expression, own, inputs)
     absent = tuple(column.levels[place] for place in np.flatnonzero(column.counts() == 0))
-    return Variable(name, "factor", column.levels, absent, expression=expression, categories=own)
+    return Variable(name, "factor", column.levels, absent, None, expression, own, inputs)

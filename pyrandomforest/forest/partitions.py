@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pyrandomforest.data.stringified import restore_types
 from pyrandomforest.forest.fitted import PARALLEL, Fitted
 from pyrandomforest.forest.prediction import Request, predict_rows
 
@@ -16,7 +17,7 @@ def is_dask_frame(data: object) -> bool:
 
 
 def _predict_partition(rows: pd.DataFrame, fitted: Fitted, request: Request) -> Any:
-    result = predict_rows(fitted, rows, request)
+    result = predict_rows(fitted, restore_types(fitted.schema, rows), request)
     # Counts of votes would be integers in some partitions, and floats where a row has a gap.
     return result if request.type == "response" else result.astype(float)
 

@@ -18,7 +18,7 @@ TABLE = {
     "n": [1.5, 2.0, None, -4.0],
     "i": [3, None, 1, 2],
     "ok": [True, False, None, True],
-    "g": ["b", "A", "a", None],
+    "g": ["c", "B", "a", None],
     "day": [
         datetime.date(1970, 1, 3),
         None,
@@ -45,14 +45,16 @@ TABLES = {
     "nullable": FRAME.convert_dtypes(),
     "Arrow types": pa.table(TABLE).to_pandas(types_mapper=pd.ArrowDtype),
     "Arrow table": pa.table(TABLE),
-    "categorical": FRAME.assign(g=pd.Categorical(TABLE["g"], ["a", "A", "b"])),
+    "categorical": FRAME.assign(g=pd.Categorical(TABLE["g"], ["a", "B", "c"])),
     "narrow": FRAME.astype({"n": "float32", "i": "UInt8", "day": "datetime64[s]"}),
     "sparse": FRAME.astype({"n": "Sparse[float]"}),
     "repeated labels": FRAME.set_axis([7, 7, 1, 1]),
     "MultiIndex": FRAME.set_axis(pd.MultiIndex.from_product([["a", "b"], [1, 2]])),
     "records": FRAME.to_records(index=False),
     "polars": pl.DataFrame(TABLE),
-    "polars Enum": pl.DataFrame(TABLE).cast({"g": pl.Enum(["a", "A", "b"])}),
+    "polars Enum": pl.DataFrame(TABLE).cast({"g": pl.Enum(["a", "B", "c"])}),
+    "polars Enum as Arrow": pl.DataFrame(TABLE).cast({"g": pl.Enum(["a", "B", "c"])}).to_arrow(),
+    "polars Categorical as Arrow": pl.DataFrame(TABLE).cast({"g": pl.Categorical}).to_arrow(),
     "polars Categorical": pl.DataFrame(TABLE).cast({"g": pl.Categorical, "day": pl.Datetime}),
 }
 
@@ -182,7 +184,7 @@ def test_large_integers_are_never_merged_silently(read, dtype):
 
 
 def test_text_levels_are_in_the_English_order_of_R(read):
-    levels = ("", "1", "_a", "a", "A", "a b", "a1", "ab", "aB", "Ab", "b", "B", "é", "Z")
+    levels = ("", "_a", "1", "a", "a b", "a1", "Ab", "B", "é", "Z")
     training = read({"g": levels[::-1], "f": factor(levels)})
     assert training.schema.predictors[0].levels == levels
     assert training.text_columns == ("g",)
@@ -205,7 +207,7 @@ def test_text_levels_are_in_the_English_order_of_R(read):
         (list(map(str, range(60))), "Numbers stored as text"),
         (pd.date_range("2020", periods=6).strftime("%d/%m/%Y"), "pd.to_datetime"),
         ([f"id{i}" for i in range(54)], r"identifier: 'v' \(54 distinct"),
-        (["male", "male ", "female"], r"only by spaces: 'v' \('male', 'male '\)"),
+        (["male", "male ", "female"], r"only by spaces: 'v' \('male' and 'male '\)"),
     ],
 )
 def test_R9_misread_text_is_named_as_what_it_is_unless_made_a_factor(read, values, message):

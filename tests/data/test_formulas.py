@@ -119,7 +119,7 @@ REFUSED = {
     "y ~ a^0.5": r"write I\(a\^0.5\)",
     "y ~ poly(a, 2)": r"a \+ I\(a\^2\)",
     "y ~ a + poly(a, 2)": r"a \+ I\(a\^2\)",
-    "y ~ a + log(a - 5)": r"'log\(a - 5\)' \(3\)",
+    "y ~ a + log(a - 5)": r"'log\(a - 5\)' \(3 row.*\)",
     "y ~ scale(a, 1e308)": "too large to square",
     "y ~ log(c)": r"infinite values in 'log\(c\)'",
     "cbind(y, a) ~ .": "one response only",
@@ -290,7 +290,7 @@ def test_R5_a_removed_column_counts_only_under_na_omit(read, df):
     training = read("y ~ . - a", df)
     assert len(training.index) == 6
     assert_array_equal(training.schema.encode(df[["c", "b"]]).x, training.x)
-    with pytest.warns(UserWarning, match=r"'a' \(1\)"):
+    with pytest.warns(UserWarning, match=r"'a' \(1 row.*\)"):
         assert 1 not in read("y ~ . - a", df, na_action=na_omit).index
     assert len(read("y ~ b", df, na_action=na_omit).index) == 6
 

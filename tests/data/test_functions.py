@@ -61,7 +61,7 @@ def test_na_omit_and_na_fail_on_data():
     assert len(na_omit(air)) == len(na_exclude(air)) == 111
     assert na_omit(air.to_numpy()).shape == (111, 6)
     assert na_omit(np.array([1, np.nan])).tolist() == [1]
-    with pytest.raises(ValueError, match=r"'Ozone' \(37\), 'Solar.R' \(7\)"):
+    with pytest.raises(ValueError, match=r"'Ozone' \(37 row.*\), 'Solar.R' \(7 row.*\)"):
         na_fail(air)
     assert na_fail(air.Wind).equals(air.Wind)
 

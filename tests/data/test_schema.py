@@ -116,7 +116,8 @@ def test_R7_columns_go_by_position_if_either_side_has_no_names(read, df):
     numbered = x.set_axis([1, 0], axis=1)
     for fitted, new in (x, x.to_numpy()), (x.to_numpy(), x), (numbered, x.to_numpy()):
         assert_array_equal(read(fitted).schema.encode(new).x, x.T)
-    assert_array_equal(read(numbered).schema.encode(numbered[[0, 1]]).x, x.T)
+    with pytest.raises(ValueError, match="columns 0, 1, and the fit had them in the order 1, 0"):
+        read(numbered).schema.encode(numbered[[0, 1]])
     assert_array_equal(read("y ~ a + abs(b)", df).schema.encode(x.to_numpy()).x, x.T)
     for fitted in x, x.to_numpy():
         with pytest.raises(ValueError, match="4 columns, but the model has 2"):

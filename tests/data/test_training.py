@@ -120,11 +120,11 @@ def test_H10_missing_and_infinite_values_are_counted_by_column(read, df):
     df.loc[[0, 1], "b"] = df.loc[2, "y"] = np.nan
     for action in None, na_fail, "na.fail", "na.pass":
         with pytest.raises(
-            ValueError, match=r"'y' \(1\), 'b' \(2\).*na_omit.*na_roughfix.*rfImpute"
+            ValueError, match=r"'y' \(1 row.*\), 'b' \(2 row.*\).*na_omit.*na_roughfix.*rfImpute"
         ):
             read("y ~ .", df, na_action=action)
     assert len(read("y ~ .", df, subset=[3, 4]).index) == 2
-    with pytest.raises(ValueError, match=r"infinite values in 'y' \(1\), 'b' \(2\)"):
+    with pytest.raises(ValueError, match=r"infinite values in 'y' \(1 row.*\), 'b' \(2 row.*\)"):
         read("y ~ .", df.fillna(-np.inf))
 
 
@@ -139,7 +139,7 @@ def test_keep_missing_lets_gaps_through_in_predictors_only(read, df):
 
 def test_na_omit_says_when_no_row_is_complete(read, df):
     df.loc[:1, "a"] = df.loc[2:, "b"] = np.nan
-    with pytest.raises(ValueError, match=r"No row is complete.*'b' \(4\), 'a' \(2\)"):
+    with pytest.raises(ValueError, match=r"No row is complete.*'b' \(4 row.*\), 'a' \(2 row.*\)"):
         read("y ~ .", df, na_action="na_omit")
 
 
@@ -179,11 +179,11 @@ def test_N7_R10_weights_and_strata_are_cut_with_the_rows(read, df, given):
     assert (training.strata.tolist(), training.strata_levels) == ([2, 0, 1], (0, 1, 5))
 
 
-def test_with_a_subset_as_long_as_the_data_labels_decide_and_else_R_does(read, df):
+def test_a_vector_as_long_as_the_data_is_cut_with_it_unless_its_labels_say_otherwise(read, df):
     rows = [5, 5, 4, 3, 2, 1]
     assert read("y ~ a", df, subset=rows, weights=df.c).weights.tolist() == rows
     assert read("y ~ a", df, subset=rows, weights=df.c[rows]).weights.tolist() == rows
-    assert read("y ~ a", df, subset=rows, weights=rows).weights.tolist() == rows
+    assert read("y ~ a", df, subset=rows, weights=range(6)).weights.tolist() == rows
 
 
 @pytest.mark.parametrize(

@@ -202,3 +202,35 @@ def test_permutation_importance_finds_what_drives_sales():
     model = RandomForestRegressor(ntree=40, random_state=1).fit(X[::2], y[::2])
     found = permutation_importance(model, X[1::2], y[1::2], n_repeats=2, random_state=1)
     assert set(X.columns[found.importances_mean.argsort()[-2:]]) == {"Price", "ShelveLoc"}
+
+
+def test_numbered_columns_go_by_position():
+    a = np.random.default_rng(0).random((200, 3))
+    X, y = pd.DataFrame(a)[[2, 0, 1]], 10 * a[:, 2]
+    model = RandomForestRegressor(ntree=30, random_state=1).fit(X, y)
+    assert model.score(X.to_numpy(), y) > 0.9
+    assert_array_equal(model.predict(pd.DataFrame(X.to_numpy())), model.predict(X))
+
+
+@pytest.mark.parametrize("mtry", [1.0, 0.5, np.float32(0.25)])
+@pytest.mark.parametrize("estimator", BOTH)
+def test_a_fraction_is_not_taken_for_a_count_of_columns(estimator, mtry):
+    with pytest.raises(ValueError, match=r"mtry counts columns.*for all give mtry=4"):
+        estimator(mtry=mtry).fit(np.eye(4), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+@pytest.mark.parametrize("argument", ["X", "y", "sample_weight"])
+@pytest.mark.parametrize("estimator", BOTH)
+def test_masked_values_are_missing(estimator, argument, dtype):
+    given = {"X": np.arange(20).reshape(10, 2), "y": np.arange(10) % 2, "sample_weight": [1] * 10}
+    given[argument] = np.ma.array(given[argument], dtype)
+    given[argument][3] = np.ma.masked
+    with pytest.raises(ValueError, match="missing"):
+        estimator(ntree=5).fit(**given)
+
+
+def test_one_number_weighs_every_row_alike():
+    X, y = np.random.default_rng(0).random((30, 2)), np.arange(30.0)
+    fits = [RandomForestRegressor(20, random_state=1).fit(X, y, w) for w in (2, [2] * 30)]
+    assert_array_equal(fits[0].predict(X), fits[1].predict(X))

@@ -14,7 +14,14 @@ from pyrandomforest.arrays import Floats
 from pyrandomforest.data.columns import Column, as_factor, as_numbers, recode, relabel
 from pyrandomforest.data.factors import make_factor
 from pyrandomforest.data.formula.moments import column_mean, mean, total, variance
-from pyrandomforest.data.formula.operators import as_text, exactly, in_common, logical, numbers
+from pyrandomforest.data.formula.operators import (
+    as_text,
+    dates_beside,
+    exactly,
+    in_common,
+    logical,
+    numbers,
+)
 from pyrandomforest.data.labels import MOST_LEVELS, NUMBER, Label, unknown_labels
 from pyrandomforest.data.missing import median
 
@@ -311,6 +318,7 @@ def _as_integer(x: Column, levels: Column | None = None) -> Learned:
 
 
 def _is_in(x: Column, table: Column) -> Learned:
+    table = dates_beside(table, x)
     if x.levels or table.levels:
         found = ~np.isnan(recode(as_factor(x), list(dict.fromkeys(_labels(table))))[0].values)
     else:

@@ -2,13 +2,24 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 from pyrandomforest.arrays import Bools, Floats
-from pyrandomforest.data.columns import DESCRIPTIONS, Column, as_factor, as_numbers, recode, relabel
-from pyrandomforest.data.labels import Label, text_order
+from pyrandomforest.data.collation import text_order
+from pyrandomforest.data.columns import (
+    DESCRIPTIONS,
+    Column,
+    as_factor,
+    as_numbers,
+    read_column,
+    recode,
+    relabel,
+)
+from pyrandomforest.data.labels import Label
 
 COMPARISONS = {
     "==": operator.eq,
@@ -18,6 +29,7 @@ COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
 }
+_ISO_TIME = re.compile(r"\d{4}([-/])\d\d?\1\d\d?(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)?")
 
 
 def numbers(column: Column) -> Floats:
@@ -85,9 +97,26 @@ def unary(sign: str, column: Column) -> Column:
     return Column(-values if sign == "-" else values)
 
 
+def dates_beside(column: Column, other: Column) -> Column:
+    """Read text as dates if it stands beside dates, as R does, and in their time zone."""
+    if other.kind != "date" or not column.labelled:
+        return column
+    for level in column.levels:
+        if not _ISO_TIME.fullmatch(str(level)):
+            raise ValueError(f'write {level!r:.40} as "2024-12-31" or "2024-12-31 23:59:59".')
+    times = [pd.Timestamp(str(level), tz=other.zone) for level in column.levels]
+    return other._replace(
+        values=column.lookup(read_column(pd.Series(times, dtype=object), "it").values)
+    )
+
+
 def _compare(sign: str, left: Column, right: Column) -> Column:
+    left, right = dates_beside(left, right), dates_beside(right, left)
     missing = np.isnan(left.values) | np.isnan(right.values)
     if not {left.kind, right.kind} & {"text", "factor", "ordered", "integer"}:
+        return logical(COMPARISONS[sign](left.values, right.values), missing)
+    if left.kind == right.kind == "text":  # Codes into sorted levels compare as the texts do.
+        left, right = in_common([left, right])
         return logical(COMPARISONS[sign](left.values, right.values), missing)
     if sign not in ("==", "!="):
         return logical(COMPARISONS[sign](numbers(left), numbers(right)), missing)

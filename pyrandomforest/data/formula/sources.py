@@ -1,5 +1,6 @@
 """Where a formula's names are found: in the data first, then in the caller's scope."""
 
+import copy
 import math
 import sys
 from collections import ChainMap
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 
+from pyrandomforest.arrays import Longs
 from pyrandomforest.data.columns import Column, read_column, same_values
 from pyrandomforest.data.formula.evaluation import REFERENCES, Value, evaluate
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in, quote_name
@@ -23,6 +25,7 @@ from pyrandomforest.data.tables import (
     column_places,
     duplicate_error,
     has_index,
+    labels_conflict,
     read_vector,
 )
 from pyrandomforest.messages import listing
@@ -62,6 +65,42 @@ class Sources:
         self.labelled = labelled and frame is not None
         self.inputs: dict[str, Column] = {}
         self.known: dict[Node, str] = {}
+        # If the data has no row labels: the first labelled vector of each length, and its name.
+        self.first_labels: dict[int, tuple[pd.Index, str]] = {}
+
+    def replacing(self, columns: Mapping[str, Column]) -> "Sources":
+        """Return sources that give other values for columns that have been read."""
+        if not columns:
+            return self
+        other = copy.copy(self)
+        other.inputs, other.known = {**self.inputs, **columns}, dict(self.known)
+        return other
+
+    def row_labels(self, rows: Longs | None = None) -> pd.Index | None:
+        """Return the user's labels for these rows: the data's, or else those of a vector."""
+        assert self.index is not None
+        index = self.index if self.labelled else self.first_labels.get(len(self.index), [None])[0]
+        return index if index is None or rows is None else index.take(rows)
+
+    def vector(self, values: Any, what: str, rows: Longs | None = None) -> Column:
+        """Read a vector that has a value for each of these rows, or for all.
+
+        Beside data with no row labels, vectors go by position, so their labels must agree.
+        """
+        if self.labelled or not has_index(values):
+            return read_vector(values, what, self.row_labels(rows) if self.labelled else None)
+        assert self.index is not None
+        whole = self.first_labels.get(len(self.index))
+        if whole and rows is not None:
+            labels, first = whole[0].take(rows), whole[1]
+        else:
+            labels, first = self.first_labels.setdefault(len(values), (values.index, what))
+        if labels_conflict(labels, values.index):
+            raise ValueError(
+                f"{what} and {first} have other row labels, or the same in another order, and the "
+                "data has none. Put both in the data's order; .to_numpy() pairs rows by position."
+            )
+        return read_vector(values, what)
 
     def place(self, name: str) -> int | None:
         """Return the position of a column of the data."""
@@ -153,7 +192,7 @@ class Sources:
                     f"{what} is not a column of the data, and the variable of that name has "
                     f"{len(series):,} values for {len(self.index):,} rows."  # type: ignore[arg-type]
                 )
-            column = read_vector(value, f"Column {what}", self.index if self.labelled else None)
+            column = self.vector(value, f"Column {what}")
             other = self.inputs.setdefault(name, column)
             if other is not column and not same_values(other, column):
                 raise ValueError(
