@@ -7,26 +7,9 @@
 0.04666667
 """
 
-import ast
-from importlib import import_module, resources
-from typing import Any
+import lazy_loader
+
+__version__ = "0.1.0"
 
 # A part loads when one of its names is first used, so a plain fit pays for none of the others.
-_HOME = {
-    name.name: str(statement.module)
-    for statement in ast.parse(resources.files(__name__).joinpath("__init__.pyi").read_bytes()).body
-    if isinstance(statement, ast.ImportFrom)
-    for name in statement.names
-}
-__all__ = sorted(_HOME)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(_HOME[name]), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,6 @@
-"""The public names. `__init__.py` reads them from here, and type checkers do too."""
+"""The public names. `lazy_loader` reads them from here, and needs the imports relative."""
 
-from pyrandomforest.analysis import (
+from .analysis import (
     classCenter as classCenter,
     getTree as getTree,
     importance as importance,
@@ -12,8 +12,8 @@ from pyrandomforest.analysis import (
     tuneRF as tuneRF,
     varUsed as varUsed,
 )
-from pyrandomforest.companions.boot import boot as boot, boot_ci as boot_ci
-from pyrandomforest.companions.caret import (
+from .companions.boot import boot as boot, boot_ci as boot_ci
+from .companions.caret import (
     confusionMatrix as confusionMatrix,
     createDataPartition as createDataPartition,
     createFolds as createFolds,
@@ -21,9 +21,9 @@ from pyrandomforest.companions.caret import (
     trainControl as trainControl,
     varImp as varImp,
 )
-from pyrandomforest.companions.gbm import gbm as gbm, gbm_perf as gbm_perf
-from pyrandomforest.companions.summary import summary as summary
-from pyrandomforest.companions.tree import (
+from .companions.gbm import gbm as gbm, gbm_perf as gbm_perf
+from .companions.summary import summary as summary
+from .companions.tree import (
     cv_tree as cv_tree,
     prune_misclass as prune_misclass,
     prune_tree as prune_tree,
@@ -31,7 +31,7 @@ from pyrandomforest.companions.tree import (
     tree as tree,
     tree_control as tree_control,
 )
-from pyrandomforest.data import (
+from .data import (
     factor as factor,
     load_dataset as load_dataset,
     na_exclude as na_exclude,
@@ -40,28 +40,30 @@ from pyrandomforest.data import (
     na_roughfix as na_roughfix,
     ordered as ordered,
 )
-from pyrandomforest.files import load as load, save as save
-from pyrandomforest.forest import (
+from .files import load as load, save as save
+from .forest import (
     RandomForest as RandomForest,
     combine as combine,
     grow as grow,
     predict as predict,
     randomForest as randomForest,
 )
-from pyrandomforest.interop.r_files import (
+from .interop.r_files import (
     readRData as readRData,
     readRDS as readRDS,
     saveRDS as saveRDS,
 )
-from pyrandomforest.plots import (
+from .plots import (
     MDSplot as MDSplot,
     partialPlot as partialPlot,
     plot as plot,
     varImpPlot as varImpPlot,
 )
-from pyrandomforest.random import (
+from .random import (
     rnorm as rnorm,
     runif as runif,
     sample as sample,
     set_seed as set_seed,
 )
+
+__version__: str

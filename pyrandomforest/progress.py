@@ -1,10 +1,8 @@
 """The progress bar of a long fit."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
 
 QUIET_SECONDS = 2.0
 
@@ -17,18 +15,10 @@ def _someone_is_watching() -> bool:
 @contextmanager
 def progress(total: int, unit: str = "tree", show: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with how many are done so far."""
-    start = time.monotonic()
-    show = show and _someone_is_watching()
-    bar: Any = None
+    if not (show and _someone_is_watching()):
+        yield lambda done: None
+        return
+    from tqdm import tqdm
 
-    def report(done: int) -> None:
-        nonlocal bar
-        if bar is not None:
-            bar.update(done - bar.n)
-        elif show and time.monotonic() - start > QUIET_SECONDS:
-            from tqdm import tqdm
-
-            bar = stack.enter_context(tqdm(total=total, initial=done, unit=unit, leave=False))
-
-    with ExitStack() as stack:
-        yield report
+    with tqdm(total=total, unit=unit, leave=False, delay=QUIET_SECONDS) as bar:
+        yield lambda done: bar.update(done - bar.n)
