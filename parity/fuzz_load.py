@@ -39,6 +39,7 @@ from pyrandomforest import (
     treesize,
     varUsed,
 )
+from pyrandomforest.state import InvalidState
 from tests.forest.sameness import KINDS, forest_of, table_for
 
 NUMBERS = [0, 1, -1, 2, 3, 64, 1025, 2**31 - 1, -(2**31), 2**62, 0.5, 1e308, np.nan, np.inf]
@@ -134,6 +135,16 @@ def models():
         yield gbm("y ~ .", data=table, n_trees=5, n_minobsinnode=3, cv_folds=2), None, table
 
 
+def opened(path):
+    """Return the model, or None if one of the reader's own checks refused the file."""
+    try:
+        return load(path)
+    except ValueError as fault:
+        if not isinstance(fault.__cause__, InvalidState):
+            raise
+        return None
+
+
 def time_out(*_):
     raise TimeoutError
 
@@ -154,9 +165,7 @@ def main(seconds=600, seed=0):
         damage(good, path, rng)
         signal.alarm(60)
         try:
-            rf = None
-            with contextlib.suppress(ValueError):
-                rf = load(path)
+            rf = opened(path)
             counts["refused" if rf is None else "opened"] += 1
             if rf is not None:
                 use(rf, other, table)

@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import shutil
+import tokenize
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -12,9 +13,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from pyrandomforest.state import State, require
+from pyrandomforest.state import State, parsing, require
 
 _HEADER = "header"
+_ZIP_START = b"PK\x03\x04"
+_FOREIGN = "it is not a saved pyrandomforest model"
+# RuntimeError is how zipfile refuses a member that is marked as encrypted or as too new.
+_ZIP_REFUSALS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError)
+_NPY_REFUSALS = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
 
 
 def write_atomically(path: str | os.PathLike[str], write: Callable[[IO[bytes]], object]) -> None:
@@ -44,28 +50,40 @@ def write_state(path: str | os.PathLike[str], state: State) -> None:
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     # np.load would allocate whatever the member claims before finding that it is not there.
     with archive.open(member) as file:
-        require(np.lib.format.read_magic(file) == (1, 0), "an array has an unknown format")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        with parsing("an array", *_NPY_REFUSALS):
+            require(np.lib.format.read_magic(file) == (1, 0), "an array has an unknown format")
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
         size = math.prod(shape) * dtype.itemsize
         require(dtype.kind in "biufmM", "an array does not hold numbers")
         require(size == member.file_size - file.tell(), "an array is not the size that it claims")
-    with archive.open(member) as file:
+    with archive.open(member) as file, parsing("an array", ValueError, OverflowError):
         return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def starts_as_archive(file: IO[bytes]) -> bool:
+    """Tell whether the file could be an archive, or the first part of one."""
+    file.seek(0)
+    return _ZIP_START.startswith(file.read(len(_ZIP_START)))
 
 
 def read_state(file: IO[bytes]) -> State:
     """Read an archive, allocating no more than its size."""
+    require(starts_as_archive(file), _FOREIGN)
     size = file.seek(0, os.SEEK_END)
-    require(zipfile.is_zipfile(file), "it is cut short, or is not a saved pyrandomforest model")
-    with zipfile.ZipFile(file) as archive:
-        members = archive.infolist()
-        ours = f"{_HEADER}.npy" in archive.namelist()
-        ours = ours and all(member.compress_type == zipfile.ZIP_STORED for member in members)
-        require(ours, "it is not a saved pyrandomforest model")
-        require(sum(member.file_size for member in members) <= size, "its sizes are impossible")
-        arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
-    header = json.loads(arrays.pop(_HEADER).tobytes())
-    require(isinstance(header, dict), "it is not a saved pyrandomforest model")
+    with parsing("its archive", *_ZIP_REFUSALS):
+        require(zipfile.is_zipfile(file), "it is cut short")
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            require(f"{_HEADER}.npy" in archive.namelist(), _FOREIGN)
+            require(all(m.compress_type == zipfile.ZIP_STORED for m in members), _FOREIGN)
+            inside = all(0 <= m.header_offset < size for m in members)
+            require(
+                inside and sum(m.file_size for m in members) <= size, "its sizes are impossible"
+            )
+            arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
+    with parsing("its header", ValueError, RecursionError):
+        header = json.loads(arrays.pop(_HEADER).tobytes())
+    require(isinstance(header, dict), _FOREIGN)
     state = State(header, arrays)
     state.kind()
     # The zip's checksums cover each member, but not the list of them.

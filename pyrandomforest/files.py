@@ -5,21 +5,31 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from pyrandomforest.archive import read_state, write_state
+from pyrandomforest.archive import read_state, starts_as_archive, write_state
 from pyrandomforest.arguments import named_arguments
-from pyrandomforest.state import Stored, require
+from pyrandomforest.state import InvalidState, Stored, require
 
 _MODELS = {
     "forest": ("pyrandomforest.forest", "RandomForest"),
     "tree": ("pyrandomforest.companions.tree", "Tree"),
     "gbm": ("pyrandomforest.companions.gbm", "Gbm"),
+    "train": ("pyrandomforest.companions.caret", "Train"),
+    "estimator": ("pyrandomforest.interop.stored_estimator", "StoredEstimator"),
 }
+_R_READERS = {"rds": "readRDS", "rdata": "readRData", "rda": "readRData"}
+
+
+def _class_of(kind: str) -> Any:
+    require(kind in _MODELS, "it holds a kind of model that this release lacks")
+    module, name = _MODELS[kind]
+    return getattr(import_module(module), name)
 
 
 @named_arguments
-def save(model: Stored, path: str | os.PathLike[str]) -> None:
-    """Write a forest, tree or gbm to one file, without its training predictors.
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model to one file, without its training predictors.
 
+    It takes a forest, a tree, a gbm, a `train` fit or an estimator of `pyrandomforest.sklearn`.
     The file is replaced in one step, so a failed save leaves the old one whole.
 
     >>> import tempfile
@@ -30,9 +40,13 @@ def save(model: Stored, path: str | os.PathLike[str]) -> None:
     ...     os.listdir(folder)
     ['boston.npz']
     """
+    # The estimators are not `Stored` themselves, since they pickle as scikit-learn's do.
+    if type(model).__module__ == "pyrandomforest.sklearn":
+        model = _class_of("estimator")(model)
     if not isinstance(model, Stored):
         raise TypeError(
-            f"save(model, path) takes a forest, tree or gbm first, not {type(model).__name__}."
+            "save(model, path) takes a forest, tree, gbm, train fit or estimator of "
+            f"pyrandomforest.sklearn first, not {type(model).__name__}. Pickle other objects."
         )
     write_state(path, model._state())
 
@@ -49,13 +63,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     load(f"{folder}/boston.npz").predicted.equals(rf.predicted)
     True
     """
+    name = os.fspath(path)
     with Path(path).expanduser().open("rb") as file:
+        reader = _R_READERS.get(name.rpartition(".")[2].lower())
+        if reader and not starts_as_archive(file):
+            raise ValueError(
+                f"load reads the files that save writes. For R's files, use {reader}({name!r})."
+            )
         try:
             state = read_state(file)
-            require(state.kind() in _MODELS, "it holds a kind of model that this release lacks")
-            module, name = _MODELS[state.kind()]
-            return getattr(import_module(module), name)._read(state)
-        # Damage surfaces from zipfile, json, NumPy and pandas under a dozen exception types.
+            return _class_of(state.kind())._read(state)
+        except InvalidState as fault:
+            cause = f"{fault!s:.300}".rstrip(".")
+            raise ValueError(f"Cannot load {name!r}: {cause}.") from fault
         except Exception as fault:
-            cause = f"{fault!s:.300}".rstrip(".") or type(fault).__name__
-            raise ValueError(f"Cannot load {os.fspath(path)!r}: {cause}.") from fault
+            fault.add_note(f"This was raised while loading {name!r}.")
+            raise

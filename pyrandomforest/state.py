@@ -1,6 +1,8 @@
 """A model as a JSON header and named arrays: what a file and a pickle both hold."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -8,13 +10,28 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 FORMAT = "pyrandomforest"
-VERSION = 1
+VERSION = 2
+
+
+class InvalidState(ValueError):
+    """What was read is damaged, foreign or too new. `load` blames the file for nothing else."""
 
 
 def require(holds: object, fault: str) -> None:
-    """Raise ValueError unless something that was read holds."""
+    """Raise InvalidState unless something that was read holds."""
     if not holds:
-        raise ValueError(fault)
+        raise InvalidState(fault)
+
+
+@contextmanager
+def parsing(part: str, *refusals: type[Exception]) -> Iterator[None]:
+    """Blame the file when a parser refuses this part of it with one of these exceptions."""
+    try:
+        yield
+    except InvalidState:
+        raise
+    except refusals as fault:
+        raise InvalidState(f"{part} is damaged: {str(fault) or type(fault).__name__}") from fault
 
 
 @dataclass
@@ -64,13 +81,17 @@ class State:
     def optional_array(self, name: str, *args: Any, **kwargs: Any) -> np.ndarray | None:
         return self.array(name, *args, **kwargs) if name in self else None
 
+    @property
+    def version(self) -> int:
+        """The format version that was written, for a reader that must convert an older one."""
+        return self.count("version", 1, 2**63)
+
     def kind(self) -> str:
         """Return the kind of model, if this release can read it."""
         require(self.header.get("format") == FORMAT, "it is not a saved pyrandomforest model")
-        version = self.count("version", 1, 2**63)
         require(
-            version <= VERSION,
-            f"it has format version {version}, and this release reads up to {VERSION}. "
+            self.version <= VERSION,
+            f"it has format version {self.version}, and this release reads up to {VERSION}. "
             "Upgrade pyrandomforest",
         )
         return self.value("kind", str)

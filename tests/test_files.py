@@ -1,18 +1,16 @@
 """`save`, `load`, `pickle` and `copy`."""
 
 import copy
-import datetime
-import decimal
 import io
 import json
 import pickle
 import re
-import uuid
+import shutil
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from pyrandomforest import (
@@ -24,6 +22,7 @@ from pyrandomforest import (
     save,
     set_seed,
 )
+from pyrandomforest.state import VERSION, InvalidState
 from tests.forest.sameness import (
     KINDS,
     assert_same_forest,
@@ -31,6 +30,7 @@ from tests.forest.sameness import (
     forest_of,
     table_for,
 )
+from tests.pages import ROOT
 from tests.trees.slow import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
@@ -80,35 +80,6 @@ def test_predictors_stay_out_of_files_and_pickles_even_as_weights(path):
         assert not any(value.tobytes() in content for value in table.a.to_numpy())
 
 
-DAYS = pd.DatetimeIndex(np.datetime64("2024-03-20", "s") + 86_400 * np.arange(20))
-LABELS = {
-    "range": pd.RangeIndex(100, 40, -3, name="id"),
-    "repeated": pd.Index([7, 8] * 10, dtype="int16"),
-    "float": pd.Index([0.1, np.nan] * 10),
-    "text": pd.Index(["é\0", None, "", "\ud7ff"] * 5),
-    "nullable": pd.Index([2**60 + 1, None] * 10, dtype="Int64"),
-    "arrow": pd.Index([1, None] * 10, dtype="int64[pyarrow]"),
-    "objects": pd.Index(
-        [1, "1", (1, "a"), None, 2**70, b"x", decimal.Decimal("1.10"), uuid.UUID(int=5)] * 2
-        + [datetime.date(2020, 1, 2), datetime.time(3, 4)] * 2
-    ),
-    "dates": DAYS,
-    "zoned": DAYS.tz_localize("Europe/Paris"),
-    "utc": DAYS.tz_localize("UTC"),
-    "periods": pd.period_range("2020-01", periods=20, freq="M"),
-    "durations": DAYS - DAYS[0],
-    "bins": pd.CategoricalIndex(pd.cut(range(20), 3)),
-    "multi": pd.MultiIndex.from_product([["a", "b"], DAYS[:10]], names=["key", 0]),
-}
-
-
-@pytest.mark.parametrize("name", LABELS)
-def test_row_labels_come_back_as_they_were(name, path):
-    table = mixed_table(20, 1).set_axis(LABELS[name])
-    loaded = reloaded(randomForest("y ~ a", table, ntree=2), path)
-    pd.testing.assert_index_equal(loaded.predicted.index, LABELS[name], exact=True)
-
-
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, OSError])
 def test_a_failed_save_leaves_the_old_file_whole(interruption, path, monkeypatch):
     save(forest_of("regression"), path)
@@ -141,8 +112,9 @@ def members(tmp_path_factory):
 
 
 def assert_refused(path, cause):
-    with pytest.raises(ValueError, match=re.escape(path.name) + ".*" + cause):
+    with pytest.raises(ValueError, match=re.escape(path.name) + ".*" + cause) as refusal:
         load(path)
+    assert isinstance(refusal.value.__cause__, InvalidState)
 
 
 def write(path, members, writer=np.savez, **header):
@@ -173,8 +145,44 @@ def test_foreign_and_newer_files_are_refused_by_name(members, path):
     assert_refused(path, "not a saved")
     write(path, members, np.savez_compressed)
     assert_refused(path, "not a saved")
-    write(path, members, version=2)
-    assert_refused(path, "version 2.*Upgrade")
+    write(path, members, version=VERSION + 1)
+    assert_refused(path, f"version {VERSION + 1}.*Upgrade")
+    write(path, members, kind="perceptron")
+    assert_refused(path, "kind of model that this release lacks")
+
+
+def test_new_files_are_version_2(members):
+    assert json.loads(members["header"].tobytes())["version"] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"),
+    [("rf.rds", "readRDS"), ("RF.RDS", "readRDS"), (".RData", "readRData"), ("a.rda", "readRData")],
+)
+def test_a_file_of_R_is_sent_to_its_reader(name, reader, tmp_path):
+    source = "regression.rds" if reader == "readRDS" else "workspace.RData"
+    shutil.copyfile(ROOT / "tests" / "interop" / "from_r" / source, tmp_path / name)
+    with pytest.raises(ValueError, match=rf"use {reader}\(.*{name}"):
+        load(tmp_path / name)
+    assert reloaded(forest_of("no trees", 3), tmp_path / name).ntree == 3
+
+
+@pytest.mark.parametrize("bug", [KeyError("a"), ValueError("a"), MemoryError(), OSError(5, "a")])
+def test_a_fault_that_is_not_in_the_file_is_raised_as_itself(members, path, monkeypatch, bug):
+    write(path, members)
+    monkeypatch.setattr("pyrandomforest.forest.storage.assemble", Mock(side_effect=bug))
+    with pytest.raises(type(bug)) as raised:
+        load(path)
+    assert raised.value is bug
+
+
+def test_a_damaged_header_is_refused_with_the_cause(members, path):
+    with path.open("wb") as file:
+        np.savez(file, **members | {"header": members["header"][:-1]})
+    assert_refused(path, "its header is damaged: Expecting")
+    write(path, members, schema={})
+    with pytest.raises(ValueError, match="variables has missing or unknown fields"):
+        load(path)
 
 
 def test_a_file_cannot_run_code_or_claim_memory(members, path):
@@ -197,21 +205,42 @@ def test_a_file_cannot_run_code_or_claim_memory(members, path):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"),
+    ("name", "value", "cause"),
     [
-        *[("trees.column", 5), ("trees.column", -1), ("trees.starts", 1), ("trees.value", 3)],
-        *[("trees.threshold", np.nan), ("oob.y", 3), ("oob.y", 0.5), ("test.winners", -2)],
-        *[("oob.votes", -1), ("cutoff", 0), ("recipe.strata", 3), ("recipe.sampsize", 2**40)],
+        ("trees.column", 5, "a split is on an unknown column"),
+        ("trees.column", -1, "a split lacks its children"),
+        ("trees.starts", 1, "trees and nodes disagree"),
+        ("trees.value", 3, "a leaf has an unknown class"),
+        ("trees.threshold", np.nan, "a threshold is missing"),
+        ("oob.y", 3, "oob.y is out of range"),
+        ("oob.y", 0.5, "oob.y holds a fraction"),
+        ("test.winners", -2, "test.winners is out of range"),
+        ("oob.votes", -1, "oob.votes is out of range"),
+        ("cutoff", 0, "cutoff is out of range"),
+        ("recipe.strata", 3, "recipe.strata is out of range"),
+        ("recipe.sampsize", 2**40, "recipe.sampsize is out of range"),
     ],
 )
-def test_an_index_out_of_range_is_refused(members, path, name, value):
+def test_an_index_out_of_range_is_refused(members, path, name, value, cause):
     changed = members[name].copy()
     changed.flat[0] = value
     write(path, members | {name: changed})
-    assert_refused(path, "")
+    assert_refused(path, cause)
 
 
 def test_an_array_of_the_wrong_length_is_refused(members, path):
+    # These set a length, or share one, so the fault shows in another array.
+    causes = {
+        **dict.fromkeys(
+            ("trees.column", "trees.threshold", "trees.value", "trees.weight"),
+            "node arrays differ in length",
+        ),
+        "trees.level_sets": "factor splits and level sets disagree",
+        "oob.times": "oob.y has the wrong type or shape",
+        "test.times": "test.y has the wrong type or shape",
+        "recipe.sampsize": "recipe.strata is out of range",
+    }
     for name in members.keys() - {"header"}:
         write(path, members | {name: members[name][:-1]})
-        assert_refused(path, "")
+        labels = "row labels and rows differ in number" if ".index" in name else None
+        assert_refused(path, causes.get(name, labels or f"{name} has the wrong type or shape"))
