@@ -3,7 +3,7 @@
 import numpy as np
 
 from parity.r import run_r
-from pyrandomforest.companions.caret.dummies import MOST_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.companions.caret.contrasts import MOST_ORDERED_LEVELS, polynomial_contrasts
 from pyrandomforest.companions.caret.grid import read_grid
 from pyrandomforest.data import Schema, Variable
 
@@ -23,13 +23,12 @@ def test_default_grids_are_carets():
         assert read_grid(None, length, schema) == list(map(int, line.split())), (width, length)
 
 
-def test_polynomial_contrasts_are_rs():
+def test_polynomial_contrasts_are_rs_to_rounding():
     printed = run_r(
         f'for (n in 2:{MOST_ORDERED_LEVELS}) cat(sprintf("%a", contr.poly(n)), "\\n")'
     ).splitlines()
     assert len(printed) == MOST_ORDERED_LEVELS - 1
     for count, line in enumerate(printed, 2):
         expected = list(map(float.fromhex, line.split()))
-        # Beyond five levels the last digits depend on the BLAS, in R as here.
-        slack = 0 if count <= 5 else 1e-8
-        np.testing.assert_allclose(polynomial_contrasts(count).ravel("F"), expected, 0, slack)
+        # R's last digits depend on its CPU. The quick tests hold ours to a record, bit for bit.
+        np.testing.assert_allclose(polynomial_contrasts(count).ravel("F"), expected, 0, 1e-8)

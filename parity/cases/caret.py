@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from parity.case import Case
+from parity.contrasts import recorded_contrasts
 from parity.tables import labelled, random_table
 from pyrandomforest import (
     confusionMatrix,
@@ -95,6 +96,10 @@ def _confusion_case(name, rng, classes, rows, right, prefix="C", **given):
 # R's predict cannot score the training rows of a formula with an expression, and its printout of
 # varImp puts tied predictors in a random order.
 _TRAIN = """
+for (name in names(Filter(is.ordered, d))) if (formula != "") {
+  count <- nlevels(d[[name]])
+  contrasts(d[[name]]) <- replace(contr.poly(count), TRUE, POLYNOMIALS[[as.character(count)]])
+}
 control <- trainControl(method, number, if (method == "repeatedcv") 2 else NA, verboseIter = TRUE,
   savePredictions = if (method %in% c("oob", "none")) "none" else "final", classProbs = probs,
   returnResamp = "all", index = if (given) list(a = 1:20, b = seq(1L, nrow(d), 2L)))
@@ -121,6 +126,13 @@ list(results = if (method != "none") fit$results[c("mtry", setdiff(names(fit$res
      raw = varImp(fit$finalModel), scaled = ranks$importance,
      ranking = if (!anyDuplicated(apply(ranks$importance, 1, max))) shown(ranks),
      confusion = if (classifies && !is.null(resample)) shown(confusionMatrix(fit)))"""
+
+
+def _polynomials():
+    """R's contrasts depend on its CPU, so it is handed those that it gave on one with AVX2."""
+    tables = recorded_contrasts("avx2")
+    listed = (f'"{n}" = c({", ".join(map(float.hex, tables[n].ravel("F")))})' for n in (4, 5))
+    return f"POLYNOMIALS <- list({', '.join(listed)})\n"
 
 
 def _train(d, formula, method, number, probs, given, mtry, length, ntree, importance):
@@ -165,11 +177,13 @@ def _train(d, formula, method, number, probs, given, mtry, length, ntree, import
 def _train_case(name, d, method, number=3, seed=1, sample_kind="Rejection", **given):
     inputs = {"d": d, "formula": "y ~ .", "method": method, "number": number, "probs": False}
     inputs |= {"given": False, "mtry": [0], "length": 3, "ntree": 10, "importance": False}
-    return Case(name, _PREAMBLE + _TRAIN, _train, inputs | given, seed, sample_kind)
+    return Case(
+        name, _PREAMBLE + _polynomials() + _TRAIN, _train, inputs | given, seed, sample_kind
+    )
 
 
 def _untidy():
-    """Text, an unused level, and an ordered factor whose contrasts are the same on any BLAS."""
+    """Text, an unused level, and an ordered factor."""
     rng = np.random.RandomState(0)
     table = pd.DataFrame({"x": rng.rand(60), "s": rng.choice(["u", "v", "w"], 60)})
     table["f"] = labelled(rng.randint(1, 4, 60), 4)
@@ -226,7 +240,7 @@ def _draw_train(rng, seeding):
         rng.choice(["boot", "cv", "repeatedcv", "oob", "none"]),
     )
     for name, column in x.select_dtypes("category").items():
-        if formula and column.cat.ordered:  # Beyond five levels, R's own contrasts vary by BLAS.
+        if formula and column.cat.ordered:  # One of the sizes in _polynomials.
             x[name] = labelled(column.cat.codes % 5, 5, ordered=True)
     mtry = rng.permutation(x.shape[1])[: 1 if method == "none" else 2] + 1
     return _train_case(

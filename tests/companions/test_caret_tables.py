@@ -107,7 +107,7 @@ def test_missing_classes_are_left_out_aloud():
         (([0.2, 0.9], [0, 1]), "fractions, not classes"),
         ((GUESS, [0, 1] * 4), "Give both one coding"),
         ((GUESS, TRUTH[1:]), "8 values, but reference has 7"),
-        ((GUESS, TRUTH, "Y"), "Did you mean 'y'"),
+        ((GUESS, TRUTH, "Y"), "positive holds 'Y', not among the classes 'n', 'y'"),
         ((["a"], ["a"]), "two classes"),
         ((GUESS,), "needs data and reference"),
         (([[1, 2, 3], [4, 5, 6]],), "must be square"),

@@ -2,16 +2,22 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_matrix
 
+from parity.contrasts import recorded_contrasts
 from pyrandomforest import (
+    confusionMatrix,
     createFolds,
     factor,
+    importance,
+    load,
     load_dataset,
     na_omit,
     ordered,
@@ -19,12 +25,14 @@ from pyrandomforest import (
     predict,
     randomForest,
     runif,
+    save,
     set_seed,
     train,
     trainControl,
     varImp,
+    varImpPlot,
 )
-from pyrandomforest.companions.caret.dummies import MOST_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.companions.caret.contrasts import MOST_ORDERED_LEVELS, polynomial_contrasts
 
 IRIS, SEATS = load_dataset("iris"), load_dataset("Carseats")[:120]
 QUICK = {"ntree": 30, "trControl": trainControl("cv", 2), "random_state": 1}
@@ -120,10 +128,92 @@ def test_each_resample_gets_the_strata_of_its_own_rows():
     assert by_strata.results.equals(by_class.results)
 
 
-def test_a_resample_that_lacks_a_class_is_passed_over_aloud():
-    with pytest.warns(UserWarning, match="'Fold.' are passed over"):
-        fit = train("Species ~ .", IRIS[:101], **QUICK)
+def test_after_set_seed_a_resample_that_lacks_a_class_is_passed_over_aloud():
+    set_seed(1)
+    with pytest.warns(UserWarning, match="'Fold.' are passed over.*random_state"):
+        fit = train("Species ~ .", IRIS[:101], **QUICK | {"random_state": None})
     assert fit.resample.Accuracy.isna().sum() == 1
+
+
+RARE = IRIS.assign(Species=[*"abcxyz", *IRIS.Species[6:]])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"classwt": range(1, 10), "cutoff": [0.1] * 9, "sampsize": [1] * 9},
+        {"classwt": RARE.Species.value_counts()},
+        {"strata": [*"pqr", *"s" * 147], "sampsize": [1, 1, 1, 50]},
+    ],
+    ids=["defaults", "by position", "by label", "strata"],
+)
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+def test_the_parallel_engine_uses_resamples_that_lack_a_class(settings):
+    control = trainControl(savePredictions=True, classProbs=True)
+    fit = train("Species ~ .", RARE, tuneGrid=[2], **QUICK | {"trControl": control}, **settings)
+    assert fit.resample.Accuracy.notna().sum() == 25
+    right = (fit.pred.pred == fit.pred.obs).groupby(fit.pred.Resample).mean()
+    np.testing.assert_allclose(fit.resample.Accuracy, right)
+    unlearned = fit.pred[fit.pred.obs == "x"]
+    assert len(unlearned)
+    assert (unlearned.x == 0).all()
+    assert (fit.pred[fit.levels].sum(axis=1).round(9) == 1).all()
+    if not settings:
+        assert right.mean() > 0.85
+
+
+def test_a_resample_of_one_class_predicts_that_class():
+    control = trainControl(index=[range(50, 90)], savePredictions=True)
+    fit = train("Species ~ .", IRIS, tuneGrid=[2], **QUICK | {"trControl": control})
+    assert set(fit.pred.pred) == {"versicolor"}
+    assert fit.results.Accuracy[0] == 10 / 110
+
+
+def test_text_in_a_formula_warns_and_factors_made_before_splitting_give_rs_figure():
+    y, a = [1, 2, 3, 4, 11, 12, 13, 14, 21, 22, 23, 24, 7], [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9]
+    table = pd.DataFrame({"y": y, "a": a, "g": list("ppppqqqqrrrrb")})
+    settings = {"ntree": 20, "tuneGrid": [2], "trControl": trainControl("oob")}
+    set_seed(1)
+    with pytest.warns(UserWarning, match=r"'g'.*factor\(table\) before you split"):
+        train("y ~ .", table[:12], **settings)
+    set_seed(1)
+    assert round(train("y ~ .", factor(table)[:12], **settings).results.RMSE[0], 4) == 2.3653
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.qcut(SEATS.Sales, 3),
+        (SEATS.Sales > 7).astype(float).astype("category"),
+        SEATS.US.cat.set_categories(["unused", "Yes", "No"]),
+    ],
+    ids=["intervals", "floats", "an unused class"],
+)
+@pytest.mark.filterwarnings("ignore:No training row")
+def test_predicted_labels_are_the_responses_own(y):
+    control = trainControl("cv", 2, savePredictions=True, classProbs=True)
+    fit = train(SEATS[["Price", "Age"]], y, **QUICK | {"trControl": control})
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        predicted = predict(each, SEATS)
+        assert predicted.dtype == each.pred.pred.dtype == each.pred.obs.dtype == y.dtype
+        assert confusionMatrix(predicted, y).overall["Accuracy"] == (predicted == y).mean() > 0.9
+        crossed = confusionMatrix(pd.crosstab(predicted, y), positive=y.iloc[0])
+        assert crossed.overall["Accuracy"] == (predicted == y).mean()
+
+
+def test_sparse_predictors_give_the_fit_of_dense_ones():
+    x = IRIS.iloc[:, :4].to_numpy()
+    sparse, dense = (train(each, IRIS.Species, **QUICK) for each in (csr_matrix(x), x))
+    assert sparse.results.equals(dense.results)
+    assert predict(sparse, csr_matrix(x)).equals(predict(dense))
+
+
+def test_forest_functions_take_the_fit_and_its_best_mtry(sales):
+    assert importance(sales).equals(importance(sales.finalModel))
+    assert varImpPlot(sales).equals(importance(sales))
+    fit = train("Species ~ .", IRIS, tuneGrid=[3], **QUICK)
+    assert randomForest("Species ~ .", IRIS, ntree=30, mtry=fit.bestTune.mtry).mtry == 3
 
 
 def test_given_folds_are_used():
@@ -133,18 +223,58 @@ def test_given_folds_are_used():
     assert all((fit.control.index[name] == rows).all() for name, rows in folds.items())
 
 
-def test_a_pickle_predicts_but_holds_no_training_row():
-    secret = 123456.789
-    table = SEATS.assign(Income=[secret, *SEATS.Income[1:]])
-    fit = train("Sales ~ .", table, **QUICK)
-    stored = pickle.dumps(fit)
-    assert np.float64(secret).tobytes() not in stored
-    loaded = pickle.loads(stored)
-    assert repr(loaded) == repr(fit)
-    assert predict(loaded, table).equals(predict(fit))
-    with pytest.raises(ValueError, match="Pass newdata"):
-        predict(loaded)
+@pytest.mark.parametrize("method", ["repeatedcv", "oob", "none"])
+@pytest.mark.parametrize("form", ["Sales ~ .", "US ~ . + log(Age)", None])
+def test_a_stored_fit_is_whole_but_holds_no_training_row(method, form, tmp_path):
+    secret, path = 123456.789, tmp_path / "fit.npz"
+    table = SEATS.assign(Income=[secret, *SEATS.Income[1:]], ShelveLoc=ordered(SEATS.ShelveLoc))
+    control = trainControl(method, 2, savePredictions=True, classProbs=True, returnResamp="all")
+    given = (form, table) if form else (table.drop(columns="US"), table.US)
+    fit = train(*given, **QUICK | {"trControl": control})
+    save(fit, path)
+    for stored in (pickle.dumps(fit), path.read_bytes()):
+        assert np.float64(secret).tobytes() not in stored
+        assert b"123456" not in stored
+    for loaded in (pickle.loads(pickle.dumps(fit)), load(path)):
+        assert (repr(loaded), loaded.call) == (repr(fit), fit.call)
+        assert loaded.coefnames == fit.coefnames
+        assert predict(loaded, table).equals(predict(fit, table))
+        np.testing.assert_equal(vars(loaded.control), vars(fit.control))
+        for name in ("results", "bestTune", "resample", "pred"):
+            assert (loaded[name] is None) == (fit[name] is None)
+            if fit[name] is not None:
+                pd.testing.assert_frame_equal(loaded[name], fit[name], check_exact=True)
+        if fit.levels and fit.control.resamples:
+            assert repr(confusionMatrix(loaded)) == repr(confusionMatrix(fit))
+        if method != "oob":
+            with pytest.raises(ValueError, match="Pass newdata"):
+                predict(loaded)
     assert all(predict(each(fit)).equals(predict(fit)) for each in (copy.copy, copy.deepcopy))
+
+
+def test_strata_that_are_a_predictor_are_not_stored(tmp_path):
+    fit = train("US ~ .", SEATS, strata=SEATS.ShelveLoc, sampsize=[5, 5, 5], **QUICK)
+    save(fit, tmp_path / "fit.npz")
+    codes = SEATS.ShelveLoc.cat.codes
+    with np.load(tmp_path / "fit.npz") as arrays:
+        assert not any(np.array_equal(each, codes) for each in arrays.values())
+    assert predict(load(tmp_path / "fit.npz"), SEATS).equals(predict(fit))
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="The pickle holds tables of pandas 3.")
+def test_a_fit_pickled_by_the_first_release_opens_and_is_stored_again():
+    stored = Path(__file__).with_name("train-version-1.pickle").read_bytes()
+    fit, predicted, printout = pickle.loads(stored)
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        assert repr(each) == printout
+        assert predict(each, SEATS.loc[predicted.index]).tolist() == predicted.tolist()
+        assert each.resample.equals(fit.resample)
+
+
+@pytest.mark.parametrize("blas", ["avx2", "avx512", "reference"])
+def test_polynomial_contrasts_have_the_bits_that_r_gave(blas):
+    for count, table in recorded_contrasts(blas).items():
+        np.testing.assert_array_equal(polynomial_contrasts(count, blas), table)
 
 
 @pytest.mark.parametrize("count", [2, 3, 7, MOST_ORDERED_LEVELS])

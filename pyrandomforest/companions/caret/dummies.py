@@ -1,51 +1,21 @@
 """R's model matrix, by which `train` turns a formula's factors into numeric columns."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arithmetic import r_sum
 from pyrandomforest.arrays import Floats
+from pyrandomforest.companions.caret.contrasts import (
+    MOST_ORDERED_LEVELS,
+    polynomial_contrasts,
+    polynomial_suffixes,
+)
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Label, Schema, Variable
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula
 from pyrandomforest.memory import require_memory
-
-MOST_ORDERED_LEVELS = 22
-"""Beyond this, doubles cannot tell the highest powers apart, and R's contrasts are noise."""
-
-
-def polynomial_contrasts(count: int) -> Floats:
-    """Return R's contr.poly(count): levels by degrees.
-
-    A tree can split two values that differ in the last bit, so this takes the steps that R does:
-    Householder reflections, one BLAS call at a time.
-    """
-    from scipy.linalg.blas import daxpy, ddot, dnrm2
-
-    def reflect(mirror: Floats, vector: Floats) -> None:
-        tail = vector[-len(mirror) :]
-        tail[:] = daxpy(mirror, tail, a=-ddot(mirror, tail) / mirror[0])
-
-    scores = np.arange(count) - (count - 1) / 2
-    powers = np.array([[math.pow(score, degree) for score in scores] for degree in range(count)])
-    mirrors = []
-    for degree, power in enumerate(powers[:-1]):
-        length = math.copysign(dnrm2(power[degree:]), power[degree] or 1)
-        mirrors.append(power[degree:] * (1 / length))
-        mirrors[-1][0] += 1
-        power[degree] = -length
-        for higher in powers[degree + 1 :]:
-            reflect(mirrors[-1], higher)
-    contrasts = np.diag(powers.diagonal())[1:]
-    for contrast in contrasts:
-        for mirror in reversed(mirrors):
-            reflect(mirror, contrast)
-        contrast /= math.sqrt(r_sum(contrast * contrast))
-    return contrasts.T
 
 
 def _coding(variable: Variable, is_text: bool) -> tuple[list[str], Floats | None]:
@@ -63,8 +33,7 @@ def _coding(variable: Variable, is_text: bool) -> tuple[list[str], Floats | None
             f"The ordered factor {variable.name!r} has {count:,} levels; the limit for a formula's "
             f"polynomial contrasts is {MOST_ORDERED_LEVELS}. Use train(x, y), which keeps factors."
         )
-    suffixes = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count))]
-    return suffixes[: count - 1], polynomial_contrasts(count)
+    return polynomial_suffixes(count), polynomial_contrasts(count)
 
 
 def _refuse_other_matrices(node: Node, has_factors: bool, sign: str = "+") -> None:

@@ -10,17 +10,19 @@ from pyrandomforest.arguments import choice, named_arguments
 from pyrandomforest.arrays import Longs
 from pyrandomforest.companions.caret.control import Control
 from pyrandomforest.companions.caret.dummies import Dummies
+from pyrandomforest.companions.caret.storage import read_train, write_train
 from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.data import Label, Schema
 from pyrandomforest.fields import RList
 from pyrandomforest.forest import RandomForest
 from pyrandomforest.r_text import format_number, format_numbers
+from pyrandomforest.state import State, Stored
 
 _SIZES_SHOWN = 6
 
 
-@dataclass(repr=False, eq=False)
-class Train(RList):
+@dataclass(frozen=True, repr=False, eq=False)
+class Train(RList, Stored):
     """A tuned forest, with R's fields as attributes."""
 
     call: str
@@ -39,8 +41,11 @@ class Train(RList):
     _dummies: Dummies | None
     _held_out: Longs | None
     _rows: pd.DataFrame | None
+    _strata_are_predictor: bool = False
+    """Whether the forest's strata spell out a predictor that it knows only as dummies."""
 
     method = "rf"
+    _kind = "train"
 
     @property
     def modelType(self) -> str:
@@ -77,7 +82,7 @@ class Train(RList):
         kind = "prob" if choice("type", type, ("raw", "prob")) == "prob" else "response"
         if newdata is None:
             if self._rows is None and self.control.method != "oob":
-                raise ValueError("A pickle does not hold the training rows. Pass newdata.")
+                raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
             newdata = self._rows
         elif self._dummies is not None:
             newdata = self._dummies.expand(*self._schema.encode(newdata))
@@ -87,10 +92,14 @@ class Train(RList):
         lines = ["Random Forest ", "", *_sizes(self), "", "No pre-processing"]
         return "\n".join([*lines, *_resampling(self), *_outcome(self)])
 
-    # As with a forest, a pickle leaves the training predictors out and a copy keeps them.
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_rows": None}
+    def _write(self, state: State) -> None:
+        write_train(vars(self), state)
 
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        return cls(**read_train(state))
+
+    # As with a forest, a pickle leaves the training predictors out and a copy keeps them.
     def __copy__(self) -> Self:
         return replace(self)
 

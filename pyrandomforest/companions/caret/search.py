@@ -66,11 +66,16 @@ def _usable(fitter: Fitter, control: Control) -> dict[str, bool]:
     if control.index is None:
         return {"": True} if control.method == "oob" else {}
     usable = {name: fitter.can_judge(rows) for name, rows in control.index.items()}
-    fault = "lack a class or leave no row out"
+    fault, remedy = "leave no row out", ""
+    if fitter.needs_every_class:
+        fault = f"lack a class or {fault}"
+        remedy = " With random_state, one that lacks a class is used."
     if not any(usable.values()):
-        raise ValueError(f"All the resamples {fault}. Merge rare classes, or use more rows.")
+        raise ValueError(f"All the resamples {fault}. Use more rows.{remedy}")
     if passed := [name for name in usable if not usable[name]]:
-        warn(f"As in R, the resamples {listing(passed)} are passed over, since they {fault}.")
+        warn(
+            f"As in R, the resamples {listing(passed)} are passed over, since they {fault}.{remedy}"
+        )
     return usable
 
 

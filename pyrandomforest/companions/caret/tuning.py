@@ -26,7 +26,7 @@ from pyrandomforest.data import Schema, Training, Variable, caller_scope, read_t
 from pyrandomforest.data.columns import Column
 from pyrandomforest.forest import cautions, randomForest
 from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, follows_r
-from pyrandomforest.messages import listing, suggestion
+from pyrandomforest.messages import listing, suggestion, warn
 from pyrandomforest.r_text import format_number
 from pyrandomforest.random import Stream
 
@@ -63,6 +63,25 @@ def _predictors(training: Training, dummies: Dummies | None) -> pd.DataFrame:
         return dummies.expand(training.x, training.index)
     pairs = zip(training.schema.predictors, training.x, strict=True)
     return pd.DataFrame({v.name: v.decode(values) for v, values in pairs}).set_axis(training.index)
+
+
+def _strata_are_predictor(training: Training) -> bool:
+    if training.strata is None:
+        return False
+    groups = pd.factorize(training.strata)[0]
+    return any((pd.factorize(values)[0] == groups).all() for values in training.x)
+
+
+def _warn_of_text(training: Training) -> None:
+    """In R a factor keeps a column for each level of the whole table, which `mtry` counts."""
+    if training.schema.formula is None:
+        cautions.warn_of_text(training)
+    elif training.text_columns:
+        warn(
+            f"Text predictors get columns only for the labels in these rows: "
+            f"{listing(training.text_columns)}. For R's result with stringsAsFactors=TRUE, call "
+            "factor(table) before you split the table."
+        )
 
 
 def _pass_over_rehearsal(source: Stream, rows: int, classes: int, probabilities: bool) -> None:
@@ -178,8 +197,8 @@ def train(
     maximize = metric not in metrics.LOSSES if maximize is None else flag("maximize", maximize)
     dummies = None if schema.formula is None else Dummies.of(schema, training.text_columns)
     table, on_r_stream = _predictors(training, dummies), follows_r(random_state)
-    if on_r_stream and dummies is None:
-        cautions.warn_of_text(training)
+    if on_r_stream:
+        _warn_of_text(training)
     if tuneLength is None:
         tuneLength = 1 if control.method == "none" else 3
     grid = read_grid(tuneGrid, tuneLength, Schema(tuple(map(Variable, table)), schema.response))
@@ -188,10 +207,11 @@ def train(
     groups = None
     if training.strata is not None:
         groups = pd.Categorical.from_codes(training.strata, list(training.strata_levels))
-    response = schema.decode_response(training.y, training.index)
 
     with draws_for(random_state) as source:
-        fitter = Fitter(table, response, groups, settings, source if on_r_stream else None)
+        fitter = Fitter(
+            table, training.y, schema, groups, settings, source if on_r_stream else None
+        )
         control, seeds = _draw_plan(source, control, training, len(grid), on_r_stream)
         found = search(fitter, control, grid, measured, seeds)
         results = found.results(spread=control.resamples)
@@ -220,4 +240,5 @@ def train(
         _dummies=dummies,
         _held_out=found.tables.get(best),
         _rows=None if control.method == "oob" else table,
+        _strata_are_predictor=dummies is not None and _strata_are_predictor(training),
     )
