@@ -1,4 +1,7 @@
-"""Write the R files that the quick tests read: python -m parity.record_r_files"""
+"""Write the R files that the quick tests read: python -m parity.record_r_files
+
+R needs randomForest, caret, parsnip, workflows and recipes.
+"""
 
 from pathlib import Path
 
@@ -13,6 +16,17 @@ def fit_in_r(folder, seed, rows, trees, widest):
     run_r(settings + Path(__file__).with_name("r_forests.R").read_text(encoding="utf-8"), folder)
 
 
+def wrap_in_r(script, folder, rows, trees):
+    """Run r_caret.R or r_tidymodels.R."""
+    settings = (
+        f"rows <- {rows}; trees <- {trees}; for_fixtures <- {str(folder == FIXTURES).upper()}"
+    )
+    parts = [Path(__file__).with_name(name).read_text("utf-8") for name in ("r_wrapped.R", script)]
+    run_r("\n".join([settings, *parts]), folder)
+
+
 if __name__ == "__main__":
     FIXTURES.mkdir(exist_ok=True)
     fit_in_r(FIXTURES, seed=1, rows=40, trees=6, widest=35)
+    for script in ("r_caret.R", "r_tidymodels.R"):
+        wrap_in_r(script, FIXTURES, rows=40, trees=6)

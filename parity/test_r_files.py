@@ -7,7 +7,7 @@ import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 
 from parity.r import run_r
-from parity.record_r_files import fit_in_r
+from parity.record_r_files import fit_in_r, wrap_in_r
 from pyrandomforest import (
     combine,
     getTree,
@@ -20,6 +20,7 @@ from pyrandomforest import (
 )
 from tests.interop import r_forests
 from tests.interop.r_forests import ANSWERS, NAMES, as_numeric, assert_is_rs_forest, read
+from tests.interop.r_models import CARET, TIDYMODELS, assert_predicts_as_r
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(never out of bag|Text pred|constant|no training)"
@@ -43,6 +44,21 @@ def test_reading(folder, name):
 def test_reading_a_whole_caret_model_and_a_workspace(folder):
     assert_is_rs_forest(read("caret", folder), "final_model", folder)
     assert_is_rs_forest(readRData(folder / "workspace.RData", **ANSWERS)["rf"], "subset", folder)
+
+
+def test_caret_formula_fits_score_the_original_columns(tmp_path):
+    wrap_in_r("r_caret.R", tmp_path, rows=150, trees=40)
+    for name in CARET:
+        assert_predicts_as_r(name, tmp_path)
+
+
+def test_whole_parsnip_fits_and_workflows(tmp_path):
+    packages = '"parsnip", "workflows", "recipes"'
+    if "FALSE" in run_r(f"cat(sapply(c({packages}), requireNamespace, quietly = TRUE))"):
+        pytest.skip(f"R lacks one of {packages}.")
+    wrap_in_r("r_tidymodels.R", tmp_path, rows=150, trees=40)
+    for name in TIDYMODELS:
+        assert_predicts_as_r(name, tmp_path)
 
 
 ODD_NAMES = [

@@ -158,10 +158,14 @@ def test_combine_joins_trees_and_grow_refuses():
     ("reader", "name", "message"),
     [
         (readRDS, "lm.rds", "no randomForest but an object of class 'lm'"),
-        (readRDS, "list.rds", "save each of the forests in it by itself"),
+        (readRDS, "list.rds", r"Pick one, as in name='\[\[1\]\]'"),
         (readRDS, "workspace.RData", "use readRData"),
         (readRData, "subset.rds", "use readRDS"),
-        (readRData, "no_forest.RData", r"no randomForest among its objects \('few'\)"),
+        (
+            readRData,
+            "no_forest.RData",
+            r"no randomForest among its objects \('few'\).*rdata.read_rda",
+        ),
         (readRDS, "../../saved/version-1-regression.npz", r"use load\(\)"),
         (readRDS, "../../saved/version-1.pickle", "not written by R"),
     ],
@@ -216,6 +220,7 @@ def test_unpacking_stops_at_its_limit(tmp_path):
         readRDS(tmp_path / "big.rds")
 
 
+@pytest.mark.filterwarnings("ignore:The forest predicts")
 @pytest.mark.parametrize("name", ["xy_classification", "terms", "inside"])
 def test_damage_is_an_error_or_leaves_a_forest_that_is_safe_to_use(name, tmp_path):
     """Kernels check their bounds in these tests, so a bad index would raise IndexError."""

@@ -143,3 +143,12 @@ def test_an_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         saveRDS(read("regression"), tmp_path / "rf.rds")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.filterwarnings("ignore:No training row")
+def test_a_response_with_categories_of_its_own_is_written_by_its_classes(tmp_path):
+    y = pd.Series(pd.Categorical([1.0, 2.0] * 10, [0.0, 2.0, 1.0]))
+    rf = randomForest(pd.DataFrame({"a": y.astype(float)}), y, ntree=30, random_state=1)
+    saveRDS(rf, tmp_path / "rf.rds")
+    again = readRDS(tmp_path / "rf.rds")
+    assert again.y.tolist() == again.predicted.tolist() == y.tolist()

@@ -1,7 +1,8 @@
 """`readRDS`, `readRData` and `saveRDS`."""
 
+import codecs
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +12,7 @@ from pyrandomforest.arguments import choice, flag, named_arguments
 from pyrandomforest.extras import require_extra
 from pyrandomforest.forest.model import RandomForest, fitted_of
 from pyrandomforest.interop.r_files.compression import METHODS, open_compressed
+from pyrandomforest.interop.r_files.models import bare_forests, find_models, read_model
 from pyrandomforest.interop.r_files.reading import as_forest
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import Answers
@@ -21,14 +23,18 @@ FilePath = str | os.PathLike[str]
 
 
 @contextmanager
-def _opened(path: FilePath, workspace: bool) -> Iterator[Value]:
+def _opened(path: FilePath, workspace: bool, encoding: str | None) -> Iterator[Value]:
     """Yield a file's object, and make any fault in using it a ValueError that names the file."""
     require_extra("r")
     from pyrandomforest.interop.r_files.parsing import parse
 
+    try:
+        codecs.lookup("utf-8" if encoding is None else encoding)
+    except (LookupError, TypeError):
+        raise ValueError(f'encoding must be one such as "cp1252", not {encoding!r:.60}.') from None
     with Path(path).expanduser().open("rb") as file:
         try:
-            value, is_workspace = parse(file)
+            value, is_workspace = parse(file, encoding)
             require(workspace or not is_workspace, "R's save wrote it, so use readRData")
             require(is_workspace or not workspace, "R's saveRDS wrote it, so use readRDS")
             yield value
@@ -38,25 +44,35 @@ def _opened(path: FilePath, workspace: bool) -> Iterator[Value]:
             raise ValueError(f"Cannot read {os.fspath(path)!r}: {cause}.") from fault
 
 
-def _holds_forest(value: Value) -> bool:
-    return (value["finalModel"] if value.inherits("train") else value).inherits("randomForest")
+def _how_to_read_data(values: Iterable[Value], function: str) -> str:
+    if not any(value.inherits("data.frame") for value in values):
+        return ""
+    return f". To read a data frame, use the rdata package: rdata.{function}(file)"
+
+
+def _pick(models: dict[str, Value], name: str) -> Value:
+    choices = bare_forests(models) | models
+    known = listing(list(filter(None, models)), 20) or "one, which needs no name"
+    require(name in choices, f"it has no forest {name!r}, only {known}")
+    return choices[name]
+
+
+def _only_model(value: Value, name: str | None) -> Value:
+    models = dict(find_models(value))
+    if not models:
+        kinds = value.attribute("class").keywords()
+        found = f" but an object of class {listing(kinds):.200}" if kinds else ""
+        raise ValueError(f"it holds no randomForest{found}{_how_to_read_data([value], 'read_rds')}")
+    first = next(iter(models))
+    require(
+        name is not None or len(models) == 1,
+        f"it holds the forests {listing(models, 20)}. Pick one, as in name={first!r}",
+    )
+    return _pick(models, first if name is None else name)
 
 
 def _forest(value: Value, answers: Answers) -> RandomForest:
-    if not _holds_forest(value):
-        kinds = value.attribute("class").texts()
-        if not kinds and any(map(_holds_forest, value.items())):
-            raise ValueError("it holds a list. In R, save each of the forests in it by itself")
-        found = f" but an object of class {listing(kinds):.200}" if kinds else ""
-        raise ValueError(f"it holds no randomForest{found}")
-    if value.inherits("train"):
-        require(
-            not (value["preProcess"] or value["recipe"]),
-            "caret transforms the predictors of this model before its forest sees them. To do "
-            "that yourself, save the finalModel alone",
-        )
-        value = value["finalModel"]
-    rf = as_forest(value, answers)
+    rf = as_forest(read_model(value), answers)
     if rf.coefs is not None:
         warn(
             "This forest has a bias correction, which R's predict misapplies. Its predictions here "
@@ -70,14 +86,19 @@ def readRDS(
     file: FilePath,
     levels: Mapping[Any, Sequence[Any]] | None = None,
     dates: Mapping[Any, str] | None = None,
+    *,
+    name: str | None = None,
+    encoding: str | None = None,
 ) -> RandomForest:
     """Read a forest that R's `saveRDS` wrote. Nothing in the file is run, and all of it is checked.
 
     Args:
-        file: The file. It may also hold a caret model, whose `finalModel` is then read.
+        file: The file. The forest may be inside lists, or a fit of caret, parsnip or workflows.
         levels: The labels, in R's order, of the ordered factors and text columns for which R
             stored none. The error says which they are.
         dates: Likewise "Date", "POSIXct" or "number" for each column of dates or times.
+        name: Which of several forests to read, as R would reach it: "rf", "fits$rf" or "[[2]]".
+        encoding: That of the R that wrote the file, if the file does not state it.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest
@@ -88,8 +109,8 @@ def readRDS(
     ['setosa', 'setosa']
     """
     answers = Answers.read(levels, dates)
-    with _opened(file, workspace=False) as value:
-        rf = _forest(value, answers)
+    with _opened(file, False, encoding) as value:
+        rf = _forest(_only_model(value, name), answers)
     answers.refuse_unused()
     return rf
 
@@ -100,6 +121,8 @@ def readRData(
     levels: Mapping[Any, Sequence[Any]] | None = None,
     dates: Mapping[Any, str] | None = None,
     names: str | Sequence[str] | None = None,
+    *,
+    encoding: str | None = None,
 ) -> dict[str, RandomForest]:
     """Read the forests in a workspace that R's `save` or `save.image` wrote, by their names.
 
@@ -107,24 +130,35 @@ def readRData(
         file: The file. Its other objects are passed over.
         levels: As for `readRDS`. They apply to every forest that lacks them.
         dates: Likewise.
-        names: The forests to read, if not all of them.
+        names: The forests to read, if not all of them. One in a list is named as "fits$rf".
+        encoding: As for `readRDS`.
 
     >>> readRData("no such.RData")
     Traceback (most recent call last):
     FileNotFoundError: ...
     """
     answers, forests = Answers.read(levels, dates), {}
-    with _opened(file, workspace=True) as workspace:
+    with _opened(file, True, encoding) as workspace:
         objects = dict(workspace.cells())
-        found = [name for name, value in objects.items() if _holds_forest(value)]
-        require(found, f"there is no randomForest among its objects ({listing(objects):.300})")
-        for name in found if names is None else [names] if isinstance(names, str) else names:
-            require(name in found, f"it has no forest {name!r}, only {listing(found, 20)}")
+        models = dict(pair for key, value in objects.items() for pair in find_models(value, key))
+        require(
+            models,
+            f"there is no randomForest among its objects ({listing(objects):.300})"
+            + _how_to_read_data(objects.values(), "read_rda"),
+        )
+        faults = []
+        for name in models if names is None else [names] if isinstance(names, str) else names:
+            value = _pick(models, name)
             try:
-                forests[name] = _forest(objects[name], answers)
+                forests[name] = _forest(value, answers)
             except ValueError as fault:
-                others = ". To read other forests, pass their names" * (len(found) > 1)
-                raise ValueError(f"in {name!r}, {str(fault).rstrip('.')}{others}") from fault
+                others = ". To read other forests, pass their names" * (len(models) > 1)
+                faults.append(f"in {name!r}, {str(fault).rstrip('.')}")
+                # One that merely lies in some list does not keep the others from being read.
+                require(names is None and name not in objects, faults[-1] + others)
+        require(forests or not faults, ". ".join(faults))
+        for cause in faults:
+            warn(f"A forest is passed over: {cause}.")
     answers.refuse_unused()
     return forests
 

@@ -80,7 +80,7 @@ def _shown(value: Value) -> str:
 def call_text(call: Value) -> str:
     """Write a forest's call for its printout, leaving out any data in it."""
     if call.kind == "SYM":
-        return call.symbol()
+        return call.symbol("replace")
     arguments = list(call.cells())[1:]
     shown = (f"{tag} = {_shown(value)}" if tag else _shown(value) for tag, value in arguments)
     return f"randomForest({', '.join(shown)})"

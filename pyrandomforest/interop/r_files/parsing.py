@@ -149,7 +149,7 @@ class _Native(_Mended, ParserBinary):
     pass
 
 
-def parse(file: IO[bytes]) -> tuple[Value, bool]:
+def parse(file: IO[bytes], encoding: str | None = None) -> tuple[Value, bool]:
     """Return a file's object, and whether `save` wrote it, which makes it a list of objects."""
     packed_size = file.seek(0, os.SEEK_END)
     data = unpack(file)
@@ -166,4 +166,5 @@ def parse(file: IO[bytes]) -> tuple[Value, bool]:
         raise ValueError(_DAMAGED) from fault
     except RecursionError:
         raise ValueError("its objects are nested too deeply. Save the forest alone") from None
-    return Value(parsed.object, Source(parsed.extra.encoding, len(data))), start[1] is not None
+    source = Source(encoding or parsed.extra.encoding, len(data))
+    return Value(parsed.object, source), start[1] is not None

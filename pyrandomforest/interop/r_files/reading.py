@@ -1,5 +1,6 @@
 """A `randomForest` object of R's as a forest."""
 
+import copy
 import hashlib
 
 import numpy as np
@@ -13,9 +14,11 @@ from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.forest.scores import NO_CORRECTION, Means, Rows, Scores, Votes
 from pyrandomforest.forest.settings import MOST_TREES, class_labels
 from pyrandomforest.interop.r_files.language import call_text
+from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.trees import read_trees, refuse_too_few_levels
 from pyrandomforest.interop.r_files.values import Value, as_integers
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, Answers, read_schema
+from pyrandomforest.messages import warn
 from pyrandomforest.state import require
 
 _TYPES = ("regression", "classification", "unsupervised")
@@ -134,11 +137,12 @@ def _origin(fitted: Fitted) -> Run:
     return Run("R", digest.hexdigest()[:16], 0, 0, fitted.ntree)
 
 
-def _as_fitted(rf: Value, answers: Answers) -> Fitted:
+def _as_fitted(model: Model, answers: Answers) -> Fitted:
+    rf = model.forest
     kind, ntree, forest = "".join(rf["type"].texts()), rf["ntree"].count(), rf["forest"]
     require(kind in _TYPES, "the type of forest is unknown")
     require(0 < ntree <= MOST_TREES, "ntree is out of range")
-    schema = read_schema(rf, kind, answers)
+    schema = read_schema(model, kind, answers)
     width, classes = len(schema.names), len(class_labels(schema))
     permuted = classes + 1 if len(rf["importance"]) > width else 0
     importance = rf["importance"].numbers(width, permuted + 1)
@@ -159,19 +163,31 @@ def _as_fitted(rf: Value, answers: Answers) -> Fitted:
         fitted.trees = read_trees(forest, schema, ntree, classes, bool(rf[OWN_SCHEMA]))
         if classes:
             refuse_too_few_levels(fitted.trees, schema)
-    if permuted:
+    if permuted and rf["importanceSD"]:
         errors = rf["importanceSD"].numbers(width, permuted)
         fitted.permutations = _permutations(importance[:, :-1], errors, ntree)
     if rf["coefs"] and not classes:
         fitted.line, fitted.center = rf["coefs"].numbers(2), r_mean(rf["y"].numbers())
         require(np.isfinite(fitted.line).all(), "its bias correction is not a number")
-    if _has_row_results(rf, kind):
-        _add_row_results(rf, fitted)
     fitted.runs = (_origin(fitted),)
     return fitted
 
 
-def as_forest(rf: Value, answers: Answers) -> RandomForest:
+def _checked(fitted: Fitted) -> RandomForest:
+    return RandomForest._read(RandomForest(fitted)._state())
+
+
+def as_forest(model: Model, answers: Answers) -> RandomForest:
     """Convert R's forest, and put it through all the checks that `load` makes."""
     with np.errstate(all="ignore"):
-        return RandomForest._read(RandomForest(_as_fitted(rf, answers))._state())
+        fitted = _as_fitted(model, answers)
+        if not _has_row_results(model.forest, fitted.type):
+            return _checked(fitted)
+        try:
+            whole = copy.copy(fitted)
+            _add_row_results(model.forest, whole)
+            return _checked(whole)
+        except ValueError as fault:  # People cut these results down, to make the file small.
+            rf = _checked(fitted)
+            warn(f"The forest predicts, but its out-of-bag results are left out, since {fault}.")
+            return rf

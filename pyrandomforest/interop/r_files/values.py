@@ -30,10 +30,16 @@ class Source:
         self.expansion_left -= size
         require(self.expansion_left >= 0, f"{what} is impossibly long")
 
-    def decode(self, flags: int, text: bytes | None) -> str | None:
+    def decode(self, flags: int, text: bytes | None, errors: str = "strict") -> str | None:
         marked = "utf-8" if flags & (_UTF8 | _ASCII) else "latin-1" if flags & _LATIN1 else None
         native = "utf-8" if self.encoding in (None, "ANSI_X3.4-1968") else self.encoding
-        return None if text is None else text.decode(marked or native)
+        try:
+            return None if text is None else text.decode(marked or native, errors)
+        except UnicodeDecodeError:
+            raise ValueError(
+                f"its text {text!r:.60} is not {marked or native}. Give the encoding of the R that "
+                'wrote it, such as encoding="cp1252" for Windows in western languages'
+            ) from None
 
 
 class Value:
@@ -72,7 +78,7 @@ class Value:
         cell = self
         while cell.kind in ("LIST", "LANG"):
             tag = self._part(cell._parsed.tag)
-            yield tag.symbol() if tag else "", self._part(cell._data[0])
+            yield tag.symbol("replace") if tag else "", self._part(cell._data[0])
             cell = self._part(cell._data[1])
 
     def items(self) -> list["Value"]:
@@ -86,19 +92,22 @@ class Value:
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
-        names = self.attribute("names").texts() if self.kind == "VEC" else []
+        names = self.attribute("names").keywords() if self.kind == "VEC" else []
         return dict(zip(names, self._data, strict=False)) if names else {}
 
     def __getitem__(self, name: str) -> "Value":
         return self._part(self._fields.get(name), name)
 
-    def inherits(self, name: str) -> bool:
-        return name in self.attribute("class").texts()
+    def fields(self) -> dict[str, "Value"]:
+        return {name: self[name] for name in self._fields}
 
-    def symbol(self) -> str:
+    def inherits(self, name: str) -> bool:
+        return name in self.attribute("class").keywords()
+
+    def symbol(self, errors: str = "strict") -> str:
         require(self.kind == "SYM", f"{self.name} is not a name")
         self._source.expand(max(0, len(self._data.value) - _SHORT_NAME), "a name")
-        return self._source.decode(self._data.info.gp, self._data.value) or ""
+        return self._source.decode(self._data.info.gp, self._data.value, errors) or ""
 
     def __len__(self) -> int:
         if isinstance(self._data, tuple) and self.kind in _NUMERIC:
@@ -123,11 +132,11 @@ class Value:
     def count(self) -> int:
         return int(self.integers(1)[0])
 
-    def strings(self) -> list[str | None]:
+    def strings(self, errors: str = "strict") -> list[str | None]:
         """Return text, with None for NA. NULL has none."""
         require(self.kind in ("STR", "NILVALUE"), f"{self.name} is not text")
         if not isinstance(self._data, Value):
-            return [self._source.decode(*string) for string in self._data or ()]
+            return [self._source.decode(flags, text, errors) for flags, text in self._data or ()]
         whole = self._data.kind == "INT"
         return [
             None if math.isnan(value) else str(int(value)) if whole else format_number(value, 15)
@@ -136,6 +145,10 @@ class Value:
 
     def texts(self) -> list[str]:
         return ["NA" if string is None else string for string in self.strings()]
+
+    def keywords(self) -> list[str]:
+        """Return text that is only searched, such as a class. It never fails."""
+        return [text or "" for text in self.strings("replace")] if self.kind == "STR" else []
 
     def dimnames(self, axis: int) -> list[str]:
         axes = self.attribute("dimnames").items()

@@ -13,6 +13,8 @@ from pyrandomforest.data.labels import repeated
 from pyrandomforest.data.variables import VariableKind
 from pyrandomforest.interop.r_files.labels import R_CONSTANTS, r_labels, r_names
 from pyrandomforest.interop.r_files.language import as_node
+from pyrandomforest.interop.r_files.model_matrix import ModelMatrix, Part
+from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.messages import listing
 from pyrandomforest.state import require
@@ -61,12 +63,12 @@ class Answers:
 class _Terms:
     """What a formula fit knows of its variables. A fit on x and y knows nothing."""
 
-    def __init__(self, terms: Value) -> None:
+    def __init__(self, terms: Value, corrections: Mapping[str, str]) -> None:
         classes = terms.attribute("dataClasses")
         names = classes.attribute("names").texts()
         self.classes = dict(zip(names, classes.texts(), strict=True))
+        self.classes |= {name: kind for name, kind in corrections.items() if name in self.classes}
         self.code = dict(zip(names, terms.attribute("predvars").items()[1:], strict=True))
-        self.response = names[0] if names and terms.attribute("response").count() else None
         self.characters_left = MOST_CHARACTERS
 
     def expression(self, name: str, known: Mapping[str, Variable]) -> str | None:
@@ -148,36 +150,62 @@ def _ask(columns: Mapping[Label, Variable | str]) -> None:
     require(not questions, ". ".join(questions))
 
 
-def _predictors(rf: Value, names: list[Label], terms: _Terms, answers: Answers) -> list[Variable]:
-    forest = rf["forest"]
+def _expression(terms: _Terms, name: str, known: Mapping[str, Variable]) -> str | None:
+    try:
+        return terms.expression(name, known)
+    except ValueError as fault:
+        raise ValueError(
+            f"the term {name:.80} cannot be computed for new rows ({str(fault).rstrip('.')}). "
+            "In R, make it a column of the data and fit again"
+        ) from None
+
+
+def _predictors(model: Model, names: list[Label], answers: Answers) -> list[Variable]:
+    forest = model.forest["forest"]
     if not forest:  # Nothing can be predicted, so the names are all that matters.
         return [Variable(name) for name in names]
+    terms = _Terms(model.terms, model.classes)
     labels = forest["xlevels"].items() or [forest["xlevels"]] * len(names)
     require(len(labels) == len(names), "xlevels has the wrong size")
-    columns = {
-        name: _column(name, ncat, levels, terms.classes.get(str(name)), answers)
-        for name, ncat, levels in zip(
-            names, forest["ncat"].integers(len(names)), labels, strict=True
-        )
-    }
+    made: dict[Label, tuple[Part, ...]] = {}  # The dummies, contrasts and products.
+    if model.contrasts is not None:
+        matrix, names = ModelMatrix(model, terms.classes, list(map(str, names))), list(names)
+        for place, parts in enumerate(matrix.parts):
+            if parts == (Part(parts[0].variable),):
+                names[place] = parts[0].variable
+            else:
+                made[names[place]] = parts
+    columns = {}
+    for name, ncat, own in zip(names, forest["ncat"].integers(len(names)), labels, strict=True):
+        if name not in made:
+            require(not model.terms or name in terms.code, "terms lacks a predictor")
+            levels = own if own.kind == "STR" else model.levels.get(str(name), own)
+            columns[name] = _column(name, ncat, levels, terms.classes.get(str(name)), answers)
     _ask(columns)
-    known = {str(name): each for name, each in columns.items() if isinstance(each, Variable)}
-    predictors = []
-    for name, variable in known.items():
-        try:
-            predictors.append(replace(variable, expression=terms.expression(name, known)))
-        except ValueError as fault:
-            raise ValueError(
-                f"the term {name:.80} cannot be computed for new rows ({str(fault).rstrip('.')}). "
-                "In R, make it a column of the data and fit again"
-            ) from None
-    return predictors
+    known = {
+        name: Variable(name, "factor", tuple(levels.keywords()))
+        for name, levels in model.levels.items()
+    }
+    known |= {str(name): each for name, each in columns.items() if isinstance(each, Variable)}
+
+    def code_of(name: str) -> str:
+        require(terms.classes[name] != "other", f"an interaction uses the date or time {name!r}")
+        code = _expression(terms, name, known)
+        return quote_name(name) if code is None else f"({code})"
+
+    return [
+        Variable(name, expression=matrix.expression(made[name], code_of))
+        if name in made
+        else replace(known[str(name)], expression=_expression(terms, str(name), known))
+        for name in names
+    ]
 
 
-def _response(rf: Value, kind: str, terms: _Terms) -> Variable | None:
+def _response(model: Model, kind: str) -> Variable | None:
     if kind == "unsupervised":
         return None
-    name = terms.response or "y"
+    rf, terms = model.forest, _Terms(model.response_terms, {})
+    name = next(iter(terms.code), "y")
     try:
         response = Variable(name, expression=terms.expression(name, {}))
     except ValueError:  # Predicting does not need it.
@@ -202,19 +230,19 @@ def _own_schema(rf: Value, names: list[str]) -> Schema | None:
     return schema if same else None
 
 
-def read_schema(rf: Value, kind: str, answers: Answers) -> Schema:
+def read_schema(model: Model, kind: str, answers: Answers) -> Schema:
+    rf = model.forest
     texts = rf["importance"].dimnames(0)
     require(texts, "importance, which names the predictors, is missing")
     require(not (twice := repeated(texts)), f"predictors share the name {listing(twice):.200}")
     if schema := _own_schema(rf, texts):
         return schema
-    terms, names = _Terms(rf["terms"]), list[Label](texts)
-    require(not rf["terms"] or terms.code.keys() >= set(texts), "terms lacks a predictor")
-    if not rf["terms"] and texts == [str(place + 1) for place in range(len(texts))]:
+    names = list[Label](texts)
+    if not model.terms and texts == [str(place + 1) for place in range(len(texts))]:
         names = list(range(len(texts)))  # R's numbers for the columns of a bare matrix.
-    predictors, response = _predictors(rf, names, terms, answers), _response(rf, kind, terms)
+    predictors, response = _predictors(model, names, answers), _response(model, kind)
     formula = None
-    if rf["terms"]:
+    if model.terms:
         right = " + ".join(each.expression or quote_name(each.name) for each in predictors)
-        formula = f"{terms.response or ''} ~ {right}".strip()[:MOST_CHARACTERS]
+        formula = f"{response.name if response else ''} ~ {right}".strip()[:MOST_CHARACTERS]
     return Schema(tuple(predictors), response, formula)

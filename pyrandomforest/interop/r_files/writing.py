@@ -9,10 +9,11 @@ import pandas as pd
 
 from pyrandomforest.arrays import Longs
 from pyrandomforest.data import Label, Schema
+from pyrandomforest.data.columns import read_column
 from pyrandomforest.data.labels import repeated
 from pyrandomforest.forest.fitted import Fitted
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.forest.results import ScoreFields
+from pyrandomforest.forest.results import ScoreFields, TestResults
 from pyrandomforest.interop.r_files.building import build, symbol
 from pyrandomforest.interop.r_files.labels import is_unnamed, r_labels, r_names
 from pyrandomforest.interop.r_files.terms import build_terms
@@ -55,12 +56,20 @@ def _exclusions(labels: pd.Index, kept: Longs) -> tuple[list[str], Any]:
     return names[kept].tolist(), record
 
 
-def _vector(values: pd.Series | None, rows: list[str] | None, ordered: bool = False) -> Any:
-    if values is None or not isinstance(values.dtype, pd.CategoricalDtype):
-        return None if values is None else build(values.to_numpy(), {"names": rows})
-    codes = np.ma.masked_equal(values.cat.codes.to_numpy(np.int32) + 1, 0)
+def _vector(values: pd.Series | None, rows: list[str] | None) -> Any:
+    return None if values is None else build(values.to_numpy(), {"names": rows})
+
+
+def _response(
+    values: pd.Series | None, schema: Schema, rows: list[str] | None, ordered: bool = False
+) -> Any:
+    """Build numbers, or a factor of the model's classes, which may be fewer than the categories."""
+    if values is None or not schema.classes:
+        return _vector(values, rows)
+    classes = schema.response_values(read_column(values, "The response"), "The response")
+    codes = np.ma.masked_equal(np.nan_to_num(classes + 1).astype(np.int32), 0)
     kind = ["ordered", "factor"] if ordered and values.cat.ordered else "factor"
-    return build(codes, {"levels": r_labels(values.cat.categories), "class": kind, "names": rows})
+    return build(codes, {"levels": r_labels(schema.classes), "class": kind, "names": rows})
 
 
 def _matrix(table: Any, rows: Any, columns: Sequence[Label] | None = None, kind: Any = None) -> Any:
@@ -74,11 +83,14 @@ def _frame(table: pd.DataFrame | None, rows: Any, kind: Any = None) -> Any:
     return None if table is None else _matrix(table, rows, r_labels(table.columns), kind)
 
 
-def _scores(fields: ScoreFields, fitted: Fitted, rows: list[str] | None) -> dict[str, Any]:
+def _scores(
+    fields: ScoreFields | TestResults, fitted: Fitted, rows: list[str] | None
+) -> dict[str, Any]:
+    predicted = _response(fields.predicted, fitted.schema, rows)
     if not fitted.classes:
-        return {"predicted": _vector(fields.predicted, rows), "mse": fields.mse, "rsq": fields.rsq}
+        return {"predicted": predicted, "mse": fields.mse, "rsq": fields.rsq}
     return {
-        "predicted": _vector(fields.predicted, rows),
+        "predicted": predicted,
         "err.rate": _frame(fields.err_rate, None),
         "confusion": _frame(fields.confusion, r_labels(fitted.schema.classes)),
         "votes": _frame(fields.votes, rows, ["matrix", "array", "votes"]),
@@ -140,7 +152,7 @@ def as_r_object(fitted: Fitted) -> Any:
         "ntree": rf.ntree,
         "mtry": rf.mtry,
         "forest": _forest(fitted, schema),
-        "y": _vector(rf.y, rows, ordered=True),
+        "y": _response(rf.y, schema, rows, ordered=True),
         "test": _test(rf, fitted),
         "inbag": _matrix(rf.inbag, rows),
         "na.action": dropped,

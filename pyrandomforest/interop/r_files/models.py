@@ -1,0 +1,103 @@
+"""Finding the forests in an object of R's, and what the models that wrap them do to new data."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.state import require
+
+_WRAPPERS = {"train": ("finalModel",), "model_fit": ("fit",), "workflow": ("fit", "fit", "fit")}
+"""Where the fits of caret, parsnip and workflows keep their forest."""
+
+
+class Model(NamedTuple):
+    """A forest, and what is known of how its columns were made."""
+
+    forest: Value
+    terms: Value
+    response_terms: Value
+    levels: dict[str, Value]
+    """The labels of factors and text, where a wrapper stored them."""
+    classes: dict[str, str]
+    """The variables' classes, where the terms have them wrong."""
+    contrasts: Value | None = None
+    """None unless the forest's columns are those of a model matrix."""
+
+
+def _forest_in(value: Value) -> tuple[Value, tuple[str, ...]]:
+    path = next((path for kind, path in _WRAPPERS.items() if value.inherits(kind)), ())
+    for name in path:
+        value = value[name]
+    return value, path
+
+
+def _holds_forest(value: Value) -> bool:
+    return _forest_in(value)[0].inherits("randomForest")
+
+
+def find_models(value: Value, path: str = "") -> Iterator[tuple[str, Value]]:
+    """Yield each forest or wrapped forest in nested lists, with R's way to it: `fits$rf[[2]]`."""
+    if _holds_forest(value):
+        yield path, value
+        return
+    if value.kind != "VEC":
+        return
+    names, seen = value.attribute("names").keywords(), {""}
+    for place, item in enumerate(value.items()):
+        name = names[place] if place < len(names) else ""
+        step = f"[[{place + 1}]]" if name in seen else f"${name}" if path else name
+        seen.add(name)
+        yield from find_models(item, path + step)
+
+
+def bare_forests(models: dict[str, Value]) -> dict[str, Value]:
+    """Return the forests without their wrappers, by their own paths, such as `finalModel`."""
+    found = {}
+    for path, value in models.items():
+        forest, steps = _forest_in(value)
+        found["$".join(filter(None, [path, *steps]))] = forest
+    return found
+
+
+def _refuse_preprocessing(package: str, transforms: object, steps: tuple[str, ...]) -> None:
+    require(
+        not transforms,
+        f"{package} transforms the predictors or predictions of this model outside its forest. To "
+        f"do that yourself, ask for the forest alone, by a name that ends in {'$'.join(steps)!r}",
+    )
+
+
+def _workflow(value: Value, forest: Value) -> Model:
+    blueprint = value["pre"]["mold"]["blueprint"]
+    columns = blueprint["ptypes"]["predictors"].fields()
+    levels = {name: each.attribute("levels") for name, each in columns.items()}
+    levels = {name: labels for name, labels in levels.items() if labels}
+    classes = {name: "character" for name, each in columns.items() if each.kind == "STR"}
+    if blueprint["indicators"].keywords() != ["none"]:
+        levels |= blueprint["levels"].fields()
+    classes |= {
+        name: "ordered" if columns[name].inherits("ordered") else "factor" for name in levels
+    }
+    terms = blueprint["terms"]
+    contrasts = blueprint["contrasts"] if terms else None
+    return Model(forest, terms["predictors"], terms["outcomes"], levels, classes, contrasts)
+
+
+def read_model(value: Value) -> Model:
+    forest, steps = _forest_in(value)
+    if value.inherits("train"):
+        _refuse_preprocessing("caret", value["preProcess"] or value["recipe"], steps)
+        terms = value["terms"]
+        contrasts = value["contrasts"] if terms else None
+        return Model(forest, terms, terms, value["xlevels"].fields(), {}, contrasts)
+    if value.inherits("workflow"):
+        recipe = value["pre"]["mold"]["blueprint"]["recipe"]
+        _refuse_preprocessing(
+            "a workflow", len(recipe["steps"]) or len(value["post"]["actions"]), steps
+        )
+        if not value["fit"]["fit"]["preproc"]["terms"]:
+            return _workflow(value, forest)
+        value = value["fit"]["fit"]  # The model has a formula of its own.
+    if value.inherits("model_fit") and (terms := value["preproc"]["terms"]):
+        return Model(forest, terms, terms, value["preproc"]["xlevels"].fields(), {})
+    return Model(forest, forest["terms"], forest["terms"], {}, {})
