@@ -1,4 +1,4 @@
-"""R's `sum` and `mean`, which work in 80-bit floats on x86.
+"""R's sums, means and variance, which work in 80-bit floats on x86.
 
 NumPy's long double is another type on Arm and on Windows, so the 80-bit sums are made here with
 integers, and are the same everywhere.
@@ -18,6 +18,7 @@ Extended = tuple[bool, np.uint64, int]
 """An 80-bit float: whether it is negative, 64 digits (0, or with the top one set), an exponent."""
 
 _NONE, _ONE, _TOP = np.uint64(0), np.uint64(1), np.uint64(1 << 63)
+_HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
 
 
 def r_sum(values: ArrayLike) -> float:
@@ -29,10 +30,7 @@ def r_sum(values: ArrayLike) -> float:
     numbers = _flat(values)
     if not np.isfinite(numbers).all():
         return _non_finite_sum(numbers)
-    total = _sum_less(numbers, Fraction(0))
-    if abs(total) > sys.float_info.max:
-        return math.inf if total > 0 else -math.inf
-    return float(total)
+    return _double(_sum_less(numbers, Fraction(0)))
 
 
 def r_mean(values: ArrayLike) -> float:
@@ -51,6 +49,37 @@ def r_mean(values: ArrayLike) -> float:
     return float(_rounded(estimate + correction))
 
 
+def r_variance(values: ArrayLike) -> float:
+    """Return R's `var`: NaN for fewer than two values, or if any is not finite.
+
+    >>> r_variance([1, 2, 3, 4])
+    1.6666666666666667
+    """
+    numbers = _flat(values)
+    if len(numbers) < 2 or not np.isfinite(numbers).all():
+        return math.nan
+    squares = _accumulate(numbers, _extended(-Fraction(r_mean(numbers))), True)
+    return _double(_rounded(_fraction(squares) / (len(numbers) - 1)))
+
+
+def r_row_sums(table: Floats, divisor: int = 1) -> Floats:
+    """Return R's `rowSums` of `(n_rows, n_columns)`; or `rowMeans`, if divided by `n_columns`.
+
+    >>> r_row_sums(np.array([[1e16, 1, 1], [1, 2, 3]]), 2).tolist()
+    [5000000000000001.0, 3.0]
+    """
+    table = np.require(table, np.float64, ["C", "W"])
+    sums = np.empty(len(table))
+    _sum_rows(table, divisor, sums)
+    return sums
+
+
+def _double(value: Fraction) -> float:
+    if abs(value) > sys.float_info.max:
+        return math.inf if value > 0 else -math.inf
+    return float(value)
+
+
 def _flat(values: ArrayLike) -> Floats:
     return np.require(np.ravel(values), np.float64, ["C", "W"])
 
@@ -61,7 +90,7 @@ def _non_finite_sum(numbers: Floats) -> float:
 
 def _sum_less(numbers: Floats, centre: Fraction) -> Fraction:
     """Sum the numbers, each less the centre, rounding every step to 80 bits."""
-    return _fraction(_accumulate(numbers, _extended(-centre)))
+    return _fraction(_accumulate(numbers, _extended(-centre), False))
 
 
 def _rounded(value: Fraction) -> Fraction:
@@ -81,18 +110,55 @@ def _fraction(value: Extended) -> Fraction:
 
 
 @kernel
-def _accumulate(numbers: Floats, offset: Extended) -> Extended:
+def _accumulate(numbers: Floats, offset: Extended, squared: bool) -> Extended:
     total = (False, _NONE, 0)
     for number in numbers:
-        fraction, exponent = math.frexp(abs(number))
-        term = (number < 0, np.uint64(fraction * 2.0**64), exponent - 64)
-        total = _add(total, _add(term, offset))
+        term = _add(_widen(number), offset)
+        total = _add(total, _square(term) if squared else term)
     return total
+
+
+@kernel
+def _sum_rows(table: Floats, divisor: int, sums: Floats) -> None:
+    for row in range(len(table)):
+        total, non_finite = (False, _NONE, 0), 0.0
+        for number in table[row]:
+            if math.isfinite(number):
+                total = _add(total, _widen(number))
+            else:
+                non_finite += number
+        negative, digits, exponent = _divide(total, np.uint64(divisor))
+        size = math.ldexp(np.float64(digits), exponent)
+        sums[row] = non_finite if non_finite != 0 else -size if negative else size
+
+
+@inlined
+def _widen(number: float) -> Extended:
+    fraction, exponent = math.frexp(abs(number))
+    return number < 0, np.uint64(fraction * 2.0**64), exponent - 64
+
+
+@inlined
+def _square(a: Extended) -> Extended:
+    upper, lower = a[1] >> _HALF, a[1] & _LOW_HALF
+    cross = upper * lower  # It counts twice, so it is shifted by one place more than a half.
+    shifted = cross << _HALF + _ONE
+    low = lower * lower + shifted
+    high = upper * upper + (cross >> _HALF - _ONE) + np.uint64(low < shifted)
+    return _nearest(False, high, low, 2 * a[2] + 64)
+
+
+@inlined
+def _divide(a: Extended, count: np.uint64) -> Extended:
+    """Divide by a count below 2**31, half a word at a time."""
+    upper, rest = divmod(a[1] % count << _HALF, count)
+    lower, rest = divmod(rest << _HALF, count)
+    return _nearest(a[0], a[1] // count, upper << _HALF | lower | np.uint64(rest != _NONE), a[2])
 
 
 @inlined
 def _add(a: Extended, b: Extended) -> Extended:
-    """Add two 80-bit floats, rounding to nearest and ties to even."""
+    """Add two 80-bit floats."""
     if a[1] == _NONE:
         return b
     if b[1] == _NONE:
@@ -108,10 +174,16 @@ def _add(a: Extended, b: Extended) -> Extended:
             digits, exponent = _TOP | digits >> _ONE, exponent + 1
     else:
         digits, low = digits - high - np.uint64(low != _NONE), _NONE - low
-        if digits == _NONE and low == _NONE:
-            return False, _NONE, 0
-        while digits < _TOP:
-            digits, low, exponent = digits << _ONE | low >> np.uint64(63), low << _ONE, exponent - 1
+    return _nearest(negative, digits, low, exponent)
+
+
+@inlined
+def _nearest(negative: bool, digits: np.uint64, low: np.uint64, exponent: int) -> Extended:
+    """Round two words to one whose top digit is set, with ties to even."""
+    if digits == _NONE and low == _NONE:
+        return False, _NONE, 0
+    while digits < _TOP:
+        digits, low, exponent = digits << _ONE | low >> np.uint64(63), low << _ONE, exponent - 1
     digits += np.uint64((low | digits & _ONE) > _TOP)
     return (negative, _TOP, exponent + 1) if digits == _NONE else (negative, digits, exponent)
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from pyrandomforest.arithmetic import r_mean, r_sum
+from pyrandomforest.arithmetic import r_mean, r_row_sums, r_sum, r_variance
 
 
 def to_64_digits(value):
@@ -38,6 +38,27 @@ def test_every_step_rounds_to_64_digits(seed):
         values = np.concatenate([values, -rng.permutation(values)])
         assert r_sum(values) == float(slow_sum(values))
         assert r_mean(values) == float(slow_mean(values))
+
+
+@pytest.mark.parametrize("count", [2, 3, 7, 40])
+def test_variances_and_row_means_round_each_step_too(count):
+    rng = np.random.default_rng(count)
+    table = rng.normal(size=(60, count)) * 2.0 ** rng.choice([0, 0, 11, 30], (60, count))
+    means = [float(to_64_digits(slow_sum(row) / count)) for row in table]
+    assert r_row_sums(table, count).tolist() == means
+    assert r_row_sums(table).tolist() == [float(slow_sum(row)) for row in table]
+    for row in table:
+        centre = Fraction(float(slow_mean(row)))
+        squares = [to_64_digits(to_64_digits(Fraction(value) - centre) ** 2) for value in row]
+        assert r_variance(row) == float(to_64_digits(slow_sum(squares) / (count - 1)))
+
+
+def test_variances_and_row_sums_at_the_edges():
+    assert r_variance([0.1] * 3) == 0
+    assert r_variance([1e200, -1e200]) == math.inf
+    assert all(map(math.isnan, [r_variance([1]), r_variance([1, math.inf])]))
+    table = np.array([[1, math.inf], [math.inf, -math.inf], [1, math.nan], [1, -1]])
+    np.testing.assert_array_equal(r_row_sums(table), [math.inf, math.nan, math.nan, 0])
 
 
 def test_a_sum_may_pass_the_largest_double_on_its_way():

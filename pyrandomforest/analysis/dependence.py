@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest.analysis.grids import Varied
-from pyrandomforest.arithmetic import r_sum
+from pyrandomforest.arithmetic import r_row_sums, r_sum
 from pyrandomforest.arrays import Floats
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_weights
@@ -30,10 +30,11 @@ def _centred_logs(fitted: Fitted, totals: Floats, logs: Floats, focus: int) -> F
     """Return each row's log share for one class, less the mean of its log shares."""
     votes = totals.astype(np.int32, order="C")
     drawn_winners(fitted, votes, fitted.cutoff)  # R predicts here, which draws.
-    # R sums in long doubles, where the platform has them.
-    table = logs[votes].astype(np.longdouble if fitted.engine == R_STREAM else float)
-    means = np.cumsum(table, axis=1)[:, -1] / fitted.classes
-    return logs[votes[:, focus]] - means.astype(float)
+    if fitted.engine == R_STREAM:
+        means = r_row_sums(logs[votes], fitted.classes)
+    else:
+        means = np.cumsum(logs[votes], axis=1)[:, -1] / fitted.classes
+    return logs[votes[:, focus]] - means
 
 
 def dependence(

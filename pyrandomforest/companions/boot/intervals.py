@@ -9,13 +9,12 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from pyrandomforest.arguments import choice, named_arguments, number
-from pyrandomforest.arithmetic import r_mean
+from pyrandomforest.arithmetic import r_mean, r_variance
 from pyrandomforest.arrays import Floats
 from pyrandomforest.calls import records_call
 from pyrandomforest.companions.boot.replicates import Boot, statistic_place, varying_replicates
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data.formula.functions import BY_ROW, constant
-from pyrandomforest.data.formula.moments import variance
 from pyrandomforest.fields import RList
 from pyrandomforest.messages import warn
 from pyrandomforest.r_text import format_number, format_numbers
@@ -108,7 +107,7 @@ def _percentiles(t: Floats, levels: list[float]) -> Floats:
 
 
 def _normal(t: Floats, t0: float, levels: list[float]) -> pd.DataFrame:
-    centre, error = t0 - (r_mean(t) - t0), math.sqrt(variance(t))
+    centre, error = t0 - (r_mean(t) - t0), math.sqrt(r_variance(t))
     margins = error * np.array([quantile((1 + conf) / 2) for conf in levels])
     return pd.DataFrame({"conf": levels, "lower": centre - margins, "upper": centre + margins})
 

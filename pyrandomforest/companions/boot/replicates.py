@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest.arguments import whole_number
-from pyrandomforest.arithmetic import r_mean
+from pyrandomforest.arithmetic import r_mean, r_variance
 from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.calls import call_text
 from pyrandomforest.companions.chance import draws_for, rows_by_code
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import Label, as_frame, as_label
-from pyrandomforest.data.formula.moments import variance
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_strata
 from pyrandomforest.data.tables import has_index
@@ -51,7 +50,7 @@ class Boot(RList):
         columns: dict[str, Any] = {
             "original": original,
             " bias  ": [r_mean(t) for t in shown.values()] - original,
-            " std. error": [math.sqrt(variance(t)) for t in shown.values()],
+            " std. error": [math.sqrt(r_variance(t)) for t in shown.values()],
         }
         title = "STRATIFIED" if self.stratified else "ORDINARY NONPARAMETRIC"
         lines = ["", f"{title} BOOTSTRAP", "", "", "Call:", self.call, "", ""]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyrandomforest.arithmetic import r_row_sums
 from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.companions.gbm.boosting import Booster, Run, Settings
 from pyrandomforest.companions.gbm.ensemble import add_trees
@@ -70,7 +71,7 @@ def cross_validate(
     member = source.sample(problem.n_train) % folds
     seeds = -_LARGEST_SEED + (2 * _LARGEST_SEED + 1) * source.runif(folds)
     streams = [Stream(int(seed)) for seed in seeds]
-    error, models = np.zeros(problem.settings.n_trees, np.longdouble), []
+    losses, models = [], []
     for group in spans(0, folds, threads):
         held = [np.flatnonzero(member == fold) for fold in group]
         boosters = [_fold(problem, rows) for rows in held]
@@ -78,11 +79,11 @@ def cross_validate(
         for done in _side_by_side(runs, threads):
             advance(done)
         for rows, booster in zip(held, boosters, strict=True):
-            error += len(rows) * booster.run.valid_error
+            losses.append(len(rows) * booster.run.valid_error)
             models.append((rows, booster.start, booster.run.trees))
     if carry_on:
         source.state[:] = streams[-1].state
-    mean, fitted = error.astype(np.float64) / problem.n_train, np.empty(problem.n_train)
+    mean, fitted = r_row_sums(np.column_stack(losses)) / problem.n_train, np.empty(problem.n_train)
     for rows, start, trees in models:
         f = np.full(len(rows), start)
         add_trees(trees, range(mean.argmin() + 1), problem.x.take(rows, axis=1), problem.levels, f)
