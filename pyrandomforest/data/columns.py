@@ -164,7 +164,7 @@ def _utc_time(value: datetime.date | np.datetime64) -> np.datetime64:
     """Convert through NumPy, since pandas 2 reads lists as nanoseconds, which end in 2262."""
     if isinstance(value, datetime.datetime) and (offset := value.utcoffset()) is not None:
         return np.datetime64(value.replace(tzinfo=None), "us") - np.timedelta64(offset)
-    return np.datetime64(value, "us")
+    return np.datetime64(value, "us")  # type: ignore[call-overload]
 
 
 def _not_single_values(what: str, found: str) -> TypeError:

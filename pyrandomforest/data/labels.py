@@ -57,8 +57,11 @@ def _number_label(value: float) -> Label:
 
 
 def spelling_key(text: str) -> str:
-    """Return what texts share if they differ only in case, spaces or the encoding of accents."""
-    return unicodedata.normalize("NFD", " ".join(text.split())).casefold()
+    """Return what texts share that differ only in case, spaces, encoding or a final stop."""
+    key = unicodedata.normalize("NFKD", " ".join(text.split())).casefold()
+    if not key.isprintable():
+        key = "".join(filter(str.isprintable, key))
+    return key.removesuffix(".") or key
 
 
 def two_spellings(first: str, second: str) -> str:

@@ -30,6 +30,7 @@ _REMEDIES = {
     "identifier: {}. Leave such columns out.",
     "spaces": "Labels that differ only by spaces: {}. Use .str.strip().",
     "case": "Labels that differ only by case: {}. Use .str.lower().",
+    "form": "One label in two spellings: {}. Make them one with .replace().",
     "accents": "Labels that differ only in how their accents are encoded: {}. "
     'Use .str.normalize("NFC").',
 }
@@ -92,12 +93,12 @@ def text_fault(column: Column) -> tuple[str, str] | None:
     if marks and not words and numbers:
         if len(numbers) > 1 or 2 * rows[numbers[0]] >= len(column.values):
             return "marks", _examples(marks)
-    elif (
-        words
-        and len(numbers) > 2 * _FEW
-        and 20 * sum(map(rows.__getitem__, words)) <= len(column.values)
-    ):
-        return "marks", _examples(words + marks)
+    elif words:
+        strays = sum(map(rows.__getitem__, words))
+        among_codes = len(numbers) > 2 * _FEW and 20 * strays <= len(column.values)
+        decimals = len(numbers) > _FEW and any(float(number) % 1 for number in numbers)
+        if among_codes or (decimals and 5 * strays <= len(column.values)):
+            return "marks", _examples(words + marks)
     if not others and (many or (len(levels) > _FEW and any(float(v) % 1 for v in numbers))):
         return "numbers", f"{count:,} distinct values"
     if len(words) > _FEW and not numbers and all(_DATE.fullmatch(word.strip()) for word in words):
@@ -115,7 +116,8 @@ def _spelling_fault(column: Column) -> tuple[str, str] | None:
         "accents": lambda text: unicodedata.normalize("NFC", text)
     }
     if column.kind == "text":
-        keys |= {"spaces": lambda text: " ".join(text.split()), "case": spelling_key}
+        keys |= {"spaces": lambda text: " ".join(text.split()), "case": str.casefold}
+        keys["form"] = spelling_key
     labels = [level for level in column.used_levels() if isinstance(level, str)]
     for fault, key in keys.items():
         seen: dict[str, str] = {}

@@ -170,9 +170,9 @@ class Variable:
         read = [] if expression is None else names_in(stored_expression(expression))
         if any(each.name not in read for each in inputs):
             raise ValueError(f"The variable {state['name']!r:.60} lists a column it does not read.")
-        parts = {"levels": tuple(levels), "absent": tuple(absent), "term_inputs": inputs}
         categories = categories_from_json(state["categories"]) if "categories" in state else None
-        return cls(**state | parts | {"categories": categories})
+        name, kind, zone = state["name"], state["kind"], state.get("zone")
+        return cls(name, kind, tuple(levels), tuple(absent), zone, expression, categories, inputs)
 
 
 def _is_label(value: object) -> bool:

@@ -33,6 +33,9 @@ def test_levels_are_in_the_order_of_R_in_an_English_locale(in_r):
     ("pair", "shown"),
     [
         (["typical", "Typical"], "'typical' and 'Typical'"),
+        ([">50K", ">50K."], "'>50K' and '>50K.'"),
+        (["Oslo", "Oslo\u200b"], r"'Oslo' and 'Oslo\\u200b'"),
+        (["no", "\uff4e\uff4f"], "'no' and '\uff4e\uff4f'"),
         ([DECOMPOSED, COMPOSED], r"'cafe\\u0301' and 'caf\\xe9'"),
     ],
 )
@@ -67,6 +70,11 @@ def test_factor_of_a_table_turns_only_its_text_into_factors(read, df):
     assert (training.schema.predictors[0].levels, training.text_columns) == (("b", "p", "q"), ())
     with pytest.raises(ValueError, match=r"call factor\(table\) before splitting"):
         read("y ~ g", table[:5]).schema.encode(table)
+
+
+def test_one_word_among_a_few_decimals_is_a_stray_mark(read):
+    with pytest.raises(ValueError, match=r"stray marks: 'p' \('about 7'\)"):
+        read({"p": ["about 7", *(f"{whole}.5" for whole in range(7))]})
 
 
 def test_factor_of_a_table_hides_no_misread_column(read, df):
