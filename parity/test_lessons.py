@@ -4,19 +4,22 @@ import inspect
 import re
 
 from docs.lessons.draw import paths
-from parity.r import SHARED, run_r
+from parity.outside_data import DATA, needs_outside_data
+from parity.r import run_r
 from pyrandomforest import randomForest
 from tests.test_lessons import LESSONS, reads_a_file, run_lesson
 
 BOOSTING, TIDYMODELS = filter(reads_a_file, LESSONS)
 
 
+@needs_outside_data
 def test_california_and_heart():
-    run_lesson(BOOSTING, paths(SHARED / "data"))
+    run_lesson(BOOSTING, paths(DATA))
 
 
+@needs_outside_data
 def test_non_voters_are_classified_as_well_as_by_ranger(tmp_path):
-    lesson = run_lesson(TIDYMODELS, paths(SHARED / "data"))
+    lesson = run_lesson(TIDYMODELS, paths(DATA))
     workflow = lesson["search"].best_estimator_
     for part in ("train", "test"):
         prepared = workflow["recipe"].transform(lesson[f"x_{part}"])

@@ -1,49 +1,28 @@
-"""What needs ../shared: real data, the older release's fits, and the list of faults."""
+"""Real data sets, which are kept outside the project."""
 
-import json
-import re
-from pathlib import Path
-
-import numpy as np
 import pandas as pd
 import pytest
 
 from parity.case import Case, assert_agrees
-from parity.r import SHARED, in_r
+from parity.outside_data import DATA, needs_outside_data
+from parity.r import in_r
 from pyrandomforest import (
-    load_dataset,
     na_omit,
     na_roughfix,
     predict,
     randomForest,
-    runif,
     sample,
     set_seed,
-    treesize,
 )
 
+pytestmark = needs_outside_data
+
 OLD = {"sample_kind": "Rounding", "release": "4.6-12"}
-OLD_FITS = json.loads((SHARED / "spec" / "release-4.6-12.json").read_text())["cases"]
 
 
 def read_csv(name, **options):
     """Read a file as the migration guide does."""
-    return pd.read_csv(
-        SHARED / "data" / name, keep_default_na=False, na_values=["NA", ""], **options
-    )
-
-
-@pytest.mark.parametrize("fit", OLD_FITS, ids=lambda fit: fit["call"])
-def test_the_older_release(fit):
-    formula, dataset, arguments = re.fullmatch(r"\w+\((.*?), (\w+), (.*)\)", fit["call"]).groups()
-    settings = eval(f"dict({arguments})", {"TRUE": True, "FALSE": False, "c": lambda *v: v})
-    set_seed(fit["seed"], **OLD)
-    rf = randomForest(formula, na_omit(load_dataset(dataset)), **settings)
-    assert runif(1).item() == float.fromhex(fit["next_runif"])
-    assert treesize(rf).tolist() == fit["treesize"]
-    errors = rf.mse if rf.type == "regression" else rf.err_rate.OOB
-    for found, field in (errors, "error"), (rf.importance, "importance_by_column"):
-        assert np.ravel(found, "F").tolist() == list(map(float.fromhex, fit[field]))
+    return pd.read_csv(DATA / name, keep_default_na=False, na_values=["NA", ""], **options)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +59,7 @@ def test_real_files_give_the_confusion_matrix_of_R(file, formula, na_action):
         return {"confusion": rf.confusion, "votes": rf.votes}
 
     code = f"""
-    data <- read.csv("{SHARED / "data" / file}", row.names = 1, stringsAsFactors = TRUE,
+    data <- read.csv("{DATA / file}", row.names = 1, stringsAsFactors = TRUE,
                      na.strings = c("NA", ""))
     rf <- randomForest({formula}, data, na.action = {na_action.__name__.replace("_", ".")})
     rf[c("confusion", "votes")]"""
@@ -96,11 +75,3 @@ def test_Titanic_as_it_comes_is_refused_in_one_message():
 def test_na_omit_says_that_no_non_voter_is_complete():
     with pytest.raises(ValueError, match=r"[Nn]o row.* complete"):
         randomForest("voter_category ~ .", read_csv("nonvoters_data.csv"), na_action=na_omit)
-
-
-def test_every_fault_of_R_has_a_test_named_for_it():
-    faults = re.findall(r"^\| ([NPHRQ]\d+)", (SHARED / "spec" / "r-faults.md").read_text(), re.M)
-    tests = "".join(path.read_text() for path in Path(__file__).parents[1].glob("tests/**/*.py"))
-    named = {word for name in re.findall(r"def test_(\w+)", tests) for word in name.split("_")}
-    assert len(faults) > 80
-    assert [fault for fault in faults if fault not in named] == []

@@ -1,4 +1,4 @@
-"""The data on which R's faults show. Each test here is named by the id of its fault."""
+"""The data on which R's faults show."""
 
 import numpy as np
 import pandas as pd

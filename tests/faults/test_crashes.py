@@ -10,17 +10,17 @@ from tests.faults.tables import Boston, X, Y, bx, by, iris, new
 
 @pytest.mark.parametrize("column", [np.ones(20), factor(["a"] * 20, levels=["a", "b"])])
 @pytest.mark.parametrize("y", [factor([1, 2] * 10), None])
-def test_H1_no_predictor_varies(RF, column, y):
+def test_data_in_which_no_predictor_varies_is_refused(RF, column, y):
     with pytest.raises(ValueError, match="No predictor varies"):
         RF(new(column), y)
 
 
-def test_H1_no_bag_varies(RF):
+def test_a_fit_gives_up_when_no_bag_varies(RF):
     with pytest.raises(ValueError, match="10,000 trees in a row found no split"):
         RF(new([1] + [0] * 19), factor([1, 2] * 10), weights=[0] + [1] * 19)
 
 
-def test_H2_maxnodes_is_rounded_down(RF):
+def test_maxnodes_is_rounded_down(RF):
     for y, maxnodes in (Y, 1), (Y, 0), (by[:150], 0.5):
         with pytest.raises(ValueError, match="maxnodes must be at least"):
             RF(X, y, maxnodes=maxnodes)
@@ -29,7 +29,7 @@ def test_H2_maxnodes_is_rounded_down(RF):
 
 
 @pytest.mark.parametrize("ntree", [10.5, 0])
-def test_H3_ntree_is_a_whole_number(RF, ntree):
+def test_ntree_is_a_whole_number(RF, ntree):
     with pytest.raises(ValueError, match="ntree must be a whole number, at least 1"):
         RF(bx, by, ntree=ntree)
 
@@ -43,12 +43,12 @@ def test_H3_ntree_is_a_whole_number(RF, ntree):
         ({"sampsize": [10, 10], "strata": [1, 2, None] * 50}, r"strata.*missing"),
     ],
 )
-def test_H4_sampsize_and_strata_must_match(RF, given, message):
+def test_sampsize_and_strata_must_match(RF, given, message):
     with pytest.raises(ValueError, match=message):
         RF(X, Y, **given)
 
 
-def test_H5_ytest_must_match_xtest(RF):
+def test_ytest_must_match_xtest(RF):
     with pytest.raises(ValueError, match=r"150.*100|100.*150"):
         RF(X, Y, X, Y[:100])
     with pytest.raises(ValueError, match=r"10.*506|506.*10"):
@@ -57,7 +57,7 @@ def test_H5_ytest_must_match_xtest(RF):
         RF(X, Y, ytest=Y)
 
 
-def test_H6_unsupervised_local_importance_and_xtest(RF):
+def test_an_unsupervised_forest_handles_localImp_and_xtest(RF):
     local = RF(X, localImp=True).localImportance
     assert local.shape == (4, 150)
     assert local.mean(axis=1).min() > 0
@@ -66,7 +66,7 @@ def test_H6_unsupervised_local_importance_and_xtest(RF):
 
 
 @pytest.mark.parametrize(("formula", "data"), [("medv ~ .", Boston), ("Species ~ .", iris)])
-def test_H8_every_part_has_a_row_for_each_input_row(RF, formula, data):
+def test_every_part_has_a_row_for_each_input_row(RF, formula, data):
     rf, rows = RF(formula, data), data[:3].copy()
     whole = predict(rf, rows, predict_all=True, nodes=True, proximity=True)
     rows.iloc[1, 0] = np.nan
@@ -94,6 +94,6 @@ def test_H8_every_part_has_a_row_for_each_input_row(RF, formula, data):
         ({"x": "medv ~ 1", "y": Boston}, "no predictors"),
     ],
 )
-def test_H10_an_error_names_its_argument_or_column(RF, given, name):
+def test_an_error_names_its_argument_or_column(RF, given, name):
     with pytest.raises((ValueError, TypeError), match=name):
         RF(**{"x": X, "y": Y, **given})

@@ -9,7 +9,7 @@ from pyrandomforest import combine, factor, importance, na_roughfix, predict, ru
 from tests.faults.tables import Boston, G, X, Y, airquality, bx, by, gy, new, noisy_x, noisy_y
 
 
-def test_Q1_tied_votes(RF, engine):
+def test_tied_votes_are_broken_as_the_engine_says(RF, engine):
     rf = RF(noisy_x, noisy_y, ntree=2)
     tied = noisy_x[predict(rf, noisy_x, type="prob").No == 0.5]
     first_class = (predict(rf, pd.concat([tied] * 300)) == "No").mean()
@@ -25,12 +25,12 @@ def test_Q1_tied_votes(RF, engine):
         ({"proximity": True}, False),
     ],
 )
-def test_Q2_what_changes_the_trees(RF, engine, given, draws):
+def test_what_changes_the_trees(RF, engine, given, draws):
     a, b = (predict(RF(X, Y, **each), X, nodes=True).nodes for each in ({}, given))
     assert a.equals(b) == (engine == "parallel" or not draws)
 
 
-def test_Q3_fractions_are_rounded_as_in_R(RF):
+def test_fractions_are_rounded_as_in_R(RF):
     assert [RF(X, Y, mtry=mtry).mtry for mtry in (1.5, 2.5, 3.5)] == [2, 2, 4]
     for given, used in (0, 1), (9, 4):
         with pytest.warns(UserWarning, match="invalid mtry"):
@@ -38,7 +38,7 @@ def test_Q3_fractions_are_rounded_as_in_R(RF):
     assert RF(X, Y, sampsize=100.7, nodesize=1.9).votes.equals(RF(X, Y, sampsize=100).votes)
 
 
-def test_Q4_nodesize_is_the_largest_node_left_unsplit(RF):
+def test_nodesize_is_the_largest_node_left_unsplit(RF):
     trees = RF(bx, by, nodesize=50, mtry=13)._fitted.trees
     is_leaf = trees.nodes["column"] < 0
     assert trees.weight[is_leaf].min() < 10
@@ -51,7 +51,7 @@ def test_Q4_nodesize_is_the_largest_node_left_unsplit(RF):
     assert levels.tolist() == [1, 3, 5, 0, 0, 0, 0]
 
 
-def test_Q5_rows_never_out_of_bag_are_left_out_and_counted(RF):
+def test_rows_never_out_of_bag_are_left_out_and_counted(RF):
     with pytest.warns(UserWarning, match="never out of bag") as said:
         rf = RF(bx, by, weights=np.where(by > 30, 20, 1), ntree=100)
     assert str(said[0].message).startswith(f"{rf.predicted.isna().sum()} of 506 rows")
@@ -59,12 +59,12 @@ def test_Q5_rows_never_out_of_bag_are_left_out_and_counted(RF):
     assert rf.rsq[-1] == pytest.approx(1 - rf.mse[-1] / np.var(by))
 
 
-def test_Q6_strata_need_a_sampsize_each(RF):
+def test_strata_need_a_sampsize_each(RF):
     with pytest.warns(UserWarning, match="strata has no effect"):
         assert RF(X, Y, strata=Y, sampsize=30).votes.equals(RF(X, Y, sampsize=30).votes)
 
 
-def test_Q7_classwt_is_a_prior(RF):
+def test_classwt_is_a_prior(RF):
     def root_gain(**given):
         rf = RF(new(noisy_y == "Yes"), noisy_y, ntree=1, replace=False, sampsize=200, **given)
         return rf.importance.MeanDecreaseGini.item()
@@ -75,13 +75,13 @@ def test_Q7_classwt_is_a_prior(RF):
     assert_allclose(gains, 400 * np.array([share * (1 - share), 1 / 4, 3 / 16]))
 
 
-def test_Q8_scaled_importance_is_a_mean_over_its_standard_error(RF):
+def test_scaled_importance_is_a_mean_over_its_standard_error(RF):
     rf = RF(bx, by, importance=True)
     expected = rf.importance["%IncMSE"] / rf.importanceSD["%IncMSE"]
     assert_array_equal(importance(rf)["%IncMSE"], expected)
 
 
-def test_Q9_proximity_is_out_of_bag_but_not_in_predict(RF):
+def test_proximity_is_out_of_bag_but_not_in_predict(RF):
     rf = RF(X, Y, proximity=True, ntree=10, keep_inbag=True)
     out = (rf.inbag == 0).astype(int)
     never_together = (out @ out.T == 0) & ~np.eye(150, dtype=bool)
@@ -91,7 +91,7 @@ def test_Q9_proximity_is_out_of_bag_but_not_in_predict(RF):
     assert_array_equal(predict(rf, X, proximity=True).proximity, every_tree)
 
 
-def test_Q10_a_level_that_no_row_had(RF):
+def test_a_level_that_no_row_had_draws_a_warning(RF):
     x = new(factor(G.g, levels=list("abcd")))
     for y, expected in (gy, pytest.approx(10, abs=1)), (factor(gy), 20):
         rf = RF(x, y)
@@ -99,7 +99,7 @@ def test_Q10_a_level_that_no_row_had(RF):
             assert predict(rf, new(["d"])).item() == expected
 
 
-def test_Q11_constant_columns_use_up_mtry(RF):
+def test_constant_columns_use_up_mtry(RF):
     x = pd.DataFrame(np.zeros((100, 50))).assign(a=np.arange(100))
     with pytest.warns(UserWarning, match="constant: 0, 1, 2"):
         rf = RF(x, x.a + 1.0, ntree=500)
@@ -107,7 +107,7 @@ def test_Q11_constant_columns_use_up_mtry(RF):
     assert RF(new([1] + [0] * 19), factor([1] * 10 + [2] * 10)).oob_times[0] == 0
 
 
-def test_Q12_few_values_and_filled_responses(RF):
+def test_few_values_and_filled_responses(RF):
     with pytest.warns(UserWarning, match="five or fewer unique values"):
         assert RF(X, Y == "setosa").type == "regression"
     constant = RF(bx, np.full(506, 3), ntree=5)
@@ -118,14 +118,14 @@ def test_Q12_few_values_and_filled_responses(RF):
     assert_array_equal(rf.y, airquality.Ozone.fillna(airquality.Ozone.median()))
 
 
-def test_Q13_no_products_no_offsets_and_no_way_back_from_logs(RF):
+def test_no_products_no_offsets_and_no_way_back_from_logs(RF):
     assert_array_equal(RF("medv ~ rm * lstat", Boston).mse, RF(bx[["rm", "lstat"]], by).mse)
     with pytest.warns(UserWarning, match="offset"):
         assert_array_equal(RF("medv ~ lstat + offset(age)", Boston).mse, RF(bx.lstat, by).mse)
     assert predict(RF("log(medv) ~ .", Boston), bx).max() <= np.log(50)
 
 
-def test_Q14_combine_draws_for_ties_only_on_the_stream(RF, engine):
+def test_combine_draws_for_ties_only_on_the_stream(RF, engine):
     parts = [RF(noisy_x, noisy_y, ntree=2, seed=seed) for seed in (1, 2)]
     set_seed(1)
     untouched = runif(1)

@@ -11,19 +11,19 @@ from pyrandomforest import combine, grow, na_omit, na_roughfix, predict
 from tests.faults.tables import Boston, X, Y, bx, by, iris, noisy_x, noisy_y
 
 
-def test_N1_test_rsq_uses_the_variance_of_ytest(RF):
+def test_test_rsq_uses_the_variance_of_ytest(RF):
     test = RF(bx[:496], by[:496], bx[496:], by[496:]).test
     assert_allclose(test.rsq, 1 - test.mse / np.var(by[496:]))
     assert np.isnan(RF(bx, by, bx[:3], [7.0] * 3).test.rsq).all()
 
 
-def test_N2_test_proximity_is_the_share_of_common_leaves(RF):
+def test_test_proximity_is_the_share_of_common_leaves(RF):
     rf = RF(bx, by, bx[:10], proximity=True, keep_forest=True)
     nodes = predict(rf, pd.concat([bx[:10], bx]), nodes=True).nodes.to_numpy()
     assert_array_equal(rf.test.proximity, (nodes[:10, None] == nodes).mean(axis=2))
 
 
-def test_N3_trees_with_no_row_out_of_bag_are_left_out_of_importance(RF):
+def test_trees_with_no_row_out_of_bag_are_left_out_of_importance(RF):
     x, y = bx[["crim", "rm"]][:6], by[:6]
     rf = RF(x, y, ntree=500, importance=True, keep_inbag=True, mtry=2)
     assert (rf.inbag > 0).all(axis=0).any()
@@ -34,7 +34,7 @@ def test_N3_trees_with_no_row_out_of_bag_are_left_out_of_importance(RF):
     assert rf.importance.MeanDecreaseAccuracy.isna().all()
 
 
-def test_N6_nPerm_in_classification(RF, engine):
+def test_nPerm_is_used_in_classification(RF, engine):
     once = RF(X, Y, importance=True, ntree=200)
     if engine == "R":
         with pytest.warns(UserWarning, match="shuffles once"):
@@ -45,7 +45,7 @@ def test_N6_nPerm_in_classification(RF, engine):
         assert_allclose(often.importance, once.importance, atol=0.03)
 
 
-def test_N7_strata_are_cut_with_the_rows(RF):
+def test_strata_are_cut_with_the_rows(RF):
     settings = {"sampsize": [10, 10, 10], "keep_inbag": True}
     rf = RF("Species ~ .", iris, subset=range(20, 150), strata=Y, **settings)
     assert (pd.DataFrame(rf.inbag).groupby(Y[20:].to_numpy()).sum() == 10).all(axis=None)
@@ -53,7 +53,7 @@ def test_N7_strata_are_cut_with_the_rows(RF):
 
 
 @pytest.mark.parametrize(("y", "sampsize"), [(by[:150], 0.7), (Y, 0.7), (Y, [0.5] * 3)])
-def test_N8_sampsize_is_not_a_share(RF, y, sampsize):
+def test_sampsize_is_not_a_share(RF, y, sampsize):
     with pytest.raises(ValueError, match="sampsize is a number of rows, at least 1"):
         RF(X, y, sampsize=sampsize)
 
@@ -61,7 +61,7 @@ def test_N8_sampsize_is_not_a_share(RF, y, sampsize):
 @pytest.mark.parametrize(
     ("weights", "replace"), [([1e20] + [1] * 505, False), ([1e308] * 506, True)]
 )
-def test_N9_extreme_weights(RF, engine, weights, replace):
+def test_extreme_weights_give_a_correct_sample(RF, engine, weights, replace):
     settings = {"weights": weights, "replace": replace, "keep_inbag": True}
     if engine == "R":
         with pytest.raises(ValueError, match="weights"):
@@ -75,12 +75,12 @@ def test_N9_extreme_weights(RF, engine, weights, replace):
 @pytest.mark.parametrize(
     "given", [{"sampsize": [50, 50]}, {"weights": [1] * 150}, {"strata": Y, "sampsize": [9] * 3}]
 )
-def test_N10_an_unsupervised_forest_takes_one_plain_sampsize(RF, given):
+def test_an_unsupervised_forest_takes_one_plain_sampsize(RF, given):
     with pytest.raises(ValueError, match="one sampsize, and no strata or weights"):
         RF(X, **given)
 
 
-def test_N11_a_response_whose_squares_leave_the_doubles_is_refused(RF):
+def test_a_response_whose_squares_leave_the_doubles_is_refused(RF):
     for scale in 1e160, 1e-170:
         with pytest.raises(ValueError, match=r"'medv' is too \w+ to square.*Rescale"):
             RF(bx, by * scale)
@@ -88,7 +88,7 @@ def test_N11_a_response_whose_squares_leave_the_doubles_is_refused(RF):
         assert RF(bx, by * scale).rsq[-1] > 0.8
 
 
-def test_N12_no_argument_is_ignored(RF):
+def test_no_argument_is_ignored(RF):
     with pytest.raises(TypeError, match=r"no argument 'ntrees'\. Did you mean 'ntree'"):
         RF(X, Y, ntrees=5)
     with pytest.raises(TypeError, match=r"no argument 'data'\. Did you mean 'newdata'"):
@@ -98,12 +98,12 @@ def test_N12_no_argument_is_ignored(RF):
     assert RF(gappy, Y, na_action=na_omit).votes.equals(RF(X[5:], Y[5:]).votes)
 
 
-def test_N13_a_column_wins_over_the_workspace(RF):
+def test_a_column_wins_over_the_workspace(RF):
     logged = Boston[["lstat"]].map(log)
     assert_array_equal(RF("medv ~ log(lstat)", Boston).mse, RF(logged, by).mse)
 
 
-def test_N14_grow_adds_vote_counts_and_keeps_the_cutoff(RF):
+def test_grow_adds_vote_counts_and_keeps_the_cutoff(RF):
     rf = grow(RF(noisy_x, noisy_y, ntree=1, cutoff=[0.83, 0.17], keep_inbag=True), 3)
     is_yes = predict(rf, noisy_x, predict_all=True).individual.to_numpy() == "Yes"
     out = rf.inbag == 0
@@ -114,7 +114,7 @@ def test_N14_grow_adds_vote_counts_and_keeps_the_cutoff(RF):
     assert rf.predicted[~scored].isna().sum() == (~scored).sum() > 0
 
 
-def test_N15_combine_pools_the_spread_of_importance(RF):
+def test_combine_pools_the_spread_of_importance(RF):
     parts = [RF(bx, by, ntree=5, importance=True, seed=seed) for seed in range(4)]
     means = np.array([part.importance["%IncMSE"] for part in parts])
     squares = np.array([5 * part.importanceSD["%IncMSE"] ** 2 for part in parts]) + means**2
@@ -122,7 +122,7 @@ def test_N15_combine_pools_the_spread_of_importance(RF):
     assert_allclose(combine(*parts).importanceSD["%IncMSE"], expected)
 
 
-def test_N16_combine_weights_each_row_by_its_times_out_of_bag(RF):
+def test_combine_weights_each_row_by_its_times_out_of_bag(RF):
     a, b = RF(bx, by, ntree=3), RF(bx, by, seed=2)
     both = combine(a, b)
     assert_array_equal(both.oob_times, a.oob_times + b.oob_times)
@@ -131,14 +131,14 @@ def test_N16_combine_weights_each_row_by_its_times_out_of_bag(RF):
 
 
 @pytest.mark.parametrize(("norm_votes", "total"), [(True, 1), (False, 70)])
-def test_N17_grow_pools_the_test_votes(RF, norm_votes, total):
+def test_grow_pools_the_test_votes(RF, norm_votes, total):
     test = grow(RF(X[::2], Y[::2], X, Y, norm_votes=norm_votes), 20).test
     assert_allclose(test.votes.sum(axis=1), total)
     assert len(test.err_rate) == 70
     assert test.err_rate.Test.iloc[-1] == (test.predicted != Y).mean()
 
 
-def test_N18_combined_proximity_counts_the_trees_with_both_rows_out_of_bag(RF):
+def test_combined_proximity_counts_the_trees_with_both_rows_out_of_bag(RF):
     rf = combine(*(RF(X, Y, ntree=3, proximity=True, keep_inbag=True, seed=s) for s in range(4)))
     nodes, out = predict(rf, X, nodes=True).nodes.to_numpy(), rf.inbag == 0
     together = out[:, None] & out
@@ -148,18 +148,18 @@ def test_N18_combined_proximity_counts_the_trees_with_both_rows_out_of_bag(RF):
 
 
 @pytest.mark.parametrize("cut", [253, 200])
-def test_N19_forests_from_different_rows_join_only_their_trees(RF, cut):
+def test_forests_from_different_rows_join_only_their_trees(RF, cut):
     a, b = RF(bx[:cut], by[:cut]), RF(bx[cut:], by[cut:])
     both = combine(a, b)
     assert (both.predicted, both.mse, both.rsq, both.oob_times) == (None,) * 4
     assert_allclose(predict(both, bx), (predict(a, bx) + predict(b, bx)) / 2)
 
 
-def test_N25_a_small_test_error_is_not_printed_as_zero(RF):
+def test_a_small_test_error_is_not_printed_as_zero(RF):
     rf = RF(bx, by / 1000, bx, by / 1000)
     assert f"Test set MSE: {rf.test.mse[-1]:.3g}\n" in str(rf)
 
 
-def test_N26_an_empty_column_is_not_filled(RF):
+def test_an_empty_column_is_not_filled(RF):
     with pytest.raises(ValueError, match="'b'"):
         RF(bx.assign(b=np.nan), by, na_action=na_roughfix)
