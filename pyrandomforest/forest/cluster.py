@@ -10,6 +10,7 @@ from typing import Any
 from pyrandomforest.extras import require_extra
 from pyrandomforest.forest.harvest import Harvest, Job
 from pyrandomforest.growers.plan import Grower
+from pyrandomforest.messages import warn
 from pyrandomforest.threads import spans
 
 _ROWS_TIMES_TREES = 1 << 20
@@ -19,6 +20,7 @@ _TASKS_PER_THREAD = 16
 """Submitted at once. More would pile up results; fewer let workers idle and lose the table."""
 
 _MOST_SHIPMENTS = 3
+_QUIET_SECONDS = 30
 
 
 class _Shipment:
@@ -53,9 +55,32 @@ def _check_client(client: Any) -> None:
         raise ValueError("client must be open, and not asynchronous. Make a new Client(cluster).")
 
 
+def _wait_for_a_worker(client: Any) -> None:
+    """An adaptive cluster starts a worker for a task, but not for data that is being sent."""
+    if client.nthreads():
+        return
+    task = client.submit(int, pure=False)
+    try:
+        task.result(timeout=_QUIET_SECONDS)
+    except TimeoutError:
+        warn(
+            "The cluster has no workers, and the fit is waiting for one. If none is on its way, "
+            "interrupt the fit and call cluster.scale or cluster.adapt."
+        )
+        task.result()
+    finally:
+        task.release()
+
+
+def _window(client: Any) -> int:
+    """Return how many tasks to keep submitted, which follows the cluster as it grows."""
+    return _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
+
+
 def _harvests(client: Any, job: Job, seed: int, numbers: range) -> Generator[Harvest, None, None]:
+    _wait_for_a_worker(client)
     shipment = client.scatter(_Shipment(job, seed), broadcast=True, hash=False)
-    window = _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
+    window = _window(client)
     rows = len(job.plan.y) + (0 if job.xtest is None else job.xtest.shape[1])
     size = min(-(-len(numbers) // window), max(1, _ROWS_TIMES_TREES // rows))
     ahead: deque[Any] = deque()
@@ -64,6 +89,7 @@ def _harvests(client: Any, job: Job, seed: int, numbers: range) -> Generator[Har
             ahead.append(client.submit(_Shipment.grow_trees, shipment, batch, pure=False))
             if len(ahead) > window:
                 yield ahead.popleft().result()
+                window = _window(client)
         while ahead:
             yield ahead.popleft().result()
     finally:

@@ -1,9 +1,8 @@
 """A real cluster, of two worker processes on the loopback address, and killing its workers."""
 
-import os
-import signal
 from contextlib import contextmanager
 
+import psutil
 from distributed import Client, LocalCluster
 
 from pyrandomforest import randomForest
@@ -13,12 +12,19 @@ from tests.trees.slow import mixed_table
 
 
 @contextmanager
-def local_client():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+def local_client(n_workers=2, processes=True):
+    settings = {
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
     # Even with no dashboard the scheduler serves HTTP, and would take the usual port 8787.
     settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=2, processes=True, **settings) as cluster,
+        LocalCluster(
+            n_workers=n_workers, threads_per_worker=2, processes=processes, **settings
+        ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -35,7 +41,7 @@ def assert_fit_outlives(client, monkeypatch, victims):
         add(tally, harvest)
         if tally.fitted.ntree == 10:
             for nanny in doomed:
-                os.kill(nanny.pid, signal.SIGKILL)
+                psutil.Process(nanny.pid).kill()
 
     # One tree to a task, so that many are still to be submitted when the workers die.
     monkeypatch.setattr("pyrandomforest.forest.cluster._ROWS_TIMES_TREES", 1)

@@ -151,3 +151,13 @@ def test_ties_go_to_the_first_class_whatever_the_partitions():
 
 def test_the_fit_outlives_a_killed_worker(client, monkeypatch):
     assert_fit_outlives(client, monkeypatch, victims=1)
+
+
+def test_a_cluster_that_adapts_from_no_workers_starts_one(monkeypatch):
+    monkeypatch.setattr("pyrandomforest.forest.cluster._QUIET_SECONDS", 0.001)
+    local = forest_of("regression", ntree=40, random_state=4)
+    with local_client(n_workers=0, processes=False) as client:
+        client.cluster.adapt(minimum=0, maximum=1)
+        with pytest.warns(UserWarning, match="no workers, and the fit is waiting"):
+            grown = forest_of("regression", ntree=40, random_state=4, client=client)
+    assert_same_forest(grown, local)
