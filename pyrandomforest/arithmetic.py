@@ -58,8 +58,21 @@ def r_variance(values: ArrayLike) -> float:
     numbers = _flat(values)
     if len(numbers) < 2 or not np.isfinite(numbers).all():
         return math.nan
-    squares = _accumulate(numbers, _extended(-Fraction(r_mean(numbers))), True)
-    return _double(_rounded(_fraction(squares) / (len(numbers) - 1)))
+    centre = Fraction(r_mean(numbers))
+    return _double(_covariance(numbers, centre, numbers, centre))
+
+
+def r_correlation(a: Floats, b: Floats) -> float:
+    """Return R's `cor(use="pairwise.complete.obs")` of finite values that vary.
+
+    >>> r_correlation(np.array([1.0, 2, 3]), np.array([1.0, 3, 2]))
+    0.5
+    """
+    x, y = (
+        (each, _rounded(_sum_less(each, Fraction(0)) / len(each))) for each in map(_flat, (a, b))
+    )
+    spreads = _rounded(_root(_covariance(*x, *x)) * _root(_covariance(*y, *y)))
+    return float(_rounded(_covariance(*x, *y) / spreads))
 
 
 def r_row_sums(table: Floats, divisor: int = 1) -> Floats:
@@ -90,7 +103,18 @@ def _non_finite_sum(numbers: Floats) -> float:
 
 def _sum_less(numbers: Floats, centre: Fraction) -> Fraction:
     """Sum the numbers, each less the centre, rounding every step to 80 bits."""
-    return _fraction(_accumulate(numbers, _extended(-centre), False))
+    return _fraction(_accumulate(numbers, _extended(-centre)))
+
+
+def _covariance(a: Floats, a_centre: Fraction, b: Floats, b_centre: Fraction) -> Fraction:
+    products = _sum_products(a, _extended(-a_centre), b, _extended(-b_centre))
+    return _rounded(_fraction(products) / (len(a) - 1))
+
+
+def _root(value: Fraction) -> Fraction:
+    spare = 160  # Digits enough that what `isqrt` drops cannot decide the rounding.
+    root = math.isqrt(value.numerator * value.denominator << 2 * spare)
+    return _rounded(Fraction(root, value.denominator << spare))
 
 
 def _rounded(value: Fraction) -> Fraction:
@@ -110,11 +134,18 @@ def _fraction(value: Extended) -> Fraction:
 
 
 @kernel
-def _accumulate(numbers: Floats, offset: Extended, squared: bool) -> Extended:
+def _accumulate(numbers: Floats, offset: Extended) -> Extended:
     total = (False, _NONE, 0)
     for number in numbers:
-        term = _add(_widen(number), offset)
-        total = _add(total, _square(term) if squared else term)
+        total = _add(total, _add(_widen(number), offset))
+    return total
+
+
+@kernel
+def _sum_products(a: Floats, a_offset: Extended, b: Floats, b_offset: Extended) -> Extended:
+    total = (False, _NONE, 0)
+    for i in range(len(a)):
+        total = _add(total, _multiply(_add(_widen(a[i]), a_offset), _add(_widen(b[i]), b_offset)))
     return total
 
 
@@ -139,13 +170,13 @@ def _widen(number: float) -> Extended:
 
 
 @inlined
-def _square(a: Extended) -> Extended:
-    upper, lower = a[1] >> _HALF, a[1] & _LOW_HALF
-    cross = upper * lower  # It counts twice, so it is shifted by one place more than a half.
-    shifted = cross << _HALF + _ONE
-    low = lower * lower + shifted
-    high = upper * upper + (cross >> _HALF - _ONE) + np.uint64(low < shifted)
-    return _nearest(False, high, low, 2 * a[2] + 64)
+def _multiply(a: Extended, b: Extended) -> Extended:
+    """Multiply half a word at a time."""
+    a_high, a_low, b_high, b_low = a[1] >> _HALF, a[1] & _LOW_HALF, b[1] >> _HALF, b[1] & _LOW_HALF
+    first = a_high * b_low + (a_low * b_low >> _HALF)
+    second = a_low * b_high + (first & _LOW_HALF)
+    high = a_high * b_high + (first >> _HALF) + (second >> _HALF)
+    return _nearest(a[0] != b[0], high, a[1] * b[1], a[2] + b[2] + 64)
 
 
 @inlined

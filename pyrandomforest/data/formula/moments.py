@@ -1,12 +1,8 @@
-"""R's sums, means and variance, which round each step to the 64 digits of an 80-bit float.
-
-The steps are made on Python's integers, so the results are the same on every machine.
-"""
+"""R's sums, means and variance, for formulas."""
 
 import functools
 import math
 from collections.abc import Iterable
-from fractions import Fraction
 
 import numpy as np
 
@@ -27,18 +23,15 @@ def total(values: Floats) -> float:
 
 def column_mean(values: Floats) -> float:
     """Average without the second pass that `mean` makes, as `scale` does."""
-    if not len(values) or not np.isfinite(values).all():
-        return mean(values)
-    integers, exponent = _as_integers(values)
-    return _quotient(_total(integers), len(values), exponent)
+    from pyrandomforest.arithmetic import r_row_sums
+
+    return float(r_row_sums(values[None], len(values))[0]) if len(values) else math.nan
 
 
 def variance(values: Floats) -> float:
-    if len(values) < 2 or not np.isfinite(values).all():
-        return math.nan
-    (*integers, centre), exponent = _as_integers(np.append(values, mean(values)))
-    squares = (_rounded(_rounded(value - centre) ** 2) for value in integers)
-    return _quotient(_total(squares), len(values) - 1, 2 * exponent)
+    from pyrandomforest.arithmetic import r_variance
+
+    return r_variance(values)
 
 
 def _as_integers(values: Floats) -> tuple[list[int], int]:
@@ -59,8 +52,3 @@ def _rounded(value: int) -> int:
 
 def _total(integers: Iterable[int]) -> int:
     return functools.reduce(lambda so_far, value: _rounded(so_far + value), integers, 0)
-
-
-def _quotient(top: int, count: int, exponent: int) -> float:
-    spare = 256  # Digits enough that the division's remainder cannot decide the rounding.
-    return float(_rounded((top << spare) // count) * Fraction(2) ** (exponent - spare))
