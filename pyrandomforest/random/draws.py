@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from pyrandomforest.arguments import flag, named_arguments, number
 from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.random.seeding import stream
+from pyrandomforest.random.seeding import is_seeded, stream
 
 _MOST_ITEMS = 4_500_000_000_000_000  # R's limit.
+_FEW_VALUES = 20
 
 
 @named_arguments
@@ -23,7 +24,8 @@ def sample(
     Args:
         x: A number n, to draw positions from 0 to n - 1 (R's result less 1), or the items to
             draw from. A Series, Index or Categorical gives one of its own kind; any other
-            sequence gives an array.
+            sequence gives an array. Up to 20 numbers, drawn more often than there are numbers,
+            may be meant as labels from 1, so they must be given as a list or range.
         size: How many to draw; by default, as many as there are. A fraction is cut off.
         replace: Whether an item may come up again.
         prob: A weight for each item, in order. They need not sum to 1.
@@ -44,7 +46,15 @@ def sample(
         raise ValueError(
             f"size is {count:,}, but x has only {n:,} items. Lower size, or pass replace=True."
         )
+    if isinstance(x, numbers.Real) and n <= _FEW_VALUES and count > n:
+        raise ValueError(
+            f"sample({n}, {count}, replace=True) is ambiguous: R's values start at 1, and Python's "
+            f"positions at 0. Write sample({list(range(1, n + 1))}, ...) for R's values, or "
+            f"sample(range({n}), ...) for positions. The draws are the same."
+        )
     weights = None if prob is None else _weights(prob, n, 1 if replace else count)
+    if weights is not None and not replace and not is_seeded():
+        return take(_by_random_keys(weights, count))
     with stream() as current:
         return take(current.sample(n, count, replace, weights))
 
@@ -83,6 +93,13 @@ def rnorm(n: float, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> Floats:
     with stream() as current:
         values[varies] += spread[varies] * current.rnorm(int(varies.sum()))
     return values
+
+
+def _by_random_keys(weights: Floats, count: int) -> Longs:
+    """Draw without replacement by the Gumbel top-k method, which suits weights of any range."""
+    items = np.flatnonzero(weights)
+    keys = np.log(weights[items]) + np.random.default_rng().gumbel(size=len(items))
+    return items[np.argsort(-keys)[:count]]
 
 
 def _population(x: Any) -> tuple[int, Callable[[Longs], Any]]:

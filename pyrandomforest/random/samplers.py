@@ -6,6 +6,8 @@ from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.kernel import inlined, kernel, routine
 from pyrandomforest.random.twister import State, uniform
 
+_TAKEN = -1
+
 
 @routine
 def _index_below(state: State, n: int, rounding: bool) -> int:
@@ -58,11 +60,18 @@ def by_running_sum(state: State, shares: Floats, replace: bool, drawn: Longs) ->
         _search_sums(state, np.cumsum(shares)[:-1], drawn)
         drawn[:] = items[drawn]
         return
-    mass = 1.0
-    step = 1 + 10**8 // len(shares)  # Each draw walks the list, and Ctrl-C waits for a kernel.
+    sums, mass = _sum_tree(shares), 1.0
+    step = 1 + 10**8 // len(shares)  # A draw may walk the list, and Ctrl-C waits for a kernel.
     for done in range(0, len(drawn), step):
-        left = len(shares) - done
-        mass = _take_out(state, shares[:left], items[:left], mass, drawn[done : done + step])
+        mass = _take_out(state, sums, items, mass, drawn[done : done + step])
+
+
+def _sum_tree(shares: Floats) -> Floats:
+    """Return a binary tree whose second half is the shares. Node i sums nodes 2i and 2i + 1."""
+    levels = [np.pad(shares, (0, (1 << (len(shares) - 1).bit_length()) - len(shares)))]
+    while len(levels[-1]) > 1:
+        levels.append(levels[-1][::2] + levels[-1][1::2])
+    return np.concatenate([[0.0], *reversed(levels)])
 
 
 @kernel
@@ -72,19 +81,43 @@ def _search_sums(state: State, sums: Floats, drawn: Longs) -> None:
 
 
 @kernel
-def _take_out(state: State, shares: Floats, items: Longs, mass: float, drawn: Longs) -> float:
+def _take_out(state: State, sums: Floats, items: Longs, mass: float, drawn: Longs) -> float:
+    """Draw items, marking each as taken and setting its share to 0. Return the mass left."""
+    leaves = len(sums) // 2
     for i in range(len(drawn)):
-        last = len(shares) - i - 1
-        target = mass * uniform(state)
-        place, reached = 0, shares[0]
-        while place < last and reached < target:
-            place += 1
-            reached += shares[place]
-        drawn[i] = items[place]
-        mass -= shares[place]
-        for later in range(place, last):
-            shares[later], items[later] = shares[later + 1], items[later + 1]
+        place = _first_to_reach(sums, items, mass * uniform(state))
+        drawn[i], items[place] = items[place], _TAKEN
+        node = leaves + place
+        mass -= sums[node]
+        sums[node] = 0.0
+        while node > 1:
+            node //= 2
+            sums[node] = sums[2 * node] + sums[2 * node + 1]
     return mass
+
+
+@routine
+def _first_to_reach(sums: Floats, items: Longs, target: float) -> int:
+    """Return the place at which R's running sum reaches the target, or else the last place.
+
+    The tree adds in another order than R, so it decides only where rounding cannot matter.
+    """
+    leaves, node, before = len(sums) // 2, 1, 0.0
+    while node < leaves:
+        node *= 2
+        if before + sums[node] < target:
+            before += sums[node]
+            node += 1
+    rounding = (len(items) + 128) * 2.0**-52
+    if before * (1 + rounding) < target < (before + sums[node]) * (1 - rounding):
+        return node - leaves
+    last, reached = 0, 0.0
+    for place in range(len(items)):
+        if items[place] != _TAKEN:
+            last, reached = place, reached + sums[leaves + place]
+            if reached >= target:
+                break
+    return last
 
 
 @kernel
