@@ -79,8 +79,8 @@ def test_more_trees_than_there_are_draws_a_warning(model):
 
 
 def test_an_unknown_level_is_missing_and_draws_a_warning(model):
-    with pytest.warns(UserWarning, match="'good'.*Did you mean 'Good'.*counts as missing"):
-        predicted = predict(model, CARSEATS.assign(ShelveLoc="good"))
+    with pytest.warns(UserWarning, match="'Goood'.*Did you mean 'Good'.*counts as missing"):
+        predicted = predict(model, CARSEATS.assign(ShelveLoc="Goood"))
     assert predicted.equals(predict(model, CARSEATS.assign(ShelveLoc=None)))
 
 
@@ -183,7 +183,7 @@ def test_a_model_with_no_split_has_no_influence():
         (lambda g: fit(CARSEATS[:42]), r"the training rows \(42\)"),
         (lambda g: fit(CARSEATS[:50], cv_folds=2), r"a fold's training rows \(25\)"),
         (lambda g: fit(CARSEATS.assign(Sales=CARSEATS.Sales * 1e200)), "overflowed"),
-        (lambda g: fit(load_dataset("Hitters"), "Salary ~ ."), "'Salary' .59. has missing"),
+        (lambda g: fit(load_dataset("Hitters"), "Salary ~ ."), "'Salary' .59 rows.* has missing"),
         (lambda g: fit(CARSEATS.sort_values("US"), "US ~ .", None, train_fraction=0.3), "shuffle"),
         (lambda g: predict(fit(keep_data=False), n_trees=5), "Pass them as newdata"),
         (lambda g: predict(g, CARSEATS, type="prob"), "'link', 'response'"),
@@ -202,3 +202,30 @@ def test_a_model_with_no_split_has_no_influence():
 def test_wrong_calls_say_what_is_wrong(call, message, model):
     with pytest.raises((TypeError, ValueError), match=message):
         call(model)
+
+
+@pytest.mark.parametrize("low", [0.7, 1.0, 1e300, 5e-324, -0.3])
+def test_neighbouring_doubles_are_split_like_any_two_values(low):
+    rng = np.random.default_rng(0)
+    high = rng.random(200) < 0.5
+    y, x = 5 * high + rng.normal(size=200), np.where(high, np.nextafter(low, np.inf), low)
+    close, apart = (
+        gbm("y ~ x", "gaussian", {"x": each, "y": y}, random_state=1) for each in (x, 1.0 * high)
+    )
+    np.testing.assert_array_equal(close.train_error, apart.train_error)
+    np.testing.assert_array_equal(predict(close, {"x": x}), apart.fit)
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1.7e9, 1), (0, 1e-100), (0, 1e100)])
+def test_offsets_and_units_change_no_fit(offset, unit):
+    table = load_dataset("Boston")[["medv", "rm", "lstat"]]
+    plain, moved = (
+        gbm("medv ~ .", "gaussian", each, n_trees=30, random_state=1)
+        for each in (table, offset + unit * table)
+    )
+    np.testing.assert_allclose(moved.train_error / unit**2, plain.train_error, rtol=1e-2)
+
+
+def test_a_response_too_small_to_square_is_refused():
+    with pytest.raises(ValueError, match="'medv' is too small to square"):
+        gbm("medv ~ .", "gaussian", load_dataset("Boston") * 1e-170)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import (
+    boot,
     cv_tree,
     gbm,
     load,
@@ -15,6 +16,7 @@ from pyrandomforest import (
     plot,
     predict,
     prune_misclass,
+    prune_tree,
     save,
     set_seed,
     summary,
@@ -76,6 +78,39 @@ def test_cv_tree_of_a_stored_tree_takes_the_data(weights):
     with pytest.raises(ValueError, match="not the table"):
         cv_tree(stored, data=TABLE[::-1])
     assert str(cv_tree(stored, data=TABLE, **options)) == str(cv_tree(model, **options))
+
+
+def test_a_table_that_differs_only_where_the_tree_does_not_split_is_refused():
+    table = TABLE.assign(unused=1.0)
+    model = tree("Sales ~ .", table)
+    for each in model, pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model)))):
+        with pytest.raises(ValueError, match="not the table"):
+            cv_tree(each, data=table.assign(unused=table.Sales))
+
+
+def test_a_tree_stored_without_a_fingerprint_still_checks_its_table():
+    model, options = tree("Sales ~ .", TABLE), {"K": 2, "random_state": 1}
+    rebuild, (header, arrays) = model.__reduce__()
+    del header["rows.fingerprint"]
+    old = pickle.loads(pickle.dumps(rebuild(header, arrays)))
+    assert str(cv_tree(old, data=TABLE, **options)) == str(cv_tree(model, **options))
+    with pytest.raises(ValueError, match="not the table"):
+        cv_tree(old, data=TABLE[::-1])
+
+
+def test_no_part_of_a_result_carries_the_predictors_into_a_pickle():
+    secret = np.random.default_rng(0).uniform(1, 2, 90)
+    table = TABLE.assign(secret=secret)
+    grown = tree("Sales ~ .", table)
+    results = [
+        *(grown, prune_tree(grown, best=2), prune_tree(grown), summary(grown), cv_tree(grown, K=2)),
+        gbm("Sales ~ .", "gaussian", table, n_trees=3, n_minobsinnode=3, cv_folds=2),
+        boot(table, lambda d, rows: d.secret.iloc[rows].mean(), 5),
+    ]
+    for result in results:
+        parts = [getattr(result, name) for name in dir(result) if not name.startswith("_")]
+        stored = pickle.dumps([result, parts])
+        assert not any(value.tobytes() in stored for value in np.sort(secret)[1:-1])
 
 
 @pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])

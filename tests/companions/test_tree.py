@@ -209,3 +209,51 @@ LONG = {"x": ordered(np.arange(1100)), "y": np.arange(1100.0)}
 def test_wrong_calls_say_what_is_wrong(call, message, boston):
     with pytest.raises((TypeError, ValueError), match=message):
         call(boston)
+
+
+@pytest.mark.parametrize(
+    ("offset", "unit"), [(1.7e9, 1), (-1e12, 1), (0, 1e-4), (1, 1e-9), (0, 1e150)]
+)
+def test_the_offset_and_unit_of_a_response_change_no_split_and_no_pruning(offset, unit, boston):
+    moved = tree("medv ~ .", BOSTON.assign(medv=offset + unit * BOSTON.medv))
+    assert moved.where.equals(boston.where)
+    np.testing.assert_allclose((predict(moved) - offset) / unit, predict(boston), rtol=1e-4)
+    assert prune_tree(moved, best=3).frame.index.tolist() == [1, 2, 4, 5, 3]
+    found, expected = (cv_tree(each, K=3, random_state=1) for each in (moved, boston))
+    assert found.size.tolist() == list(range(9, 0, -1))
+    np.testing.assert_allclose(found.dev / unit / unit, expected.dev, rtol=1e-4)
+
+
+def test_an_offset_response_is_split_on_levels_as_without_it():
+    plain = tree("Sales ~ ShelveLoc + US + Urban", CARSEATS, mindev=0.001)
+    moved = tree("I(Sales + 1.7e9) ~ ShelveLoc + US + Urban", CARSEATS, mindev=0.001)
+    assert moved.where.equals(plain.where)
+
+
+@pytest.mark.parametrize(("step", "last"), [(60, 60), (60, 1030), (3600, 1001), (1e-3, 500)])
+def test_a_split_on_timestamps_sends_every_training_row_its_own_way(step, last):
+    rows = np.arange(20_000)
+    table = {"when": 1.7e9 + step * rows, "y": np.where(rows < 20_000 - last, "ok", "fail")}
+    assert predict(tree("y ~ when", table), table, type="class").tolist() == table["y"].tolist()
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1.7e9, 1), (0, 1e-200), (0, 1e200)])
+def test_the_offset_and_unit_of_predictors_change_no_prediction(offset, unit, boston):
+    moved = (offset + unit * BOSTON).assign(medv=BOSTON.medv)
+    np.testing.assert_array_equal(predict(tree("medv ~ .", moved), moved), predict(boston))
+
+
+@pytest.mark.parametrize(
+    "y", [pd.qcut(BOSTON.medv, 3), (BOSTON.medv > 20).astype(float).astype("category")]
+)
+def test_predicted_classes_are_the_responses_own(y):
+    grown = tree("y ~ rm + lstat", BOSTON.assign(y=y))
+    assert (predict(grown, BOSTON, type="class") == y).mean() > 0.7
+    assert (grown.y == y).all()
+
+
+def test_assigning_to_a_result_is_an_error(boston):
+    results = {"frame": boston, "dev": prune_tree(boston), "size": summary(boston)}
+    for field, result in (results | {"mindev": tree_control()}).items():
+        with pytest.raises(AttributeError, match=f"{field} cannot be assigned"):
+            setattr(result, field, 1)

@@ -29,7 +29,7 @@ from pyrandomforest.random import Stream
 _ONE_THREAD = "The statistic runs in the calling thread, so leave it out."
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(repr=False, eq=False)
 class Boot(RList):
     """A bootstrap's replicates. It does not keep the data."""
 

@@ -25,6 +25,7 @@ from pyrandomforest.messages import listing
 from pyrandomforest.progress import progress
 from pyrandomforest.threads import MOST_THREADS, thread_count
 
+_LEAST_RANGE = 1e-140
 _PORTED = ("gaussian", "bernoulli")
 _OTHERS = "laplace tdist huberized adaboost poisson coxph quantile pairwise multinomial"
 
@@ -58,6 +59,11 @@ def _is_bernoulli(distribution: str | None, schema: Schema, y: Floats) -> bool:
         raise ValueError(
             f"Bernoulli requires the response to be 0 or 1, but {name!r} holds "
             f'{listing(values.tolist(), 4)}. Recode it, or use distribution="gaussian".'
+        )
+    if 0 < values[-1] - values[0] < _LEAST_RANGE:
+        raise ValueError(
+            f"The response {name!r} is too small to square in 64 bits. Rescale it, for example by "
+            "dividing by its largest value."
         )
     return distribution == "bernoulli"
 

@@ -94,8 +94,9 @@ def search_numbers(
         if low < high and left[2] >= least:
             gain = _gain(left, right, missing)
             if gain > best:
-                best = gain
-                found = (gain, 0.5 * low + 0.5 * high, left, right)
+                best, middle = gain, 0.5 * low + 0.5 * high
+                # Between neighbouring doubles the middle can round down, and send both right.
+                found = (gain, middle if middle > low else high, left, right)
     return found
 
 

@@ -1,4 +1,9 @@
-"""R's `loess` with its defaults, for values at 1, 2, 3 and so on."""
+"""R's `loess` with its defaults, for values at 1, 2, 3 and so on.
+
+It chooses a number of trees, so it avoids LAPACK, whose last digits vary with the CPU.
+"""
+
+import math
 
 import numpy as np
 
@@ -12,20 +17,33 @@ def _knots(low: int, high: int, longest: int) -> list[int]:
     return [*_knots(low, middle, longest), middle, *_knots(middle + 1, high, longest)]
 
 
-def _value_and_slope(x: Floats, y: Floats, knot: float, neighbours: int) -> Floats:
+def _value_and_slope(x: Floats, y: Floats, knot: float, neighbours: int) -> tuple[float, float]:
     """Fit a quadratic with tricube weights about a knot."""
     reach = np.partition(np.abs(x - knot), neighbours - 1)[neighbours - 1]
     near = np.abs(x - knot) < reach
     offsets = (x[near] - knot) / reach
-    roots = np.sqrt((1 - np.abs(offsets) ** 3) ** 3)
-    design = np.vander(offsets, 3, increasing=True) * roots[:, None]
-    return np.linalg.lstsq(design, y[near] * roots)[0][:2] / [1, reach]
+    closeness = 1 - np.abs(offsets * offsets * offsets)
+    terms = np.vander(offsets, 5, increasing=True).T * (closeness * closeness * closeness)
+    s0, s1, s2, s3, s4 = map(math.fsum, terms)
+    t0, t1, t2 = map(math.fsum, terms[:3] * y[near])
+    # The normal equations, with the square's coefficient eliminated.
+    a, b, c = s0 - s2 * s2 / s4, s1 - s2 * s3 / s4, s2 - s3 * s3 / s4
+    u, v = t0 - s2 * t2 / s4, t1 - s3 * t2 / s4
+    determinant = a * c - b * b
+    return (u * c - v * b) / determinant, (v * a - u * b) / determinant / reach
+
+
+def _interpolate(knots: Floats, values: Floats, slopes: Floats, x: Floats) -> Floats:
+    """Join the knots by cubics that have these values and slopes at their ends."""
+    left = np.searchsorted(knots, x, side="right") - 1
+    width, rise = np.diff(knots)[left], np.diff(values)[left]
+    t = (x - knots[left]) / width
+    bend = (1 - t) * (width * slopes[left] - rise) - t * (width * slopes[left + 1] - rise)
+    return values[left] + t * rise + t * (1 - t) * bend
 
 
 def smooth(y: Floats) -> Floats:
     """Smooth with about a parameter for every ten values, from 4 to 50, as `gbm.perf` does."""
-    from scipy.interpolate import CubicHermiteSpline
-
     count = len(y)
     span = count * 3.6 / min(max(4, count / 10), 50)
     if span < 5:  # Too few values to fit a quadratic to.
@@ -33,4 +51,4 @@ def smooth(y: Floats) -> Floats:
     x, margin = np.arange(1.0, count + 1), 0.005 * (count - 1)
     knots = [1 - margin, *_knots(1, count, int(span / 5)), count + margin]
     fits = np.array([_value_and_slope(x, y, knot, int(span + 1e-5)) for knot in knots])
-    return CubicHermiteSpline(knots, *fits.T)(x)
+    return _interpolate(np.array(knots), fits[:, 0], fits[:, 1], x)

@@ -1,14 +1,13 @@
 """When a tree stops growing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from pyrandomforest.arguments import named_arguments, number
-from pyrandomforest.fields import RList
+from pyrandomforest.fields import RList, record
 
 
-@dataclass(frozen=True)
+@record
 class TreeControl(RList):
     """What `tree_control` returns."""
 

@@ -27,7 +27,7 @@ _MOST_LABELS_FITTED = 300
 _MOST_PRICES_SHOWN = 8
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(repr=False, eq=False)
 class Layout(RList):
     """Where each node of `frame` is drawn."""
 

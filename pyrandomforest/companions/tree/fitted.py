@@ -9,6 +9,7 @@ import pandas as pd
 from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.companions.tree.nodes import LEFT, STAY, Nodes
 from pyrandomforest.data import Schema
+from pyrandomforest.data.fingerprint import fingerprint
 from pyrandomforest.row_labels import get_index, put_index
 from pyrandomforest.state import State, require
 from pyrandomforest.trees.format import LEAF
@@ -38,6 +39,14 @@ class FittedTree:
     w_column: int | None
     """The predictor that the weights repeat, if one does. They then load as NaN."""
     x: Floats | None = None
+    stored_fingerprint: str | None = None
+
+    @property
+    def fingerprint(self) -> str | None:
+        """The digest of the training rows. A tree from format version 1 has none."""
+        if self.x is None:
+            return self.stored_fingerprint
+        return fingerprint(self.schema, self.x, self.cases.y)
 
 
 def write_tree(fitted: FittedTree, state: State) -> None:
@@ -49,6 +58,7 @@ def write_tree(fitted: FittedTree, state: State) -> None:
     state.put("rows.y", fitted.cases.y)
     state.put("rows.w", fitted.cases.w if fitted.w_column is None else fitted.w_column)
     state.put("rows.positions", fitted.positions)
+    state.put("rows.fingerprint", fitted.fingerprint)
     put_index(state, "rows.index", fitted.index)
 
 
@@ -95,4 +105,6 @@ def read_tree(state: State) -> FittedTree:
     cases = Cases(where, _responses(state, "rows.y", count, len(schema.classes)), w)
     index = get_index(state, "rows.index", count)
     positions = state.array("rows.positions", np.int64, count, within=(0, 2**62))
-    return FittedTree(schema, state.value("call", str), nodes, cases, index, positions, w_column)
+    call = state.value("call", str)
+    digest = state.value("rows.fingerprint", str) if "rows.fingerprint" in state else None
+    return FittedTree(schema, call, nodes, cases, index, positions, w_column, None, digest)

@@ -1,6 +1,7 @@
 """Growing one tree, depth first."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from pyrandomforest.companions.tree.control import TreeControl
 from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, Nodes
 from pyrandomforest.companions.tree.splitting import Response, Split, best_split
 from pyrandomforest.data import Schema
+from pyrandomforest.offsets import large_offset
 from pyrandomforest.trees.format import LEAF
 
 _NEGLIGIBLE = 1e-6
 """The share of the root's deviance below which a node counts as pure."""
 
-_MOST_STRAYS = 0.01
-"""The share of a node's rows that rounding its threshold may send the wrong way."""
+_ROWS_FOR_A_STRAY = 100
+"""The rows that each child needs before a rounded threshold may send one row the wrong way."""
 
 
 def _describe(response: Response, parent_value: float) -> tuple[float, float, float, Floats]:
@@ -33,17 +35,37 @@ def _describe(response: Response, parent_value: float) -> tuple[float, float, fl
     return weight, 0.0 - 2 * in_order_sum(w * logs[codes]), float(largest), counts
 
 
-def _kept_threshold(exact: float, values: Floats) -> float:
-    """Round to six digits as R does, unless that spoils the split, as it would on 20240115.5."""
-    rounded = float(f"{exact:g}")
-    strays = np.count_nonzero((values < rounded) != (values < exact))
-    return exact if strays > _MOST_STRAYS * len(values) else rounded
+def _kept_threshold(exact: float, values: Floats, column: Floats) -> float:
+    """Round to six digits as R does, unless that spoils the split, as it would on 20240115.5.
+
+    `values` is the node's part of `column`. In a large node of ordinary numbers one row can lie
+    between the two thresholds by chance, and R's is then kept.
+    """
+    rounded, left = float(f"{exact:g}"), np.count_nonzero(values < exact)
+    strays = abs(np.count_nonzero(values < rounded) - left)
+    if strays == 1 and min(left, len(values) - left) >= _ROWS_FOR_A_STRAY:
+        return rounded if abs(exact) <= np.ptp(column) else exact
+    return exact if strays else rounded
 
 
 def grow_tree(
     schema: Schema, x: Floats, y: Floats, w: Floats, control: TreeControl
 ) -> tuple[Nodes, Longs]:
     """Return the nodes, and the one in which each row ends. Rows of weight 0 shape nothing."""
+    if schema.classes:
+        return _grow(schema, x, y, w, control)
+    # Scores are differences of sums of squares, which an offset swamps and a unit can overflow.
+    # Scaling by a power of two changes no digit.
+    offset = large_offset(y[w > 0])
+    _, exponent = math.frexp(np.abs(y[w > 0] - offset).max())
+    nodes, where = _grow(schema, x, np.ldexp(y - offset, -exponent), w, control)
+    value, deviance = np.ldexp(nodes.value, exponent), np.ldexp(nodes.deviance, 2 * exponent)
+    return replace(nodes, value=offset + value, deviance=deviance), where
+
+
+def _grow(
+    schema: Schema, x: Floats, y: Floats, w: Floats, control: TreeControl
+) -> tuple[Nodes, Longs]:
     width = max(len(variable.levels) for variable in schema.predictors)
     where = np.zeros(len(y), np.int64)
     grown: list[tuple] = []
@@ -68,7 +90,7 @@ def grow_tree(
             values = x[column][rows]
             if best.sides is None:
                 side = np.where(values < best.threshold, LEFT, RIGHT)
-                threshold = _kept_threshold(best.threshold, values)
+                threshold = _kept_threshold(best.threshold, values, x[column])
             else:
                 side = best.sides[values.astype(np.intp) - 1]
                 threshold, sides[: len(best.sides)] = math.nan, best.sides

@@ -49,7 +49,7 @@ def _spread(residuals: pd.Series) -> list[str]:
     return ["".join(f"{cell:>{width}} " for cell in line) for line in (_QUARTILES, cells)]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(repr=False, eq=False)
 class TreeSummary(RList):
     """R's summary of a tree."""
 

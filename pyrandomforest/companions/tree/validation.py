@@ -22,6 +22,7 @@ from pyrandomforest.companions.tree.pruning import (
 from pyrandomforest.companions.tree.weakest_link import Subtrees
 from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.data import recover
+from pyrandomforest.data.fingerprint import fingerprint
 from pyrandomforest.data.tables import read_vector
 from pyrandomforest.progress import progress
 
@@ -44,9 +45,15 @@ def _predictors(fitted: FittedTree, data: Any) -> Floats:
             )
         return fitted.x
     x = recover(fitted.schema, data, fitted.positions)
-    # Rounded thresholds send a few training rows elsewhere, but another table sends many.
-    if np.mean(fitted.nodes.reach(x) != fitted.cases.where) > 0.05:
-        raise ValueError("data is not the table that the tree was grown on, or has another order.")
+    if known := fitted.fingerprint:
+        same = fingerprint(fitted.schema, x, fitted.cases.y) == known
+    else:  # Rounded thresholds send a few training rows elsewhere, but another table sends many.
+        same = np.count_nonzero(fitted.nodes.reach(x) != fitted.cases.where) <= 0.05 * x.shape[1]
+    if not same:
+        raise ValueError(
+            "data is not the table that the tree was grown on. Pass the same table as then, "
+            "unchanged and in the same order."
+        )
     return x
 
 

@@ -11,6 +11,7 @@ from pyrandomforest.companions.tree.fitted import Cases
 from pyrandomforest.companions.tree.nodes import NO_PARENT, Nodes
 
 _TOLERANCE = 1e-4
+"""R takes prices within this share of 1 + k as equal."""
 
 
 def _node_losses(nodes: Nodes, cases: Cases, misclass: bool, eps: float) -> tuple[Floats, Floats]:
@@ -61,13 +62,14 @@ def _collapses(nodes: Nodes, costs: Floats) -> list[tuple[int, float]]:
 
     for node in np.flatnonzero(~nodes.is_leaf)[::-1].tolist():
         reprice(node)
-    steps = []
+    # In small units R's 1 would exceed the whole tree's cost, and make all prices equal.
+    steps, unit = [], min(1.0, cost[0])
     while prices:
         least, node = heapq.heappop(heap)
         if prices.get(node) != least:
             continue
         weakest = {node}
-        while heap and heap[0][0] - least < _TOLERANCE * (1 + abs(least)):
+        while heap and heap[0][0] - least < _TOLERANCE * (unit + abs(least)):
             price, node = heapq.heappop(heap)
             if prices.get(node) == price:
                 weakest.add(node)
