@@ -2,7 +2,6 @@
 
 import math
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ from pyrandomforest.arithmetic import r_row_sums, r_sum
 from pyrandomforest.arrays import Floats
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_weights
-from pyrandomforest.fields import RList
+from pyrandomforest.fields import RList, record
 from pyrandomforest.forest.fitted import R_STREAM, Fitted
 from pyrandomforest.forest.prediction import drawn_winners, mean_predictions
 
 
-@dataclass(frozen=True)
+@record
 class PartialDependence(RList):
     """What `partialPlot` returns."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,14 @@ from pyrandomforest.analysis.refits import Refits, check_options, common_seed
 from pyrandomforest.arguments import flag, number, whole_number
 from pyrandomforest.arithmetic import r_mean
 from pyrandomforest.arrays import Bools, Floats, Longs
-from pyrandomforest.fields import RList
+from pyrandomforest.fields import RList, record
 from pyrandomforest.progress import progress
 from pyrandomforest.random import Stream, stream
 
 _REGRESSION_STRATA = 5
 
 
-@dataclass(frozen=True)
+@record
 class CrossValidation(RList):
     """What `rfcv` returns."""
 
@@ -75,10 +74,12 @@ def _eliminate(
     """Yield the held-out rows' predictions, as numbers or classes from 0, for each count."""
     x, schema = refits.training.x, refits.training.schema
     rows, tested, ranked = np.flatnonzero(~held), np.flatnonzero(held), np.arange(len(x))
+    only_class = np.ptp(refits.y[rows]) == 0 < np.ptp(refits.y)
     for count in counts:
         columns, ranks = ranked[:count], recursive or count == len(x)
-        if schema.classes and count < len(x) and not np.ptp(x[np.ix_(columns, rows)], axis=1).any():
-            # A constant outranks predictors that do harm, but no tree can split on it.
+        # A constant outranks predictors that do harm, but no tree can split on it.
+        constant = count < len(x) and not np.ptp(x[np.ix_(columns, rows)], axis=1).any()
+        if schema.classes and (constant or only_class):
             yield np.bincount(refits.y[rows].astype(int)).argmax()
             continue
         xtest = refits.table(x, tested, columns)

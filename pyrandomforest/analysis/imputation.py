@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.analysis.neighbours import Neighbours, Sparse
+from pyrandomforest.analysis.fills import has_levels, refill
+from pyrandomforest.analysis.neighbours import Neighbours
 from pyrandomforest.analysis.refits import Refits, check_options, common_seed
 from pyrandomforest.arguments import flag, whole_number
-from pyrandomforest.arithmetic import r_mean, r_sum
 from pyrandomforest.arrays import Floats
 from pyrandomforest.data import Training, Variable, as_frame, as_series
 from pyrandomforest.data.columns import Column, as_numbers, read_column
@@ -17,51 +17,6 @@ from pyrandomforest.data.tables import align, column_names, column_places, has_i
 from pyrandomforest.forest.settings import MOST_TREES
 from pyrandomforest.progress import progress
 from pyrandomforest.threads import thread_count
-
-_GUARD = 1e-8
-"""What R adds to a sum of proximities before it divides by it."""
-
-_NEAR_TIE = 1 - 1e-9
-
-
-def _weighted_means(near: Sparse, values: Floats, as_r: bool) -> Floats:
-    """Average the observed values by proximity; NaN for a row that is near none."""
-    if as_r:
-        totals = np.array([r_sum(each) for each in np.split(near.data, near.indptr[1:-1])])
-    else:
-        totals = near.sum(axis=1)
-    return np.where(totals > 0, near @ values / (_GUARD + totals), np.nan)
-
-
-def _nearest_levels(near: Sparse, values: Floats, as_r: bool) -> Floats:
-    """Return the level of highest mean proximity; NaN for a row that is near none."""
-    levels, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    shape = near.shape[0], len(levels)
-    cells = np.repeat(np.arange(shape[0]), np.diff(near.indptr)) * shape[1] + groups[near.indices]
-    means = np.bincount(cells, near.data, shape[0] * shape[1]).reshape(shape) / sizes
-    best, leading = means.argmax(axis=1), means > _NEAR_TIE * means.max(axis=1, keepdims=True)
-    for row in np.flatnonzero(leading.sum(axis=1) > 1) if as_r else ():
-        proximities, tied = near[[row]].toarray()[0], np.flatnonzero(leading[row])
-        best[row] = tied[np.argmax([r_mean(proximities[groups == group]) for group in tied])]
-    return np.where(leading.any(axis=1), levels[best], np.nan)
-
-
-def _refill(x: Floats, gappy: dict[int, Column], neighbours: Neighbours, as_r: bool) -> None:
-    """Fill the gaps of x again. A row that is near no observed value keeps what it has."""
-    gaps = {slot: np.isnan(column.values) for slot, column in gappy.items()}
-    for rows, block in neighbours.of(np.flatnonzero(np.any(list(gaps.values()), axis=0))):
-        for slot, column in gappy.items():
-            wanting, observed = np.flatnonzero(gaps[slot][rows]), np.flatnonzero(~gaps[slot])
-            if not len(wanting):
-                continue
-            near, values = block[wanting][:, observed], column.values[observed]
-            if column.labelled or column.kind == "logical":
-                fills = _nearest_levels(near, values, as_r)
-            else:  # The guard pulls towards 0, which for dates is as far away as 1970.
-                origin = values.min() if column.kind == "date" else 0.0
-                fills = origin + _weighted_means(near, values - origin, as_r)
-            found = ~np.isnan(fills)
-            x[slot, rows[wanting[found]]] = fills[found]
 
 
 def _originals(x: Any, y: Any, data: Any, training: Training) -> list[pd.Series]:
@@ -94,7 +49,7 @@ def _originals(x: Any, y: Any, data: Any, training: Training) -> list[pd.Series]
 def _filled(series: pd.Series, column: Column, variable: Variable, values: Floats) -> pd.Series:
     """Put the fills into the user's column, which keeps its type if that can hold a mean."""
     gaps = np.isnan(column.values)
-    if column.labelled or column.kind == "logical":
+    if has_levels(column):
         codes, holders = np.unique(column.values, return_index=True)
         sources = np.where(gaps, holders[np.searchsorted(codes, values)], np.arange(len(gaps)))
         return series.iloc[sources].reset_index(drop=True)
@@ -161,7 +116,7 @@ def rfImpute(
         for done in range(rounds if gappy else 0):
             own = None if seed is None else (seed + done) % 2**64
             fitted = refits.fit(table, *everything, ntree=ntree, random_state=own)._fitted
-            _refill(table, gappy, Neighbours(fitted, table, out_of_bag, threads), seed is None)
+            refill(table, gappy, Neighbours(fitted, table, out_of_bag, threads), seed is None)
             report(done + 1)
     for slot, column in gappy.items():
         columns[slot] = _filled(columns[slot], column, variables[slot], table[slot])

@@ -53,9 +53,20 @@ class Neighbours:
         shared.data = shared.data / both
         return rows, shared
 
+    def mean_leaf_sizes(self, rows: Longs) -> Floats:
+        """Return the mean number of rows in the leaves that each of these rows is in."""
+        return self._fellows(rows) / np.maximum(1, np.diff(self._leaves.indptr)[rows])
+
+    def leaf_totals(self, rows: Longs, table: Sparse) -> Sparse:
+        """Add up `table`, `(n_rows, n_columns)`, over every leaf that each of these rows is in."""
+        return self._leaves[rows] @ (self._members @ table)
+
+    def _fellows(self, rows: Longs) -> Longs:
+        return self._leaves[rows] @ np.diff(self._members.indptr).astype(np.int64)
+
     def of(self, rows: Longs) -> Iterator[tuple[Longs, Sparse]]:
         """Yield the rows a block at a time, each with its proximities in the order of the rows."""
-        fellows = self._leaves[rows] @ np.diff(self._members.indptr).astype(np.int64)
-        block = np.cumsum(np.minimum(fellows, self._leaves.shape[0])) // _PAIRS_AT_ONCE
+        pairs = np.minimum(self._fellows(rows), self._leaves.shape[0])
+        block = np.cumsum(pairs) // _PAIRS_AT_ONCE
         blocks = np.split(rows, np.flatnonzero(np.diff(block)) + 1)
         return in_order(self._proximities, blocks, self._n_jobs)

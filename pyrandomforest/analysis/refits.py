@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.data import caller_scope, read_training
+from pyrandomforest.data import Label, by_label, caller_scope, read_training
 from pyrandomforest.forest import cautions
 from pyrandomforest.forest.call import randomForest
 from pyrandomforest.forest.model import RandomForest
@@ -69,11 +70,30 @@ class Refits:
 
     def fit(self, x: Floats, rows: Longs, columns: Longs, **own: Any) -> RandomForest:
         """Fit a part of the predictors. `own` settings come before the user's."""
-        training = self.training
-        if training.weights is not None:
-            own["weights"] = training.weights[rows]
-        if training.strata is not None:
-            levels = list(training.strata_levels)
-            own["strata"] = pd.Categorical.from_codes(training.strata[rows], levels)
+        training, options = self.training, self.options | own
+        classes, strata = training.schema.classes, training.strata
         response = training.schema.decode_response(self.y[rows])
-        return randomForest(self.table(x, rows, columns), response, **(self.options | own))
+        if training.weights is not None:
+            options["weights"] = training.weights[rows]
+        # These rows may lack a class or a stratum, and its setting then goes too.
+        if classes:
+            for name in ("classwt", "cutoff"):
+                if options.get(name) is not None:
+                    options[name] = _of_present(name, options, classes, "classes", self.y[rows])
+        by_stratum = np.size(sizes := options.get("sampsize", ())) > 1 or isinstance(sizes, Mapping)
+        if by_stratum and strata is not None:
+            levels = training.strata_levels
+            options["sampsize"] = _of_present("sampsize", options, levels, "strata", strata[rows])
+        elif by_stratum and classes:
+            options["sampsize"] = _of_present("sampsize", options, classes, "strata", self.y[rows])
+        if strata is not None and not (by_stratum and len(options["sampsize"]) == 1):
+            labelled = pd.Categorical.from_codes(strata[rows], list(training.strata_levels))
+            options["strata"] = labelled.remove_unused_categories()
+        return randomForest(self.table(x, rows, columns), response, **options)
+
+
+def _of_present(
+    name: str, options: Mapping[str, Any], labels: Sequence[Label], what: str, codes: np.ndarray
+) -> Floats:
+    """Read an option that has a number for each label, and keep those of the codes that occur."""
+    return by_label(name, options[name], labels, what)[np.unique(codes).astype(int)]

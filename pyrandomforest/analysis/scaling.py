@@ -1,13 +1,13 @@
 """Classical multidimensional scaling of 1 - proximity, as by R's `cmdscale`."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest.arrays import Floats
-from pyrandomforest.fields import RList
+from pyrandomforest.fields import RList, record
 from pyrandomforest.memory import require_memory
 
 _FEW_ROWS = 500
@@ -38,7 +38,7 @@ def _leading(proximity: Floats, k: int) -> tuple[Floats, Floats]:
     return eigsh(_inner_products(proximity, copies=1), k, which="LA", v0=start)
 
 
-@dataclass(frozen=True)
+@record
 class Scaling(RList):
     """What R's `cmdscale` returns. `eig` and `GOF` are costly, and wait until they are read."""
 

@@ -106,7 +106,7 @@ def test_formulas_subsets_and_other_containers_agree(X, Y):
 def test_what_cannot_be_filled_is_named(X, Y):
     with pytest.raises(ValueError, match="'empty' has no value"):
         rfImpute(X.assign(empty=np.nan), Y)
-    with pytest.raises(ValueError, match=r"response 'Species' \(1\)"):
+    with pytest.raises(ValueError, match=r"response 'Species' \(1 row"):
         rfImpute(with_gaps(X), Y.mask(Y.index == 0))
 
 
@@ -120,3 +120,36 @@ def test_no_matrix_of_all_pairs_is_held():
         assert tracemalloc.get_traced_memory()[1] < rows * rows / 4
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("offset", [1.7e9, -1e6])
+def test_an_offset_does_not_move_the_fills(engine, X, Y, offset):
+    x = with_gaps((10 * X).round())
+    plain, moved = (rfImpute(each, Y, 1, 20, **engine()) for each in (x, x + offset))
+    np.testing.assert_allclose(moved[list(X)] - offset, plain[list(X)], atol=1e-4)
+
+
+@pytest.mark.parametrize("oob_prox", [True, False])
+def test_large_leaves_are_summed_without_listing_pairs(oob_prox, monkeypatch):
+    rng = np.random.default_rng(2)
+    y = rng.choice(["a", "b"], 1200)
+    level = pd.Categorical(np.where((y == "a") ^ (rng.random(1200) < 0.1), "p", "q"))
+    x = with_gaps(pd.DataFrame({"number": (y == "a") + rng.normal(size=1200), "level": level}))
+    x["apart"] = 1.0 * (y == "a")
+    settings = {"ntree": 20, "mtry": 3, "oob_prox": oob_prox, "random_state": 1}
+    rf = randomForest(na_roughfix(x), y, keep_inbag=True, **settings)
+    scored = 1.0 * ((np.asarray(rf.inbag) == 0) | (not oob_prox))
+    shared = scored @ scored.T * (y[:, None] == y)  # Every tree has one leaf for each class.
+    listed, list_pairs = [], neighbours.Neighbours.of
+    monkeypatch.setattr(
+        neighbours.Neighbours,
+        "of",
+        lambda self, rows: listed.extend(rows) or list_pairs(self, rows),
+    )
+    filled = rfImpute(x, y, 1, **settings)
+    assert not listed
+    gaps = x.number.isna().to_numpy()
+    near = shared[gaps][:, ~gaps]
+    np.testing.assert_allclose(filled.number[gaps], near @ x.number[~gaps] / near.sum(axis=1))
+    gaps = x.level.isna().to_numpy()
+    assert filled.level[gaps].tolist() == np.where(y[gaps] == "a", "p", "q").tolist()

@@ -127,3 +127,38 @@ def test_random_state_repeats_and_leaves_Rs_stream_alone(boston):
     first, second = (rfcv("medv ~ .", boston, 2, ntree=4, random_state=5, n_jobs=n) for n in (1, 2))
     pd.testing.assert_frame_equal(first.predicted, second.predicted, check_exact=True)
     assert runif(1) == untouched
+
+
+@pytest.mark.filterwarnings("ignore:.*so it is dropped")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"classwt": [1, 1, 1, 1]},
+        {"classwt": {"virginica": 1, "versicolor": 1, "setosa": 1, "rare": 5}},
+        {"cutoff": [0.1, 0.3, 0.3, 0.3]},
+        {"sampsize": [1, 20, 20, 20]},
+        {"sampsize": {"rest": 60, "one": 1}, "strata": ["one"] + ["rest"] * 149},
+        {"sampsize": [1, 30, 30], "strata": [0] + [1, 2] * 74 + [1]},
+    ],
+)
+def test_a_fold_may_lack_a_class_or_a_stratum(engine, X, Y, options):
+    y = pd.Series(["rare", *Y[1:]], dtype="category")
+    found = rfcv(X, y, ntree=15, **options, **engine())
+    assert found.predicted.iloc[0].tolist() == ["setosa"] * 3
+    assert found.error_cv[4] < 0.1
+
+
+def test_a_fold_left_with_one_class_predicts_it(engine, X):
+    found = rfcv(X, ["rare"] + ["usual"] * 149, ntree=5, classwt=[1, 2], **engine())
+    assert found.predicted.iloc[0].tolist() == ["usual"] * 3
+
+
+def test_a_sparse_matrix_is_searched_like_a_dense_one(X, Y):
+    from scipy.sparse import csr_matrix
+
+    tables = X.to_numpy(), csr_matrix(X.to_numpy())
+    dense, sparse = (tuneRF(x, Y, random_state=1, **QUIET) for x in tables)
+    pd.testing.assert_frame_equal(sparse, dense)
+    dense, sparse = (rfcv(x, Y, ntree=5, random_state=1).predicted for x in tables)
+    pd.testing.assert_frame_equal(sparse, dense)
