@@ -228,7 +228,7 @@ def test_writing(written, name):
     assert_allclose(said["importance"], as_numeric(importance(rf)), rtol=1e-12)
     printed = " ".join(said["printed"]).lower()  # R's True is TRUE.
     assert printed.split() == repr(rf).lower().partition("bias corr")[0].split()
-    if rf.forest is not None and name not in ("corrected", "stumps"):  # H9
+    if rf.forest is not None and name not in ("corrected", "stumps"):  # R fails on these.
         assert_array_equal(said["tree"], as_numeric(getTree(rf, rf.ntree)))
     if rf.forest is None or rf.type == "unsupervised":
         return

@@ -184,7 +184,7 @@ FIXED = [
     Case("iris-tune", _TUNE, _tune, {**_IRIS, **_SEARCH}),
     Case("Carseats-tune", _TUNE, _tune, {**_SEATS, **_SEARCH, "start": 2.5}),
     Case("iris-cv", _CV, _cv, {**_IRIS, **_STEPS}),
-    # With only two steps R's ranking of the survivors is never used, so N20 does not arise.
+    # With only two steps R's ranking of the survivors is never used, so its fault does not arise.
     Case(
         "Carseats-cv", _CV, _cv, {**_SEATS, **_STEPS, "scale": "by", "step": -6, "recursive": True}
     ),
@@ -193,7 +193,7 @@ FIXED = [
 
 
 def _table(rng, classes):
-    """Make noisy data, which keeps clear of the zero errors and spreads of H7 and N23."""
+    """Make noisy data, which keeps clear of errors and spreads of zero, on which R fails."""
     rows, columns = rng.randint(50, 110), {}
     signal = rng.normal(size=rows)
     for place in range(rng.randint(3, 9)):
@@ -230,6 +230,6 @@ def draw(rng):
         scale, step = [("log", 0.5), ("log", 0.7), ("log", 0.93), ("by", -2)][rng.randint(4)]
         own = {"folds": rng.randint(2, 6), "scale": scale, "step": step, "recursive": False}
         return Case("", _CV, _cv, {**data, "ntree": ntree, **own}, **seeding)
-    # Enough trees that every gap has a neighbour (N21). The first column is a number (N22).
+    # Enough trees that every gap has a neighbour. The first column is a number.
     holes = rng.rand(*x.shape) < rng.choice([0.03, 0.15], x.shape[1])
     return _impute_case("", x.mask(holes), data["y"], rng.randint(1, 4), 150, **seeding)

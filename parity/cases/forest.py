@@ -18,23 +18,23 @@ LIVE, RECORDED = 500, 24
 
 FIELDS = "mse rsq err.rate confusion votes predicted oob.times importance importanceSD"
 FIELDS += " localImportance inbag proximity coefs mtry"
-TEST_FIELDS = "mse err.rate confusion votes predicted proximity"  # N1 leaves out rsq.
+TEST_FIELDS = "mse err.rate confusion votes predicted proximity"  # R's rsq is wrong.
 
 _R = f"""
 rf <- randomForest(%s)
 fields <- function(of, names) sapply(strsplit(names, " ")[[1]], function(f) of[[f]], simplify=FALSE)
 results <- c(fields(rf, "{FIELDS}"), test = fields(rf$test, "{TEST_FIELDS}"))
-if (rf$type == "regression" && !is.null(rf$test$proximity)) {{  # N2
+if (rf$type == "regression" && !is.null(rf$test$proximity)) {{  # R divides twice.
   results$test.proximity <- round(rf$test$proximity * rf$ntree^2) / rf$ntree
   diag(results$test.proximity) <- 1
 }}
-if (!is.null(rf$forest)) {{  # getTree fails on a bare root (H9).
+if (!is.null(rf$forest)) {{  # getTree fails on a bare root.
   results$trees <- as.double(unlist(lapply(which(rf$forest$ndbigtree > 1), getTree, rfobj = rf)))
 }}
 if (!is.null(rf$forest) && rf$type != "unsupervised") {{
   all <- predict(rf, newdata, predict.all = TRUE, nodes = TRUE)
   results <- c(results, list(individual = all$individual, nodes = attr(all, "nodes")))
-  if (is.null(rf$coefs)) results$aggregate <- all$aggregate  # P5
+  if (is.null(rf$coefs)) results$aggregate <- all$aggregate  # R misapplies coefs.
   if (rf$type == "classification") results <- c(results, list(
     prob = predict(rf, newdata, "prob"),
     counts = predict(rf, newdata, "vote", norm.votes = FALSE),
@@ -101,7 +101,7 @@ FIXED = [
 
 
 def _bags(rng, y, classes, may_weigh):
-    """Choose how bags are drawn. Each is small enough to leave some row out (N3)."""
+    """Choose how bags are drawn. Each is small enough to leave some row out."""
     rows, arguments = len(y), {}
     if rng.rand() < 0.35:
         arguments["replace"] = False
@@ -147,7 +147,7 @@ def draw(rng):
     x, y, newdata = all_x[:rows], all_y[:rows], all_x[rows:]
     arguments = {"ntree": rng.randint(1, 9), **_settings(rng, x.shape[1], classes)}
     form = "x" if kind == "none" else rng.choice(["x, y", "formula", "cut"], p=[0.6, 0.2, 0.2])
-    # R cannot cut weights or strata with the rows (R10, N7), nor use them unsupervised (N10).
+    # R cannot cut weights or strata with the rows, nor use them unsupervised.
     arguments |= _bags(rng, y, classes, may_weigh=form in ("x, y", "formula"))
     if form == "x":
         arguments |= {"x": x[:40], "keep_forest": True}

@@ -7,7 +7,7 @@ from pyrandomforest import combine, getTree, grow, predict, randomForest
 LIVE, RECORDED = 60, 6
 FIXED = []
 
-# R's out-of-bag figures are wrong after both (N14 to N18). Its test classes are right.
+# R's out-of-bag figures are wrong after both. Its test classes are right.
 _R = """
 fit <- function() randomForest(x, y, newdata, ntree = ntree, keep.forest = TRUE)
 both <- randomForest::combine(fit(), fit())

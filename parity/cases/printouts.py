@@ -24,7 +24,7 @@ def _case(name, response, dataset, tested=False, **settings):
     inputs = {"x": data.drop(columns=response or []), **settings}
     if response:
         inputs["y"] = data[response]
-    if tested:  # With as many rows as at fit, R's test variance is right (N1).
+    if tested:  # With as many rows as at fit, R's test variance is right.
         inputs |= {"xtest": inputs["x"], "ytest": inputs["y"]}
     call = ", ".join(f"{name.replace('_', '.')} = {name}" for name in inputs)
     return Case(name, _R % call, python, inputs)

@@ -12,7 +12,6 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.data.collation import text_order as text_order
 from pyrandomforest.messages import listing, suggestion
 
 Label = str | int | float | bool

@@ -9,6 +9,7 @@ from pandas.api.types import is_list_like
 
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.labels import Label, near_match
+from pyrandomforest.data.r_names import r_name_places
 from pyrandomforest.data.tables import (
     as_frame,
     column_names,
@@ -43,6 +44,8 @@ def read_newdata(
     frame = as_frame(data, argument) if frame is None else frame
     names = column_names(frame)
     places, labelled = column_places(names), has_row_labels(data)
+    if not places.keys() >= set(inputs):  # R may have rewritten the names, as read.csv does.
+        places = places | r_name_places(names, inputs)
     missing = [name for name in inputs if name not in places]
     numbers = [str(name) for name in names if not isinstance(name, str)]
     unnamed = len(numbers) == len(names)
@@ -61,7 +64,7 @@ def read_newdata(
             + near_match(missing[0], sorted(others))
         )
     if by_name:
-        if len(places) < len(names) and (twice := [n for n in inputs if places[n] < 0]):
+        if twice := [name for name in inputs if places[name] < 0]:
             raise duplicate_error(listing(twice), argument)
         return NewData(frame, places, labelled)
     if reordered and (has_labels or by_number):

@@ -17,6 +17,7 @@ from pyrandomforest.data.newdata import NewData, read_newdata
 from pyrandomforest.data.tables import copy_numbers, plain_numbers, read_vector
 from pyrandomforest.data.variables import Variable
 from pyrandomforest.messages import listing
+from pyrandomforest.state import parsing
 
 _FEW_ROWS = 16
 
@@ -143,6 +144,7 @@ class Schema:
         }
 
     @classmethod
+    @parsing("the schema", ValueError)
     def from_json(cls, state: Any) -> "Schema":
         """Rebuild a schema from data that may be damaged or hostile, or raise ValueError."""
         if not isinstance(state, dict) or state.keys() != {"predictors", "response", "formula"}:

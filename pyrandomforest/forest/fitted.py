@@ -1,6 +1,5 @@
 """All that a fitted forest holds."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyrandomforest.arrays import Bools, Floats, Ints, Longs
-from pyrandomforest.data import Schema, Variable
+from pyrandomforest.data import Schema
+from pyrandomforest.data.fingerprint import fingerprint as digest_rows
 from pyrandomforest.forest.importances import Permutations
 from pyrandomforest.forest.scores import Rows, Scores
 from pyrandomforest.trees.format import Trees
@@ -107,22 +107,8 @@ class Fitted:
         return np.unpackbits(packed, axis=1, count=len(self.oob.rows)).view(np.bool_)
 
 
-def _by_label(variable: Variable, values: Floats, first_code: int) -> bytes:
-    """Return a column's bytes, the same for any order of its levels."""
-    if variable.levels:
-        ranks = np.argsort(np.argsort([str(level) for level in variable.levels]))
-        known = ~np.isnan(values)
-        values = np.where(known, ranks[np.where(known, values - first_code, 0).astype(int)], -1)
-    return np.where(np.isnan(values), np.nan, values + 0.0).astype("<f8").tobytes()
-
-
 def fingerprint(schema: Schema, rows: Rows) -> str:
     """Identify a table of rows, whatever the order of its columns and levels."""
     if rows.x is not None and not rows.fingerprint:
-        digest = hashlib.sha256()
-        for column in np.argsort([str(name) for name in schema.names]):
-            digest.update(_by_label(schema.predictors[column], rows.x[column], 1))
-        if schema.response is not None and rows.y is not None:
-            digest.update(_by_label(schema.response, rows.y, 0))
-        rows.fingerprint = digest.hexdigest()
+        rows.fingerprint = digest_rows(schema, rows.x, rows.y)
     return rows.fingerprint

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arithmetic import r_mean
+from pyrandomforest.arithmetic import r_variance
 from pyrandomforest.arrays import Floats, Ints, Longs
 from pyrandomforest.data import Label, Schema
 from pyrandomforest.fields import RList, record
@@ -27,11 +27,8 @@ def tree_numbers(ntree: int) -> pd.RangeIndex:
 
 
 def _variance(y: Floats) -> float:
-    """Return R's var(y) * (n - 1) / n. R sums in long doubles, where the platform has them."""
-    if len(y) < 2:
-        return 0.0
-    deviations = y.astype(np.longdouble) - r_mean(y)
-    return float(np.cumsum(deviations * deviations)[-1] / (len(y) - 1)) * (len(y) - 1) / len(y)
+    """Return R's var(y) * (n - 1) / n."""
+    return r_variance(y) * (len(y) - 1) / len(y) if len(y) > 1 else 0.0
 
 
 class ScoreFields(RList):

@@ -66,7 +66,7 @@ def read_mtry(mtry: Any, schema: Schema) -> int:
     used = max(1, min(width, round(given)))
     if not 1 <= given <= width:
         warn(
-            f"invalid mtry: reset to within valid range. {mtry} became {used}, of {width} columns."
+            f"invalid mtry: reset to within valid range. {given:g} became {used}, of {width} columns."
         )
     return used
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pyrandomforest.analysis.importances import importance
 from pyrandomforest.arguments import flag, whole_number
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.forest.results import ScoreFields, tree_numbers
+from pyrandomforest.forest.results import TestResults, tree_numbers
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, height_for, legend, panels
@@ -16,7 +16,7 @@ from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, height_for, leg
 _USUAL_VARIABLES = 30
 
 
-def _curves(scores: ScoreFields | None, name: str) -> pd.DataFrame | None:
+def _curves(scores: RandomForest | TestResults | None, name: str) -> pd.DataFrame | None:
     if scores is None or scores.mse is None:
         return None if scores is None else scores.err_rate
     return pd.DataFrame({name: scores.mse}, tree_numbers(len(scores.mse)))

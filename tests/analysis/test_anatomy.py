@@ -9,7 +9,7 @@ from pyrandomforest import getTree, importance, predict, randomForest, treesize,
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
 
-def test_N4_scaling_does_not_depend_on_the_responses_unit(engine, boston):
+def test_scaling_does_not_depend_on_the_responses_unit(engine, boston):
     def scaled(unit):
         data = boston.assign(medv=boston.medv * unit)
         return importance(randomForest("medv ~ .", data, ntree=20, importance=True, **engine()), 1)
@@ -17,7 +17,7 @@ def test_N4_scaling_does_not_depend_on_the_responses_unit(engine, boston):
     pd.testing.assert_frame_equal(scaled(2.0**-30), scaled(1))
 
 
-def test_N5_permutation_importance_must_have_been_measured(engine, X, Y):
+def test_permutation_importance_must_have_been_measured(engine, X, Y):
     rf = randomForest(X, Y, ntree=5, **engine())
     for asked in ({"type": 1}, {"class_": "setosa"}):
         with pytest.raises(ValueError, match="importance=True"):
@@ -25,7 +25,7 @@ def test_N5_permutation_importance_must_have_been_measured(engine, X, Y):
     assert importance(rf).columns.tolist() == ["MeanDecreaseGini"]
 
 
-def test_N5_a_class_alone_selects_its_column(engine, X, Y):
+def test_a_class_alone_selects_its_column(engine, X, Y):
     rf = randomForest(X, Y.cat.rename_categories([2, 1, 0]), ntree=5, importance=True, **engine())
     pd.testing.assert_frame_equal(importance(rf, class_=0), importance(rf).iloc[:, [2]])
     with pytest.raises(ValueError, match="one of the classes 2, 1, 0"):
@@ -34,7 +34,7 @@ def test_N5_a_class_alone_selects_its_column(engine, X, Y):
         importance(rf, type=2, class_=0)
 
 
-def test_Q8_the_function_scales_and_the_field_does_not(engine, boston):
+def test_the_function_scales_and_the_field_does_not(engine, boston):
     rf = randomForest("medv ~ .", boston, ntree=20, importance=True, **engine())
     expected = (rf.importance["%IncMSE"] / rf.importanceSD["%IncMSE"]).fillna(0)
     pd.testing.assert_series_equal(importance(rf)["%IncMSE"], expected)
@@ -64,7 +64,7 @@ def test_getTree_can_be_followed_by_hand(engine, levels):
     assert tree.prediction[leaves].tolist() == found.individual[2].tolist()
 
 
-def test_H9_getTree_of_a_bare_root_and_of_no_tree(engine, boston):
+def test_getTree_of_a_bare_root_and_of_no_tree(engine, boston):
     rf = randomForest("medv ~ .", boston, ntree=3, maxnodes=1, **engine())
     for labelled in (False, True):
         assert getTree(rf, labelVar=labelled).status.to_dict() == {1: -1}
@@ -86,13 +86,13 @@ def test_sizes_and_counts_are_those_of_the_tables(engine, seats):
     assert varUsed(rf).equals(varUsed(rf, by_tree=True).sum(axis=1))
 
 
-def test_N25_varUsed_lists_each_column_once(engine, X, Y):
+def test_varUsed_lists_each_column_once(engine, X, Y):
     rf = randomForest(X.iloc[:, 2:], Y, ntree=3, **engine())
     assert varUsed(rf, count=False) == ["Petal.Length", "Petal.Width"]
 
 
 @pytest.mark.parametrize("function", [getTree, treesize, varUsed])
-def test_R15_the_trees_must_have_been_kept(function, X, Y):
+def test_the_trees_must_have_been_kept(function, X, Y):
     with pytest.raises(ValueError, match="keep_forest=True"):
         function(randomForest(X, Y, X, ntree=2))
     with pytest.raises(TypeError, match="fitted random forest, not DataFrame"):

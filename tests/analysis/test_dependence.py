@@ -43,7 +43,7 @@ def test_threads_and_pieces_change_no_digit(seats, monkeypatch):
     assert partialPlot(rf, seats, "Age", n_pt=7, plot=False, n_jobs=3).y.tolist() == list(whole.y)
 
 
-def test_R17_the_grid_skips_gaps(engine):
+def test_the_grid_skips_gaps(engine):
     air = load_dataset("airquality")
     rf = randomForest("Temp ~ .", air, ntree=10, na_action=na_omit, **engine())
     assert check(rf, air, "Solar.R", n_pt=3).x.tolist() == [7, 170.5, 334]
@@ -53,7 +53,7 @@ def test_R17_the_grid_skips_gaps(engine):
         partialPlot(rf, air.assign(Wind=np.nan), "Month", plot=False)
 
 
-def test_R17_text_is_a_factor_and_other_columns_are_refused(engine, seats):
+def test_text_is_a_factor_and_other_columns_are_refused(engine, seats):
     data = seats.astype({"ShelveLoc": str})
     rf = randomForest("Sales ~ ShelveLoc + Price", data, ntree=10, **engine())
     assert check(rf, data, "ShelveLoc").x.tolist() == ["Bad", "Good", "Medium"]
@@ -63,12 +63,12 @@ def test_R17_text_is_a_factor_and_other_columns_are_refused(engine, seats):
         partialPlot(rf, data, data.Price, plot=False)
 
 
-def test_Q15_the_curve_is_the_first_classs(engine, X, Y):
+def test_the_curve_is_the_first_classs(engine, X, Y):
     curve = check(randomForest(X, Y, ntree=10, **engine()), X, "Petal.Width", n_pt=3)
     assert curve.y[0] > 0 > curve.y[-1]
 
 
-def test_Q10_a_level_that_no_row_had_is_warned_of(engine, seats):
+def test_a_level_that_no_row_had_is_warned_of(engine, seats):
     data = seats[seats.ShelveLoc != "Bad"]
     rf = randomForest("Sales ~ .", data, ntree=5, **engine())
     with pytest.warns(UserWarning, match="No training row had 'Bad'"):

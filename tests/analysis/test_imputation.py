@@ -35,31 +35,31 @@ def test_a_round_follows_the_whole_proximity_matrix(engine, seats, oob_prox, mon
             np.testing.assert_allclose(filled[name][gaps], expected, rtol=1e-12)
 
 
-def test_N21_a_row_with_no_neighbour_keeps_its_fill(engine, boston):
+def test_a_row_with_no_neighbour_keeps_its_fill(engine, boston):
     data = boston.assign(tax=boston.tax.mask(np.arange(len(boston)) < 40))
     fills = rfImpute("medv ~ .", data, iter=1, ntree=3, **engine()).tax.iloc[:40]
     assert (fills == data.tax.median()).any()
     assert fills.min() > data.tax.min() - 1e-3
 
 
-def test_N22_an_ordered_first_predictor_is_filled_with_a_level(engine):
+def test_an_ordered_first_predictor_is_filled_with_a_level(engine):
     g = pd.Series(ordered(np.repeat(["a", "b", "c"], 20)))
     data = pd.DataFrame({"g": g.mask(g.index == 59), "z": np.arange(60), "y": np.arange(60.0)})
     filled = rfImpute("y ~ g + z", data, iter=2, ntree=30, mtry=2, **engine())
     pd.testing.assert_frame_equal(filled, data.assign(g=g)[["y", "g", "z"]])
 
 
-def test_N22_a_matrix_keeps_a_factor_response(engine, X, Y):
+def test_a_matrix_keeps_a_factor_response(engine, X, Y):
     filled = rfImpute(with_gaps(X).to_numpy(), Y, 1, 10, **engine())
     assert filled.columns.tolist() == ["Species", 0, 1, 2, 3]
     assert filled.Species.equals(Y)
 
 
-def test_H9_one_predictor(engine, X, Y):
+def test_one_predictor(engine, X, Y):
     assert rfImpute(with_gaps(X.iloc[:, :1]), Y, 1, 10, **engine()).notna().all(axis=None)
 
 
-def test_R16_complete_data_comes_back_and_nothing_is_printed(engine, iris, X, Y, capsys):
+def test_complete_data_comes_back_and_nothing_is_printed(engine, iris, X, Y, capsys):
     same = rfImpute("Species ~ .", iris, **engine())
     pd.testing.assert_frame_equal(same, iris[["Species", *X]])
     rfImpute(with_gaps(X), Y, 2, 10, **engine())
@@ -69,7 +69,7 @@ def test_R16_complete_data_comes_back_and_nothing_is_printed(engine, iris, X, Y,
 
 
 @pytest.mark.filterwarnings("ignore:These predictors are constant")
-def test_R16_untidy_columns_keep_their_types(engine):
+def test_untidy_columns_keep_their_types(engine):
     late = np.arange(60) >= 30
     start = pd.Timestamp("2024-05-01 12:00", tz="Europe/Oslo")
     whole = pd.DataFrame(

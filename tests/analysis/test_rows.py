@@ -12,7 +12,7 @@ from pyrandomforest.analysis.scaling import scale_proximity
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
 
-def test_H9_a_row_never_out_of_bag_has_no_margin(engine, X, Y):
+def test_a_row_never_out_of_bag_has_no_margin(engine, X, Y):
     labels = [f"row {i % 7}" for i in range(150)]
     rf = randomForest(X.set_axis(labels), Y.set_axis(labels), ntree=5, **engine())
     votes = [row for _, row in rf.votes.iterrows()]
@@ -52,14 +52,14 @@ def outliers_by_hand(proximity, classes):
 
 
 @pytest.mark.parametrize("oob_prox", [True, False])
-def test_N23_outlier_is_finite_where_most_of_a_class_is_alike(engine, X, Y, oob_prox):
+def test_outlier_is_finite_where_most_of_a_class_is_alike(engine, X, Y, oob_prox):
     rf = randomForest(X.iloc[:, 2:], Y, ntree=60, proximity=True, oob_prox=oob_prox, **engine())
     assert np.isfinite(outlier(rf)).all()
     expected = outliers_by_hand(rf.proximity, Y.cat.codes.to_numpy())
     np.testing.assert_allclose(outlier(rf), expected, atol=1e-9)
 
 
-def test_N23_the_mean_deviation_stands_in_and_a_lone_row_scores_0():
+def test_the_mean_deviation_stands_in_and_a_lone_row_scores_0():
     proximity = np.eye(5)
     proximity[:3, :3] = 1
     assert outlier(proximity, list("aaaab")).tolist() == pytest.approx([0, 0, 0, 4 / 1.2533, 0])
@@ -84,7 +84,7 @@ def test_proximities_are_checked(X, Y):
         classCenter(X, Y, np.eye(3))
 
 
-def test_N26_a_center_has_medians_and_commonest_levels(engine, iris, X, Y):
+def test_a_center_has_medians_and_commonest_levels(engine, iris, X, Y):
     rf = randomForest(X, Y, ntree=30, proximity=True, **engine())
     dated = iris.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(Y.cat.codes, "D"))
     centers = classCenter(dated, Y, rf, nNbr=150)
@@ -93,13 +93,13 @@ def test_N26_a_center_has_medians_and_commonest_levels(engine, iris, X, Y):
     np.testing.assert_allclose(centers.iloc[:, :4], X.groupby(Y, observed=True).median())
 
 
-def test_H9_one_neighbour_gives_a_row_of_the_class(engine, X, Y):
+def test_one_neighbour_gives_a_row_of_the_class(engine, X, Y):
     rf = randomForest(X, Y, ntree=30, proximity=True, **engine())
     for label, center in classCenter(X, Y, rf.proximity, nNbr=1).iterrows():
         assert (X[label == Y] == center).all(axis=1).any()
 
 
-def test_Q14_ties_are_drawn_only_after_set_seed():
+def test_ties_are_drawn_only_after_set_seed():
     def center():
         return classCenter({"a": range(8)}, list("zzzzyyyy"), np.eye(8), nNbr=1).a.to_dict()
 

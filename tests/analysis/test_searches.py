@@ -23,7 +23,7 @@ def test_each_trial_is_the_forest_at_that_mtry(boston):
     assert best.forest is not None
 
 
-def test_N24_mtry_stays_within_the_columns(engine, boston):
+def test_mtry_stays_within_the_columns(engine, boston):
     x, y = boston.drop(columns="medv"), boston.medv
     assert tuneRF(x.iloc[:, :2], y, **QUIET, **engine()).mtry.tolist() == [1, 2]
     with pytest.warns(UserWarning, match="40.* became 13"):
@@ -32,12 +32,12 @@ def test_N24_mtry_stays_within_the_columns(engine, boston):
     assert backwards.mtry.tolist() == [1, 4, 13]
 
 
-def test_N24_a_factor_that_allows_no_step_is_warned_of(engine, X, Y):
+def test_a_factor_that_allows_no_step_is_warned_of(engine, X, Y):
     with pytest.warns(UserWarning, match="stepFactor=1.4 allows no step"):
         assert tuneRF(X, Y, stepFactor=1.4, **QUIET, **engine()).mtry.tolist() == [2]
 
 
-def test_H7_an_error_of_0_ends_the_search_in_silence(engine, capsys):
+def test_an_error_of_0_ends_the_search_in_silence(engine, capsys):
     y = np.repeat(["a", "b"], 20)
     x = np.random.default_rng(0).random((40, 16)) + 9 * (y == "a")[:, None]
     table = tuneRF(x, y, improve=0, **QUIET, **engine())
@@ -59,7 +59,7 @@ def test_H7_an_error_of_0_ends_the_search_in_silence(engine, capsys):
         (rfcv, {"importance": True}, "sets importance itself"),
     ],
 )
-def test_N12_wrong_arguments_are_named(X, Y, function, given, fault):
+def test_wrong_arguments_are_named(X, Y, function, given, fault):
     with pytest.raises((TypeError, ValueError), match=fault):
         function(X, Y, **given)
 
@@ -70,7 +70,7 @@ def test_a_response_is_needed(X, function):
         function(X)
 
 
-def test_N20_recursion_ranks_the_surviving_columns(engine, X, Y):
+def test_recursion_ranks_the_surviving_columns(engine, X, Y):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 14)))
     cv = rfcv(noise.join(X.iloc[:, 2:]), Y, 2, recursive=True, ntree=15, **engine())
     assert cv.n_var.tolist() == [16, 8, 4, 2, 1]
@@ -84,12 +84,12 @@ def test_rows_are_predicted_by_forests_that_never_saw_them(engine):
     assert rfcv(x, y, 2, ntree=15, nodesize=1, **engine()).error_cv.min() > y.var()
 
 
-def test_H9_rfcv_of_one_column(engine, X, Y):
+def test_rfcv_of_one_column(engine, X, Y):
     assert rfcv(X.iloc[:, :1], Y, 2, ntree=3, **engine()).n_var.tolist() == [1]
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_R17_step_may_have_either_sign(engine, X, Y, step):
+def test_step_may_have_either_sign(engine, X, Y, step):
     assert rfcv(X, Y, 2, "step", step, ntree=3, **engine()).n_var.tolist() == [4, 3, 2, 1]
 
 
@@ -99,14 +99,14 @@ def test_the_counts_at_the_edges():
     assert _column_counts(3, "log", 1 - 1e-12) == [3, 2, 1]
 
 
-def test_R2_a_class_of_one_row(engine, X, Y):
+def test_a_class_of_one_row(engine, X, Y):
     with pytest.warns(UserWarning, match="'virginica', so it is dropped"):
         cv = rfcv(X[:101], Y[:101], 2, ntree=10, **engine())
     assert cv.predicted[4].iloc[100] == "versicolor"
     assert cv.error_cv[4] < 0.05
 
 
-def test_R10_weights_are_cut_with_the_rows(engine, X, Y):
+def test_weights_are_cut_with_the_rows(engine, X, Y):
     cv = rfcv(X, Y, 2, ntree=5, weights=1.0 * (Y != "setosa"), subset=slice(10, None), **engine())
     assert cv.predicted.index.equals(X.index[10:])
     assert not (cv.predicted == "setosa").any(axis=None)

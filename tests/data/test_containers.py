@@ -114,7 +114,7 @@ def test_the_data_of_the_caller_is_not_changed(read):
     pd.testing.assert_frame_equal(data, FRAME)
 
 
-def test_R3_vectors_and_one_column_tables_stand_for_each_other(read, df):
+def test_vectors_and_one_column_tables_stand_for_each_other(read, df):
     training = read(df.a, df[["y"]])
     assert (training.schema.names, training.schema.response.name) == (["a"], "y")
     assert read([1, 2, 3], ["b", "a", "b"]).y.tolist() == [1, 0, 1]
@@ -132,7 +132,7 @@ def test_column_names_become_plain_values(read):
     assert read(odd).schema.names == [3, 0.5, "2020-01-01"]
 
 
-def test_P8_times_are_days_whatever_their_resolution_or_zone(read):
+def test_times_are_days_whatever_their_resolution_or_zone(read):
     times = pd.Series(pd.to_datetime(["2021-03-04 05:06:07", "1960-01-01 18:00:00"]))
     days = [18690 + 18367 / 86400, -3652.25]
     schema = read({"t": times}).schema
@@ -210,7 +210,7 @@ def test_text_levels_are_in_the_English_order_of_R(read):
         (["male", "male ", "female"], r"only by spaces: 'v' \('male' and 'male '\)"),
     ],
 )
-def test_R9_misread_text_is_named_as_what_it_is_unless_made_a_factor(read, values, message):
+def test_misread_text_is_named_as_what_it_is_unless_made_a_factor(read, values, message):
     with pytest.raises(ValueError, match=message):
         read({"v": values})
     with pytest.raises(ValueError, match=message):
@@ -237,7 +237,7 @@ def test_all_identifiers_are_refused_in_one_message(read):
         read({"Name": ids, "Age": range(60), "Ticket": ids, "Cabin": ids})
 
 
-def test_R9_levels_and_classes_have_a_limit(read):
+def test_levels_and_classes_have_a_limit(read):
     assert read({"g": factor(range(1024))}).schema.level_counts.tolist() == [1024]
     with pytest.raises(ValueError, match="'g' has 1,025 levels"):
         read({"g": factor(range(1025))})

@@ -94,9 +94,7 @@ EXPRESSIONS = [
 
 
 @pytest.mark.parametrize(("term", "name", "values"), EXPRESSIONS)
-def test_R4_N13_an_expression_is_one_column_whatever_rows_are_beside_it(
-    read, df, term, name, values
-):
+def test_an_expression_is_one_column_whatever_rows_are_beside_it(read, df, term, name, values):
     scope = {"k": 3, "minus": -2, "edges": [0, 2, 4, 6, 8, 10], "a": np.ones(6), "b": np.ones(6)}
     training = read(f"y ~ {term}", df, scope=scope)
     assert training.schema.names == [name]
@@ -156,7 +154,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("formula", "message"), REFUSED.items(), ids=[f[:30] for f in REFUSED])
-def test_H10_a_refusal_names_its_cause(read, df, formula, message):
+def test_a_refusal_names_its_cause(read, df, formula, message):
     scope = {"df": df, "other": df + 1, "t": print, "short": [1, 2], "z": df.a, "k": 2}
     with pytest.raises(ValueError, match=message):
         read(formula, df, scope=scope)
@@ -182,7 +180,7 @@ def test_the_deepest_formula_allowed_can_be_stored(read, df):
     assert_array_equal(read(f"y ~ {term}", df, scope={"k": -1}).x[0], [1, 5, 3, 4, 6, 2])
 
 
-def test_Q13_an_offset_is_ignored_with_a_warning_but_its_gaps_count(read, df):
+def test_an_offset_is_ignored_with_a_warning_but_its_gaps_count(read, df):
     df.loc[0, "b"] = np.nan
     with pytest.warns(UserWarning, match=r"offset\(b\)"):
         training = read("y ~ a + offset(b)", df, na_action=na_omit)
@@ -207,7 +205,7 @@ def test_a_stored_response_is_computed_on_new_data(read, df):
     assert reread(schema, df[["a"]])[1] is None
 
 
-def test_R4_any_column_name_works(read):
+def test_any_column_name_works(read):
     names = [
         "größe",
         "C",
@@ -241,14 +239,14 @@ def test_dots_and_the_keywords_of_Python_are_ordinary_names(read):
     assert read("class ~ lambda + from + is", data).schema.names == ["lambda", "from", "is"]
 
 
-def test_P10_a_duplicated_name_is_refused_only_if_it_is_used(read, df):
+def test_a_duplicated_name_is_refused_only_if_it_is_used(read, df):
     data = df.set_axis(["y", "a", "a", "c"], axis=1)
     with pytest.raises(ValueError, match="duplicated column name: 'a'"):
         read("y ~ .", data)
     assert read("y ~ c", data).schema.names == ["c"]
 
 
-def test_P11_a_vector_from_the_scope_is_demanded_of_new_data(read, df):
+def test_a_vector_from_the_scope_is_demanded_of_new_data(read, df):
     training = read("y ~ a + z", df, subset=[1, 0], scope={"z": [9, 8, 7, 6, 5, 4]})
     assert training.x.tolist() == [[8, 1], [8, 9]]
     with pytest.raises(ValueError, match="lacks the column 'z'"):
@@ -285,7 +283,7 @@ def test_interactions_with_a_wide_dot_keep_the_order_of_R(read):
     assert read("y ~ .:(j + c) - j - c", data).schema.names == list("ajcbdefghi")
 
 
-def test_R5_a_removed_column_counts_only_under_na_omit(read, df):
+def test_a_removed_column_counts_only_under_na_omit(read, df):
     df.loc[1, "a"] = np.nan
     training = read("y ~ . - a", df)
     assert len(training.index) == 6

@@ -66,7 +66,7 @@ def test_na_omit_and_na_fail_on_data():
     assert na_fail(air.Wind).equals(air.Wind)
 
 
-def test_R16_na_roughfix_fills_every_type_and_keeps_it():
+def test_na_roughfix_fills_every_type_and_keeps_it():
     def table(*last):
         columns = {
             "float32": [1, 2],
@@ -86,7 +86,7 @@ def test_R16_na_roughfix_fills_every_type_and_keeps_it():
     assert na_roughfix(factor(["a", "b", "b", None])).tolist() == ["a", "b", "b", "b"]
 
 
-def test_N26_an_empty_column_cannot_be_filled(read):
+def test_an_empty_column_cannot_be_filled(read):
     for empty in [np.nan] * 2, pd.Categorical([None] * 2, ["a"]):
         data = pd.DataFrame({"a": [1, 2], "b": empty})
         with pytest.raises(ValueError, match="Column 'b' has no value"):
@@ -106,7 +106,7 @@ def test_N26_an_empty_column_cannot_be_filled(read):
         pd.Series({2: 1, 1: 6, 9: 0}),
     ],
 )
-def test_Q7_values_per_class_go_in_order_or_by_label(value):
+def test_values_per_class_go_in_order_or_by_label(value):
     assert by_label("sampsize", value, (1, 2), "classes").tolist() == [6, 1]
 
 
@@ -121,7 +121,7 @@ def test_Q7_values_per_class_go_in_order_or_by_label(value):
         (["1", "2"], "sampsize must be one number"),
     ],
 )
-def test_H4_H10_bad_values_per_class_are_named(value, message):
+def test_bad_values_per_class_are_named(value, message):
     with pytest.raises((TypeError, ValueError), match=message):
         by_label("sampsize", value, ("a", "b"), "strata")
 

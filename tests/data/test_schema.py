@@ -31,12 +31,12 @@ def encode(request):
 
 
 @pytest.mark.parametrize("g", [["c"], factor(["c"]), factor(["c"], list("zcba")), ordered(["c"])])
-def test_P1_P2_R1_levels_match_by_label(encode, g):
+def test_levels_match_by_label(encode, g):
     assert encode(g=g) == [0.5, 3, 2]
 
 
 @pytest.mark.parametrize("o", [[3], [3.0], ["3"], ["3.0"], ordered([3], [1, 3]), factor(["3"])])
-def test_P3_a_number_matches_its_label_in_any_form(encode, o):
+def test_a_number_matches_its_label_in_any_form(encode, o):
     assert encode(o=o) == [0.5, 3, 1]
 
 
@@ -65,12 +65,12 @@ def test_numbers_and_truth_values_match_the_text_levels_of_R():
         ({"n": pd.to_datetime(["2020"]).as_unit("ns")}, "now holds dates"),
     ],
 )
-def test_P3_P7_P12_a_value_that_does_not_fit_is_named(encode, change, message):
+def test_a_value_that_does_not_fit_is_named(encode, change, message):
     with pytest.raises(ValueError, match=message):
         encode(**change)
 
 
-def test_R5_R6_gaps_infinities_and_other_columns_pass(encode):
+def test_gaps_infinities_and_other_columns_pass(encode):
     assert_array_equal(
         encode(n=[-np.inf], g=[None], o=[pd.NA], note=[[]]), [-np.inf, np.nan, np.nan]
     )
@@ -78,13 +78,13 @@ def test_R5_R6_gaps_infinities_and_other_columns_pass(encode):
     assert SCHEMA.encode(pd.DataFrame(columns=["n", "g", "o"])).x.shape == (3, 0)
 
 
-def test_Q10_a_level_that_no_training_row_had_draws_a_warning(read, encode):
+def test_a_level_that_no_training_row_had_draws_a_warning(read, encode):
     assert read({"g": factor(["a"], ["a", "d"])}).schema.predictors[0].absent == ("d",)
     with pytest.warns(UserWarning, match="'g' of newdata holds 'd'"):
         assert encode(g=["d"])[1] == 4
 
 
-def test_P4_P9_one_row_in_any_form_is_that_row_of_the_table(read):
+def test_one_row_in_any_form_is_that_row_of_the_table(read):
     training = read("Sales ~ .", CARSEATS)
     row = CARSEATS.iloc[7, ::-1]
     bare = row.iloc[::-1].tolist()[1:]
@@ -102,7 +102,7 @@ def test_with_one_predictor_a_vector_is_its_column(read, df):
     assert read(df.a.to_numpy()).schema.encode(df.b).x.shape == (1, 6)
 
 
-def test_P10_P11_missing_and_duplicated_columns_are_named(read, df):
+def test_missing_and_duplicated_columns_are_named(read, df):
     schema = read("y ~ a + log(b)", df).schema
     with pytest.raises(ValueError, match=r"lacks the columns 'a', 'b'\. Did you mean 'A '"):
         schema.encode(df[["y", "a"]].rename(columns={"a": "A "}))
@@ -111,7 +111,7 @@ def test_P10_P11_missing_and_duplicated_columns_are_named(read, df):
     assert schema.encode(df[["a", "b", "c", "c"]]).x.shape == (2, 6)
 
 
-def test_R7_columns_go_by_position_if_either_side_has_no_names(read, df):
+def test_columns_go_by_position_if_either_side_has_no_names(read, df):
     x = df[["a", "b"]]
     numbered = x.set_axis([1, 0], axis=1)
     for fitted, new in (x, x.to_numpy()), (x.to_numpy(), x), (numbered, x.to_numpy()):
@@ -124,7 +124,7 @@ def test_R7_columns_go_by_position_if_either_side_has_no_names(read, df):
             read(fitted).schema.encode(df.to_numpy())
 
 
-def test_R8_a_test_response_is_matched_by_label():
+def test_a_test_response_is_matched_by_label():
     assert SCHEMA.encode_response(factor(["yes", "no"], ["z", "yes", "no"])).tolist() == [1, 0]
     with pytest.raises(ValueError, match="ytest holds 'maybe', not among the training classes"):
         SCHEMA.encode_response(["maybe"])

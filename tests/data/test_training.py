@@ -31,7 +31,7 @@ from pyrandomforest.data import (
         ("a > 5 & b < limit", [1, 4]),
     ],
 )
-def test_N12_subset_chooses_rows_in_both_kinds_of_call(read, df, subset, rows):
+def test_subset_chooses_rows_in_both_kinds_of_call(read, df, subset, rows):
     df.index = list("uvwxyz")
     for args in ("y ~ .", df), (df.iloc[:, 1:], df.y):
         training = read(*args, subset=subset, scope={"limit": 6})
@@ -68,7 +68,7 @@ def test_na_omit_drops_the_rows_whose_condition_is_missing(read, df):
     assert read("y ~ .", df, subset=mask, na_action=na_omit).index.tolist() == [0, 3, 5]
 
 
-def test_R2_an_unused_class_is_dropped_but_a_predictor_keeps_its_levels(read):
+def test_an_unused_class_is_dropped_but_a_predictor_keeps_its_levels(read):
     iris = load_dataset("iris")
     with pytest.warns(UserWarning, match="class 'setosa'"):
         training = read("Species ~ .", iris, subset=range(50, 150))
@@ -116,7 +116,7 @@ def test_a_Series_is_never_paired_with_the_wrong_rows(read, df, argument):
         paired(named, values.set_axis(list("abcdef")))
 
 
-def test_H10_missing_and_infinite_values_are_counted_by_column(read, df):
+def test_missing_and_infinite_values_are_counted_by_column(read, df):
     df.loc[[0, 1], "b"] = df.loc[2, "y"] = np.nan
     for action in None, na_fail, "na.fail", "na.pass":
         with pytest.raises(
@@ -150,7 +150,7 @@ def test_na_exclude_remembers_the_rows_it_dropped(read, df):
     assert read("y ~ .", df, na_action=na_omit).padding is None
 
 
-def test_Q12_na_roughfix_fills_from_the_chosen_rows_and_warns_of_the_response(read):
+def test_na_roughfix_fills_from_the_chosen_rows_and_warns_of_the_response(read):
     air = load_dataset("airquality")
     with pytest.warns(UserWarning, match="37 missing values of the response 'Ozone'"):
         training = read("Ozone ~ .", air, na_action=na_roughfix)
@@ -170,7 +170,7 @@ def test_an_unknown_na_action_is_refused(read, df):
 
 
 @pytest.mark.parametrize("given", ["c", np.arange(6), [5, 3, 0, 1], [5, 0, 1]])
-def test_N7_R10_weights_and_strata_are_cut_with_the_rows(read, df, given):
+def test_weights_and_strata_are_cut_with_the_rows(read, df, given):
     df.loc[3, "a"] = np.nan
     training = read(
         "y ~ .", df, subset=[5, 3, 0, 1], na_action=na_omit, weights=given, strata=given
@@ -198,6 +198,6 @@ def test_a_vector_as_long_as_the_data_is_cut_with_it_unless_its_labels_say_other
         ({"strata": [1, 2, None] * 2}, "strata is missing in rows 2, 5"),
     ],
 )
-def test_H4_H10_bad_weights_and_strata_are_named(read, df, given, message):
+def test_bad_weights_and_strata_are_named(read, df, given, message):
     with pytest.raises((TypeError, ValueError), match=message):
         read("y ~ .", df, **given)

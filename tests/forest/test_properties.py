@@ -69,7 +69,7 @@ def test_leaves_partition_the_bag(forest):
         nodes = slice(trees.starts[tree], trees.starts[tree + 1])
         held = np.where(trees.nodes["column"][nodes] == LEAF, trees.weight[nodes], 0)
         assert held.sum() == rf.inbag[:, tree].sum()
-        # R's regression trees can put a stranger in a leaf (P17), so only their total holds.
+        # R's regression trees can put a row in the wrong leaf, so only their total holds.
         if (rf.engine, rf.type) != ("R", "regression"):
             assert (np.bincount(leaves[:, tree], rf.inbag[:, tree], len(held)) == held).all()
 

@@ -72,9 +72,9 @@ def _assert_test(rf, facts, truth):
         fields = ["predicted", "err.rate", "confusion", "votes", "proximity"]
         return _assert_fields(rf.test, fields, facts, "test.")
     _assert_fields(rf.test, ["predicted", "mse"], facts, "test.")
-    if "test.mse" in facts:  # N1
+    if "test.mse" in facts:  # R scales the test rsq by the number of training rows.
         assert_allclose(rf.test.rsq, 1 - facts["test.mse"] / truth.var(ddof=0), rtol=1e-9)
-    if "test.proximity" in facts:  # N2
+    if "test.proximity" in facts:  # In regression, R divides it by ntree twice.
         shares = facts["test.proximity"].reshape(rf.test.proximity.shape, order="F") * rf.ntree
         assert_allclose(rf.test.proximity, np.where(np.eye(*shares.shape), 1, shares))
     return None
@@ -88,7 +88,7 @@ def assert_is_rs_forest(rf, name, folder=FIXTURES):
     assert (rf.test is None) == ("test.predicted" not in facts)
     if rf.test is not None:
         _assert_test(rf, facts, table(folder).y[:8])
-    if name != "xy_regression":  # N1
+    if name != "xy_regression":  # R's test rsq is wrong.
         assert repr(rf).split()[-len(words := " ".join(facts["printed"]).split()) :] == words
     assert (rf.forest is None) == ("tree" not in facts)
     if rf.forest is not None and name != "unlabelled":  # Its times are in days here.
@@ -96,7 +96,7 @@ def assert_is_rs_forest(rf, name, folder=FIXTURES):
     if "new" not in facts:
         return
     rows = new_rows(name, folder)
-    if name == "corrected":  # P5
+    if name == "corrected":  # R's predict misapplies corr.bias.
         assert_allclose(rf.predict(rows), facts["test.predicted"], rtol=1e-12)
         return
     kind = "response" if rf.type == "regression" else "prob"

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 
 from pyrandomforest import readRData, readRDS, saveRDS
 from tests.interop.r_forests import FIXTURES
@@ -13,6 +14,7 @@ from tests.interop.r_models import (
     TIDYMODELS,
     assert_predicts_as_r,
     read_model,
+    rows_and_predictions,
 )
 
 SMALL = pd.DataFrame({"a": [3, 8], "g": ["p", "r"]})
@@ -74,3 +76,12 @@ def test_unmarked_text_asks_for_its_encoding():
 def test_a_data_frame_points_to_the_package_that_reads_one():
     with pytest.raises(ValueError, match=r"rdata\.read_rds"):
         read_model("frame")
+
+
+def test_names_that_r_rewrote_are_matched_unless_that_is_ambiguous():
+    rf, (rows, predicted) = read_model("renamed"), rows_and_predictions("renamed")
+    rows = rows.rename(columns={"a": "2nd"})
+    assert_array_equal(rf.predict(rows), predicted)
+    assert_array_equal(rf.predict(rows.iloc[0]), predicted[:1])
+    with pytest.raises(ValueError, match=r"lacks the column 'wind\.speed'"):
+        rf.predict(rows.assign(**{"wind-speed": 0}))

@@ -44,7 +44,7 @@ def texts(items):
     return [item.get_text() for item in items]
 
 
-def test_N25_the_test_curve_is_drawn_and_returned(rf, ax):
+def test_the_test_curve_is_drawn_and_returned(rf, ax):
     table = plot(rf, ax=ax)
     pd.testing.assert_frame_equal(table, rf.err_rate.assign(Test=rf.test.err_rate.Test))
     assert texts(ax.get_legend().get_texts()) == list(table)
@@ -66,7 +66,7 @@ def test_what_has_no_picture_is_told_what_has():
         plot(randomForest(X, ntree=2))
 
 
-def test_H9_varImpPlot_shows_all_the_columns_there_are(rf):
+def test_varImpPlot_shows_all_the_columns_there_are(rf):
     table = varImpPlot(rf, n_var=10)
     pd.testing.assert_frame_equal(table, importance(rf).iloc[:, -2:])
     for panel, (name, values) in zip(plt.gcf().axes, table.items(), strict=True):
@@ -77,7 +77,7 @@ def test_H9_varImpPlot_shows_all_the_columns_there_are(rf):
     assert varImpPlot(randomForest(X.iloc[:, :1], Y, ntree=2)).shape == (1, 1)
 
 
-def test_N5_varImpPlot_follows_a_class(rf, ax):
+def test_varImpPlot_follows_a_class(rf, ax):
     assert list(varImpPlot(rf, n_var=2, class_="setosa", ax=ax)) == ["setosa"]
     assert list(ax.lines[0].get_xdata()) == importance(rf).setosa.nlargest(2).tolist()
 
@@ -110,7 +110,7 @@ def test_outliers_are_drawn_as_on_Rs_help_page(rf, ax):
     np.testing.assert_array_equal(stems.get_xydata()[1::3].T, [Y.index[100:], outlier(rf)[100:]])
 
 
-def test_Q15_the_axis_names_the_class_until_there_are_two(rf):
+def test_the_axis_names_the_class_until_there_are_two(rf):
     first = partialPlot(rf, X, "Petal.Width")
     ax = plt.gca()
     assert ax.get_ylabel() == "Centred log share of votes for setosa"

@@ -1,18 +1,14 @@
 """caret's figures for one set of predictions, and their summary over resamples."""
 
 import math
-import operator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyrandomforest.arithmetic import r_mean, r_sum
+from pyrandomforest.arithmetic import r_correlation, r_mean, r_sum
 from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.companions.sums import in_order_sum
 from pyrandomforest.data.formula.moments import (
-    _as_integers,
-    _rounded,
-    _total,
     column_mean,
     variance,
 )
@@ -20,26 +16,6 @@ from pyrandomforest.data.formula.moments import (
 REGRESSION = ("RMSE", "Rsquared", "MAE")
 CLASSIFICATION = ("Accuracy", "Kappa")
 LOSSES = ("RMSE", "MAE")
-
-
-_SPARE_BITS = 160
-"""Enough that what an integer division or root drops cannot decide a rounding to 80 bits."""
-
-
-def _r_correlation(a: Floats, b: Floats) -> float:
-    """Follow R's `cor`, which rounds each step to 80 bits. Powers of two cancel out."""
-
-    def centred(values: Floats) -> list[int]:
-        integers = [each << _SPARE_BITS for each in _as_integers(values)[0]]
-        mean = _rounded(_total(integers) // len(integers))
-        return [_rounded(each - mean) for each in integers]
-
-    def covariance(u: list[int], v: list[int]) -> int:
-        return _rounded(_total(map(_rounded, map(operator.mul, u, v))) // (len(u) - 1))
-
-    x, y = centred(a), centred(b)
-    x_sd, y_sd = (_rounded(math.isqrt(covariance(each, each))) for each in (x, y))
-    return _rounded((covariance(x, y) << _SPARE_BITS) // _rounded(x_sd * y_sd)) / 2**_SPARE_BITS
 
 
 def _fast_correlation(a: Floats, b: Floats) -> float:
@@ -52,7 +28,7 @@ def regression_figures(predicted: Floats, observed: Floats, as_r: bool) -> list[
     """Return RMSE, Rsquared and MAE. `as_r` spends the time that R's last digits take."""
     errors, correlation = predicted - observed, math.nan
     if np.ptp(predicted) and np.ptp(observed):
-        correlation = (_r_correlation if as_r else _fast_correlation)(predicted, observed)
+        correlation = (r_correlation if as_r else _fast_correlation)(predicted, observed)
         correlation = min(abs(correlation), 1.0)
     return [math.sqrt(r_mean(errors * errors)), correlation * correlation, r_mean(np.abs(errors))]
 

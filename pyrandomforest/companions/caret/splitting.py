@@ -10,9 +10,9 @@ from pyrandomforest.arguments import flag, named_arguments, number, whole_number
 from pyrandomforest.arrays import Longs
 from pyrandomforest.companions.chance import draws_for, rows_by_code
 from pyrandomforest.data import Label
+from pyrandomforest.data.collation import text_order
 from pyrandomforest.data.columns import Column, as_factor, as_numbers
 from pyrandomforest.data.formula.functions import LEARNERS, SUMMARIES, TRUE
-from pyrandomforest.data.labels import text_order
 from pyrandomforest.data.tables import read_vector
 from pyrandomforest.memory import require_memory
 from pyrandomforest.random import Stream

@@ -89,7 +89,7 @@ def read_gbm(state: State) -> FittedGbm:
     f = state.array("f", np.float64, None)
     curves = (state.array(name, np.float64, settings.n_trees) for name in _CURVES)
     n_train, share = state.count("n_train", 1, len(f)), state.value("train_fraction", float)
-    require(n_train == int(share * len(f)), "the numbers of rows disagree")
+    require(0 < share <= 1 and n_train == int(share * len(f)), "the numbers of rows disagree")
     start = state.value("start", float)
     require(np.isfinite(start), "start is out of range")
     return FittedGbm(

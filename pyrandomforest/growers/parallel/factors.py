@@ -162,12 +162,12 @@ def _search_by_means(
         return score
 
     # R orders two classes' levels by the first class's share, with the absent ones first, and puts
-    # the lower ones on the left. In regression an absent level has the centred response's mean, 0.
+    # the lower ones on the left. In regression an absent level has the response's mean.
     lower, upper = uint32(keys[cut - 1, 0]), uint32(keys[cut, 0])
     middle = (
         items.amount[lower] / items.weight[lower] + items.amount[upper] / items.weight[upper]
     ) / 2
-    absent_left = criterion.classifies or node.value + middle * node.scale > 0
+    absent_left = criterion.classifies or node.value + middle * node.scale > criterion.mean
     for word in range(len(factors.chosen)):
         factors.chosen[word] = -int64(absent_left)
     for position in range(count):

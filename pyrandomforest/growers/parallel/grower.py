@@ -148,9 +148,9 @@ class ParallelGrower:
             np.empty(nodes, np.uint32),
             np.empty(nodes // 2 * words_for(self._most_levels), np.int64),
         )
-        weights = self._class_weights
+        weights, mean = self._class_weights, float(self._plan.y.mean())
         return (
-            make_gini(weights) if classes > 2 else Variance(weights, classes == 2),
+            make_gini(weights) if classes > 2 else Variance(weights, classes == 2, mean),
             room,
             make_buckets(size, slots) if size > 2 * MOST_SORTED else None,
             make_factors(self._most_levels, slots) if self._most_levels else None,

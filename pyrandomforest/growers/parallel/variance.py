@@ -36,6 +36,7 @@ class Variance(NamedTuple):
     class_weights: Floats
     """Two ones in regression."""
     classifies: bool
+    mean: float
 
 
 @implements(describe)

@@ -30,7 +30,7 @@ def test_rows_are_equally_likely(bags, replace):
     assert_means(counts, 4 / 7)
 
 
-def test_R10_weights_set_the_chances_and_0_is_never_drawn(bags):
+def test_weights_set_the_chances_and_0_is_never_drawn(bags):
     weights = np.array([0, 1, 2, 0, 5, 2, 0.0])
     assert_means(bags(7, sampsize=5, weights=weights), weights / 2)
 
@@ -51,7 +51,7 @@ def test_weights_without_replacement_draw_one_row_after_another(bags):
         ([1e308, 1e-308, 0, 1e-308, 1e-308], [1, 2 / 3, 0, 2 / 3, 2 / 3]),
     ],
 )
-def test_N9_extreme_weights_give_a_correct_sample(bags, weights, expected):
+def test_extreme_weights_give_a_correct_sample(bags, weights, expected):
     counts = bags(5, sampsize=3, replace=False, weights=np.array(weights))
     assert counts.max() == 1
     assert_means(counts, expected)
@@ -61,7 +61,7 @@ def test_N9_extreme_weights_give_a_correct_sample(bags, weights, expected):
     ("weights", "expected"),
     [(None, [2, 1, 2, 0, 2]), (np.array([1, 7, 2, 0, 3.0]), [1, 1, 2, 0, 3])],
 )
-def test_R11_each_stratum_gives_its_own_draws(bags, weights, expected):
+def test_each_stratum_gives_its_own_draws(bags, weights, expected):
     strata = np.array([1, 0, 1, 2, 1], np.int32)
     counts = bags(5, sampsize=[1, 6, 0], strata=strata, weights=weights)
     assert (counts[:, strata == 1].sum(axis=1) == 6).all()

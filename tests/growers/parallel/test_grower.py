@@ -61,18 +61,18 @@ def test_synthetic_rows_keep_each_column_and_lose_the_link(make_plan):
     assert (first != second).any()
 
 
-def test_Q11_bags_that_give_a_bare_root_are_redrawn(make_plan, grow):
+def test_bags_that_give_a_bare_root_are_redrawn(make_plan, grow):
     only_first = np.arange(ROWS) == 0
     plan = make_plan([only_first, CONSTANT], np.arange(ROWS) % 2, 2, [0, 1], sampsize=ROWS)
     assert grow(plan, 50).inbag[:, 0].all()
 
 
-def test_H1_gives_up_on_data_that_nothing_splits(make_plan, grow):
+def test_gives_up_on_data_that_nothing_splits(make_plan, grow):
     with pytest.raises(BareRoots):
         grow(make_plan([CONSTANT], np.arange(ROWS) % 2, 2, [1]))
 
 
-def test_R12_single_class_bags_are_redrawn_but_not_for_ever(make_plan, grow):
+def test_single_class_bags_are_redrawn_but_not_for_ever(make_plan, grow):
     table = [range(ROWS), CONSTANT], np.arange(ROWS) == 0, 2, [0, 1]
     assert grow(make_plan(*table, sampsize=ROWS), 50).inbag[:, 0].all()
     with pytest.raises(SingleClassBags):

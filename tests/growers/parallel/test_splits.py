@@ -160,7 +160,7 @@ def test_many_levels_and_classes_take_the_best_of_512_random_sets(make_plan, gro
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e15, 1), (0, 1e150), (0, 1e-150)])
-def test_N11_huge_offsets_and_scales(make_plan, grow, nodes_of, offset, scale):
+def test_huge_offsets_and_scales(make_plan, grow, nodes_of, offset, scale):
     rng = np.random.default_rng(0)
     columns, levels, signal = mixed_table(rng, 400)
     y = response(rng, signal, 0) * scale + offset * (columns[5] - 1.5)

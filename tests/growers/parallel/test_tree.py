@@ -32,7 +32,7 @@ def assert_even(outcomes, kinds):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize("levels", [0, 2])
-def test_Q1_tied_columns_are_equally_likely(plan_of, grow, classes, levels):
+def test_tied_columns_are_equally_likely(plan_of, grow, classes, levels):
     plan = plan_of([[1, 1, 2]] * 7, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [levels] * 7)
     assert_even(roots(grow(plan, 2000))["column"], 7)
 
@@ -49,12 +49,12 @@ def test_factors_tie_with_numbers_at_the_odds_of_R(plan_of, grow, classes, odds)
 @pytest.mark.parametrize(
     ("classes", "y", "tied"), [(0, [0.1, 0.7, 0.7, 0.1], 2), (2, [0, 1, 1, 0], 2), (4, range(4), 3)]
 )
-def test_Q1_tied_gaps_are_equally_likely(plan_of, grow, classes, y, tied):
+def test_tied_gaps_are_equally_likely(plan_of, grow, classes, y, tied):
     assert_even(roots(grow(plan_of([range(4)], y, classes), 2000))["threshold"], tied)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_Q1_tied_leaf_classes_are_equally_likely(plan_of, grow, classes):
+def test_tied_leaf_classes_are_equally_likely(plan_of, grow, classes):
     plan = plan_of([[0] * classes + [1]], [*range(classes), 0], classes)
     assert_even(grow(plan, 2000).trees.value[1::3], classes)
 
@@ -74,11 +74,11 @@ def test_a_split_that_gains_nothing_is_made(plan_of, grow, classes):
         (1.5e-323, 2e-323, 1.5e-323),
     ],
 )
-def test_P16_threshold_separates_its_values(plan_of, grow, lower, upper, threshold):
+def test_threshold_separates_its_values(plan_of, grow, lower, upper, threshold):
     assert roots(grow(plan_of([[lower, upper]], [0, 1], 2)))["threshold"] == threshold
 
 
-def test_P17_a_constant_node_is_a_leaf(plan_of, grow):
+def test_a_constant_node_is_a_leaf(plan_of, grow):
     a, b = np.random.default_rng(0).uniform(1, 2, (2, 300))
     batch = grow(plan_of([a, b], 0.1 + 10 * (a > 1.5), copies=1))
     assert batch.trees.value[1:].tolist() == [0.1, 10.1]
@@ -95,12 +95,12 @@ def test_P17_a_constant_node_is_a_leaf(plan_of, grow):
         (2, 12, [1, 0, 0], [1, 3, *range(5, 13)]),
     ],
 )
-def test_Q10_absent_levels_go_where_r_sends_them(plan_of, grow, nodes_of, classes, levels, y, left):
+def test_absent_levels_go_where_r_sends_them(plan_of, grow, nodes_of, classes, levels, y, left):
     plan = plan_of([[1, 2, 4]], y, classes, [levels])
     assert nodes_of(plan, grow(plan))[0].left_levels.tolist() == list(left)
 
 
-def test_Q10_absent_levels_with_three_classes(plan_of, grow, nodes_of):
+def test_absent_levels_with_three_classes(plan_of, grow, nodes_of):
     few, many = (plan_of([[1, 1, 2, 4]], [0, 1, 2, 2], 3, [levels]) for levels in (5, 12))
     assert nodes_of(few, grow(few))[0].left_levels.tolist() == [1]
     batch = grow(many, 400)
@@ -110,18 +110,18 @@ def test_Q10_absent_levels_with_three_classes(plan_of, grow, nodes_of):
 @pytest.mark.parametrize(
     ("maxnodes", "splits"), [(1, []), (3, [7.5, 3.5]), (5, [7.5, 3.5, 11.5, 1.5])]
 )
-def test_Q4_maxnodes_splits_level_by_level(plan_of, grow, maxnodes, splits):
+def test_maxnodes_splits_level_by_level(plan_of, grow, maxnodes, splits):
     nodes = grow(plan_of([range(16)], range(16), maxnodes=maxnodes)).trees.nodes
     assert nodes["threshold"][nodes["column"] != LEAF].tolist() == splits
 
 
 @pytest.mark.parametrize("classes", [0, 2])
-def test_Q4_the_root_splits_whatever_the_nodesize(plan_of, grow, classes):
+def test_the_root_splits_whatever_the_nodesize(plan_of, grow, classes):
     plan = plan_of([range(4)], [0, 1, 0, 1], classes, nodesize=10**30)
     assert len(grow(plan).trees.nodes) == 3
 
 
-def test_Q11_constant_columns_use_up_mtry(plan_of, grow):
+def test_constant_columns_use_up_mtry(plan_of, grow):
     columns = [[0, 0], [0, 0], [0, 1]]
     bare = roots(grow(plan_of(columns, [0, 1], mtry=2), 1000))["column"] == LEAF
     assert_even(bare, 2)
