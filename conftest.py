@@ -16,7 +16,7 @@ os.environ["MPLBACKEND"] = "Agg"
 def _fresh_state():
     """Leave no seed and no figure for the next test."""
     yield
-    if "pyrandomforest.random" in sys.modules:
-        sys.modules["pyrandomforest.random"].set_seed(None)
+    if "pyrandomforest.rbase.random" in sys.modules:
+        sys.modules["pyrandomforest.rbase.random"].set_seed(None)
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close("all")

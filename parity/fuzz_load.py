@@ -39,7 +39,7 @@ from pyrandomforest import (
     treesize,
     varUsed,
 )
-from pyrandomforest.state import InvalidState
+from pyrandomforest.storage.state import InvalidState
 from tests.forest.sameness import KINDS, forest_of, table_for
 
 NUMBERS = [0, 1, -1, 2, 3, 64, 1025, 2**31 - 1, -(2**31), 2**62, 0.5, 1e308, np.nan, np.inf]

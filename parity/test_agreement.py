@@ -12,7 +12,7 @@ from pyrandomforest import load_dataset, randomForest, treesize
 SEEDS, TREES = 60, 50
 
 # Some 500 figures are compared, so chance alone reaches 3.5 standard errors.
-MOST_STANDARD_ERRORS = 4.5
+MAX_STANDARD_ERRORS = 4.5
 
 _R = f"""
 list(figures = replicate({SEEDS}, {{
@@ -71,5 +71,5 @@ def test_tree_size_error_and_importances_agree_within_sampling_error(name):
     names = ["size", "error", *(f"{m} of {c}" for m in rf.importance for c in rf.importance.index)]
     table = pd.DataFrame({"R": theirs.mean(axis=0), "ours": np.mean(ours, axis=0)}, names)
     table["error"] = np.sqrt((theirs.var(axis=0, ddof=1) + np.var(ours, axis=0, ddof=1)) / SEEDS)
-    apart = table[(table.ours - table.R).abs() > MOST_STANDARD_ERRORS * table.error]
+    apart = table[(table.ours - table.R).abs() > MAX_STANDARD_ERRORS * table.error]
     assert apart.empty, f"\n{apart}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from parity.r import run_r
-from pyrandomforest.companions.caret.contrasts import MOST_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.companions.caret.contrasts import MAX_ORDERED_LEVELS, polynomial_contrasts
 from pyrandomforest.companions.caret.grid import read_grid
 from pyrandomforest.data import Schema, Variable
 
@@ -25,9 +25,9 @@ def test_default_grids_are_carets():
 
 def test_polynomial_contrasts_are_rs_to_rounding():
     printed = run_r(
-        f'for (n in 2:{MOST_ORDERED_LEVELS}) cat(sprintf("%a", contr.poly(n)), "\\n")'
+        f'for (n in 2:{MAX_ORDERED_LEVELS}) cat(sprintf("%a", contr.poly(n)), "\\n")'
     ).splitlines()
-    assert len(printed) == MOST_ORDERED_LEVELS - 1
+    assert len(printed) == MAX_ORDERED_LEVELS - 1
     for count, line in enumerate(printed, 2):
         expected = list(map(float.fromhex, line.split()))
         # R's last digits depend on its CPU. The quick tests hold ours to a record, bit for bit.

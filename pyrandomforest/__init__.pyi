@@ -9,7 +9,6 @@ from .analysis import (
     rfcv as rfcv,
     rfImpute as rfImpute,
     treesize as treesize,
-    tuneRF as tuneRF,
     varUsed as varUsed,
 )
 from .companions.boot import boot as boot, boot_ci as boot_ci
@@ -40,7 +39,6 @@ from .data import (
     na_roughfix as na_roughfix,
     ordered as ordered,
 )
-from .files import load as load, save as save
 from .forest import (
     RandomForest as RandomForest,
     combine as combine,
@@ -57,13 +55,15 @@ from .plots import (
     MDSplot as MDSplot,
     partialPlot as partialPlot,
     plot as plot,
+    tuneRF as tuneRF,
     varImpPlot as varImpPlot,
 )
-from .random import (
+from .rbase.random import (
     rnorm as rnorm,
     runif as runif,
     sample as sample,
     set_seed as set_seed,
 )
+from .storage.files import load as load, save as save
 
 __version__: str

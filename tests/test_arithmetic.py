@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from pyrandomforest.arithmetic import r_mean, r_row_sums, r_sum, r_variance
+from pyrandomforest.rbase.arithmetic import r_mean, r_row_sums, r_sum, r_variance
 
 
 def to_64_digits(value):

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from pyrandomforest import cgroups
-from pyrandomforest.memory import require_memory
-from pyrandomforest.threads import thread_count
+from pyrandomforest._util import cgroups
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.threads import thread_count
 
 
 @pytest.fixture

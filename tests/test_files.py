@@ -22,7 +22,7 @@ from pyrandomforest import (
     save,
     set_seed,
 )
-from pyrandomforest.state import VERSION, InvalidState
+from pyrandomforest.storage.state import VERSION, InvalidState
 from tests.forest.sameness import (
     KINDS,
     assert_same_forest,

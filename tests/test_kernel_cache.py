@@ -9,10 +9,10 @@ import numba
 import numpy as np
 import pytest
 
-from pyrandomforest.kernel import _source_digest
+from pyrandomforest._util.kernel import _source_digest
 
 SOURCE = """
-from pyrandomforest.kernel import kernel
+from pyrandomforest._util.kernel import kernel
 
 @kernel
 def twice(values):

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 
 from pyrandomforest import gbm, load, randomForest, save, tree
-from pyrandomforest.row_labels import get_index, put_index
-from pyrandomforest.state import InvalidState, State
+from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.state import InvalidState, State
 from tests.trees.slow import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")

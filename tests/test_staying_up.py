@@ -14,8 +14,9 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import predict, randomForest, runif, set_seed
-from pyrandomforest.forest import tally
-from pyrandomforest.random import stream
+from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.builder import ForestBuilder
+from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees import scoring
 from tests.forest.sameness import assert_same_forest, assert_same_value, forest_of, table_for
 from tests.pages import ROOT
@@ -46,7 +47,7 @@ def press_ctrl_c_during(monkeypatch, owner, name):
 def test_ctrl_c_ends_a_fit_and_leaves_the_package_usable(random_state, monkeypatch):
     set_seed(1)
     expected, threads = forest_of("regression", random_state=random_state), threading.active_count()
-    calls = press_ctrl_c_during(monkeypatch, tally.Tally, "add")
+    calls = press_ctrl_c_during(monkeypatch, ForestBuilder, "submit")
     with pytest.raises(KeyboardInterrupt):
         forest_of("no trees", 100_000, random_state=random_state)
     assert len(calls) == 3
@@ -143,7 +144,7 @@ def test_a_tree_as_deep_as_it_has_rows(random_state, classify, tmp_path):
     rf = randomForest(
         x, y, ntree=1, replace=False, sampsize=rows, nodesize=1, random_state=random_state
     )
-    left, depth = rf._fitted.trees.nodes["left"], np.zeros(2 * rows, int)
+    left, depth = rf._fitted[KeptTrees].trees.nodes["left"], np.zeros(2 * rows, int)
     for node in np.flatnonzero(left):
         depth[left[node] : left[node] + 2] = depth[node] + 1
     assert depth.max() == rows - 1
@@ -151,7 +152,7 @@ def test_a_tree_as_deep_as_it_has_rows(random_state, classify, tmp_path):
 
 
 def test_a_proximity_matrix_too_large_for_memory_is_refused_before_any_tree(monkeypatch):
-    monkeypatch.setattr(tally.Tally, "add", None)
+    monkeypatch.setattr(ForestBuilder, "submit", None)
     x = np.arange(2_000_000.0)
     with pytest.raises(ValueError, match=r"2,000,000 x 2,000,000 would need 32,0\d\d.\d GB"):
         randomForest(x, x, proximity=True)

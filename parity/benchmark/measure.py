@@ -14,7 +14,7 @@ from parity.r import in_r
 THREADS = 2
 
 # A call is repeated so often, or until so many seconds have gone, and its best time counts.
-MOST_RUNS, ENOUGH_SECONDS = 7, 6
+MAX_RUNS, ENOUGH_SECONDS = 7, 6
 
 
 class Reading(NamedTuple):
@@ -28,7 +28,7 @@ def _megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(call, runs=MOST_RUNS, enough=ENOUGH_SECONDS):
+def measure(call, runs=MAX_RUNS, enough=ENOUGH_SECONDS):
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, times = _megabytes("VmRSS"), []
     while len(times) < runs and sum(times) < enough:
@@ -48,7 +48,7 @@ invisible(gc())
 writeLines("5", "/proc/self/clear_refs")
 before <- megabytes("VmRSS")
 times <- c()
-while (length(times) < {MOST_RUNS} && sum(times) < {ENOUGH_SECONDS}) {{
+while (length(times) < {MAX_RUNS} && sum(times) < {ENOUGH_SECONDS}) {{
   times <- c(times, system.time(result <- local({{ %s }}))[["elapsed"]])
   if (length(times) == 1) added <- megabytes("VmHWM") - before
 }}

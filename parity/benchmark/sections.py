@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 import pyrandomforest as prf
-from parity.benchmark.measure import MOST_RUNS, THREADS, apart, measure, measure_r
+from parity.benchmark.measure import MAX_RUNS, THREADS, apart, measure, measure_r
 from parity.benchmark.programs import IN_PYTHON, IN_R, PEERS, Ours, time_fit, time_predict
 from parity.benchmark.workloads import WORKLOADS, california, friedman, letters
+from pyrandomforest.forest.accumulators.trees import kept_trees
 
 
 def fit():
@@ -44,7 +45,7 @@ def _take_turns(work):
     programs[-1].fit(work.head(600, 2))
     rounds = [
         [measure(partial(program.fit, work), runs=1).seconds for program in programs]
-        for _ in range(MOST_RUNS)
+        for _ in range(MAX_RUNS)
     ]
     plain, one_thread, importance = np.min(rounds, axis=0)
     return {"one thread / two": one_thread / plain, "importance / plain": importance / plain}
@@ -77,7 +78,7 @@ def _grow_friedman(rows):
 
     def grow(work):
         rf = prf.randomForest(work.x, work.y, ntree=work.ntree, random_state=1, n_jobs=THREADS)
-        return sum(array.nbytes for array in rf._fitted.trees), rf.forest.ndbigtree.sum()
+        return sum(array.nbytes for array in kept_trees(rf._fitted)), rf.forest.ndbigtree.sum()
 
     grow(work.head(600, 2))
     reading = measure(lambda: grow(work), runs=3, enough=np.inf)

@@ -6,7 +6,7 @@ import pandas as pd
 from parity.case import Case
 from parity.tables import labelled
 from pyrandomforest import boot, boot_ci, load_dataset, runif
-from pyrandomforest.arithmetic import r_mean, r_sum
+from pyrandomforest.rbase.arithmetic import r_mean, r_sum
 
 LIVE, RECORDED = 150, 15
 

@@ -1,13 +1,18 @@
 """What one works out from a fitted forest, or by fitting several."""
 
-from pyrandomforest.analysis.anatomy import getTree, treesize, varUsed
+import sys
+
+from pyrandomforest.analysis import feature_selection
 from pyrandomforest.analysis.centers import classCenter
-from pyrandomforest.analysis.elimination import rfcv
+from pyrandomforest.analysis.feature_selection import rfcv
 from pyrandomforest.analysis.importances import importance
 from pyrandomforest.analysis.imputation import rfImpute
+from pyrandomforest.analysis.inspection import getTree, treesize, varUsed
 from pyrandomforest.analysis.margins import margin
 from pyrandomforest.analysis.outliers import outlier
-from pyrandomforest.analysis.tuning import tuneRF
+
+# Pickles of rfcv's result from release 0.1.0 name this module.
+sys.modules[f"{__name__}.elimination"] = feature_selection
 
 __all__ = [
     "classCenter",
@@ -18,6 +23,5 @@ __all__ = [
     "rfImpute",
     "rfcv",
     "treesize",
-    "tuneRF",
     "varUsed",
 ]

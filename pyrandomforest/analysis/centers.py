@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import named_arguments, whole_number
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.analysis.classes import read_groups
 from pyrandomforest.analysis.proximities import read_proximity
-from pyrandomforest.arguments import named_arguments, whole_number
-from pyrandomforest.arrays import Floats, Longs
 from pyrandomforest.data import Label, as_frame
-from pyrandomforest.data.columns import as_numbers, read_column
-from pyrandomforest.data.missing import rough_value
-from pyrandomforest.data.tables import align, column_names, has_index
+from pyrandomforest.data.columns.column import as_numbers, read_column
+from pyrandomforest.data.columns.missing import rough_value
+from pyrandomforest.data.columns.tables import align, column_names, has_index
 from pyrandomforest.data.variables import describe
-from pyrandomforest.random import is_seeded, stream
+from pyrandomforest.rbase.random import is_seeded, stream
 
 
 def _nearest(proximities: Floats, count: int) -> Longs:

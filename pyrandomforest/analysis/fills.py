@@ -5,12 +5,12 @@ from itertools import chain
 
 import numpy as np
 
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.threads import spans
 from pyrandomforest.analysis.neighbours import Neighbours, Sparse
-from pyrandomforest.arithmetic import r_mean, r_sum
-from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.data.columns import Column
-from pyrandomforest.offsets import large_offset
-from pyrandomforest.threads import spans
+from pyrandomforest.data.columns.column import Column
+from pyrandomforest.rbase.arithmetic import r_mean, r_sum
+from pyrandomforest.rbase.offsets import large_offset
 
 _GUARD = 1e-8
 """What R adds to a sum of proximities before it divides by it."""

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from pandas.api.types import is_list_like
 
+from pyrandomforest._util.arrays import Bools, Floats
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import listing, suggestion, warn
+from pyrandomforest._util.threads import spans
 from pyrandomforest.analysis.sweep import sweep_totals
-from pyrandomforest.arrays import Bools, Floats
 from pyrandomforest.data import Schema, as_label
-from pyrandomforest.data.columns import as_numbers, drop_unused, read_column
+from pyrandomforest.data.columns.column import as_numbers, drop_unused, read_column
 from pyrandomforest.data.variables import describe
-from pyrandomforest.forest.fitted import Fitted
-from pyrandomforest.forest.prediction import kept_trees
-from pyrandomforest.memory import require_memory
-from pyrandomforest.messages import listing, suggestion, warn
-from pyrandomforest.threads import spans
-from pyrandomforest.trees.routing import complete_rows
-from pyrandomforest.trees.scoring import total_predictions
+from pyrandomforest.forest.accumulators.trees import kept_trees
+from pyrandomforest.forest.base import Forest
+from pyrandomforest.trees.routing import routable_rows
+from pyrandomforest.trees.scoring import total_predictions, zero_totals
 
 _USUAL_POINTS = 51
 _CELLS_AT_ONCE = 1 << 23
@@ -40,8 +40,8 @@ class Varied:
     That is a predictor, or a column from which the formula computes predictors.
     """
 
-    def __init__(self, fitted: Fitted, data: Any, x_var: Any) -> None:
-        self._fitted, self._trees, schema = fitted, kept_trees(fitted), fitted.schema
+    def __init__(self, forest: Forest, data: Any, x_var: Any) -> None:
+        self._fitted, self._trees, schema = forest, kept_trees(forest), forest.schema
         name, self.data = _read_name(schema, x_var), schema.locate(data, "pred_data")
         self._x = schema.encode_located(self.data, "pred_data", "error").x
         computed = [v for v in schema.predictors if v.expression is not None and name in v.inputs]
@@ -78,17 +78,19 @@ class Varied:
 
     def totals(self, grid: Floats, n_jobs: int) -> Iterator[tuple[Bools, Floats]]:
         """For each grid point, yield which rows are complete and their sums or votes."""
-        rows, width = self._x.shape[1], max(self._fitted.classes, 1)
+        rows, width = self._x.shape[1], max(self._fitted.n_classes, 1)
         what = f"The votes of {rows:,} rows for {width:,} classes"
         require_memory(48 * rows * width, what, "Use a sample of the rows as pred_data.")
-        levels, classes = self._fitted.schema.level_counts, self._fitted.classes
+        levels, classes = self._fitted.schema.n_levels, self._fitted.n_classes
         if self._slot is None:
             for x in map(self._encoded_at, grid):
-                complete = complete_rows(x)[0]
-                totals = total_predictions(self._trees, x, levels, classes, n_jobs)
+                complete = routable_rows(self._trees, x)[0]
+                totals = total_predictions(
+                    self._trees, x, levels, zero_totals(rows, classes), n_jobs
+                )
                 yield complete, totals[complete].reshape(-1, width)
             return
-        complete = complete_rows(np.delete(self._x, self._slot, axis=0))[0]
+        complete = routable_rows(self._trees, np.delete(self._x, self._slot, axis=0))[0]
         x = self._x.compress(complete, axis=1)
         for some in spans(0, len(grid), 1 + _CELLS_AT_ONCE // (1 + rows * width)):
             points = grid[some.start : some.stop]

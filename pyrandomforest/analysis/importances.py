@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest.analysis.classes import class_position
-from pyrandomforest.arguments import flag, named_arguments, whole_number
-from pyrandomforest.forest.model import RandomForest, fitted_of
+from pyrandomforest.forest.model import RandomForest, forest_of
 
 _ROUNDING_NOISE = 1e-12
 """A standard error this small beside its mean says that every tree gave the same figure."""
@@ -36,13 +36,13 @@ def importance(
     Petal.Length                 32.39
     Petal.Width                  33.85
     """
-    fitted, scale = fitted_of(x), flag("scale", scale)
+    forest, scale = forest_of(x), flag("scale", scale)
     type = None if type is None else whole_number("type", type, most=2)
     if class_ is not None and type == 2:
         raise ValueError("Node impurity (type=2) is not measured by class. Drop type or class_.")
-    place = -2 if class_ is None else class_position(fitted, class_, "class_")
+    place = -2 if class_ is None else class_position(forest, class_, "class_")
     # Not the cached fields, which the user may have changed in place.
-    fields = RandomForest(fitted)
+    fields = RandomForest(forest)
     table, errors = fields.importance, fields.importanceSD
     if errors is None and (type == 1 or class_ is not None):
         raise ValueError("This forest has no permutation importance. Fit it with importance=True.")

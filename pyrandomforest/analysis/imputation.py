@@ -1,28 +1,30 @@
 """`rfImpute()`: filling gaps from the rows that a forest finds similar."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import flag, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.progress import progress
+from pyrandomforest._util.threads import thread_count
 from pyrandomforest.analysis.fills import has_levels, refill
 from pyrandomforest.analysis.neighbours import Neighbours
-from pyrandomforest.analysis.refits import Refits, check_options, common_seed
-from pyrandomforest.arguments import flag, whole_number
-from pyrandomforest.arrays import Floats
-from pyrandomforest.data import Training, Variable, as_frame, as_series
-from pyrandomforest.data.columns import Column, as_numbers, read_column
-from pyrandomforest.data.missing import rough_value
-from pyrandomforest.data.tables import align, column_names, column_places, has_index
-from pyrandomforest.forest.settings import MOST_TREES
-from pyrandomforest.progress import progress
-from pyrandomforest.threads import thread_count
+from pyrandomforest.analysis.refits import Refits, check_options
+from pyrandomforest.data import TrainingSet, Variable, as_frame, as_series, formula_or_table
+from pyrandomforest.data.columns.column import Column, as_numbers, read_column
+from pyrandomforest.data.columns.missing import rough_value
+from pyrandomforest.data.columns.tables import align, column_names, column_places, has_index
+from pyrandomforest.forest.base import MAX_TREES
+from pyrandomforest.rbase.random import draws_for
 
 
-def _originals(x: Any, y: Any, data: Any, training: Training) -> list[pd.Series]:
+def _originals(x: Any, y: Any, data: Any, training: TrainingSet) -> list[pd.Series]:
     """Return the response and the predictors as the user had them, where they were columns."""
     schema, by_formula = training.schema, isinstance(x, str)
-    table = x if not by_formula else y if data is None else data
+    table = data if by_formula else x
     frame = pd.DataFrame() if table is None else as_frame(table)
     places = column_places(column_names(frame))
 
@@ -97,26 +99,26 @@ def rfImpute(
     """
     reserved = ["xtest", "ytest", "na_action", "proximity", "keep_forest"]
     check_options(rfImpute, options, reserved)
-    rounds, ntree = whole_number("iter", iter), whole_number("ntree", ntree, most=MOST_TREES)
+    rounds, ntree = whole_number("iter", iter), whole_number("ntree", ntree, most=MAX_TREES)
     threads, oob_prox = thread_count(n_jobs), options.pop("oob_prox", None)
     out_of_bag = oob_prox is None or flag("oob_prox", oob_prox)
     if options.get("do_trace") is True:
         options["do_trace"] = ntree
     options |= {"data": data, "subset": subset, "random_state": random_state, "n_jobs": n_jobs}
-    refits = Refits("rfImpute", x, y, options, keep_missing=True)
+    refits = Refits.read("rfImpute", x, y, options, keep_missing=True)
     training, variables = refits.training, refits.training.schema.predictors
-    response, *columns = _originals(x, y, data, training)
+    response, *columns = _originals(*formula_or_table("rfImpute", x, y, None, data), training)
     table, gappy = training.x.copy(), {}
     for slot in np.flatnonzero(np.isnan(table).any(axis=1)).tolist():
         kind = as_numbers(read_column(columns[slot], "x"), "x").kind
         gappy[slot] = Column(training.x[slot], kind)
         table[slot, np.isnan(table[slot])] = rough_value(gappy[slot], variables[slot].name)
-    everything = np.arange(table.shape[1]), np.arange(len(table))
-    with common_seed(random_state) as seed, progress(rounds, "round") as report:
+    refits = replace(refits, training=replace(training, x=table))
+    with draws_for(random_state) as (_, seed), progress(rounds, "round") as report:
         for done in range(rounds if gappy else 0):
             own = None if seed is None else (seed + done) % 2**64
-            fitted = refits.fit(table, *everything, ntree=ntree, random_state=own)._fitted
-            refill(table, gappy, Neighbours(fitted, table, out_of_bag, threads), seed is None)
+            forest = refits.fit(ntree=ntree, random_state=own)
+            refill(table, gappy, Neighbours(forest, table, out_of_bag, threads), seed is None)
             report(done + 1)
     for slot, column in gappy.items():
         columns[slot] = _filled(columns[slot], column, variables[slot], table[slot])

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import named_arguments
+from pyrandomforest._util.messages import listing
 from pyrandomforest.analysis.classes import ByClass, read_groups
-from pyrandomforest.arguments import named_arguments
 from pyrandomforest.data import as_frame, match_labels
-from pyrandomforest.data.tables import column_names, has_index
+from pyrandomforest.data.columns.tables import column_names, has_index
+from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.forest.settings import HOW_TO_CLASSIFY
-from pyrandomforest.messages import listing
 
 
 class Margin(ByClass):

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.forest.fitted import Fitted
-from pyrandomforest.forest.prediction import kept_trees
-from pyrandomforest.threads import in_order, spans
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.threads import in_order, spans
+from pyrandomforest.forest.accumulators.errors import OutOfBag
+from pyrandomforest.forest.accumulators.trees import kept_trees
+from pyrandomforest.forest.base import Forest
 from pyrandomforest.trees.format import take
 from pyrandomforest.trees.routing import find_leaves
 
@@ -22,24 +23,24 @@ _TREES_AT_ONCE = 16
 class Neighbours:
     """The rows in each leaf of a forest. With `out_of_bag`, only those that were not drawn."""
 
-    def __init__(self, fitted: Fitted, x: Floats, out_of_bag: bool, n_jobs: int) -> None:
+    def __init__(self, forest: Forest, x: Floats, out_of_bag: bool, n_jobs: int) -> None:
         from scipy.sparse import csr_array
 
-        trees, levels = kept_trees(fitted), fitted.schema.level_counts
-        scored = fitted.out_of_bag(range(fitted.ntree))
+        trees, levels = kept_trees(forest), forest.schema.n_levels
+        scored = forest[OutOfBag].oob_mask(range(forest.n_trees))
         scored |= not out_of_bag
 
         def route(some: range) -> np.ndarray:
             wanted = scored[some.start : some.stop]
             return find_leaves(take(trees, some.start, some.stop), x, levels, wanted)
 
-        leaves = np.vstack(list(in_order(route, spans(0, fitted.ntree, _TREES_AT_ONCE), n_jobs)))
+        leaves = np.vstack(list(in_order(route, spans(0, forest.n_trees, _TREES_AT_ONCE), n_jobs)))
         row, tree = np.nonzero(scored.T)
         places = row, trees.starts[tree] + leaves[tree, row]
         shape = x.shape[1], len(trees.nodes)
         self._leaves = csr_array((np.ones(len(row), np.int32), places), shape)
         self._members = self._leaves.T.tocsr()
-        padded = np.pad(scored.T, ((0, 0), (0, -fitted.ntree % 64)))
+        padded = np.pad(scored.T, ((0, 0), (0, -forest.n_trees % 64)))
         self._chances = np.ascontiguousarray(np.packbits(padded, axis=1)).view(np.uint64).T.copy()
         self._n_jobs = n_jobs
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import named_arguments
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest.analysis.classes import ByClass, read_groups
 from pyrandomforest.analysis.proximities import read_proximity
-from pyrandomforest.arguments import named_arguments
-from pyrandomforest.arithmetic import r_mean, r_sum
-from pyrandomforest.arrays import Floats
-from pyrandomforest.data.missing import median
+from pyrandomforest.data.columns.missing import median
 from pyrandomforest.forest.model import RandomForest
+from pyrandomforest.rbase.arithmetic import r_mean, r_sum
 
 # Each turns a typical deviation into the standard deviation of a normal distribution.
 _PER_MEDIAN_DEVIATION = 1.4826

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest.forest.model import RandomForest
 
 
@@ -14,8 +14,7 @@ def read_proximity(value: Any, argument: str) -> tuple[Floats, pd.Index | None]:
     if isinstance(value, RandomForest):
         if value.proximity is None:
             raise ValueError("This forest has no proximities. Fit it with proximity=True.")
-        scores = value._fitted.oob
-        return value.proximity, None if scores is None else scores.rows.index
+        return value.proximity, value._fitted.rows.index
     if value is None:
         raise ValueError(f"{argument} is None. For proximities, fit with proximity=True.")
     try:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats
-from pyrandomforest.fields import RList, record
-from pyrandomforest.memory import require_memory
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.memory import require_memory
 
 _FEW_ROWS = 500
 """Up to here a full decomposition is instant. Its time grows as the cube of the rows."""

@@ -8,13 +8,13 @@ Each cell still gets its trees in order, and so the very sum that `predict` make
 import numpy as np
 from numba import int64, uint32, uint64
 
-from pyrandomforest.arrays import Floats, Ints, Longs, Words
-from pyrandomforest.kernel import inlined, kernel
-from pyrandomforest.threads import for_each, spans
+from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
+from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.format import LEAF, Trees, take
 from pyrandomforest.trees.routing import is_left_level
 
-_MOST_ROWS = 4096
+_MAX_ROWS = 4096
 _CELLS_AT_ONCE = 1 << 25
 """Rows by points by trees in one call: some tens of milliseconds, so that Ctrl-C is soon heard."""
 
@@ -90,8 +90,8 @@ def sweep_totals(
     count = x.shape[1]
     totals = np.zeros((count, max(classes, 1), len(grid)))
     deepest = int(np.diff(trees.starts).max()) // 2
-    length = min(_MOST_ROWS, 1 + count // n_jobs)
-    for group in spans(0, trees.ntree, 1 + _CELLS_AT_ONCE // (length * len(grid))):
+    length = min(_MAX_ROWS, 1 + count // n_jobs)
+    for group in spans(0, trees.n_trees, 1 + _CELLS_AT_ONCE // (length * len(grid))):
         some = take(trees, group.start, group.stop)
 
         def step(piece: range, some: Trees = some) -> None:

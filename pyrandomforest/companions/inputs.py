@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from pyrandomforest.data import Training, caller_scope, read_training
+from pyrandomforest.data import TrainingSet, caller_scope, read_training
 
 _HEAVIEST = 1e100
 
 
-def read_formula(function: str, formula: Any, data: Any, **options: Any) -> Training:
+def read_formula(function: str, formula: Any, data: Any, **options: Any) -> TrainingSet:
     """Read a model that is always given by a formula, and always has a response."""
     if not isinstance(formula, str):
         raise TypeError(

@@ -1,7 +1,7 @@
 """The unstable sort of tree and gbm. Their sums, and so their digits, follow its order of ties."""
 
-from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.kernel import routine
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.kernel import routine
 
 
 @routine

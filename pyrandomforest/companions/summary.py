@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from pyrandomforest.analysis.anatomy import treesize
-from pyrandomforest.fields import RList
+from pyrandomforest._util.fields import RList
+from pyrandomforest.analysis.inspection import treesize
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.r_text import format_number, format_numbers, format_table
+from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
 
-_MOST_PREDICTORS = 20
+_MAX_PREDICTORS = 20
 
 
 @singledispatch
@@ -42,7 +42,7 @@ class ForestOverview(RList):
         if self.leaves is not None:
             least, mean, most = (format_number(count, 4) for count in self.leaves)
             lines += [f"Leaves per tree: {least} to {most}, mean {mean}", ""]
-        top = self.importance.head(_MOST_PREDICTORS)
+        top = self.importance.head(_MAX_PREDICTORS)
         cells = [format_numbers(column, 4) for column in top.to_numpy().T]
         lines.append(f"Unscaled importance, {len(top)} of {len(self.importance):,} predictors:")
         return "\n".join([*lines, format_table(top.index, top.columns, cells)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
 
 
 def in_order_sum(values: Floats) -> float:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from pyrandomforest.arguments import Parameters, Result
+from pyrandomforest._util.arguments import Parameters, Result
 
 
 def not_ported(what: str, remedy: str = "") -> ValueError:

@@ -1,22 +1,24 @@
 """The one place where users' data becomes arrays: formulas, factors, missing values, the schema."""
 
+from pyrandomforest.data.columns.factors import by_label, factor, ordered
+from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, as_label, match_labels
+from pyrandomforest.data.columns.missing import na_exclude, na_fail, na_omit, na_roughfix
+from pyrandomforest.data.columns.tables import as_frame, as_series
+from pyrandomforest.data.design import formula_or_table
 from pyrandomforest.data.examples import load_dataset
-from pyrandomforest.data.factors import by_label, factor, ordered
 from pyrandomforest.data.formula.sources import caller_scope
-from pyrandomforest.data.labels import MOST_LEVELS, Label, as_label, match_labels
-from pyrandomforest.data.missing import na_exclude, na_fail, na_omit, na_roughfix
 from pyrandomforest.data.rereading import recover, reread
 from pyrandomforest.data.schema import Encoded, Schema
-from pyrandomforest.data.tables import as_frame, as_series
-from pyrandomforest.data.training import Training, read_training
+from pyrandomforest.data.training import read_training
+from pyrandomforest.data.training_set import TrainingSet
 from pyrandomforest.data.variables import Variable
 
 __all__ = [
-    "MOST_LEVELS",
+    "MAX_LEVELS",
     "Encoded",
     "Label",
     "Schema",
-    "Training",
+    "TrainingSet",
     "Variable",
     "as_frame",
     "as_label",
@@ -24,6 +26,7 @@ __all__ = [
     "by_label",
     "caller_scope",
     "factor",
+    "formula_or_table",
     "load_dataset",
     "match_labels",
     "na_exclude",

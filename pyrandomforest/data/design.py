@@ -3,22 +3,22 @@
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
-from pyrandomforest.data.columns import Column
-from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
-from pyrandomforest.data.formula.sources import Sources
-from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
-from pyrandomforest.data.formula.terms import expand
-from pyrandomforest.data.labels import Label, as_label, repeated
-from pyrandomforest.data.leakage import find_copy
-from pyrandomforest.data.tables import (
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.columns.labels import Label, as_label, repeated
+from pyrandomforest.data.columns.tables import (
     as_frame,
     as_series,
     duplicate_error,
     has_index,
     has_row_labels,
 )
+from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
+from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
+from pyrandomforest.data.formula.terms import expand
+from pyrandomforest.data.leakage import find_copy
 from pyrandomforest.data.term_inputs import TermInput, describe_inputs
-from pyrandomforest.messages import listing, warn
 
 
 class Computed(NamedTuple):
@@ -41,16 +41,32 @@ class Design(NamedTuple):
     formula: str | None
 
 
-def read_design(x: Any, y: Any, data: Any, scope: Mapping[str, object]) -> Design:
-    if isinstance(x, str):
-        if y is not None and data is not None:
-            raise TypeError("A formula names the response, so give data but no y.")
-        return _from_formula(x, y if data is None else data, scope)
-    if data is not None:
+def formula_or_table(
+    function: str, x: Any, y: Any, formula: Any = None, data: Any = None
+) -> tuple[Any, Any, Any]:
+    """Return `(formula, None, data)` or `(x, y, None)`, however a call was given them."""
+    if formula is not None:
+        if not isinstance(formula, str):
+            raise TypeError(f'formula must be text, such as "y ~ .", not {type(formula).__name__}.')
+        if x is not None and (data is not None or y is not None):
+            raise TypeError("Give either formula and data, or x and y, not both.")
+        x, y = formula, y if x is None else x
+    if x is None:
+        raise TypeError(f"{function}() needs a formula and data, or predictors x.")
+    if not isinstance(x, str) and data is not None:
         raise TypeError(
             'data goes with a formula, such as "y ~ .". Without one, give the predictors as x.'
         )
-    return _from_table(x, y, scope)
+    if not isinstance(x, str) or y is None:
+        return x, y, data
+    if data is not None:
+        raise TypeError("A formula names its own response, so it takes data but no y.")
+    return x, None, y
+
+
+def read_design(x: Any, y: Any, data: Any, scope: Mapping[str, object]) -> Design:
+    """Read what `formula_or_table` returns."""
+    return _from_formula(x, data, scope) if isinstance(x, str) else _from_table(x, y, scope)
 
 
 def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:

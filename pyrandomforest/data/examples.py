@@ -6,7 +6,7 @@ from importlib import resources
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import choice
+from pyrandomforest._util.arguments import choice
 
 DATASETS = ("airquality", "Boston", "Carseats", "Hitters", "imports85", "iris")
 

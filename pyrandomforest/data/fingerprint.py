@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data.schema import Schema
 from pyrandomforest.data.variables import Variable
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.data.columns import Column, read_column, same_values
-from pyrandomforest.data.tables import column_names, copy_numbers, plain_numbers
+from pyrandomforest.data.columns.column import Column, read_column, same_values
+from pyrandomforest.data.columns.tables import column_names, copy_numbers, plain_numbers
 
 _FIRST_ROWS = 16
 

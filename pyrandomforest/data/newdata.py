@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest.data.formula.sources import Sources
-from pyrandomforest.data.labels import Label, near_match
-from pyrandomforest.data.r_names import r_name_places
-from pyrandomforest.data.tables import (
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data.columns.labels import Label, near_match
+from pyrandomforest.data.columns.tables import (
     as_frame,
     column_names,
     column_places,
     duplicate_error,
     has_row_labels,
 )
-from pyrandomforest.messages import listing
+from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.r_names import r_name_places
 
 
 class NewData(NamedTuple):

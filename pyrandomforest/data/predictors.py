@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.data.columns import Column, as_numbers, read_column
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest.data.columns.column import Column, as_numbers, read_column
+from pyrandomforest.data.columns.labels import EXACT_INTEGERS, MAX_LEVELS, Label
+from pyrandomforest.data.columns.missing import rough_fill
+from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers
+from pyrandomforest.data.columns.text import TextFaults
 from pyrandomforest.data.design import Computed, Design, compute
 from pyrandomforest.data.formula.syntax import Node
-from pyrandomforest.data.labels import EXACT_INTEGERS, MOST_LEVELS, Label
-from pyrandomforest.data.missing import rough_fill
-from pyrandomforest.data.tables import copy_numbers, plain_numbers
 from pyrandomforest.data.term_inputs import reads_labels
-from pyrandomforest.data.text import TextFaults
 from pyrandomforest.data.variables import Variable, describe
 
 
@@ -101,10 +101,10 @@ class Predictors:
         for slot, each in self.others.items():
             variable = describe(each.name, self.column(slot), each.expression, each.inputs)
             variables[slot] = variable
-            if variable.kind == "factor" and len(variable.levels) > MOST_LEVELS:
+            if variable.kind == "factor" and len(variable.levels) > MAX_LEVELS:
                 raise ValueError(
                     f"Column {each.name!r} has {len(variable.levels):,} levels, of which "
-                    f"{len(variable.absent):,} are unused; the limit is {MOST_LEVELS:,}. "
+                    f"{len(variable.absent):,} are unused; the limit is {MAX_LEVELS:,}. "
                     "Drop unused ones with factor(column), merge rare ones, or leave it out."
                 )
         return tuple(variables)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.data.columns import Column
-from pyrandomforest.data.missing import rough_fill
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.columns.missing import rough_fill
+from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.schema import Encoded, Schema
-from pyrandomforest.data.tables import read_vector
 
 
 def reread(
@@ -37,7 +37,7 @@ def reread(
 
 
 def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
-    """Return `Training.x` from the table that the fit was given, filled as by `na_roughfix`."""
+    """Return `TrainingSet.x` from the table that the fit was given, filled as by `na_roughfix`."""
     table = schema.locate(data, "data")
     if len(positions) and not 0 <= positions.min() <= positions.max() < len(table.frame):
         raise ValueError(

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Bools, Floats, Ints, Longs
-from pyrandomforest.data.columns import (
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data.columns.column import (
     DESCRIPTIONS,
     Column,
     as_factor,
@@ -14,13 +15,12 @@ from pyrandomforest.data.columns import (
     drop_unused,
     read_column,
 )
+from pyrandomforest.data.columns.labels import Label
+from pyrandomforest.data.columns.tables import as_series, has_index
+from pyrandomforest.data.columns.text import TextFaults
 from pyrandomforest.data.formula.evaluation import evaluate
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, parse_expression
-from pyrandomforest.data.labels import Label
-from pyrandomforest.data.tables import as_series, has_index
-from pyrandomforest.data.text import TextFaults
-from pyrandomforest.messages import listing
 
 
 class Subset(NamedTuple):

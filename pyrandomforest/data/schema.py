@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pyrandomforest.arrays import Floats, Ints
-from pyrandomforest.data.columns import Column, as_factor, read_column, recode
-from pyrandomforest.data.formula.syntax import MOST_CHARACTERS
-from pyrandomforest.data.labels import MOST_LEVELS, Label, repeated, unknown_labels
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
+from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, repeated, unknown_labels
+from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers, read_vector
+from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
 from pyrandomforest.data.newdata import NewData, read_newdata
-from pyrandomforest.data.tables import copy_numbers, plain_numbers, read_vector
 from pyrandomforest.data.variables import Variable
-from pyrandomforest.messages import listing
-from pyrandomforest.state import parsing
+from pyrandomforest.growers.base import Task
+from pyrandomforest.storage.state import parsing
 
 _FEW_ROWS = 16
 
@@ -45,13 +46,24 @@ class Schema:
         return [variable.name for variable in self.predictors]
 
     @property
-    def level_counts(self) -> Ints:
+    def n_levels(self) -> Ints:
         """Each unordered factor's number of levels, and 0 for what is split by a threshold."""
         return np.array([len(v.levels) * (v.kind == "factor") for v in self.predictors], np.int32)
 
     @property
     def classes(self) -> tuple[Label, ...]:
         return () if self.response is None else self.response.levels
+
+    @property
+    def task(self) -> Task:
+        if self.response is None:
+            return Task.UNSUPERVISED
+        return Task.CLASSIFICATION if self.classes else Task.REGRESSION
+
+    @property
+    def class_labels(self) -> tuple[Label, ...]:
+        """A forest's classes. An unsupervised one's are its real rows and its synthetic ones."""
+        return ("1", "2") if self.response is None else self.classes
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -153,7 +165,7 @@ class Schema:
         if not isinstance(predictors, list) or not predictors:
             raise ValueError("The description of the variables lists no predictors.")
         if formula is not None and not (
-            isinstance(formula, str) and len(formula) <= MOST_CHARACTERS
+            isinstance(formula, str) and len(formula) <= MAX_CHARACTERS
         ):
             raise ValueError("The stored formula is not valid.")
         schema = cls(
@@ -163,8 +175,8 @@ class Schema:
         )
         if names := repeated(schema.names):
             raise ValueError(f"Predictors share the name {listing(names):.200}.")
-        if len(schema.classes) > MOST_LEVELS:
-            raise ValueError(f"The response has more than {MOST_LEVELS:,} classes.")
+        if len(schema.classes) > MAX_LEVELS:
+            raise ValueError(f"The response has more than {MAX_LEVELS:,} classes.")
         return schema
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from pyrandomforest.data.columns import Kind
+from pyrandomforest.data.columns.column import Kind
 from pyrandomforest.data.schema import Schema
 
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyrandomforest.data.columns import DESCRIPTIONS, Column, Kind, as_factor, recode
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data.columns.column import DESCRIPTIONS, Column, Kind, as_factor, recode
+from pyrandomforest.data.columns.labels import Label, refuse_respelled
+from pyrandomforest.data.columns.text import MAX_TEXT_VALUES
 from pyrandomforest.data.formula.evaluation import stored_expression
 from pyrandomforest.data.formula.operators import as_text
 from pyrandomforest.data.formula.syntax import names_in, walk
-from pyrandomforest.data.labels import Label, refuse_respelled
-from pyrandomforest.data.text import MOST_TEXT_VALUES
-from pyrandomforest.messages import listing
 
 _CONVERTERS = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}
 _FACTORS = {"factor", "ordered", "as.factor", "as.ordered"}
@@ -103,7 +103,7 @@ def describe_inputs(expression: str | None, columns: Mapping[str, Column]) -> tu
         return ()
 
     def describe(name: str, column: Column) -> TermInput:
-        few = column.labelled and len(column.levels) <= MOST_TEXT_VALUES
+        few = column.labelled and len(column.levels) <= MAX_TEXT_VALUES
         labels = column.used_levels() if few and reads_labels(expression, name) else []
         return TermInput(name, column.kind, column.zone, tuple(labels))
 

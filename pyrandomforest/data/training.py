@@ -5,45 +5,28 @@ expressions are computed again on the rows that remain, and `weights` and `strat
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Bools, Floats, Ints, Longs
-from pyrandomforest.data.columns import DESCRIPTIONS, as_numbers, drop_unused
+from pyrandomforest._util.arrays import Bools, Floats, Longs
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.data.columns.column import DESCRIPTIONS, as_numbers, drop_unused
+from pyrandomforest.data.columns.labels import MAX_LEVELS, Label
+from pyrandomforest.data.columns.missing import (
+    action_name,
+    count_listing,
+    missing_error,
+    rough_fill,
+)
 from pyrandomforest.data.design import Computed, compute, read_design
 from pyrandomforest.data.formula.syntax import Node, deparse
-from pyrandomforest.data.labels import MOST_LEVELS, Label
-from pyrandomforest.data.missing import action_name, count_listing, missing_error, rough_fill
 from pyrandomforest.data.predictors import Predictors
 from pyrandomforest.data.rows import Rows, Subset, read_strata, read_subset, read_weights
 from pyrandomforest.data.schema import Schema
+from pyrandomforest.data.training_set import TrainingSet
 from pyrandomforest.data.variables import Variable, describe
-from pyrandomforest.messages import listing, warn
-
-
-@dataclass(frozen=True)
-class Training:
-    """The rows that a model is fitted on. No array is the caller's memory."""
-
-    schema: Schema
-    x: Floats
-    """A row per predictor, C-ordered. Factors, ordered or not, are codes from 1."""
-    y: Floats | None
-    """Numbers, or classes from 0."""
-    index: pd.Index
-    positions: Longs
-    """Where each row is in the table as it was given."""
-    weights: Floats | None = None
-    strata: Ints | None = None
-    """Positions in `strata_levels`."""
-    strata_levels: tuple[Label, ...] = ()
-    padding: tuple[pd.Index, Longs] | None = None
-    """Under `na_exclude`, the index before rows were dropped, and the positions kept."""
-    text_columns: tuple[Label, ...] = ()
-    """The predictors that arrived as text."""
 
 
 def read_training(
@@ -57,7 +40,7 @@ def read_training(
     strata: Any = None,
     scope: Mapping[str, object],
     keep_missing: bool = False,
-) -> Training:
+) -> TrainingSet:
     """Read a formula with `data`, or a table `x` with or without `y`.
 
     With `keep_missing` and no `na_action`, predictors may be NaN.
@@ -103,7 +86,7 @@ def read_training(
     target, values = _read_response(response) if response else (None, None)
     groups, group_levels = (None, ()) if strata is None else read_strata(strata, sources, rows)
     padded = action == "na_exclude" and kept is not None
-    return Training(
+    return TrainingSet(
         schema=Schema(predictors.variables(), target, design.formula),
         x=predictors.x,
         y=values,
@@ -111,7 +94,7 @@ def read_training(
         weights=None if weights is None else read_weights(weights, sources, rows),
         strata=groups,
         strata_levels=group_levels,
-        padding=(rows.labels(chosen.rows), kept) if padded and kept is not None else None,
+        na_exclude_index=(rows.labels(chosen.rows), kept) if padded and kept is not None else None,
         text_columns=predictors.text_columns,
         positions=np.arange(len(index)) if rows.positions is None else rows.positions,
     )
@@ -209,10 +192,10 @@ def _read_response(response: Computed) -> tuple[Variable, Floats]:
             f"The response {name!r} has only the class {listing(used.levels)} in the training "
             "rows. Classification needs at least two."
         )
-    if len(used.levels) > MOST_LEVELS:
+    if len(used.levels) > MAX_LEVELS:
         raise ValueError(
             f"The response {name!r} has {len(used.levels):,} classes; the limit is "
-            f"{MOST_LEVELS:,}. For regression, give it as numbers."
+            f"{MAX_LEVELS:,}. For regression, give it as numbers."
         )
     if column.kind == "text" and any(not str(level).strip() for level in used.levels):
         raise ValueError(

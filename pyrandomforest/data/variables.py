@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pyrandomforest.arrays import Floats
-from pyrandomforest.data.categories import (
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.data.columns.categories import (
     categories_from_json,
     categories_to_json,
     category_places,
     own_categories,
 )
-from pyrandomforest.data.columns import (
+from pyrandomforest.data.columns.column import (
     Column,
     as_categorical,
     as_factor,
@@ -24,12 +25,11 @@ from pyrandomforest.data.columns import (
     as_times,
     recode,
 )
+from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, refuse_respelled, unknown_labels
 from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, names_in
-from pyrandomforest.data.labels import MOST_LEVELS, Label, refuse_respelled, unknown_labels
 from pyrandomforest.data.term_inputs import TermInput, conform_kind, inputs_from_json
-from pyrandomforest.messages import listing, warn
 
 VariableKind = Literal["number", "date", "duration", "factor", "ordered"]
 
@@ -161,7 +161,7 @@ class Variable:
             and bool(levels) == (state["kind"] in ("factor", "ordered"))
             and len(set(levels)) == len(levels)
             and set(absent) <= set(levels)
-            and (state["kind"] != "factor" or len(levels) <= MOST_LEVELS)
+            and (state["kind"] != "factor" or len(levels) <= MAX_LEVELS)
             and all(isinstance(state.get(key), str | None) for key in ("zone", "expression"))
         )
         if not valid:

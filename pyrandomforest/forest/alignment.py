@@ -3,17 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.data import Label, Schema, Variable
-from pyrandomforest.forest.fitted import Fitted
-from pyrandomforest.forest.scores import Scores, Votes
-from pyrandomforest.messages import listing
-from pyrandomforest.trees.format import LEAF, Trees
-from pyrandomforest.trees.level_sets import read_sets, write_sets
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data import Label, Schema, TrainingSet, Variable
+from pyrandomforest.trees.format import LEAF, Trees, read_sets, write_sets
 
 
 def _order(what: str, theirs: Sequence[Label], ours: Sequence[Label]) -> Longs:
@@ -52,9 +48,14 @@ def _recoded(codes: np.ndarray, order: Longs, first: int) -> np.ndarray:
     return recoded
 
 
-class _Alignment:
+class Alignment:
+    """For each of our columns, levels and classes, where it stands among theirs."""
+
     def __init__(self, theirs: Schema, ours: Schema) -> None:
-        self.theirs = theirs
+        self.schema = replace(theirs, predictors=ours.predictors)
+        if theirs.response is not None and ours.response is not None:
+            response = replace(theirs.response, levels=ours.classes)
+            self.schema = replace(self.schema, response=response)
         self.columns = _order("predictors", theirs.names, ours.names)
         self.levels = [
             _level_order(theirs.predictors[column], variable)
@@ -69,7 +70,10 @@ class _Alignment:
             (np.diff(order) > 0).all() for order in (self.columns, self.classes, *self.levels)
         )
 
-    def x(self, x: Floats) -> Floats:
+    def class_codes(self, codes: np.ndarray) -> np.ndarray:
+        return _recoded(codes, self.classes, 0) if len(self.classes) else codes
+
+    def _x(self, x: Floats) -> Floats:
         x = x[self.columns]
         for column, order in enumerate(self.levels):
             if len(order):
@@ -79,47 +83,20 @@ class _Alignment:
     def trees(self, trees: Trees) -> Trees:
         old, nodes, level_sets = trees.nodes["column"], trees.nodes.copy(), trees.level_sets.copy()
         nodes["column"] = _recoded(old, self.columns, 0)
-        value = trees.value
+        moved = trees._replace(nodes=nodes, level_sets=level_sets)
         if len(self.classes):
-            value = np.where(old == LEAF, _recoded(value, self.classes, 0), 0.0)
-        moved = trees._replace(nodes=nodes, value=value, level_sets=level_sets)
-        for column in np.flatnonzero(self.theirs.level_counts[self.columns]):
+            moved = moved._replace(value=np.where(old == LEAF, self.class_codes(trees.value), 0.0))
+        if trees.leaf_vectors.shape[1]:
+            moved = moved._replace(leaf_vectors=trees.leaf_vectors.take(self.classes, axis=1))
+        for column in np.flatnonzero(self.schema.n_levels):
             splits, order = np.flatnonzero(nodes["column"] == column), self.levels[column]
             write_sets(moved, splits, read_sets(moved, splits, len(order))[:, order])
         return moved
 
-    def scores(self, scores: Scores) -> Scores:
-        x, y, classes = scores.rows.x, scores.rows.y, self.classes
-        y = _recoded(y, classes, 0) if y is not None and len(classes) else y
-        moved = replace(scores, rows=replace(scores.rows, x=None if x is None else self.x(x), y=y))
-        if isinstance(moved, Votes):
-            moved.errors = moved.errors[:, [0, *(classes + 1)]]
-            moved.votes, moved.cutoff = moved.votes.take(classes, axis=1), moved.cutoff[classes]
-            moved.winners = _recoded(moved.winners, classes, 0)
-            moved.r_votes = None if moved.r_votes is None else moved.r_votes.take(classes, axis=1)
-        return moved
-
-
-def aligned(fitted: Fitted, schema: Schema) -> Fitted:
-    """Return the same forest in the order of `schema`, or say how the two differ."""
-    alignment = _Alignment(fitted.schema, schema)
-    if alignment.changes_nothing():
-        return fitted
-    columns, classes = alignment.columns, alignment.classes
-    changes: dict[str, Any] = {"purity": fitted.purity[columns], "cutoff": fitted.cutoff[classes]}
-    if fitted.trees is not None:
-        changes["trees"] = alignment.trees(fitted.trees)
-    for name in ("oob", "test"):
-        if (scores := getattr(fitted, name)) is not None:
-            changes[name] = alignment.scores(scores)
-    if (totals := fitted.permutations) is not None:
-        cells = np.ix_(columns, np.append(classes, len(classes)))
-        changes["permutations"] = replace(
-            totals, sums=totals.sums[cells], squares=totals.squares[cells]
-        )
-    if fitted.local is not None:
-        changes["local"] = fitted.local[columns]
-    return replace(fitted, schema=schema, recipe=None, **changes)
+    def rows(self, rows: TrainingSet) -> TrainingSet:
+        x = self._x(rows.x) if rows.has_x else rows.x
+        y = None if rows.y is None else self.class_codes(rows.y)
+        return replace(rows, schema=self.schema, x=x, y=y)
 
 
 def _response_text(schema: Schema) -> str | None:
@@ -131,19 +108,17 @@ def _response_text(schema: Schema) -> str | None:
     return re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", text).strip("`")
 
 
-def require_same_response(one: Fitted, other: Fitted) -> None:
-    """Refuse two aligned forests that predict different things."""
-    ours, theirs = _response_text(one.schema), _response_text(other.schema)
+def require_same_response(
+    one: Schema, other: Schema, a: TrainingSet | None, b: TrainingSet | None
+) -> None:
+    """Refuse two aligned forests, with these schemas and rows, that predict different things."""
+    ours, theirs = _response_text(one), _response_text(other)
     if ours and theirs and ours != theirs:
         raise ValueError(
             f"One forest predicts {ours} and another {theirs}, so their trees cannot be averaged. "
             "Fit them to the same response, under the same name."
         )
-    if one.oob is None or other.oob is None:
-        return
-    a, b = one.oob.rows, other.oob.rows
-    same_rows = a.x is not None and np.array_equal(a.x, b.x)  # type: ignore[arg-type]
-    if same_rows and not np.array_equal(a.y, b.y):  # type: ignore[arg-type]
+    if a and b and a.has_x and np.array_equal(a.x, b.x) and (a.targets != b.targets).any():
         raise ValueError(
             "These forests have the same training rows but different responses, so their trees "
             "cannot be averaged. Fit them to the same response."

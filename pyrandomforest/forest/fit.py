@@ -1,33 +1,123 @@
-"""The fit loop: asking a grower for trees, and adding them to a forest."""
+"""The one fit: asking a grower for trees, and adding them to a forest."""
 
 import hashlib
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
-from typing import Any
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyrandomforest.forest import cautions
-from pyrandomforest.forest.cluster import harvests_from_cluster
-from pyrandomforest.forest.fitted import R_STREAM, Fitted, Run
-from pyrandomforest.forest.harvest import Harvest, Job
-from pyrandomforest.forest.scores import Votes
-from pyrandomforest.forest.settings import make_plan
-from pyrandomforest.forest.tally import Tally
-from pyrandomforest.forest.trace import trace_header, trace_line
-from pyrandomforest.growers.plan import BareRoots, SingleClassBags
-from pyrandomforest.memory import require_memory
-from pyrandomforest.messages import warn
-from pyrandomforest.progress import progress
-from pyrandomforest.random import stream
-from pyrandomforest.threads import in_order
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.progress import progress
+from pyrandomforest._util.threads import in_order
+from pyrandomforest.data import TrainingSet
+from pyrandomforest.forest import checks
+from pyrandomforest.forest.accumulators.errors import OutOfBag, TestErrors
+from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
+from pyrandomforest.forest.accumulators.scores import Votes
+from pyrandomforest.forest.base import PARALLEL, R_STREAM, Accumulator, Forest, OutputOptions, Run
+from pyrandomforest.forest.batches import BatchResult, BatchTask
+from pyrandomforest.forest.builder import ForestBuilder
+from pyrandomforest.forest.trace import Trace
+from pyrandomforest.growers.base import BareRoots, SingleClassBags, Task, TrainingArrays
+from pyrandomforest.growers.params import NO_LIMIT, TreeParams
+from pyrandomforest.rbase.random import stream
 
 _BATCH_SECONDS = 0.01
-"""Long enough to hide Python's cost per batch, and short enough for Ctrl-C."""
+"""Long enough to hide Python's cost for each batch, and short enough for Ctrl-C."""
 
 
-class _Pacer:
+class Execution(NamedTuple):
+    """How the trees are grown. Only the seed changes them."""
+
+    seed: int | None
+    """The parallel engine's seed, or None to draw from R's stream."""
+    n_jobs: int
+    trace: int = 0
+    """The errors are printed after every so many trees, or never if it is 0."""
+    client: Any = None
+
+    @property
+    def engine(self) -> str:
+        return R_STREAM if self.seed is None else PARALLEL
+
+
+def fit(
+    training: TrainingSet,
+    params: TreeParams,
+    options: OutputOptions,
+    wanted: Collection[type[Accumulator]],
+    n_trees: int,
+    execution: Execution,
+    test_set: TrainingSet | None = None,
+) -> Forest:
+    """Fit a forest to encoded rows, with the `wanted` results and those that every forest has."""
+    forest = Forest(training.schema, params, options, execution.engine)
+    forest.training, forest.test_set = training, test_set
+    always = [OutOfBag, ImpurityDecrease, *[TestErrors] * (test_set is not None)]
+    for kind in Accumulator.__subclasses__():
+        if kind in wanted or kind in always:
+            forest.put(kind.start(forest))
+    add_trees(forest, n_trees, execution)
+    return forest
+
+
+def add_trees(forest: Forest, how_many: int, execution: Execution) -> None:
+    """Grow more trees, changing the forest in place."""
+    start, task = forest.n_trees, _batch_task(forest)
+    grow = _grow_on_stream if execution.seed is None else _grow_in_parallel
+    steps, trace = grow(forest, task, how_many, execution), Trace(forest, execution.trace)
+    try:
+        with closing(steps), progress(how_many, show=not execution.trace) as report:
+            for _ in steps:
+                report(forest.n_trees - start)
+                trace.update()
+    except SingleClassBags:
+        raise ValueError(checks.single_class_message(forest.rows)) from None
+    except BareRoots:
+        raise ValueError(checks.BARE_ROOTS_MESSAGE) from None
+    trace.update()
+
+
+def _batch_task(forest: Forest) -> BatchTask:
+    rows, schema = forest.rows, forest.schema
+    # The settings may come from a file, and growers check nothing.
+    checks.check_bag(forest.params.sampsize, forest.params.replace, rows)
+    if forest.n_classes and len(np.unique(rows.targets)) < forest.n_classes:
+        raise ValueError("A class of this forest has no training row.")
+    offset = forest.options.center if forest.engine == R_STREAM else 0.0
+    y, sampling = rows.targets - offset, (rows.strata, rows.weights)
+    data = TrainingArrays(rows.x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
+    return BatchTask(data, forest.params, offset)
+
+
+def _new_builder(
+    forest: Forest, task: BatchTask, how_many: int, n_jobs: int, left_out: Collection[type] = ()
+) -> ForestBuilder:
+    builder = ForestBuilder(forest, forest.n_trees + how_many, task, left_out)
+    size = 1.5 * task.data.x.size * task.n_permutations * n_jobs
+    require_memory(size, f"nPerm={task.n_permutations}", "Lower nPerm or n_jobs.")
+    return builder
+
+
+def _add_run(forest: Forest, seed: int, numbers: range) -> None:
+    """Note where trees come from, so that `combine` can refuse the same ones twice."""
+    params, rows = forest.params, forest.rows
+    # Saved forests hold this digest, so its form is fixed. Later settings count only when set.
+    maxnodes = None if params.maxnodes == NO_LIMIT else params.maxnodes
+    text = f"{forest.engine} {params.mtry}{params.nodesize}{maxnodes}{params.replace}"
+    digest = hashlib.sha256(f"{text}{params.sampsize.tolist()}".encode())
+    for values in (params.classwt if len(params.classwt) else None, rows.strata, rows.weights):
+        digest.update(b"-" if values is None else np.asarray(values, "<f8").tobytes())
+    for name, value in params.changed().items():
+        if name not in TreeParams._fields[:6]:
+            digest.update(name.encode() + np.asarray(value, "<f8").tobytes())
+    forest.runs += (Run("", digest.hexdigest()[:16], seed, numbers.start, numbers.stop),)
+
+
+class _Batches:
     """Cuts tree numbers into batches by how long the last one took. No result depends on it."""
 
     def __init__(self, numbers: range, n_jobs: int, singly: bool) -> None:
@@ -48,129 +138,65 @@ class _Pacer:
             self.size = min(int(_BATCH_SECONDS / seconds), 8 * len(numbers))
 
 
-def _job(fitted: Fitted, n_jobs: int) -> Job:
-    assert fitted.recipe is not None
-    assert fitted.oob is not None
-    x, y = fitted.oob.rows.x, fitted.oob.rows.y
-    assert x is not None
-    assert y is not None
-    repeats = 0 if fitted.permutations is None else fitted.recipe.repeats
-    if repeats > 1 and fitted.classes and fitted.engine == R_STREAM:
-        warn("After set_seed, a classification shuffles once whatever nPerm is, as R does.")
-        repeats = 1
-    require_memory(1.5 * x.size * repeats * n_jobs, f"nPerm={repeats}", "Lower nPerm or n_jobs.")
-    return Job(
-        plan=make_plan(fitted.recipe, fitted.schema, x, y - fitted.offset, fitted.mtry),
-        xtest=None if fitted.test is None else fitted.test.rows.x,
-        keep_inbag=fitted.inbag is not None,
-        route_inbag=fitted.test_proximity is not None
-        or (fitted.proximity is not None and not fitted.oob_prox),
-        repeats=repeats,
-        local=fitted.local is not None,
-    )
-
-
-def _settings_digest(fitted: Fitted) -> str:
-    assert fitted.recipe is not None
-    recipe = fitted.recipe
-    digest = hashlib.sha256(f"{fitted.engine} {fitted.mtry}".encode())
-    for setting in (recipe.nodesize, recipe.maxnodes, recipe.replace, recipe.sampsize):
-        digest.update(str(np.asarray(setting).tolist()).encode())
-    for values in (recipe.classwt, recipe.strata, recipe.weights):
-        digest.update(b"-" if values is None else np.asarray(values, "<f8").tobytes())
-    return digest.hexdigest()[:16]
-
-
-def _grow_on_stream(tally: Tally, job: Job, how_many: int) -> Generator[None, None, None]:
-    """Grow, vote and shuffle in the order in which R draws."""
-    from pyrandomforest.growers.r_stream import StreamGrower, draw_winners
-
-    fitted, plan = tally.fitted, job.plan
-    may_overflow = max(plan.x.max(), -plan.x.min()) > np.finfo(float).max / 2
-    pacer = _Pacer(range(how_many), 1, singly=plan.classes > 0 or job.repeats > 0)
-    with stream() as source:
-        state = hashlib.sha256(source.state.tobytes() + source.release.encode()).digest()
-        seed = int.from_bytes(state[:8], "little")
-        fitted.runs += (Run("", _settings_digest(fitted), seed, 0, how_many),)
-        grower = StreamGrower(plan, source)
-        for numbers in pacer:
-            started = time.perf_counter()
-            batch = grower.grow(numbers)
-            if may_overflow:
-                nodes = batch.trees.nodes
-                overflowed = nodes["column"][np.isinf(nodes["threshold"])]
-                cautions.refuse_infinite_thresholds(fitted, overflowed)
-            harvest = job.route(batch)
-            tally.add(harvest)
-            for scores in (fitted.test, fitted.oob):
-                if isinstance(scores, Votes):
-                    winners = draw_winners(source, scores.votes, scores.cutoff)
-                    scores.declare(winners, fitted.ntree - 1)
-            job.shuffle(grower, numbers, batch.x, harvest)
-            tally.add_effects(harvest, plan.y)
-            pacer.note(numbers, started)
-            yield
-
-
-def _harvests_from_threads(
-    job: Job, seed: int, numbers: range, n_jobs: int
-) -> Generator[Harvest, None, None]:
+def _grow_in_parallel(
+    forest: Forest, task: BatchTask, how_many: int, execution: Execution
+) -> Generator[object, None, None]:
+    """Grow on threads or on a cluster, and yield after each batch."""
     from pyrandomforest.growers.parallel import ParallelGrower
 
-    grower = ParallelGrower(job.plan, seed, n_jobs)
-    pacer = _Pacer(numbers, n_jobs, singly=job.plan.unsupervised)
-
-    def run(batch: range) -> Harvest:
-        started = time.perf_counter()
-        harvest = job.run(grower, batch)
-        pacer.note(batch, started)
-        return harvest
-
-    return in_order(run, pacer, n_jobs)
-
-
-def _grow_in_parallel(
-    tally: Tally, job: Job, how_many: int, seed: int, client: Any
-) -> Generator[None, None, None]:
-    fitted = tally.fitted
-    first = max((run.stop for run in fitted.runs if run.seed == seed), default=0)
-    numbers = range(first, first + how_many)
-    fitted.runs += (Run("", _settings_digest(fitted), seed, numbers.start, numbers.stop),)
-    if client is None:
-        harvests = _harvests_from_threads(job, seed, numbers, tally.n_jobs)
+    seed, n_jobs = execution.seed or 0, execution.n_jobs
+    first = max((run.stop for run in forest.runs if run.seed == seed), default=0)
+    numbers, task.renumbering = range(first, first + how_many), forest.n_trees - first
+    builder = _new_builder(forest, task, how_many, n_jobs)
+    _add_run(forest, seed, numbers)
+    if execution.client is not None:
+        dask = import_module("pyrandomforest.interop.dask")  # An extra, which builds on this layer.
+        with closing(dask.grow_on_cluster(execution.client, task, seed, numbers)) as results:
+            yield from map(builder.submit, results)
     else:
-        harvests = harvests_from_cluster(client, job, seed, numbers)
-    with closing(harvests):
-        for harvest in harvests:
-            tally.add(harvest)
-            tally.add_effects(harvest, job.plan.y)
-            del harvest  # A large tree should not wait in memory for the next.
-            yield
+        grower = ParallelGrower(task.data, task.params, seed, n_jobs)
+        batches = _Batches(numbers, n_jobs, singly=forest.task == Task.UNSUPERVISED)
+
+        def run(some: range) -> None:
+            started = time.perf_counter()
+            builder.submit(task.run(grower, some))
+            batches.note(some, started)
+
+        yield from in_order(run, batches, n_jobs)
+    builder.finish(n_jobs)
 
 
-def add_trees(
-    fitted: Fitted, how_many: int, seed: int, n_jobs: int, trace: int = 0, client: Any = None
-) -> None:
-    """Grow more trees on the forest's engine, changing it in place. R's stream ignores `seed`."""
-    job = _job(fitted, n_jobs)
-    tally = Tally(fitted, how_many, n_jobs)
-    if fitted.engine == R_STREAM:
-        steps = _grow_on_stream(tally, job, how_many)
-    else:
-        steps = _grow_in_parallel(tally, job, how_many, seed, client)
-    if trace:
-        print(trace_header(fitted))
-    done = fitted.ntree
-    try:
-        with closing(steps), progress(how_many, show=not trace) as report:
-            for _ in steps:
-                report(fitted.ntree - tally.start)
-                if trace:
-                    for tree in range(done + trace - done % trace, fitted.ntree + 1, trace):
-                        print(trace_line(fitted, tree), flush=True)
-                done = fitted.ntree
-    except SingleClassBags:
-        raise ValueError(cautions.single_class_message(fitted)) from None
-    except BareRoots:
-        raise ValueError(cautions.BARE_ROOTS_MESSAGE) from None
-    tally.finish()
+def _grow_on_stream(
+    forest: Forest, task: BatchTask, how_many: int, execution: Execution
+) -> Generator[object, None, None]:
+    """Grow, vote and permute in the order in which R draws, and yield after each batch."""
+    from pyrandomforest.growers.r_stream import StreamGrower, draw_winners
+
+    classifies, x = forest.task.classifies, task.data.x
+    voters = [kind for kind in (OutOfBag, TestErrors) if classifies and kind in forest.results]
+    builder = _new_builder(forest, task, how_many, 1, left_out=voters)
+    may_overflow = max(x.max(), -x.min()) > np.finfo(float).max / 2
+    batches = _Batches(range(how_many), 1, singly=classifies or task.n_permutations > 0)
+
+    def vote(batch: BatchResult) -> None:
+        for kind in reversed(voters):  # R draws for the test rows first.
+            own: Any = forest[kind]
+            if deferred := own.add(forest, batch, 0):
+                deferred()
+            votes: Votes = own.scores
+            votes.set_winners(draw_winners(source, votes.votes, votes.cutoff), batch.first)
+
+    with stream() as source:
+        state = hashlib.sha256(source.state.tobytes() + source.release.encode()).digest()
+        _add_run(forest, int.from_bytes(state[:8], "little"), range(how_many))
+        grower = StreamGrower(task.data, task.params, source)
+        for numbers in batches:
+            started = time.perf_counter()
+            grown = grower.grow(numbers)
+            if may_overflow:
+                checks.refuse_infinite_thresholds(forest.schema, grown.trees)
+            vote(batch := task.route(numbers, grown))
+            builder.submit(task.measure(batch, grown.x, task.permute(grower, numbers, grown)))
+            batches.note(numbers, started)
+            yield None
+    builder.finish(execution.n_jobs)

@@ -4,53 +4,51 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from pyrandomforest.arguments import named_arguments, whole_number
-from pyrandomforest.arrays import Floats
-from pyrandomforest.data import recover
-from pyrandomforest.forest.blank import Wanted, blank
-from pyrandomforest.forest.fit import add_trees
-from pyrandomforest.forest.fitted import PARALLEL, R_STREAM, Fitted, Recipe, fingerprint
+from pyrandomforest._util.arguments import named_arguments, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.messages import warn
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.data import TrainingSet, recover
+from pyrandomforest.forest.accumulators.errors import TestErrors
+from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.base import MAX_TREES, PARALLEL, R_STREAM, Forest
+from pyrandomforest.forest.fit import Execution, add_trees, fit
 from pyrandomforest.forest.merging import merge
-from pyrandomforest.forest.model import RandomForest, fitted_of
-from pyrandomforest.forest.settings import MOST_TREES, choose_engine
-from pyrandomforest.messages import warn
-from pyrandomforest.random import stream
-from pyrandomforest.threads import thread_count
+from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.settings import read_execution
+from pyrandomforest.rbase.random import stream
 
 
-def _with_x(fitted: Fitted, name: str, x: Floats, argument: str) -> Fitted:
-    scores = getattr(fitted, name)
-    rows = replace(scores.rows, x=x, fingerprint="")
-    known = fingerprint(fitted.schema, scores.rows)
-    if x.shape[1] != len(rows.index) or fingerprint(fitted.schema, rows) != known:
-        raise ValueError(
-            f"{argument} does not hold the rows that this forest was fitted with. Pass the same "
-            "table as then, unchanged and in the same order."
-        )
-    return replace(fitted, **{name: replace(scores, rows=rows)})
+def _with_x(rows: TrainingSet, x: Floats, argument: str) -> TrainingSet:
+    if x.shape[1] == len(rows) and (restored := rows.with_x(x)).fingerprint == rows.fingerprint:
+        return restored
+    raise ValueError(
+        f"{argument} does not hold the rows that this forest was fitted with. Pass the same "
+        "table as then, unchanged and in the same order."
+    )
 
 
-def _with_rows(fitted: Fitted, data: Any, xtest: Any) -> Fitted:
+def _with_rows(forest: Forest, data: Any, xtest: Any) -> Forest:
     """Put back the predictors that saving or pickling left out."""
     if data is not None:
-        fitted = _with_x(
-            fitted, "oob", recover(fitted.schema, data, _recipe(fitted).positions), "data"
-        )
+        x = recover(forest.schema, data, _training(forest).positions)
+        forest = replace(forest, training=_with_x(forest.rows, x, "data"))
     if xtest is not None:
-        if fitted.test is None:
+        if forest.test_set is None:
             raise ValueError("xtest is only for a forest that was fitted with one.")
-        fitted = _with_x(fitted, "test", fitted.schema.encode(xtest, "xtest").x, "xtest")
-    return fitted
+        x = forest.schema.encode(xtest, "xtest").x
+        forest = replace(forest, test_set=_with_x(forest.test_set, x, "xtest"))
+    return forest
 
 
-def _recipe(fitted: Fitted) -> Recipe:
-    if fitted.recipe is None:
+def _training(forest: Forest) -> TrainingSet:
+    if forest.training is None or not len(forest.params.sampsize):
         raise ValueError(
             "This forest has no one set of training rows and settings: it was read from an R "
             "file, or combined from forests that grew on different rows. Fit a new forest and "
             "combine() the two."
         )
-    return fitted.recipe
+    return forest.training
 
 
 @named_arguments
@@ -77,29 +75,27 @@ def combine(
     """
     if not forests:
         raise TypeError("combine() needs at least one forest.")
-    parts = [fitted_of(rf, "Each argument of combine(*forests)") for rf in forests]
+    parts = [forest_of(rf, "Each argument of combine(*forests)") for rf in forests]
     parts[0] = _with_rows(parts[0], data, xtest)
     return RandomForest(merge(parts, thread_count(n_jobs)))
 
 
-def _grow_on_stream(fitted: Fitted, how_many: int, n_jobs: int) -> Fitted:
+def _grow_on_stream(forest: Forest, how_many: int, execution: Execution) -> Forest:
     """Fit afresh and combine, as R does: the new trees' tie draws ignore the old votes."""
-    assert fitted.oob is not None
-    wanted = Wanted.like(fitted)._replace(trees=True)
-    test = None if fitted.test is None else fitted.test.rows
-    more = blank(fitted, fitted.oob.rows, test, wanted, how_many)
+    settings: Any = forest.params, forest.options, [KeptTrees, *forest.results]
     with stream():
-        add_trees(more, how_many, 0, n_jobs)
-        return merge([fitted, more], n_jobs)
+        more = fit(forest.rows, *settings, how_many, execution, forest.test_set)
+        return merge([forest, more], execution.n_jobs)
 
 
-def _grow_in_parallel(fitted: Fitted, how_many: int, n_jobs: int, client: Any) -> Fitted:
+def _grow_in_parallel(forest: Forest, how_many: int, execution: Execution) -> Forest:
     """Carry on the tree numbers and the running totals, so that no digit differs from one fit."""
-    tallies = (fitted.oob, fitted.test)
-    unchanged = [fitted.schema, fitted.trees, fitted.recipe, *(s.rows for s in tallies if s)]
-    grown = copy.deepcopy(fitted, {id(part): part for part in unchanged})
-    grown.engine = PARALLEL
-    add_trees(grown, how_many, fitted.runs[0].seed, n_jobs, client=client)
+    results = {
+        kind: copy.copy(result) if kind is KeptTrees else copy.deepcopy(result)
+        for kind, result in forest.results.items()
+    }
+    grown = replace(forest, engine=PARALLEL, results=results)
+    add_trees(grown, how_many, execution._replace(seed=forest.runs[0].seed))
     return grown
 
 
@@ -130,17 +126,17 @@ def grow(
     >>> len(grow(rf, 25).mse)
     75
     """
-    fitted, threads = _with_rows(fitted_of(x), data, xtest), thread_count(n_jobs)
-    how_many = whole_number("how_many", how_many, most=MOST_TREES - fitted.ntree)
-    _recipe(fitted)
-    if fitted.oob is None or fitted.oob.rows.x is None:
+    forest = _with_rows(forest_of(x), data, xtest)
+    how_many = whole_number("how_many", how_many, most=MAX_TREES - forest.n_trees)
+    if not _training(forest).has_x:
         raise ValueError(
             "This forest was saved or pickled, which leaves out its training predictors. Pass "
             "them again: grow(rf, how_many, data=...)."
         )
-    if fitted.test is not None and fitted.test.rows.x is None:
+    if forest.test_set is not None and not forest.test_set.has_x:
         warn("The test results are left out, since xtest is not saved. To keep them, pass xtest.")
-        fitted = replace(fitted, test=None, test_proximity=None)
-    if fitted.engine == R_STREAM and choose_engine(None, client) == R_STREAM:
-        return RandomForest(_grow_on_stream(fitted, how_many, threads))
-    return RandomForest(_grow_in_parallel(fitted, how_many, threads, client))
+        results = {kind: each for kind, each in forest.results.items() if kind is not TestErrors}
+        forest = replace(forest, test_set=None, results=results)
+    execution = read_execution(None if forest.engine == R_STREAM else 0, n_jobs, client)
+    extend = _grow_on_stream if execution.seed is None else _grow_in_parallel
+    return RandomForest(extend(forest, how_many, execution))

@@ -1,17 +1,20 @@
 """The forest as users hold it."""
 
+import sys
+from importlib import import_module
 from typing import Any, Self
 
-from pyrandomforest.arguments import choice, flag, named_arguments
-from pyrandomforest.forest.fitted import Fitted
-from pyrandomforest.forest.partitions import is_dask_frame, predict_partitions
+from pyrandomforest._util.arguments import choice, flag, named_arguments
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.forest.base import Forest
+from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
 from pyrandomforest.forest.prediction import Request, predict_out_of_bag, predict_rows
 from pyrandomforest.forest.printing import as_html, as_text
 from pyrandomforest.forest.results import ForestFields
-from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, read_cutoff
+from pyrandomforest.forest.settings import read_cutoff
 from pyrandomforest.forest.storage import read_forest, write_forest
-from pyrandomforest.state import State
-from pyrandomforest.threads import thread_count
+from pyrandomforest.growers.base import Task
+from pyrandomforest.storage.state import State
 
 _TYPES = {
     "response": "response",
@@ -68,30 +71,33 @@ class RandomForest(ForestFields):
         >>> rf.predict(iris.iloc[[0, 100]]).tolist()
         ['setosa', 'virginica']
         """
-        fitted = self._fitted
-        if fitted.type == "unsupervised":
+        forest = self._fitted
+        if forest.task == Task.UNSUPERVISED:
             raise ValueError(
                 "An unsupervised forest has no response to predict. See its proximity."
             )
         kind = _TYPES[choice("type", type, list(_TYPES))]
-        if not fitted.classes and kind != "response":
+        if forest.task == Task.REGRESSION and kind != "response":
             raise ValueError(
                 f"type={type!r} is for classification, but the response was numeric, so this "
                 f"forest is a regression. {HOW_TO_CLASSIFY}"
             )
-        lazy = is_dask_frame(newdata)
+        lazy = isinstance(newdata, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
         request = Request(
             type=kind,
             norm_votes=flag("norm_votes", norm_votes),
             predict_all=flag("predict_all", predict_all),
             proximity=flag("proximity", proximity),
             nodes=flag("nodes", nodes),
-            cutoff=None if cutoff is None else read_cutoff(cutoff, fitted.schema.classes),
+            cutoff=None if cutoff is None else read_cutoff(cutoff, forest.schema.classes),
             n_jobs=thread_count(1 if lazy and n_jobs is None else n_jobs),
         )
         if newdata is None:
-            return predict_out_of_bag(fitted, request)
-        return (predict_partitions if lazy else predict_rows)(fitted, newdata, request)
+            return predict_out_of_bag(forest, request)
+        if lazy:  # An extra, which builds on this layer.
+            dask = import_module("pyrandomforest.interop.dask")
+            return dask.predict_partitions(forest, newdata, request)
+        return predict_rows(forest, newdata, request)
 
     def __repr__(self) -> str:
         return as_text(self)
@@ -107,7 +113,7 @@ class RandomForest(ForestFields):
         return cls(read_forest(state))
 
 
-def fitted_of(rf: object, argument: str = "x") -> Fitted:
+def forest_of(rf: object, argument: str = "x") -> Forest:
     """Return what a forest holds. A `train` fit or an estimator stands for its forest."""
     rf = getattr(rf, "finalModel", None) or getattr(rf, "forest_", rf)
     if not isinstance(rf, RandomForest):

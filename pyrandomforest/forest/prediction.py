@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats, Ints
-from pyrandomforest.fields import RList
-from pyrandomforest.forest.fitted import R_STREAM, Fitted
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest.forest.accumulators.errors import OutOfBag
+from pyrandomforest.forest.accumulators.proximity import Proximity
+from pyrandomforest.forest.accumulators.scores import Means
+from pyrandomforest.forest.accumulators.trees import kept_trees
+from pyrandomforest.forest.base import R_STREAM, Forest
 from pyrandomforest.forest.results import class_series, tree_numbers
-from pyrandomforest.forest.scores import Means, Votes
-from pyrandomforest.memory import require_memory
-from pyrandomforest.random import is_seeded, working_copy
-from pyrandomforest.trees.format import Trees
+from pyrandomforest.growers.base import Task
+from pyrandomforest.rbase.random import is_seeded, working_copy
 from pyrandomforest.trees.proximity import count_shared_leaves, require_proximity_memory
 from pyrandomforest.trees.routing import NO_LEAF
-from pyrandomforest.trees.scoring import all_leaves, total_predictions
+from pyrandomforest.trees.scoring import add_predictions, all_leaves, total_predictions, zero_totals
 from pyrandomforest.trees.votes import NO_CLASS, first_winners
 
 
@@ -45,52 +48,38 @@ class Prediction(RList):
 class Request:
     """The checked arguments of `predict`."""
 
-    type: str
-    norm_votes: bool
-    predict_all: bool
-    proximity: bool
-    nodes: bool
-    cutoff: Floats | None
-    n_jobs: int
+    type: str = "response"
+    norm_votes: bool = True
+    predict_all: bool = False
+    proximity: bool = False
+    nodes: bool = False
+    cutoff: Floats | None = None
+    n_jobs: int = 1
 
 
-def kept_trees(fitted: Fitted) -> Trees:
-    if fitted.trees is None:
-        raise ValueError(
-            "This forest did not keep its trees, which is the default with xtest or without a "
-            "response. Fit it with keep_forest=True."
-        )
-    return fitted.trees
-
-
-def predicted_values(fitted: Fitted, x: Floats, n_jobs: int) -> Floats:
-    """Return a regression's predictions for encoded rows."""
-    sums = total_predictions(kept_trees(fitted), x, fitted.schema.level_counts, 0, n_jobs)
-    return mean_predictions(fitted, sums)
-
-
-def mean_predictions(fitted: Fitted, sums: Floats) -> Floats:
+def mean_predictions(forest: Forest, sums: Floats) -> Floats:
     """Turn the sums of a regression's trees into its predictions."""
-    values = sums / fitted.ntree
-    if fitted.line is not None:
-        values = fitted.center + fitted.line[0] + fitted.line[1] * (values - fitted.center)
+    values, center = sums / forest.n_trees, forest.options.center
+    if (line := forest.bias_correction) is not None:
+        values = center + line[0] + line[1] * (values - center)
     return values
 
 
-def predicted_votes(fitted: Fitted, x: Floats, n_jobs: int) -> Ints:
-    """Return a classifier's votes for encoded rows; none for a row with a missing value."""
-    trees, levels = kept_trees(fitted), fitted.schema.level_counts
-    require_memory(
-        12 * x.shape[1] * fitted.classes,
-        f"The votes of {x.shape[1]:,} rows for {fitted.classes:,} classes",
-        "Predict fewer rows at a time.",
-    )
-    return total_predictions(trees, x, levels, fitted.classes, n_jobs)
+def _zero_totals(forest: Forest, n_rows: int) -> np.ndarray:
+    what = f"The votes of {n_rows:,} rows for {forest.n_classes:,} classes"
+    require_memory(12 * n_rows * forest.n_classes, what, "Predict fewer rows at a time.")
+    return zero_totals(n_rows, forest.n_classes)
 
 
-def drawn_winners(fitted: Fitted, votes: Ints, cutoff: Floats) -> Ints | None:
+def predicted_totals(forest: Forest, x: Floats, n_jobs: int) -> np.ndarray:
+    """Return the trees' sums, `(n_rows,)`, or votes, `(n_rows, n_classes)`, for encoded rows."""
+    trees, totals = kept_trees(forest), _zero_totals(forest, x.shape[1])
+    return total_predictions(trees, x, forest.schema.n_levels, totals, n_jobs)
+
+
+def drawn_winners(forest: Forest, votes: Ints, cutoff: Floats) -> Ints | None:
     """Make the draws of R's `predict`, if the forest follows R. Later ones carry on from there."""
-    if fitted.engine != R_STREAM or not is_seeded():
+    if forest.engine != R_STREAM or not is_seeded():
         return None
     from pyrandomforest.growers.r_stream import draw_winners
 
@@ -98,39 +87,38 @@ def drawn_winners(fitted: Fitted, votes: Ints, cutoff: Floats) -> Ints | None:
         return draw_winners(source, votes, cutoff)
 
 
-def _vote_table(fitted: Fitted, votes: Ints, index: pd.Index, request: Request) -> pd.DataFrame:
+def _vote_table(forest: Forest, votes: Ints, index: pd.Index, request: Request) -> pd.DataFrame:
     totals = votes.sum(axis=1, keepdims=True)
     table: np.ndarray = votes.astype(np.int64)
     if request.type == "prob" or request.norm_votes:
         table = votes / np.where(totals > 0, totals, np.nan)
     elif not totals.all():
         table = np.where(totals > 0, votes, np.nan)
-    return pd.DataFrame(table, index, list(fitted.schema.classes), copy=False)
+    return pd.DataFrame(table, index, list(forest.schema.classes), copy=False)
 
 
-def _aggregate(fitted: Fitted, x: Floats, index: pd.Index, request: Request) -> Any:
-    if not fitted.classes:
-        values = predicted_values(fitted, x, request.n_jobs)
-        return pd.Series(values, index, name="predicted", copy=False)
-    votes = predicted_votes(fitted, x, request.n_jobs)
-    cutoff = fitted.cutoff if request.cutoff is None else request.cutoff
-    winners = drawn_winners(fitted, votes, cutoff)  # R draws whatever the type.
+def _aggregate(forest: Forest, totals: np.ndarray, index: pd.Index, request: Request) -> Any:
+    if forest.task == Task.REGRESSION:
+        return pd.Series(mean_predictions(forest, totals), index, name="predicted", copy=False)
+    votes = totals
+    cutoff = forest.options.cutoff if request.cutoff is None else request.cutoff
+    winners = drawn_winners(forest, votes, cutoff)  # R draws whatever the type.
     if request.type != "response":
-        return _vote_table(fitted, votes, index, request)
+        return _vote_table(forest, votes, index, request)
     if winners is None:
         winners = first_winners(votes, cutoff)
-    return class_series(fitted.schema, winners, index, "predicted")
+    return class_series(forest.schema, winners, index, "predicted")
 
 
-def _individual(fitted: Fitted, leaves: Ints, index: pd.Index) -> pd.DataFrame:
-    trees = kept_trees(fitted)
+def _individual(forest: Forest, leaves: Ints, index: pd.Index) -> pd.DataFrame:
+    trees = kept_trees(forest)
     values, missing = trees.value[trees.starts[:-1, None] + leaves], leaves == NO_LEAF
-    if fitted.classes:
-        labels = np.array([*fitted.schema.classes, None], dtype=object)
+    if forest.task.classifies:
+        labels = np.array([*forest.schema.classes, None], dtype=object)
         table = labels[np.where(missing, NO_CLASS, values.astype(int))]
     else:
         table = np.where(missing, np.nan, values)
-    return pd.DataFrame(table.T, index, tree_numbers(fitted.ntree), dtype=table.dtype)
+    return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), dtype=table.dtype)
 
 
 def _nodes(leaves: Ints, index: pd.Index) -> pd.DataFrame:
@@ -147,50 +135,55 @@ def _proximity(leaves: Ints, n_jobs: int) -> Floats:
     return table
 
 
-def predict_rows(fitted: Fitted, newdata: Any, request: Request) -> Any:
-    trees = kept_trees(fitted)
-    x, index = fitted.schema.encode(newdata)
+def predict_rows(forest: Forest, newdata: Any, request: Request) -> Any:
+    kept_trees(forest)
+    x, index = forest.schema.encode(newdata)
+    return predict_encoded(forest, x, index, request)
+
+
+def predict_encoded(forest: Forest, x: Floats, index: pd.Index, request: Request) -> Any:
+    trees = kept_trees(forest)
     if not (request.predict_all or request.nodes or request.proximity):
-        return _aggregate(fitted, x, index, request)
+        return _aggregate(forest, predicted_totals(forest, x, request.n_jobs), index, request)
     if request.proximity:
-        require_proximity_memory(len(index), len(index), fitted.ntree)
+        require_proximity_memory(len(index), len(index), forest.n_trees)
     require_memory(
-        (32 if request.predict_all else 12) * len(index) * fitted.ntree,
-        f"A table of {len(index):,} rows by {fitted.ntree:,} trees",
+        (32 if request.predict_all else 12) * len(index) * forest.n_trees,
+        f"A table of {len(index):,} rows by {forest.n_trees:,} trees",
         "Predict fewer rows at a time.",
     )
-    leaves = all_leaves(trees, x, fitted.schema.level_counts, request.n_jobs)
+    leaves = all_leaves(trees, x, forest.schema.n_levels, request.n_jobs)
+    add_predictions(trees, leaves, totals := _zero_totals(forest, len(index)))
     return Prediction(
-        _aggregate(fitted, x, index, request),
-        individual=_individual(fitted, leaves, index) if request.predict_all else None,
+        _aggregate(forest, totals, index, request),
+        individual=_individual(forest, leaves, index) if request.predict_all else None,
         nodes=_nodes(leaves, index) if request.nodes else None,
         proximity=_proximity(leaves, request.n_jobs) if request.proximity else None,
     )
 
 
-def predict_out_of_bag(fitted: Fitted, request: Request) -> Any:
-    scores = fitted.oob
+def predict_out_of_bag(forest: Forest, request: Request) -> Any:
     if request.predict_all or request.nodes:
         raise ValueError("predict_all and nodes need newdata: the rows to send down every tree.")
-    if scores is None:
+    if forest.training is None:
         raise ValueError(
             "This forest has no out-of-bag predictions, as after combining forests that grew on "
             "different rows. Pass newdata."
         )
-    index = scores.rows.index
+    scores, index = forest[OutOfBag].scores, forest.training.index
     if isinstance(scores, Means):
-        result = pd.Series(scores.predictions(fitted.line), index, name="predicted")
-    elif isinstance(scores, Votes) and request.type != "response":
-        result = _vote_table(fitted, scores.votes, index, request)
-    elif isinstance(scores, Votes):
+        result = pd.Series(scores.predictions(forest.bias_correction), index, name="predicted")
+    elif request.type != "response":
+        result = _vote_table(forest, scores.votes, index, request)
+    else:
         cutoff = request.cutoff
         winners = scores.winners if cutoff is None else first_winners(scores.votes, cutoff)
-        result = class_series(fitted.schema, winners, index, "predicted")
-    if fitted.padding is not None:
-        labels, kept = fitted.padding
+        result = class_series(forest.schema, winners, index, "predicted")
+    if forest.training.na_exclude_index is not None:
+        labels, kept = forest.training.na_exclude_index
         result = result.set_axis(kept).reindex(range(len(labels))).set_axis(labels)
     if not request.proximity:
         return result
-    if fitted.proximity is None:
+    if Proximity not in forest.results:
         raise ValueError("Proximities need newdata, or a forest fitted with proximity=True.")
-    return Prediction(result, proximity=fitted.proximity)
+    return Prediction(result, proximity=forest[Proximity].table)

@@ -6,10 +6,10 @@ from html import escape
 import pandas as pd
 
 from pyrandomforest.forest.results import ForestFields, TestResults
-from pyrandomforest.r_text import format_number, format_numbers, format_table
+from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
 
 _LABEL_WIDTH = 36
-_MOST_CLASSES_IN_HTML = 30
+_MAX_CLASSES_IN_HTML = 30
 
 Entry = tuple[str, str | pd.DataFrame]
 
@@ -76,7 +76,7 @@ def _html_text(value: object) -> str:
 
 
 def _html_table(table: pd.DataFrame) -> str:
-    if len(table) > _MOST_CLASSES_IN_HTML:
+    if len(table) > _MAX_CLASSES_IN_HTML:
         return f"{len(table):,} classes: see <code>confusion</code>"
     head = "".join(f"<th>{_html_text(name)}</th>" for name in table.columns)
     rows = "".join(

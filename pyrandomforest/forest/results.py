@@ -6,14 +6,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arithmetic import r_variance
-from pyrandomforest.arrays import Floats, Ints, Longs
-from pyrandomforest.data import Label, Schema
-from pyrandomforest.fields import RList, record
-from pyrandomforest.forest.fitted import Fitted
-from pyrandomforest.forest.scores import Means, Scores, Votes
-from pyrandomforest.forest.settings import class_labels
-from pyrandomforest.holding import Holder
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.fields import RList, record
+from pyrandomforest.data import Label, Schema, TrainingSet
+from pyrandomforest.forest.accumulators.errors import OutOfBag, TestErrors
+from pyrandomforest.forest.accumulators.importance import (
+    ImpurityDecrease,
+    LocalImportance,
+    PermutationImportance,
+)
+from pyrandomforest.forest.accumulators.proximity import Proximity
+from pyrandomforest.forest.accumulators.scores import Means, Votes
+from pyrandomforest.forest.accumulators.trees import InBag, KeptTrees
+from pyrandomforest.forest.base import Forest
+from pyrandomforest.growers.base import Task
+from pyrandomforest.rbase.arithmetic import r_variance
+from pyrandomforest.storage.base import Holder
 from pyrandomforest.trees.votes import NO_CLASS
 
 
@@ -34,65 +42,73 @@ def _variance(y: Floats) -> float:
 class ScoreFields(RList):
     """The fields that a forest has for its out-of-bag rows, and `rf.test` has for `xtest`."""
 
-    def __init__(self, fitted: Fitted, test: bool) -> None:
-        self._fitted, self._is_test = fitted, test
-        self._scores = fitted.test if test else fitted.oob
+    def __init__(self, forest: Forest, test: bool) -> None:
+        self._fitted, self._is_test = forest, test
+        result = forest.get(TestErrors) if test else forest.get(OutOfBag)
+        self._scores = None if result is None else result.scores
+        self._summary = result.summary if isinstance(result, TestErrors) else None
 
-    def _judged(self, kind: str) -> Scores | None:
-        """Return the totals, if the forest is of this type and they were compared with a truth."""
-        if self._fitted.type != kind or self._scores is None:
+    @property
+    def _rows(self) -> TrainingSet:
+        rows = self._fitted.test_set if self._is_test else self._fitted.training
+        assert rows is not None
+        return rows
+
+    def _judged(self, task: Task) -> Votes | Means | None:
+        """Return the totals, if the forest has this task and they were compared with a truth."""
+        if self._fitted.task != task or self._scores is None:
             return None
-        known = self._scores.rows.y is not None or self._fitted.test_summary is not None
-        return self._scores if known else None
+        return self._scores if self._rows.y is not None or self._summary is not None else None
 
     @cached_property
     def predicted(self) -> pd.Series | None:
         """Each row's prediction. Missing for a training row that was never out of bag."""
-        scores, fitted = self._scores, self._fitted
+        scores, forest = self._scores, self._fitted
         if isinstance(scores, Means):
-            return pd.Series(scores.predictions(fitted.line), scores.rows.index, name="predicted")
-        if isinstance(scores, Votes) and fitted.type == "classification":
-            return class_series(fitted.schema, scores.winners, scores.rows.index, "predicted")
+            values = scores.predictions(forest.bias_correction)
+            return pd.Series(values, self._rows.index, name="predicted")
+        if isinstance(scores, Votes) and forest.task == Task.CLASSIFICATION:
+            return class_series(forest.schema, scores.winners, self._rows.index, "predicted")
         return None
 
     @cached_property
     def mse(self) -> Floats | None:
         """Regression: the mean squared error after each tree."""
-        judged = self._judged("regression")
+        judged = self._judged(Task.REGRESSION)
         return None if judged is None else judged.errors[:, 0].copy()
 
     @cached_property
     def rsq(self) -> Floats | None:
         """Regression: 1 - `mse` / the response's variance."""
-        if (scores := self._judged("regression")) is None:
+        if (scores := self._judged(Task.REGRESSION)) is None:
             return None
-        if (y := scores.rows.y) is not None:
-            variance = _variance(y[scores.times > 0] if self._is_test else y - self._fitted.center)
+        if (y := self._rows.y) is not None:
+            variance = _variance(y[scores.times > 0] if self._is_test else scores.y)
         else:
-            variance = np.asarray(self._fitted.test_summary).item()
+            variance = np.asarray(self._summary).item()
         return 1 - scores.errors[:, 0] / (variance or np.nan)
 
     @cached_property
     def err_rate(self) -> pd.DataFrame | None:
         """Classification: the error rates after each tree, overall and by class."""
-        if (judged := self._judged("classification")) is None:
+        if (judged := self._judged(Task.CLASSIFICATION)) is None:
             return None
         names = ["Test" if self._is_test else "OOB", *self._fitted.schema.classes]
-        return pd.DataFrame(judged.errors, tree_numbers(self._fitted.ntree), names, copy=True)
+        return pd.DataFrame(judged.errors, tree_numbers(self._fitted.n_trees), names, copy=True)
 
     @cached_property
     def confusion(self) -> pd.DataFrame | None:
         """Classification: true classes in rows, predicted ones in columns, then `class.error`."""
-        if (scores := self._judged("classification")) is None:
+        if (scores := self._judged(Task.CLASSIFICATION)) is None:
             return None
-        y, classes = scores.rows.y, list(self._fitted.schema.classes)
+        y, classes = self._rows.y, list(self._fitted.schema.classes)
         assert isinstance(scores, Votes)
         voted = scores.winners != NO_CLASS
         counts = np.zeros((len(classes), len(classes)), np.int64)
         if y is not None:
             np.add.at(counts, (y[voted].astype(int), scores.winners[voted]), 1)
         else:
-            counts[:] = np.asarray(self._fitted.test_summary)
+            counts[:] = np.asarray(self._summary)
         table = pd.DataFrame(counts, classes, pd.Index(classes, dtype=object))
         with np.errstate(invalid="ignore"):
             errors = 1 - counts.diagonal() / counts.sum(axis=1)
@@ -104,14 +120,16 @@ class ScoreFields(RList):
         """Each row's votes by class: shares, or counts under `norm_votes=False`."""
         if not isinstance(self._scores, Votes):
             return None
-        index, classes = self._scores.rows.index, list(class_labels(self._fitted.schema))
-        table = self._scores.shares() if self._fitted.norm_votes else self._scores.votes
+        index, classes = self._rows.index, list(self._fitted.schema.class_labels)
+        table = self._scores.shares() if self._fitted.options.norm_votes else self._scores.votes
         return pd.DataFrame(table[: len(index)], index, classes, copy=True)
 
     @property
     def proximity(self) -> Floats | None:
         """How often two rows share a leaf. For `xtest`: against itself, then the training rows."""
-        return self._fitted.test_proximity if self._is_test else self._fitted.proximity
+        if (tables := self._fitted.get(Proximity)) is None:
+            return None
+        return tables.test_table if self._is_test else tables.table
 
 
 @record
@@ -145,16 +163,16 @@ class ForestSummary(RList):
     cutoff: Floats | None
 
 
-class ForestFields(ScoreFields, Holder[Fitted]):
+class ForestFields(ScoreFields, Holder[Forest]):
     """R's fields. One that R leaves NULL is None."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        super().__init__(fitted, test=False)
+    def __init__(self, forest: Forest) -> None:
+        super().__init__(forest, test=False)
 
     @property
     def type(self) -> str:
         """One of "regression", "classification" and "unsupervised"."""
-        return self._fitted.type
+        return self._fitted.task.value
 
     @property
     def engine(self) -> str:
@@ -163,40 +181,38 @@ class ForestFields(ScoreFields, Holder[Fitted]):
 
     @property
     def ntree(self) -> int:
-        return self._fitted.ntree
+        return self._fitted.n_trees
 
     @property
     def mtry(self) -> int:
-        return self._fitted.mtry
+        return self._fitted.params.mtry
 
     @property
     def classes(self) -> list[Label] | None:
-        return list(class_labels(self._fitted.schema)) or None
+        return list(self._fitted.schema.class_labels) or None
 
     @cached_property
     def y(self) -> pd.Series | None:
         """The training response."""
         schema, scores = self._fitted.schema, self._scores
-        if schema.response is None or scores is None or scores.rows.y is None:
+        if schema.response is None or scores is None or self._rows.y is None:
             return None
-        name, rows = schema.response.name, scores.rows
+        name, rows = schema.response.name, self._rows
         if schema.classes:
-            return class_series(schema, scores.rows.y.astype(np.int32), rows.index, name)
+            return class_series(schema, rows.targets.astype(np.int32), rows.index, name)
         return pd.Series(rows.y, rows.index, name=name, copy=True)
 
     @cached_property
     def oob_times(self) -> Ints | None:
         """How many trees had each row out of bag."""
         scores = self._scores
-        return None if scores is None else scores.times[: len(scores.rows.index)].copy()
+        return None if scores is None else scores.times[: len(self._rows)].copy()
 
     @cached_property
     def inbag(self) -> Ints | None:
         """How often each tree's bag drew each row: rows by trees."""
-        counts, scores = self._fitted.inbag, self._scores
-        if counts is None or scores is None:
-            return None
-        return counts.T[: len(scores.rows.index)].copy()
+        bags = self._fitted.get(InBag)
+        return None if bags is None else bags.counts.T[: len(self._rows)].copy()
 
     def _permutation_names(self) -> list[Label]:
         return [*self.classes, "MeanDecreaseAccuracy"] if self.classes else ["%IncMSE"]
@@ -204,18 +220,18 @@ class ForestFields(ScoreFields, Holder[Fitted]):
     @cached_property
     def importance(self) -> pd.DataFrame:
         """The mean permutation figures, if measured, and the purity figure. None is scaled."""
-        fitted = self._fitted
-        table = fitted.purity[:, None] / fitted.ntree
+        forest = self._fitted
+        table = forest[ImpurityDecrease].totals[:, None] / forest.n_trees
         names: list[Label] = ["MeanDecreaseGini" if self.classes else "IncNodePurity"]
-        if fitted.permutations is not None:
-            table = np.hstack([fitted.permutations.mean(), table])
+        if PermutationImportance in forest.results:
+            table = np.hstack([forest[PermutationImportance].mean(), table])
             names = self._permutation_names() + names
-        return pd.DataFrame(table, fitted.schema.names, names)
+        return pd.DataFrame(table, forest.schema.names, names)
 
     @cached_property
     def importanceSD(self) -> pd.DataFrame | None:
         """The standard errors of the permutation figures."""
-        totals, columns = self._fitted.permutations, self._fitted.schema.names
+        totals, columns = self._fitted.get(PermutationImportance), self._fitted.schema.names
         if totals is None:
             return None
         return pd.DataFrame(totals.standard_error(), columns, self._permutation_names())
@@ -223,22 +239,23 @@ class ForestFields(ScoreFields, Holder[Fitted]):
     @cached_property
     def localImportance(self) -> pd.DataFrame | None:
         """Permutation importance for each row: columns by rows."""
-        totals, scores = self._fitted.local, self._scores
-        if totals is None or scores is None:
+        local, scores = self._fitted.get(LocalImportance), self._scores
+        if local is None or scores is None:
             return None
         with np.errstate(invalid="ignore"):
-            table = (totals / scores.times)[:, : len(scores.rows.index)]
-        return pd.DataFrame(table, self._fitted.schema.names, scores.rows.index)
+            table = (local.totals / scores.times)[:, : len(self._rows)]
+        return pd.DataFrame(table, self._fitted.schema.names, self._rows.index)
 
     @property
     def coefs(self) -> Floats | None:
         """The intercept and slope of the bias correction."""
-        return None if self._fitted.line is None else self._fitted.line.copy()
+        is_corrected = self._fitted.options.corr_bias
+        return np.array(self._fitted.bias_correction) if is_corrected else None
 
     @cached_property
     def test(self) -> TestResults | None:
         """The results for `xtest`."""
-        if self._fitted.test is None:
+        if self._fitted.test_set is None:
             return None
         scores = ScoreFields(self._fitted, test=True)
         return TestResults(*(getattr(scores, field.name) for field in fields(TestResults)))
@@ -246,17 +263,17 @@ class ForestFields(ScoreFields, Holder[Fitted]):
     @cached_property
     def forest(self) -> ForestSummary | None:
         """A summary of the trees, if they were kept."""
-        fitted, schema = self._fitted, self._fitted.schema
-        if fitted.trees is None:
+        forest, schema = self._fitted, self._fitted.schema
+        if KeptTrees not in forest.results:
             return None
-        sizes = np.diff(fitted.trees.starts)
-        cutoff = fitted.cutoff.copy()
+        sizes = np.diff(forest[KeptTrees].trees.starts)
+        cutoff = forest.options.cutoff.copy()
         cutoff.flags.writeable = False  # Changing it in place would change no prediction.
         return ForestSummary(
-            ntree=fitted.ntree,
+            ntree=forest.n_trees,
             ndbigtree=sizes,
             nrnodes=int(sizes.max()),
-            ncat=pd.Series(np.maximum(schema.level_counts, 1), schema.names),
+            ncat=pd.Series(np.maximum(schema.n_levels, 1), schema.names),
             xlevels={column.name: list(column.levels) or None for column in schema.predictors},
-            cutoff=cutoff if fitted.classes else None,
+            cutoff=cutoff if forest.n_classes else None,
         )

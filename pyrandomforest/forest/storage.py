@@ -1,202 +1,145 @@
 """A forest as a `State`, and back. The training predictors are left out."""
 
 import sys
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from pyrandomforest.data import Schema
-from pyrandomforest.forest.fitted import PARALLEL, R_STREAM, Fitted, Recipe, Run, fingerprint
-from pyrandomforest.forest.importances import Permutations
-from pyrandomforest.forest.scores import Means, Rows, Scores, Votes
-from pyrandomforest.forest.settings import MOST_DRAWS, MOST_REPEATS, MOST_TREES, class_labels
-from pyrandomforest.row_labels import get_index, put_index
-from pyrandomforest.state import State, require
-from pyrandomforest.trees.assembly import assemble
-from pyrandomforest.trees.format import Trees
-from pyrandomforest.trees.votes import NO_CLASS
+from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.forest.base import (
+    MAX_PERMUTATIONS,
+    MAX_TREES,
+    PARALLEL,
+    R_STREAM,
+    Accumulator,
+    Forest,
+    OutputOptions,
+    Run,
+)
+from pyrandomforest.growers.base import Task
+from pyrandomforest.growers.params import TreeParams
+from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.state import State, require
 
 _LARGEST = sys.float_info.max
-_FINITE = (-_LARGEST, _LARGEST)
-_POSITIVE = (5e-324, _LARGEST)
-_PLAIN = (
-    *("call", "engine", "ntree", "mtry", "cutoff", "norm_votes", "purity", "masks", "inbag"),
-    *("local", "proximity", "test_proximity", "oob_prox", "line", "center", "test_summary"),
-)
 
 
-def _put_fields(state: State, prefix: str, part: object, *left_out: str) -> None:
-    for name, value in vars(part).items():
-        if name not in left_out:
-            state.put(f"{prefix}.{name}", value)
+def write_forest(forest: Forest, state: State) -> None:
+    state.put("schema", forest.schema.to_json())
+    state.put("call", forest.call)
+    state.put("engine", forest.engine)
+    state.put("ntree", forest.n_trees)
+    state.put("runs", [list(run) for run in forest.runs])
+    for name in ("cutoff", "norm_votes", "oob_prox", "center"):
+        state.put(name, getattr(forest.options, name))
+    state.put("recipe.repeats", forest.options.n_permutations)
+    state.put("line", forest.bias_correction)
+    forest.params.write(state)
+    if forest.training is not None:
+        _write_rows(forest.training, state, "oob")
+        _write_sampling(forest.training, state)
+    if forest.test_set is not None:
+        _write_rows(forest.test_set, state, "test")
+    for result in forest.results.values():
+        result.write(state)
 
 
-def write_forest(fitted: Fitted, state: State) -> None:
-    state.put("schema", fitted.schema.to_json())
-    state.put("runs", [list(run) for run in fitted.runs])
-    for name in _PLAIN:
-        state.put(name, getattr(fitted, name))
-    if (trees := fitted.trees) is not None:
-        for name in ("starts", "value", "weight", "level_sets"):
-            state.put(f"trees.{name}", getattr(trees, name))
-        for name in ("column", "threshold"):
-            state.put(f"trees.{name}", np.ascontiguousarray(trees.nodes[name]))
-    for name, scores in (("oob", fitted.oob), ("test", fitted.test)):
-        if scores is not None:
-            _put_fields(state, name, scores, "rows", "cutoff", "center")
-            state.put(f"{name}.y", scores.rows.y)
-            state.put(f"{name}.fingerprint", fingerprint(fitted.schema, scores.rows))
-            put_index(state, f"{name}.index", scores.rows.index)
-    for name, part in (("recipe", fitted.recipe), ("permutations", fitted.permutations)):
-        if part is not None:
-            _put_fields(state, name, part)
-    if fitted.padding is not None:
-        labels, kept = fitted.padding
+def _write_rows(rows: TrainingSet, state: State, name: str) -> None:
+    state.put(f"{name}.y", rows.y)
+    state.put(f"{name}.fingerprint", rows.fingerprint)
+    put_index(state, f"{name}.index", rows.index)
+
+
+def _write_sampling(rows: TrainingSet, state: State) -> None:
+    columns = rows.repeated_columns()
+    state.put("recipe.weights", columns.get("weights", rows.weights))
+    state.put("recipe.strata", columns.get("strata", rows.strata))
+    state.put("recipe.positions", rows.positions)
+    if rows.na_exclude_index is not None:
+        labels, kept = rows.na_exclude_index
         put_index(state, "padding.index", labels)
         state.put("padding.kept", np.isin(np.arange(len(labels)), kept))
 
 
-def _read_trees(state: State, fitted: Fitted) -> Trees:
-    return assemble(
-        state.array("trees.starts", np.int64, fitted.ntree + 1),
-        state.array("trees.column", np.int32, None),
-        state.array("trees.threshold", np.float64, None),
-        state.array("trees.value", np.float64, None),
-        state.array("trees.weight", np.int32, None),
-        state.array("trees.level_sets", np.uint64, None),
-        fitted.schema.level_counts,
-        fitted.classes,
+def read_forest(state: State) -> Forest:
+    """Rebuild a forest, checking every shape and index before a kernel can see it."""
+    schema = Schema.from_json(state.value("schema", dict))
+    n_classes = len(schema.class_labels)
+    forest = Forest(
+        schema=schema,
+        params=TreeParams.read(state, len(schema.predictors), n_classes),
+        options=_read_options(state, n_classes),
+        engine=state.value("engine", str),
+        call=state.value("call", str),
+        n_trees=state.count("ntree", 1, MAX_TREES),
+        runs=tuple(map(_read_run, state.value("runs", list))),
     )
+    if forest.options.corr_bias:
+        forest.bias_correction = state.array("line", np.float64, 2)
+    require(forest.engine in (R_STREAM, PARALLEL), "the engine is unknown")
+    require(forest.runs, "the trees' origin is missing")
+    if "oob.times" in state:
+        forest.training = _read_sampling(state, _read_rows(state, "oob", schema), forest.params)
+        if "test.times" in state and forest.task != Task.UNSUPERVISED:
+            forest.test_set = _read_rows(state, "test", schema)
+    for kind in Accumulator.__subclasses__():
+        if forest.training is not None or not kind.needs_same_rows:
+            forest.put(kind.read(state, forest))
+    return forest
 
 
-def _read_scores(state: State, name: str, fitted: Fitted) -> Scores:
-    classes, trees = fitted.classes, (0, fitted.ntree)
-    times = state.array(f"{name}.times", np.int32, None, within=trees)
-    count = len(times)
-    real, made_up = divmod(count, 2 if fitted.type == "unsupervised" else 1)
-    require(real > 0 and not made_up, f"{name} has an impossible number of rows")
-    y = state.optional_array(
-        f"{name}.y", np.float64, count, within=(0, classes - 1) if classes else _FINITE
+def _read_options(state: State, n_classes: int) -> OutputOptions:
+    require(n_classes != 1, "there is only one class")
+    options = OutputOptions(
+        cutoff=state.array("cutoff", np.float64, n_classes, within=(5e-324, _LARGEST)),
+        norm_votes=state.value("norm_votes", bool),
+        oob_prox=state.value("oob_prox", bool),
+        corr_bias="line" in state and not n_classes,
+        center=state.value("center", float),
     )
-    require(y is not None or name == "test", "the training response is missing")
-    index = get_index(state, f"{name}.index", real)
-    rows = Rows(index, y, None, state.value(f"{name}.fingerprint", str))
-    errors = state.array(f"{name}.errors", np.float64, fitted.ntree, 1 + classes)
-    if not classes:
-        means = state.array(f"{name}.means", np.float64, count)
-        return Means(rows, errors, times, means, fitted.center)
-    require(y is None or (y == np.floor(y)).all(), f"{name}.y holds a fraction")
-    return Votes(
-        rows,
-        errors,
-        times,
-        votes=state.array(f"{name}.votes", np.int32, count, classes, within=trees),
-        winners=state.array(f"{name}.winners", np.int32, count, within=(NO_CLASS, classes - 1)),
-        cutoff=fitted.cutoff,
-        r_votes=state.optional_array(f"{name}.r_votes", np.float64, real, classes),
-    )
+    require(abs(options.center) <= (0 if n_classes else _LARGEST), "center is out of range")
+    if "recipe.repeats" not in state:
+        return options
+    return options._replace(n_permutations=state.count("recipe.repeats", 1, MAX_PERMUTATIONS))
 
 
-def _read_recipe(state: State, fitted: Fitted, rows: Rows) -> Recipe:
-    def per_row(name: str, dtype: type, most: float) -> np.ndarray | int | None:
-        if name in state.header:
-            return state.count(name, 0, len(fitted.purity) - 1)
-        return state.optional_array(name, dtype, len(rows), within=(0, most))
-
-    sampsize = state.array("recipe.sampsize", np.int64, None, within=(1, MOST_DRAWS))
-    maxnodes = None
-    if "recipe.maxnodes" in state:
-        maxnodes = state.count("recipe.maxnodes", 2 if fitted.classes else 1, MOST_DRAWS + 1)
-    return Recipe(
-        nodesize=state.count("recipe.nodesize", 0, MOST_DRAWS),
-        maxnodes=maxnodes,
-        replace=state.value("recipe.replace", bool),
-        sampsize=sampsize,
-        classwt=state.optional_array(
-            "recipe.classwt", np.float64, fitted.classes, within=_POSITIVE
-        ),
-        strata=per_row("recipe.strata", np.int32, len(sampsize) - 1),
-        weights=per_row("recipe.weights", np.float64, _LARGEST),
-        repeats=state.count("recipe.repeats", 1, MOST_REPEATS),
-        positions=state.array("recipe.positions", np.int64, len(rows.index), within=(0, 2**62)),
-    )
-
-
-def _read_permutations(state: State, fitted: Fitted) -> Permutations:
-    shape = len(fitted.purity), fitted.classes + 1
-    unit = state.value("permutations.unit", float)
-    require(0 < unit <= _LARGEST, "permutations.unit is out of range")
-    return Permutations(
-        sums=state.array("permutations.sums", np.float64, *shape),
-        squares=state.array("permutations.squares", np.float64, *shape),
-        unit=unit,
-        trees=state.count("permutations.trees", 0, fitted.ntree),
-    )
-
-
-def _read_run(run: object) -> Run:
+def _read_run(run: Any) -> Run:
     kinds = [type(part) for part in run] if isinstance(run, list) else []
     require(kinds == [str, str, int, int, int], "the trees' origin is not valid")
-    read = Run(*run)  # type: ignore[misc]
+    read = Run(*run)
     require(0 <= read.seed < 2**64 and 0 <= read.first < read.stop < 2**40, "a run is out of range")
     return read
 
 
-def _read_per_row(state: State, fitted: Fitted) -> None:
-    """Read the parts that describe the training rows."""
-    fitted.oob = _read_scores(state, "oob", fitted)
-    rows, ntree = fitted.oob.rows, fitted.ntree
-    count, real = len(rows), len(rows.index)
-    fitted.masks = state.optional_array("masks", np.uint8, ntree, -(-count // 8))
-    fitted.inbag = state.optional_array("inbag", np.int32, ntree, count)
-    fitted.proximity = state.optional_array("proximity", np.float64, real, real)
-    if fitted.permutations is not None:
-        fitted.local = state.optional_array("local", np.float64, len(fitted.purity), count)
-    if "test.times" in state and fitted.type != "unsupervised":
-        fitted.test = _read_scores(state, "test", fitted)
-        tested = len(fitted.test.rows)
-        summary = (fitted.classes, fitted.classes) if fitted.classes else (1,)
-        fitted.test_summary = state.optional_array(
-            "test_summary", np.float64, *summary, within=(0, tested if fitted.classes else _LARGEST)
-        )
-        if fitted.proximity is not None:
-            shape = tested, tested + real
-            fitted.test_proximity = state.optional_array("test_proximity", np.float64, *shape)
-    if "recipe.sampsize" in state:
-        fitted.recipe = _read_recipe(state, fitted, rows)
-    # Only a forest from R's files lacks masks, and nothing identifies its rows.
-    require(fitted.masks is not None or not (rows.fingerprint or fitted.recipe), "masks is missing")
+def _read_rows(state: State, name: str, schema: Schema) -> TrainingSet:
+    n_scored = len(state.array(f"{name}.times", np.int32, None))
+    n_rows, odd = divmod(n_scored, 2 if schema.task == Task.UNSUPERVISED else 1)
+    require(n_rows > 0 and not odd, f"{name} has an impossible number of rows")
+    y = None
+    if schema.response is not None:
+        within = (0, len(schema.classes) - 1) if schema.classes else (-_LARGEST, _LARGEST)
+        y = state.optional_array(f"{name}.y", np.float64, n_rows, within=within)
+        require(y is not None or name == "test", "the training response is missing")
+        require(y is None or not schema.classes or not (y % 1).any(), f"{name}.y holds a fraction")
+    rows = TrainingSet.of(schema, None, y, get_index(state, f"{name}.index", n_rows))
+    return replace(rows, saved_fingerprint=state.value(f"{name}.fingerprint", str))
+
+
+def _read_sampling(state: State, rows: TrainingSet, params: TreeParams) -> TrainingSet:
+    found: dict[str, Any] = {"saved_as_column": {}}
+    for name, dtype, most in (
+        ("weights", np.float64, _LARGEST),
+        ("strata", np.int32, len(params.sampsize) - 1),
+        ("positions", np.int64, 2**62),
+    ):
+        if (key := f"recipe.{name}") in state.arrays:
+            found[name] = state.array(key, dtype, len(rows), within=(0, most))
+        elif key in state and name != "positions":
+            found["saved_as_column"][name] = state.count(key, 0, len(rows.schema.predictors) - 1)
     if "padding.kept" in state:
         kept = state.array("padding.kept", np.bool_, None)
-        require(np.count_nonzero(kept) == real, "padding.kept does not match the rows")
-        fitted.padding = get_index(state, "padding.index", len(kept)), np.flatnonzero(kept)
-
-
-def read_forest(state: State) -> Fitted:
-    """Rebuild a forest, checking every shape and index before a kernel can see it."""
-    schema = Schema.from_json(state.value("schema", dict))
-    width, classes = len(schema.predictors), len(class_labels(schema))
-    fitted = Fitted(
-        schema=schema,
-        call=state.value("call", str),
-        engine=state.value("engine", str),
-        ntree=state.count("ntree", 1, MOST_TREES),
-        mtry=state.count("mtry", 1, width),
-        cutoff=state.array("cutoff", np.float64, classes, within=_POSITIVE),
-        norm_votes=state.value("norm_votes", bool),
-        purity=state.array("purity", np.float64, width),
-        runs=tuple(map(_read_run, state.value("runs", list))),
-        oob_prox=state.value("oob_prox", bool),
-        line=None if classes else state.optional_array("line", np.float64, 2),
-        center=state.value("center", float),
-    )
-    require(fitted.engine in (R_STREAM, PARALLEL), "the engine is unknown")
-    require(fitted.runs, "the trees' origin is missing")
-    require(classes != 1, "there is only one class")
-    require(abs(fitted.center) <= (0 if classes else _LARGEST), "center is out of range")
-    if "trees.starts" in state:
-        fitted.trees = _read_trees(state, fitted)
-    if "permutations.sums" in state:
-        fitted.permutations = _read_permutations(state, fitted)
-    if "oob.times" in state:
-        _read_per_row(state, fitted)
-    return fitted
+        require(np.count_nonzero(kept) == len(rows), "padding.kept does not match the rows")
+        labels = get_index(state, "padding.index", len(kept))
+        found["na_exclude_index"] = labels, np.flatnonzero(kept)
+    return replace(rows, **found)

@@ -3,22 +3,25 @@
 import numpy as np
 from numba import uint64
 
-from pyrandomforest.arrays import Floats, Ints, Longs
-from pyrandomforest.kernel import kernel
-from pyrandomforest.threads import for_each, spans
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.kernel import kernel
+from pyrandomforest._util.threads import for_each, spans
 
 _VALUES_AT_ONCE = 1 << 16
 
 
-def rank_columns(x: Floats, levels: Ints, n_jobs: int = 1) -> Ints:
-    """Count the distinct values below each value in its column. A factor gets its code less 1."""
+def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
+    """Count the distinct values below each one in its column, `(n_columns, n_rows)`.
+
+    A factor's rank is its code less 1.
+    """
     ranks = np.empty(x.shape, np.int32)
 
     def rank_block(span: range) -> None:
         block = slice(span.start, span.stop)
-        if not levels[block].all():
+        if not n_levels[block].all():
             _count_steps(x[block], x[block].argsort(), ranks[block])
-        factors = levels[block] > 0
+        factors = n_levels[block] > 0
         ranks[block][factors] = x[block][factors] - 1
 
     for_each(rank_block, spans(0, len(x), max(1, _VALUES_AT_ONCE // x.shape[1])), n_jobs)

@@ -4,5 +4,6 @@ from pyrandomforest.plots.forests import varImpPlot
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.partial import partialPlot
 from pyrandomforest.plots.rows import MDSplot
+from pyrandomforest.plots.tuning import tuneRF
 
-__all__ = ["MDSplot", "partialPlot", "plot", "varImpPlot"]
+__all__ = ["MDSplot", "partialPlot", "plot", "tuneRF", "varImpPlot"]

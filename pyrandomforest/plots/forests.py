@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest.analysis.importances import importance
-from pyrandomforest.arguments import flag, whole_number
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.forest.results import TestResults, tree_numbers
 from pyrandomforest.plots.generic import plot

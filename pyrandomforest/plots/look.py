@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_list_like
 
-from pyrandomforest.arguments import choice, number, unknown_argument, whole_number
+from pyrandomforest._util.arguments import choice, number, unknown_argument, whole_number
 from pyrandomforest.plots.r_graphics import colour, line_style, symbol
 from pyrandomforest.plots.style import FAINT, PALETTE, Axes, name_ticks, wrapped
 

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from pyrandomforest._util.arguments import flag, whole_number
+from pyrandomforest._util.threads import thread_count
 from pyrandomforest.analysis.classes import class_position
 from pyrandomforest.analysis.dependence import PartialDependence, dependence
 from pyrandomforest.analysis.grids import Varied
-from pyrandomforest.arguments import flag, whole_number
-from pyrandomforest.forest.model import RandomForest, fitted_of
+from pyrandomforest.forest.model import RandomForest, forest_of
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend, literal, name_ticks
-from pyrandomforest.threads import thread_count
 
-MOST_POINTS = 100_000
+MAX_POINTS = 100_000
 _CURVE = "partial dependence"
 _LOG_SHARE = "Centred log share of votes"
 _OWN = ["pred_data", "x_var", "which_class", "w", "plot", "add", "n_pt", "rug", "n_jobs"]
@@ -106,23 +106,23 @@ def partialPlot(
     (array([ 1.73, 19.85, 37.97]), True)
     """
     look = Look("partialPlot", {"xlab": xlab, "ylab": ylab, "main": main, **graphics}, _OWN)
-    fitted, plot, add, rug = fitted_of(x), flag("plot", plot), flag("add", add), flag("rug", rug)
-    if fitted.schema.response is None:
+    forest, plot, add, rug = forest_of(x), flag("plot", plot), flag("add", add), flag("rug", rug)
+    if forest.schema.response is None:
         raise ValueError("An unsupervised forest has no response that could depend on x_var.")
-    focus = 0 if which_class is None else class_position(fitted, which_class, "which_class")
-    count = None if n_pt is None else whole_number("n_pt", n_pt, most=MOST_POINTS)
-    varied = Varied(fitted, pred_data, x_var)
-    result = dependence(fitted, varied, count, focus, w, thread_count(n_jobs))
+    focus = 0 if which_class is None else class_position(forest, which_class, "which_class")
+    count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
+    varied = Varied(forest, pred_data, x_var)
+    result = dependence(forest, varied, count, focus, w, thread_count(n_jobs))
     if plot:
         ax, name = axes(ax, add=add), varied.variable.name
         fresh = not (add and ax.has_data())
         _draw(ax, look, varied, result, rug)
-        measure = f"Mean predicted {fitted.schema.response.name}"
-        if fitted.classes:
-            measure = f"{_LOG_SHARE} for {fitted.schema.classes[focus]}"
+        measure = f"Mean predicted {forest.schema.response.name}"
+        if forest.n_classes:
+            measure = f"{_LOG_SHARE} for {forest.schema.classes[focus]}"
         unit = " (days)" if varied.variable.kind == "duration" else ""
         if fresh:
             look.finish(ax, f"Partial dependence on {name}", f"{name}{unit}", measure)
-        if fitted.classes:
-            _name_class(ax, fitted.schema.classes[focus])
+        if forest.n_classes:
+            _name_class(ax, forest.schema.classes[focus])
     return result

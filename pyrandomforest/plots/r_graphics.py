@@ -4,7 +4,7 @@ import numbers
 import re
 from typing import Any
 
-from pyrandomforest.arguments import choice, whole_number
+from pyrandomforest._util.arguments import choice, whole_number
 
 BLACK, GREY = "#000000", "#999999"
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from pyrandomforest._util.arguments import flag, whole_number
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.messages import listing
 from pyrandomforest.analysis.classes import ByClass, read_groups
 from pyrandomforest.analysis.margins import Margin
 from pyrandomforest.analysis.outliers import Outliers
 from pyrandomforest.analysis.proximities import read_proximity
 from pyrandomforest.analysis.scaling import Scaling, scale_proximity
-from pyrandomforest.arguments import flag, whole_number
-from pyrandomforest.arrays import Longs
 from pyrandomforest.data import Label
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.messages import listing
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import FAINT, Axes, axes, legend, panels
 
-MOST_DIMENSIONS = 10
-MOST_GROUPS = 1024
+MAX_DIMENSIONS = 10
+MAX_GROUPS = 1024
 
 
 def _scatter(ax: Axes, look: Look, x: np.ndarray, y: np.ndarray, groups: Longs) -> list[Any]:
@@ -102,13 +102,13 @@ def MDSplot(
     ['Dim 1', 'Dim 2']
     """
     matrix, index = read_proximity(rf, "rf")
-    k = whole_number("k", k, most=min(MOST_DIMENSIONS, len(matrix) - 1))
+    k = whole_number("k", k, most=min(MAX_DIMENSIONS, len(matrix) - 1))
     if fac is None and isinstance(rf, RandomForest) and rf.type == "classification":
         fac = rf.y
     groups, labels = read_groups(
         np.zeros(len(matrix)) if fac is None else fac, "fac", len(matrix), index
     )
-    if len(labels) > MOST_GROUPS:
+    if len(labels) > MAX_GROUPS:
         raise ValueError(f"fac has {len(labels):,} groups to colour. Bin it, with pd.qcut.")
     colours = graphics.get("col") if palette is None else palette
     marks = {

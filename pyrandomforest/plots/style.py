@@ -16,8 +16,8 @@ INK = BLACK
 FAINT = "#DDDDDD"
 SIZE = (6.4, 4.2)
 
-_MOST_LINES = 3
-_MOST_IN_LEGEND = 30
+_MAX_LINES = 3
+_MAX_IN_LEGEND = 30
 _LEGEND_ROWS = 16
 
 
@@ -30,8 +30,8 @@ def wrapped(text: object, width: int = 28) -> str:
     """Make a name literal, and break a long one into lines. A very long one loses its middle."""
     parts = str(text).split("\n")
     lines = [line for part in parts for line in textwrap.wrap(part, width) or [""]]
-    if len(lines) > _MOST_LINES:  # Names that begin alike tend to differ at the end.
-        lines[_MOST_LINES - 1 :] = ["…" + " ".join(parts)[1 - width :]]
+    if len(lines) > _MAX_LINES:  # Names that begin alike tend to differ at the end.
+        lines[_MAX_LINES - 1 :] = ["…" + " ".join(parts)[1 - width :]]
     return literal("\n".join(lines))
 
 
@@ -100,9 +100,9 @@ def legend(
 ) -> None:
     """Add a legend beside the axes, where it hides nothing."""
     labels = [wrapped(name, 20) for name in names]
-    if len(labels) > _MOST_IN_LEGEND:
-        title = f"first {_MOST_IN_LEGEND} of {len(labels):,}"
-    shown = handles[:_MOST_IN_LEGEND]
+    if len(labels) > _MAX_IN_LEGEND:
+        title = f"first {_MAX_IN_LEGEND} of {len(labels):,}"
+    shown = handles[:_MAX_IN_LEGEND]
     box = ax.legend(
         shown,
         ["."] * len(shown),

@@ -1,1 +1,1 @@
-"""The tree format, routing, and tallies over leaves. Only arrays and kernels live here."""
+"""The tree format, routing, and sums over leaves. Only arrays and kernels live here."""

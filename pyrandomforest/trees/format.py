@@ -1,79 +1,128 @@
-"""How trees are held: end to end, with no padding.
+"""How trees are held: end to end in flat arrays, with no padding.
 
 A tree's nodes are in breadth-first order, as in R, and count from its own root. So the children
 of its k-th split, from 0, are nodes 2k + 1 and 2k + 2.
 
-The table that trees read, `x`, is a C-ordered float64 array of columns by rows. A factor's values
-there are its level codes from 1. `levels` has each column's number of levels, and 0 for a column
-that is compared with a threshold.
+Trees read a C-ordered float64 array `x` of shape `(n_columns, n_rows)`, in which a factor's values
+are its level codes from 1 and a missing value is NaN. `n_levels` has each unordered factor's
+number of levels, and 0 for a column that is compared with a threshold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Floats, Ints, Longs, Words
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs, Words
 
 LEAF = -1
-"""The `column` of a leaf. Its `threshold` and `left` are 0."""
+"""The `column` of a leaf. Its `left` is 0."""
 
 NODE = np.dtype([("threshold", np.float64), ("column", np.int32), ("left", np.int32)])
 """What routing reads, kept together so that a step touches one cache line.
 
 A number goes to node `left` if it is at most `threshold`, and otherwise to `left + 1`. In a split
 on a factor, `threshold` is where its set of left levels starts among the tree's own `level_sets`.
+In a leaf it is 0, or else the number, from 1, of its vector among the tree's own `leaf_vectors`.
 """
 
 Nodes = NDArray[np.void]
 
 
 class Trees(NamedTuple):
-    """Any number of trees."""
+    """Any number of trees. Each array of starts is `(n_trees + 1,)`, and ends with the total."""
 
     starts: Longs
-    """Where each tree's nodes start, and where the last ends."""
     nodes: Nodes
     value: Floats
-    """Regression: every node's mean response. Classification: a leaf's class from 0, else 0."""
-    weight: Ints
-    """How many of the bag's draws each node holds."""
+    """In regression, each node's mean. In classification, a leaf's class from 0, and else 0."""
+    n_node_samples: Ints
+    """How many of the bag's draws each node holds. All 0 if unknown, as in R's files."""
+    missing_go_to_left: Bools
+    """Where each node sends a missing value. Empty if these trees take no missing values."""
     set_starts: Longs
-    """Where each tree's level sets start, and where the last ends."""
     level_sets: Words
-    """ceil(levels / 64) words a factor split, in node order. Bit code - 1 sends a level left."""
+    """ceil(n_levels / 64) words for each factor split. Bit `code - 1` sends a level left."""
+    vector_starts: Longs
+    leaf_vectors: Floats
+    """The class shares of leaves that hold several classes, `(n_vectors, n_classes)`.
+
+    Trees that only vote have none, and the shape is `(0, 0)`.
+    """
 
     @property
-    def ntree(self) -> int:
+    def n_trees(self) -> int:
         return len(self.starts) - 1
+
+
+GROUPS = {
+    "starts": ("nodes", "value", "n_node_samples", "missing_go_to_left"),
+    "set_starts": ("level_sets",),
+    "vector_starts": ("leaf_vectors",),
+}
+"""Each array of starts, and the arrays that it divides among the trees."""
+
+
+def empty_trees(
+    n_trees: int,
+    n_nodes: int = 0,
+    n_words: int = 0,
+    allocate: Callable[..., np.ndarray] = np.empty,
+) -> Trees:
+    """Make room for trees that take no missing values and have no leaf vectors."""
+    return Trees(
+        starts=np.zeros(n_trees + 1, np.int64),
+        nodes=allocate(n_nodes, NODE),
+        value=allocate(n_nodes, np.float64),
+        n_node_samples=allocate(n_nodes, np.int32),
+        missing_go_to_left=np.empty(0, np.bool_),
+        set_starts=np.zeros(n_trees + 1, np.int64),
+        level_sets=allocate(n_words, np.uint64),
+        vector_starts=np.zeros(n_trees + 1, np.int64),
+        leaf_vectors=np.empty((0, 0)),
+    )
 
 
 def join(parts: Sequence[Trees]) -> Trees:
     """Put trees end to end."""
-
-    def offsets(starts: list[Longs]) -> Longs:
-        return np.cumsum(np.concatenate([[0], *map(np.diff, starts)]), dtype=np.int64)
-
-    return Trees(
-        offsets([part.starts for part in parts]),
-        np.concatenate([part.nodes for part in parts]),
-        np.concatenate([part.value for part in parts]),
-        np.concatenate([part.weight for part in parts]),
-        offsets([part.set_starts for part in parts]),
-        np.concatenate([part.level_sets for part in parts]),
-    )
+    arrays: dict[str, np.ndarray] = {}
+    for starts, names in GROUPS.items():
+        sizes = [np.diff(getattr(part, starts)) for part in parts]
+        arrays[starts] = np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int64)
+        arrays |= {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return Trees(**arrays)
 
 
 def take(trees: Trees, first: int, stop: int) -> Trees:
     """Return a view of some consecutive trees."""
-    nodes = slice(trees.starts[first], trees.starts[stop])
-    sets = slice(trees.set_starts[first], trees.set_starts[stop])
-    return Trees(
-        trees.starts[first : stop + 1] - nodes.start,
-        trees.nodes[nodes],
-        trees.value[nodes],
-        trees.weight[nodes],
-        trees.set_starts[first : stop + 1] - sets.start,
-        trees.level_sets[sets],
-    )
+    arrays = {}
+    for starts, names in GROUPS.items():
+        bounds = getattr(trees, starts)[first : stop + 1]
+        arrays[starts], own = bounds - bounds[0], slice(bounds[0], bounds[-1])
+        for name in names:
+            arrays[name] = getattr(trees, name)[own]
+    return Trees(**arrays)
+
+
+def _set_words(trees: Trees, splits: Longs, n_levels: int) -> Longs:
+    tree = np.searchsorted(trees.starts, splits, side="right") - 1
+    first = trees.set_starts[tree] + trees.nodes["threshold"][splits].astype(np.int64)
+    return first[:, None] + np.arange(-(-n_levels // 64))
+
+
+def pack_sets(goes_left: Bools) -> Words:
+    """Turn `(n_splits, n_levels)` booleans into `(n_splits, n_words)` words."""
+    padded = np.pad(goes_left, ((0, 0), (0, -goes_left.shape[1] % 64)))
+    return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view("<u8")
+
+
+def read_sets(trees: Trees, splits: Longs, n_levels: int) -> Bools:
+    """Say which levels go left at some splits on one factor, as `(n_splits, n_levels)`."""
+    words = trees.level_sets[_set_words(trees, splits, n_levels)].astype("<u8")
+    return np.unpackbits(words.view(np.uint8), axis=1, count=n_levels, bitorder="little") > 0
+
+
+def write_sets(trees: Trees, splits: Longs, goes_left: Bools) -> None:
+    """Set which levels go left at some splits on one factor, from `(n_splits, n_levels)`."""
+    trees.level_sets[_set_words(trees, splits, goes_left.shape[1])] = pack_sets(goes_left)

@@ -3,15 +3,15 @@
 import numpy as np
 from numba import uint64
 
-from pyrandomforest.arrays import Bools, Floats, Ints
-from pyrandomforest.kernel import kernel
+from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.kernel import kernel
 from pyrandomforest.trees.format import Trees
 from pyrandomforest.trees.routing import NO_LEAF
 
 
 @kernel
 def sum_values(trees: Trees, leaves: Ints, totals: Floats) -> None:
-    """Add each tree's prediction for each row, or NaN if it reached no leaf."""
+    """Add each tree's prediction to `totals`, `(n_rows,)`, or NaN where a row reached no leaf."""
     for tree in range(len(leaves)):
         start = trees.starts[tree]
         for row in range(leaves.shape[1]):
@@ -44,40 +44,45 @@ def fit_line(means: Floats, times: Ints, y: Floats, line: Floats) -> None:
 
 
 @kernel
-def squared_error(means: Floats, times: Ints, y: Floats, line: Floats) -> float:
-    """Return the mean squared error of the corrected means, over the rows that have one."""
-    total = count = 0.0
+def squared_errors(means: Floats, times: Ints, y: Floats, line: Floats, loss: Floats) -> None:
+    """Set `loss`, `(2, 1)`, to the sum and the count of the corrected means' squared errors."""
+    total, count = 0.0, 0
     for row in range(len(y)):
-        if times[row] > 0:
-            residual = y[row] - (line[0] + line[1] * means[row])
-            total += residual * residual
-            count += 1
-    return total / count
+        residual = y[row] - (line[0] + line[1] * means[row])
+        total += residual * residual if times[row] > 0 else 0.0
+        count += times[row] > 0
+    loss[0, 0], loss[1, 0] = total, count
 
 
 @kernel
-def follow_means(
+def update_means(
     trees: Trees,
     leaves: Ints,
     scored: Bools,
+    origin: int,
+    shift: float,
     means: Floats,
     times: Ints,
     y: Floats,
     refit: bool,
     lines: Floats,
-    errors: Floats,
+    losses: Floats,
 ) -> None:
-    """Add each tree to the running means of the rows it scores, and note the error after it.
+    """Add each tree to the running means of a block of rows, and note the loss after it.
 
-    `lines` has the bias correction after each tree, which `refit` works out here.
+    `leaves` and `scored` are `(n_trees, n_rows)`, and the block starts at their row `origin`.
+    `shift` is added to the trees' values. `lines`, `(n_trees, 2)`, has the bias correction after
+    each tree, which `refit` works out here.
     """
     for tree in range(len(leaves)):
-        start = trees.starts[tree]
+        value = trees.value[trees.starts[tree] :]
+        own, counted = leaves[tree, origin:], scored[tree, origin:]
         for row in range(len(means)):
-            if scored[tree, row]:
-                value = trees.value[start + leaves[tree, row]]
-                means[row] = (times[row] * means[row] + value) / (times[row] + 1)
-                times[row] += 1
+            # Every row is worked out, since the processor cannot guess which ones count.
+            prediction = value[uint64(max(own[row], 0))] + shift
+            mean = (times[row] * means[row] + prediction) / (times[row] + 1)
+            means[row] = mean if counted[row] else means[row]
+            times[row] += counted[row]
         if refit:
             fit_line(means, times, y, lines[tree])
-        errors[tree, 0] = squared_error(means, times, y, lines[tree])
+        squared_errors(means, times, y, lines[tree], losses[tree])

@@ -1,4 +1,4 @@
-"""What shuffling a column's out-of-bag values does to one tree's predictions."""
+"""The leaves that out-of-bag rows reach when one column's values are permuted among them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,117 +6,160 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint32
 
-from pyrandomforest.arrays import Bools, Floats, Ints
-from pyrandomforest.kernel import kernel, routine
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.trees.format import LEAF, Nodes, Trees
-from pyrandomforest.trees.routing import BLOCK, descend
+from pyrandomforest.trees.routing import BLOCK, descend, tree_at
 
 
-class Shuffled(NamedTuple):
-    """One tree's out-of-bag rows, before and after the shuffles."""
+class Permuted(NamedTuple):
+    """The permutations of some trees. Only the columns that a tree splits on are permuted."""
 
     columns: Ints
-    """Those that the tree splits on, ascending."""
-    rows: Ints
-    before: Ints
-    """Each row's leaf."""
-    after: Ints
-    """Its leaf by column, repeat and row."""
+    """Those columns, ascending, for one tree after another."""
+    column_starts: Longs
+    n_oob: Longs
+    """Each tree's number of out-of-bag rows."""
+    n_permutations: int
+    leaves: Ints
+    """For one tree after another, an array `(n_used, n_permutations, n_oob)`.
+
+    It first says which out-of-bag row lends its value, and after `reroute` which leaf is reached.
+    """
+    leaf_starts: Longs
+
+
+def draw_permutations(
+    trees: Trees,
+    oob_mask: Bools,
+    n_columns: int,
+    n_permutations: int,
+    draw: Callable[[Longs, int, Longs], Ints],
+) -> Permuted:
+    """Choose the permutations by `draw(n_used, n_permutations, n_oob)`, which a grower provides."""
+    columns, starts, n_oob, leaf_starts = _list_columns(trees, oob_mask, n_columns, n_permutations)
+    donors = draw(starts[1:] - starts[:-1], n_permutations, n_oob)
+    return Permuted(columns, starts, n_oob, n_permutations, donors, leaf_starts)
 
 
 @kernel
-def _used_columns(trees: Trees, tree: int, width: int) -> Ints:
-    columns = np.zeros(width + 1, np.int32)
-    for node in range(trees.starts[tree], trees.starts[tree + 1]):
-        columns[trees.nodes[node]["column"]] = 1  # A leaf marks the spare last place.
-    count = 0
-    for column in range(width):
-        if columns[column]:
+def _list_columns(
+    trees: Trees, oob_mask: Bools, n_columns: int, n_permutations: int
+) -> tuple[Ints, Longs, Longs, Longs]:
+    """Return the fields of `Permuted` that need no draws."""
+    n_trees = len(oob_mask)
+    columns = np.empty(min(n_trees * n_columns, len(trees.nodes)) + 1, np.int32)
+    starts, leaf_starts = np.zeros(n_trees + 1, np.int64), np.zeros(n_trees + 1, np.int64)
+    n_oob, is_used = np.zeros(n_trees, np.int64), np.zeros(n_columns + 1, np.int32)
+    for tree in range(n_trees):
+        for node in range(trees.starts[tree], trees.starts[tree + 1]):
+            is_used[trees.nodes[node]["column"]] = 1  # A leaf marks the spare last place.
+        count, rows = starts[tree], 0
+        for column in range(n_columns):
             columns[count] = column
-            count += 1
-    return columns[:count]
+            count += is_used[column]
+            is_used[column] = 0
+        for row in range(oob_mask.shape[1]):
+            rows += oob_mask[tree, row]
+        starts[tree + 1], n_oob[tree] = count, rows
+        leaf_starts[tree + 1] = leaf_starts[tree] + (count - starts[tree]) * n_permutations * rows
+    return columns[: starts[-1]], starts, n_oob, leaf_starts
 
 
-@kernel
-def _marked_rows(marks: Bools, leaves: Ints) -> tuple[Ints, Ints]:
-    rows, their_leaves = np.empty(len(marks), np.int32), np.empty(len(marks), np.int32)
-    count = 0
-    for row in range(len(marks)):
-        rows[count], their_leaves[count] = row, leaves[row]
-        count += marks[row]
-    return rows[:count], their_leaves[:count]
+@inlined
+def permuted_leaves(permuted: Permuted, tree: int) -> Ints:
+    """Return one tree's part of `permuted.leaves`, as `(n_used, n_permutations, n_oob)`."""
+    n_used = permuted.column_starts[tree + 1] - permuted.column_starts[tree]
+    own = permuted.leaves[permuted.leaf_starts[tree] : permuted.leaf_starts[tree + 1]]
+    return own.reshape((n_used, permuted.n_permutations, permuted.n_oob[tree]))
 
 
 @routine
-def _narrow(nodes: Nodes, places: Ints, narrowed: Nodes, parents: Ints) -> None:
-    """Copy a tree with each column replaced by its place, and list each node's parent."""
+def list_oob_rows(oob_mask: Bools, leaves: Ints, rows: Ints, their_leaves: Ints) -> int:
+    """Write one tree's out-of-bag rows and their leaves, and return how many there are."""
+    count = 0
+    for row in range(len(oob_mask)):
+        rows[uint32(count)], their_leaves[uint32(count)] = row, leaves[row]
+        count += oob_mask[row]
+    return count
+
+
+@routine
+def _renumber_columns(nodes: Nodes, places: Ints, renumbered: Nodes, parents: Ints) -> None:
+    """Copy a tree with each column replaced by its place among those used, and list the parents."""
     for node in range(len(nodes)):
         column, left = nodes[node]["column"], nodes[node]["left"]
-        narrowed[node]["threshold"] = nodes[node]["threshold"]
-        narrowed[node]["left"] = left
-        narrowed[node]["column"] = places[column]
+        renumbered[node]["threshold"] = nodes[node]["threshold"]
+        renumbered[node]["left"] = left
+        renumbered[node]["column"] = places[column]
         parents[left] = node  # A leaf writes to the root's entry, which is never read.
         parents[left + (column != LEAF)] = node
 
 
 @routine
-def _list_meetings(
-    nodes: Nodes, parents: Ints, leaves: Ints, counts: Ints, met: Ints, highest: Ints
+def _list_affected_rows(
+    nodes: Nodes, parents: Ints, leaves: Ints, counts: Ints, affected: Ints, highest: Ints
 ) -> None:
-    """List for each column the rows whose path meets it, and the highest node where it does."""
+    """List for each column the rows whose path splits on it, and the highest node that does.
+
+    Both lists are `(n_used, 1 + n_rows)` and start at 1, after an entry that is no row.
+    """
     for place in range(len(counts)):
-        counts[place], met[place, 0] = 0, -1
+        counts[place], affected[place, 0] = 0, -1
     for i in range(len(leaves)):
         node = uint32(leaves[i])
         while node > 0:
             node = uint32(parents[node])
             place = uint32(nodes[node]["column"])
-            count = uint32(counts[place] + (met[place, uint32(counts[place])] != i))
-            counts[place], met[place, count], highest[place, count] = count, i, node
+            count = uint32(counts[place] + (affected[place, uint32(counts[place])] != i))
+            counts[place], affected[place, count], highest[place, count] = count, i, node
 
 
 @kernel
-def _reroute(trees: Trees, tree: int, x: Floats, levels: Ints, shuffled: Shuffled) -> None:
-    """Replace each donor in `shuffled.after` by the leaf that its value leads to.
+def reroute(
+    trees: Trees, x: Floats, n_levels: Ints, oob_mask: Bools, leaves: Ints, permuted: Permuted
+) -> None:
+    """Replace each lending row in `permuted.leaves` by the leaf that its value leads to.
 
-    A block of rows is copied into a small table of the used columns. Only rows whose path meets
-    the shuffled column, and whose value has changed, go down again, and only from that node.
+    A block of rows is copied into a small table of the used columns. Only rows whose path splits
+    on the permuted column, and whose value has changed, go down again, and only from that split.
     """
-    columns, rows, before, after = shuffled
-    original = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
-    level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
-    places, used_levels = np.empty(len(x) + 1, np.int32), np.empty(len(columns), np.int32)
+    rows, before = np.empty(x.shape[1] + 1, np.int32), np.empty(x.shape[1] + 1, np.int32)
+    places, kept = np.empty(len(x) + 1, np.int32), np.empty(BLOCK)
+    moving, at = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32)
     places[LEAF] = LEAF
-    for place in range(len(columns)):
-        places[columns[place]] = place
-        used_levels[place] = levels[columns[place]]
-    nodes, parents = np.empty_like(original), np.empty(len(original), np.int32)
-    _narrow(original, places, nodes, parents)
-
-    width = min(BLOCK, len(rows))
-    table, kept = np.empty((len(columns), width)), np.empty(width)
-    lists = len(columns), 1 + width  # They start at 1, after a mark that is no row.
-    counts, met = np.empty(len(columns), np.int32), np.empty(lists, np.int32)
-    highest, moving, at = np.empty_like(met), np.empty(width, np.int32), np.empty(width, np.int32)
-    for first in range(0, len(rows), BLOCK):
-        block, leaves = rows[first : first + BLOCK], before[first : first + BLOCK]
-        _list_meetings(nodes, parents, leaves, counts, met, highest)
-        for place in range(len(columns)):
-            _gather(x[columns[place]], block, table[place])
-        for place in range(len(columns)):
-            values, own = x[columns[place]], table[place]
-            _copy(own, kept, width)
-            for repeat in range(after.shape[1]):
-                donors = after[place, repeat, first : first + BLOCK]
-                count = 0
-                for k in range(1, 1 + counts[place]):
-                    i = uint32(met[place, k])
-                    moving[uint32(count)], at[uint32(count)] = i, highest[place, k]
-                    own[i] = values[uint32(rows[uint32(donors[i])])]
-                    count += own[i] != kept[i]
-                _copy(leaves, donors, len(leaves))
-                descend(nodes, level_sets, table, used_levels, moving, at, count, donors, 0)
-            _copy(kept, own, width)
+    for number in range(len(leaves)):
+        n_oob = list_oob_rows(oob_mask[number], leaves[number], rows, before)
+        original, level_sets, missing_go_to_left = tree_at(trees, number)
+        after = permuted_leaves(permuted, number)
+        columns, n_used = permuted.columns[permuted.column_starts[number] :], len(after)
+        used_levels, counts = np.empty(n_used, np.int32), np.empty(n_used, np.int32)
+        for place in range(n_used):
+            places[columns[place]], used_levels[place] = place, n_levels[columns[place]]
+        nodes, parents = np.empty_like(original), np.empty(len(original), np.int32)
+        _renumber_columns(original, places, nodes, parents)
+        tree, width = (nodes, level_sets, missing_go_to_left), min(BLOCK, n_oob)
+        table, affected = np.empty((n_used, width)), np.empty((n_used, 1 + width), np.int32)
+        highest = np.empty_like(affected)
+        for first in range(0, n_oob, BLOCK):
+            stop = min(first + BLOCK, n_oob)
+            _list_affected_rows(nodes, parents, before[first:stop], counts, affected, highest)
+            for place in range(n_used):
+                _gather(x[columns[place]], rows[first:stop], table[place])
+            for place in range(n_used):
+                values, own = x[columns[place]], table[place]
+                _copy(own, kept, width)
+                for repeat in range(after.shape[1]):
+                    donors = after[place, repeat, first:stop]
+                    count = 0
+                    for k in range(1, 1 + counts[place]):
+                        i = uint32(affected[place, k])
+                        moving[uint32(count)], at[uint32(count)] = i, highest[place, k]
+                        own[i] = values[uint32(rows[uint32(donors[i])])]
+                        count += own[i] != kept[i]
+                    _copy(before[first:stop], donors, stop - first)
+                    descend(tree, table, used_levels, moving, at, count, donors, 0)
+                _copy(kept, own, width)
 
 
 @routine
@@ -129,20 +172,3 @@ def _gather(values: Floats, rows: Ints, gathered: Floats) -> None:
 def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
     for i in range(count):  # A slice assignment takes seconds to compile.
         target[i] = source[i]
-
-
-def shuffle_columns(
-    trees: Trees,
-    tree: int,
-    x: Floats,
-    levels: Ints,
-    out_of_bag: Bools,
-    leaves: Ints,
-    shuffles: Callable[[int, int], Ints],
-) -> Shuffled:
-    """Shuffle each used column in turn, given `shuffles(columns, rows)` to choose the donors."""
-    columns = _used_columns(trees, tree, len(x))
-    rows, before = _marked_rows(out_of_bag, leaves)
-    shuffled = Shuffled(columns, rows, before, shuffles(len(columns), len(rows)))
-    _reroute(trees, tree, x, levels, shuffled)
-    return shuffled

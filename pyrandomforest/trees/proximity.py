@@ -1,21 +1,22 @@
 """How often two rows share a leaf, worked out from the rows in each leaf."""
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
-from pyrandomforest.arrays import Bools, Floats, Ints, Words
-from pyrandomforest.kernel import inlined, kernel
-from pyrandomforest.memory import require_memory
-from pyrandomforest.threads import for_each, spans
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
+from pyrandomforest._util.intrinsics import count_ones
+from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.routing import NO_LEAF
 
 _WORK_PER_CALL = 1 << 27
 
 
-def require_proximity_memory(rows: int, others: int, ntree: int) -> None:
+def require_proximity_memory(rows: int, others: int, n_trees: int) -> None:
     """Refuse a matrix that cannot fit, counting the tables of leaves that it is made from."""
     require_memory(
-        8 * rows * others + 16 * ntree * others,
+        8 * rows * others + 16 * n_trees * others,
         f"A proximity matrix of {rows:,} x {others:,}",
         "Use fewer rows, or pass proximity=False.",
     )
@@ -23,7 +24,7 @@ def require_proximity_memory(rows: int, others: int, ntree: int) -> None:
 
 @kernel
 def _group_by_leaf(leaves: Ints, members: Ints, bounds: Ints) -> None:
-    """Sort a tree's rows by leaf, and note where each row's fellows start and stop."""
+    """Sort a tree's rows by leaf, and note where the rows of each row's leaf start and stop."""
     size = 0
     for row in range(len(leaves)):
         size = max(size, leaves[row] + 1)
@@ -43,19 +44,10 @@ def _group_by_leaf(leaves: Ints, members: Ints, bounds: Ints) -> None:
 
 
 @inlined
-def _count_bits(word: int) -> int:
-    word -= (word >> uint64(1)) & uint64(0x5555555555555555)
-    pairs = uint64(0x3333333333333333)
-    word = (word & pairs) + ((word >> uint64(2)) & pairs)
-    word = (word + (word >> uint64(4))) & uint64(0x0F0F0F0F0F0F0F0F)
-    return (word * uint64(0x0101010101010101)) >> uint64(56)
-
-
-@inlined
-def _trees_in_common(chances: Words, row: int, other: int) -> int:
-    count = uint64(0)
-    for word in range(chances.shape[1]):
-        count += _count_bits(chances[row, word] & chances[other, word])
+def _trees_in_common(masks: Words, row: int, other: int) -> int:
+    count = 0
+    for word in range(masks.shape[1]):
+        count += count_ones(int64(masks[row, word] & masks[other, word]))
     return count
 
 
@@ -68,22 +60,22 @@ def _count_shared(members: Ints, bounds: Ints, first: int, shared: Floats) -> No
 
 
 @kernel
-def _rescale(chances: Words, first: int, to_shares: bool, table: Floats) -> None:
+def _rescale(masks: Words, first: int, to_shares: bool, table: Floats) -> None:
     """Turn counts into shares of the trees that score both rows, or shares into counts."""
     for i in range(len(table)):
         for other in range(table.shape[1]):
             if table[i, other] > 0:
-                count = _trees_in_common(chances, first + i, other)
+                count = _trees_in_common(masks, first + i, other)
                 value = table[i, other]
                 table[i, other] = value / count if to_shares else np.rint(value * count)
 
 
-def _row_spans(table: Floats, ntree: int) -> list[range]:
-    return spans(0, len(table), min(256, 1 + _WORK_PER_CALL // (1 + table.shape[1] * ntree)))
+def _row_spans(table: Floats, n_trees: int) -> list[range]:
+    return spans(0, len(table), min(256, 1 + _WORK_PER_CALL // (1 + table.shape[1] * n_trees)))
 
 
 def count_shared_leaves(leaves: Ints, shared: Floats, n_jobs: int) -> None:
-    """Add to `shared` the trees in which each of the first rows shares a leaf with each row."""
+    """Count in `shared`, `(n_first, n_rows)`, the trees in which two rows share a leaf."""
     members = np.empty_like(leaves)
     bounds = np.empty((len(leaves), len(shared), 2), np.int32)
     for tree in range(len(leaves)):
@@ -96,17 +88,17 @@ def count_shared_leaves(leaves: Ints, shared: Floats, n_jobs: int) -> None:
 
 
 def _rescale_all(table: Floats, scored: Bools, to_shares: bool, n_jobs: int) -> None:
-    chances = np.zeros((scored.shape[1], -(-len(scored) // 64) * 8), np.uint8)
-    chances[:, : -(-len(scored) // 8)] = np.packbits(scored, axis=0).T
+    masks = np.zeros((scored.shape[1], -(-len(scored) // 64) * 8), np.uint8)
+    masks[:, : -(-len(scored) // 8)] = np.packbits(scored, axis=0).T
 
     def rescale(rows: range) -> None:
-        _rescale(chances.view(np.uint64), rows.start, to_shares, table[rows.start : rows.stop])
+        _rescale(masks.view(np.uint64), rows.start, to_shares, table[rows.start : rows.stop])
 
     for_each(rescale, _row_spans(table, len(scored) // 64), n_jobs)
 
 
 def counts_to_shares(table: Floats, scored: Bools, n_jobs: int) -> None:
-    """Divide, in place, by the trees that score both rows. `scored` is trees by rows."""
+    """Divide, in place, by the trees that score both rows. `scored` is `(n_trees, n_rows)`."""
     _rescale_all(table, scored, True, n_jobs)
     np.fill_diagonal(table, 1.0)
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import int64, uint32, uint64
 
-from pyrandomforest.arrays import Bools, Floats, Ints, Words
-from pyrandomforest.kernel import inlined, kernel, routine
-from pyrandomforest.prefetch import prefetch
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
+from pyrandomforest._util.intrinsics import prefetch
+from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.trees.format import LEAF, Nodes, Trees
 
 BLOCK = 256
@@ -24,24 +24,32 @@ def is_left_level(level_sets: Words, start: float, code: float) -> bool:
     return (level_sets[uint64(start) + (bit >> uint64(6))] >> (bit & uint64(63))) & uint64(1) != 0
 
 
+@inlined
+def tree_at(trees: Trees, tree: int) -> tuple[Nodes, Words, Bools]:
+    """Return the parts of one tree that routing reads."""
+    first, stop = trees.starts[tree], trees.starts[tree + 1]
+    level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
+    return trees.nodes[first:stop], level_sets, trees.missing_go_to_left[first:stop]
+
+
 @routine
 def descend(
-    nodes: Nodes,
-    level_sets: Words,
+    tree: tuple[Nodes, Words, Bools],
     x: Floats,
-    levels: Ints,
+    n_levels: Ints,
     rows: Ints,
     at: Ints,
     count: int,
     leaves: Ints,
     origin: int,
 ) -> None:
-    """Take the first `count` of `rows` from their nodes `at` to their leaves, using both up.
+    """Take the first `count` of `rows` from their nodes `at` to their leaves, overwriting both.
 
     Row i is `x[:, origin + i]` and ends in `leaves[i]`. All move one level at a time and without
-    a branch, so the processor overlaps their loads and has no turn to guess. Unsigned indices
+    a branch, so the processor overlaps their loads and has no branch to guess. Unsigned indices
     spare Numba's test for negative ones.
     """
+    nodes, level_sets, missing_go_to_left = tree
     has_factors = len(level_sets) > 0
     while count > 0:
         moving = uint64(0)
@@ -53,7 +61,9 @@ def descend(
             column = uint32(node["column"] if splits else 0)
             value = x[column, uint64(origin + row)]
             goes_left = value <= node["threshold"]
-            if has_factors and splits and levels[column] > 0:
+            if splits & (value != value):
+                goes_left = missing_go_to_left[uint32(at[i])]
+            elif has_factors and splits and n_levels[column] > 0:
                 goes_left = is_left_level(level_sets, node["threshold"], value)
             child = node["left"] + 1 - goes_left
             prefetch(nodes, child)
@@ -64,14 +74,13 @@ def descend(
 
 @kernel
 def _fill_leaves(
-    trees: Trees, x: Floats, levels: Ints, origin: int, wanted: Bools, leaves: Ints, work: Ints
+    trees: Trees, x: Floats, n_levels: Ints, origin: int, wanted: Bools, leaves: Ints, work: Ints
 ) -> None:
     rows, at = work[0], work[1]
     # Rows that outgrow the cache are fetched for each tree, unless a path meets few of the columns.
     fetched = len(x) if len(x) * leaves.shape[1] > _CACHED_VALUES and len(x) <= _FEW_COLUMNS else 0
     for tree in range(len(leaves)):
-        nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
-        level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
+        own = tree_at(trees, tree)
         chosen, found = wanted[min(tree, len(wanted) - 1)], leaves[tree]
         count = 0
         for row in range(len(found)):
@@ -82,21 +91,23 @@ def _fill_leaves(
             for column in range(fetched if row % 8 == 0 else 0):
                 prefetch(x, column * x.shape[1] + origin + row)
             if count == BLOCK or row == len(found) - 1:
-                descend(nodes, level_sets, x, levels, rows, at, count, found, origin)
+                descend(own, x, n_levels, rows, at, count, found, origin)
                 count = 0
 
 
-def find_leaves(trees: Trees, x: Floats, levels: Ints, wanted: Bools, origin: int = 0) -> Ints:
-    """Return the leaves, trees by rows, of the rows of `x` from `origin` on.
+def find_leaves(trees: Trees, x: Floats, n_levels: Ints, wanted: Bools, origin: int = 0) -> Ints:
+    """Return the leaves, `(n_trees, n_rows)`, of the rows of `x` from `origin` on.
 
-    `wanted` marks the rows to send, in a line per tree or one line for all. A row that has a
-    missing value must not be wanted.
+    `wanted` marks the rows to send, as `(n_trees, n_rows)` or `(1, n_rows)`. It must be within
+    `routable_rows`.
     """
-    leaves = np.empty((trees.ntree, wanted.shape[1]), np.int32)
-    _fill_leaves(trees, x, levels, origin, wanted, leaves, np.empty((2, BLOCK), np.int32))
+    leaves = np.empty((trees.n_trees, wanted.shape[1]), np.int32)
+    _fill_leaves(trees, x, n_levels, origin, wanted, leaves, np.empty((2, BLOCK), np.int32))
     return leaves
 
 
-def complete_rows(x: Floats) -> Bools:
-    """Mark the rows that have no missing value, as one line for `find_leaves`."""
+def routable_rows(trees: Trees, x: Floats) -> Bools:
+    """Mark, as `(1, n_rows)`, the rows that reach a leaf: all, or else the complete ones."""
+    if len(trees.missing_go_to_left):
+        return np.ones((1, x.shape[1]), np.bool_)
     return ~np.isnan(x).any(axis=0).reshape(1, -1)

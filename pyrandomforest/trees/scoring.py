@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Ints
-from pyrandomforest.threads import for_each, spans
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.format import Trees, take
 from pyrandomforest.trees.means import sum_values
-from pyrandomforest.trees.routing import BLOCK, complete_rows, find_leaves
+from pyrandomforest.trees.routing import BLOCK, find_leaves, routable_rows
 from pyrandomforest.trees.votes import count_votes
 
-_MOST_VALUES = 1 << 16
-"""In the rows sent down one tree before the next. More reuse its nodes; fewer stay in the cache."""
+_MAX_VALUES = 1 << 16
+"""The most values in a block of rows. A larger block reuses a tree, but overflows the cache."""
 
 _ROWS_TIMES_TREES = 1 << 18
 """The size of a step: some milliseconds, so that Ctrl-C is soon heard."""
@@ -21,49 +21,54 @@ _ROWS_TIMES_TREES = 1 << 18
 def _visit(
     trees: Trees,
     x: Floats,
-    levels: Ints,
+    n_levels: Ints,
     n_jobs: int,
     use: Callable[[Trees, Ints, slice, slice], None],
 ) -> None:
     """Call `use(some trees, their leaves, which trees, which rows)`, in tree order for each row."""
-    count, complete = x.shape[1], complete_rows(x)
-    if count * trees.ntree <= _ROWS_TIMES_TREES // 8:
-        use(trees, find_leaves(trees, x, levels, complete), slice(None), slice(None))
+    count, complete = x.shape[1], routable_rows(trees, x)
+    if count * trees.n_trees <= _ROWS_TIMES_TREES // 8:
+        use(trees, find_leaves(trees, x, n_levels, complete), slice(None), slice(None))
         return
-    most_rows = BLOCK * min(max(_MOST_VALUES // (BLOCK * len(x)), 1), 16)
+    most_rows = BLOCK * min(max(_MAX_VALUES // (BLOCK * len(x)), 1), 16)
     pieces = spans(0, count, min(most_rows, max(BLOCK // 4, -(-count // n_jobs))))
-    for group in spans(0, trees.ntree, _ROWS_TIMES_TREES // len(pieces[0])):
+    for group in spans(0, trees.n_trees, _ROWS_TIMES_TREES // len(pieces[0])):
         some, which = take(trees, group.start, group.stop), slice(group.start, group.stop)
 
         def step(piece: range, some: Trees = some, which: slice = which) -> None:
             rows = slice(piece.start, piece.stop)
-            use(some, find_leaves(some, x, levels, complete[:, rows], piece.start), which, rows)
+            use(some, find_leaves(some, x, n_levels, complete[:, rows], piece.start), which, rows)
 
         for_each(step, pieces, n_jobs)
 
 
+def zero_totals(n_rows: int, n_classes: int) -> np.ndarray:
+    """Make room for sums, `(n_rows,)`, or if there are classes for votes, `(n_rows, n_classes)`."""
+    return np.zeros((n_rows, n_classes), np.int32) if n_classes else np.zeros(n_rows)
+
+
+def add_predictions(trees: Trees, leaves: Ints, totals: np.ndarray) -> None:
+    """Add the trees' predictions to totals of either kind."""
+    (sum_values if totals.ndim == 1 else count_votes)(trees, leaves, totals)
+
+
 def total_predictions(
-    trees: Trees, x: Floats, levels: Ints, classes: int, n_jobs: int
+    trees: Trees, x: Floats, n_levels: Ints, totals: np.ndarray, n_jobs: int
 ) -> np.ndarray:
-    """Return the sum of each row's predictions or, given classes, its votes.
+    """Add every tree's prediction to `totals`, and return them.
 
-    A row with a missing value gets NaN, or no votes.
+    A row that reaches no leaf gets NaN, or no votes.
     """
-    if classes:
-        votes = np.zeros((x.shape[1], classes), np.int32)
-        _visit(trees, x, levels, n_jobs, lambda t, at, _, rows: count_votes(t, at, votes[rows]))
-        return votes
-    sums = np.zeros(x.shape[1])
-    _visit(trees, x, levels, n_jobs, lambda t, at, _, rows: sum_values(t, at, sums[rows]))
-    return sums
+    _visit(trees, x, n_levels, n_jobs, lambda t, at, _, rows: add_predictions(t, at, totals[rows]))
+    return totals
 
 
-def all_leaves(trees: Trees, x: Floats, levels: Ints, n_jobs: int) -> Ints:
-    """Return every row's leaf in every tree, trees by rows."""
-    leaves = np.empty((trees.ntree, x.shape[1]), np.int32)
+def all_leaves(trees: Trees, x: Floats, n_levels: Ints, n_jobs: int) -> Ints:
+    """Return every row's leaf in every tree, as `(n_trees, n_rows)`."""
+    leaves = np.empty((trees.n_trees, x.shape[1]), np.int32)
 
     def keep(_: Trees, found: Ints, which: slice, rows: slice) -> None:
         leaves[which, rows] = found
 
-    _visit(trees, x, levels, n_jobs, keep)
+    _visit(trees, x, n_levels, n_jobs, keep)
     return leaves

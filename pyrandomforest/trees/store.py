@@ -1,60 +1,84 @@
 """Collecting a forest's trees as they grow, without ever holding them twice."""
 
+import functools
+import threading
+from collections.abc import Callable
+
 import numpy as np
 
-from pyrandomforest.memory import require_memory
-from pyrandomforest.trees.format import NODE, Trees
-
-_BYTES_PER_NODE = NODE.itemsize + 8 + 4
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest.trees.format import GROUPS, Trees, empty_trees
 
 
 class TreeStore:
-    """Room for a known number of trees of unknown size."""
+    """Room for a known number of trees of unknown size.
 
-    def __init__(self, ntree: int) -> None:
-        self._filled = 0
-        self._trees = Trees(
-            np.zeros(ntree + 1, np.int64),
-            np.empty(0, NODE),
-            np.empty(0),
-            np.empty(0, np.int32),
-            np.zeros(ntree + 1, np.int64),
-            np.empty(0, np.uint64),
+    Places are given out in tree order, and any number of threads can then copy side by side.
+    """
+
+    def __init__(self, n_trees: int) -> None:
+        self._arrays = empty_trees(n_trees)._asdict()
+        self._n_trees, self._n_placed, self._n_copying = n_trees, 0, 0
+        self._changed = threading.Condition()
+
+    def place(self, trees: Trees, shift: float = 0.0) -> Callable[[], None]:
+        """Find room for the next trees. Return a function that copies them, with `shift` added.
+
+        That function must be called, since the store cannot grow while a copy is pending.
+        """
+        first, self._n_placed = self._n_placed, self._n_placed + trees.n_trees
+        places = {}
+        for starts, names in GROUPS.items():
+            bounds = self._arrays[starts][first : self._n_placed + 1]
+            bounds[1:] = getattr(trees, starts)[1:] + bounds[0]
+            for name in names:
+                if len(own := getattr(trees, name)) or own.shape[1:] > self._arrays[name].shape[1:]:
+                    places[name] = slice(int(bounds[0]), int(bounds[-1]))
+        kept = self._arrays
+        if any(at.stop > len(kept[name]) or not at.stop for name, at in places.items()):
+            self._enlarge(trees, places)
+        with self._changed:
+            self._n_copying += 1
+        return functools.partial(self._copy, trees, places, shift)
+
+    def _enlarge(self, like: Trees, places: dict[str, slice]) -> None:
+        """Make room for all the trees, supposing that the rest are the size of those so far."""
+        growth = 1.02 * self._n_trees / self._n_placed
+        shapes = {
+            name: (int(growth * at.stop), *getattr(like, name).shape[1:])
+            for name, at in places.items()
+        }
+        require_memory(
+            sum(np.prod(shape) * self._arrays[name].itemsize for name, shape in shapes.items()),
+            f"A forest of {self._n_trees:,} such trees",
+            "Lower ntree, raise nodesize, set maxnodes, or pass keep_forest=False.",
         )
+        with self._changed:
+            self._changed.wait_for(lambda: not self._n_copying)
+            for name, shape in shapes.items():
+                if not len(self._arrays[name]):  # Unlike a resize, this touches no page.
+                    self._arrays[name] = np.empty(shape, self._arrays[name].dtype)
+                elif shape[0] > len(self._arrays[name]):
+                    self._arrays[name].resize(shape, refcheck=False)  # No view outlives a copy.
 
-    def add(self, trees: Trees, shift: float = 0.0) -> None:
-        """Append trees, with `shift` added to their values."""
-        kept, first = self._trees, self._filled
-        self._filled += trees.ntree
-        node, word = int(kept.starts[first]), int(kept.set_starts[first])
-        nodes, words = node + len(trees.nodes), word + len(trees.level_sets)
-        if nodes > len(kept.nodes) or words > len(kept.level_sets):
-            to_come = 1.02 * kept.ntree / self._filled
-            require_memory(
-                to_come * (nodes * _BYTES_PER_NODE + words * 8),
-                f"A forest of {kept.ntree:,} such trees",
-                "Lower ntree, raise nodesize, set maxnodes, or pass keep_forest=False.",
-            )
-            self._resize(int(nodes * to_come), int(words * to_come))
-            kept = self._trees
-        kept.starts[first : self._filled + 1] = trees.starts + node
-        kept.set_starts[first : self._filled + 1] = trees.set_starts + word
-        # Records are copied field by field, several times as slowly as plain words.
-        kept.nodes[node:nodes].view(np.uint64)[:] = trees.nodes.view(np.uint64)
-        np.add(trees.value, shift, out=kept.value[node:nodes])
-        kept.weight[node:nodes] = trees.weight
-        kept.level_sets[word:words] = trees.level_sets
+    def _copy(self, trees: Trees, places: dict[str, slice], shift: float) -> None:
+        try:
+            for name, at in places.items():
+                source, target = getattr(trees, name), self._arrays[name][at]
+                if name == "value":
+                    np.add(source, shift, out=target)
+                elif name == "nodes":  # NumPy copies records field by field, which is slow.
+                    target.view(np.uint64)[:] = source.view(np.uint64)
+                else:
+                    target[:] = source
+        finally:
+            with self._changed:
+                self._n_copying -= 1
+                self._changed.notify_all()
 
     def finish(self) -> Trees:
-        self._resize(int(self._trees.starts[-1]), int(self._trees.set_starts[-1]))
-        return self._trees
-
-    def _resize(self, nodes: int, words: int) -> None:
-        if not len(self._trees.nodes):  # Unlike a resize, this touches no page before it is used.
-            self._trees = self._trees._replace(
-                nodes=np.empty(nodes, NODE), value=np.empty(nodes), weight=np.empty(nodes, np.int32)
-            )
-        # No view of these arrays outlives a call, so they can be reallocated in place.
-        for array in (self._trees.nodes, self._trees.value, self._trees.weight):
-            array.resize(nodes, refcheck=False)
-        self._trees.level_sets.resize(words, refcheck=False)
+        """Return the trees, and give back the room that they did not need."""
+        for starts, names in GROUPS.items():
+            for array in (self._arrays[name] for name in names if len(self._arrays[name])):
+                array.resize((self._arrays[starts][-1], *array.shape[1:]), refcheck=False)
+        return Trees(**self._arrays)

@@ -1,10 +1,10 @@
 """Counting the votes of classification trees."""
 
 import numpy as np
-from numba import int64
+from numba import int64, uint32
 
-from pyrandomforest.arrays import Bools, Floats, Ints
-from pyrandomforest.kernel import inlined, kernel
+from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest.trees.format import Trees
 from pyrandomforest.trees.routing import NO_LEAF
 
@@ -37,7 +37,7 @@ def first_winners(votes: Ints, cutoff: Floats) -> Ints:
 
 @kernel
 def count_votes(trees: Trees, leaves: Ints, votes: Ints) -> None:
-    """Add each tree's vote for the rows that reached a leaf."""
+    """Add each tree's vote to `votes`, `(n_rows, n_classes)`, where a row reached a leaf."""
     for tree in range(len(leaves)):
         start = trees.starts[tree]
         for row in range(leaves.shape[1]):
@@ -46,41 +46,51 @@ def count_votes(trees: Trees, leaves: Ints, votes: Ints) -> None:
 
 
 @kernel
-def rate_errors(winners: Ints, y: Floats, voted: Floats, rates: Floats) -> None:
-    """Set `rates` to the share of wrong winners: overall, then by class. `voted` is scratch."""
-    for place in range(len(rates)):
-        rates[place] = voted[place] = 0.0
+def count_errors(winners: Ints, y: Floats, loss: Floats) -> None:
+    """Count the wrong winners and all the winners in `loss`, `(2, 1 + n_classes)`.
+
+    The first column is for all rows, and the others for the rows of each true class.
+    """
+    for group in range(loss.shape[1]):
+        loss[0, group] = loss[1, group] = 0.0
     for row in range(len(y)):
-        if winners[row] != NO_CLASS:
-            voted[1 + int(y[row])] += 1
-            rates[1 + int(y[row])] += winners[row] != y[row]
-    for place in range(1, len(rates)):
-        voted[0] += voted[place]
-        rates[0] += rates[place]
-        rates[place] /= voted[place]
-    rates[0] /= voted[0]
+        has_winner, group = winners[row] != NO_CLASS, 1 + uint32(y[row])
+        loss[0, group] += has_winner & (winners[row] != y[row])
+        loss[1, group] += has_winner
+    for group in range(1, loss.shape[1]):
+        loss[0, 0] += loss[0, group]
+        loss[1, 0] += loss[1, group]
 
 
 @kernel
-def follow_votes(
+def update_votes(
     trees: Trees,
     leaves: Ints,
     scored: Bools,
+    origin: int,
     cutoff: Floats,
     votes: Ints,
     times: Ints,
     winners: Ints,
     y: Floats,
-    voted: Floats,
-    rates: Floats,
+    rows: Ints,
+    losses: Floats,
 ) -> None:
-    """Add each tree's votes for the rows it scores, and note the error rates after it."""
+    """Add each tree's votes to a block of rows, and count the errors after it.
+
+    `leaves` and `scored` are `(n_trees, n_rows)`, and the block starts at their row `origin`.
+    `rows` is scratch space, one longer than the block.
+    """
     for tree in range(len(leaves)):
-        start = trees.starts[tree]
+        value = trees.value[trees.starts[tree] :]
+        own, counted, count = leaves[tree, origin:], scored[tree, origin:], 0
         for row in range(len(votes)):
-            if scored[tree, row]:
-                vote = int(trees.value[start + leaves[tree, row]])
-                votes[row, vote] += 1
-                times[row] += 1
-                winners[row] = _leader(votes, row, cutoff, int64(winners[row]), vote)
-        rate_errors(winners, y, voted, rates[tree])
+            rows[uint32(count)] = row
+            count += counted[row]
+        for i in range(count):
+            row = uint32(rows[i])
+            vote = int64(uint32(value[uint32(own[row])]))
+            votes[row, vote] += 1
+            times[row] += 1
+            winners[row] = _leader(votes, row, cutoff, int64(winners[row]), vote)
+        count_errors(winners, y, losses[tree])

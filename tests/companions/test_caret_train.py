@@ -32,7 +32,7 @@ from pyrandomforest import (
     varImp,
     varImpPlot,
 )
-from pyrandomforest.companions.caret.contrasts import MOST_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.companions.caret.contrasts import MAX_ORDERED_LEVELS, polynomial_contrasts
 
 IRIS, SEATS = load_dataset("iris"), load_dataset("Carseats")[:120]
 QUICK = {"ntree": 30, "trControl": trainControl("cv", 2), "random_state": 1}
@@ -277,7 +277,7 @@ def test_polynomial_contrasts_have_the_bits_that_r_gave(blas):
         np.testing.assert_array_equal(polynomial_contrasts(count, blas), table)
 
 
-@pytest.mark.parametrize("count", [2, 3, 7, MOST_ORDERED_LEVELS])
+@pytest.mark.parametrize("count", [2, 3, 7, MAX_ORDERED_LEVELS])
 def test_polynomial_contrasts_are_orthonormal_and_start_with_a_line(count):
     contrasts = polynomial_contrasts(count)
     np.testing.assert_allclose(contrasts.T @ contrasts, np.eye(count - 1), atol=1e-12)

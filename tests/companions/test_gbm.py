@@ -15,11 +15,11 @@ from pyrandomforest import (
     load_dataset,
     plot,
     predict,
-    progress,
     runif,
     set_seed,
     summary,
 )
+from pyrandomforest._util import progress
 from pyrandomforest.companions.gbm import boosting
 from tests.test_staying_up import posix, press_ctrl_c_during
 

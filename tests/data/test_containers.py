@@ -223,7 +223,7 @@ def test_misread_text_is_named_as_what_it_is_unless_made_a_factor(read, values, 
     [["0", "1"], ["2", "4", "more"], ["+", "-"], ["a", "?", ""], [f"id{i}" for i in range(53)]],
 )
 def test_text_that_may_be_categories_is_a_factor(read, values):
-    assert read({"v": values}).schema.level_counts.tolist() == [len(values)]
+    assert read({"v": values}).schema.n_levels.tolist() == [len(values)]
 
 
 def test_very_many_text_levels_are_in_order_too():
@@ -238,7 +238,7 @@ def test_all_identifiers_are_refused_in_one_message(read):
 
 
 def test_levels_and_classes_have_a_limit(read):
-    assert read({"g": factor(range(1024))}).schema.level_counts.tolist() == [1024]
+    assert read({"g": factor(range(1024))}).schema.n_levels.tolist() == [1024]
     with pytest.raises(ValueError, match="'g' has 1,025 levels"):
         read({"g": factor(range(1025))})
     with pytest.raises(ValueError, match="1,025 classes"):

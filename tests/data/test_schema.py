@@ -150,7 +150,7 @@ def test_codes_turn_back_into_labels(read):
 
 def test_a_schema_pickles():
     assert pickle.loads(pickle.dumps(SCHEMA)) == SCHEMA
-    assert SCHEMA.level_counts.tolist() == [0, 4, 0]
+    assert SCHEMA.n_levels.tolist() == [0, 4, 0]
 
 
 @pytest.mark.parametrize(

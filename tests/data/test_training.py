@@ -74,7 +74,7 @@ def test_an_unused_class_is_dropped_but_a_predictor_keeps_its_levels(read):
         training = read("Species ~ .", iris, subset=range(50, 150))
     assert training.schema.classes == ("versicolor", "virginica")
     assert training.y.tolist() == [0] * 50 + [1] * 50
-    assert read("Petal.Width ~ Species", iris[50:]).schema.level_counts.tolist() == [3]
+    assert read("Petal.Width ~ Species", iris[50:]).schema.n_levels.tolist() == [3]
     with pytest.raises(ValueError, match="only the class 'setosa'"):
         read("Species ~ .", iris[:50])
 

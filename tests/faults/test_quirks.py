@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import combine, factor, importance, na_roughfix, predict, runif, set_seed
+from pyrandomforest.forest.accumulators.trees import KeptTrees
 from tests.faults.tables import Boston, G, X, Y, airquality, bx, by, gy, new, noisy_x, noisy_y
 
 
@@ -39,15 +40,15 @@ def test_fractions_are_rounded_as_in_R(RF):
 
 
 def test_nodesize_is_the_largest_node_left_unsplit(RF):
-    trees = RF(bx, by, nodesize=50, mtry=13)._fitted.trees
+    trees = RF(bx, by, nodesize=50, mtry=13)._fitted[KeptTrees].trees
     is_leaf = trees.nodes["column"] < 0
-    assert trees.weight[is_leaf].min() < 10
-    assert trees.weight[is_leaf].max() <= 50 < trees.weight[~is_leaf].min()
+    assert trees.n_node_samples[is_leaf].min() < 10
+    assert trees.n_node_samples[is_leaf].max() <= 50 < trees.n_node_samples[~is_leaf].min()
     assert (RF(bx, by, nodesize=10000).forest.ndbigtree == 3).all()
     assert RF(bx, by, nodesize=0).rsq[-1] > 0.8
     with pytest.raises(ValueError, match="nodesize must be at least 0"):
         RF(bx, by, nodesize=-1)
-    levels = RF(bx, by, maxnodes=4, nodesize=1, ntree=1)._fitted.trees.nodes["left"]
+    levels = RF(bx, by, maxnodes=4, nodesize=1, ntree=1)._fitted[KeptTrees].trees.nodes["left"]
     assert levels.tolist() == [1, 3, 5, 0, 0, 0, 0]
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import randomForest
+from pyrandomforest.forest.accumulators.trees import KeptTrees
 from tests.trees.slow import mixed_table
 
 SCORES = ["predicted", "mse", "rsq", "err_rate", "confusion", "votes", "proximity"]
@@ -55,5 +56,6 @@ def assert_same_forest(one, other, rtol=0, but=()):
     for name in set(SCORES) - set(but) if one.test else ():
         assert_same_value(one.test[name], other.test[name], f"test.{name}", rtol)
     assert (one.forest is None) == (other.forest is None)
-    for ours, theirs in zip(one._fitted.trees or (), other._fitted.trees or (), strict=True):
-        assert_array_equal(ours, theirs, strict=True)
+    if one.forest:
+        for arrays in zip(*(rf._fitted[KeptTrees].trees for rf in (one, other)), strict=True):
+            assert_array_equal(*arrays, strict=True)

@@ -98,7 +98,7 @@ def test_an_assignment_is_refused_with_its_remedy():
 @pytest.mark.parametrize("kind", ["regression", "classification", "unsupervised"])
 def test_no_field_of_a_forest_pickles_a_predictor(kind):
     rf = forest_of(kind, 3, random_state=1)
-    secrets = [value.tobytes() for value in rf._fitted.oob.rows.x[0, :8]]
+    secrets = [value.tobytes() for value in rf._fitted.rows.x[0, :8]]
     for name in [name for name in dir(rf) if not name.startswith("_")]:
         stored = pickle.dumps(getattr(rf, name))
         assert sum(secret in stored for secret in secrets) == 0, name

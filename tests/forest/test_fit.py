@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyrandomforest import load_dataset, predict, progress, randomForest, runif, set_seed
+from pyrandomforest import load_dataset, predict, randomForest, runif, set_seed
+from pyrandomforest._util import progress
 from tests.forest.sameness import KINDS, assert_same_forest, forest_of
 from tests.trees.slow import mixed_table
 

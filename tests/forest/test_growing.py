@@ -1,6 +1,7 @@
 """`combine` and `grow`, against one fit of all the trees."""
 
 import copy
+import dataclasses
 import pickle
 
 import joblib
@@ -10,8 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pyrandomforest import RandomForest, combine, grow, predict, randomForest, set_seed
-from pyrandomforest.forest.blank import Wanted, blank
-from pyrandomforest.forest.fit import add_trees
+from pyrandomforest.forest.fit import Execution, add_trees
 from tests.forest.sameness import KINDS, assert_same_forest, forest_of, table_for
 from tests.trees.slow import mixed_table
 
@@ -22,11 +22,10 @@ CURVES = ("mse", "rsq", "err_rate")
 
 def next_trees(rf, how_many):
     """The trees that follow a forest's in its numbering, as a forest of their own."""
-    fitted = rf._fitted
-    test = fitted.test and fitted.test.rows
-    more = blank(fitted, fitted.oob.rows, test, Wanted.like(fitted), how_many)
-    more.runs = fitted.runs
-    add_trees(more, how_many, fitted.runs[0].seed, 1)
+    more = dataclasses.replace(rf._fitted, n_trees=0, results={})
+    for kind in rf._fitted.results:
+        more.put(kind.start(more))
+    add_trees(more, how_many, Execution(more.runs[0].seed, 1))
     more.runs = more.runs[1:]
     return RandomForest(more)
 

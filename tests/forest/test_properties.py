@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from pyrandomforest import predict, randomForest, set_seed
+from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.trees.format import LEAF
 from tests.forest.sameness import assert_same_forest, assert_same_value
 
@@ -64,10 +65,10 @@ def test_votes_sum_to_one(forest):
 @given(forests())
 def test_leaves_partition_the_bag(forest):
     rf, x = forest
-    trees, leaves = rf._fitted.trees, predict(rf, x, nodes=True).nodes.to_numpy() - 1
+    trees, leaves = rf._fitted[KeptTrees].trees, predict(rf, x, nodes=True).nodes.to_numpy() - 1
     for tree in range(rf.ntree):
         nodes = slice(trees.starts[tree], trees.starts[tree + 1])
-        held = np.where(trees.nodes["column"][nodes] == LEAF, trees.weight[nodes], 0)
+        held = np.where(trees.nodes["column"][nodes] == LEAF, trees.n_node_samples[nodes], 0)
         assert held.sum() == rf.inbag[:, tree].sum()
         # R's regression trees can put a row in the wrong leaf, so only their total holds.
         if (rf.engine, rf.type) != ("R", "regression"):

@@ -6,7 +6,7 @@ import psutil
 from distributed import Client, LocalCluster
 
 from pyrandomforest import randomForest
-from pyrandomforest.forest.tally import Tally
+from pyrandomforest.forest.builder import ForestBuilder
 from tests.forest.sameness import assert_same_forest
 from tests.trees.slow import mixed_table
 
@@ -33,18 +33,18 @@ def local_client(n_workers=2, processes=True):
 def assert_fit_outlives(client, monkeypatch, victims):
     """Kill so many of the cluster's workers at the tenth tree, and compare with a local fit."""
     table, settings = mixed_table(90, 5), {"ntree": 150, "importance": True, "random_state": 2}
-    local, add = randomForest("y ~ .", table, **settings), Tally.add
+    local, add = randomForest("y ~ .", table, **settings), ForestBuilder.submit
     doomed = list(client.cluster.workers.values())[:victims]
     addresses = {nanny.worker_address for nanny in doomed}
 
-    def add_and_kill(tally, harvest):
-        add(tally, harvest)
-        if tally.fitted.ntree == 10:
+    def add_and_kill(builder, batch):
+        add(builder, batch)
+        if batch.places.stop == 10:
             for nanny in doomed:
                 psutil.Process(nanny.pid).kill()
 
     # One tree to a task, so that many are still to be submitted when the workers die.
-    monkeypatch.setattr("pyrandomforest.forest.cluster._ROWS_TIMES_TREES", 1)
-    monkeypatch.setattr(Tally, "add", add_and_kill)
+    monkeypatch.setattr("pyrandomforest.interop.dask._ROWS_TIMES_TREES", 1)
+    monkeypatch.setattr(ForestBuilder, "submit", add_and_kill)
     assert_same_forest(randomForest("y ~ .", table, client=client, **settings), local)
     assert not addresses & client.nthreads().keys()

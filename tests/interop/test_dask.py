@@ -10,6 +10,7 @@ import pytest
 from distributed import Client
 
 from pyrandomforest import grow, load_dataset, randomForest, runif, set_seed
+from pyrandomforest.forest.accumulators.trees import KeptTrees
 from tests.forest.sameness import KINDS, assert_same_forest, assert_same_value, forest_of
 from tests.interop.clusters import assert_fit_outlives, local_client
 from tests.trees.slow import mixed_table
@@ -48,15 +49,17 @@ def test_grow_carries_on_a_local_forest(client):
 
 def test_the_table_goes_to_each_worker_once(client):
     def count_arrivals():
-        from pyrandomforest.forest.cluster import _Shipment
+        from pyrandomforest.interop.dask import _WorkerTask
 
-        unpack, _Shipment.arrivals = _Shipment.__init__, []
-        _Shipment.__init__ = lambda self, *parts: (self.arrivals.append(1), unpack(self, *parts))[1]
+        unpack, _WorkerTask.arrivals = _WorkerTask.__init__, []
+        _WorkerTask.__init__ = lambda self, *parts: (self.arrivals.append(1), unpack(self, *parts))[
+            1
+        ]
 
     def arrivals():
-        from pyrandomforest.forest.cluster import _Shipment
+        from pyrandomforest.interop.dask import _WorkerTask
 
-        return len(_Shipment.arrivals)
+        return len(_WorkerTask.arrivals)
 
     client.run(count_arrivals)
     forest_of("regression", ntree=200, random_state=1, client=client)
@@ -135,7 +138,7 @@ def test_the_training_rows_stay_out_of_the_graph():
     rf = randomForest("y ~ a + b", table, ntree=10, maxnodes=4, random_state=1)
     lazy = rf.predict(dd.from_pandas(table.assign(a=0.0, y=0.0), npartitions=2))
     graph = pickle.dumps(dict(lazy.dask))
-    assert rf._fitted.trees.value.tobytes() in graph
+    assert rf._fitted[KeptTrees].trees.value.tobytes() in graph
     assert not any(table[name].to_numpy().tobytes() in graph for name in "ay")
 
 
@@ -154,7 +157,7 @@ def test_the_fit_outlives_a_killed_worker(client, monkeypatch):
 
 
 def test_a_cluster_that_adapts_from_no_workers_starts_one(monkeypatch):
-    monkeypatch.setattr("pyrandomforest.forest.cluster._QUIET_SECONDS", 0.001)
+    monkeypatch.setattr("pyrandomforest.interop.dask._QUIET_SECONDS", 0.001)
     local = forest_of("regression", ntree=40, random_state=4)
     with local_client(n_workers=0, processes=False) as client:
         client.cluster.adapt(minimum=0, maximum=1)

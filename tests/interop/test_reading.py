@@ -249,11 +249,11 @@ def test_a_missing_extra_is_an_error_with_the_install_command():
 import sys
 sys.modules.update(rdata=None, sklearn=None, distributed=None)
 from pyrandomforest import readRDS
-from pyrandomforest.forest.cluster import harvests_from_cluster
+from pyrandomforest.interop.dask import grow_on_cluster
 for use in (
     lambda: readRDS("rf.rds"),
     lambda: __import__("pyrandomforest.sklearn"),
-    lambda: next(harvests_from_cluster(object(), None, 1, range(1))),
+    lambda: next(grow_on_cluster(object(), None, 1, range(1))),
 ):
     try:
         use()

@@ -24,7 +24,7 @@ def leaf_of(trees, tree, row, levels):
 
 def leaves_of(trees, x, levels):
     """Trees by rows."""
-    return np.array([[leaf_of(trees, t, row, levels) for row in x.T] for t in range(trees.ntree)])
+    return np.array([[leaf_of(trees, t, row, levels) for row in x.T] for t in range(trees.n_trees)])
 
 
 def values_of(trees, leaves):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pyrandomforest import randomForest
+from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, join, take
 from pyrandomforest.trees.routing import NO_LEAF, find_leaves
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 @pytest.fixture(scope="module")
 def grown():
     fitted = randomForest("y ~ .", mixed_table(600, 1), ntree=5, mtry=2, random_state=1)._fitted
-    trees, x, levels = fitted.trees, fitted.oob.rows.x, fitted.schema.level_counts
+    trees, x, levels = fitted[KeptTrees].trees, fitted.rows.x, fitted.schema.n_levels
     return trees, x, levels, leaves_of(trees, x, levels)
 
 
@@ -33,7 +34,7 @@ def test_a_table_cut_into_steps_gives_the_same_leaves_and_sums(grown, n_jobs):
     sums = np.cumsum(values_of(many, leaves), axis=0)[-1]
     leaves[:, 4321], sums[4321] = NO_LEAF, np.nan
     assert (all_leaves(many, long, levels, n_jobs) == leaves).all()
-    np.testing.assert_array_equal(total_predictions(many, long, levels, 0, n_jobs), sums)
+    np.testing.assert_array_equal(total_predictions(many, long, levels, 0 * long[1], n_jobs), sums)
 
 
 def test_taken_trees_route_as_they_did_in_the_forest(grown):
@@ -43,7 +44,10 @@ def test_taken_trees_route_as_they_did_in_the_forest(grown):
 
 def test_a_node_takes_28_bytes(grown):
     trees = grown[0]
-    assert trees.nodes.nbytes + trees.value.nbytes + trees.weight.nbytes == 28 * trees.starts[-1]
+    assert (
+        trees.nodes.nbytes + trees.value.nbytes + trees.n_node_samples.nbytes
+        == 28 * trees.starts[-1]
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import whole_number
+from pyrandomforest._util.arguments import whole_number
 from pyrandomforest.companions.boot.replicates import Boot, statistic_place, varying_replicates
 from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.plots.generic import plot

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest.arguments import choice, named_arguments, number
-from pyrandomforest.arithmetic import r_mean, r_variance
-from pyrandomforest.arrays import Floats
-from pyrandomforest.calls import records_call
+from pyrandomforest._util.arguments import choice, named_arguments, number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.messages import warn
 from pyrandomforest.companions.boot.replicates import Boot, statistic_place, varying_replicates
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data.formula.functions import BY_ROW, constant
-from pyrandomforest.fields import RList
-from pyrandomforest.messages import warn
-from pyrandomforest.r_text import format_number, format_numbers
-from pyrandomforest.random.normal import quantile
+from pyrandomforest.rbase.arithmetic import r_mean, r_variance
+from pyrandomforest.rbase.printing import format_number, format_numbers
+from pyrandomforest.rbase.random.normal import quantile
 
 _TYPES = ("norm", "basic", "perc")
 _HEADINGS = {"Normal": 6, "Basic": 6, "Percentile": 5}  # With their indents.

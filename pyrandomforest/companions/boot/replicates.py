@@ -8,23 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import whole_number
-from pyrandomforest.arithmetic import r_mean, r_variance
-from pyrandomforest.arrays import Floats, Longs
-from pyrandomforest.calls import call_text
-from pyrandomforest.companions.chance import draws_for, rows_by_code
+from pyrandomforest._util.arguments import whole_number
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.calls import call_text
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import listing, suggestion
+from pyrandomforest._util.progress import progress
+from pyrandomforest.companions.strata import rows_by_code
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import Label, as_frame, as_label
+from pyrandomforest.data.columns.tables import has_index
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_strata
-from pyrandomforest.data.tables import has_index
-from pyrandomforest.fields import RList
-from pyrandomforest.forest.settings import follows_r
-from pyrandomforest.memory import require_memory
-from pyrandomforest.messages import listing, suggestion
-from pyrandomforest.progress import progress
-from pyrandomforest.r_text import format_numbers, format_table
-from pyrandomforest.random import Stream
+from pyrandomforest.rbase.arithmetic import r_mean, r_variance
+from pyrandomforest.rbase.printing import format_numbers, format_table
+from pyrandomforest.rbase.random import Stream, draws_for, follows_r
 
 _ONE_THREAD = "The statistic runs in the calling thread, so leave it out."
 
@@ -109,7 +108,7 @@ def _draw(source: Stream, groups: list[Longs], count: int) -> np.ndarray:
 
 
 def _resamples(groups: list[Longs], count: int, random_state: Any) -> Iterator[np.ndarray]:
-    with draws_for(random_state) as source:
+    with draws_for(random_state) as (source, _):
         if not follows_r(random_state):
             return (_draw(source, groups, 1)[0] for _ in range(count))
         rows = sum(map(len, groups))

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import choice, named_arguments, number
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arguments import choice, named_arguments, number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.companions.caret.confusion_text import MODES, Confusion, ResampledConfusion
 from pyrandomforest.companions.caret.metrics import agreement, cross_table
 from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.caret.rates import class_rates, overall_figures
-from pyrandomforest.data import MOST_LEVELS, Label, as_frame, as_label, by_label
-from pyrandomforest.data.columns import Column, as_factor, read_column, recode
-from pyrandomforest.data.labels import match_labels, unknown_labels
-from pyrandomforest.data.tables import as_series, has_index, read_vector
-from pyrandomforest.messages import listing, warn
+from pyrandomforest.data import MAX_LEVELS, Label, as_frame, as_label, by_label
+from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
+from pyrandomforest.data.columns.labels import match_labels, unknown_labels
+from pyrandomforest.data.columns.tables import as_series, has_index, read_vector
 
 _NAMES = ("Prediction", "Reference")
 
@@ -40,8 +40,8 @@ def _shared_levels(predicted: Column, observed: Column) -> list[Label]:
         found, known = (listing(as_factor(each).levels) for each in (predicted, observed))
         raise ValueError(f"data holds {found}, but reference holds {known}. Give both one coding.")
     levels = [*first.levels, *extra]
-    if len(levels) > MOST_LEVELS:
-        raise ValueError(f"There are {len(levels):,} classes; the limit is {MOST_LEVELS:,}.")
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(f"There are {len(levels):,} classes; the limit is {MAX_LEVELS:,}.")
     return levels if any(stated) else list(as_factor(_column_of(levels)).levels)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pyrandomforest._util.fields import RList
 from pyrandomforest.data import Label
-from pyrandomforest.fields import RList
-from pyrandomforest.r_text import format_number, format_numbers, format_table
+from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
 
 MODES = {
     "sens_spec": ["Precision", "Recall", "F1"],

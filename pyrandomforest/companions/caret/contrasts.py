@@ -11,13 +11,13 @@ from typing import Literal
 
 import numpy as np
 
-from pyrandomforest.arithmetic import r_sum
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest.rbase.arithmetic import r_sum
 
 Blas = Literal["avx2", "avx512", "reference"]
 """Whose rounding to follow: OpenBLAS on two kinds of CPU, or the BLAS that comes with R."""
 
-MOST_ORDERED_LEVELS = 22
+MAX_ORDERED_LEVELS = 22
 """Beyond this, doubles cannot tell the highest powers apart, and R's contrasts are noise."""
 
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import choice, flag, named_arguments, whole_number
-from pyrandomforest.arrays import Longs
+from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.companions.caret.splitting import draw_folds, fold_rows, numbered
 from pyrandomforest.companions.unported import not_ported, unported_arguments
-from pyrandomforest.data.columns import Column
+from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import read_subset
-from pyrandomforest.fields import RList
-from pyrandomforest.memory import require_memory
-from pyrandomforest.messages import listing, warn
-from pyrandomforest.random import Stream
+from pyrandomforest.rbase.random import Stream
 
 _METHODS = ("boot", "cv", "repeatedcv", "oob", "none")
 _OTHER_METHODS = (

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from pyrandomforest.arguments import choice, whole_number
+from pyrandomforest._util.arguments import choice, whole_number
 from pyrandomforest.companions.caret.importances import VariableImportance
 from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.unported import unported_arguments
@@ -18,7 +18,7 @@ _RESAMPLING = {
     "repeatedcv": "Repeated Cross-Validation",
     "oob": "Out of Bag",
 }
-_MOST_PANELS = 12
+_MAX_PANELS = 12
 
 
 @plot.register(Train)
@@ -47,9 +47,9 @@ def plot_importance(
     look = Look("plot", graphics, ["top"])
     table = x._ranked().iloc[: None if top is None else whole_number("top", top)]
     count = table.shape[1]
-    if count > _MOST_PANELS:
+    if count > _MAX_PANELS:
         raise ValueError(
-            f"There are {count:,} classes, and the chart has room for {_MOST_PANELS}. "
+            f"There are {count:,} classes, and the chart has room for {_MAX_PANELS}. "
             "Use varImpPlot(fit.finalModel)."
         )
     grid = panels(ax, 1, count, (3.6 + 2 * count, height_for(table.index)))

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.memory import require_memory
 from pyrandomforest.companions.caret.contrasts import (
-    MOST_ORDERED_LEVELS,
+    MAX_ORDERED_LEVELS,
     polynomial_contrasts,
     polynomial_suffixes,
 )
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Label, Schema, Variable
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula
-from pyrandomforest.memory import require_memory
 
 
 def _coding(variable: Variable, is_text: bool) -> tuple[list[str], Floats | None]:
@@ -28,10 +28,10 @@ def _coding(variable: Variable, is_text: bool) -> tuple[list[str], Floats | None
         skipped = set(variable.absent if is_text else ())
         places = [p for p, level in enumerate(variable.levels) if level not in skipped][1:]
         return [str(variable.levels[place]) for place in places], np.eye(count)[:, places]
-    if count > MOST_ORDERED_LEVELS:
+    if count > MAX_ORDERED_LEVELS:
         raise ValueError(
             f"The ordered factor {variable.name!r} has {count:,} levels; the limit for a formula's "
-            f"polynomial contrasts is {MOST_ORDERED_LEVELS}. Use train(x, y), which keeps factors."
+            f"polynomial contrasts is {MAX_ORDERED_LEVELS}. Use train(x, y), which keeps factors."
         )
     return polynomial_suffixes(count), polynomial_contrasts(count)
 

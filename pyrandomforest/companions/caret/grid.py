@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest.arguments import number, whole_number
+from pyrandomforest._util.arguments import number, whole_number
+from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Schema, as_series
 from pyrandomforest.forest.settings import read_mtry
-from pyrandomforest.messages import listing
 
 _GEOMETRIC_FROM = 500
 

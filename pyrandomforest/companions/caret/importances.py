@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import flag, named_arguments
+from pyrandomforest._util.fields import RList
 from pyrandomforest.analysis.importances import importance
-from pyrandomforest.arguments import flag, named_arguments
-from pyrandomforest.arithmetic import r_mean
 from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.unported import unported_arguments
-from pyrandomforest.fields import RList
 from pyrandomforest.forest import RandomForest
-from pyrandomforest.r_text import format_numbers, format_table
+from pyrandomforest.rbase.arithmetic import r_mean
+from pyrandomforest.rbase.printing import format_numbers, format_table
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,12 +34,12 @@ class VariableImportance(RList):
         table, lines = self._ranked(), ["rf variable importance", ""]
         if table.shape[1] > 1:
             lines.append("  variables are sorted by maximum importance across the classes")
-        if len(table) > _MOST_SHOWN:
+        if len(table) > _MAX_SHOWN:
             lines.append(
-                f"  only {_MOST_SHOWN} most important variables shown (out of {len(table)})"
+                f"  only {_MAX_SHOWN} most important variables shown (out of {len(table)})"
             )
             lines.append("")
-        top = table.head(_MOST_SHOWN)
+        top = table.head(_MAX_SHOWN)
         cells = [format_numbers(column, 4) for column in top.to_numpy().T]
         return "\n".join([*lines, format_table(top.index, top.columns, cells)])
 

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyrandomforest.arithmetic import r_correlation, r_mean, r_sum
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.sums import in_order_sum
 from pyrandomforest.data.formula.moments import (
     column_mean,
     variance,
 )
+from pyrandomforest.rbase.arithmetic import r_correlation, r_mean, r_sum
 
 REGRESSION = ("RMSE", "Rsquared", "MAE")
 CLASSIFICATION = ("Accuracy", "Kappa")

@@ -6,17 +6,20 @@ from typing import Any, Self
 
 import pandas as pd
 
-from pyrandomforest.arguments import choice, named_arguments
-from pyrandomforest.arrays import Longs
+from pyrandomforest._util.arguments import choice, named_arguments
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.threads import thread_count
 from pyrandomforest.companions.caret.control import Control
 from pyrandomforest.companions.caret.dummies import Dummies
 from pyrandomforest.companions.caret.storage import read_train, write_train
 from pyrandomforest.companions.unported import unported_arguments
-from pyrandomforest.data import Label, Schema
-from pyrandomforest.fields import RList
+from pyrandomforest.data import Label, Schema, TrainingSet
 from pyrandomforest.forest import RandomForest
-from pyrandomforest.r_text import format_number, format_numbers
-from pyrandomforest.state import State, Stored
+from pyrandomforest.forest.model import forest_of
+from pyrandomforest.forest.prediction import Request, predict_encoded
+from pyrandomforest.rbase.printing import format_number, format_numbers
+from pyrandomforest.storage.state import State, Stored
 
 _SIZES_SHOWN = 6
 
@@ -40,7 +43,8 @@ class Train(RList, Stored):
     _schema: Schema
     _dummies: Dummies | None
     _held_out: Longs | None
-    _rows: pd.DataFrame | None
+    _rows: TrainingSet | pd.DataFrame | None
+    """The rows that the forest saw. A pickle of release 0.1.0 has them as a table."""
     _strata_are_predictor: bool = False
     """Whether the forest's strata spell out a predictor that it knows only as dummies."""
 
@@ -83,7 +87,10 @@ class Train(RList, Stored):
         if newdata is None:
             if self._rows is None and self.control.method != "oob":
                 raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
-            newdata = self._rows
+            if isinstance(rows := self._rows, TrainingSet):
+                request = Request(kind, n_jobs=thread_count(n_jobs))
+                return predict_encoded(forest_of(self.finalModel), rows.x, rows.index, request)
+            newdata = rows
         elif self._dummies is not None:
             newdata = self._dummies.expand(*self._schema.encode(newdata))
         return self.finalModel.predict(newdata, kind, n_jobs=n_jobs)

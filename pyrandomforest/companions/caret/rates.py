@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.caret.metrics import agreement
 
 _TAIL = 0.025

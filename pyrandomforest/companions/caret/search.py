@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.progress import progress
 from pyrandomforest.companions.caret.control import Control
 from pyrandomforest.companions.caret.metrics import mean_and_sd
 from pyrandomforest.companions.caret.trials import Fitter, Trial
-from pyrandomforest.messages import listing, warn
-from pyrandomforest.progress import progress
-from pyrandomforest.r_text import format_numbers
+from pyrandomforest.rbase.printing import format_numbers
 
 
 @dataclass

@@ -6,20 +6,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyrandomforest.arguments import flag, named_arguments, number, whole_number
-from pyrandomforest.arrays import Longs
-from pyrandomforest.companions.chance import draws_for, rows_by_code
+from pyrandomforest._util.arguments import flag, named_arguments, number, whole_number
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest.companions.strata import rows_by_code
 from pyrandomforest.data import Label
-from pyrandomforest.data.collation import text_order
-from pyrandomforest.data.columns import Column, as_factor, as_numbers
+from pyrandomforest.data.columns.collation import text_order
+from pyrandomforest.data.columns.column import Column, as_factor, as_numbers
+from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.formula.functions import LEARNERS, SUMMARIES, TRUE
-from pyrandomforest.data.tables import read_vector
-from pyrandomforest.memory import require_memory
-from pyrandomforest.random import Stream
+from pyrandomforest.rbase.random import Stream, draws_for
 
 Item = TypeVar("Item")
 
-_MOST_BREAKS = 5
+_MAX_BREAKS = 5
 
 
 def numbered(prefix: str, items: Sequence[Item]) -> dict[str, Item]:
@@ -58,7 +58,7 @@ def draw_folds(source: Stream, y: Column, k: int, ignore_minus: bool) -> Longs:
         text = str(label)
         return text_order(text.replace("-", "") if ignore_minus else text), text
 
-    strata, folds = _strata(y, min(max(count // k, 2), _MOST_BREAKS)), np.empty(count, np.int64)
+    strata, folds = _strata(y, min(max(count // k, 2), _MAX_BREAKS)), np.empty(count, np.int64)
     for label in sorted(strata, key=place):
         rows = strata[label]
         laps, spare = divmod(len(rows), k)
@@ -106,7 +106,7 @@ def createFolds(
     ignore_minus = flag("ignore_minus", ignore_minus)
     if training and not as_list:
         raise ValueError("returnTrain=True lists each fold's training rows, so it needs list=True.")
-    with draws_for(random_state) as source:
+    with draws_for(random_state) as (source, _):
         folds = draw_folds(source, column, k, ignore_minus)
     return fold_rows(folds, training) if as_list else folds
 
@@ -150,10 +150,10 @@ def createDataPartition(
     count, p = len(column.values), number("p, a share of the rows,", p, 0, 1)
     if p == 0:
         raise ValueError("p, a share of the rows, must be above 0.")
-    breaks = min(_MOST_BREAKS, count) if groups is None else whole_number("groups", groups, 1, 1e6)
+    breaks = min(_MAX_BREAKS, count) if groups is None else whole_number("groups", groups, 1, 1e6)
     require_memory(16 * count * p * times, f"{times:,} partitions", "Lower times.")
     strata = [*_strata(column, max(breaks, 2)).values()]
-    with draws_for(random_state) as source:
+    with draws_for(random_state) as (source, _):
         partitions = [_partition(source, strata, p) for _ in range(times)]
     if as_list:
         return numbered("Resample", partitions)

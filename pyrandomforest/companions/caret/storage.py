@@ -9,8 +9,8 @@ from pyrandomforest.companions.caret.control import Control, trainControl
 from pyrandomforest.companions.caret.dummies import Dummies
 from pyrandomforest.data import Schema
 from pyrandomforest.forest import RandomForest
-from pyrandomforest.row_labels import get_index, put_index
-from pyrandomforest.state import State, require
+from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.state import State, require
 
 _TABLES = ("results", "bestTune", "resample", "pred")
 _FOREST = "finalModel"

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.messages import quietly
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.analysis.refits import Refits
 from pyrandomforest.companions.caret import metrics
 from pyrandomforest.companions.caret.control import Control
-from pyrandomforest.data import Label, Schema, by_label
-from pyrandomforest.forest import RandomForest, randomForest
-from pyrandomforest.messages import quietly
-from pyrandomforest.random import Stream
+from pyrandomforest.data import Label
+from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.prediction import Request, predict_encoded
+from pyrandomforest.rbase.random import Stream
 
 
 class Trial(NamedTuple):
@@ -28,18 +30,17 @@ class Trial(NamedTuple):
 class Fitter:
     """The rows and settings that all the forests of one `train` share."""
 
-    x: pd.DataFrame
-    y: Floats
-    """Numbers, or classes from 0."""
-    schema: Schema
-    strata: pd.Categorical | None
-    settings: dict[str, Any]
+    refits: Refits
     r_stream: Stream | None
     """None on the parallel engine."""
 
     @property
+    def y(self) -> Floats:
+        return self.refits.training.targets
+
+    @property
     def classes(self) -> tuple[Label, ...]:
-        return self.schema.classes
+        return self.refits.training.schema.classes
 
     @property
     def needs_every_class(self) -> bool:
@@ -50,16 +51,11 @@ class Fitter:
         self, mtry: float, seed: int | None, rows: Longs | None = None, **changes: Any
     ) -> RandomForest:
         """Grow a forest on some rows, or on all. With no seed, R's stream carries on."""
-        settings, chosen = self.settings | changes, slice(None) if rows is None else rows
         if self.r_stream is None:
-            settings["random_state"] = seed
+            changes["random_state"] = seed
         elif seed is not None:
             self.r_stream.reseed(seed)
-        if self.strata is not None:
-            settings["strata"] = self.strata[chosen]
-        x = self.x.iloc[chosen]
-        y = self.schema.decode_response(self.y[chosen], x.index)
-        return randomForest(x, y, mtry=mtry, **settings)
+        return RandomForest(self.refits.fit(rows, mtry=mtry, **changes))
 
     def can_judge(self, rows: Longs) -> bool:
         if self.needs_every_class and len(self._classes_in(rows)) < len(self.classes):
@@ -78,7 +74,7 @@ class Fitter:
             held_out = np.delete(np.arange(len(self.y)), rows)
             forest = None  # With a single class there is nothing to learn.
             if not self.classes or len(self._classes_in(rows)) > 1:
-                forest = self.fit(mtry, seed, rows, **needless | self._cut_settings(rows))
+                forest = self.fit(mtry, seed, rows, **needless)
             if self.classes:
                 return self._judge_classes(forest, self._classes_in(rows), held_out, control)
             assert forest is not None
@@ -87,28 +83,13 @@ class Fitter:
     def _classes_in(self, rows: Longs) -> Longs:
         return np.flatnonzero(np.bincount(self.y[rows].astype(np.intp)))
 
-    def _cut_settings(self, rows: Longs) -> dict[str, Floats]:
-        """Cut what is given for each class or stratum to those that the resample has."""
-        if not self.classes:
-            return {}
-        classes = self.classes, self._classes_in(rows), "classes"
-        groups = dict.fromkeys(["classwt", "cutoff", "sampsize"], classes)
-        if self.strata is not None:
-            present = np.unique(self.strata.codes[rows])
-            groups["sampsize"] = tuple(self.strata.categories), present, "strata"
-        return {
-            name: by_label(name, given, labels, what)[present]
-            for name, (labels, present, what) in groups.items()
-            if len(present) < len(labels)
-            and is_list_like(given := self.settings.get(name, ()))
-            and len(given) > 1
-        }
-
     def _predict(self, forest: RandomForest, rows: Longs, type: str = "response") -> Any:
-        return forest.predict(self.x.iloc[rows], type, n_jobs=self.settings.get("n_jobs"))
+        request = Request(type, n_jobs=thread_count(self.refits.arguments.get("n_jobs")))
+        x = self.refits.training.x.take(rows, axis=1)
+        return predict_encoded(forest_of(forest), x, pd.RangeIndex(len(rows)), request)
 
     def _saved(self, predicted: Floats, rows: Longs, *others: pd.DataFrame) -> pd.DataFrame:
-        decode = self.schema.decode_response
+        decode = self.refits.training.schema.decode_response
         pair = pd.DataFrame({"pred": decode(predicted), "obs": decode(self.y[rows])})
         return pd.concat([pair, *others, pd.Series(rows, name="rowIndex")], axis=1)
 
@@ -124,7 +105,7 @@ class Fitter:
         """`learned` are the classes that the forest was grown on. The others get no votes."""
         codes = np.full(len(rows), float(learned[0]))
         if forest is not None:
-            codes = self.schema.encode_response(self._predict(forest, rows))
+            codes = self.refits.training.schema.encode_response(self._predict(forest, rows))
         table = metrics.cross_table(codes, self.y[rows], len(self.classes))
         saved, others = None, []
         if control.savePredictions != "none":

@@ -1,13 +1,15 @@
 """`train()`: choosing `mtry` by resampling, then fitting the forest."""
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import choice, flag
-from pyrandomforest.calls import call_text
+from pyrandomforest._util.arguments import choice, flag
+from pyrandomforest._util.calls import call_text
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.analysis.refits import Refits, check_options
 from pyrandomforest.companions.caret import metrics
 from pyrandomforest.companions.caret.control import (
     Control,
@@ -20,15 +22,20 @@ from pyrandomforest.companions.caret.grid import read_grid
 from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.caret.search import search
 from pyrandomforest.companions.caret.trials import Fitter
-from pyrandomforest.companions.chance import draws_for
 from pyrandomforest.companions.unported import not_ported, unported_arguments
-from pyrandomforest.data import Schema, Training, Variable, caller_scope, read_training
-from pyrandomforest.data.columns import Column
-from pyrandomforest.forest import cautions, randomForest
-from pyrandomforest.forest.settings import HOW_TO_CLASSIFY, follows_r
-from pyrandomforest.messages import listing, suggestion, warn
-from pyrandomforest.r_text import format_number
-from pyrandomforest.random import Stream
+from pyrandomforest.data import (
+    Schema,
+    TrainingSet,
+    Variable,
+    caller_scope,
+    formula_or_table,
+    read_training,
+)
+from pyrandomforest.data.columns.column import Column
+from pyrandomforest.forest import checks
+from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
+from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.rbase.random import Stream, draws_for, follows_r
 
 _SEEDS = 1_000_000
 _NOT_FOR_THE_FOREST = {
@@ -39,10 +46,8 @@ _NOT_FOR_THE_FOREST = {
 
 
 def _check_settings(settings: dict[str, Any]) -> None:
-    known = [name for each in (train, randomForest) for name in inspect.signature(each).parameters]
+    check_options(train, settings)
     for name, value in settings.items():
-        if name not in known or name == "settings":
-            raise TypeError(f"train() has no argument {name!r}.{suggestion(name, known)}")
         if name in _NOT_FOR_THE_FOREST and not (name == "keep_forest" and value is True):
             raise TypeError(f"train() takes no {name}. {_NOT_FOR_THE_FOREST[name]}")
 
@@ -58,24 +63,27 @@ def _read_metric(metric: Any, schema: Schema, control: Control) -> tuple[str, tu
     return choice("metric", measured[0] if metric is None else metric, measured), measured
 
 
-def _predictors(training: Training, dummies: Dummies | None) -> pd.DataFrame:
-    if dummies is not None:
-        return dummies.expand(training.x, training.index)
-    pairs = zip(training.schema.predictors, training.x, strict=True)
-    return pd.DataFrame({v.name: v.decode(values) for v, values in pairs}).set_axis(training.index)
+def _as_columns(training: TrainingSet, dummies: Dummies | None) -> TrainingSet:
+    """Return the rows that the forests see. A formula's factors become numeric columns."""
+    training = replace(training, na_exclude_index=None, positions=np.arange(len(training)))
+    if dummies is None or training.schema.response is None:
+        return training
+    response = replace(training.schema.response, expression=None, term_inputs=())
+    x = np.ascontiguousarray(dummies.expand(training.x, training.index).to_numpy(copy=True).T)
+    return replace(training, schema=Schema(tuple(map(Variable, dummies.names)), response), x=x)
 
 
-def _strata_are_predictor(training: Training) -> bool:
+def _strata_are_predictor(training: TrainingSet) -> bool:
     if training.strata is None:
         return False
     groups = pd.factorize(training.strata)[0]
     return any((pd.factorize(values)[0] == groups).all() for values in training.x)
 
 
-def _warn_of_text(training: Training) -> None:
+def _warn_of_text(training: TrainingSet) -> None:
     """In R a factor keeps a column for each level of the whole table, which `mtry` counts."""
     if training.schema.formula is None:
-        cautions.warn_of_text(training)
+        checks.warn_of_text(training)
     elif training.text_columns:
         warn(
             f"Text predictors get columns only for the labels in these rows: "
@@ -94,7 +102,7 @@ def _pass_over_rehearsal(source: Stream, rows: int, classes: int, probabilities:
 
 
 def _draw_plan(
-    source: Stream, control: Control, training: Training, values: int, on_r_stream: bool
+    source: Stream, control: Control, training: TrainingSet, values: int, on_r_stream: bool
 ) -> tuple[Control, list[Any]]:
     """Return the control with its resamples, and a seed for each fit, the final one last."""
     assert training.y is not None
@@ -178,10 +186,7 @@ def train(
     """
     if method != "rf":
         raise not_ported(f"method={method!r:.60}", 'Only method="rf" is.')
-    if form is not None or "formula" in settings:
-        x, y = settings.pop("formula", form), y if x is None else x
-    if x is None:
-        raise TypeError("train() needs a formula and data, or x and y.")
+    x, y, data = formula_or_table("train", x, y, settings.pop("formula", form), data)
     _check_settings(settings)
     flag("verbose", verbose)
     control = trainControl() if trControl is None else trControl
@@ -196,22 +201,17 @@ def train(
     metric, measured = _read_metric(metric, schema, control)
     maximize = metric not in metrics.LOSSES if maximize is None else flag("maximize", maximize)
     dummies = None if schema.formula is None else Dummies.of(schema, training.text_columns)
-    table, on_r_stream = _predictors(training, dummies), follows_r(random_state)
+    rows, on_r_stream = _as_columns(training, dummies), follows_r(random_state)
     if on_r_stream:
         _warn_of_text(training)
     if tuneLength is None:
         tuneLength = 1 if control.method == "none" else 3
-    grid = read_grid(tuneGrid, tuneLength, Schema(tuple(map(Variable, table)), schema.response))
+    grid = read_grid(tuneGrid, tuneLength, rows.schema)
     if control.method == "none" and len(grid) > 1:
         raise ValueError(f'method="none" judges nothing, so give one mtry, not {listing(grid)}.')
-    groups = None
-    if training.strata is not None:
-        groups = pd.Categorical.from_codes(training.strata, list(training.strata_levels))
 
-    with draws_for(random_state) as source:
-        fitter = Fitter(
-            table, training.y, schema, groups, settings, source if on_r_stream else None
-        )
+    with draws_for(random_state) as (source, _):
+        fitter = Fitter(Refits(rows, settings), source if on_r_stream else None)
         control, seeds = _draw_plan(source, control, training, len(grid), on_r_stream)
         found = search(fitter, control, grid, measured, seeds)
         results = found.results(spread=control.resamples)
@@ -224,6 +224,9 @@ def train(
         control.say(f"Fitting {final} on full training set")
         forest = fitter.fit(grid[best], seeds[-1])
 
+    forest.call = call_text(
+        "randomForest", {"x": rows.x.T, "y": rows.y, "mtry": grid[best], **settings}
+    )
     given = {"x": x, "y": y, "data": data, "subset": subset, "na_action": na_action}
     given |= {"strata": strata, "random_state": random_state, **settings}
     return Train(
@@ -239,6 +242,6 @@ def train(
         _schema=schema,
         _dummies=dummies,
         _held_out=found.tables.get(best),
-        _rows=None if control.method == "oob" else table,
+        _rows=None if control.method == "oob" else rows,
         _strata_are_predictor=dummies is not None and _strata_are_predictor(training),
     )

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from pyrandomforest.arrays import Floats, Ints
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest._util.threads import spans
 from pyrandomforest.companions.gbm.ensemble import STEPS_A_CALL, Ensemble, layout
 from pyrandomforest.companions.gbm.growing import Sapling, Table, grow, new_sapling, put_tally
 from pyrandomforest.companions.sums import in_order_sum
-from pyrandomforest.kernel import inlined, kernel, routine
-from pyrandomforest.random.twister import State, uniform
-from pyrandomforest.threads import spans
+from pyrandomforest.rbase.random.twister import State, uniform
 
 
 class Settings(NamedTuple):

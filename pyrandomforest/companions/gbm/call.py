@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import choice, flag, named_arguments, number, whole_number
-from pyrandomforest.arithmetic import r_sum
-from pyrandomforest.arrays import Floats
-from pyrandomforest.calls import records_call
-from pyrandomforest.companions.chance import draws_for
+from pyrandomforest._util.arguments import choice, flag, named_arguments, number, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import listing
+from pyrandomforest._util.progress import progress
+from pyrandomforest._util.threads import MAX_THREADS, thread_count
 from pyrandomforest.companions.gbm.boosting import Settings
 from pyrandomforest.companions.gbm.ensemble import layout
 from pyrandomforest.companions.gbm.fit import Problem, cross_validate, finish, start_fit
-from pyrandomforest.companions.gbm.fitted import MOST_DEPTH, FittedGbm
+from pyrandomforest.companions.gbm.fitted import MAX_DEPTH, FittedGbm
 from pyrandomforest.companions.gbm.model import Gbm
 from pyrandomforest.companions.inputs import read_formula
 from pyrandomforest.companions.unported import not_ported, unported_arguments
-from pyrandomforest.data import Schema, Training
-from pyrandomforest.forest.settings import MOST_TREES, follows_r
-from pyrandomforest.memory import require_memory
-from pyrandomforest.messages import listing
-from pyrandomforest.progress import progress
-from pyrandomforest.threads import MOST_THREADS, thread_count
+from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.forest.base import MAX_TREES
+from pyrandomforest.rbase.arithmetic import r_sum
+from pyrandomforest.rbase.random import draws_for, follows_r
 
 _LEAST_RANGE = 1e-140
 _PORTED = ("gaussian", "bernoulli")
@@ -80,7 +80,7 @@ def _without_unused_levels(schema: Schema, x: Floats) -> Schema:
     return replace(schema, predictors=tuple(predictors))
 
 
-def _read_weights(training: Training) -> Floats:
+def _read_weights(training: TrainingSet) -> Floats:
     weights = training.weights
     if weights is None:
         return np.ones(len(training.index))
@@ -152,7 +152,7 @@ def gbm(
         raise not_ported("class_stratify_cv=True")
     verbose, keep_data = flag("verbose", verbose), flag("keep_data", keep_data)
     threads = thread_count(
-        None if n_cores is None else whole_number("n_cores", n_cores, most=MOST_THREADS)
+        None if n_cores is None else whole_number("n_cores", n_cores, most=MAX_THREADS)
     )
     training = read_formula(
         "gbm", formula, data, subset=subset, weights=weights, na_action=na_action, keep_missing=True
@@ -160,8 +160,8 @@ def gbm(
     schema, x, y = _without_unused_levels(training.schema, training.x), training.x, training.y
     assert y is not None
     settings = Settings(
-        n_trees=whole_number("n_trees", n_trees, most=MOST_TREES),
-        interaction_depth=whole_number("interaction_depth", interaction_depth, most=MOST_DEPTH),
+        n_trees=whole_number("n_trees", n_trees, most=MAX_TREES),
+        interaction_depth=whole_number("interaction_depth", interaction_depth, most=MAX_DEPTH),
         n_minobsinnode=whole_number("n_minobsinnode", n_minobsinnode),
         shrinkage=number("shrinkage", shrinkage, least=0),
         bag_fraction=_share("bag_fraction", bag_fraction),
@@ -170,14 +170,14 @@ def gbm(
     count = int(_share("train_fraction", train_fraction) * len(y))
     folds = whole_number("cv_folds", cv_folds, least=0, most=count)
     total = settings.n_trees * (1 + folds * (folds > 1))
-    shapes = layout(total, settings.interaction_depth, schema.level_counts)
+    shapes = layout(total, settings.interaction_depth, schema.n_levels)
     size = sum(8.0 * np.prod(shape) for _, shape in shapes)
     require_memory(size, f"{total:,} trees", "Lower n_trees.")
 
-    problem = Problem(x, schema.level_counts, y, _read_weights(training), count, settings)
+    problem = Problem(x, schema.n_levels, y, _read_weights(training), count, settings)
     booster, done = start_fit(problem), 0
     cv_error = cv_fitted = None
-    with draws_for(random_state) as source, progress(total, show=not verbose) as report:
+    with draws_for(random_state) as (source, _), progress(total, show=not verbose) as report:
 
         def advance(trees: int) -> None:
             nonlocal done
@@ -186,7 +186,7 @@ def gbm(
         if folds > 1:
             carry_on = n_cores == 1 and follows_r(random_state)
             own = x[:, :count].copy()  # The folds see only these rows, and only their levels.
-            part = problem._replace(x=own, levels=_without_unused_levels(schema, own).level_counts)
+            part = problem._replace(x=own, levels=_without_unused_levels(schema, own).n_levels)
             cv_error, cv_fitted = cross_validate(part, folds, source, threads, carry_on, advance)
         finish(booster, source, verbose, advance)
     fitted = FittedGbm(

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Ints, Words
-from pyrandomforest.kernel import kernel, routine
-from pyrandomforest.threads import spans
+from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.kernel import kernel, routine
+from pyrandomforest._util.threads import spans
 from pyrandomforest.trees.routing import is_left_level
 
 UNUSED = -1

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrandomforest.arithmetic import r_row_sums
-from pyrandomforest.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.threads import in_order, spans
 from pyrandomforest.companions.gbm.boosting import Booster, Run, Settings
 from pyrandomforest.companions.gbm.ensemble import add_trees
-from pyrandomforest.random import Stream
-from pyrandomforest.threads import in_order, spans
+from pyrandomforest.rbase.arithmetic import r_row_sums
+from pyrandomforest.rbase.random import Stream
 
 _LARGEST_SEED = 2**31 - 1
 

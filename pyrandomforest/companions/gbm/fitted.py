@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest.companions.gbm.boosting import Run, Settings
 from pyrandomforest.companions.gbm.ensemble import UNUSED, Ensemble, layout
 from pyrandomforest.data import Schema
-from pyrandomforest.forest.settings import MOST_TREES
-from pyrandomforest.row_labels import get_index, put_index
-from pyrandomforest.state import State, require
+from pyrandomforest.forest.base import MAX_TREES
+from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.state import State, require
 
-MOST_DEPTH = 49
+MAX_DEPTH = 49
 
 _CURVES = ("train_error", "valid_error", "oobag_improve")
 _PLAIN = (
@@ -60,7 +60,7 @@ def write_gbm(fitted: FittedGbm, state: State) -> None:
 
 
 def _read_trees(state: State, schema: Schema, settings: Settings) -> Ensemble:
-    shapes = layout(settings.n_trees, settings.interaction_depth, schema.level_counts)
+    shapes = layout(settings.n_trees, settings.interaction_depth, schema.n_levels)
     arrays = zip(Ensemble._fields, shapes, strict=True)
     trees = Ensemble(*(state.array(f"trees.{name}", kind, *size) for name, (kind, size) in arrays))
     made, ordered = trees.node != UNUSED, np.sort(trees.node)
@@ -80,8 +80,8 @@ def read_gbm(state: State) -> FittedGbm:
     require(schema.response is not None, "the response is missing")
     settings = Settings(
         bernoulli=state.value("bernoulli", bool),
-        n_trees=state.count("n_trees", 1, MOST_TREES),
-        interaction_depth=state.count("interaction_depth", 1, MOST_DEPTH),
+        n_trees=state.count("n_trees", 1, MAX_TREES),
+        interaction_depth=state.count("interaction_depth", 1, MAX_DEPTH),
         n_minobsinnode=state.count("n_minobsinnode", 1, 2**62),
         shrinkage=state.value("shrinkage", float),
         bag_fraction=state.value("bag_fraction", float),

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from pyrandomforest.arrays import Bools, Floats, Ints, Longs, Words
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs, Words
+from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.companions.gbm.ensemble import UNUSED, Ensemble, apply_split
 from pyrandomforest.companions.gbm.search import (
     Levels,
@@ -19,7 +20,6 @@ from pyrandomforest.companions.gbm.search import (
     search_numbers,
     set_missing_aside,
 )
-from pyrandomforest.kernel import inlined, routine
 
 
 class Table(NamedTuple):

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import flag, whole_number
-from pyrandomforest.arithmetic import r_sum
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arguments import flag, whole_number
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest.companions.gbm.ensemble import UNUSED, Ensemble
 from pyrandomforest.companions.gbm.model import Gbm, read_tree_count
 from pyrandomforest.companions.summary import summary
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import PALETTE, SIZE, Axes, axes, height_for, name_ticks
+from pyrandomforest.rbase.arithmetic import r_sum
 
 _USUAL_BARS = 30
 

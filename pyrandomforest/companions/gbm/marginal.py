@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.kernel import kernel
+from pyrandomforest._util.threads import spans
 from pyrandomforest.companions.gbm.ensemble import STEPS_A_CALL, UNUSED, Ensemble
-from pyrandomforest.kernel import kernel
-from pyrandomforest.threads import spans
 from pyrandomforest.trees.routing import is_left_level
 
 

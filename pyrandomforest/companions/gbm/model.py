@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import choice, flag, named_arguments, whole_number
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import warn
 from pyrandomforest.companions.gbm.ensemble import UNUSED, add_trees
 from pyrandomforest.companions.gbm.fitted import FittedGbm, read_gbm, write_gbm
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Encoded, Label
-from pyrandomforest.holding import Holder
-from pyrandomforest.memory import require_memory
-from pyrandomforest.messages import warn
-from pyrandomforest.state import State
+from pyrandomforest.storage.base import Holder
+from pyrandomforest.storage.state import State
 
 
 def _setting(name: str) -> property:
@@ -189,7 +189,7 @@ class Gbm(Holder[FittedGbm]):
         table, f, done = np.empty((len(counts), rows)), np.full(rows, fitted.start), 0
         for place in np.argsort(counts):
             stop = counts[place]
-            add_trees(fitted.run.trees, range(done, stop), x, fitted.schema.level_counts, f)
+            add_trees(fitted.run.trees, range(done, stop), x, fitted.schema.n_levels, f)
             table[place], done = f, stop
         return table.T
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import choice, flag
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arguments import choice, flag
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest.companions.gbm.fitted import FittedGbm
 from pyrandomforest.companions.gbm.model import Gbm, held_out_losses
 from pyrandomforest.companions.gbm.smoothing import smooth

@@ -6,9 +6,9 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.companions.shell_sort import shell_sort
-from pyrandomforest.kernel import inlined, routine
 
 Rows = NDArray[np.uint32]
 

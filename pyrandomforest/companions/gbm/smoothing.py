@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
 
 
 def _knots(low: int, high: int, longest: int) -> list[int]:

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import choice, flag, named_arguments
-from pyrandomforest.calls import records_call
+from pyrandomforest._util.arguments import choice, flag, named_arguments
+from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.companions.inputs import read_formula
 from pyrandomforest.companions.tree.control import read_control
 from pyrandomforest.companions.tree.fitted import Cases, FittedTree
 from pyrandomforest.companions.tree.growing import grow_tree
 from pyrandomforest.companions.tree.model import Tree
 from pyrandomforest.companions.unported import not_ported, unported_arguments
-from pyrandomforest.data import MOST_LEVELS
-from pyrandomforest.data.missing import action_name
-from pyrandomforest.forest.cautions import check_response
-from pyrandomforest.messages import listing, warn
+from pyrandomforest.data import MAX_LEVELS
+from pyrandomforest.data.columns.missing import action_name
+from pyrandomforest.forest.checks import check_response
 
 
 @unported_arguments(
@@ -74,15 +74,15 @@ def tree(
     schema, x, y = training.schema, training.x, training.y
     assert schema.response is not None
     assert y is not None
-    if action is None and training.padding is not None:
-        given = len(training.padding[0])
+    if action is None and training.na_exclude_index is not None:
+        given = len(training.na_exclude_index[0])
         warn(
             f"As in R, {given - len(y):,} of {given:,} rows were dropped for missing values. Say "
             "so with na_action=na_omit, or fill them in with na_action=na_roughfix."
         )
-    if long := [each.name for each in schema.predictors if len(each.levels) > MOST_LEVELS]:
+    if long := [each.name for each in schema.predictors if len(each.levels) > MAX_LEVELS]:
         raise ValueError(
-            f"A tree takes at most {MOST_LEVELS:,} levels, even if ordered. Give {listing(long)} "
+            f"A tree takes at most {MAX_LEVELS:,} levels, even if ordered. Give {listing(long)} "
             "as numbers, with .cat.codes."
         )
     if not schema.classes:

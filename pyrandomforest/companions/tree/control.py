@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pyrandomforest.arguments import named_arguments, number
-from pyrandomforest.fields import RList, record
+from pyrandomforest._util.arguments import named_arguments, number
+from pyrandomforest._util.fields import RList, record
 
 
 @record

@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import choice, flag, named_arguments
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arguments import choice, flag, named_arguments
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.fields import RList
 from pyrandomforest.companions.tree.fitted import FittedTree
 from pyrandomforest.companions.tree.model import Tree, fitted_tree, read_digits
 from pyrandomforest.companions.tree.nodes import Nodes
 from pyrandomforest.companions.tree.pruning import TreeSequence
 from pyrandomforest.companions.tree.wording import conditions, node_values, read_pretty, significant
 from pyrandomforest.companions.unported import unported_arguments
-from pyrandomforest.fields import RList
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.r_graphics import GREY
 from pyrandomforest.plots.style import INK, PALETTE, SIZE, Axes, axes, wrapped
-from pyrandomforest.r_text import format_number
+from pyrandomforest.rbase.printing import format_number
 
-_LEAF_INCHES, _LEVEL_INCHES, _MOST_INCHES = 0.55, 0.55, 40
+_LEAF_INCHES, _LEVEL_INCHES, _MAX_INCHES = 0.55, 0.55, 40
 _FONT, _SMALLEST_FONT = 9.0, 4.5
-_MOST_LABELS_FITTED = 300
-_MOST_PRICES_SHOWN = 8
+_MAX_LABELS_FITTED = 300
+_MAX_PRICES_SHOWN = 8
 
 
 @dataclass(repr=False, eq=False)
@@ -64,7 +64,7 @@ def plot_tree(x: Tree, type: str = "proportional", *, ax: Axes = None, **graphic
     children, parents = np.arange(1, len(nodes)), nodes.links.parent[1:]
     shortest = min(layout.y[parents] - layout.y[children], default=1.0)
     leaves, levels = nodes.is_leaf.sum(), np.ptp(layout.y) / shortest
-    size = np.clip([1 + leaves * _LEAF_INCHES, 1.3 + levels * _LEVEL_INCHES], SIZE, _MOST_INCHES)
+    size = np.clip([1 + leaves * _LEAF_INCHES, 1.3 + levels * _LEVEL_INCHES], SIZE, _MAX_INCHES)
     ax, gaps = axes(ax, tuple(size)), np.full(len(children), np.nan)
     across = np.column_stack([layout.x[parents], layout.x[children], layout.x[children], gaps])
     down = np.column_stack([layout.y[parents], layout.y[parents], layout.y[children], gaps])
@@ -109,7 +109,7 @@ def _split_label(fitted: FittedTree, node: int, pretty: int | None) -> str:
 
 def _shrink_to_fit(ax: Axes, labels: list[Any]) -> None:
     """Make the font smaller until no two labels overlap, within reason."""
-    if not 1 < len(labels) <= _MOST_LABELS_FITTED:
+    if not 1 < len(labels) <= _MAX_LABELS_FITTED:
         return
     ax.figure.canvas.draw()
     while (size := 0.92 * labels[0].get_fontsize()) >= _SMALLEST_FONT:
@@ -203,7 +203,7 @@ def plot_sequence(
         line.set(marker="o", markersize=3)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.xaxis.set_inverted(decreasing)
-    shown = np.unique((sizes - sizes[0]) * _MOST_PRICES_SHOWN // (np.ptp(sizes) + 1), True)[1]
+    shown = np.unique((sizes - sizes[0]) * _MAX_PRICES_SHOWN // (np.ptp(sizes) + 1), True)[1]
     top = ax.secondary_xaxis("top")
     top.set_xticks(sizes[shown], [significant([k], 2)[0] for k in prices[shown]])
     top.set_xlabel("k")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.tree.nodes import LEFT, STAY, Nodes
 from pyrandomforest.data import Schema
 from pyrandomforest.data.fingerprint import fingerprint
-from pyrandomforest.row_labels import get_index, put_index
-from pyrandomforest.state import State, require
+from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.format import LEAF
 
 _LARGEST = float(np.finfo(np.float64).max)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.sums import in_order_sum, sums_by
 from pyrandomforest.companions.tree.control import TreeControl
 from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, Nodes
 from pyrandomforest.companions.tree.splitting import Response, Split, best_split
 from pyrandomforest.data import Schema
-from pyrandomforest.offsets import large_offset
+from pyrandomforest.rbase.offsets import large_offset
 from pyrandomforest.trees.format import LEAF
 
 _NEGLIGIBLE = 1e-6

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import choice, flag, named_arguments, whole_number
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.tree.fitted import FittedTree, read_tree, write_tree
 from pyrandomforest.companions.tree.wording import cuts, node_listing, read_pretty
 from pyrandomforest.companions.unported import not_ported, unported_arguments
-from pyrandomforest.forest.settings import HOW_TO_CLASSIFY
-from pyrandomforest.holding import Holder
-from pyrandomforest.random import is_seeded, stream
-from pyrandomforest.state import State
+from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
+from pyrandomforest.rbase.random import is_seeded, stream
+from pyrandomforest.storage.base import Holder
+from pyrandomforest.storage.state import State
 
 
 class Tree(Holder[FittedTree]):

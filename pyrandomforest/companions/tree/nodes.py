@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Bools, Floats, Ints, Longs
-from pyrandomforest.state import require
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest.storage.state import require
 from pyrandomforest.trees.format import LEAF
 
 LEFT, RIGHT, STAY = 0, 1, 2

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arithmetic import r_mean, r_sum
+from pyrandomforest._util.fields import RList
 from pyrandomforest.companions.summary import summary
 from pyrandomforest.companions.tree.model import Tree
 from pyrandomforest.companions.tree.wording import significant
 from pyrandomforest.data import Label
-from pyrandomforest.data.columns import Column
+from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.formula.functions import SUMMARIES
-from pyrandomforest.fields import RList
-from pyrandomforest.r_text import LINE_WIDTH, format_number, format_numbers
+from pyrandomforest.rbase.arithmetic import r_mean, r_sum
+from pyrandomforest.rbase.printing import LINE_WIDTH, format_number, format_numbers
 
 _QUARTILES = ("Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max.")
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arguments import choice, named_arguments, number
-from pyrandomforest.arrays import Floats, Longs
+from pyrandomforest._util.arguments import choice, named_arguments, number
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.messages import warn
 from pyrandomforest.companions.tree.fitted import Cases, FittedTree
 from pyrandomforest.companions.tree.model import Tree, fitted_tree
 from pyrandomforest.companions.tree.weakest_link import Subtrees
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import reread
-from pyrandomforest.fields import RList
-from pyrandomforest.forest.settings import HOW_TO_CLASSIFY
-from pyrandomforest.messages import warn
-from pyrandomforest.r_text import format_numbers, format_table
+from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
+from pyrandomforest.rbase.printing import format_numbers, format_table
 
 LEAST_SHARE = 1e-3
 """What a class's share of 0 counts as in the deviance of new rows."""

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from pyrandomforest.arrays import Bools, Floats, Longs
+from pyrandomforest._util.arrays import Bools, Floats, Longs
+from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.companions.shell_sort import shell_sort
-from pyrandomforest.kernel import inlined, kernel, routine
 
 
 @inlined

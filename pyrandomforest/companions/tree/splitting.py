@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrandomforest.arrays import Bools, Floats
+from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest.companions.sums import in_order_sum, sums_by
 from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, Sides
 from pyrandomforest.companions.tree.search import best_gap, score_sets
 from pyrandomforest.data import Variable
 
-MOST_LEVELS_SEARCHED = 24
+MAX_LEVELS_SEARCHED = 24
 """With three or more classes every set of levels is tried, so each level doubles the work."""
 
 _SETS_AT_ONCE = 1 << 15
@@ -95,10 +95,10 @@ def _candidate_sets(
         for first in range(0, len(cuts), step):
             yield keys < cuts[first : first + step]
         return
-    if count > MOST_LEVELS_SEARCHED:
+    if count > MAX_LEVELS_SEARCHED:
         raise ValueError(
             f"With {classes} classes a tree tries every set of a factor's levels, and "
-            f"{variable.name!r} has {count:,}; the limit is {MOST_LEVELS_SEARCHED}. Merge rare "
+            f"{variable.name!r} has {count:,}; the limit is {MAX_LEVELS_SEARCHED}. Merge rare "
             "levels, make it ordered, or leave it out."
         )
     stop = 2**count - 1

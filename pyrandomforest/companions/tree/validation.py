@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arguments import named_arguments, whole_number
-from pyrandomforest.arrays import Floats
-from pyrandomforest.companions.chance import draws_for
+from pyrandomforest._util.arguments import named_arguments, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.progress import progress
 from pyrandomforest.companions.tree.control import tree_control
 from pyrandomforest.companions.tree.fitted import Cases, FittedTree
 from pyrandomforest.companions.tree.growing import grow_tree
@@ -22,9 +22,9 @@ from pyrandomforest.companions.tree.pruning import (
 from pyrandomforest.companions.tree.weakest_link import Subtrees
 from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.data import recover
+from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.fingerprint import fingerprint
-from pyrandomforest.data.tables import read_vector
-from pyrandomforest.progress import progress
+from pyrandomforest.rbase.random import draws_for
 
 
 def _read_method(FUN: Any, method: str | None) -> str:
@@ -99,7 +99,7 @@ def cv_tree(
     y, w = fitted.cases.y, fitted.cases.w if fitted.w_column is None else x[fitted.w_column]
     if rand is None:
         count = whole_number("K", K, least=2, most=2**31 - 1)
-        with draws_for(random_state) as source:
+        with draws_for(random_state) as (source, _):
             folds: np.ndarray = source.sample(count, len(y), replace=True)
     else:
         folds = _read_folds(rand, fitted.index)

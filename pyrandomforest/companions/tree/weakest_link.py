@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from pyrandomforest.arrays import Bools, Floats, Longs
+from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest.companions.sums import in_order_sum, sums_by
 from pyrandomforest.companions.tree.fitted import Cases
 from pyrandomforest.companions.tree.nodes import NO_PARENT, Nodes

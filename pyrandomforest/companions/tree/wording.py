@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pyrandomforest.arguments import whole_number
+from pyrandomforest._util.arguments import whole_number
 from pyrandomforest.companions.tree.fitted import FittedTree
 from pyrandomforest.companions.tree.nodes import LEFT, RIGHT
-from pyrandomforest.r_text import format_number, format_numbers
+from pyrandomforest.rbase.printing import format_number, format_numbers
 
 _LETTERS = string.ascii_lowercase + "012345"
 _DROPPED_IN_TURN = tuple(rf"(?<=\S){kind}" for kind in ("[aeiou]", "[a-z]", r"\S"))

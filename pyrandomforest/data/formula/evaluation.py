@@ -13,15 +13,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pyrandomforest.data.columns import Column, recode
+from pyrandomforest.data.columns.column import Column, recode
+from pyrandomforest.data.columns.labels import EXACT_INTEGERS, Label, near_match, unknown_labels
 from pyrandomforest.data.formula import functions
 from pyrandomforest.data.formula.functions import ALIASES, BY_ROW, LEARNERS, SUMMARIES, listed
 from pyrandomforest.data.formula.operators import binary, unary
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in, parse_expression, walk
-from pyrandomforest.data.labels import EXACT_INTEGERS, Label, near_match, unknown_labels
 
-MOST_NAMES = 1000
-MOST_SEQUENCES = 20
+MAX_NAMES = 1000
+MAX_SEQUENCES = 20
 REFERENCES = ("name", "$", "[", "[[")
 
 _SEVERAL_COLUMNS = ("poly", "ns", "bs")
@@ -85,9 +85,9 @@ def stored_expression(text: str) -> Node:
 def _check_size(node: Node) -> None:
     """Bound the arrays that computing an expression holds at once."""
     parts = Counter(f"{part.value}()" if part.op == "call" else part.op for part in walk(node))
-    if parts["name"] > MOST_NAMES or parts[":"] + parts["seq()"] > MOST_SEQUENCES:
+    if parts["name"] > MAX_NAMES or parts[":"] + parts["seq()"] > MAX_SEQUENCES:
         raise ValueError(
-            f"A term of a formula may hold {MOST_NAMES:,} names and {MOST_SEQUENCES} sequences. "
+            f"A term of a formula may hold {MAX_NAMES:,} names and {MAX_SEQUENCES} sequences. "
             f"Compute {deparse(node):.60} as a column of the data."
         )
 
@@ -260,8 +260,8 @@ def _frozen_call(name: str, x: Node, settings: dict[str, Column]) -> Node:
 
 def _literal(column: Column) -> Node:
     values: list[Label] = column.values.tolist()
-    if not 0 < len(values) <= functions.MOST_CONSTANTS:
-        raise ValueError(f"a vector must have from 1 to {functions.MOST_CONSTANTS:,} values.")
+    if not 0 < len(values) <= functions.MAX_CONSTANTS:
+        raise ValueError(f"a vector must have from 1 to {functions.MAX_CONSTANTS:,} values.")
     if column.levels or column.kind == "logical":
         table = (None, *column.levels) if column.levels else (False, True)
         values = [v if math.isnan(v) else table[int(v)] for v in column.values.tolist()]  # type: ignore[misc]

@@ -10,9 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats
-from pyrandomforest.data.columns import Column, as_factor, as_numbers, recode, relabel
-from pyrandomforest.data.factors import make_factor
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, recode, relabel
+from pyrandomforest.data.columns.factors import make_factor
+from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label, unknown_labels
+from pyrandomforest.data.columns.missing import median
 from pyrandomforest.data.formula.moments import column_mean, mean, total, variance
 from pyrandomforest.data.formula.operators import (
     as_text,
@@ -22,10 +24,8 @@ from pyrandomforest.data.formula.operators import (
     logical,
     numbers,
 )
-from pyrandomforest.data.labels import MOST_LEVELS, NUMBER, Label, unknown_labels
-from pyrandomforest.data.missing import median
 
-MOST_CONSTANTS = 100_000
+MAX_CONSTANTS = 100_000
 
 Learned = tuple[Column, dict[str, Column]]
 """A result, and the arguments that give it again for any row, whatever rows are beside it."""
@@ -164,8 +164,8 @@ def _quantile(x: Column, probs: Column | None = None, na_rm: Column = FALSE) -> 
 
 def _concatenate(first: Column, *others: Column) -> Column:
     parts = [first, *others]
-    if sum(len(part.values) for part in parts) > MOST_CONSTANTS:
-        raise ValueError(f"c() may hold at most {MOST_CONSTANTS:,} values.")
+    if sum(len(part.values) for part in parts) > MAX_CONSTANTS:
+        raise ValueError(f"c() may hold at most {MAX_CONSTANTS:,} values.")
     if any(part.labelled or part.kind == "integer" for part in parts):
         labels = [label for part in parts for label in _labels(part)]
         return relabel(listed(labels), labels)._replace(kind="text")
@@ -176,8 +176,8 @@ def _concatenate(first: Column, *others: Column) -> Column:
 def sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
     start, stop = _one("from", from_), _one("to", to)
     step = math.copysign(1, stop - start) if by is None else _one("by", by)
-    if step == 0 or not 0 <= (stop - start) / step < MOST_CONSTANTS:
-        raise ValueError(f"a sequence must have between 1 and {MOST_CONSTANTS:,} values.")
+    if step == 0 or not 0 <= (stop - start) / step < MAX_CONSTANTS:
+        raise ValueError(f"a sequence must have between 1 and {MAX_CONSTANTS:,} values.")
     values = start + np.arange(int((stop - start) / step + 1e-10) + 1) * step
     return Column(np.minimum(values, stop) if step > 0 else np.maximum(values, stop))
 
@@ -249,8 +249,8 @@ def _cut(
 
 def _even_breaks(values: Floats, count: float) -> Floats:
     finite = values[np.isfinite(values)]
-    if not 2 <= count <= MOST_LEVELS or not len(finite):
-        raise ValueError(f"it needs some numbers, and from 2 to {MOST_LEVELS:,} intervals.")
+    if not 2 <= count <= MAX_LEVELS or not len(finite):
+        raise ValueError(f"it needs some numbers, and from 2 to {MAX_LEVELS:,} intervals.")
     low, high = finite.min(), finite.max()
     margin = ((high - low) or abs(low) or 1) / 1000
     start, stop = (low, high) if low < high else (low - margin, high + margin)

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Bools, Floats
-from pyrandomforest.data.collation import text_order
-from pyrandomforest.data.columns import (
+from pyrandomforest._util.arrays import Bools, Floats
+from pyrandomforest.data.columns.collation import text_order
+from pyrandomforest.data.columns.column import (
     DESCRIPTIONS,
     Column,
     as_factor,
@@ -19,7 +19,7 @@ from pyrandomforest.data.columns import (
     recode,
     relabel,
 )
-from pyrandomforest.data.labels import Label
+from pyrandomforest.data.columns.labels import Label
 
 COMPARISONS = {
     "==": operator.eq,

@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 
-from pyrandomforest.arrays import Longs
-from pyrandomforest.data.columns import Column, read_column, same_values
-from pyrandomforest.data.formula.evaluation import REFERENCES, Value, evaluate
-from pyrandomforest.data.formula.syntax import Node, deparse, names_in, quote_name
-from pyrandomforest.data.labels import near_match
-from pyrandomforest.data.missing import rough_fill
-from pyrandomforest.data.tables import (
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data.columns.column import Column, read_column, same_values
+from pyrandomforest.data.columns.labels import near_match
+from pyrandomforest.data.columns.missing import rough_fill
+from pyrandomforest.data.columns.tables import (
     as_frame,
     as_series,
     column_names,
@@ -28,7 +27,8 @@ from pyrandomforest.data.tables import (
     labels_conflict,
     read_vector,
 )
-from pyrandomforest.messages import listing
+from pyrandomforest.data.formula.evaluation import REFERENCES, Value, evaluate
+from pyrandomforest.data.formula.syntax import Node, deparse, names_in, quote_name
 
 _BUILT_IN = {"T": True, "F": False, "True": True, "False": False}
 _BUILT_IN_NUMBERS = dict.fromkeys(["pi", "np.pi", "math.pi"], math.pi) | {"np.inf": math.inf}

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pyrandomforest.r_text import format_number
+from pyrandomforest.rbase.printing import format_number
 
-MOST_CHARACTERS = 1_000_000
-MOST_NESTING = 50
+MAX_CHARACTERS = 1_000_000
+MAX_NESTING = 50
 
 
 class Node(NamedTuple):
@@ -55,7 +55,7 @@ _HINTS = {
 
 def parse_formula(text: str) -> tuple[Node | None, Node]:
     """Return the left side, if there is one, and the right side."""
-    parser = _Parser(text, MOST_NESTING)
+    parser = _Parser(text, MAX_NESTING)
     if not any(token.sign == "~" for token in parser.tokens):
         raise ValueError(
             f'{text!r:.80} is not a formula: it has no "~". Write one such as "y ~ a + b".'
@@ -69,7 +69,7 @@ def parse_formula(text: str) -> tuple[Node | None, Node]:
 
 def parse_expression(text: str) -> Node:
     """Read one expression. It may be deeper than a formula, as a fit's stored values nest too."""
-    parser = _Parser(text, 2 * MOST_NESTING + 5)
+    parser = _Parser(text, 2 * MAX_NESTING + 5)
     node = parser.whole()
     parser.expect("end")
     return node
@@ -85,9 +85,9 @@ class _Parser:
     """A precedence-climbing parser with R's precedences."""
 
     def __init__(self, text: str, most_nesting: int) -> None:
-        if len(text) > MOST_CHARACTERS:
+        if len(text) > MAX_CHARACTERS:
             raise ValueError(
-                f"The formula has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}. "
+                f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. "
                 'Write "." for all the other columns.'
             )
         self.text, self.most_nesting = text, most_nesting
@@ -127,7 +127,7 @@ class _Parser:
     def check_depth(self, depth: int) -> None:
         if depth > self.most_nesting:
             raise ValueError(
-                f"The formula is nested more than {MOST_NESTING} deep. "
+                f"The formula is nested more than {MAX_NESTING} deep. "
                 "Compute the term as a column of the data."
             )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in
 
-MOST_PRODUCTS = 100_000
+MAX_PRODUCTS = 100_000
 
 Term = frozenset[int]  # Its members are numbered in the order of their first mention.
 
@@ -128,9 +128,9 @@ class _Algebra:
 
     def count(self, products: int) -> None:
         self.products += products
-        if self.products > MOST_PRODUCTS:
+        if self.products > MAX_PRODUCTS:
             raise ValueError(
-                f"The formula's interactions take over {MOST_PRODUCTS:,} steps to expand. "
+                f"The formula's interactions take over {MAX_PRODUCTS:,} steps to expand. "
                 "A forest finds interactions itself: join the variables with +."
             )
 
@@ -140,7 +140,7 @@ def _power(node: Node) -> int:
     if not isinstance(power, float) or power < 1 or not power.is_integer():
         text = deparse(node)[:80]
         raise ValueError(f"In {text}, ^ crosses terms. For a power, write I({text}).")
-    return int(min(power, MOST_PRODUCTS))
+    return int(min(power, MAX_PRODUCTS))
 
 
 def _grouped(columns: Sequence[str], mentioned: set[str]) -> list[list[str]]:

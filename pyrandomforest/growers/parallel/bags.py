@@ -2,30 +2,31 @@
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats, Ints, Words
-from pyrandomforest.growers.parallel.chance import below, uniform
-from pyrandomforest.growers.plan import Plan
-from pyrandomforest.kernel import inlined, kernel
+from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest.growers.base import TrainingArrays
+from pyrandomforest.growers.parallel.rng import below, uniform
+from pyrandomforest.growers.params import TreeParams
 
 
 class Sampler:
-    """Draws bags as a plan asks."""
+    """Draws bags by stratum and weight, with or without replacement."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._rows = len(plan.y)
-        self._replace = bool(plan.replace)
-        self._sizes = plan.sampsize.tolist()
+    def __init__(self, data: TrainingArrays, params: TreeParams) -> None:
+        self._rows = len(data.y)
+        self._replace = bool(params.replace)
+        self._sizes = params.sampsize.tolist()
         self._members: list[np.ndarray] | None = None
         self._weights: list[Floats] | None = None
-        if plan.strata is not None:
-            ends = np.cumsum(np.bincount(plan.strata, minlength=len(self._sizes)))
-            self._members = np.split(np.argsort(plan.strata, kind="stable"), ends[:-1])
-        if plan.weights is not None:
+        if data.strata is not None:
+            ends = np.cumsum(np.bincount(data.strata, minlength=len(self._sizes)))
+            self._members = np.split(np.argsort(data.strata, kind="stable"), ends[:-1])
+        if data.weights is not None:
             strata = self._members or [np.arange(self._rows)]
-            self._weights = [_summable(plan.weights[members]) for members in strata]
+            self._weights = [_summable(data.weights[members]) for members in strata]
 
     def draw(self, streams: Words) -> Ints:
-        """Return how often each stream's bag draws each row."""
+        """Return how often each stream's bag draws each row, `(n_trees, n_rows)`."""
         if self._members is None:
             return self._draw_stratum(streams, 0, self._rows)
         inbag = np.empty((len(streams), self._rows), np.int32)
@@ -68,9 +69,9 @@ def _draw_evenly(streams: Words, size: int, replace: bool, counts: Ints) -> None
 def _draw_weighted(
     streams: Words, size: int, replace: bool, weights: Floats, sums: Floats, counts: Ints
 ) -> None:
-    """Draw from a heap of sums, whose second half holds the rows' weights.
+    """Draw rows from a binary tree of sums, `(2 * n_rows,)`, whose leaves are the weights.
 
-    A drawn row's ancestors are added up afresh. Subtracting a huge weight would lose the rest.
+    Removing a row recomputes the sums above it, as subtracting a huge weight would lose the rest.
     """
     rows = len(weights)
     for tree in range(len(streams)):
@@ -89,7 +90,7 @@ def _draw_weighted(
 
 @inlined
 def _find_leaf(sums: Floats, target: float) -> int:
-    """Return the leaf whose stretch of the total holds the target. Its weight is never 0."""
+    """Return the leaf at which the cumulative weight passes the target. Its weight is never 0."""
     place = 1
     while 2 * place < len(sums):
         left = sums[2 * place]

@@ -1,6 +1,6 @@
-"""What the search asks of a criterion. A kernel compiles only the one that it is given.
+"""The steps that each criterion implements. A kernel compiles only the criterion it is given.
 
-A histogram, `sums`, has `node.slots` consecutive rows of lanes for each bucket.
+A histogram, `sums`, is `((n_bins + 1) * node.slots, LANES)`: each bin has a row for each slot.
 """
 
 from collections.abc import Callable
@@ -8,17 +8,17 @@ from typing import Any
 
 from numba.extending import overload
 
-from pyrandomforest.arrays import Floats, Longs, Words
-from pyrandomforest.growers.parallel.contest import Contest
-from pyrandomforest.growers.parallel.items import Entries, Items, Summary
+from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest._util.kernel import Function
+from pyrandomforest.growers.parallel.best_split import BestSplits
 from pyrandomforest.growers.parallel.lanes import Lanes
-from pyrandomforest.kernel import Function
+from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics
 
 _INLINED = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 
 
 def implements(step: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Make a function do a step for the class that its `criterion` is annotated with."""
+    """Register a function as a step's implementation for the annotated type of its `criterion`."""
 
     def register(function: Function) -> Function:
         @overload(step, jit_options=_INLINED, strict=False)
@@ -31,44 +31,50 @@ def implements(step: Callable[..., Any]) -> Callable[[Function], Function]:
     return register
 
 
-def describe(
-    criterion: tuple, entries: Entries, nodesize: int, items: Items, stream: Words
-) -> Summary:
-    """Sum up a node, and make its items if it is searchable."""
+def node_statistics(
+    criterion: tuple, samples: Samples, nodesize: int, stats: Statistics, stream: Words
+) -> NodeStatistics:
+    """Return a node's totals. If it is searchable, also write its samples' statistics."""
     raise NotImplementedError
 
 
 def scan(
-    criterion: tuple, node: Summary, items: Items, keys: Longs, count: int, contest: Contest
-) -> Contest:
-    """Enter the gaps between sorted keys in a contest."""
+    criterion: tuple,
+    node: NodeStatistics,
+    stats: Statistics,
+    keys: Longs,
+    count: int,
+    splits: BestSplits,
+) -> BestSplits:
+    """Consider every split point among the first `count` sorted keys, `(n_keys, LANES)`."""
     raise NotImplementedError
 
 
-def tally(criterion: tuple, items: Items, item: int, sums: Floats, row: int, lane: int) -> None:
-    """Add an item to the bucket that starts at this row."""
+def add_to_bin(
+    criterion: tuple, stats: Statistics, index: int, sums: Floats, row: int, lane: int
+) -> None:
+    """Add the statistics at an index to the bin that starts at this row."""
     raise NotImplementedError
 
 
-def accumulate(criterion: tuple, node: Summary, sums: Floats, row: int) -> tuple[Lanes, Lanes]:
-    """Add the previous bucket's running sums to the bucket that starts at this row.
+def accumulate(
+    criterion: tuple, node: NodeStatistics, sums: Floats, row: int
+) -> tuple[Lanes, Lanes]:
+    """Make the sums of the bin that starts at this row cumulative.
 
-    Return the score of a cut just after the bucket, and a bound on that of any cut inside it.
+    Return the score of a split just after the bin, and an upper bound for any split inside it.
     """
     raise NotImplementedError
 
 
-def bridge(
+def merge_bins(
     criterion: tuple,
-    node: Summary,
+    node: NodeStatistics,
     sums: Floats,
     rows: tuple[int, int],
     lane: int,
-    items: Items,
-    item: int,
+    stats: Statistics,
+    index: int,
 ) -> int:
-    """Make items, from `item` on, of the difference between the running sums at two rows.
-
-    Return the next free item.
-    """
+    """Write the totals of the bins between two rows at `index`. Return the next free index."""
     raise NotImplementedError

@@ -11,12 +11,17 @@ import numpy as np
 from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Floats, Longs, Words
-from pyrandomforest.growers.parallel.chance import random_bits
-from pyrandomforest.growers.parallel.contest import NO_SPLIT, enter, open_contest, score_of, winner
+from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest._util.kernel import inlined
+from pyrandomforest.growers.parallel.best_split import (
+    NO_SPLIT,
+    best_of_lanes,
+    consider,
+    score_of,
+    start_search,
+)
 from pyrandomforest.growers.parallel.criteria import implements, scan
 from pyrandomforest.growers.parallel.gini import Gini
-from pyrandomforest.growers.parallel.items import ITEM_BITS, Entries, Items, Summary
 from pyrandomforest.growers.parallel.lanes import (
     LANES,
     Lanes,
@@ -29,9 +34,10 @@ from pyrandomforest.growers.parallel.lanes import (
     where,
 )
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.growers.parallel.rng import random_bits
+from pyrandomforest.growers.parallel.samples import INDEX_BITS, NodeStatistics, Samples, Statistics
 from pyrandomforest.growers.parallel.sorting import sort_keys
 from pyrandomforest.growers.parallel.variance import Variance
-from pyrandomforest.kernel import inlined
 
 FEW_LEVELS = 10
 RANDOM_SETS = 512
@@ -40,52 +46,52 @@ _PLACE_BITS = 10
 """Enough to number 1,024 levels."""
 
 
-class Factors(NamedTuple):
+class FactorWorkspace(NamedTuple):
     sums: Floats
-    """Levels by slots. All 0 between searches."""
+    """Each level's sums, `(n_levels, n_slots)`. All 0 between searches."""
     seen: NDArray[np.uint8]
-    """All 0 between searches."""
+    """Whether each level is in `present`. All 0 between searches."""
     present: NDArray[np.uint32]
     """The levels in the node. A level's *place* is its position here."""
     terms: Floats
-    """Slots, and then the weight, by places."""
+    """Each place's W L - w T for each class (see `gini`), then its w, `(n_slots + 1, n_levels)`."""
     members: Floats
-    """For each place, 1 in the lanes whose set has it."""
+    """1 where a lane's set includes a place, `(n_levels, LANES)`."""
     chosen: Longs
     """The left levels of the best split so far, as bits."""
 
 
-def words_for(levels: int) -> int:
+def words_for(n_levels: int) -> int:
     """Return how many words hold a set of levels."""
-    return (levels + 63) >> 6
+    return (n_levels + 63) >> 6
 
 
-def make_factors(levels: int, slots: int) -> Factors:
-    """Make room for one thread to search factors of up to so many levels."""
-    return Factors(
-        np.zeros((levels, slots)),
-        np.zeros(levels, np.uint8),
-        np.empty(levels + 1, np.uint32),
-        np.empty((slots + 1, levels)),
-        rows_of_lanes(levels, np.float64),
-        np.empty(words_for(levels), np.int64),
+def make_factors(n_levels: int, slots: int) -> FactorWorkspace:
+    """Allocate one thread's workspace for factors of up to `n_levels` levels."""
+    return FactorWorkspace(
+        np.zeros((n_levels, slots)),
+        np.zeros(n_levels, np.uint8),
+        np.empty(n_levels + 1, np.uint32),
+        np.empty((slots + 1, n_levels)),
+        rows_of_lanes(n_levels, np.float64),
+        np.empty(words_for(n_levels), np.int64),
     )
 
 
 def search_factor(
     criterion: tuple,
-    node: Summary,
-    items: Items,
-    entries: Entries,
+    node: NodeStatistics,
+    stats: Statistics,
+    samples: Samples,
     ranks: Ranks,
     column: int,
-    levels: int,
-    floor: float,
-    factors: Factors,
+    n_levels: int,
+    best_score: float,
+    factors: FactorWorkspace,
     keys: Longs,
     stream: Words,
 ) -> float:
-    """Return the best score. If it beats the floor, put its left levels in `factors.chosen`."""
+    """Return the top score. If it beats `best_score`, put its left levels in `factors.chosen`."""
     raise NotImplementedError
 
 
@@ -101,7 +107,7 @@ def _set_level(words: Longs, level: int, goes_left: int) -> None:
 
 
 @inlined
-def _note_level(factors: Factors, level: int, count: int) -> int:
+def _note_level(factors: FactorWorkspace, level: int, count: int) -> int:
     """List a level if it is new, and return the number listed."""
     factors.present[uint64(count)] = level
     count += 1 - factors.seen[uint64(level)]
@@ -110,62 +116,63 @@ def _note_level(factors: Factors, level: int, count: int) -> int:
 
 
 @inlined
-def _settle(factors: Factors, levels: int, count: int, classifies: bool) -> None:
-    """Clear the bits past the last level, and face a classification's small set as R does.
+def _orient_set(factors: FactorWorkspace, n_levels: int, count: int, classifies: bool) -> None:
+    """Clear the bits past the last level, and choose the sides of a small factor as R does.
 
-    There the last level present goes right, and the absent ones with it.
+    In classification, R sends the last level present to the right, and the absent ones with it.
     """
-    if classifies and levels <= FEW_LEVELS:
+    if classifies and n_levels <= FEW_LEVELS:
         present = last = 0
         for place in range(count):
             present |= 1 << factors.present[place]
             last = max(last, factors.present[place])
         factors.chosen[0] = (factors.chosen[0] ^ -has_level(factors.chosen, last)) & present
-    elif levels & 63:
-        factors.chosen[levels >> 6] &= (1 << (levels & 63)) - 1
+    elif n_levels & 63:
+        factors.chosen[n_levels >> 6] &= (1 << (n_levels & 63)) - 1
 
 
 @implements(search_factor)
 def _search_by_means(
     criterion: Variance,
-    node: Summary,
-    items: Items,
-    entries: Entries,
+    node: NodeStatistics,
+    stats: Statistics,
+    samples: Samples,
     ranks: Ranks,
     column: int,
-    levels: int,
-    floor: float,
-    factors: Factors,
+    n_levels: int,
+    best_score: float,
+    factors: FactorWorkspace,
     keys: Longs,
     stream: Words,
 ) -> float:
-    count, free = 0, len(entries)
-    for item in range(free):
-        level = rank_of(ranks, column, entries[item].row)
+    count, free = 0, len(samples)
+    for index in range(free):
+        level = rank_of(ranks, column, samples[index].row)
         count = _note_level(factors, level, count)
-        factors.sums[level, 0] += items.weight[item]
-        factors.sums[level, 1] += items.amount[item]
+        factors.sums[level, 0] += stats.weight[index]
+        factors.sums[level, 1] += stats.weighted_sum[index]
     for place in range(count):
         level = factors.present[place]
-        weight, amount = factors.sums[level, 0], factors.sums[level, 1]
+        weight, weighted_sum = factors.sums[level, 0], factors.sums[level, 1]
         factors.sums[level, 0] = factors.sums[level, 1] = factors.seen[level] = 0
-        items.weight[free + place], items.amount[free + place] = weight, amount
+        stats.weight[free + place], stats.weighted_sum[free + place] = weight, weighted_sum
         # A mean is between -1 and 1, so this keeps all the digits that matter to the order.
-        store(keys, place, int(amount / weight * 2.0**51) << _PLACE_BITS | place)
+        store(keys, place, int(weighted_sum / weight * 2.0**51) << _PLACE_BITS | place)
     sort_keys(keys, count)
     for position in range(count):
         place = keys[position, 0] & (1 << _PLACE_BITS) - 1
-        store(keys, position, position << ITEM_BITS | free + place)
-    contest = open_contest(stream, criterion.classifies)
-    score, _, cut = winner(scan(criterion, node, items, keys, count, contest), 1)
-    if score <= floor:
+        store(keys, position, position << INDEX_BITS | free + place)
+    splits = start_search(stream, criterion.classifies)
+    score, _, cut = best_of_lanes(scan(criterion, node, stats, keys, count, splits), 1)
+    if score <= best_score:
         return score
 
     # R orders two classes' levels by the first class's share, with the absent ones first, and puts
     # the lower ones on the left. In regression an absent level has the response's mean.
     lower, upper = uint32(keys[cut - 1, 0]), uint32(keys[cut, 0])
     middle = (
-        items.amount[lower] / items.weight[lower] + items.amount[upper] / items.weight[upper]
+        stats.weighted_sum[lower] / stats.weight[lower]
+        + stats.weighted_sum[upper] / stats.weight[upper]
     ) / 2
     absent_left = criterion.classifies or node.value + middle * node.scale > criterion.mean
     for word in range(len(factors.chosen)):
@@ -173,29 +180,29 @@ def _search_by_means(
     for position in range(count):
         level = factors.present[uint32(keys[position, 0]) - free]
         _set_level(factors.chosen, int64(level), int64((position < cut) != criterion.classifies))
-    _settle(factors, levels, count, criterion.classifies)
+    _orient_set(factors, n_levels, count, criterion.classifies)
     return score
 
 
 @implements(search_factor)
 def _search_sets(
     criterion: Gini,
-    node: Summary,
-    items: Items,
-    entries: Entries,
+    node: NodeStatistics,
+    stats: Statistics,
+    samples: Samples,
     ranks: Ranks,
     column: int,
-    levels: int,
-    floor: float,
-    factors: Factors,
+    n_levels: int,
+    best_score: float,
+    factors: FactorWorkspace,
     keys: Longs,
     stream: Words,
 ) -> float:
     count = 0
-    for item in range(len(entries)):
-        level = rank_of(ranks, column, entries[item].row)
+    for index in range(len(samples)):
+        level = rank_of(ranks, column, samples[index].row)
         count = _note_level(factors, level, count)
-        factors.sums[level, items.slot[item]] += items.weight[item]
+        factors.sums[level, stats.slot[index]] += stats.weight[index]
     for place in range(count):
         level, weight = factors.present[place], 0.0
         for slot in range(node.slots):
@@ -209,18 +216,18 @@ def _search_sets(
     if count < 2:
         return NO_SPLIT
 
-    # A set is known by a number: its members' bits, or else the seed of the stream that drew them.
+    # A set is one word with a bit for each place. `_bits_for` extends it past 64 places.
     exhaustive = count <= FEW_LEVELS
-    contest = open_contest(stream, True)
+    splits = start_search(stream, True)
     for first in range(0, 1 << (count - 1) if exhaustive else RANDOM_SETS, LANES):
         sets = lane_numbers() + first
         if not exhaustive:
             for lane in range(LANES):
                 keys[0, lane] = random_bits(stream)
             sets = load(keys, 0)
-        contest = enter(contest, _score_sets(node, factors, count, sets), sets)
-    score, _, best = winner(contest, 2 if count == 2 else LANES)
-    if score <= floor:
+        splits = consider(splits, _score_sets(node, factors, count, sets), sets)
+    score, _, best = best_of_lanes(splits, 2 if count == 2 else LANES)
+    if score <= best_score:
         return score
 
     for word in range(len(factors.chosen)):
@@ -231,13 +238,13 @@ def _search_sets(
         _set_level(
             factors.chosen, int64(factors.present[place]), in_lane(bits, 0) >> (place & 63) & 1
         )
-    _settle(factors, levels, count, True)
+    _orient_set(factors, n_levels, count, True)
     return score
 
 
 @inlined
 def _bits_for(bits: Lanes, place: int) -> Lanes:
-    """Move on to a set's next 64 members, when the place is the first of them."""
+    """Return the word that has this place's bit. Every 64th place hashes it into a new word."""
     if place and not place & 63:
         bits = (bits ^ bits >> 32) * 0x2545F4914F6CDD1D + 1
         bits = (bits ^ bits >> 32) * 0x2545F4914F6CDD1D
@@ -246,7 +253,7 @@ def _bits_for(bits: Lanes, place: int) -> Lanes:
 
 
 @inlined
-def _score_sets(node: Summary, factors: Factors, count: int, bits: Lanes) -> Lanes:
+def _score_sets(node: NodeStatistics, factors: FactorWorkspace, count: int, bits: Lanes) -> Lanes:
     """Score a set of places in each lane."""
     size = left = separation = spread(0.0)
     for place in range(count):

@@ -1,8 +1,8 @@
 """The criterion for three classes or more.
 
 Each class present in the node gets a slot. With class totals T in the node and L on the left, and
-their sums W and w, a split's separation is the sum over the classes of (W L - w T) squared. An
-item's amount is its weight times its class's T.
+their sums W and w, a split's separation is the sum over the classes of (W L - w T) squared. A
+sample's weighted sum is its weight times its class's T.
 """
 
 import math
@@ -12,18 +12,16 @@ import numpy as np
 from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Floats, Longs, Words
-from pyrandomforest.growers.parallel.chance import uniform
-from pyrandomforest.growers.parallel.contest import TIE, Contest, enter_gap, score_of
+from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest.growers.parallel.best_split import TIE, BestSplits, consider_split, score_of
 from pyrandomforest.growers.parallel.criteria import (
     accumulate,
-    bridge,
-    describe,
+    add_to_bin,
     implements,
+    merge_bins,
+    node_statistics,
     scan,
-    tally,
 )
-from pyrandomforest.growers.parallel.items import ITEM_MASK, Entries, Items, Summary
 from pyrandomforest.growers.parallel.lanes import (
     Lanes,
     greater,
@@ -35,6 +33,8 @@ from pyrandomforest.growers.parallel.lanes import (
     spread,
     store,
 )
+from pyrandomforest.growers.parallel.rng import uniform
+from pyrandomforest.growers.parallel.samples import INDEX_MASK, NodeStatistics, Samples, Statistics
 
 CLASS = np.dtype([("weight", np.float64), ("total", np.float64), ("slot", np.int64)])
 SLOT = np.dtype([("total", np.float64), ("label", np.int64)])
@@ -42,32 +42,32 @@ SLOT = np.dtype([("total", np.float64), ("label", np.int64)])
 
 class Gini(NamedTuple):
     classes: NDArray[np.void]
-    """Each class's weight. Its total is 0 between nodes."""
+    """Each class's weight, total and slot, `(n_classes,)`. The totals are 0 between nodes."""
     slots: NDArray[np.void]
     left: Floats
-    """Each slot's total on the left, during a scan."""
+    """Each slot's total on the left during a scan, `(n_classes, LANES)`."""
 
 
 def make_gini(class_weights: Floats) -> Gini:
-    """Return the criterion, with room for one thread to work in."""
+    """Return the criterion, with one thread's working arrays."""
     count = len(class_weights)
     classes = np.zeros(count, CLASS)
     classes["weight"] = class_weights
     return Gini(classes, np.empty(count + 1, SLOT), rows_of_lanes(count, np.float64))
 
 
-@implements(describe)
-def _describe(
-    criterion: Gini, entries: Entries, nodesize: int, items: Items, stream: Words
-) -> Summary:
+@implements(node_statistics)
+def _node_statistics(
+    criterion: Gini, samples: Samples, nodesize: int, stats: Statistics, stream: Words
+) -> NodeStatistics:
     draws = slots = 0
-    for i in range(len(entries)):
-        own = criterion.classes[uint32(entries[i].y)]
-        criterion.slots[slots].label = uint32(entries[i].y)
+    for i in range(len(samples)):
+        own = criterion.classes[uint32(samples[i].y)]
+        criterion.slots[slots].label = uint32(samples[i].y)
         slots += own.total == 0
-        items.weight[i] = entries[i].draws * own.weight
-        own.total += items.weight[i]
-        draws += int64(entries[i].draws)
+        stats.weight[i] = samples[i].draws * own.weight
+        own.total += stats.weight[i]
+        draws += int64(samples[i].draws)
     weight = squares = most = 0.0
     commonest = 0
     for slot in range(slots):
@@ -81,44 +81,55 @@ def _describe(
         commonest += (label - commonest) * (total > most)
         most = max(most, total)
     value = float(commonest)
-    if slots == 1 or len(entries) <= nodesize:
-        return Summary(value, draws, False, 0.0, slots, 0.0, 0.0, 0.0, 0.0)
-    for i in range(len(entries)):
-        slot = criterion.classes[uint32(entries[i].y)].slot
-        items.slot[i] = slot
-        items.amount[i] = items.weight[i] * criterion.slots[uint64(slot)].total
-    return Summary(value, draws, True, weight, slots, 1 / math.sqrt(weight), 0.0, 0.0, squares)
+    if slots == 1 or len(samples) <= nodesize:
+        return NodeStatistics(value, draws, False, 0.0, slots, 0.0, 0.0, 0.0, 0.0)
+    for i in range(len(samples)):
+        slot = criterion.classes[uint32(samples[i].y)].slot
+        stats.slot[i] = slot
+        stats.weighted_sum[i] = stats.weight[i] * criterion.slots[uint64(slot)].total
+    return NodeStatistics(
+        value, draws, True, weight, slots, 1 / math.sqrt(weight), 0.0, 0.0, squares
+    )
 
 
 @implements(scan)
 def _scan(
-    criterion: Gini, node: Summary, items: Items, keys: Longs, count: int, contest: Contest
-) -> Contest:
+    criterion: Gini,
+    node: NodeStatistics,
+    stats: Statistics,
+    keys: Longs,
+    count: int,
+    splits: BestSplits,
+) -> BestSplits:
     for slot in range(node.slots):
         store(criterion.left, slot, 0.0)
-    left = squares = amount = spread(0.0)
+    left = squares = weighted_sum = spread(0.0)
     for position in range(count - 1):
         key = load(keys, position)
-        weight, slot_of = pick(items.weight, key & ITEM_MASK), pick(items.slot, key & ITEM_MASK)
+        weight, slot_of = pick(stats.weight, key & INDEX_MASK), pick(stats.slot, key & INDEX_MASK)
         before = pick(criterion.left, slot_of)
         after = before + weight
         put(criterion.left, slot_of, after)
         left = left + weight
         squares = squares + weight * (before + after)
-        amount = amount + pick(items.amount, key & ITEM_MASK)
-        cross = left * node.squares - amount * (2 * node.weight)
+        weighted_sum = weighted_sum + pick(stats.weighted_sum, key & INDEX_MASK)
+        cross = left * node.squares - weighted_sum * (2 * node.weight)
         score = score_of(squares * (node.weight * node.weight) + left * cross, left, node.weight)
-        contest = enter_gap(contest, score, key, load(keys, position + 1))
-    return contest
+        splits = consider_split(splits, score, key, load(keys, position + 1))
+    return splits
 
 
-@implements(tally)
-def _tally(criterion: Gini, items: Items, item: int, sums: Floats, row: int, lane: int) -> None:
-    sums[uint64(row + items.slot[item]), lane] += items.weight[item]
+@implements(add_to_bin)
+def _add_to_bin(
+    criterion: Gini, stats: Statistics, index: int, sums: Floats, row: int, lane: int
+) -> None:
+    sums[uint64(row + stats.slot[index]), lane] += stats.weight[index]
 
 
 @implements(accumulate)
-def _accumulate(criterion: Gini, node: Summary, sums: Floats, row: int) -> tuple[Lanes, Lanes]:
+def _accumulate(
+    criterion: Gini, node: NodeStatistics, sums: Floats, row: int
+) -> tuple[Lanes, Lanes]:
     before = inside = separation = most = spread(0.0)
     for slot in range(node.slots):
         before = before + load(sums, row - node.slots + slot)
@@ -128,32 +139,32 @@ def _accumulate(criterion: Gini, node: Summary, sums: Floats, row: int) -> tuple
         total, own = criterion.slots[slot].total, load(sums, row + slot)
         left = load(sums, row - node.slots + slot) + own
         store(sums, row + slot, left)
-        # A class's term is highest if its rows come first in the bucket, and lowest if last.
+        # A class's term is highest if its rows come first in the bin, and lowest if last.
         term = left * node.weight - after * total
         highest, lowest = term + (inside - own) * total, term - own * (node.weight - total)
         separation = separation + term * term
         most = most + greater(highest * highest, lowest * lowest)
     bound = score_of(most, lesser(before, node.weight - after), node.weight)
-    # That is of no use near either end, where a side of weight w separates by at most 2 (W w)^2.
+    # That bound is loose near either end, where a side of weight w separates by at most 2 (W w)^2.
     side = lesser(after, node.weight - before)
     at_an_end = score_of(side * side * (2 * node.weight * node.weight), side, node.weight)
     return score_of(separation, after, node.weight), lesser(bound, at_an_end)
 
 
-@implements(bridge)
-def _bridge(
+@implements(merge_bins)
+def _merge_bins(
     criterion: Gini,
-    node: Summary,
+    node: NodeStatistics,
     sums: Floats,
     rows: tuple[int, int],
     lane: int,
-    items: Items,
-    item: int,
+    stats: Statistics,
+    index: int,
 ) -> int:
     first, last = rows
     for slot in range(node.slots):
         weight = sums[last + slot, lane] - sums[first + slot, lane]
-        items.weight[item], items.slot[item] = weight, slot
-        items.amount[item] = weight * criterion.slots[slot].total
-        item += weight > 0
-    return item
+        stats.weight[index], stats.slot[index] = weight, slot
+        stats.weighted_sum[index] = weight * criterion.slots[slot].total
+        index += weight > 0
+    return index

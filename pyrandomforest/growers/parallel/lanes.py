@@ -37,7 +37,7 @@ _INDEX = ir.IntType(32)
 
 
 def rows_of_lanes(rows: int, dtype: type) -> np.ndarray:
-    """Make room for rows of lanes, placed so that none straddles two cache lines."""
+    """Allocate an array `(rows, LANES)`, aligned so that no row straddles two cache lines."""
     room: np.ndarray = np.empty((rows + 1) * LANES, dtype)
     skip = -room.__array_interface__["data"][0] // room.itemsize % LANES
     return room[skip : skip + rows * LANES].reshape(rows, LANES)
@@ -260,9 +260,9 @@ def word_at(_: Any, data: Any, offset: Any) -> Any:
 
 
 def network(pairs: Sequence[tuple[int, int]]) -> Callable[..., None]:
-    """Make `function(array, first)`, which orders these pairs of rows, counted from `first`.
+    """Make a sorting network, `function(array, first)`, that orders these pairs of rows.
 
-    The rows stay in registers from the first pair to the last.
+    Rows count from `first`, and stay in registers from the first pair to the last.
     """
 
     def typer(_: Any, array: Any, first: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The table of ranks, which is all that the search reads."""
+"""The predictors' ranks, packed for the split search, which never reads their values."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,15 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Ints
-from pyrandomforest.growers.parallel.items import Entries
+from pyrandomforest._util.arrays import Ints
+from pyrandomforest._util.intrinsics import prefetch
+from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.growers.parallel.lanes import Lanes, word_at
-from pyrandomforest.kernel import inlined, kernel
-from pyrandomforest.prefetch import prefetch
-from pyrandomforest.threads import for_each, spans
+from pyrandomforest.growers.parallel.samples import Samples
 
 _CACHE_BYTES = 1 << 21
-_CACHED_ENTRIES = 4096
+_CACHED_SAMPLES = 4096
 _AHEAD = 64
 _LINE_BYTES = 64
 _ROWS_AT_ONCE = 256
@@ -42,22 +42,22 @@ def rank_of(ranks: Ranks, column: Lanes, row: int) -> Lanes:
 
 
 @inlined
-def prefetch_rank(ranks: Ranks, column: int, entries: Entries, i: int) -> None:
-    """In a node too large for the cache, ask for the rank of an entry some way after the i-th."""
-    if len(entries) > _CACHED_ENTRIES:
-        row = entries[uint64(min(i + _AHEAD, len(entries) - 1))].row
+def prefetch_rank(ranks: Ranks, column: int, samples: Samples, i: int) -> None:
+    """In a node too large for the cache, prefetch the rank of a sample some way after the i-th."""
+    if len(samples) > _CACHED_SAMPLES:
+        row = samples[uint64(min(i + _AHEAD, len(samples) - 1))].row
         prefetch(ranks.data, column * ranks.stride + row * ranks.width)
 
 
 def packed(table: Ints, mtry: int, n_jobs: int = 1) -> Ranks:
-    """Lay out a table of ranks, columns by rows, for the search."""
+    """Pack a table of ranks, `(n_columns, n_rows)`."""
     columns, rows = table.shape
     size = max(1, (int(table.max()).bit_length() + 7) // 8)
     # Once the table outgrows the cache, a small node misses it for each row in each candidate
     # column. Keeping a row's ranks together makes that one miss a row.
     by_row = table.size * size > _CACHE_BYTES and columns * size <= mtry * _LINE_BYTES // 2
     width, stride = (-(-columns * size // 16) * 16, size) if by_row else (size, rows * size)
-    # The last rank is read as 32 bits too, hence the spare bytes. Rows start with a line.
+    # Spare bytes let the last rank be read as 32 bits too. Rows align to cache lines.
     data = np.empty(max(rows * width, columns * stride) + 3 + _LINE_BYTES, np.uint8)
     ranks = Ranks(data[-data.ctypes.data % _LINE_BYTES :], width, stride, 256**size - 1)
     pieces = spans(0, rows, _ROWS_AT_ONCE * (1 + 4096 // columns))

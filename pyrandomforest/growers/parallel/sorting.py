@@ -1,12 +1,12 @@
 """Sorting every lane of keys at once, with a bitonic network."""
 
-from pyrandomforest.arrays import Longs
-from pyrandomforest.growers.parallel.items import PADDING
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.growers.parallel.lanes import greater, lesser, load, network, store
-from pyrandomforest.kernel import inlined, routine
+from pyrandomforest.growers.parallel.samples import PADDING
 
 BLOCK = 8
-"""So many keys are ordered in registers. An array of keys needs this many spare rows."""
+"""How many keys are sorted in registers. An array of keys needs this many spare rows."""
 
 # fmt: off
 _sort_block = network([
@@ -26,7 +26,7 @@ def _order(keys: Longs, low: int, high: int) -> None:
 
 @routine
 def sort_keys(keys: Longs, count: int) -> None:
-    """Sort the first `count` rows, lane by lane."""
+    """Sort the first `count` rows of `keys`, `(n_keys, LANES)`, in each lane separately."""
     for offset in range(BLOCK):
         store(keys, count + offset, PADDING)
     blocks = (count + BLOCK - 1) // BLOCK

@@ -1,4 +1,4 @@
-"""Growing trees: choosing each node's split, dividing its entries, and writing the tree out."""
+"""Growing trees: choosing each node's split, partitioning its samples, and writing the tree out."""
 
 from typing import NamedTuple
 
@@ -6,227 +6,220 @@ import numpy as np
 from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Floats, Ints, Longs, Words
-from pyrandomforest.growers.parallel.buckets import Buckets
-from pyrandomforest.growers.parallel.chance import below
-from pyrandomforest.growers.parallel.contest import NO_SPLIT
-from pyrandomforest.growers.parallel.criteria import describe
-from pyrandomforest.growers.parallel.factors import Factors, has_level, search_factor
+from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
+from pyrandomforest._util.intrinsics import prefetch
+from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest.growers.parallel.best_split import NO_SPLIT
+from pyrandomforest.growers.parallel.bins import Bins
+from pyrandomforest.growers.parallel.criteria import node_statistics
+from pyrandomforest.growers.parallel.factors import FactorWorkspace, has_level, search_factor
 from pyrandomforest.growers.parallel.gini import Gini
-from pyrandomforest.growers.parallel.items import Entries, Items, Summary
 from pyrandomforest.growers.parallel.lanes import LANES, store
 from pyrandomforest.growers.parallel.numeric import search_numbers
 from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_rank, rank_of
+from pyrandomforest.growers.parallel.rng import below
+from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics
 from pyrandomforest.growers.parallel.variance import Variance
-from pyrandomforest.kernel import inlined, kernel, routine
-from pyrandomforest.prefetch import prefetch
+from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.trees.format import LEAF, Trees
 
-DRAFT = np.dtype(
+NODE_RECORD = np.dtype(
     [
         ("value", np.float64),
-        ("gain", np.float64),
+        ("impurity_decrease", np.float64),
         ("start", np.uint32),
         ("stop", np.uint32),
-        ("draws", np.int32),
+        ("n_node_samples", np.int32),
         ("column", np.int32),
         ("left", np.uint32),
     ]
 )
-"""A node in the order it was made. `start` and `stop` are its stretch of entries. Once it is split
-they are the rows on either side of its threshold, or `start` is where its set of levels starts."""
+"""A node of a growing tree. `start` and `stop` bound its samples. Once it is split, they are the
+rows on either side of its threshold, or `start` is where its set of levels starts.
+"""
 
 _AHEAD = 16
-"""How many nodes before it is written out a draft's values are fetched."""
+"""How many nodes ahead `_write_tree` prefetches."""
 
 
-class Problem(NamedTuple):
-    """What every tree grows from."""
+class RankedData(NamedTuple):
+    """The fields of `TrainingArrays` that trees grow from, with the predictors' ranks."""
 
     x: Floats
     ranks: Ranks
-    levels: Ints
+    n_levels: Ints
     y: Floats
-    mtry: int
-    nodesize: int
-    most_nodes: int
-    level_by_level: bool
-    """Whether the limit on nodes can be reached. If not, depth first is kinder to the cache."""
     classifies: bool
 
 
-class Room(NamedTuple):
-    """Where one thread works."""
+class Workspace(NamedTuple):
+    """One thread's working arrays."""
 
-    entries: Entries
-    """Two halves. A split moves a node's entries to the same places in the other half."""
-    items: Items
+    samples: Samples
+    """`(2 * (max_samples + 1),)`. A split moves a node's samples from one half to the other."""
+    stats: Statistics
     keys: Longs
     columns: Ints
     candidates: Longs
-    drafts: NDArray[np.void]
+    records: NDArray[np.void]
     pending: NDArray[np.uint32]
     level_sets: Longs
 
 
 @kernel
 def grow_trees(
-    problem: Problem,
+    data: RankedData,
+    params: TreeParams,
     criterion: Variance | Gini,
-    room: Room,
-    buckets: Buckets | None,
-    factors: Factors | None,
+    work: Workspace,
+    bins: Bins | None,
+    factors: FactorWorkspace | None,
     inbag: Ints,
     streams: Words,
     first: int,
     trees: Trees,
-    gain: Floats,
+    impurity_decrease: Floats,
 ) -> int:
-    """Grow a tree from each bag, from the `first` on, and return the number of the next to grow.
+    """Grow a tree from each bag of `inbag`, `(n_trees, n_rows)`, from `first` on. Return n_trees.
 
-    That stops short at a classification tree that is a bare root, which is written all the same.
+    If a classification tree finds no split, write it and return its index, for a new bag.
     """
-    entries, drafts, pending = room.entries, room.drafts, room.pending
-    half = len(entries) // 2
+    samples, records, pending = work.samples, work.records, work.pending
+    half = len(samples) // 2
+    # Depth first is kinder to the cache, but R's order matters if `maxnodes` can be reached.
+    breadth_first = params.maxnodes < half - 1
     for tree in range(first, len(inbag)):
         stream = streams[tree]
-        drafts[0].start, drafts[0].stop = 0, _enter_bag(inbag[tree], problem.y, entries)
-        for column in range(len(room.columns)):
-            room.columns[column] = column
+        records[0].start, records[0].stop = 0, _load_bag(inbag[tree], data.y, samples)
+        for column in range(len(work.columns)):
+            work.columns[column] = column
         pending[0], head, tail, nodes, words = 0, 0, 1, 1, 0
         while head < tail:
-            draft = drafts[pending[head if problem.level_by_level else tail - 1]]
-            head, tail = head + problem.level_by_level, tail - (not problem.level_by_level)
-            start, stop = int64(draft.start), int64(draft.stop)
-            own = entries[start:stop]
-            nodesize = problem.nodesize if nodes > 1 else 0  # The root is always tried.
-            node = describe(criterion, own, nodesize, room.items, stream)
-            draft.value, draft.draws, draft.column, draft.gain = node.value, node.draws, LEAF, 0.0
-            if not node.searchable or nodes >= problem.most_nodes:
+            record = records[pending[head if breadth_first else tail - 1]]
+            head, tail = head + breadth_first, tail - (not breadth_first)
+            start, stop = int64(record.start), int64(record.stop)
+            own = samples[start:stop]
+            nodesize = params.nodesize if nodes > 1 else 0  # The root is always tried.
+            node = node_statistics(criterion, own, nodesize, work.stats, stream)
+            record.value, record.n_node_samples = node.value, node.n_node_samples
+            record.column, record.impurity_decrease = LEAF, 0.0
+            if not node.searchable or nodes >= len(records):
                 continue
             score, column, cut = _choose_split(
-                problem, criterion, node, own, room, buckets, factors, stream
+                data, params, criterion, node, own, work, bins, factors, stream
             )
             if score == NO_SPLIT:
                 continue
             start = start - half if start >= half else start + half
-            moved = entries[start : start + len(own)]
-            if factors is not None and problem.levels[column]:
-                lefts = _divide_by_set(own, problem.ranks, column, factors.chosen, moved)
-                draft.start = words
-                for word in range((problem.levels[column] + 63) >> 6):
-                    room.level_sets[words] = factors.chosen[word]
+            moved = samples[start : start + len(own)]
+            if factors is not None and data.n_levels[column]:
+                n_left = _split_by_set(own, data.ranks, column, factors.chosen, moved)
+                record.start = words
+                for word in range((data.n_levels[column] + 63) >> 6):
+                    work.level_sets[words] = factors.chosen[word]
                     words += 1
             else:
-                lefts, draft.start, draft.stop = _divide_at(own, problem.ranks, column, cut, moved)
-            draft.column, draft.left, draft.gain = column, nodes, score * node.unit * node.unit
-            drafts[nodes].start, drafts[nodes].stop = start, start + lefts
-            drafts[nodes + 1].start, drafts[nodes + 1].stop = start + lefts, start + len(own)
+                n_left, record.start, record.stop = _split_at(own, data.ranks, column, cut, moved)
+            record.column, record.left = column, nodes
+            record.impurity_decrease = score * node.unit * node.unit
+            records[nodes].start, records[nodes].stop = start, start + n_left
+            records[nodes + 1].start, records[nodes + 1].stop = start + n_left, start + len(own)
             pending[tail], pending[tail + 1] = nodes, nodes + 1
             tail, nodes = tail + 2, nodes + 2
-        _write_tree(problem, room, nodes, trees, tree, gain)
-        if nodes == 1 and problem.classifies:
+        _write_tree(data, work, nodes, trees, tree, impurity_decrease)
+        if nodes == 1 and data.classifies:
             return tree
     return len(inbag)
 
 
 @inlined
-def _enter_bag(counts: Ints, y: Floats, entries: Entries) -> int:
-    """Make an entry of each row that was drawn, and count them."""
+def _load_bag(counts: Ints, y: Floats, samples: Samples) -> int:
+    """Make a sample of each row that was drawn, and count them."""
     size = 0
     for row in range(len(counts)):
-        entry = entries[uint64(size)]
-        entry.row, entry.draws, entry.y = row, counts[row], y[row]
+        sample = samples[uint64(size)]
+        sample.row, sample.draws, sample.y = row, counts[row], y[row]
         size += counts[row] > 0
     return size
 
 
 @inlined
 def _choose_split(
-    problem: Problem,
+    data: RankedData,
+    params: TreeParams,
     criterion: Variance | Gini,
-    node: Summary,
-    entries: Entries,
-    room: Room,
-    buckets: Buckets | None,
-    factors: Factors | None,
+    node: NodeStatistics,
+    samples: Samples,
+    work: Workspace,
+    bins: Bins | None,
+    factors: FactorWorkspace | None,
     stream: Words,
 ) -> tuple[float, int, int]:
-    """Search `mtry` random columns. Return the best score, its column and, if numeric, its cut."""
+    """Search `mtry` random columns. Return the best score, its column and its cut."""
     best, best_column, best_cut = NO_SPLIT, 0, 0
-    columns, items, ranks, keys = room.columns, room.items, problem.ranks, room.keys
-    used = 0
-    for pick in range(problem.mtry):
+    columns, stats, ranks, keys = work.columns, work.stats, data.ranks, work.keys
+    lanes, n_lanes = work.candidates, 0
+    for pick in range(params.mtry):
         other = uint64(pick + below(stream, len(columns) - pick))
         column = int64(uint32(columns[other]))
         columns[other], columns[pick] = columns[pick], column
-        if factors is not None and problem.levels[column]:
-            levels = int64(problem.levels[column])
+        if factors is not None and data.n_levels[column]:
+            count = int64(data.n_levels[column])
             score = search_factor(
-                criterion, node, items, entries, ranks, column, levels, best, factors, keys, stream
+                criterion, node, stats, samples, ranks, column, count, best, factors, keys, stream
             )
             if score > best:
                 best, best_column = score, column
         else:
-            if used == 0:  # Spare lanes repeat a column that is being fetched anyway.
-                store(room.candidates, 0, column)
-            room.candidates[0, used] = column
-            used += 1
-        if used == LANES or (used and pick == problem.mtry - 1):
+            if n_lanes == 0:  # Spare lanes repeat a column that is being fetched anyway.
+                store(lanes, 0, column)
+            lanes[0, n_lanes] = column
+            n_lanes += 1
+        if n_lanes == LANES or (n_lanes and pick == params.mtry - 1):
             score, column, cut = search_numbers(
-                criterion,
-                node,
-                items,
-                entries,
-                ranks,
-                room.candidates,
-                used,
-                best,
-                buckets,
-                keys,
-                stream,
+                criterion, node, stats, samples, ranks, lanes, n_lanes, best, bins, keys, stream
             )
             if score > best:
                 best, best_column, best_cut = score, column, cut
-            used = 0
+            n_lanes = 0
     return best, best_column, best_cut
 
 
 @inlined
-def _move(entries: Entries, i: int, goes_left: int, lefts: int, moved: Entries) -> int:
-    """Move an entry to the front or the back, with no branch, and count those at the front."""
-    place = lefts + ((len(entries) - 1 - i) & (goes_left - 1))
-    entry, copy = entries[i], moved[uint64(place)]
-    copy.row, copy.draws, copy.y = entry.row, entry.draws, entry.y
-    return lefts + goes_left
+def _move(samples: Samples, i: int, goes_left: int, n_left: int, moved: Samples) -> int:
+    """Copy a sample to the front or back of `moved`, with no branch. Return the new `n_left`."""
+    place = n_left + ((len(samples) - 1 - i) & (goes_left - 1))
+    sample, copy = samples[i], moved[uint64(place)]
+    copy.row, copy.draws, copy.y = sample.row, sample.draws, sample.y
+    return n_left + goes_left
 
 
 @inlined
-def _divide_at(
-    entries: Entries, ranks: Ranks, column: int, cut: int, moved: Entries
+def _split_at(
+    samples: Samples, ranks: Ranks, column: int, cut: int, moved: Samples
 ) -> tuple[int, int, int]:
-    """Send ranks below the cut left. Return how many went, and the rows nearest the cut."""
-    lefts, lower, upper = 0, uint64(0), ~uint64(0)
-    for i in range(len(entries)):
-        prefetch_rank(ranks, column, entries, i)
-        distance = rank_of(ranks, column, entries[i].row) - cut
+    """Send ranks below `cut` left. Return how many went, and the rows nearest the cut."""
+    n_left, lower, upper = 0, uint64(0), ~uint64(0)
+    for i in range(len(samples)):
+        prefetch_rank(ranks, column, samples, i)
+        distance = rank_of(ranks, column, samples[i].row) - cut
         # Negative distances wrap round, so the nearest on the left is the largest of all.
-        marked = uint64(distance << 32 | int64(entries[i].row))
+        marked = uint64(distance << 32 | int64(samples[i].row))
         lower, upper = max(lower, marked), min(upper, marked)
-        lefts = _move(entries, i, int64(distance < 0), lefts, moved)
-    return lefts, uint32(lower), uint32(upper)
+        n_left = _move(samples, i, int64(distance < 0), n_left, moved)
+    return n_left, uint32(lower), uint32(upper)
 
 
 @inlined
-def _divide_by_set(
-    entries: Entries, ranks: Ranks, column: int, chosen: Longs, moved: Entries
+def _split_by_set(
+    samples: Samples, ranks: Ranks, column: int, chosen: Longs, moved: Samples
 ) -> int:
-    """Send the chosen levels left, and return how many entries went."""
-    lefts = 0
-    for i in range(len(entries)):
-        goes_left = has_level(chosen, rank_of(ranks, column, entries[i].row))
-        lefts = _move(entries, i, goes_left, lefts, moved)
-    return lefts
+    """Send the chosen levels left, and return how many samples went."""
+    n_left = 0
+    for i in range(len(samples)):
+        goes_left = has_level(chosen, rank_of(ranks, column, samples[i].row))
+        n_left = _move(samples, i, goes_left, n_left, moved)
+    return n_left
 
 
 @inlined
@@ -238,33 +231,32 @@ def _threshold(lower: float, upper: float) -> float:
 
 @routine
 def _write_tree(
-    problem: Problem, room: Room, nodes: int, trees: Trees, tree: int, gain: Floats
+    data: RankedData, work: Workspace, nodes: int, trees: Trees, tree: int, decrease: Floats
 ) -> None:
-    """Write the drafts out in breadth-first order, after the trees before."""
-    order, start, set_start = room.pending, trees.starts[tree], trees.set_starts[tree]
+    """Append the node records to `trees`, in breadth-first order."""
+    order, start, set_start = work.pending, trees.starts[tree], trees.set_starts[tree]
     order[0], listed, words = 0, 1, 0
     for position in range(nodes):
-        prefetch(room.drafts, order[min(position + 2 * _AHEAD, listed - 1)])
-        coming = room.drafts[order[min(position + _AHEAD, listed - 1)]]
-        prefetch(problem.x, coming.column * problem.x.shape[1] + coming.start)
-        prefetch(problem.x, coming.column * problem.x.shape[1] + coming.stop)
-        draft, place = room.drafts[order[position]], uint64(start + position)
-        node, column = trees.nodes[place], draft.column
+        prefetch(work.records, order[min(position + 2 * _AHEAD, listed - 1)])
+        coming = work.records[order[min(position + _AHEAD, listed - 1)]]
+        prefetch(data.x, coming.column * data.x.shape[1] + coming.start)
+        prefetch(data.x, coming.column * data.x.shape[1] + coming.stop)
+        record, place = work.records[order[position]], uint64(start + position)
+        node, column = trees.nodes[place], record.column
         node.column, node.left, node.threshold = column, 0, 0.0
-        trees.value[place], trees.weight[place], gain[place] = draft.value, draft.draws, draft.gain
+        trees.value[place], trees.n_node_samples[place] = record.value, record.n_node_samples
+        decrease[place] = record.impurity_decrease
         if column == LEAF:
             continue
-        node.left, order[listed], order[listed + 1] = listed, draft.left, draft.left + 1
+        node.left, order[listed], order[listed + 1] = listed, record.left, record.left + 1
         listed += 2
-        if problem.classifies:
+        if data.classifies:
             trees.value[place] = 0.0
-        if problem.levels[column]:
+        if data.n_levels[column]:
             node.threshold = words
-            for word in range((problem.levels[column] + 63) >> 6):
-                trees.level_sets[set_start + words] = room.level_sets[draft.start + word]
+            for word in range((data.n_levels[column] + 63) >> 6):
+                trees.level_sets[set_start + words] = work.level_sets[record.start + word]
                 words += 1
         else:
-            node.threshold = _threshold(
-                problem.x[column, draft.start], problem.x[column, draft.stop]
-            )
+            node.threshold = _threshold(data.x[column, record.start], data.x[column, record.stop])
     trees.starts[tree + 1], trees.set_starts[tree + 1] = start + nodes, set_start + words

@@ -1,8 +1,8 @@
 """The criterion for regression, and for two classes, whose Gini impurity is twice their variance.
 
-An item's amount is its weight times its deviation from the node's mean, in units of the node's
-range. A split's separation is the square of the amounts on its left. A histogram has three slots:
-the weight, the positive amounts and the negative amounts.
+A sample's weighted sum is its weight times its deviation from the node's mean, over the node's
+range. A split's separation is the square of their total on its left. A bin has three slots: the
+weight, the positive weighted sums and the negative ones.
 """
 
 import math
@@ -11,128 +11,137 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint32, uint64
 
-from pyrandomforest.arrays import Floats, Longs, Words
-from pyrandomforest.growers.parallel.chance import uniform
-from pyrandomforest.growers.parallel.contest import TIE, Contest, enter_gap, score_of
+from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest._util.kernel import inlined
+from pyrandomforest.growers.parallel.best_split import TIE, BestSplits, consider_split, score_of
 from pyrandomforest.growers.parallel.criteria import (
     accumulate,
-    bridge,
-    describe,
+    add_to_bin,
     implements,
+    merge_bins,
+    node_statistics,
     scan,
-    tally,
 )
-from pyrandomforest.growers.parallel.items import ITEM_MASK, Entries, Items, Summary
 from pyrandomforest.growers.parallel.lanes import Lanes, greater, lesser, load, pick, spread, store
-from pyrandomforest.kernel import inlined
+from pyrandomforest.growers.parallel.rng import uniform
+from pyrandomforest.growers.parallel.samples import INDEX_MASK, NodeStatistics, Samples, Statistics
 
 SLOTS = 3
 WEIGHT, POSITIVE, NEGATIVE = range(SLOTS)
 
-_LEAST_RANGE = 1e-300
+_MIN_RANGE = 1e-300
 
 
 class Variance(NamedTuple):
     class_weights: Floats
-    """Two ones in regression."""
+    """The weight of one draw of each class, `(2,)`. Both are 1 in regression."""
     classifies: bool
     mean: float
+    """The training rows' mean response."""
 
 
-@implements(describe)
-def _describe(
-    criterion: Variance, entries: Entries, nodesize: int, items: Items, stream: Words
-) -> Summary:
-    # Measuring from one of the node's own responses keeps the digits that an offset would take.
-    origin = entries[0].y
+@implements(node_statistics)
+def _node_statistics(
+    criterion: Variance, samples: Samples, nodesize: int, stats: Statistics, stream: Words
+) -> NodeStatistics:
+    # Subtracting one of the node's own responses keeps precision when they share a large offset.
+    origin = samples[0].y
     draws, weight, total, low, high = 0, 0.0, 0.0, 0.0, 0.0
-    for i in range(len(entries)):
-        entry = entries[i]
-        own = entry.draws * criterion.class_weights[uint32(entry.y > 0.5)]
-        items.weight[i] = own
-        draws += int64(entry.draws)
+    for i in range(len(samples)):
+        sample = samples[i]
+        own = sample.draws * criterion.class_weights[uint32(sample.y > 0.5)]
+        stats.weight[i] = own
+        draws += int64(sample.draws)
         weight += own
-        total += own * (entry.y - origin)
-        low, high = min(low, entry.y - origin), max(high, entry.y - origin)
+        total += own * (sample.y - origin)
+        low, high = min(low, sample.y - origin), max(high, sample.y - origin)
     mean = total / weight
     value, size = origin + mean, draws
     if criterion.classifies:
-        value, size = np.float64(value > 0.5 + (uniform(stream) - 0.5) * TIE), len(entries)
+        value, size = np.float64(value > 0.5 + (uniform(stream) - 0.5) * TIE), len(samples)
     if size <= nodesize or low == high:
-        return Summary(value, draws, False, 0.0, SLOTS, 0.0, 0.0, 0.0, 0.0)
-    extent = max(high - low, _LEAST_RANGE)
+        return NodeStatistics(value, draws, False, 0.0, SLOTS, 0.0, 0.0, 0.0, 0.0)
+    extent = max(high - low, _MIN_RANGE)
     scale = 1 / extent
-    for i in range(len(entries)):
-        amount = items.weight[i] * ((entries[i].y - origin - mean) * scale)
-        items.amount[i] = amount
-        items.slot[i] = POSITIVE + (amount < 0)
-    unit = math.sqrt(weight * (1 + criterion.classifies)) * extent
-    return Summary(value, draws, True, weight, SLOTS, unit, extent, (high - mean) * scale, 0.0)
+    for i in range(len(samples)):
+        weighted_sum = stats.weight[i] * ((samples[i].y - origin - mean) * scale)
+        stats.weighted_sum[i] = weighted_sum
+        stats.slot[i] = POSITIVE + (weighted_sum < 0)
+    unit, top = math.sqrt(weight * (1 + criterion.classifies)) * extent, (high - mean) * scale
+    return NodeStatistics(value, draws, True, weight, SLOTS, unit, extent, top, 0.0)
 
 
 @implements(scan)
 def _scan(
-    criterion: Variance, node: Summary, items: Items, keys: Longs, count: int, contest: Contest
-) -> Contest:
-    left = amount = spread(0.0)
+    criterion: Variance,
+    node: NodeStatistics,
+    stats: Statistics,
+    keys: Longs,
+    count: int,
+    splits: BestSplits,
+) -> BestSplits:
+    left = weighted_sum = spread(0.0)
     for position in range(count - 1):
         key = load(keys, position)
-        left = left + pick(items.weight, key & ITEM_MASK)
-        amount = amount + pick(items.amount, key & ITEM_MASK)
-        score = score_of(amount * amount, left, node.weight)
-        contest = enter_gap(contest, score, key, load(keys, position + 1))
-    return contest
+        left = left + pick(stats.weight, key & INDEX_MASK)
+        weighted_sum = weighted_sum + pick(stats.weighted_sum, key & INDEX_MASK)
+        score = score_of(weighted_sum * weighted_sum, left, node.weight)
+        splits = consider_split(splits, score, key, load(keys, position + 1))
+    return splits
 
 
-@implements(tally)
-def _tally(criterion: Variance, items: Items, item: int, sums: Floats, row: int, lane: int) -> None:
-    sums[uint64(row + WEIGHT), lane] += items.weight[item]
-    sums[uint64(row + items.slot[item]), lane] += items.amount[item]
+@implements(add_to_bin)
+def _add_to_bin(
+    criterion: Variance, stats: Statistics, index: int, sums: Floats, row: int, lane: int
+) -> None:
+    sums[uint64(row + WEIGHT), lane] += stats.weight[index]
+    sums[uint64(row + stats.slot[index]), lane] += stats.weighted_sum[index]
 
 
 @implements(accumulate)
-def _accumulate(criterion: Variance, node: Summary, sums: Floats, row: int) -> tuple[Lanes, Lanes]:
+def _accumulate(
+    criterion: Variance, node: NodeStatistics, sums: Floats, row: int
+) -> tuple[Lanes, Lanes]:
     before = load(sums, row - SLOTS + WEIGHT)
-    gains, losses = load(sums, row + POSITIVE), load(sums, row + NEGATIVE)
+    positive, negative = load(sums, row + POSITIVE), load(sums, row + NEGATIVE)
     after = before + load(sums, row + WEIGHT)
-    all_gains = load(sums, row - SLOTS + POSITIVE) + gains
-    all_losses = load(sums, row - SLOTS + NEGATIVE) + losses
+    all_positive = load(sums, row - SLOTS + POSITIVE) + positive
+    all_negative = load(sums, row - SLOTS + NEGATIVE) + negative
     store(sums, row + WEIGHT, after)
-    store(sums, row + POSITIVE, all_gains)
-    store(sums, row + NEGATIVE, all_losses)
-    amount = all_gains + all_losses
+    store(sums, row + POSITIVE, all_positive)
+    store(sums, row + NEGATIVE, all_negative)
+    weighted_sum = all_positive + all_negative
 
-    # Within the bucket, the left side's amount climbs no faster than the largest deviation allows
-    # and no higher than all the gains take it, and likewise downwards. The score is convex, so it
-    # is largest at a corner of that region.
-    climb = gains * (1 / max(node.top, _LEAST_RANGE))
-    fall = losses * (1 / min(node.top - 1, -_LEAST_RANGE))
-    peak, trough = amount - losses, amount - gains
-    over = score_of(peak * peak, _nearer_an_end(before + climb, after - fall, node), node.weight)
-    under = score_of(
-        trough * trough, _nearer_an_end(before + fall, after - climb, node), node.weight
-    )
-    return score_of(amount * amount, after, node.weight), greater(over, under)
+    # Within the bin, the left side's sum rises no faster than the largest deviation allows, and by
+    # no more than `positive`, and likewise downwards. The score is convex in the left side's weight
+    # and sum, so it is largest at a corner of that region.
+    climb = positive * (1 / max(node.top, _MIN_RANGE))
+    fall = negative * (1 / min(node.top - 1, -_MIN_RANGE))
+    peak, dip = weighted_sum - negative, weighted_sum - positive
+    over = score_of(peak * peak, _lighter_side(before + climb, after - fall, node), node.weight)
+    under = score_of(dip * dip, _lighter_side(before + fall, after - climb, node), node.weight)
+    return score_of(weighted_sum * weighted_sum, after, node.weight), greater(over, under)
 
 
 @inlined
-def _nearer_an_end(least: Lanes, most: Lanes, node: Summary) -> Lanes:
-    """Return the weight of the lightest side that a left side between these weights can leave."""
+def _lighter_side(least: Lanes, most: Lanes, node: NodeStatistics) -> Lanes:
+    """Return the least weight of either side, if the left one weighs from `least` to `most`."""
     return lesser(least, node.weight - most)
 
 
-@implements(bridge)
-def _bridge(
+@implements(merge_bins)
+def _merge_bins(
     criterion: Variance,
-    node: Summary,
+    node: NodeStatistics,
     sums: Floats,
     rows: tuple[int, int],
     lane: int,
-    items: Items,
-    item: int,
+    stats: Statistics,
+    index: int,
 ) -> int:
     first, last = rows
-    items.weight[item] = sums[last + WEIGHT, lane] - sums[first + WEIGHT, lane]
-    gains = sums[last + POSITIVE, lane] - sums[first + POSITIVE, lane]
-    items.amount[item] = gains + (sums[last + NEGATIVE, lane] - sums[first + NEGATIVE, lane])
-    return item + (items.weight[item] > 0)
+    stats.weight[index] = sums[last + WEIGHT, lane] - sums[first + WEIGHT, lane]
+    positive = sums[last + POSITIVE, lane] - sums[first + POSITIVE, lane]
+    negative = sums[last + NEGATIVE, lane] - sums[first + NEGATIVE, lane]
+    stats.weighted_sum[index] = positive + negative
+    return index + (stats.weight[index] > 0)

@@ -5,6 +5,6 @@ expressions keep the form that R gives them.
 """
 
 from pyrandomforest.growers.r_stream.grower import StreamGrower
-from pyrandomforest.growers.r_stream.votes import draw_largest, draw_winners
+from pyrandomforest.growers.r_stream.tie_breaks import draw_largest, draw_winners
 
 __all__ = ["StreamGrower", "draw_largest", "draw_winners"]

@@ -3,37 +3,38 @@
 import numpy as np
 from numba import uint64
 
-from pyrandomforest.arrays import Floats, Ints
-from pyrandomforest.growers.plan import Plan
-from pyrandomforest.kernel import inlined, kernel
-from pyrandomforest.random.generator import Stream
-from pyrandomforest.random.twister import State, uniform
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest.growers.base import TrainingArrays
+from pyrandomforest.growers.params import TreeParams
+from pyrandomforest.rbase.random.generator import Stream
+from pyrandomforest.rbase.random.twister import State, uniform
 
 
 class Bagger:
     """Draws bags, stratum by stratum."""
 
-    def __init__(self, plan: Plan, stream: Stream) -> None:
+    def __init__(self, data: TrainingArrays, params: TreeParams, stream: Stream) -> None:
         self._stream = stream
-        self._replace = plan.replace
-        self._bag = np.empty(plan.sampsize.sum(), np.int32)
-        rows = np.arange(len(plan.y), dtype=np.int32)
-        if plan.weights is not None:
-            rows = rows[plan.weights > 0]
+        self._replace = params.replace
+        self._bag = np.empty(params.sampsize.sum(), np.int32)
+        rows = np.arange(len(data.y), dtype=np.int32)
+        if data.weights is not None:
+            rows = rows[data.weights > 0]
         pools = [rows]
-        if plan.strata is not None:
-            strata = plan.strata[rows]
-            ends = np.cumsum(np.bincount(strata, minlength=len(plan.sampsize)))
+        if data.strata is not None:
+            strata = data.strata[rows]
+            ends = np.cumsum(np.bincount(strata, minlength=len(params.sampsize)))
             pools = np.split(rows[np.argsort(strata, kind="stable")], ends[:-1])
-        parts = np.split(self._bag, np.cumsum(plan.sampsize)[:-1])
+        parts = np.split(self._bag, np.cumsum(params.sampsize)[:-1])
         self._strata = [
-            (pool, None if plan.weights is None else _shares(plan.weights[pool]), part)
+            (pool, None if data.weights is None else _shares(data.weights[pool]), part)
             for pool, part in zip(pools, parts, strict=True)
             if len(part)
         ]
 
     def draw(self) -> Ints:
-        """Return the rows in draw order. The next bag overwrites them."""
+        """Return the rows in draw order, `(n_draws,)`. The next bag overwrites them."""
         for pool, shares, part in self._strata:
             if shares is None:
                 items = pool if self._replace else pool.copy()
@@ -68,7 +69,7 @@ def _shares(weights: Floats) -> Floats:
 
 @inlined
 def pick(state: State, items: Ints, remaining: int) -> int:
-    """Take one of the first items, and move the last of them into its place."""
+    """Draw one of the first `remaining` items, and move the last of them into its place."""
     place = uint64(int(remaining * uniform(state)))
     item, items[place] = items[place], items[uint64(remaining - 1)]
     return item
@@ -98,12 +99,17 @@ def _take_by_share(state: State, shares: Floats, places: Ints) -> None:
 
 
 @kernel
-def shuffle(state: State, orders: Ints) -> None:
-    """Fill columns by repeats by rows. A column's later shuffles start from the one before."""
-    for column in range(orders.shape[0]):
-        for repeat in range(orders.shape[1]):
-            order = orders[column, repeat]
-            for i in range(len(order)):
-                order[i] = orders[column, repeat - 1, i] if repeat else i
-            for remaining in range(len(order), 0, -1):
+def fill_with_permutations(
+    state: State, n_used: Longs, n_permutations: int, n_oob: Longs, out: Ints
+) -> None:
+    """Fill `Grower.permute`'s result. As in R, a column's later shuffles start from its last."""
+    start = 0
+    for tree in range(len(n_used)):
+        size = n_oob[tree]
+        for shuffle in range(n_used[tree] * n_permutations):
+            order, is_repeat = out[start : start + size], shuffle % n_permutations > 0
+            for i in range(size):
+                order[i] = out[start - size + i] if is_repeat else i
+            for remaining in range(size, 0, -1):
                 order[remaining - 1] = pick(state, order, remaining)
+            start += size

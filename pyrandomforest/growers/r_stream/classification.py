@@ -5,52 +5,53 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint32, uint64
 
-from pyrandomforest.arrays import Floats, Ints, Longs
-from pyrandomforest.growers.plan import (
-    MOST_BARE_ROOTS,
-    MOST_SINGLE_CLASS_BAGS,
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest.growers.base import (
+    MAX_BARE_ROOTS,
+    MAX_SINGLE_CLASS_BAGS,
     BareRoots,
-    Batch,
-    Plan,
+    GrownTrees,
     SingleClassBags,
+    Task,
+    TrainingArrays,
 )
+from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.growers.r_stream.bags import Bagger, pick
 from pyrandomforest.growers.r_stream.class_factors import (
     LEFT_BELOW,
-    Levels,
+    LevelTotals,
     new_levels,
     search_sets,
-    tally_levels,
+    sum_by_level,
 )
-from pyrandomforest.growers.r_stream.columns import presort
-from pyrandomforest.growers.r_stream.contest import NOBODY, TieRule, class_rule, contest
-from pyrandomforest.growers.r_stream.sapling import (
-    Sapling,
+from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, presort, stable_sort
+from pyrandomforest.growers.r_stream.tie_breaks import NO_WINNER, TieRule, choose_best, class_rule
+from pyrandomforest.growers.r_stream.tree_builder import (
+    TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
-    harvest,
-    new_sapling,
+    finish_tree,
+    new_builder,
     partition,
 )
-from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, stable_sort
 from pyrandomforest.growers.ranking import rank_columns
-from pyrandomforest.kernel import inlined, kernel
-from pyrandomforest.random.generator import Stream
-from pyrandomforest.random.twister import State
+from pyrandomforest.rbase.random.generator import Stream
+from pyrandomforest.rbase.random.twister import State
 from pyrandomforest.trees.format import LEAF
 
 UNTIED = -1
 
 
-class Data(NamedTuple):
+class ClassData(NamedTuple):
     x: Floats
     places: Ints
-    """Each row's place in its column after R's sort. For a factor, its code less 1."""
+    """Each row's position after R's sort, or a factor's code less 1, `(n_columns, n_rows)`."""
     tied: Ints
-    """For each column, its row of `sorted_ranks`, unless it is `UNTIED`."""
+    """Each column's index in `sorted_ranks`, or `UNTIED` if it is a factor or has no ties."""
     sorted_ranks: Ints
-    levels: Ints
+    n_levels: Ints
     place_bits: int
     mtry: int
     nodesize: int
@@ -65,77 +66,69 @@ class Bag(NamedTuple):
     totals: Floats
 
 
-class Work(NamedTuple):
+class ClassWorkspace(NamedTuple):
     rows: Ints
     candidates: Ints
     labels: Ints
-    """This and the next go by position in the current node."""
+    """This and `weights` have a value for each row of the current node."""
     weights: Floats
     totals: Floats
-    """This and the next two go by class."""
+    """This, `left` and `right` are `(n_classes,)`."""
     left: Floats
     right: Floats
     left_size: Ints
-    """This and the next two go by gap."""
+    """This, `scores` and each row of `sums` have a value for each split point."""
     sums: Floats
     scores: Floats
     order: Ints
-    """The node's rows in the order of the leading column."""
+    """The node's rows in the order of the best column so far."""
 
 
 class ClassTrees:
     """Grows one classification tree after another."""
 
-    def __init__(self, plan: Plan, stream: Stream) -> None:
-        self._plan, self._stream = plan, stream
-        self._bagger = Bagger(plan, stream)
-        self._sapling = new_sapling(plan, stream.release)
-        self._ranks = rank_columns(plan.x, plan.levels)
-        if not plan.unsupervised:
-            self._data = self._prepare(plan.x, self._ranks)
-        size, widest = len(plan.y), int(plan.levels.max())
-        self._bag = Bag(plan.y.astype(np.int32), np.empty(size), np.empty(plan.classes))
+    def __init__(self, data: TrainingArrays, params: TreeParams, stream: Stream) -> None:
+        self._data, self._params, self._stream = data, params, stream
+        self._bagger = Bagger(data, params, stream)
+        self._builder = new_builder(data, params, stream.release)
+        self._ranks = rank_columns(data.x, data.n_levels)
+        if data.task is not Task.UNSUPERVISED:
+            self._ranked = self._prepare(data.x, self._ranks)
+        size, max_levels = len(data.y), int(data.n_levels.max())
+        self._bag = Bag(data.y.astype(np.int32), np.empty(size), np.empty(data.n_classes))
         counts = np.bincount(self._bag.labels)
-        priors = counts if plan.classwt is None else plan.classwt
+        priors = params.classwt if len(params.classwt) else counts
         self._class_weights = priors / np.cumsum(priors)[-1] * size / counts
-        self._sorter = new_sorter(max(size, widest))
-        self._work = Work(
+        sorter = new_sorter(max(size, max_levels))
+        work = ClassWorkspace(
             np.empty(size, np.int32),
-            np.empty(len(plan.x), np.int32),
+            np.empty(len(data.x), np.int32),
             np.empty(size, np.int32),
             np.empty(size),
-            np.empty(plan.classes),
-            np.empty(plan.classes),
-            np.empty(plan.classes),
+            np.empty(data.n_classes),
+            np.empty(data.n_classes),
+            np.empty(data.n_classes),
             np.empty(size, np.int32),
             np.empty((4, size)),
             np.empty(size),
             np.empty(size, np.int32),
         )
         # None keeps the code for factors from being compiled.
-        self._levels = new_levels(widest, plan.classes) if widest else None
+        levels = new_levels(max_levels, data.n_classes) if max_levels else None
+        self._arrays = work, sorter, levels, self._builder, self._bag
 
-    def grow(self) -> Batch:
-        if self._plan.unsupervised:
-            self._data = self._prepare(*self._with_synthetic_rows())
-        for _ in range(MOST_BARE_ROOTS):
+    def grow(self) -> GrownTrees:
+        if self._data.task is Task.UNSUPERVISED:
+            self._ranked = self._prepare(*self._with_synthetic_rows())
+        for _ in range(MAX_BARE_ROOTS):
             inbag = self._draw_bag()
-            size, words = _grow(
-                self._stream.state,
-                self._data,
-                self._work,
-                self._sorter,
-                self._levels,
-                self._sapling,
-                self._bag,
-                inbag,
-            )
+            size, words = _grow(self._stream.state, self._ranked, *self._arrays, inbag)
             if size > 1:
-                return harvest(self._sapling, size, words, inbag, self._data.x)
+                return finish_tree(self._builder, size, words, inbag, self._ranked.x)
         raise BareRoots
 
     def _with_synthetic_rows(self) -> tuple[Floats, Ints]:
-        x, ranks = self._plan.x, self._ranks
+        x, ranks = self._data.x, self._ranks
         draws = self._stream.runif(x.size).reshape(x.shape[::-1]).T
         donors = (x.shape[1] * draws).astype(np.intp, order="C")
         return (
@@ -143,26 +136,26 @@ class ClassTrees:
             np.hstack([ranks, np.take_along_axis(ranks, donors, axis=1)]),
         )
 
-    def _prepare(self, x: Floats, ranks: Ints) -> Data:
-        plan, size = self._plan, x.shape[1]
-        has_ties = (plan.levels == 0) & (ranks.max(axis=1) < size - 1)
-        return Data(
+    def _prepare(self, x: Floats, ranks: Ints) -> ClassData:
+        data, params, size = self._data, self._params, x.shape[1]
+        has_ties = (data.n_levels == 0) & (ranks.max(axis=1) < size - 1)
+        return ClassData(
             x,
             ranks,
             np.where(has_ties, np.cumsum(has_ties) - 1, UNTIED).astype(np.int32),
             presort(ranks, np.flatnonzero(has_ties)),
-            plan.levels,
+            data.n_levels,
             size.bit_length(),
-            plan.mtry,
-            plan.nodesize,
+            params.mtry,
+            params.nodesize,
             class_rule(self._stream.release, single=True),
         )
 
     def _draw_bag(self) -> Ints:
-        inbag = np.empty(len(self._plan.y), np.int32)
-        for _ in range(MOST_SINGLE_CLASS_BAGS):
+        inbag = np.empty(len(self._data.y), np.int32)
+        for _ in range(MAX_SINGLE_CLASS_BAGS):
             classes = _weigh(self._bagger.draw(), self._class_weights, self._bag, inbag)
-            if classes > 1 or self._plan.strata is not None:
+            if classes > 1 or self._data.strata is not None:
                 return inbag
         raise SingleClassBags
 
@@ -187,11 +180,11 @@ def _weigh(drawn: Ints, class_weights: Floats, bag: Bag, inbag: Ints) -> int:
 @kernel
 def _grow(
     state: State,
-    data: Data,
-    work: Work,
+    data: ClassData,
+    work: ClassWorkspace,
     sorter: Sorter,
-    levels: Levels | None,
-    tree: Sapling,
+    levels: LevelTotals | None,
+    tree: TreeBuilder,
     bag: Bag,
     inbag: Ints,
 ) -> tuple[int, int]:
@@ -215,38 +208,38 @@ def _grow(
         if node > 0 and largest == weight:
             continue
         column, left, best = _search(state, data, work, sorter, levels, rows, squares, weight)
-        if column == NOBODY:
+        if column == NO_WINNER:
             continue
-        if levels is not None and data.levels[column]:
+        if levels is not None and data.n_levels[column]:
             for i in range(len(rows)):
                 work.scores[i] = levels.sides[data.places[column, rows[i]]]
             left = partition(rows, work.scores, LEFT_BELOW, work.order)
-            threshold, sides = float(words), levels.sides[: data.levels[column]]
+            threshold, sides = float(words), levels.sides[: data.n_levels[column]]
             words = add_level_set(tree.level_sets, words, sides, LEFT_BELOW)
         else:
             for i in range(len(rows)):
                 rows[i] = work.order[i]
             threshold = 0.5 * (data.x[column, rows[left - 1]] + data.x[column, rows[left]])
         add_split(tree, node, column, threshold, size, left)
-        tree.gain[node] = max(0.0, best - squares / weight)
+        tree.impurity_decrease[node] = max(0.0, best - squares / weight)
         size += 2
     for node in range(size):
         if tree.nodes[node]["column"] == LEAF:
             rows = work.rows[tree.start[node] : tree.stop[node]]
             _load_node(work, bag, rows, node)
-            tree.value[node] = contest(state, data.rule, work.totals, 0.0)[0]
-            tree.weight[node] = 0
+            tree.value[node] = choose_best(state, data.rule, work.totals, 0.0)[0]
+            tree.n_node_samples[node] = 0
             for row in rows:
-                tree.weight[node] += inbag[row]
+                tree.n_node_samples[node] += inbag[row]
     for node in range(size - 1, -1, -1):
         child = tree.nodes[node]["left"]
         if child:
-            tree.weight[node] = tree.weight[child] + tree.weight[child + 1]
+            tree.n_node_samples[node] = tree.n_node_samples[child] + tree.n_node_samples[child + 1]
     return size, words
 
 
 @inlined
-def _load_node(work: Work, bag: Bag, rows: Ints, node: int) -> None:
+def _load_node(work: ClassWorkspace, bag: Bag, rows: Ints, node: int) -> None:
     """Gather a node's classes and weights, and total them in row order."""
     for label in range(len(work.totals)):
         work.totals[label] = 0.0
@@ -262,10 +255,10 @@ def _load_node(work: Work, bag: Bag, rows: Ints, node: int) -> None:
 @inlined
 def _search(
     state: State,
-    data: Data,
-    work: Work,
+    data: ClassData,
+    work: ClassWorkspace,
     sorter: Sorter,
-    levels: Levels | None,
+    levels: LevelTotals | None,
     rows: Ints,
     squares: float,
     weight: float,
@@ -273,29 +266,29 @@ def _search(
     """Return the winning column, how many rows it sends left if it is numeric, and its score."""
     for column in range(len(work.candidates)):
         work.candidates[column] = column
-    winner, left, best = NOBODY, 0, -1e25
+    winner, left, best = NO_WINNER, 0, -1e25
     for tried in range(data.mtry):
         column = pick(state, work.candidates, len(work.candidates) - tried)
-        if levels is not None and data.levels[column]:
-            count, codes = int64(data.levels[column]), data.places[column]
-            found = tally_levels(levels, count, codes, rows, work.labels, work.weights)
+        if levels is not None and data.n_levels[column]:
+            count, codes = int64(data.n_levels[column]), data.places[column]
+            found = sum_by_level(levels, count, codes, rows, work.labels, work.weights)
             if found > 1:
                 score = search_sets(state, levels, sorter, count, found, work.totals, weight, best)
                 if score > best:
                     winner, best = column, score
             continue
         _sort_rows(data, sorter, rows, column)
-        gaps = _score_gaps(work, sorter.items, len(rows), squares, weight)
-        gap, best = contest(state, data.rule, work.scores[:gaps], best)
-        if gap != NOBODY:
-            winner, left = column, work.left_size[gap]
+        n_points = _score_split_points(work, sorter.items, len(rows), squares, weight)
+        point, best = choose_best(state, data.rule, work.scores[:n_points], best)
+        if point != NO_WINNER:
+            winner, left = column, work.left_size[point]
             for i in range(len(rows)):
                 work.order[i] = rows[sorter.items[i] & ORIGIN]
     return winner, left, best
 
 
 @inlined
-def _sort_rows(data: Data, sorter: Sorter, rows: Ints, column: int) -> None:
+def _sort_rows(data: ClassData, sorter: Sorter, rows: Ints, column: int) -> None:
     """Put a node's rows in their column's order, keyed so that equal values have equal keys."""
     places, items = data.places[column], sorter.items
     for i in range(len(rows)):
@@ -308,24 +301,26 @@ def _sort_rows(data: Data, sorter: Sorter, rows: Ints, column: int) -> None:
 
 
 @inlined
-def _score_gaps(work: Work, items: Longs, size: int, squares: float, weight: float) -> int:
-    """Score each place where the sorted keys rise, and return how many there are."""
+def _score_split_points(
+    work: ClassWorkspace, items: Longs, size: int, squares: float, weight: float
+) -> int:
+    """Score a split between each two distinct sorted keys, and return how many there are."""
     left, right, sums = work.left, work.right, work.sums
     for label in range(len(left)):
         left[label], right[label] = 0.0, work.totals[label]
-    gaps, left_squares, left_weight, right_squares, right_weight = 0, 0.0, 0.0, squares, weight
+    n_points, left_squares, left_weight, right_squares, right_weight = 0, 0.0, 0.0, squares, weight
     for i in range(size - 1):
         k, w = uint32(work.labels[items[i] & ORIGIN]), work.weights[items[i] & ORIGIN]
         left_squares += w * (2 * left[k] + w)
         right_squares += w * (-2 * right[k] + w)
         left[k], right[k] = left[k] + w, right[k] - w
         left_weight, right_weight = left_weight + w, right_weight - w
-        gap = uint64(gaps)
-        work.left_size[gap] = i + 1
-        sums[0, gap], sums[1, gap] = left_squares, left_weight
-        sums[2, gap], sums[3, gap] = right_squares, right_weight
-        gaps += items[i + 1] > items[i] | ORIGIN
-    for i in range(gaps):
+        point = uint64(n_points)
+        work.left_size[point] = i + 1
+        sums[0, point], sums[1, point] = left_squares, left_weight
+        sums[2, point], sums[3, point] = right_squares, right_weight
+        n_points += items[i + 1] > items[i] | ORIGIN
+    for i in range(n_points):
         score = sums[0, i] / sums[1, i] + sums[2, i] / sums[3, i]
         work.scores[i] = score if (sums[1, i] > 1e-5) & (sums[3, i] > 1e-5) else -np.inf
-    return gaps
+    return n_points

@@ -1,35 +1,37 @@
-"""The grower that a forest talks to."""
+"""The `Grower` that draws from R's stream."""
 
 import numpy as np
 
-from pyrandomforest.arrays import Ints
-from pyrandomforest.growers.plan import Batch, Plan
-from pyrandomforest.growers.r_stream.bags import shuffle
+from pyrandomforest._util.arrays import Ints, Longs
+from pyrandomforest.growers.base import GrownTrees, TrainingArrays
+from pyrandomforest.growers.params import TreeParams
+from pyrandomforest.growers.r_stream.bags import fill_with_permutations
 from pyrandomforest.growers.r_stream.classification import ClassTrees
 from pyrandomforest.growers.r_stream.regression import RegressionTrees
-from pyrandomforest.random.generator import Stream
+from pyrandomforest.rbase.random.generator import Stream
 from pyrandomforest.trees.format import join
 
 
 class StreamGrower:
-    """Grows R's trees. Their numbers play no part: each draws on from where the stream stands."""
+    """Grows R's trees in stream order, whatever their numbers. A numeric `y` must be centred."""
 
-    def __init__(self, plan: Plan, stream: Stream) -> None:
+    def __init__(self, data: TrainingArrays, params: TreeParams, stream: Stream) -> None:
         self._stream = stream
-        self._trees = (ClassTrees if plan.classes else RegressionTrees)(plan, stream)
+        kind = ClassTrees if data.task.classifies else RegressionTrees
+        self._trees = kind(data, params, stream)
 
-    def grow(self, numbers: range) -> Batch:
+    def grow(self, numbers: range) -> GrownTrees:
         batches = [self._trees.grow() for _ in numbers]
         if len(batches) == 1:
             return batches[0]
-        return Batch(
+        return GrownTrees(
             join([batch.trees for batch in batches]),
-            np.concatenate([batch.gain for batch in batches]),
+            np.concatenate([batch.impurity_decrease for batch in batches]),
             np.concatenate([batch.inbag for batch in batches]),
             batches[0].x,
         )
 
-    def shuffles(self, number: int, columns: int, repeats: int, rows: int) -> Ints:
-        orders = np.empty((columns, repeats, rows), np.int32)
-        shuffle(self._stream.state, orders)
+    def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:
+        orders = np.empty(n_used @ n_oob * n_permutations, np.int32)
+        fill_with_permutations(self._stream.state, n_used, n_permutations, n_oob, orders)
         return orders

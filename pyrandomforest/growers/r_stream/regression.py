@@ -1,34 +1,40 @@
-"""R's regression tree. It works on the bag's draws, with the copies of a row kept apart."""
+"""R's regression tree. A row that the bag draws several times counts as several rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
 
-from pyrandomforest.arrays import Floats, Ints, Longs
-from pyrandomforest.growers.plan import Batch, Plan
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest.growers.base import GrownTrees, TrainingArrays
+from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.growers.r_stream.bags import Bagger, pick
-from pyrandomforest.growers.r_stream.contest import NOBODY, TieRule, contest, regression_rule
-from pyrandomforest.growers.r_stream.sapling import (
-    Sapling,
+from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, r_sort, stable_sort
+from pyrandomforest.growers.r_stream.tie_breaks import (
+    NO_WINNER,
+    TieRule,
+    choose_best,
+    regression_rule,
+)
+from pyrandomforest.growers.r_stream.tree_builder import (
+    TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
-    harvest,
-    new_sapling,
+    finish_tree,
+    new_builder,
     partition,
 )
-from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, r_sort, stable_sort
 from pyrandomforest.growers.ranking import rank_columns
-from pyrandomforest.kernel import inlined, kernel, routine
-from pyrandomforest.random.generator import Stream
-from pyrandomforest.random.twister import State, uniform
+from pyrandomforest.rbase.random.generator import Stream
+from pyrandomforest.rbase.random.twister import State, uniform
 
 
-class Data(NamedTuple):
+class RegressionData(NamedTuple):
     x: Floats
     ranks: Ints
-    levels: Ints
+    n_levels: Ints
     y: Floats
     untied: Longs
     """For each column, the largest node whose distinct rows are likely to have distinct values."""
@@ -38,20 +44,20 @@ class Data(NamedTuple):
     rule: TieRule
 
 
-class Work(NamedTuple):
+class RegressionWorkspace(NamedTuple):
     rows: Ints
     candidates: Ints
     spare: Ints
     y: Floats
     """The current node's responses, by position."""
     left_size: Ints
-    """This and the next two go by gap."""
+    """This, `left_sum` and `scores` have a value for each split point."""
     left_sum: Floats
     scores: Floats
 
 
-class Levels(NamedTuple):
-    """A factor's levels in the current node. The key that a factor sorts by is the level's mean."""
+class LevelMeans(NamedTuple):
+    """A factor's levels in the current node, `(n_levels,)`. It is sorted by their means."""
 
     means: Floats
     counts: Ints
@@ -61,43 +67,43 @@ class Levels(NamedTuple):
 class RegressionTrees:
     """Grows one regression tree after another."""
 
-    def __init__(self, plan: Plan, stream: Stream) -> None:
+    def __init__(self, data: TrainingArrays, params: TreeParams, stream: Stream) -> None:
         self._state = stream.state
-        self._bagger = Bagger(plan, stream)
-        self._sapling = new_sapling(plan, stream.release)
-        ranks = rank_columns(plan.x, plan.levels)
-        size, widest = int(plan.sampsize.sum()), int(plan.levels.max())
-        self._data = Data(
-            plan.x,
+        self._bagger = Bagger(data, params, stream)
+        self._builder = new_builder(data, params, stream.release)
+        ranks = rank_columns(data.x, data.n_levels)
+        size, max_levels = int(params.sampsize.sum()), int(data.n_levels.max())
+        self._ranked = RegressionData(
+            data.x,
             ranks,
-            plan.levels,
-            plan.y,
+            data.n_levels,
+            data.y,
             np.array([_untied_size(column, size) for column in ranks], np.int64),
-            len(plan.y).bit_length(),
-            plan.mtry,
-            plan.nodesize,
+            len(data.y).bit_length(),
+            params.mtry,
+            params.nodesize,
             regression_rule(stream.release),
         )
-        self._sorter = new_sorter(size)
-        self._work = Work(
+        work = RegressionWorkspace(
             np.empty(size, np.int32),
-            np.empty(len(plan.x), np.int32),
+            np.empty(len(data.x), np.int32),
             np.empty(size, np.int32),
             np.empty(size),
             np.empty(size, np.int32),
             np.empty(size),
             np.empty(size),
         )
-        levels = Levels(np.empty(widest), np.empty(widest, np.int32), np.empty(widest))
-        self._levels = levels if widest else None  # None keeps their code from being compiled.
+        levels = LevelMeans(
+            np.empty(max_levels), np.empty(max_levels, np.int32), np.empty(max_levels)
+        )
+        # None keeps the code for factors from being compiled.
+        self._arrays = self._ranked, work, new_sorter(size), levels if max_levels else None
 
-    def grow(self) -> Batch:
+    def grow(self) -> GrownTrees:
         bag = self._bagger.draw()
-        size, words = _grow(
-            self._state, self._data, self._work, self._sorter, self._levels, self._sapling, bag
-        )
-        inbag = np.bincount(bag, minlength=len(self._data.y)).astype(np.int32)
-        return harvest(self._sapling, size, words, inbag, self._data.x)
+        size, words = _grow(self._state, *self._arrays, self._builder, bag)
+        inbag = np.bincount(bag, minlength=len(self._ranked.y)).astype(np.int32)
+        return finish_tree(self._builder, size, words, inbag, self._ranked.x)
 
 
 def _untied_size(ranks: Ints, most: int) -> int:
@@ -109,11 +115,11 @@ def _untied_size(ranks: Ints, most: int) -> int:
 @kernel
 def _grow(
     state: State,
-    data: Data,
-    work: Work,
+    data: RegressionData,
+    work: RegressionWorkspace,
     sorter: Sorter,
-    levels: Levels | None,
-    tree: Sapling,
+    levels: LevelMeans | None,
+    tree: TreeBuilder,
     bag: Ints,
 ) -> tuple[int, int]:
     """Grow a tree breadth first. Return its number of nodes, and of words of level sets."""
@@ -129,29 +135,32 @@ def _grow(
         for i in range(len(rows)):
             work.y[i] = data.y[uint32(rows[i])]
             mean = (i * mean + work.y[i]) / (i + 1)
-        tree.value[node], tree.weight[node] = mean, len(rows)
+        tree.value[node], tree.n_node_samples[node] = mean, len(rows)
         if size == len(tree.nodes) or (node > 0 and len(rows) <= data.nodesize):
             continue
-        column, threshold, gain, last = _search(state, data, work, sorter, levels, rows, mean)
-        if column == NOBODY:
+        column, threshold, impurity_decrease, last = _search(
+            state, data, work, sorter, levels, rows, mean
+        )
+        if column == NO_WINNER:
             continue
         _load_keys(data, work, sorter, levels, rows, column)
         for i in range(len(rows)):
             work.scores[i] = _value(data, levels, column, rows[i])
         left = partition(rows, work.scores, threshold, work.spare)
-        if levels is not None and data.levels[column]:
-            means, offset = levels.means[: data.levels[column]], words
+        if levels is not None and data.n_levels[column]:
+            means, offset = levels.means[: data.n_levels[column]], words
             words = add_level_set(tree.level_sets, words, means, threshold)
             threshold = offset
         if left == 0:
-            # A fault of R's, kept: the left child gets the draw whose number is an array position.
+            # A fault of R's, kept: it uses a position in the node as a position in the bag, so
+            # the left child can get a row that does not belong there.
             _load_keys(data, work, sorter, levels, rows, last)
             r_sort(sorter, len(rows))
             for i in range(len(rows) - 1, 0, -1):
                 rows[i] = rows[i - 1]
             rows[0] = bag[tree.start[node] + (sorter.items[0] & ORIGIN)]
         add_split(tree, node, column, threshold, size, min(max(left, 1), len(rows) - 1))
-        tree.gain[node] = gain
+        tree.impurity_decrease[node] = impurity_decrease
         size += 2
     return size, words
 
@@ -159,34 +168,34 @@ def _grow(
 @inlined
 def _search(
     state: State,
-    data: Data,
-    work: Work,
+    data: RegressionData,
+    work: RegressionWorkspace,
     sorter: Sorter,
-    levels: Levels | None,
+    levels: LevelMeans | None,
     rows: Ints,
     mean: float,
 ) -> tuple[int, float, float, int]:
-    """Return the winning column, its threshold and gain, and the last column tried."""
+    """Return the best column, its threshold and impurity decrease, and the last column tried."""
     for column in range(len(work.candidates)):
         work.candidates[column] = column
-    winner, best, best_threshold, ties = NOBODY, 0.0, 0.0, 1
-    threshold = 0.0  # As in R, a candidate with no good gap takes over the one before's.
+    winner, best, best_threshold, ties = NO_WINNER, 0.0, 0.0, 1
+    threshold = 0.0  # As in R, a column with no useful split keeps the last one's threshold.
     for tried in range(data.mtry):
         column = int64(pick(state, work.candidates, len(work.candidates) - tried))
         if not _load_keys(data, work, sorter, levels, rows, column):
             continue
         sorted_well = False
-        if len(rows) <= data.untied[column] and not data.levels[column]:
+        if len(rows) <= data.untied[column] and not data.n_levels[column]:
             stable_sort(sorter, len(rows), data.rank_bits)
             sorted_well = _ties_are_alike(sorter.items, work.y, len(rows))
             if not sorted_well:
                 _load_keys(data, work, sorter, levels, rows, column)
         if not sorted_well:
             r_sort(sorter, len(rows))
-        gaps = _score_gaps(work, sorter.items, len(rows), len(rows) * mean)
-        gap, score = contest(state, data.rule, work.scores[:gaps], 0.0)
-        if gap != NOBODY:
-            above = work.left_size[gap]
+        n_points = _score_split_points(work, sorter.items, len(rows), len(rows) * mean)
+        point, score = choose_best(state, data.rule, work.scores[:n_points], 0.0)
+        if point != NO_WINNER:
+            above = work.left_size[point]
             lower = _value(data, levels, column, rows[sorter.items[above - 1] & ORIGIN])
             upper = _value(data, levels, column, rows[sorter.items[above] & ORIGIN])
             threshold = (lower + upper) / 2
@@ -200,15 +209,20 @@ def _search(
 
 
 @inlined
-def _value(data: Data, levels: Levels | None, column: int, row: int) -> float:
-    if levels is not None and data.levels[column]:
+def _value(data: RegressionData, levels: LevelMeans | None, column: int, row: int) -> float:
+    if levels is not None and data.n_levels[column]:
         return levels.means[data.ranks[column, row]]
     return data.x[column, row]
 
 
 @inlined
 def _load_keys(
-    data: Data, work: Work, sorter: Sorter, levels: Levels | None, rows: Ints, column: int
+    data: RegressionData,
+    work: RegressionWorkspace,
+    sorter: Sorter,
+    levels: LevelMeans | None,
+    rows: Ints,
+    column: int,
 ) -> bool:
     """Make the sorter's items from a column, and say whether their keys vary."""
     ranks, items = data.ranks[column], sorter.items
@@ -217,13 +231,13 @@ def _load_keys(
         rank = ranks[uint32(rows[i])]
         items[i] = rank << 32 | i
         differences |= rank ^ first
-    if levels is not None and data.levels[column]:
-        return _key_by_mean(levels, data.levels[column], items[: len(rows)], work.y)
+    if levels is not None and data.n_levels[column]:
+        return _key_by_mean(levels, data.n_levels[column], items[: len(rows)], work.y)
     return differences != 0
 
 
 @routine
-def _key_by_mean(levels: Levels, count: int, items: Longs, y: Floats) -> bool:
+def _key_by_mean(levels: LevelMeans, count: int, items: Longs, y: Floats) -> bool:
     """Replace each item's level by the rank of that level's mean. Say whether the means vary."""
     means, counts, present = levels
     for level in range(count):
@@ -257,17 +271,17 @@ def _ties_are_alike(items: Longs, y: Floats, size: int) -> bool:
 
 
 @inlined
-def _score_gaps(work: Work, items: Longs, size: int, total: float) -> int:
-    """Score each place where the sorted keys rise, and return how many there are."""
-    gaps, left, right = 0, 0.0, total
+def _score_split_points(work: RegressionWorkspace, items: Longs, size: int, total: float) -> int:
+    """Score a split between each two distinct sorted keys, and return how many there are."""
+    n_points, left, right = 0, 0.0, total
     for i in range(size - 1):
         y = work.y[items[i] & ORIGIN]
         left, right = left + y, right - y
-        gap = uint64(gaps)
-        work.left_size[gap], work.left_sum[gap], work.scores[gap] = i + 1, left, right
-        gaps += items[i + 1] > items[i] | ORIGIN
+        point = uint64(n_points)
+        work.left_size[point], work.left_sum[point], work.scores[point] = i + 1, left, right
+        n_points += items[i + 1] > items[i] | ORIGIN
     unsplit = total * total / size
-    for i in range(gaps):
+    for i in range(n_points):
         count, left, right = float(work.left_size[i]), work.left_sum[i], work.scores[i]
         work.scores[i] = (left * left / count + right * right / (size - count)) - unsplit
-    return gaps
+    return n_points

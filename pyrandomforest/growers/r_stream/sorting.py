@@ -1,25 +1,23 @@
 """R's unstable sort, and a quicker stable one for when the order of equal keys does not matter.
 
-Both sort items: 64-bit integers with a key in the high half and the item's origin in the low half.
+Both sort items: 64-bit integers with a key in the high half and a position in the low half.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from llvmlite import ir
+from numba import int64, types, uint64
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from pyrandomforest.arrays import Ints, Longs
-from pyrandomforest.growers.r_stream.bits import (
-    comparison,
-    count_ones,
-    leading_zeros,
-    trailing_zeros,
-)
-from pyrandomforest.kernel import inlined, routine
+from pyrandomforest._util.arrays import Ints, Longs
+from pyrandomforest._util.intrinsics import count_ones, leading_zeros, trailing_zeros
+from pyrandomforest._util.kernel import inlined, kernel, routine
 
 ORIGIN = 2**32 - 1
-"""The bits of an item that hold its origin. Its key is `item >> 32`."""
+"""The bits of an item that hold its position before sorting. Its key is `item >> 32`."""
 
 _BLOCK = 32
 _BLOCK_BITS = 2**_BLOCK - 1
@@ -28,12 +26,38 @@ _FEW = 48
 _LARGEST_KEY = 2**31 - 1
 _WIDEST_DIGIT = 11
 
-_items_below = comparison(_BLOCK)
-_keys_below = comparison(_LANES)
+
+def _comparison(lanes: int) -> Callable[[Any, int, Any], int]:
+    """Make `below(array, start, bound)`, whose bit i says whether array[start + i] < bound.
+
+    It reads `lanes` signed integers at once and checks no bounds, so the array needs that margin.
+    """
+
+    @intrinsic
+    def below(typing: Any, array: Any, start: Any, bound: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            vector = ir.VectorType(arguments[2].type, lanes)
+            address = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+            values = builder.load(address, align=array.dtype.bitwidth // 8)
+            bounds = builder.insert_element(vector(None), arguments[2], ir.IntType(64)(0))
+            first_lane = ir.VectorType(ir.IntType(32), lanes)(None)
+            less = builder.icmp_signed(
+                "<", values, builder.shuffle_vector(bounds, bounds, first_lane)
+            )
+            return builder.zext(builder.bitcast(less, ir.IntType(lanes)), ir.IntType(64))
+
+        return types.int64(array, types.int64, array.dtype), emit
+
+    return below
+
+
+_items_below = _comparison(_BLOCK)
+_keys_below = _comparison(_LANES)
 
 
 class Sorter(NamedTuple):
-    """The items to sort, and room to do it."""
+    """The items to sort, and the sorts' working arrays."""
 
     items: Longs
     spare: Longs
@@ -171,3 +195,25 @@ def _sort_few(sorter: Sorter, start: int, size: int) -> None:
         place = trailing_zeros(free & -1 << place)
         free ^= 1 << place
         items[place] = spare[i]
+
+
+def presort(ranks: Ints, columns: np.ndarray) -> Ints:
+    """Overwrite some columns of `ranks`, `(n_columns, n_rows)`, with positions after R's sort.
+
+    Return their sorted ranks, `(len(columns), n_rows)`. R's classification sorts only this once.
+    """
+    sorter = new_sorter(ranks.shape[1])
+    sorted_ranks = np.empty((len(columns), ranks.shape[1]), np.int32)
+    for column, ordered in zip(columns, sorted_ranks, strict=True):
+        _presort(sorter, ranks[column], ordered)
+    return sorted_ranks
+
+
+@kernel
+def _presort(sorter: Sorter, ranks: Ints, sorted_ranks: Ints) -> None:
+    for row in range(len(ranks)):
+        sorter.items[row] = ranks[row] << 32 | row
+    r_sort(sorter, len(ranks))
+    for place in range(len(ranks)):
+        item = sorter.items[place]
+        ranks[item & ORIGIN], sorted_ranks[place] = place, item >> 32

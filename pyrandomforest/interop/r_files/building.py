@@ -10,7 +10,7 @@ from rdata.unparser._unparser import pack_r_object_info
 from rdata.unparser._xdr import UnparserXDR
 
 _R_3_5 = 0x030500
-_MOST_SYMBOL_BYTES = 10_000
+_MAX_SYMBOL_BYTES = 10_000
 
 
 def new_object(kind: RObjectType, value: Any = None, tag: RObject | None = None) -> RObject:
@@ -30,7 +30,7 @@ def _string(text: str) -> bytes:
 
 
 def symbol(name: str) -> RObject:
-    if not 0 < len(name.encode()) <= _MOST_SYMBOL_BYTES:
+    if not 0 < len(name.encode()) <= _MAX_SYMBOL_BYTES:
         raise ValueError(f"R cannot hold the name {name!r:.60}: it is empty or too long.")
     return new_object(RObjectType.SYM, [_string(name)])
 

@@ -7,17 +7,17 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
-from pyrandomforest.archive import write_atomically
-from pyrandomforest.arguments import choice, flag, named_arguments
-from pyrandomforest.extras import require_extra
-from pyrandomforest.forest.model import RandomForest, fitted_of
+from pyrandomforest._util.arguments import choice, flag, named_arguments
+from pyrandomforest._util.extras import require_extra
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.forest.model import RandomForest, forest_of
 from pyrandomforest.interop.r_files.compression import METHODS, open_compressed
 from pyrandomforest.interop.r_files.models import bare_forests, find_models, read_model
 from pyrandomforest.interop.r_files.reading import as_forest
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import Answers
-from pyrandomforest.messages import listing, warn
-from pyrandomforest.state import require
+from pyrandomforest.storage.archive import write_atomically
+from pyrandomforest.storage.state import require
 
 FilePath = str | os.PathLike[str]
 
@@ -182,7 +182,7 @@ def saveRDS(object: RandomForest, file: FilePath, compress: bool | str = True) -
     ...     os.listdir(folder)
     ['boston.rds']
     """
-    fitted = fitted_of(object, "The first argument of saveRDS(object, file)")
+    fitted = forest_of(object, "The first argument of saveRDS(object, file)")
     if isinstance(compress, str):
         method = choice("compress", compress, METHODS)
     else:

@@ -7,13 +7,13 @@ import os
 import sys
 from typing import IO, Any
 
-from pyrandomforest.memory import require_memory
-from pyrandomforest.state import require
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest.storage.state import require
 
 _MAGIC = {"gzip": b"\x1f\x8b", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0", "zstd": b"\x28\xb5\x2f\xfd"}
 METHODS = list(_MAGIC)
 
-MOST_RATIO = 1100
+MAX_RATIO = 1100
 """Beyond what gzip can reach, so that R's default always passes."""
 
 _ALWAYS_UNPACKED = 1 << 26
@@ -35,7 +35,7 @@ def open_compressed(file: IO[bytes], method: str, mode: Any) -> Any:
 
 def unpack(file: IO[bytes]) -> bytes:
     """Return a file's contents, unless they are out of all proportion to its size."""
-    most = max(_ALWAYS_UNPACKED, MOST_RATIO * file.seek(0, os.SEEK_END))
+    most = max(_ALWAYS_UNPACKED, MAX_RATIO * file.seek(0, os.SEEK_END))
     file.seek(0)
     start = file.read(6)
     file.seek(0)
@@ -47,7 +47,7 @@ def unpack(file: IO[bytes]) -> bytes:
             size += len(chunk)
             require(
                 size <= most,
-                f"it unpacks to more than {MOST_RATIO:,} times its size. If it is sound, save it "
+                f"it unpacks to more than {MAX_RATIO:,} times its size. If it is sound, save it "
                 'again with compress = "gzip"',
             )
             require_memory(3 * size, "its contents", "Save the forest alone, with saveRDS.")

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterator
 
-from pyrandomforest.data.formula.syntax import MOST_NESTING, Node, deparse
+from pyrandomforest.data.formula.syntax import MAX_NESTING, Node, deparse
 from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.state import require
+from pyrandomforest.storage.state import require
 
 _OPERATORS = {"*", "/", "^", ":", "%%", "%/%", "%in%", "&", "|", "~"}
 _OPERATORS |= {"<", ">", "<=", ">=", "==", "!="}
-_MOST_CONSTANTS = 10
+_MAX_CONSTANTS = 10
 """A longer vector in a call is data, which `do.call` puts there."""
 
-_MOST_CHARACTERS_SHOWN = 500
+_MAX_CHARACTERS_SHOWN = 500
 
 
 def _parts(call: Value) -> tuple[str, list[tuple[str, Value]]]:
@@ -36,7 +36,7 @@ def _summands(value: Value) -> Iterator[tuple[str, Value]]:
 
 
 def _constant(value: Value) -> Node:
-    require(0 < len(value) <= _MOST_CONSTANTS, "it holds data")
+    require(0 < len(value) <= _MAX_CONSTANTS, "it holds data")
     items = value.strings() if value.kind == "STR" else value.numbers().tolist()
     if value.kind == "LGL":
         items = [item if math.isnan(item) else bool(item) for item in items]  # type: ignore[arg-type]
@@ -46,7 +46,7 @@ def _constant(value: Value) -> Node:
 
 def as_node(value: Value, depth: int = 0) -> Node:
     """Translate a call, a name or a constant, or raise ValueError."""
-    require(depth <= MOST_NESTING, "it is nested too deeply")
+    require(depth <= MAX_NESTING, "it is nested too deeply")
     if value.kind == "MISSINGARG":
         return Node("empty")
     if value.kind == "SYM":
@@ -74,7 +74,7 @@ def _shown(value: Value) -> str:
         text = deparse(as_node(value))
     except ValueError:
         return "..."
-    return text if len(text) <= _MOST_CHARACTERS_SHOWN else text[:_MOST_CHARACTERS_SHOWN] + " ..."
+    return text if len(text) <= _MAX_CHARACTERS_SHOWN else text[:_MAX_CHARACTERS_SHOWN] + " ..."
 
 
 def call_text(call: Value) -> str:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.messages import warn
 from pyrandomforest.companions.caret.contrasts import (
-    MOST_ORDERED_LEVELS,
+    MAX_ORDERED_LEVELS,
     Blas,
     polynomial_contrasts,
     polynomial_suffixes,
@@ -18,11 +19,10 @@ from pyrandomforest.companions.caret.contrasts import (
 from pyrandomforest.data.formula.syntax import Node, deparse
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.messages import warn
-from pyrandomforest.state import require
+from pyrandomforest.storage.state import require
 
-_MOST_CANDIDATES = 1_000_000
-_MOST_CHARACTERS = 50_000_000
+_MAX_CANDIDATES = 1_000_000
+_MAX_CHARACTERS = 50_000_000
 _ROUNDING = 1e-7
 
 
@@ -85,7 +85,7 @@ class ModelMatrix:
         self.parts = [known[name] for name in columns]
         self._tables: dict[str, Floats] = {}
         self._checked: set[str] = set()
-        self._characters_left = _MOST_CHARACTERS
+        self._characters_left = _MAX_CHARACTERS
 
     def _coding(self, name: str) -> Value | str:
         given = self._contrasts[name]
@@ -117,7 +117,7 @@ class ModelMatrix:
         require(len(labels) == len(names), "terms lacks its table of factors")
         for name, label in zip(names, labels, strict=True):  # A workflow keeps factors whole.
             yield from ((spelling, (Part(name),)) for spelling in (name, label))
-        table, left = factors.numbers(len(names), len(factors) // len(names)), _MOST_CANDIDATES
+        table, left = factors.numbers(len(names), len(factors) // len(names)), _MAX_CANDIDATES
         # Without an intercept, R gives the first factor a column for every level.
         for all_full in (True, False)[terms.attribute("intercept").count() :]:
             for term in table.T:
@@ -141,8 +141,8 @@ class ModelMatrix:
         if isinstance(coding, Value):
             return coding.numbers(n_levels, len(coding) // n_levels)
         require(
-            n_levels <= MOST_ORDERED_LEVELS,
-            f"the ordered factor {name!r} has more than {MOST_ORDERED_LEVELS} levels",
+            n_levels <= MAX_ORDERED_LEVELS,
+            f"the ordered factor {name!r} has more than {MAX_ORDERED_LEVELS} levels",
         )
         thresholds = {
             part.contrast: _thresholds(self._model.forest["forest"], column)

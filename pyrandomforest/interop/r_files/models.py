@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.state import require
+from pyrandomforest.storage.state import require
 
 _WRAPPERS = {"train": ("finalModel",), "model_fit": ("fit",), "workflow": ("fit", "fit", "fit")}
 """Where the fits of caret, parsnip and workflows keep their forest."""

@@ -17,7 +17,7 @@ from rdata.parser._xdr import ParserXDR
 from pyrandomforest.interop.r_files.building import new_object
 from pyrandomforest.interop.r_files.compression import unpack
 from pyrandomforest.interop.r_files.values import Source, Value
-from pyrandomforest.state import require
+from pyrandomforest.storage.state import require
 
 _START = re.compile(rb"(RD[XAB][23]\r?\n)?([XAB])\r?\n")
 _BYTECODE = {kind.value for kind in BYTECODE_SPECIAL_SET}

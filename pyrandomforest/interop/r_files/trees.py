@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.memory import require_memory
 from pyrandomforest.data import Schema
 from pyrandomforest.interop.r_files.values import Value, as_integers
-from pyrandomforest.memory import require_memory
-from pyrandomforest.state import require
+from pyrandomforest.storage.state import require
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, Trees
 
-MOST_R_LEVELS = 53
+MAX_R_LEVELS = 53
 """R keeps a split's left levels as the binary digits of one double."""
 
 _R_LEAF = -1
@@ -42,8 +42,8 @@ def read_trees(forest: Value, schema: Schema, ntree: int, classes: int, own: boo
         "a split is on an unknown column",
     )
     threshold, value = nodes("xbestsplit"), nodes("nodepred")
-    levels = schema.level_counts
-    require(levels.max() <= MOST_R_LEVELS, "a factor has more levels than R allows")
+    levels = schema.n_levels
+    require(levels.max() <= MAX_R_LEVELS, "a factor has more levels than R allows")
     ncat = forest["ncat"].integers(len(levels))
     require((ncat == np.maximum(levels, 1)).all(), "ncat does not match the levels")
     sets = threshold[np.append(levels, 0)[column] > 0]
@@ -85,7 +85,7 @@ def tree_tables(trees: Trees, schema: Schema, classifies: bool) -> dict[str, Any
     """Return the arrays of R's `forest` that describe the nodes."""
     sizes, column = np.diff(trees.starts), trees.nodes["column"]
     height, splits = int(sizes.max()), column != LEAF
-    require_memory(48 * height * trees.ntree, "R's tables of the trees", "Use fewer trees.")
+    require_memory(48 * height * trees.n_trees, "R's tables of the trees", "Use fewer trees.")
     used = np.arange(height) < sizes[:, None]
 
     def table(values: np.ndarray, dtype: type) -> np.ndarray:
@@ -94,7 +94,7 @@ def tree_tables(trees: Trees, schema: Schema, classifies: bool) -> dict[str, Any
         return padded.T
 
     threshold = trees.nodes["threshold"].copy()
-    threshold[np.append(schema.level_counts, 0)[column] > 0] = trees.level_sets
+    threshold[np.append(schema.n_levels, 0)[column] > 0] = trees.level_sets
     left, right = (table(np.where(splits, trees.nodes["left"] + k, 0), np.int32) for k in (1, 2))
     tables = {
         "ndbigtree": sizes,

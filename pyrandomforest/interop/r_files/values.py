@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest.arrays import Floats
-from pyrandomforest.r_text import format_number
-from pyrandomforest.state import require
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.storage.state import require
 
 _LATIN1, _UTF8, _ASCII = 1 << 2, 1 << 3, 1 << 6
 _NUMERIC = ("LGL", "INT", "REAL")

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pyrandomforest.arguments import choice
+from pyrandomforest._util.arguments import choice
+from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, Schema, Variable, as_label, as_series
+from pyrandomforest.data.columns.labels import repeated
 from pyrandomforest.data.formula.evaluation import stored_expression
-from pyrandomforest.data.formula.syntax import MOST_CHARACTERS, Node, deparse, quote_name, walk
-from pyrandomforest.data.labels import repeated
+from pyrandomforest.data.formula.syntax import MAX_CHARACTERS, Node, deparse, quote_name, walk
 from pyrandomforest.data.variables import VariableKind
 from pyrandomforest.interop.r_files.labels import R_CONSTANTS, r_labels, r_names
 from pyrandomforest.interop.r_files.language import as_node
 from pyrandomforest.interop.r_files.model_matrix import ModelMatrix, Part
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.messages import listing
-from pyrandomforest.state import require
+from pyrandomforest.storage.state import require
 
 OWN_SCHEMA = "pyrandomforest"
 """The field in which `saveRDS` keeps the schema, since R's own fields cannot hold all of it."""
@@ -69,7 +69,7 @@ class _Terms:
         self.classes = dict(zip(names, classes.texts(), strict=True))
         self.classes |= {name: kind for name, kind in corrections.items() if name in self.classes}
         self.code = dict(zip(names, terms.attribute("predvars").items()[1:], strict=True))
-        self.characters_left = MOST_CHARACTERS
+        self.characters_left = MAX_CHARACTERS
 
     def expression(self, name: str, known: Mapping[str, Variable]) -> str | None:
         """Return the code that computes a variable, or None if it is a column."""
@@ -244,5 +244,5 @@ def read_schema(model: Model, kind: str, answers: Answers) -> Schema:
     formula = None
     if model.terms:
         right = " + ".join(each.expression or quote_name(each.name) for each in predictors)
-        formula = f"{response.name if response else ''} ~ {right}".strip()[:MOST_CHARACTERS]
+        formula = f"{response.name if response else ''} ~ {right}".strip()[:MAX_CHARACTERS]
     return Schema(tuple(predictors), response, formula)

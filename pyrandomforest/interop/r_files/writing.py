@@ -7,29 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.arrays import Longs
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, Schema
-from pyrandomforest.data.columns import read_column
-from pyrandomforest.data.labels import repeated
-from pyrandomforest.forest.fitted import Fitted
+from pyrandomforest.data.columns.column import read_column
+from pyrandomforest.data.columns.labels import repeated
+from pyrandomforest.forest.accumulators.trees import KeptTrees, kept_trees
+from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.forest.results import ScoreFields, TestResults
 from pyrandomforest.interop.r_files.building import build, symbol
 from pyrandomforest.interop.r_files.labels import is_unnamed, r_labels, r_names
 from pyrandomforest.interop.r_files.terms import build_terms
-from pyrandomforest.interop.r_files.trees import MOST_R_LEVELS, tree_tables
+from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, tree_tables
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA
-from pyrandomforest.messages import listing
 
-_MOST_CALL_CHARACTERS = 2000
+_MAX_CALL_CHARACTERS = 2000
 
 
-def _refuse_what_r_cannot_hold(fitted: Fitted) -> None:
-    schema = fitted.schema
-    kept = [] if fitted.trees is None else schema.predictors
-    if wide := [v.name for v in kept if v.kind == "factor" and len(v.levels) > MOST_R_LEVELS]:
+def _refuse_what_r_cannot_hold(forest: Forest) -> None:
+    schema = forest.schema
+    kept = [] if KeptTrees not in forest.results else schema.predictors
+    if wide := [v.name for v in kept if v.kind == "factor" and len(v.levels) > MAX_R_LEVELS]:
         raise ValueError(
-            f"R's forests allow a factor {MOST_R_LEVELS} levels, and there are more in "
+            f"R's forests allow a factor {MAX_R_LEVELS} levels, and there are more in "
             f"{listing(wide)}. Drop unused levels or merge rare ones, and fit again."
         )
     for variable in (*kept, *filter(None, [schema.response])):
@@ -84,65 +85,69 @@ def _frame(table: pd.DataFrame | None, rows: Any, kind: Any = None) -> Any:
 
 
 def _scores(
-    fields: ScoreFields | TestResults, fitted: Fitted, rows: list[str] | None
+    fields: ScoreFields | TestResults, forest: Forest, rows: list[str] | None
 ) -> dict[str, Any]:
-    predicted = _response(fields.predicted, fitted.schema, rows)
-    if not fitted.classes:
+    predicted = _response(fields.predicted, forest.schema, rows)
+    if not forest.n_classes:
         return {"predicted": predicted, "mse": fields.mse, "rsq": fields.rsq}
     return {
         "predicted": predicted,
         "err.rate": _frame(fields.err_rate, None),
-        "confusion": _frame(fields.confusion, r_labels(fitted.schema.classes)),
+        "confusion": _frame(fields.confusion, r_labels(forest.schema.classes)),
         "votes": _frame(fields.votes, rows, ["matrix", "array", "votes"]),
     }
 
 
-def _test(rf: RandomForest, fitted: Fitted) -> dict[str, Any] | None:
-    if rf.test is None or fitted.test is None:
+def _test(rf: RandomForest, forest: Forest) -> dict[str, Any] | None:
+    if rf.test is None or forest.test_set is None:
         return None
-    y, rows = fitted.test.rows.y, _row_names(fitted.test.rows.index)
-    return _scores(rf.test, fitted, rows) | {
+    y, rows = forest.test_set.y, _row_names(forest.test_set.index)
+    return _scores(rf.test, forest, rows) | {
         "proximity": rf.test.proximity,
-        "y": None if y is None else y + (fitted.classes > 0),
+        "y": None if y is None else y + (forest.n_classes > 0),
     }
 
 
-def _forest(fitted: Fitted, schema: Schema) -> dict[str, Any] | None:
-    if (trees := fitted.trees) is None:
+def _forest(forest: Forest, schema: Schema) -> dict[str, Any] | None:
+    if KeptTrees not in forest.results:
         return None
-    if fitted.line is not None:
+    trees = kept_trees(forest)
+    if (line := forest.bias_correction) is not None:
         # R's predict misapplies a bias correction, so it goes into the nodes' values instead.
-        centred = trees.value - fitted.center
-        trees = trees._replace(value=fitted.center + fitted.line[0] + fitted.line[1] * centred)
+        centred = trees.value - forest.options.center
+        trees = trees._replace(value=forest.options.center + line[0] + line[1] * centred)
     names = {"names": None if is_unnamed(schema) else r_names(schema)}
-    ncat = np.maximum(schema.level_counts, 1)
-    forest = tree_tables(trees, schema, fitted.classes > 0) | {
+    ncat = np.maximum(schema.n_levels, 1)
+    parts = tree_tables(trees, schema, forest.n_classes > 0) | {
         "ncat": build(ncat, names),
-        "ntree": fitted.ntree,
+        "ntree": forest.n_trees,
         "xlevels": build(tuple(r_labels(v.levels) or 0.0 for v in schema.predictors), names),
     }
-    if fitted.classes:
-        forest |= {"pid": np.ones(fitted.classes), "cutoff": fitted.cutoff}
-        forest |= {"maxcat": ncat.max(), "nclass": fitted.classes}
-    return forest
+    if forest.n_classes:
+        parts |= {"pid": np.ones(forest.n_classes), "cutoff": forest.options.cutoff}
+        parts |= {"maxcat": ncat.max(), "nclass": forest.n_classes}
+    return parts
 
 
-def as_r_object(fitted: Fitted) -> Any:
+def as_r_object(forest: Forest) -> Any:
     """Return all that R would hold, which leaves out the training predictors."""
-    _refuse_what_r_cannot_hold(fitted)
-    rf, schema = RandomForest(fitted), fitted.schema  # Fresh fields, which no user has changed.
-    names, rows = r_names(schema), None if fitted.oob is None else _row_names(fitted.oob.rows.index)
+    _refuse_what_r_cannot_hold(forest)
+    rf, schema = RandomForest(forest), forest.schema  # Fresh fields, which no user has changed.
+    names, rows = (
+        r_names(schema),
+        None if forest.training is None else _row_names(forest.training.index),
+    )
     dropped = None
-    if fitted.padding is not None:
-        rows, dropped = _exclusions(*fitted.padding)
+    if forest.training and forest.training.na_exclude_index:
+        rows, dropped = _exclusions(*forest.training.na_exclude_index)
     errors = _frame(rf.importanceSD, names)
-    if rf.importanceSD is not None and not fitted.classes:
+    if rf.importanceSD is not None and not forest.n_classes:
         errors = _vector(rf.importanceSD.iloc[:, 0], names)
     fields = {
         # A name prints as its text. A call that R could run would refit on other data.
-        "call": symbol(rf.call[:_MOST_CALL_CHARACTERS] or "randomForest()"),
+        "call": symbol(rf.call[:_MAX_CALL_CHARACTERS] or "randomForest()"),
         "type": rf.type,
-        **_scores(rf, fitted, rows),
+        **_scores(rf, forest, rows),
         "oob.times": rf.oob_times,
         "classes": rf.classes and r_labels(rf.classes),
         "importance": _frame(rf.importance, names),
@@ -151,14 +156,14 @@ def as_r_object(fitted: Fitted) -> Any:
         "proximity": _matrix(rf.proximity, rows, rows),
         "ntree": rf.ntree,
         "mtry": rf.mtry,
-        "forest": _forest(fitted, schema),
+        "forest": _forest(forest, schema),
         "y": _response(rf.y, schema, rows, ordered=True),
-        "test": _test(rf, fitted),
+        "test": _test(rf, forest),
         "inbag": _matrix(rf.inbag, rows),
         "na.action": dropped,
         OWN_SCHEMA: json.dumps(schema.to_json()),
     }
-    if fitted.trees is None or schema.response is None or is_unnamed(schema):
+    if KeptTrees not in forest.results or schema.response is None or is_unnamed(schema):
         return build(fields, {"class": "randomForest"})
     fields["terms"] = build_terms(schema)
     return build(fields, {"class": ["randomForest.formula", "randomForest"]})

@@ -1,32 +1,35 @@
 """Growing trees from small tables, and reading them back."""
 
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from pyrandomforest.growers.base import Task, TrainingArrays
 from pyrandomforest.growers.parallel import ParallelGrower
-from pyrandomforest.growers.plan import Plan
+from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.trees.format import LEAF, take
 
 
-def _plan(columns, y, classes=0, levels=None, **settings):
-    """Plan fully grown trees that try every column. Only a bag with a given size is random."""
-    x = np.array(columns, float)
-    y = np.array(y, float)
-    defaults = {
-        "unsupervised": False,
-        "mtry": len(x),
-        "nodesize": 1,
-        "maxnodes": None,
-        "replace": "sampsize" in settings,
-        "strata": None,
-        "weights": None,
-        "classwt": None,
-    }
-    sampsize = np.atleast_1d(settings.pop("sampsize", len(y)))
-    levels = np.array(levels or [0] * len(x), np.int32)
-    return Plan(x, levels, y, classes, sampsize=sampsize, **defaults | settings)
+class Inputs(NamedTuple):
+    data: TrainingArrays
+    params: TreeParams
+
+
+def _inputs(
+    columns, y, classes=0, levels=None, unsupervised=False, strata=None, weights=None, **settings
+):
+    """Ask for fully grown trees that try every column. Only a bag with a given size is random."""
+    x, y = np.array(columns, float), np.array(y, float)
+    n_levels = np.array(levels or [0] * len(x), np.int32)
+    task = Task.CLASSIFICATION if classes else Task.REGRESSION
+    task = Task.UNSUPERVISED if unsupervised else task
+    settings = {"mtry": len(x), "replace": "sampsize" in settings} | settings
+    settings["sampsize"] = np.atleast_1d(settings.get("sampsize", len(y)))
+    settings["classwt"] = np.array(settings.get("classwt", []), float)
+    data = TrainingArrays(x, n_levels, y, task, classes, strata, weights)
+    return Inputs(data, TreeParams(**settings))
 
 
 def _left_levels(tree, node, levels):
@@ -36,22 +39,22 @@ def _left_levels(tree, node, levels):
     return np.flatnonzero(bits) + 1
 
 
-def _nodes(plan, batch, number=0):
+def _nodes(inputs, batch, number=0):
     """List a tree's nodes, each with the bag's rows that reach it."""
     tree = take(batch.trees, number, number + 1)
     rows_of, nodes = [np.flatnonzero(batch.inbag[number])], []
     for index, (threshold, column, left) in enumerate(tree.nodes.tolist()):
         node = SimpleNamespace(rows=rows_of[index], column=column, threshold=threshold)
-        node.value, node.weight = tree.value[index], tree.weight[index]
-        node.gain = batch.gain[batch.trees.starts[number] + index]
+        node.value, node.n_node_samples = tree.value[index], tree.n_node_samples[index]
+        node.impurity_decrease = batch.impurity_decrease[batch.trees.starts[number] + index]
         nodes.append(node)
         if column == LEAF:
-            assert (threshold, left, node.gain) == (0, 0, 0)
+            assert (threshold, left, node.impurity_decrease) == (0, 0, 0)
             continue
         assert left == len(rows_of)
         values = batch.x[column, node.rows]
-        if plan.levels[column]:
-            node.left_levels = _left_levels(tree, index, plan.levels[column])
+        if inputs.data.n_levels[column]:
+            node.left_levels = _left_levels(tree, index, inputs.data.n_levels[column])
             node.goes_left = np.isin(values, node.left_levels)
         else:
             node.goes_left = values <= threshold
@@ -62,13 +65,13 @@ def _nodes(plan, batch, number=0):
 
 
 @pytest.fixture
-def make_plan():
-    return _plan
+def make_inputs():
+    return _inputs
 
 
 @pytest.fixture
 def grow():
-    return lambda plan, ntree=1, seed=1: ParallelGrower(plan, seed, 1).grow(range(ntree))
+    return lambda inputs, ntree=1, seed=1: ParallelGrower(*inputs, seed, 1).grow(range(ntree))
 
 
 @pytest.fixture

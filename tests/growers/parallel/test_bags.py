@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from pyrandomforest.growers.parallel.bags import Sampler
-from pyrandomforest.growers.parallel.chance import BAG, streams
+from pyrandomforest.growers.parallel.rng import BAG, streams
 
 TREES = 6000
 
 
 @pytest.fixture
-def bags(make_plan):
+def bags(make_inputs):
     def bags(rows, **settings):
-        plan = make_plan([range(rows)], range(rows), **settings)
-        return Sampler(plan).draw(streams(1, BAG, range(TREES)))
+        inputs = make_inputs([range(rows)], range(rows), **settings)
+        return Sampler(*inputs).draw(streams(np.uint64(1), BAG, range(TREES)))
 
     return bags
 

@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 
+from pyrandomforest._util.threads import in_order, spans
+from pyrandomforest.growers.base import BareRoots, SingleClassBags
 from pyrandomforest.growers.parallel import ParallelGrower
-from pyrandomforest.growers.plan import BareRoots, SingleClassBags
-from pyrandomforest.threads import in_order, spans
 from pyrandomforest.trees.format import join
 
 ROWS = 600
@@ -15,71 +15,80 @@ CONSTANT = np.ones(ROWS)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_a_tree_depends_only_on_the_seed_and_its_number(make_plan, classes):
+def test_a_tree_depends_only_on_the_seed_and_its_number(make_inputs, classes):
     rng = np.random.default_rng(0)
     # With mtry 2 the constant columns leave many bare roots, which classification redraws.
     columns = [rng.normal(size=ROWS).round(2), rng.integers(1, 21, ROWS), *[CONSTANT] * 2]
     y = rng.integers(classes or 50, size=ROWS)
-    plan = make_plan(columns, y, classes, [0, 20, 0, 0], sampsize=ROWS, mtry=2)
+    inputs = make_inputs(columns, y, classes, [0, 20, 0, 0], sampsize=ROWS, mtry=2)
     seed = 2**64 - 1
-    whole = ParallelGrower(plan, seed, 1).grow(range(30))
-    other = ParallelGrower(pickle.loads(pickle.dumps(plan)), seed, 3)
+    whole = ParallelGrower(*inputs, seed, 1).grow(range(30))
+    other = ParallelGrower(*pickle.loads(pickle.dumps(inputs)), seed, 3)
     parts = list(in_order(other.grow, spans(0, 30, 4), 3))
     for ours, theirs in zip(whole.trees, join([part.trees for part in parts]), strict=True):
         np.testing.assert_array_equal(ours, theirs)
-    np.testing.assert_array_equal(whole.gain, np.concatenate([part.gain for part in parts]))
+    np.testing.assert_array_equal(
+        whole.impurity_decrease, np.concatenate([part.impurity_decrease for part in parts])
+    )
     np.testing.assert_array_equal(whole.inbag, np.concatenate([part.inbag for part in parts]))
 
 
-def test_neighbouring_seeds_share_no_bag(make_plan, grow):
-    plan = make_plan([CONSTANT], range(ROWS), levels=[1], sampsize=ROWS)
-    bags = np.concatenate([grow(plan, 20, seed).inbag for seed in range(20)])
+def test_neighbouring_seeds_share_no_bag(make_inputs, grow):
+    inputs = make_inputs([CONSTANT], range(ROWS), levels=[1], sampsize=ROWS)
+    bags = np.concatenate([grow(inputs, 20, seed).inbag for seed in range(20)])
     correlations = np.corrcoef(bags) - np.eye(len(bags))
     assert abs(correlations).max() < 6 / ROWS**0.5
 
 
-def test_shuffles_are_even_and_repeatable(make_plan):
-    grower = ParallelGrower(make_plan([[0, 1]], [0, 1]), 5, 1)
-    orders = grower.shuffles(3, 2000, 3, 3)
+def test_permutations_are_even_and_repeatable(make_inputs):
+    grower = ParallelGrower(*make_inputs([[0, 1]], [0, 1]), 5, 1)
+
+    def permute(first, n_used, n_oob):
+        return grower.permute(
+            range(first, first + len(n_used)), np.array(n_used), 3, np.array(n_oob)
+        )
+
+    orders = permute(3, [2000], [3])
     kinds, counts = np.unique(orders.reshape(-1, 3), axis=0, return_counts=True)
     assert (np.sort(kinds) == [0, 1, 2]).all()
     assert abs(counts - 1000).max() < 4 * 1000**0.5
-    assert (orders == grower.shuffles(3, 2000, 3, 3)).all()
-    assert (orders != grower.shuffles(4, 2000, 3, 3)).any()
-    assert grower.shuffles(3, 2, 1, 0).shape == (2, 1, 0)
+    assert (orders == permute(3, [2000], [3])).all()
+    assert (orders != permute(4, [2000], [3])).any()
+    # Other trees in the call change nothing, even those with no splits or no out-of-bag rows.
+    assert (orders == permute(0, [2, 0, 1, 2000], [0, 9, 5, 3])[15:]).all()
 
 
-def test_synthetic_rows_keep_each_column_and_lose_the_link(make_plan):
+def test_synthetic_rows_keep_each_column_and_lose_the_link(make_inputs):
     codes = np.arange(ROWS) // 10 + 1
     y = np.repeat([0, 1], ROWS)
-    plan = make_plan([codes, codes], y, 2, [0, 60], unsupervised=True, sampsize=2 * ROWS)
-    grower = ParallelGrower(plan, 1, 1)
+    inputs = make_inputs([codes, codes], y, 2, [0, 60], unsupervised=True, sampsize=2 * ROWS)
+    grower = ParallelGrower(*inputs, 1, 1)
     first, second = (grower.grow(range(number, number + 1)).x for number in (0, 1))
-    assert (first[:, :ROWS] == plan.x).all()
+    assert (first[:, :ROWS] == inputs.data.x).all()
     assert np.isin(first, codes).all()
     assert abs(np.corrcoef(first[:, ROWS:])[0, 1]) < 4 / ROWS**0.5
     assert (first != second).any()
 
 
-def test_bags_that_give_a_bare_root_are_redrawn(make_plan, grow):
+def test_bags_that_give_a_bare_root_are_redrawn(make_inputs, grow):
     only_first = np.arange(ROWS) == 0
-    plan = make_plan([only_first, CONSTANT], np.arange(ROWS) % 2, 2, [0, 1], sampsize=ROWS)
-    assert grow(plan, 50).inbag[:, 0].all()
+    inputs = make_inputs([only_first, CONSTANT], np.arange(ROWS) % 2, 2, [0, 1], sampsize=ROWS)
+    assert grow(inputs, 50).inbag[:, 0].all()
 
 
-def test_gives_up_on_data_that_nothing_splits(make_plan, grow):
+def test_gives_up_on_data_that_nothing_splits(make_inputs, grow):
     with pytest.raises(BareRoots):
-        grow(make_plan([CONSTANT], np.arange(ROWS) % 2, 2, [1]))
+        grow(make_inputs([CONSTANT], np.arange(ROWS) % 2, 2, [1]))
 
 
-def test_single_class_bags_are_redrawn_but_not_for_ever(make_plan, grow):
+def test_single_class_bags_are_redrawn_but_not_for_ever(make_inputs, grow):
     table = [range(ROWS), CONSTANT], np.arange(ROWS) == 0, 2, [0, 1]
-    assert grow(make_plan(*table, sampsize=ROWS), 50).inbag[:, 0].all()
+    assert grow(make_inputs(*table, sampsize=ROWS), 50).inbag[:, 0].all()
     with pytest.raises(SingleClassBags):
-        grow(make_plan(*table, sampsize=ROWS, weights=np.arange(ROWS) * 1.0))
+        grow(make_inputs(*table, sampsize=ROWS, weights=np.arange(ROWS) * 1.0))
 
 
-def test_strata_that_ask_for_one_class_give_leaves_of_it(make_plan, grow):
+def test_strata_that_ask_for_one_class_give_leaves_of_it(make_inputs, grow):
     y = np.arange(ROWS, dtype=np.int32) % 2
-    plan = make_plan([range(ROWS), CONSTANT], y, 2, [0, 1], sampsize=[0, ROWS], strata=y)
-    assert grow(plan, 3).trees.value.tolist() == [1, 1, 1]
+    inputs = make_inputs([range(ROWS), CONSTANT], y, 2, [0, 1], sampsize=[0, ROWS], strata=y)
+    assert grow(inputs, 3).trees.value.tolist() == [1, 1, 1]

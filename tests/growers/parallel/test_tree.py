@@ -9,15 +9,15 @@ COPIES = 300
 
 
 @pytest.fixture
-def plan_of(make_plan):
-    """Plan with copies of each row and a constant factor, so that all tests share two kernels."""
+def inputs_of(make_inputs):
+    """Copy each row and add a constant factor, so that all tests share two kernels."""
 
-    def plan_of(columns, y, classes=0, levels=None, copies=COPIES, **settings):
+    def inputs_of(columns, y, classes=0, levels=None, copies=COPIES, **settings):
         columns = np.repeat([*columns, np.ones(len(y))], copies, axis=1)
         levels = [*(levels or [0] * (len(columns) - 1)), 1]
-        return make_plan(columns, np.repeat(y, copies), classes, levels, **settings)
+        return make_inputs(columns, np.repeat(y, copies), classes, levels, **settings)
 
-    return plan_of
+    return inputs_of
 
 
 def roots(batch):
@@ -32,36 +32,40 @@ def assert_even(outcomes, kinds):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize("levels", [0, 2])
-def test_tied_columns_are_equally_likely(plan_of, grow, classes, levels):
-    plan = plan_of([[1, 1, 2]] * 7, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [levels] * 7)
-    assert_even(roots(grow(plan, 2000))["column"], 7)
+def test_tied_columns_are_equally_likely(inputs_of, grow, classes, levels):
+    inputs = inputs_of(
+        [[1, 1, 2]] * 7, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [levels] * 7
+    )
+    assert_even(roots(grow(inputs, 2000))["column"], 7)
 
 
 # In R's classification a factor wins a tie only if it is tried first, and each number after it
 # then fails at even odds.
 @pytest.mark.parametrize(("classes", "odds"), [(0, 1 / 2), (2, 1 / 8), (3, 1 / 8)])
-def test_factors_tie_with_numbers_at_the_odds_of_R(plan_of, grow, classes, odds):
-    plan = plan_of([[1, 1, 2]] * 4, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [0, 0, 2, 2])
-    share = np.mean(roots(grow(plan, 2000))["column"] >= 2)
+def test_factors_tie_with_numbers_at_the_odds_of_R(inputs_of, grow, classes, odds):
+    inputs = inputs_of(
+        [[1, 1, 2]] * 4, [0, 0, 1] if classes < 3 else [0, 1, 2], classes, [0, 0, 2, 2]
+    )
+    share = np.mean(roots(grow(inputs, 2000))["column"] >= 2)
     assert share == pytest.approx(odds, abs=4 * np.sqrt(odds * (1 - odds) / 2000))
 
 
 @pytest.mark.parametrize(
     ("classes", "y", "tied"), [(0, [0.1, 0.7, 0.7, 0.1], 2), (2, [0, 1, 1, 0], 2), (4, range(4), 3)]
 )
-def test_tied_gaps_are_equally_likely(plan_of, grow, classes, y, tied):
-    assert_even(roots(grow(plan_of([range(4)], y, classes), 2000))["threshold"], tied)
+def test_tied_split_points_are_equally_likely(inputs_of, grow, classes, y, tied):
+    assert_even(roots(grow(inputs_of([range(4)], y, classes), 2000))["threshold"], tied)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_tied_leaf_classes_are_equally_likely(plan_of, grow, classes):
-    plan = plan_of([[0] * classes + [1]], [*range(classes), 0], classes)
-    assert_even(grow(plan, 2000).trees.value[1::3], classes)
+def test_tied_leaf_classes_are_equally_likely(inputs_of, grow, classes):
+    inputs = inputs_of([[0] * classes + [1]], [*range(classes), 0], classes)
+    assert_even(grow(inputs, 2000).trees.value[1::3], classes)
 
 
 @pytest.mark.parametrize("classes", [0, 2])
-def test_a_split_that_gains_nothing_is_made(plan_of, grow, classes):
-    batch = grow(plan_of([[0, 0, 1, 1], [0, 1, 0, 1]], [0, 1, 1, 0], classes))
+def test_a_split_that_gains_nothing_is_made(inputs_of, grow, classes):
+    batch = grow(inputs_of([[0, 0, 1, 1], [0, 1, 0, 1]], [0, 1, 1, 0], classes))
     assert batch.trees.value[3:].tolist() == [0, 1, 1, 0]
 
 
@@ -74,34 +78,34 @@ def test_a_split_that_gains_nothing_is_made(plan_of, grow, classes):
         (1.5e-323, 2e-323, 1.5e-323),
     ],
 )
-def test_threshold_separates_its_values(plan_of, grow, lower, upper, threshold):
-    assert roots(grow(plan_of([[lower, upper]], [0, 1], 2)))["threshold"] == threshold
+def test_threshold_separates_its_values(inputs_of, grow, lower, upper, threshold):
+    assert roots(grow(inputs_of([[lower, upper]], [0, 1], 2)))["threshold"] == threshold
 
 
-def test_a_constant_node_is_a_leaf(plan_of, grow):
+def test_a_constant_node_is_a_leaf(inputs_of, grow):
     a, b = np.random.default_rng(0).uniform(1, 2, (2, 300))
-    batch = grow(plan_of([a, b], 0.1 + 10 * (a > 1.5), copies=1))
+    batch = grow(inputs_of([a, b], 0.1 + 10 * (a > 1.5), copies=1))
     assert batch.trees.value[1:].tolist() == [0.1, 10.1]
 
 
 @pytest.mark.parametrize(
     ("classes", "levels", "y", "left"),
     [
-        (0, 5, [-9, -8, 4], [1, 2]),
-        (0, 5, [-4, 8, 9], [1, 3, 5]),
+        (0, 5, [-9, -8, 4], [1, 2, 3, 5]),  # An absent level has the mean of all the rows.
+        (0, 5, [-4, 8, 9], [1]),
         (2, 5, [0, 1, 1], [1]),
         (2, 5, [1, 0, 0], [1]),
         (2, 12, [0, 1, 1], range(2, 13)),
         (2, 12, [1, 0, 0], [1, 3, *range(5, 13)]),
     ],
 )
-def test_absent_levels_go_where_r_sends_them(plan_of, grow, nodes_of, classes, levels, y, left):
-    plan = plan_of([[1, 2, 4]], y, classes, [levels])
-    assert nodes_of(plan, grow(plan))[0].left_levels.tolist() == list(left)
+def test_absent_levels_go_where_r_sends_them(inputs_of, grow, nodes_of, classes, levels, y, left):
+    inputs = inputs_of([[1, 2, 4]], y, classes, [levels])
+    assert nodes_of(inputs, grow(inputs))[0].left_levels.tolist() == list(left)
 
 
-def test_absent_levels_with_three_classes(plan_of, grow, nodes_of):
-    few, many = (plan_of([[1, 1, 2, 4]], [0, 1, 2, 2], 3, [levels]) for levels in (5, 12))
+def test_absent_levels_with_three_classes(inputs_of, grow, nodes_of):
+    few, many = (inputs_of([[1, 1, 2, 4]], [0, 1, 2, 2], 3, [levels]) for levels in (5, 12))
     assert nodes_of(few, grow(few))[0].left_levels.tolist() == [1]
     batch = grow(many, 400)
     assert_even([12 in nodes_of(many, batch, tree)[0].left_levels for tree in range(400)], 2)
@@ -110,25 +114,25 @@ def test_absent_levels_with_three_classes(plan_of, grow, nodes_of):
 @pytest.mark.parametrize(
     ("maxnodes", "splits"), [(1, []), (3, [7.5, 3.5]), (5, [7.5, 3.5, 11.5, 1.5])]
 )
-def test_maxnodes_splits_level_by_level(plan_of, grow, maxnodes, splits):
-    nodes = grow(plan_of([range(16)], range(16), maxnodes=maxnodes)).trees.nodes
+def test_maxnodes_splits_level_by_level(inputs_of, grow, maxnodes, splits):
+    nodes = grow(inputs_of([range(16)], range(16), maxnodes=maxnodes)).trees.nodes
     assert nodes["threshold"][nodes["column"] != LEAF].tolist() == splits
 
 
 @pytest.mark.parametrize("classes", [0, 2])
-def test_the_root_splits_whatever_the_nodesize(plan_of, grow, classes):
-    plan = plan_of([range(4)], [0, 1, 0, 1], classes, nodesize=10**30)
-    assert len(grow(plan).trees.nodes) == 3
+def test_the_root_splits_whatever_the_nodesize(inputs_of, grow, classes):
+    inputs = inputs_of([range(4)], [0, 1, 0, 1], classes, nodesize=10**30)
+    assert len(grow(inputs).trees.nodes) == 3
 
 
-def test_constant_columns_use_up_mtry(plan_of, grow):
+def test_constant_columns_use_up_mtry(inputs_of, grow):
     columns = [[0, 0], [0, 0], [0, 1]]
-    bare = roots(grow(plan_of(columns, [0, 1], mtry=2), 1000))["column"] == LEAF
+    bare = roots(grow(inputs_of(columns, [0, 1], mtry=2), 1000))["column"] == LEAF
     assert_even(bare, 2)
-    assert (roots(grow(plan_of(columns, [0, 1], 2, mtry=2), 100))["column"] == 2).all()
+    assert (roots(grow(inputs_of(columns, [0, 1], 2, mtry=2), 100))["column"] == 2).all()
 
 
-def test_a_tree_as_deep_as_it_has_rows(plan_of, grow, nodes_of):
-    plan = plan_of([range(2000)], np.arange(2000) % 2, 2, copies=1)
-    splits = [node for node in nodes_of(plan, grow(plan)) if node.column != LEAF]
+def test_a_tree_as_deep_as_it_has_rows(inputs_of, grow, nodes_of):
+    inputs = inputs_of([range(2000)], np.arange(2000) % 2, 2, copies=1)
+    splits = [node for node in nodes_of(inputs, grow(inputs)) if node.column != LEAF]
     assert [len(node.rows) for node in splits] == list(range(2000, 1, -1))

@@ -1,0 +1,1 @@
+"""Argument checks, messages, threads, memory, progress and the kernel decorators."""

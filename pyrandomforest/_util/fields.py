@@ -1,0 +1,61 @@
+"""Reading a result's fields by R's names."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
+
+from pyrandomforest._util.messages import suggestion
+
+
+def _fields(result: object) -> list[str]:
+    return [field for field in dir(result) if not field.startswith("_")]
+
+
+def _no_field(result: object, name: str) -> str:
+    return f"{type(result).__name__} has no field {name!r}.{suggestion(name, _fields(result))}"
+
+
+def _read_only(result: object, name: str) -> str:
+    remedy = "Fit again to change a setting, and keep values of your own in a variable."
+    if name == "cutoff":
+        remedy = "Pass it when you predict: predict(rf, newdata, cutoff=...)."
+    return f"{name} cannot be assigned, since a {type(result).__name__} is a result. {remedy}"
+
+
+class RList:
+    """Makes `result["err.rate"]` the attribute `err_rate`, like R's `result[["err.rate"]]`."""
+
+    def __getitem__(self, name: str) -> Any:
+        field = str(name).replace(".", "_")
+        for spelling in (field, field + "_"):
+            if spelling in _fields(self):
+                return getattr(self, spelling)
+        raise KeyError(_no_field(self, field))
+
+    if not TYPE_CHECKING:  # A type checker would take it to mean that any attribute exists.
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(_no_field(self, name))  # As for `rf.err.rate`.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            # A field is a view of the model, so a new value would change no prediction.
+            is_unset = name in getattr(self, "__dataclass_fields__", ()) and name not in vars(self)
+            if not (is_unset or name.startswith("_") or name == "call"):
+                raise AttributeError(_read_only(self, name))
+            super().__setattr__(name, value)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        raise TypeError(_read_only(self, name))
+
+    # Without this, Python would iterate by asking for the fields 0, 1, 2 and so on.
+    __iter__ = None
+
+
+Fields = TypeVar("Fields", bound=RList)
+
+
+@dataclass_transform(frozen_default=True)
+def record(cls: type[Fields]) -> type[Fields]:
+    """Make a frozen dataclass of a result, which explains itself when it is assigned to."""
+    frozen = dataclass(frozen=True, repr="__repr__" not in vars(cls))(cls)
+    del frozen.__setattr__
+    return frozen

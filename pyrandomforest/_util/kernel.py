@@ -1,0 +1,77 @@
+"""The decorators that compile a function with Numba."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+from pyrandomforest._util.kernel_cache import enable_cache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(sys.modules["pyrandomforest"].__path__[0])
+_IMPORT = re.compile(r"^from pyrandomforest\.([\w.]+) import", re.MULTILINE)
+
+
+def _source_file(module: str) -> Path:
+    path = _PACKAGE.joinpath(*module.split("."))
+    # A folder that holds only a stale __pycache__ is no package.
+    return path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
+
+
+@cache
+def _source_digest(path: Path) -> str:
+    """Hash a module with everything of ours that it imports."""
+    source = path.read_text(encoding="utf-8")
+    imported = "".join(_source_digest(_source_file(name)) for name in _IMPORT.findall(source))
+    return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
+    # The cache file is named after the function, so a change to it or a callee makes a new one.
+    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename))
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    enable_cache(compiled)
+    return compiled
+
+
+_INNER = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call, and that neither makes nor returns an array.
+
+    It counts no references, which would otherwise cost an atomic operation per array per call.
+    Calling one from Python crashes the interpreter.
+    """
+    return numba.njit(_nrt=False, **_INNER)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a `routine` small or hot enough to be merged into its callers."""
+    return numba.njit(_nrt=False, forceinline=True, **_INNER)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Says once, in a terminal, why the first call is slow."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("pyrandomforest.")
+        if ours and not self.said and sys.stderr is not None and sys.stderr.isatty():
+            self.said = True
+            print("pyrandomforest: compiling for first use ...", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

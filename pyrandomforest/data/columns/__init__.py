@@ -1,0 +1,1 @@
+"""Single columns and plain tables, which formulas and the schema build on."""

@@ -1,0 +1,135 @@
+"""Telling text that is categories from text that is misread numbers, dates or identifiers."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.columns.labels import NUMBER, Label, spelling_key, two_spellings
+
+MAX_TEXT_VALUES = 53
+
+_FEW = 5  # As for R's response, up to five distinct numbers may well be categories.
+_SAMPLE = 2000  # Distinct values enough to tell what a refused column is.
+_MISSING = {"na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n"}
+_MARK = re.compile(r"[\W_]*|#[A-Z/0]+[!?]?")  # Punctuation, or a spreadsheet's error.
+_SEPARATED = re.compile(r"[-+\u2212]?\d+(?:[.,'\u2019\s]\d{3})*(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+_UNITS = "$€£¥%()' \u00a0"
+_DATE = re.compile(r"\d{1,4}([-/.])(?:\d\d?|[A-Za-z]{3})\1\d{1,4}(?:[T ].*)?")
+
+_REMEDIES = {
+    "marks": "Numbers read as text because of stray marks: {}. Name the marks in read_csv's "
+    'na_values=, or use pd.to_numeric(column, errors="coerce").',
+    "separators": "Numbers read as text because of a decimal comma, a thousands separator or a "
+    "unit: {}. Use read_csv's decimal= or thousands=, or remove the signs and use pd.to_numeric.",
+    "numbers": "Numbers stored as text: {}. Convert them with pd.to_numeric.",
+    "dates": "Dates stored as text: {}. Convert them with pd.to_datetime.",
+    "identifiers": f"Text with more than {MAX_TEXT_VALUES} distinct values, which is usually an "
+    "identifier: {}. Leave such columns out.",
+    "spaces": "Labels that differ only by spaces: {}. Use .str.strip().",
+    "case": "Labels that differ only by case: {}. Use .str.lower().",
+    "form": "One label in two spellings: {}. Make them one with .replace().",
+    "accents": "Labels that differ only in how their accents are encoded: {}. "
+    'Use .str.normalize("NFC").',
+}
+
+
+class TextFaults:
+    """Gathers the text columns that should not be taken as factors, to refuse them together."""
+
+    def __init__(self) -> None:
+        self.found: defaultdict[str, list[str]] = defaultdict(list)
+
+    def inspect(self, name: Label, column: Column) -> None:
+        """Look at a column that is about to become a factor."""
+        self._note(name, text_fault(column) if column.kind == "text" else _spelling_fault(column))
+
+    def inspect_spelling(self, name: Label, column: Column) -> None:
+        """Look at a column whose labels are only compared, so that any text will do."""
+        self._note(name, _spelling_fault(column))
+
+    def _note(self, name: Label, fault: tuple[str, str] | None) -> None:
+        if fault and (item := f"{name!r} ({fault[1]})") not in self.found[fault[0]]:
+            self.found[fault[0]].append(item)
+
+    def refuse(self) -> None:
+        if self.found:
+            lines = [
+                _REMEDIES[kind].format(_first_few(items)) for kind, items in self.found.items()
+            ]
+            if self.found.keys() != {"accents"}:
+                lines.append("If the values really are categories, say so with factor(column).")
+            raise ValueError("\n".join(lines))
+
+
+def _first_few(items: list[str]) -> str:
+    return ", ".join(items[:20]) + (f" and {len(items) - 20:,} more" if len(items) > 20 else "")
+
+
+def _examples(values: Iterable[str]) -> str:
+    return listing([value[:40] for value in values], most=3)
+
+
+def text_fault(column: Column) -> tuple[str, str] | None:
+    """Return what is wrong with a text column, and the evidence."""
+    count = len(column.levels)
+    step = count // _SAMPLE + 1
+    if all(NUMBER.fullmatch(str(level).strip()) for level in column.levels[1::step][:3]):
+        step = 1  # Among numbers, every stray is worth finding.
+    levels = [str(level) for level in column.levels[::step]]
+    rows = dict(zip(levels, column.counts()[::step].tolist(), strict=True))
+    numbers = [level for level in levels if NUMBER.fullmatch(level.strip())]
+    others = [level for level in levels if not NUMBER.fullmatch(level.strip())]
+    marks = [level for level in others if _is_mark(level.strip())]
+    words = [level for level in others if not _is_mark(level.strip())]
+    many = count > MAX_TEXT_VALUES
+
+    if words and all(_SEPARATED.fullmatch(word.strip()) for word in words):
+        return "separators", _examples(words[:1])
+    if words and len(levels) > _FEW and all(map(_has_unit, words)):
+        return "separators", _examples(words[:1])
+    if marks and not words and numbers:
+        if len(numbers) > 1 or 2 * rows[numbers[0]] >= len(column.values):
+            return "marks", _examples(marks)
+    elif words:
+        strays = sum(map(rows.__getitem__, words))
+        among_codes = len(numbers) > 2 * _FEW and 20 * strays <= len(column.values)
+        decimals = len(numbers) > _FEW and any(float(number) % 1 for number in numbers)
+        if among_codes or (decimals and 5 * strays <= len(column.values)):
+            return "marks", _examples(words + marks)
+    if not others and (many or (len(levels) > _FEW and any(float(v) % 1 for v in numbers))):
+        return "numbers", f"{count:,} distinct values"
+    if len(words) > _FEW and not numbers and all(_DATE.fullmatch(word.strip()) for word in words):
+        return "dates", _examples(words[:1])
+    if many:
+        return "identifiers", f"{count:,} distinct values"
+    return _spelling_fault(column)
+
+
+def _spelling_fault(column: Column) -> tuple[str, str] | None:
+    """Find one label in two spellings. A factor's levels may differ by spaces or case."""
+    if not column.labelled:
+        return None
+    keys: dict[str, Callable[[str], str]] = {
+        "accents": lambda text: unicodedata.normalize("NFC", text)
+    }
+    if column.kind == "text":
+        keys |= {"spaces": lambda text: " ".join(text.split()), "case": str.casefold}
+        keys["form"] = spelling_key
+    labels = [level for level in column.used_levels() if isinstance(level, str)]
+    for fault, key in keys.items():
+        seen: dict[str, str] = {}
+        for label in labels:
+            if (twin := seen.setdefault(key(label), label)) != label:
+                return fault, two_spellings(twin, label)
+    return None
+
+
+def _is_mark(text: str) -> bool:
+    return text.lower() in _MISSING or bool(_MARK.fullmatch(text))
+
+
+def _has_unit(text: str) -> bool:
+    return bool(_SEPARATED.fullmatch(text.lstrip("-").strip(_UNITS)))

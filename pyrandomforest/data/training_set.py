@@ -1,0 +1,126 @@
+"""The encoded rows that a model is fitted on."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest.data.columns.labels import Label
+from pyrandomforest.data.fingerprint import fingerprint
+from pyrandomforest.data.schema import Schema
+from pyrandomforest.data.variables import Variable
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Training rows, or test rows. No array is the caller's memory, and none is ever changed."""
+
+    schema: Schema
+    x: Floats
+    """The predictors, `(n_columns, n_rows)`, with factors as codes from 1.
+
+    They are never saved, so a loaded model's are `(0, n_rows)`.
+    """
+    y: Floats | None
+    """The response, as numbers or as classes from 0, `(n_rows,)`."""
+    index: pd.Index
+    positions: Longs
+    """Where each row is in the table as it was given."""
+    weights: Floats | None = None
+    strata: Ints | None = None
+    """Each row's position in `strata_levels`."""
+    strata_levels: tuple[Label, ...] = ()
+    na_exclude_index: tuple[pd.Index, Longs] | None = None
+    """Under `na_exclude`, the index before rows were dropped, and the positions that were kept."""
+    text_columns: tuple[Label, ...] = ()
+    """The predictors that arrived as text."""
+    saved_fingerprint: str = ""
+    saved_as_column: dict[str, int] = field(default_factory=dict)
+    """For "weights" or "strata" that repeat a predictor, and so were not saved, its position."""
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @classmethod
+    def of(
+        cls, schema: Schema, x: Floats | None, y: Floats | None, index: pd.Index
+    ) -> "TrainingSet":
+        """Make a set of all the rows of a table. `x` is None if the predictors are not known."""
+        x = np.empty((0, len(index))) if x is None else x
+        return cls(schema, x, y, index, np.arange(len(index), dtype=np.int64))
+
+    @property
+    def has_x(self) -> bool:
+        return len(self.x) > 0
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the predictors and the response, or "" if the predictors were never known."""
+        return fingerprint(self.schema, self.x, self.y) if self.has_x else self.saved_fingerprint
+
+    @cached_property
+    def targets(self) -> Floats:
+        """The response or, if there is none, 0 for each row and 1 for each synthetic row."""
+        return np.repeat([0.0, 1.0], len(self)) if self.y is None else self.y
+
+    def _per_row(self, name: str, column: Floats) -> np.ndarray:
+        """Return the weights or the strata that a predictor gives."""
+        return column if name == "weights" else _codes(column)[1]
+
+    def repeated_columns(self) -> dict[str, int]:
+        """Return `saved_as_column` for a file, which must not hold a predictor's values."""
+        found, x = dict(self.saved_as_column), self.x
+        for name in ("weights", "strata"):
+            if (values := getattr(self, name)) is not None and self.has_x:
+                # A copy orders the rows as its original does, so few columns need a full look.
+                low, high, some = x[:, np.argmin(values)], x[:, np.argmax(values)], x[:, :64].T
+                for column in np.flatnonzero(~((some < low) | (some > high)).any(axis=0)):
+                    if np.array_equal(self._per_row(name, x[column]), values):
+                        found.setdefault(name, int(column))
+        return found
+
+    def with_x(self, x: Floats) -> "TrainingSet":
+        """Put back the predictors that saving left out."""
+        restored: dict = {
+            name: self._per_row(name, x[column]) for name, column in self.saved_as_column.items()
+        }
+        return replace(self, x=x, saved_as_column={}, **restored)
+
+    def take(self, rows: Longs | None = None, columns: Longs | None = None) -> "TrainingSet":
+        """Return some rows of some columns. Classes and strata with no row left are dropped."""
+        rows = np.arange(len(self)) if rows is None else rows
+        columns = np.arange(len(self.x)) if columns is None else columns
+        x, response = self.x[np.ix_(columns, rows)], self.schema.response
+        y = None if self.y is None else self.y[rows]
+        if y is not None and response is not None and response.levels:
+            used, codes = _codes(y)
+            y = codes.astype(np.float64)
+            response = replace(response, levels=tuple(response.levels[k] for k in used), absent=())
+        predictors = map(_with_absent_levels, (self.schema.predictors[c] for c in columns), x)
+        used, strata = ([], None) if self.strata is None else _codes(self.strata[rows])
+        return TrainingSet(
+            schema=replace(self.schema, predictors=tuple(predictors), response=response),
+            x=x,
+            y=y,
+            index=self.index.take(rows),
+            positions=self.positions[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            strata=strata,
+            strata_levels=tuple(self.strata_levels[k] for k in used),
+        )
+
+
+def _codes(values: np.ndarray) -> tuple[list[int], Ints]:
+    """Return the distinct values as whole numbers, and each value's place among them."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    return np.nan_to_num(distinct).clip(0, 2**31).astype(int).tolist(), codes.astype(np.int32)
+
+
+def _with_absent_levels(variable: Variable, codes: Floats) -> Variable:
+    if variable.kind != "factor":
+        return variable
+    counts = np.bincount(np.nan_to_num(codes).astype(int), minlength=len(variable.levels) + 1)
+    absent = tuple(variable.levels[place] for place in np.flatnonzero(counts[1:] == 0))
+    return replace(variable, absent=absent)

@@ -1,0 +1,136 @@
+"""What a fit refuses or warns of, from the look of its data and its bags."""
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.growers.base import MAX_BARE_ROOTS, MAX_SINGLE_CLASS_BAGS
+from pyrandomforest.growers.params import MAX_DRAWS
+from pyrandomforest.trees.format import Trees
+
+HOW_TO_CLASSIFY = (
+    'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
+)
+
+_GLANCE = 32
+"""How many rows usually show that a column varies, without a pass over the rest."""
+
+
+def check_response(name: object, y: Floats) -> None:
+    """Check a regression's response."""
+    if len(set(y[:_GLANCE])) <= 5 and len(np.unique(y)) <= 5:
+        warn(
+            "The response has five or fewer unique values. Are you sure you want to do "
+            f"regression? {HOW_TO_CLASSIFY}"
+        )
+    with np.errstate(all="ignore"):
+        variance = float(np.var(y))
+    if not np.isfinite(variance) or (variance == 0 and y.min() < y.max()):
+        size = "small" if variance == 0 else "large"
+        raise ValueError(
+            f"The response {name!r} is too {size} to square in 64 bits. Rescale it, for example "
+            "by dividing by its largest value."
+        )
+
+
+def check_centring(name: object, y: Floats, center: float) -> None:
+    """Refuse a response most of whose values become equal when R subtracts their mean."""
+    distinct = np.unique(y)
+    lost = len(distinct) - len(np.unique(distinct - center))
+    message = (
+        f"R subtracts the mean of the response {name!r}, {center:.3g}, which wipes out {lost:,} of "
+        f"its {len(distinct):,} distinct values. Look for an outlier or a code for missing values, "
+        "or take logarithms. Or pass random_state: the parallel engine does not centre."
+    )
+    if 2 * lost > len(distinct):
+        raise ValueError(message)
+    if lost > max(10, len(distinct) // 20):  # A few pairs such as 0.7 and 0.1 * 7 do no harm.
+        warn(message)
+
+
+def check_predictors(training: TrainingSet) -> None:
+    x, names = training.x, training.schema.names
+    suspects = np.flatnonzero((x[:, :_GLANCE] == x[:, :1]).all(axis=1))
+    constant = [names[column] for column in suspects if (x[column] == x[column, 0]).all()]
+    if len(constant) == len(names) and training.schema.task.classifies:
+        raise ValueError(
+            f"No predictor varies, so no tree can split. These are constant: {listing(constant)}."
+        )
+    if constant:
+        warn(
+            f"These predictors are constant: {listing(constant)}. They cannot split but still "
+            "use up mtry, so drop them."
+        )
+
+
+def warn_of_text(training: TrainingSet) -> None:
+    """On R's stream the numbers depend on a choice that R makes silently."""
+    if training.text_columns:
+        warn(
+            f"Text predictors are taken as unordered factors: {listing(training.text_columns)}. "
+            "For R's forest with stringsAsFactors=TRUE, call factor(table) before you split the "
+            "table. R 4 itself reads text as alphabetical codes, which ordered(column) gives."
+        )
+
+
+def check_bag(sampsize: np.ndarray, replace: bool, rows: TrainingSet) -> None:
+    """Refuse a bag that cannot be drawn. `sampsize` has the draws from each stratum."""
+    if not (sampsize >= 1).all() or not sampsize.sum() <= MAX_DRAWS:
+        raise ValueError(
+            f"sampsize is a number of rows, at least 1 and at most {MAX_DRAWS:,} in all, not "
+            f"{listing(sampsize.tolist())}. For a share of the rows, multiply it by their number."
+        )
+    draws, weights, labels = sampsize.astype(np.int64), rows.weights, rows.strata_levels
+    require_memory(64 * draws.sum(), f"A sampsize of {draws.sum():,}", "Lower sampsize.")
+    groups = np.zeros(len(rows.targets), np.int32) if rows.strata is None else rows.strata
+    drawable = np.bincount(groups if weights is None else groups[weights > 0], minlength=len(draws))
+    for place, (wanted, available) in enumerate(zip(draws, drawable, strict=True)):
+        if available == 0 or (not replace and wanted > available):
+            source = f"stratum {labels[place]!r}" if labels else "the data"
+            kind = "rows" if weights is None else "rows of positive weight"
+            remedy = "Lower it, or pass replace=True." if available else "Drop that stratum."
+            raise ValueError(
+                f"sampsize asks for {wanted:,} rows from {source}, which has {available:,} "
+                f"{kind}. {remedy}"
+            )
+
+
+def warn_of_unscored_rows(times: Ints) -> None:
+    """Warn if any row was out of bag for no tree."""
+    never = np.count_nonzero(times == 0)
+    if never == len(times):
+        warn(
+            "No row was ever out of bag, so the out-of-bag errors and permutation importances "
+            "are NaN. Lower sampsize."
+        )
+    elif never:
+        warn(
+            f"{never:,} of {len(times):,} rows were never out of bag. They have no prediction and "
+            "are left out of the errors. More trees would help."
+        )
+
+
+def single_class_message(training: TrainingSet) -> str:
+    counts = np.bincount(training.targets.astype(int))
+    rare = training.schema.class_labels[int(counts.argmin())]
+    return (
+        f"{MAX_SINGLE_CLASS_BAGS} bags in a row held a single class. The rarest class, {rare!r}, "
+        f"has {counts.min():,} of {counts.sum():,} rows. Give a sampsize for each class, or a "
+        "larger one."
+    )
+
+
+BARE_ROOTS_MESSAGE = (
+    f"{MAX_BARE_ROOTS:,} trees in a row found no split: the predictors hardly vary in the bags. "
+    "Drop constant predictors, or raise mtry or sampsize."
+)
+
+
+def refuse_infinite_thresholds(schema: Schema, trees: Trees) -> None:
+    if len(columns := trees.nodes["column"][np.isinf(trees.nodes["threshold"])]):
+        raise ValueError(
+            f"The predictor {schema.names[columns[0]]!r} is so large that R's midpoint of "
+            "two values overflows. Rescale it."
+        )

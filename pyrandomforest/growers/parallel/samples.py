@@ -1,0 +1,50 @@
+"""What the split search knows of a node.
+
+A sample is a distinct row of the bag, and a node owns a slice of the samples. The criterion writes
+the i-th sample's sufficient statistics at index i. Later indices hold sums over several samples. A
+key is `rank << INDEX_BITS | index`, so sorting keys puts the statistics in a column's order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrandomforest._util.arrays import Floats
+
+SAMPLE = np.dtype([("row", np.uint32), ("draws", np.uint32), ("y", np.float64)])
+Samples = NDArray[np.void]
+
+INDEX_BITS = 32
+INDEX_MASK = (1 << INDEX_BITS) - 1
+PADDING = (2**31 - 1) << INDEX_BITS
+"""A key that sorts after every real one."""
+
+
+class Statistics(NamedTuple):
+    """Sufficient statistics, in parallel arrays. Two with the same slot merge by addition."""
+
+    weight: Floats
+    weighted_sum: Floats
+    slot: NDArray[np.uint32]
+    """Which of a bin's sums each one adds to."""
+
+
+class NodeStatistics(NamedTuple):
+    """A node's totals. Only the first three fields are set unless it is searchable."""
+
+    value: float
+    """What it predicts as a leaf."""
+    n_node_samples: int
+    searchable: bool
+    """Whether it is larger than `nodesize` and its response varies."""
+    weight: float
+    slots: int
+    unit: float
+    """A split's impurity decrease is its score times the square of this."""
+    scale: float
+    """The response's range, which is the unit of the weighted sums. For the variance only."""
+    top: float
+    """The largest deviation from the mean, in that unit. For the variance only."""
+    squares: float
+    """The sum of the squared class totals. For the Gini impurity only."""

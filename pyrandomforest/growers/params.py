@@ -1,0 +1,65 @@
+"""Every setting that shapes a tree, in one record that kernels take whole."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest.storage.state import State, require
+
+MAX_DRAWS = 500_000_000
+NO_LIMIT = MAX_DRAWS + 1
+"""More than any tree can have of leaves."""
+
+
+class TreeParams(NamedTuple):
+    """A field always has the type of its default, so one compiled kernel serves every value."""
+
+    mtry: int = 1
+    """The columns tried at each split."""
+    nodesize: int = 1
+    """The largest node left unsplit: in draws for regression, and in distinct rows for classes."""
+    maxnodes: int = NO_LIMIT
+    """The most leaves."""
+    replace: bool = True
+    sampsize: Longs = np.empty(0, np.int64)
+    """The draws from each stratum, `(n_strata,)`. Empty if the settings are not known."""
+    classwt: Floats = np.empty(0)
+    """The classes' priors as given, `(n_classes,)`. Empty for their shares of the rows."""
+
+    def changed(self) -> dict[str, Any]:
+        """Return the settings that differ from their defaults."""
+        defaults = self._field_defaults
+        return {k: v for k, v in self._asdict().items() if not np.array_equal(v, defaults[k])}
+
+    def write(self, state: State) -> None:
+        for name, value in self.changed().items():
+            state.put(_key(name), value)
+
+    @classmethod
+    def read(cls, state: State, n_columns: int, n_classes: int) -> "TreeParams":
+        """Read stored settings, and check them, since growers check nothing."""
+        # The least and greatest value of each number, and the length of each array.
+        bounds: dict[str, tuple[Any, Any, int | None]] = {
+            "mtry": (1, n_columns, None),
+            "maxnodes": (2 if n_classes else 1, NO_LIMIT, None),
+            "sampsize": (1, MAX_DRAWS, None),
+            "classwt": (5e-324, sys.float_info.max, n_classes),
+        }
+        found: dict[str, Any] = {}
+        for name, default in cls._field_defaults.items():
+            key, (least, most, length) = _key(name), bounds.get(name, (0, NO_LIMIT, None))
+            if key not in state:
+                continue
+            if isinstance(default, np.ndarray):
+                found[name] = state.array(key, default.dtype, length, within=(least, most))
+            else:
+                found[name] = state.value(key, type(default))
+                require(least <= found[name] <= most, f"{key} is out of range")
+        return cls(**found)
+
+
+def _key(name: str) -> str:
+    """Return the name that saved files give to a setting."""
+    return name if name == "mtry" else f"recipe.{name}"

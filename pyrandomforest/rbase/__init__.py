@@ -1,0 +1,1 @@
+"""What base R provides: its generator, its arithmetic and its way of printing."""

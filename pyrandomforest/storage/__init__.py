@@ -1,0 +1,1 @@
+"""Saved models: the archive, row labels, `save` and `load`."""

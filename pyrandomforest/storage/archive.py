@@ -1,0 +1,91 @@
+"""A `State` on disk: one uncompressed .npz, with the header as JSON in the array `header`."""
+
+import json
+import math
+import os
+import secrets
+import shutil
+import tokenize
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from pyrandomforest.storage.state import State, parsing, require
+
+_HEADER = "header"
+_ZIP_START = b"PK\x03\x04"
+_FOREIGN = "it is not a saved pyrandomforest model"
+# RuntimeError is how zipfile refuses a member that is marked as encrypted or as too new.
+_ZIP_REFUSALS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError)
+_NPY_REFUSALS = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
+
+
+def write_atomically(path: str | os.PathLike[str], write: Callable[[IO[bytes]], object]) -> None:
+    """Write beside the file and then rename, so that a failure leaves the old file whole."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {os.fspath(path)!r}: its folder does not exist.")
+    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_state(path: str | os.PathLike[str], state: State) -> None:
+    header = json.dumps({**state.header, "arrays": sorted(state.arrays)}).encode()
+    arrays: dict[str, Any] = {_HEADER: np.frombuffer(header, np.uint8), **state.arrays}
+    write_atomically(path, lambda file: np.savez(file, **arrays))
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    # np.load would allocate whatever the member claims before finding that it is not there.
+    with archive.open(member) as file:
+        with parsing("an array", *_NPY_REFUSALS):
+            require(np.lib.format.read_magic(file) == (1, 0), "an array has an unknown format")
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        size = math.prod(shape) * dtype.itemsize
+        require(dtype.kind in "biufmM", "an array does not hold numbers")
+        require(size == member.file_size - file.tell(), "an array is not the size that it claims")
+    with archive.open(member) as file, parsing("an array", ValueError, OverflowError):
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def starts_as_archive(file: IO[bytes]) -> bool:
+    """Tell whether the file could be an archive, or the first part of one."""
+    file.seek(0)
+    return _ZIP_START.startswith(file.read(len(_ZIP_START)))
+
+
+def read_state(file: IO[bytes]) -> State:
+    """Read an archive, allocating no more than its size."""
+    require(starts_as_archive(file), _FOREIGN)
+    size = file.seek(0, os.SEEK_END)
+    with parsing("its archive", *_ZIP_REFUSALS):
+        require(zipfile.is_zipfile(file), "it is cut short")
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            require(f"{_HEADER}.npy" in archive.namelist(), _FOREIGN)
+            require(all(m.compress_type == zipfile.ZIP_STORED for m in members), _FOREIGN)
+            inside = all(0 <= m.header_offset < size for m in members)
+            require(
+                inside and sum(m.file_size for m in members) <= size, "its sizes are impossible"
+            )
+            arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
+    with parsing("its header", ValueError, RecursionError):
+        header = json.loads(arrays.pop(_HEADER).tobytes())
+    require(isinstance(header, dict), _FOREIGN)
+    state = State(header, arrays)
+    state.kind()
+    # The zip's checksums cover each member, but not the list of them.
+    require(header.get("arrays") == sorted(arrays), "some of its arrays are missing")
+    return state

@@ -1,0 +1,81 @@
+"""`save` and `load`, for every kind of model."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pyrandomforest._util.arguments import named_arguments
+from pyrandomforest.storage.archive import read_state, starts_as_archive, write_state
+from pyrandomforest.storage.state import InvalidState, Stored, require
+
+_MODELS = {
+    "forest": ("pyrandomforest.forest", "RandomForest"),
+    "tree": ("pyrandomforest.companions.tree", "Tree"),
+    "gbm": ("pyrandomforest.companions.gbm", "Gbm"),
+    "train": ("pyrandomforest.companions.caret", "Train"),
+    "estimator": ("pyrandomforest.sklearn.storage", "StoredEstimator"),
+}
+_R_READERS = {"rds": "readRDS", "rdata": "readRData", "rda": "readRData"}
+
+
+def _class_of(kind: str) -> Any:
+    require(kind in _MODELS, "it holds a kind of model that this release lacks")
+    module, name = _MODELS[kind]
+    return getattr(import_module(module), name)
+
+
+@named_arguments
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model to one file, without its training predictors.
+
+    It takes a forest, a tree, a gbm, a `train` fit or an estimator of `pyrandomforest.sklearn`.
+    The file is replaced in one step, so a failed save leaves the old one whole.
+
+    >>> import tempfile
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> rf = randomForest("medv ~ .", load_dataset("Boston"), ntree=30, random_state=1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(rf, f"{folder}/boston.npz")
+    ...     os.listdir(folder)
+    ['boston.npz']
+    """
+    # The estimators are not `Stored` themselves, since they pickle as scikit-learn's do.
+    if type(model).__module__ == "pyrandomforest.sklearn":
+        model = _class_of("estimator")(model)
+    if not isinstance(model, Stored):
+        raise TypeError(
+            "save(model, path) takes a forest, tree, gbm, train fit or estimator of "
+            f"pyrandomforest.sklearn first, not {type(model).__name__}. Pickle other objects."
+        )
+    write_state(path, model._state())
+
+
+@named_arguments
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. Nothing in the file is run, and all of it is checked.
+
+    >>> import tempfile
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> rf = randomForest("medv ~ .", load_dataset("Boston"), ntree=30, random_state=1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(rf, f"{folder}/boston.npz")
+    ...     load(f"{folder}/boston.npz").predicted.equals(rf.predicted)
+    True
+    """
+    name = os.fspath(path)
+    with Path(path).expanduser().open("rb") as file:
+        reader = _R_READERS.get(name.rpartition(".")[2].lower())
+        if reader and not starts_as_archive(file):
+            raise ValueError(
+                f"load reads the files that save writes. For R's files, use {reader}({name!r})."
+            )
+        try:
+            state = read_state(file)
+            return _class_of(state.kind())._read(state)
+        except InvalidState as fault:
+            cause = f"{fault!s:.300}".rstrip(".")
+            raise ValueError(f"Cannot load {name!r}: {cause}.") from fault
+        except Exception as fault:
+            fault.add_note(f"This was raised while loading {name!r}.")
+            raise
