@@ -7,9 +7,9 @@ import numpy as np
 from numba import uint32
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
-from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest._util.kernel import kernel, routine
 from pyrandomforest.trees.format import LEAF, Nodes, Trees
-from pyrandomforest.trees.routing import BLOCK, descend, tree_at
+from pyrandomforest.trees.routing import BLOCK, descend
 
 
 class Permuted(NamedTuple):
@@ -66,7 +66,7 @@ def _list_columns(
     return columns[: starts[-1]], starts, n_oob, leaf_starts
 
 
-@inlined
+@kernel
 def permuted_leaves(permuted: Permuted, tree: int) -> Ints:
     """Return one tree's part of `permuted.leaves`, as `(n_used, n_permutations, n_oob)`."""
     n_used = permuted.column_starts[tree + 1] - permuted.column_starts[tree]
@@ -130,7 +130,9 @@ def reroute(
     places[LEAF] = LEAF
     for number in range(len(leaves)):
         n_oob = list_oob_rows(oob_mask[number], leaves[number], rows, before)
-        original, level_sets, missing_go_to_left = tree_at(trees, number)
+        original = trees.nodes[trees.starts[number] : trees.starts[number + 1]]
+        level_sets = trees.level_sets[trees.set_starts[number] : trees.set_starts[number + 1]]
+        missing_go_to_left = trees.missing_go_to_left[trees.starts[number] :]
         after = permuted_leaves(permuted, number)
         columns, n_used = permuted.columns[permuted.column_starts[number] :], len(after)
         used_levels, counts = np.empty(n_used, np.int32), np.empty(n_used, np.int32)

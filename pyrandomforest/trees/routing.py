@@ -24,14 +24,6 @@ def is_left_level(level_sets: Words, start: float, code: float) -> bool:
     return (level_sets[uint64(start) + (bit >> uint64(6))] >> (bit & uint64(63))) & uint64(1) != 0
 
 
-@inlined
-def tree_at(trees: Trees, tree: int) -> tuple[Nodes, Words, Bools]:
-    """Return the parts of one tree that routing reads."""
-    first, stop = trees.starts[tree], trees.starts[tree + 1]
-    level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
-    return trees.nodes[first:stop], level_sets, trees.missing_go_to_left[first:stop]
-
-
 @routine
 def descend(
     tree: tuple[Nodes, Words, Bools],
@@ -45,6 +37,7 @@ def descend(
 ) -> None:
     """Take the first `count` of `rows` from their nodes `at` to their leaves, overwriting both.
 
+    `tree` is one tree's nodes, level sets and sides for missing values.
     Row i is `x[:, origin + i]` and ends in `leaves[i]`. All move one level at a time and without
     a branch, so the processor overlaps their loads and has no branch to guess. Unsigned indices
     spare Numba's test for negative ones.
@@ -80,7 +73,9 @@ def _fill_leaves(
     # Rows that outgrow the cache are fetched for each tree, unless a path meets few of the columns.
     fetched = len(x) if len(x) * leaves.shape[1] > _CACHED_VALUES and len(x) <= _FEW_COLUMNS else 0
     for tree in range(len(leaves)):
-        own = tree_at(trees, tree)
+        first, stop = trees.starts[tree], trees.starts[tree + 1]
+        level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
+        own = trees.nodes[first:stop], level_sets, trees.missing_go_to_left[first:stop]
         chosen, found = wanted[min(tree, len(wanted) - 1)], leaves[tree]
         count = 0
         for row in range(len(found)):
