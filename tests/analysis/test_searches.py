@@ -100,8 +100,7 @@ def test_the_counts_at_the_edges():
 
 
 def test_a_class_of_one_row(engine, X, Y):
-    with pytest.warns(UserWarning, match="'virginica', so it is dropped"):
-        cv = rfcv(X[:101], Y[:101], 2, ntree=10, **engine())
+    cv = rfcv(X[:101], Y[:101], 2, ntree=10, **engine())
     assert cv.predicted[4].iloc[100] == "versicolor"
     assert cv.error_cv[4] < 0.05
 

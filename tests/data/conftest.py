@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyrandomforest.data import Schema, read_training
+from pyrandomforest.data import Schema, formula_or_table, read_training
 
 
 @pytest.fixture
 def read():
     """Read training data, and check on the way that its schema survives JSON."""
 
-    def read(*args, scope=None, **kwargs):
-        training = read_training(*args, scope=scope or {}, **kwargs)
+    def read(x, y=None, data=None, scope=None, **kwargs):
+        given = formula_or_table("read", x, y, None, data)
+        training = read_training(*given, scope=scope or {}, **kwargs)
         state = json.dumps(training.schema.to_json(), allow_nan=False)
         assert Schema.from_json(json.loads(state)) == training.schema
         return training
