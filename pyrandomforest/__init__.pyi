@@ -1,16 +1,12 @@
 """The public names. `lazy_loader` reads them from here, and needs the imports relative."""
 
-from .analysis import (
-    classCenter as classCenter,
-    getTree as getTree,
-    importance as importance,
-    margin as margin,
-    outlier as outlier,
-    rfcv as rfcv,
-    rfImpute as rfImpute,
-    treesize as treesize,
-    varUsed as varUsed,
-)
+from .analysis.centers import classCenter as classCenter
+from .analysis.feature_selection import rfcv as rfcv
+from .analysis.importances import importance as importance
+from .analysis.imputation import rfImpute as rfImpute
+from .analysis.inspection import getTree as getTree, treesize as treesize, varUsed as varUsed
+from .analysis.margins import margin as margin
+from .analysis.outliers import outlier as outlier
 from .companions.boot import boot as boot, boot_ci as boot_ci
 from .companions.caret import (
     confusionMatrix as confusionMatrix,
@@ -46,11 +42,7 @@ from .forest import (
     predict as predict,
     randomForest as randomForest,
 )
-from .interop.r_files import (
-    readRData as readRData,
-    readRDS as readRDS,
-    saveRDS as saveRDS,
-)
+from .interop.r_files.calls import readRData as readRData, readRDS as readRDS, saveRDS as saveRDS
 from .plots import (
     MDSplot as MDSplot,
     partialPlot as partialPlot,

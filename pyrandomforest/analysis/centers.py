@@ -7,8 +7,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest.analysis.classes import read_groups
-from pyrandomforest.analysis.proximities import read_proximity
+from pyrandomforest.analysis.classes import read_groups, read_proximity
 from pyrandomforest.data import Label, as_frame
 from pyrandomforest.data.columns.column import as_numbers, read_column
 from pyrandomforest.data.columns.missing import rough_value
@@ -25,6 +24,7 @@ def _nearest(proximities: Floats, count: int) -> Longs:
 
 
 def _largest(counts: Longs) -> np.ndarray:
+    """Return each class's row of largest count, from `(n_classes, n_rows)`."""
     if not is_seeded():
         return counts.argmax(axis=1)
     from pyrandomforest.growers.r_stream import draw_largest
@@ -76,9 +76,9 @@ def classCenter(x: Any, label: Any, prox: Any, nNbr: int | None = None) -> pd.Da
     groups, appearing = pd.factorize(codes)
     usual = max(1, np.bincount(groups).min() - 1)
     count = usual if nNbr is None else whole_number("nNbr", nNbr, most=len(frame))
-    tallies = [np.bincount(groups[_nearest(row, count)], minlength=len(labels)) for row in matrix]
+    counts = [np.bincount(groups[_nearest(row, count)], minlength=len(labels)) for row in matrix]
     members = []
-    for group, row in enumerate(_largest(np.transpose(tallies))):
+    for group, row in enumerate(_largest(np.transpose(counts))):
         near = _nearest(matrix[row], count)
         near = near[groups[near] == group]
         # Rows of other classes can crowd a class out of every neighbourhood.

@@ -1,4 +1,4 @@
-"""Arguments that name classes, and figures that go with them."""
+"""Reading the classes and proximities that analyses take, and figures that go by class."""
 
 from typing import Any, Self
 
@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest.data import Label, as_label, match_labels
 from pyrandomforest.data.columns.column import as_factor, drop_unused
 from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
+from pyrandomforest.forest.model import RandomForest
 
 
 class ByClass(pd.Series):
@@ -50,3 +51,26 @@ def read_groups(
     if missing := np.count_nonzero(np.isnan(column.values)):
         raise ValueError(f"{argument} is missing in {missing:,} rows. Each needs a class.")
     return column.values.astype(np.int64) - 1, column.levels
+
+
+def read_proximity(value: Any, argument: str) -> tuple[Floats, pd.Index | None]:
+    """Return a square matrix, which may be the caller's memory, and any labels of its rows."""
+    if isinstance(value, RandomForest):
+        if value.proximity is None:
+            raise ValueError("This forest has no proximities. Fit it with proximity=True.")
+        return value.proximity, value._fitted.rows.index
+    if value is None:
+        raise ValueError(f"{argument} is None. For proximities, fit with proximity=True.")
+    try:
+        matrix = np.asarray(value, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"{argument} must be a forest or a proximity matrix, not {type(value).__name__}."
+        ) from None
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(
+            f"{argument} must be a square matrix of proximities, not of shape {matrix.shape}."
+        )
+    if not np.isfinite([matrix.min(), matrix.max()]).all():
+        raise ValueError(f"{argument} has missing or infinite proximities. Leave those rows out.")
+    return matrix, value.index if isinstance(value, pd.DataFrame) else None

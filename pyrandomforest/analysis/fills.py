@@ -1,4 +1,4 @@
-"""One round of `rfImpute`: the value that each gap takes from its neighbours."""
+"""One round of `rfImpute`: the value that each missing cell takes from its neighbours."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -48,37 +48,33 @@ def _nearest_levels(near: Sparse, values: Floats, as_r: bool) -> Floats:
     return np.where(leading.any(axis=1), levels[best], np.nan)
 
 
-def has_levels(column: Column) -> bool:
-    return column.labelled or column.kind == "logical"
-
-
 def _origin(column: Column) -> float:
-    """Return what to measure a column from, since the guard pulls every fill towards that."""
+    """Return the offset to subtract before averaging, since `_GUARD` shrinks a mean towards 0."""
     observed = column.values[~np.isnan(column.values)]
     return observed.min() if column.kind == "date" else large_offset(observed)
 
 
 def _fills_by_pairs(
-    gappy: dict[int, Column], neighbours: Neighbours, wanted: Longs, as_r: bool
+    incomplete: dict[int, Column], neighbours: Neighbours, wanted: Longs, as_r: bool
 ) -> Iterator[tuple[int, Longs, Floats]]:
-    """Yield a column's slot, some rows that lack it, and their fills by proximity."""
-    gaps = {slot: np.isnan(column.values) for slot, column in gappy.items()}
-    origins = {slot: _origin(column) for slot, column in gappy.items()}
+    """Yield a column's position, some rows that lack it, and their fills by proximity."""
+    missing = {j: np.isnan(column.values) for j, column in incomplete.items()}
+    origins = {j: _origin(column) for j, column in incomplete.items()}
     for rows, block in neighbours.of(wanted):
-        for slot, column in gappy.items():
-            wanting, observed = np.flatnonzero(gaps[slot][rows]), np.flatnonzero(~gaps[slot])
-            if not len(wanting):
+        for j, column in incomplete.items():
+            lacking, observed = np.flatnonzero(missing[j][rows]), np.flatnonzero(~missing[j])
+            if not len(lacking):
                 continue
-            near, values = block[wanting][:, observed], column.values[observed]
-            if has_levels(column):
+            near, values = block[lacking][:, observed], column.values[observed]
+            if column.discrete:
                 fills = _nearest_levels(near, values, as_r)
             else:
-                fills = origins[slot] + _weighted_means(near, values - origins[slot], as_r)
-            yield slot, rows[wanting], fills
+                fills = origins[j] + _weighted_means(near, values - origins[j], as_r)
+            yield j, rows[lacking], fills
 
 
 def _fills_by_leaves(
-    gappy: dict[int, Column], neighbours: Neighbours, wanted: Longs
+    incomplete: dict[int, Column], neighbours: Neighbours, wanted: Longs
 ) -> Iterator[tuple[int, Longs, Floats]]:
     """Yield the same, with each neighbour weighted by the number of leaves that it shares.
 
@@ -87,34 +83,36 @@ def _fills_by_leaves(
     """
     from scipy.sparse import csr_array
 
-    for slot, column in gappy.items():
-        gaps = np.isnan(column.values)
-        rows, observed = wanted[gaps[wanted]], np.flatnonzero(~gaps)
+    for j, column in incomplete.items():
+        missing = np.isnan(column.values)
+        rows, observed = wanted[missing[wanted]], np.flatnonzero(~missing)
         if not len(rows):
             continue
-        if has_levels(column):
+        if column.discrete:
             levels, groups, sizes = np.unique(
                 column.values[observed], return_inverse=True, return_counts=True
             )
-            table = csr_array((np.ones(len(groups)), (observed, groups)), (len(gaps), len(levels)))
+            table = csr_array(
+                (np.ones(len(groups)), (observed, groups)), (len(missing), len(levels))
+            )
             for some in spans(0, len(rows), _CELLS_AT_ONCE // len(levels)):
                 part = rows[some.start : some.stop]
                 means = neighbours.leaf_totals(part, table).toarray() / sizes
-                yield slot, part, np.where(means.any(axis=1), levels[means.argmax(axis=1)], np.nan)
+                yield j, part, np.where(means.any(axis=1), levels[means.argmax(axis=1)], np.nan)
         else:
             origin = _origin(column)
-            table = np.column_stack([np.where(gaps, 0, column.values - origin), ~gaps])
+            table = np.column_stack([np.where(missing, 0, column.values - origin), ~missing])
             sums, counts = neighbours.leaf_totals(rows, table).T
-            yield slot, rows, origin + sums / np.where(counts > 0, counts, np.nan)
+            yield j, rows, origin + sums / np.where(counts > 0, counts, np.nan)
 
 
-def refill(x: Floats, gappy: dict[int, Column], neighbours: Neighbours, as_r: bool) -> None:
-    """Fill the gaps of x again. A row that is near no observed value keeps what it has."""
-    wanted = np.flatnonzero(np.any([np.isnan(each.values) for each in gappy.values()], axis=0))
+def refill(x: Floats, incomplete: dict[int, Column], neighbours: Neighbours, as_r: bool) -> None:
+    """Impute `x`, `(n_predictors, n_rows)`, again. A row near no observed value is unchanged."""
+    wanted = np.flatnonzero(np.any([np.isnan(each.values) for each in incomplete.values()], axis=0))
     by_leaves = (neighbours.mean_leaf_sizes(wanted) > _LARGE_LEAF) & (not as_r)
-    for slot, rows, fills in chain(
-        _fills_by_pairs(gappy, neighbours, wanted[~by_leaves], as_r),
-        _fills_by_leaves(gappy, neighbours, wanted[by_leaves]),
+    for j, rows, fills in chain(
+        _fills_by_pairs(incomplete, neighbours, wanted[~by_leaves], as_r),
+        _fills_by_leaves(incomplete, neighbours, wanted[by_leaves]),
     ):
         found = ~np.isnan(fills)
-        x[slot, rows[found]] = fills[found]
+        x[j, rows[found]] = fills[found]

@@ -1,4 +1,4 @@
-"""`rfImpute()`: filling gaps from the rows that a forest finds similar."""
+"""`rfImpute()`: filling missing values from the rows that a forest finds similar."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,7 @@ from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.progress import progress
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.analysis.fills import has_levels, refill
+from pyrandomforest.analysis.fills import refill
 from pyrandomforest.analysis.neighbours import Neighbours
 from pyrandomforest.analysis.refits import Refits, check_options
 from pyrandomforest.data import TrainingSet, Variable, as_frame, as_series, formula_or_table
@@ -50,17 +50,19 @@ def _originals(x: Any, y: Any, data: Any, training: TrainingSet) -> list[pd.Seri
 
 def _filled(series: pd.Series, column: Column, variable: Variable, values: Floats) -> pd.Series:
     """Put the fills into the user's column, which keeps its type if that can hold a mean."""
-    gaps = np.isnan(column.values)
-    if has_levels(column):
+    missing = np.isnan(column.values)
+    if column.discrete:
         codes, holders = np.unique(column.values, return_index=True)
-        sources = np.where(gaps, holders[np.searchsorted(codes, values)], np.arange(len(gaps)))
+        sources = np.where(
+            missing, holders[np.searchsorted(codes, values)], np.arange(len(missing))
+        )
         return series.iloc[sources].reset_index(drop=True)
     fills = variable.decode(values)
     if isinstance(series.dtype, pd.PeriodDtype):
-        return series.mask(gaps, fills.dt.to_period(series.dtype.freq))
+        return series.mask(missing, fills.dt.to_period(series.dtype.freq))
     if series.dtype.kind not in "fmM":
         return fills.rename(series.name)
-    return series.mask(gaps, fills.astype(series.dtype))
+    return series.mask(missing, fills.astype(series.dtype))
 
 
 def rfImpute(
@@ -75,9 +77,9 @@ def rfImpute(
     n_jobs: int | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Return the response and then the predictors, with the predictors' gaps filled.
+    """Return the response and then the predictors, with the predictors' missing values filled.
 
-    The gaps start as by `na_roughfix`. Each round grows a forest and fills them again: a number
+    They start as by `na_roughfix`. Each round grows a forest and fills them again: a number
     with the mean of its column weighted by proximity, a factor with its nearest level.
 
     Args:
@@ -108,18 +110,18 @@ def rfImpute(
     refits = Refits.read("rfImpute", x, y, options, keep_missing=True)
     training, variables = refits.training, refits.training.schema.predictors
     response, *columns = _originals(*formula_or_table("rfImpute", x, y, None, data), training)
-    table, gappy = training.x.copy(), {}
-    for slot in np.flatnonzero(np.isnan(table).any(axis=1)).tolist():
-        kind = as_numbers(read_column(columns[slot], "x"), "x").kind
-        gappy[slot] = Column(training.x[slot], kind)
-        table[slot, np.isnan(table[slot])] = rough_value(gappy[slot], variables[slot].name)
+    table, incomplete = training.x.copy(), {}
+    for j in np.flatnonzero(np.isnan(table).any(axis=1)).tolist():
+        kind = as_numbers(read_column(columns[j], "x"), "x").kind
+        incomplete[j] = Column(training.x[j], kind)
+        table[j, np.isnan(table[j])] = rough_value(incomplete[j], variables[j].name)
     refits = replace(refits, training=replace(training, x=table))
     with draws_for(random_state) as (_, seed), progress(rounds, "round") as report:
-        for done in range(rounds if gappy else 0):
+        for done in range(rounds if incomplete else 0):
             own = None if seed is None else (seed + done) % 2**64
             forest = refits.fit(ntree=ntree, random_state=own)
-            refill(table, gappy, Neighbours(forest, table, out_of_bag, threads), seed is None)
+            refill(table, incomplete, Neighbours(forest, table, out_of_bag, threads), seed is None)
             report(done + 1)
-    for slot, column in gappy.items():
-        columns[slot] = _filled(columns[slot], column, variables[slot], table[slot])
+    for j, column in incomplete.items():
+        columns[j] = _filled(columns[j], column, variables[j], table[j])
     return pd.concat([response, *columns], axis=1).set_axis(training.index)

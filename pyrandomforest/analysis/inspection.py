@@ -17,13 +17,15 @@ from pyrandomforest.trees.format import LEAF, Trees, read_sets, take
 _BITS_IN_A_DOUBLE = 53
 
 
-def _split_points(tree: Trees, levels: Ints) -> np.ndarray:
+def _split_points(tree: Trees, n_levels: Ints) -> np.ndarray:
     """Return the thresholds, and for factors the integers whose bits are the left levels."""
     columns = tree.nodes["column"]
-    points = tree.nodes["threshold"].astype(object if levels.max() > _BITS_IN_A_DOUBLE else float)
-    for column in np.intersect1d(np.flatnonzero(levels), columns):
+    points = tree.nodes["threshold"].astype(object if n_levels.max() > _BITS_IN_A_DOUBLE else float)
+    for column in np.intersect1d(np.flatnonzero(n_levels), columns):
         splits = np.flatnonzero(columns == column)
-        sets = np.packbits(read_sets(tree, splits, int(levels[column])), axis=1, bitorder="little")
+        sets = np.packbits(
+            read_sets(tree, splits, int(n_levels[column])), axis=1, bitorder="little"
+        )
         points[splits] = [int.from_bytes(each.tobytes(), "little") for each in sets]
     return points
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest.analysis.classes import ByClass, read_groups
-from pyrandomforest.analysis.proximities import read_proximity
+from pyrandomforest.analysis.classes import ByClass, read_groups, read_proximity
 from pyrandomforest.data.columns.missing import median
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.rbase.arithmetic import r_mean, r_sum

@@ -15,7 +15,7 @@ _FEW_ROWS = 500
 
 
 def _inner_products(proximity: Floats, copies: int) -> Floats:
-    """Return the doubly centred squared distances, once sure of room for so many such tables."""
+    """Return the doubly centred squared distances, if memory allows `copies` such tables."""
     what = f"Scaling {len(proximity):,} rows"
     require_memory(copies * proximity.nbytes, what, "Use a sample of the rows.")
     table = 1 - proximity

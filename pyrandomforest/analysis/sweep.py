@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 1 << 25
 
 
 @inlined
-def _divide(
+def _partition(
     items: Ints, first: int, stop: int, values: Floats, threshold: float, sets: Words, factor: bool
 ) -> int:
     """Move the items that go left to the front, without a branch. Return where they end."""
@@ -35,11 +35,11 @@ def _divide(
 
 
 @inlined
-def _push(pending: Longs, top: int, node: int, rows: tuple, points: tuple) -> int:
-    """Note a node to visit with these stretches of the rows and the points, if both have any."""
-    pending[top, 0] = node
-    pending[top, 1], pending[top, 2] = rows
-    pending[top, 3], pending[top, 4] = points
+def _push(stack: Longs, top: int, node: int, rows: tuple, points: tuple) -> int:
+    """Push a node with its ranges of rows and of points, unless one is empty. Return the top."""
+    stack[top, 0] = node
+    stack[top, 1], stack[top, 2] = rows
+    stack[top, 3], stack[top, 4] = points
     return top + (rows[0] < rows[1] and points[0] < points[1])
 
 
@@ -47,48 +47,48 @@ def _push(pending: Longs, top: int, node: int, rows: tuple, points: tuple) -> in
 def _sweep(
     trees: Trees,
     x: Floats,
-    levels: Ints,
+    n_levels: Ints,
     swept: int,
     grid: Floats,
     rows: Ints,
     points: Ints,
-    pending: Longs,
+    stack: Longs,
     totals: Floats,
 ) -> None:
     votes = totals.shape[1] > 1
     for tree in range(len(trees.starts) - 1):
         start, sets = trees.starts[tree], trees.level_sets[trees.set_starts[tree] :]
-        top = _push(pending, 0, 0, (0, len(rows)), (0, len(points)))
+        top = _push(stack, 0, 0, (0, len(rows)), (0, len(points)))
         while top > 0:
             top -= 1
-            at, first, stop = start + pending[top, 0], pending[top, 1], pending[top, 2]
-            low, high, node = pending[top, 3], pending[top, 4], trees.nodes[at]
+            at, first, stop = start + stack[top, 0], stack[top, 1], stack[top, 2]
+            low, high, node = stack[top, 3], stack[top, 4], trees.nodes[at]
             column, left, cut = node["column"], node["left"], node["threshold"]
             if column == LEAF:
-                slot = uint64(trees.value[at] if votes else 0.0)
-                amount = 1.0 if votes else trees.value[at]
+                output = uint64(trees.value[at] if votes else 0.0)
+                increment = 1.0 if votes else trees.value[at]
                 for place in range(uint64(first), uint64(stop)):
                     for point in range(uint64(low), uint64(high)):
-                        totals[uint32(rows[place]), slot, uint32(points[point])] += amount
+                        totals[uint32(rows[place]), output, uint32(points[point])] += increment
             elif column == swept:
-                middle = _divide(points, low, high, grid, cut, sets, levels[column] > 0)
-                top = _push(pending, top, left + 1, (first, stop), (middle, high))
-                top = _push(pending, top, left, (first, stop), (low, middle))
+                middle = _partition(points, low, high, grid, cut, sets, n_levels[column] > 0)
+                top = _push(stack, top, left + 1, (first, stop), (middle, high))
+                top = _push(stack, top, left, (first, stop), (low, middle))
             else:
-                middle = _divide(rows, first, stop, x[column], cut, sets, levels[column] > 0)
-                top = _push(pending, top, left + 1, (middle, stop), (low, high))
-                top = _push(pending, top, left, (first, middle), (low, high))
+                middle = _partition(rows, first, stop, x[column], cut, sets, n_levels[column] > 0)
+                top = _push(stack, top, left + 1, (middle, stop), (low, high))
+                top = _push(stack, top, left, (first, middle), (low, high))
 
 
 def sweep_totals(
-    trees: Trees, x: Floats, levels: Ints, column: int, grid: Floats, classes: int, n_jobs: int
+    trees: Trees, x: Floats, n_levels: Ints, column: int, grid: Floats, n_classes: int, n_jobs: int
 ) -> Floats:
-    """Return sums of predictions, or votes: rows by classes (one in regression) by grid points.
+    """Return votes, `(n_rows, n_classes, n_points)`, or sums, `(n_rows, 1, n_points)`.
 
-    No other column of `x` may have a gap.
+    `x` is `(n_predictors, n_rows)`, and only `column` may have missing values.
     """
     count = x.shape[1]
-    totals = np.zeros((count, max(classes, 1), len(grid)))
+    totals = np.zeros((count, max(n_classes, 1), len(grid)))
     deepest = int(np.diff(trees.starts).max()) // 2
     length = min(_MAX_ROWS, 1 + count // n_jobs)
     for group in spans(0, trees.n_trees, 1 + _CELLS_AT_ONCE // (length * len(grid))):
@@ -96,8 +96,8 @@ def sweep_totals(
 
         def step(piece: range, some: Trees = some) -> None:
             rows = np.arange(piece.start, piece.stop, dtype=np.int32)
-            points, pending = np.arange(len(grid), dtype=np.int32), np.empty((deepest + 2, 5), int)
-            _sweep(some, x, levels, column, grid, rows, points, pending, totals)
+            points, stack = np.arange(len(grid), dtype=np.int32), np.empty((deepest + 2, 5), int)
+            _sweep(some, x, n_levels, column, grid, rows, points, stack, totals)
 
         for_each(step, spans(0, count, length), n_jobs)
     return totals

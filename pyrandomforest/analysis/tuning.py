@@ -21,28 +21,28 @@ class MtrySearch:
     reference: float = math.nan
     """The error that the next step must improve on."""
 
-    def say(self, text: str) -> None:
+    def log(self, text: str) -> None:
         if self.trace:
             print(text, flush=True)
 
-    def note(self, mtry: float, forest: Forest) -> float:
+    def record(self, mtry: float, forest: Forest) -> float:
         error = float(forest[OutOfBag].scores.errors[-1, 0])
         if math.isnan(error):
             raise ValueError("No row was out of bag, so there is no error to tune. Lower sampsize.")
         shown = (
             f"{format_number(round(100 * error, 2))}%" if forest.n_classes else format_number(error)
         )
-        gap = "\t" if self.errors else " "
-        self.say(f"mtry = {format_number(mtry)} {gap}OOB error = {shown} ")
+        separator = "\t" if self.errors else " "
+        self.log(f"mtry = {format_number(mtry)} {separator}OOB error = {shown} ")
         self.errors[mtry] = error
         return error
 
     def walk(self, mtry: float, step: Callable[[float], float]) -> None:
         """Go on in one direction for as long as each step gains enough."""
         while (mtry := step(mtry)) not in self.errors:
-            error = self.note(mtry, self.fit(mtry))
+            error = self.record(mtry, self.fit(mtry))
             gain = 1 - error / self.reference if self.reference else 0.0
-            self.say(f"{format_number(gain)} {format_number(self.improve)} ")
+            self.log(f"{format_number(gain)} {format_number(self.improve)} ")
             if gain < self.improve or not self.reference:
                 return
             if gain > self.improve:
@@ -65,9 +65,9 @@ class MtrySearch:
         start = (
             first.params.mtry if start is None else within(int(start) if start % 1 == 0 else start)
         )
-        self.reference = self.note(start, first)
+        self.reference = self.record(start, first)
         if width > 1 and down(start) == up(start) == start:
             warn(f"stepFactor={factor:g} allows no step from mtry={start:g}. Try 2.")
         for direction, step in (("left", down), ("right", up)):
-            self.say(f"Searching {direction} ...")
+            self.log(f"Searching {direction} ...")
             self.walk(start, step)

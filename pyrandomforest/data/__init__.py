@@ -1,3 +1,4 @@
+# ruff: noqa: F401
 """The one place where users' data becomes arrays: formulas, factors, missing values, the schema."""
 
 from pyrandomforest.data.columns.factors import by_label, factor, ordered
@@ -12,29 +13,3 @@ from pyrandomforest.data.schema import Encoded, Schema
 from pyrandomforest.data.training import read_training
 from pyrandomforest.data.training_set import TrainingSet
 from pyrandomforest.data.variables import Variable
-
-__all__ = [
-    "MAX_LEVELS",
-    "Encoded",
-    "Label",
-    "Schema",
-    "TrainingSet",
-    "Variable",
-    "as_frame",
-    "as_label",
-    "as_series",
-    "by_label",
-    "caller_scope",
-    "factor",
-    "formula_or_table",
-    "load_dataset",
-    "match_labels",
-    "na_exclude",
-    "na_fail",
-    "na_omit",
-    "na_roughfix",
-    "ordered",
-    "read_training",
-    "recover",
-    "reread",
-]

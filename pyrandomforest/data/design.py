@@ -1,24 +1,31 @@
 """Which variables a call asks for, whether by a formula or as x and y."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.columns.column import Column, read_column, same_values
 from pyrandomforest.data.columns.labels import Label, as_label, repeated
 from pyrandomforest.data.columns.tables import (
     as_frame,
     as_series,
+    column_names,
+    copy_numbers,
     duplicate_error,
     has_index,
     has_row_labels,
+    plain_numbers,
 )
 from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
 from pyrandomforest.data.formula.terms import expand
-from pyrandomforest.data.leakage import find_copy
 from pyrandomforest.data.term_inputs import TermInput, describe_inputs
+
+_FIRST_ROWS = 16
 
 
 class Computed(NamedTuple):
@@ -95,7 +102,7 @@ def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:
                 else str(each) == str(response.name)
             )
         ]
-        if places and (copy := find_copy(column, frame, places)) is not None:
+        if places and (copy := _find_copy(column, frame, places)) is not None:
             raise ValueError(
                 f"The response {response.name!r} is also a column of x, so it would predict "
                 f"itself. Pass x.drop(columns={sources.names[copy]!r})."
@@ -173,7 +180,7 @@ def _refuse_copies(
     if len(on_left) == 1 and response.expression:
         searches += [(column, places) for column in outside]
     for column, among in searches:
-        if among and (place := find_copy(column, sources.frame, among)) is not None:
+        if among and (place := _find_copy(column, sources.frame, among)) is not None:
             name = str(sources.names[place])
             raise ValueError(
                 f"The response {response.name!r} has the values of the column {name!r}, so it "
@@ -196,3 +203,24 @@ def compute(node: Node, sources: Sources, filled: Container[str] | None = None) 
     expression = deparse(frozen, exact=True)
     stored_expression(expression)  # A model that could not be loaded again is not fitted.
     return Computed(_name(node), column, expression, describe_inputs(expression, sources.inputs))
+
+
+def _find_copy(response: Column, frame: pd.DataFrame, places: Sequence[int]) -> int | None:
+    """Return the first of these columns that equals the response in every row, if any does."""
+    first, head = frame.iloc[:_FIRST_ROWS], response.take(np.arange(len(frame))[:_FIRST_ROWS])
+    plain, names = plain_numbers(frame), column_names(frame)
+    numeric = [place for place in places if plain[place]]
+    values = np.empty((len(numeric), len(first)))
+    copy_numbers(first, dict(enumerate(numeric)), values)
+    # A copy repeats its first value where the response does. That rules out most columns at once.
+    alike = ((values == values[:, :1]) == (head.values == head.values[:1])).all(axis=1)
+    if not head.levels:
+        alike &= ((values == head.values) | np.isnan(head.values)).all(axis=1)
+
+    def equal(rows: pd.DataFrame, place: int, column: Column) -> bool:
+        return same_values(read_column(rows.iloc[:, place], f"Column {names[place]!r}"), column)
+
+    for place in [*np.compress(alike, numeric).tolist(), *(p for p in places if not plain[p])]:
+        if equal(first, place, head) and equal(frame, place, response):
+            return place
+    return None

@@ -15,14 +15,14 @@ from pyrandomforest.data.variables import Variable, describe
 
 
 class Predictors:
-    """`x` has a row per predictor. Plain numbers go into it many columns at a time."""
+    """Builds `x`, `(n_predictors, n_rows)`. Plain numeric columns are copied many at a time."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.names = design, design.names
-        # Whatever is not a plain number, by its row of x. Once there, it keeps no values here.
+        # The predictors that are not plain numbers, by their row of x, which holds their values.
         self.others: dict[int, Computed] = {
-            slot: compute(each, design.sources)
-            for slot, each in enumerate(design.predictors)
+            j: compute(each, design.sources)
+            for j, each in enumerate(design.predictors)
             if isinstance(each, Node)
         }
         for name in design.sources.inputs.keys() & set(self.names):
@@ -33,20 +33,20 @@ class Predictors:
     def read_rows(self, rows: Longs | None, count: int) -> None:
         design, frame = self.design, self.design.sources.frame
         self.x = np.zeros((len(self.names), count if rows is None else len(rows)))
-        places = {slot: p for slot, p in enumerate(design.predictors) if isinstance(p, int)}
-        slots = set(self.others)
+        places = {j: p for j, p in enumerate(design.predictors) if isinstance(p, int)}
+        unread = set(self.others)
         if frame is not None:
             plain = plain_numbers(frame)
-            copy_numbers(frame, {s: p for s, p in places.items() if plain[p]}, self.x, rows)
-            slots.update(slot for slot, place in places.items() if not plain[place])
-            if integers := [slot for slot, p in places.items() if plain[p] in ("i", "u")]:
-                slots.update(np.compress(self.largest()[integers] >= EXACT_INTEGERS, integers))
+            copy_numbers(frame, {j: p for j, p in places.items() if plain[p]}, self.x, rows)
+            unread.update(j for j, place in places.items() if not plain[place])
+            if integers := [j for j, p in places.items() if plain[p] in ("i", "u")]:
+                unread.update(np.compress(self.largest()[integers] >= EXACT_INTEGERS, integers))
         faults = TextFaults()
-        for slot in sorted(map(int, slots)):
-            each = self.others.get(slot) or self.read(slot)
+        for j in sorted(map(int, unread)):
+            each = self.others.get(j) or self.read(j)
             faults.inspect(each.name, each.column)
             self.text_columns += (each.name,) * (each.column.kind == "text")
-            self.store(slot, each._replace(column=each.column.take(rows)))
+            self.store(j, each._replace(column=each.column.take(rows)))
         if design.response:
             faults.inspect(design.response.name, design.response.column)
         for each in filter(None, [design.response, *self.others.values()]):
@@ -55,31 +55,28 @@ class Predictors:
                     faults.inspect_spelling(name, design.sources.inputs[name])
         faults.refuse()
 
-    def read(self, slot: int) -> Computed:
-        frame, name = self.design.sources.frame, self.names[slot]
+    def read(self, j: int) -> Computed:
+        frame, name = self.design.sources.frame, self.names[j]
         assert frame is not None
-        series = frame.iloc[:, self.design.predictors[slot]]
+        series = frame.iloc[:, self.design.predictors[j]]
         return Computed(name, read_column(series, f"Column {name!r}"))
 
-    def store(self, slot: int, each: Computed) -> None:
+    def store(self, j: int, each: Computed) -> None:
         column = as_numbers(each.column, f"Column {each.name!r}", exact=True)
-        self.x[slot] = column.values
-        self.others[slot] = each._replace(column=column._replace(values=np.empty(0)))
+        self.x[j] = column.values
+        self.others[j] = each._replace(column=column._replace(values=np.empty(0)))
 
-    def column(self, slot: int) -> Column:
-        if slot in self.others:
-            return self.others[slot].column._replace(values=self.x[slot])
-        return Column(self.x[slot])
+    def column(self, j: int) -> Column:
+        if j in self.others:
+            return self.others[j].column._replace(values=self.x[j])
+        return Column(self.x[j])
 
     def largest(self) -> Floats:
-        """Return each predictor's largest size, or NaN if it has a gap, with no copy of x."""
+        """Return each predictor's largest absolute value, or NaN if any is missing."""
         return np.maximum(self.x.max(axis=1), -self.x.min(axis=1))
 
-    def with_gaps(self) -> list[int]:
+    def incomplete(self) -> list[int]:
         return np.flatnonzero(np.isnan(self.x.max(axis=1))).tolist()
-
-    def keep(self, rows: Longs) -> None:
-        self.x = self.x.take(rows, axis=1)
 
     def compute_again(self, rows: Longs | None, fill: bool) -> None:
         """Let expressions take their levels, breaks and centres from the rows that remain."""
@@ -87,20 +84,20 @@ class Predictors:
         filled = set(map(str, self.names)) if fill else None
         whole = sources.inputs
         sources.inputs = {name: column.take(rows) for name, column in whole.items()}
-        for slot, each in enumerate(design.predictors):
+        for j, each in enumerate(design.predictors):
             if isinstance(each, Node):
-                self.store(slot, compute(each, sources, filled))
+                self.store(j, compute(each, sources, filled))
         sources.inputs = whole
 
     def fill(self) -> None:
-        for slot in self.with_gaps():
-            self.x[slot] = rough_fill(self.column(slot), self.names[slot]).values
+        for j in self.incomplete():
+            self.x[j] = rough_fill(self.column(j), self.names[j]).values
 
     def variables(self) -> tuple[Variable, ...]:
         variables = list(map(Variable, self.names))
-        for slot, each in self.others.items():
-            variable = describe(each.name, self.column(slot), each.expression, each.inputs)
-            variables[slot] = variable
+        for j, each in self.others.items():
+            variable = describe(each.name, self.column(j), each.expression, each.inputs)
+            variables[j] = variable
             if variable.kind == "factor" and len(variable.levels) > MAX_LEVELS:
                 raise ValueError(
                     f"Column {each.name!r} has {len(variable.levels):,} levels, of which "

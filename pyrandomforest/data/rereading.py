@@ -37,7 +37,7 @@ def reread(
 
 
 def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
-    """Return `TrainingSet.x` from the table that the fit was given, filled as by `na_roughfix`."""
+    """Encode the training table again, as `(n_predictors, n_rows)`, filled as by `na_roughfix`."""
     table = schema.locate(data, "data")
     if len(positions) and not 0 <= positions.min() <= positions.max() < len(table.frame):
         raise ValueError(
@@ -45,11 +45,11 @@ def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
         )
     table = table._replace(frame=table.frame.take(positions))
     x, sources = schema.encode_located(table, "data", "error").x, table.sources()
-    bare = set(map(str, schema.names))
+    predictors = set(map(str, schema.names))
     for values, variable in zip(x, schema.predictors, strict=True):
         if variable.expression is None and not np.isnan(values).any():
             continue
-        column = variable.compute(sources, "data", bare)
+        column = variable.compute(sources, "data", predictors)
         conformed = variable.conform(column, variable.within("data"))
         kind = variable.kind if variable.levels else column.kind
         values[:] = rough_fill(Column(conformed, kind), variable.name).values

@@ -24,7 +24,7 @@ from pyrandomforest.data.formula.syntax import Node, parse_expression
 
 
 class Subset(NamedTuple):
-    """Positions, or None for all rows; and for which of them the condition is missing."""
+    """The chosen positions (None for all rows), and a mask of those whose condition is missing."""
 
     rows: Longs | None = None
     unknown: Bools | None = None

@@ -24,7 +24,7 @@ _FEW_ROWS = 16
 
 
 class Encoded(NamedTuple):
-    """Predictors as a new C-ordered array with a row per variable; NaN where missing."""
+    """Predictors as a new C-ordered array, `(n_predictors, n_rows)`, with NaN where missing."""
 
     x: Floats
     index: pd.Index
@@ -86,16 +86,16 @@ class Schema:
             return Encoded(x, frame.index)
         x = np.empty((len(self.predictors), len(frame)))
         plain, copied, sources = plain_numbers(frame), {}, None
-        for slot, variable in enumerate(self.predictors):
+        for j, variable in enumerate(self.predictors):
             if variable.expression is not None:
                 sources = sources or data.sources()
                 column = variable.compute(sources, argument)
             elif plain[place := places[str(variable.name)]] and variable.kind == "number":
-                copied[slot] = place
+                copied[j] = place
                 continue
             else:
                 column = read_column(frame.iloc[:, place], variable.within(argument))
-            x[slot] = variable.conform(column, variable.within(argument), unseen)
+            x[j] = variable.conform(column, variable.within(argument), unseen)
         copy_numbers(frame, copied, x)
         return Encoded(x, frame.index)
 

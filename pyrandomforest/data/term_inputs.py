@@ -62,7 +62,7 @@ def _readers(expression: str, name: str) -> frozenset[str]:
 
 
 def reads_labels(expression: str, name: str) -> bool:
-    """Tell whether a term takes a column's text as labels, and has not been told to."""
+    """Tell whether a term uses a column other than through `factor`, `as.numeric` or the like."""
     return bool(_readers(expression, name).difference(_FACTORS, *_PARSERS.values()))
 
 

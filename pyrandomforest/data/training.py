@@ -60,11 +60,9 @@ def read_training(
         column = as_numbers(response.column, f"The response {response.name!r}", exact=True)
         response = response._replace(column=column.take(chosen.rows))
 
-    kept = None
+    kept, chosen_labels = None, index if chosen.rows is None else index.take(chosen.rows)
     if action in ("na_omit", "na_exclude"):
-        kept = _complete_rows(
-            predictors, response, chosen, Rows(index, chosen.rows, None).labels(chosen.rows)
-        )
+        kept = _complete_rows(predictors, response, chosen, chosen_labels)
     elif chosen.unknown is not None:
         raise ValueError(
             f"subset is missing for {chosen.unknown.sum():,} rows. "
@@ -72,7 +70,7 @@ def read_training(
         )
     rows = Rows(index, chosen.rows, kept)
     if kept is not None:
-        predictors.keep(kept)
+        predictors.x = predictors.x.take(kept, axis=1)
         response = response and response._replace(column=response.column.take(kept))
     fill = action == "na_roughfix"
     if rows.positions is not None or fill:
@@ -81,11 +79,10 @@ def read_training(
         predictors.fill()
         response = response and _filled_response(response)
     labels = rows.labels(rows.positions)
-    _refuse_gaps(predictors, response, keep_missing, labels)
+    _refuse_non_finite(predictors, response, keep_missing, labels)
 
     target, values = _read_response(response) if response else (None, None)
     groups, group_levels = (None, ()) if strata is None else read_strata(strata, sources, rows)
-    padded = action == "na_exclude" and kept is not None
     return TrainingSet(
         schema=Schema(predictors.variables(), target, design.formula),
         x=predictors.x,
@@ -94,30 +91,33 @@ def read_training(
         weights=None if weights is None else read_weights(weights, sources, rows),
         strata=groups,
         strata_levels=group_levels,
-        na_exclude_index=(rows.labels(chosen.rows), kept) if padded and kept is not None else None,
+        na_exclude_index=None if kept is None or action == "na_omit" else (chosen_labels, kept),
         text_columns=predictors.text_columns,
         positions=np.arange(len(index)) if rows.positions is None else rows.positions,
     )
 
 
-def _gaps(predictors: Predictors, response: Computed | None) -> dict[Label, Bools]:
-    """Mark the missing rows of each variable that has any, the response first."""
-    gaps = {response.name: np.isnan(response.column.values)} if response else {}
-    for slot in predictors.with_gaps():
-        name = predictors.names[slot]
-        gaps[name] = np.isnan(predictors.x[slot]) | gaps.get(name, False)
-    return {name: rows for name, rows in gaps.items() if rows.any()}
+def _rows_where(
+    test: np.ufunc, predictors: Predictors, among: list[int], response: Computed | None
+) -> dict[Label, Bools]:
+    """Test the response and these predictors. Return the masks, `(n_rows,)`, that mark a row."""
+    masks = {response.name: test(response.column.values)} if response else {}
+    for j in among:
+        name = predictors.names[j]
+        masks[name] = test(predictors.x[j]) | masks.get(name, False)
+    return {name: rows for name, rows in masks.items() if rows.any()}
 
 
 def _complete_rows(
     predictors: Predictors, response: Computed | None, chosen: Subset, index: pd.Index
 ) -> Longs | None:
-    """Return the positions of the chosen rows that have no gap, or None if none has one."""
-    gaps, sources = _gaps(predictors, response), predictors.design.sources
+    """Return the positions of the chosen rows that are complete, or None if all are."""
+    sources = predictors.design.sources
+    missing = _rows_where(np.isnan, predictors, predictors.incomplete(), response)
     if chosen.unknown is not None:
-        gaps["subset"] = chosen.unknown | gaps.get("subset", False)
+        missing["subset"] = chosen.unknown | missing.get("subset", False)
     dropped = np.zeros(predictors.x.shape[1], bool)
-    for rows in gaps.values():
+    for rows in missing.values():
         dropped |= rows
     unused: dict[Label, Bools] = {}
     for each in predictors.design.unused:
@@ -130,7 +130,7 @@ def _complete_rows(
     for rows in unused.values():
         dropped |= rows
     if dropped.all():
-        worst = sorted((unused | gaps).items(), key=lambda item: -item[1].sum())
+        worst = sorted((unused | missing).items(), key=lambda item: -item[1].sum())
         raise ValueError(
             f"No row is complete, so na_omit leaves none. There are missing values in "
             f"{count_listing(dict(worst), index)}. Drop the emptiest columns from the data, pass "
@@ -154,23 +154,18 @@ def _filled_response(response: Computed) -> Computed:
     return response._replace(column=column)
 
 
-def _refuse_gaps(
+def _refuse_non_finite(
     predictors: Predictors, response: Computed | None, keep_missing: bool, index: pd.Index
 ) -> None:
-    suspect = np.flatnonzero(~np.isfinite(predictors.largest())).tolist()
-    columns = [(predictors.names[slot], predictors.x[slot]) for slot in suspect]
-    first = [(response.name, response.column.values)] if response else []
-
-    def marked(test: np.ufunc, among: list[tuple[Label, Floats]]) -> dict[Label, Bools]:
-        return {name: rows for name, values in among if (rows := test(values)).any()}
-
-    if keep_missing and (found := marked(np.isnan, first)):
+    suspects = np.flatnonzero(~np.isfinite(predictors.largest())).tolist()
+    if keep_missing and response and (rows := np.isnan(response.column.values)).any():
         raise ValueError(
-            f"The response {count_listing(found, index)} has missing values. Drop those rows."
+            f"The response {count_listing({response.name: rows}, index)} has missing values. "
+            "Drop those rows."
         )
-    if not keep_missing and (found := marked(np.isnan, first + columns)):
+    if not keep_missing and (found := _rows_where(np.isnan, predictors, suspects, response)):
         raise missing_error(found, index)
-    if found := marked(np.isinf, first + columns):
+    if found := _rows_where(np.isinf, predictors, suspects, response):
         raise ValueError(
             f"There are infinite values in {count_listing(found, index)}. Drop those rows, or "
             "replace the values with finite or missing ones."

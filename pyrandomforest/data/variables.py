@@ -56,9 +56,7 @@ class Variable:
         return [getattr(self, each.name) for each in fields(self)]
 
     def __setstate__(self, state: list[Any]) -> None:
-        Variable.__init__(
-            self, *state
-        )  # A shorter state leaves the later fields at their defaults.
+        Variable.__init__(self, *state)  # An older, shorter state leaves the last fields' defaults.
 
     @property
     def node(self) -> Node:
@@ -72,7 +70,7 @@ class Variable:
         return [str(self.name)] if self.expression is None else names_in(self.node)
 
     def within(self, argument: str) -> str:
-        """Name it in a message."""
+        """Return the words that name this column of an argument in a message."""
         return f"Column {self.name!r} of {argument}"
 
     def compute(self, sources: Sources, argument: str, filled: set[str] | None = None) -> Column:

@@ -60,7 +60,7 @@ _READERS: dict[str, Any] = {
 
 
 class Look:
-    """A caller's graphical parameters, checked before anything is drawn. None is not given."""
+    """A caller's graphical parameters, checked before drawing. None means the default."""
 
     def __init__(self, function: str, given: Mapping[str, Any], own: Sequence[str] = ()) -> None:
         """`own` has the function's other arguments, to suggest in place of a misspelt one."""

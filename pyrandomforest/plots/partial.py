@@ -7,8 +7,7 @@ import numpy as np
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.analysis.classes import class_position
-from pyrandomforest.analysis.dependence import PartialDependence, dependence
-from pyrandomforest.analysis.grids import Varied
+from pyrandomforest.analysis.dependence import PartialDependence, TargetFeature, dependence
 from pyrandomforest.forest.model import RandomForest, forest_of
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend, literal, name_ticks
@@ -24,8 +23,10 @@ def _curves(ax: Axes) -> list[Any]:
     return [*ax.containers, *(line for line in ax.lines if line.get_gid() == _CURVE)]
 
 
-def _draw(ax: Axes, look: Look, varied: Varied, result: PartialDependence, rug: bool) -> None:
-    variable = varied.variable
+def _draw(
+    ax: Axes, look: Look, target: TargetFeature, result: PartialDependence, rug: bool
+) -> None:
+    variable = target.variable
     curves = len(_curves(ax))
     colour = PALETTE[curves % len(PALETTE)]
     if variable.kind == "factor" and not curves:
@@ -43,7 +44,7 @@ def _draw(ax: Axes, look: Look, varied: Varied, result: PartialDependence, rug: 
     elif variable.kind == "date":
         ax.tick_params(axis="x", labelrotation=30)
     if rug and not variable.levels:
-        deciles = np.quantile(varied.observed, np.arange(1, 10) / 10)
+        deciles = np.quantile(target.observed, np.arange(1, 10) / 10)
         marks = np.array(variable.decode(deciles)) if variable.kind == "date" else deciles
         ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), color=INK, linewidth=0.8)
 
@@ -109,20 +110,20 @@ def partialPlot(
     forest, plot, add, rug = forest_of(x), flag("plot", plot), flag("add", add), flag("rug", rug)
     if forest.schema.response is None:
         raise ValueError("An unsupervised forest has no response that could depend on x_var.")
-    focus = 0 if which_class is None else class_position(forest, which_class, "which_class")
+    which = 0 if which_class is None else class_position(forest, which_class, "which_class")
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
-    varied = Varied(forest, pred_data, x_var)
-    result = dependence(forest, varied, count, focus, w, thread_count(n_jobs))
+    target = TargetFeature(forest, pred_data, x_var)
+    result = dependence(forest, target, count, which, w, thread_count(n_jobs))
     if plot:
-        ax, name = axes(ax, add=add), varied.variable.name
+        ax, name = axes(ax, add=add), target.variable.name
         fresh = not (add and ax.has_data())
-        _draw(ax, look, varied, result, rug)
+        _draw(ax, look, target, result, rug)
         measure = f"Mean predicted {forest.schema.response.name}"
         if forest.n_classes:
-            measure = f"{_LOG_SHARE} for {forest.schema.classes[focus]}"
-        unit = " (days)" if varied.variable.kind == "duration" else ""
+            measure = f"{_LOG_SHARE} for {forest.schema.classes[which]}"
+        unit = " (days)" if target.variable.kind == "duration" else ""
         if fresh:
             look.finish(ax, f"Partial dependence on {name}", f"{name}{unit}", measure)
         if forest.n_classes:
-            _name_class(ax, forest.schema.classes[focus])
+            _name_class(ax, forest.schema.classes[which])
     return result

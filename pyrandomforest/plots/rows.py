@@ -9,10 +9,9 @@ import numpy as np
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.messages import listing
-from pyrandomforest.analysis.classes import ByClass, read_groups
+from pyrandomforest.analysis.classes import ByClass, read_groups, read_proximity
 from pyrandomforest.analysis.margins import Margin
 from pyrandomforest.analysis.outliers import Outliers
-from pyrandomforest.analysis.proximities import read_proximity
 from pyrandomforest.analysis.scaling import Scaling, scale_proximity
 from pyrandomforest.data import Label
 from pyrandomforest.forest.model import RandomForest

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import load_dataset, na_omit, partialPlot, predict, randomForest
-from pyrandomforest.analysis import grids
+from pyrandomforest.analysis import dependence
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:Text predictors")
 
@@ -39,7 +39,7 @@ def test_the_curve_is_the_weighted_mean_prediction(engine, seats, name, response
 def test_threads_and_pieces_change_no_digit(seats, monkeypatch):
     rf = randomForest("Sales ~ .", seats, ntree=10, corr_bias=True, random_state=1)
     whole = check(rf, seats, "Age", n_pt=7, n_jobs=1)
-    monkeypatch.setattr(grids, "_CELLS_AT_ONCE", 250)
+    monkeypatch.setattr(dependence, "_CELLS_AT_ONCE", 250)
     assert partialPlot(rf, seats, "Age", n_pt=7, plot=False, n_jobs=3).y.tolist() == list(whole.y)
 
 

@@ -249,7 +249,7 @@ def test_levels_and_classes_have_a_limit(read):
     ("x", "message"),
     [
         (3, "x must be a table"),
-        (None, "x must be a table"),
+        (None, "needs a formula and data, or predictors x"),
         (np.zeros((2, 2, 2)), r"shape \(2, 2, 2\)"),
         (pl.LazyFrame({"a": [1]}), r"\.collect\(\)"),
         ({"a": [1, 2], "b": [1]}, "'b' of x has 1 values, but another has 2"),

@@ -145,9 +145,9 @@ def test_na_omit_says_when_no_row_is_complete(read, df):
 
 def test_na_exclude_remembers_the_rows_it_dropped(read, df):
     df.loc[3, "a"] = np.nan
-    index, kept = read("y ~ .", df, subset=[5, 3, 1], na_action=na_exclude).padding
+    index, kept = read("y ~ .", df, subset=[5, 3, 1], na_action=na_exclude).na_exclude_index
     assert (index.tolist(), kept.tolist()) == ([5, 3, 1], [0, 2])
-    assert read("y ~ .", df, na_action=na_omit).padding is None
+    assert read("y ~ .", df, na_action=na_omit).na_exclude_index is None
 
 
 def test_na_roughfix_fills_from_the_chosen_rows_and_warns_of_the_response(read):

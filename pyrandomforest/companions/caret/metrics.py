@@ -7,11 +7,8 @@ from numpy.typing import ArrayLike
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.sums import in_order_sum
-from pyrandomforest.data.formula.moments import (
-    column_mean,
-    variance,
-)
-from pyrandomforest.rbase.arithmetic import r_correlation, r_mean, r_sum
+from pyrandomforest.data.formula.functions import column_mean
+from pyrandomforest.rbase.arithmetic import r_correlation, r_mean, r_sum, r_variance
 
 REGRESSION = ("RMSE", "Rsquared", "MAE")
 CLASSIFICATION = ("Accuracy", "Kappa")
@@ -52,4 +49,4 @@ def agreement(table: Longs) -> list[float]:
 def mean_and_sd(figures: Floats) -> tuple[float, float]:
     """Summarise one figure over the resamples that have it."""
     known = figures[~np.isnan(figures)]
-    return column_mean(known), math.sqrt(variance(known))
+    return column_mean(known), math.sqrt(r_variance(known))

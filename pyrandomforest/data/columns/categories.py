@@ -1,4 +1,4 @@
-"""The user's own categories, such as intervals or dates, of which levels are the plain form."""
+"""Keeping a factor's original categories, such as intervals or dates, beside its plain levels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ def category_places(categories: pd.Index, levels: Sequence[Label]) -> list[int] 
 
 
 def own_categories(categories: pd.Index | None, levels: Sequence[Label]) -> pd.Index | None:
-    """Return the categories that the levels came from, unless the levels say all that they do."""
+    """Return the categories that the levels came from, or None if the levels equal them."""
     if categories is None or category_places(categories, levels) is None:
         return None
     plain = pd.Index(list(levels))

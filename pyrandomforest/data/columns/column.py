@@ -52,6 +52,10 @@ class Column(NamedTuple):
         return self.kind in ("text", "factor", "ordered")
 
     @property
+    def discrete(self) -> bool:
+        return self.labelled or self.kind == "logical"
+
+    @property
     def all_missing(self) -> bool:
         return bool(np.isnan(self.values).all())
 

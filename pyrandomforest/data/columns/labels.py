@@ -55,6 +55,11 @@ def _number_label(value: float) -> Label:
     return int(value) if value.is_integer() and abs(value) <= EXACT_INTEGERS else value
 
 
+def r_labels(labels: Iterable[Label]) -> list[str]:
+    """Return labels as R's text, in which True is "TRUE"."""
+    return [str(label).upper() if isinstance(label, bool) else str(label) for label in labels]
+
+
 def spelling_key(text: str) -> str:
     """Return what texts share that differ only in case, spaces, encoding or a final stop."""
     key = unicodedata.normalize("NFKD", " ".join(text.split())).casefold()

@@ -24,9 +24,9 @@ def na_fail(object: Any) -> Any:
     ValueError: There are missing values in 'a' (1 row, at index 1). ...
     """
     frame = as_frame(object)
-    gaps = frame.isna().to_numpy()
-    if gaps.any():
-        raise missing_error(dict(zip(column_names(frame), gaps.T, strict=True)), frame.index)
+    missing = frame.isna().to_numpy()
+    if missing.any():
+        raise missing_error(dict(zip(column_names(frame), missing.T, strict=True)), frame.index)
     return object
 
 
@@ -101,8 +101,10 @@ def rough_value(column: Column, name: Label) -> float:
     """Return the median, or the code of the commonest level."""
     present = column.values[~np.isnan(column.values)]
     if not len(present):
-        raise ValueError(f"Column {name!r} has no value to fill its gaps from. Leave it out.")
-    if column.labelled or column.kind == "logical":
+        raise ValueError(
+            f"Column {name!r} has no value to fill its missing ones from. Leave it out."
+        )
+    if column.discrete:
         return float(np.bincount(present.astype(np.intp)).argmax())
     return median(present)
 
@@ -114,11 +116,11 @@ def median(values: Floats) -> float:
 
 
 def rough_fill(column: Column, name: Label) -> Column:
-    """Return the column with its gaps filled as by `na_roughfix`."""
-    gaps: Bools = np.isnan(column.values)
-    if not gaps.any():
+    """Return the column with its missing values filled as by `na_roughfix`."""
+    missing: Bools = np.isnan(column.values)
+    if not missing.any():
         return column
-    return column._replace(values=np.where(gaps, rough_value(column, name), column.values))
+    return column._replace(values=np.where(missing, rough_value(column, name), column.values))
 
 
 def action_name(na_action: object) -> str | None:
@@ -150,8 +152,8 @@ def count_listing(marks: Mapping[Label, Bools], index: pd.Index) -> str:
     return ", ".join(item(*each) for each in found[:30]) + more
 
 
-def missing_error(gaps: Mapping[Label, Bools], index: pd.Index) -> ValueError:
+def missing_error(missing: Mapping[Label, Bools], index: pd.Index) -> ValueError:
     return ValueError(
-        f"There are missing values in {count_listing(gaps, index)}. Pass na_action=na_omit to drop "
-        "those rows or na_action=na_roughfix to fill in medians, or impute them with rfImpute."
+        f"There are missing values in {count_listing(missing, index)}. Pass na_action=na_omit to "
+        "drop those rows or na_action=na_roughfix to fill in medians, or impute them with rfImpute."
     )

@@ -56,16 +56,13 @@ class TextFaults:
 
     def refuse(self) -> None:
         if self.found:
-            lines = [
-                _REMEDIES[kind].format(_first_few(items)) for kind, items in self.found.items()
-            ]
+            lines = []
+            for kind, items in self.found.items():
+                more = f" and {len(items) - 20:,} more" if len(items) > 20 else ""
+                lines.append(_REMEDIES[kind].format(", ".join(items[:20]) + more))
             if self.found.keys() != {"accents"}:
                 lines.append("If the values really are categories, say so with factor(column).")
             raise ValueError("\n".join(lines))
-
-
-def _first_few(items: list[str]) -> str:
-    return ", ".join(items[:20]) + (f" and {len(items) - 20:,} more" if len(items) > 20 else "")
 
 
 def _examples(values: Iterable[str]) -> str:

@@ -8,12 +8,13 @@ import functools
 import inspect
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pyrandomforest.data.columns.column import Column, recode
+from pyrandomforest.data.columns.column import Column, as_factor, recode
 from pyrandomforest.data.columns.labels import EXACT_INTEGERS, Label, near_match, unknown_labels
 from pyrandomforest.data.formula import functions
 from pyrandomforest.data.formula.functions import ALIASES, BY_ROW, LEARNERS, SUMMARIES, listed
@@ -27,7 +28,7 @@ REFERENCES = ("name", "$", "[", "[[")
 _SEVERAL_COLUMNS = ("poly", "ns", "bs")
 
 
-class Value(NamedTuple):
+class Evaluated(NamedTuple):
     """A column with the frozen expression that gives it, or a constant, which has none."""
 
     column: Column
@@ -37,7 +38,7 @@ class Value(NamedTuple):
 class Names(Protocol):
     """What a name, or a reference such as `df$a`, stands for."""
 
-    def row_value(self, node: Node, any_length: bool) -> Value:
+    def row_value(self, node: Node, any_length: bool) -> Evaluated:
         """Return a value for each row, or a constant: one value, unless `any_length`."""
 
     def setting(self, node: Node) -> Column:
@@ -100,7 +101,7 @@ def _learns(name: str, given: dict[str, Node]) -> bool:
     return name in ("factor", "ordered") and "labels" in given and "levels" not in given
 
 
-def _row_value(node: Node, names: Names, any_length: bool) -> Value:
+def _row_value(node: Node, names: Names, any_length: bool) -> Evaluated:
     value = _value(node, names, any_length)
     if value.frozen is None and len(value.column.values) != 1 and not any_length:
         hint = ""
@@ -110,11 +111,11 @@ def _row_value(node: Node, names: Names, any_length: bool) -> Value:
     return value
 
 
-def _value(node: Node, names: Names, any_length: bool) -> Value:
+def _value(node: Node, names: Names, any_length: bool) -> Evaluated:
     if node.op in REFERENCES:
         return names.row_value(node, any_length)
     if node.op == "constant":
-        return Value(_constant(node.value))
+        return Evaluated(_constant(node.value))
     if node.op in ("call", "%in%", ":"):
         return _call(node, names, any_length)
     values = [_row_value(child, names, any_length) for child in node.args]
@@ -131,11 +132,11 @@ def _value(node: Node, names: Names, any_length: bool) -> Value:
         else:
             result = (unary if len(columns) == 1 else binary)(node.op, *columns)
         if all(value.frozen is None for value in values):
-            return Value(result)
-        return Value(result, node._replace(args=tuple(map(_frozen, values))))
+            return Evaluated(result)
+        return Evaluated(result, node._replace(args=tuple(map(_frozen, values))))
 
 
-def _call(node: Node, names: Names, any_length: bool) -> Value:
+def _call(node: Node, names: Names, any_length: bool) -> Evaluated:
     name = {"%in%": "%in%", ":": "seq"}.get(node.op) or _function_name(node)
     positional, named = _arguments(name, node)
     if name in LEARNERS:
@@ -143,7 +144,7 @@ def _call(node: Node, names: Names, any_length: bool) -> Value:
         settings = {key: _setting(each, names) for key, each in named.items()}
         with _naming(node):
             result, learned = LEARNERS[name](x.column, **settings)
-            return Value(result, x.frozen and _frozen_call(name, x.frozen, settings | learned))
+            return Evaluated(result, x.frozen and _frozen_call(name, x.frozen, settings | learned))
     any_length = any_length or name in SUMMARIES
     values = [_row_value(each, names, any_length) for each in [*positional, *named.values()]]
     with _naming(node):
@@ -151,10 +152,10 @@ def _call(node: Node, names: Names, any_length: bool) -> Value:
         keywords = dict(zip(named, columns[len(positional) :], strict=True))
         result = _function(name)(*columns[: len(positional)], **keywords)
         if name in SUMMARIES or all(value.frozen is None for value in values):
-            return Value(result)
+            return Evaluated(result)
         args = list(map(_frozen, values))
         args[len(positional) :] = map(_keyword, named, args[len(positional) :])
-        return Value(result, Node("call", tuple(args), name))
+        return Evaluated(result, Node("call", tuple(args), name))
 
 
 def _setting(node: Node, names: Names) -> Column:
@@ -210,32 +211,29 @@ def _arguments(name: str, call: Node) -> tuple[list[Node], dict[str, Node]]:
     return positional, named
 
 
-class _naming:
+@contextmanager
+def _naming(node: Node) -> Iterator[None]:
     """Make an error name the term that it arose in."""
-
-    def __init__(self, node: Node) -> None:
-        self.node = node
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, ValueError | OverflowError) and not isinstance(error, _TermError):
-            raise _TermError(f"Cannot compute {deparse(self.node):.80}: {error}") from None
+    try:
+        yield
+    except _TermError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise _TermError(f"Cannot compute {deparse(node):.80}: {error}") from None
 
 
-def _ranked(values: list[Value]) -> list[Value]:
+def _ranked(values: list[Evaluated]) -> list[Evaluated]:
     """Turn both sides of `size > "small"` into codes of the ordered factor's levels."""
     levels = next((v.column.levels for v in values if v.column.kind == "ordered"), None)
     if levels is None:
         return values
     ranked = []
     for column, frozen in values:
-        codes, unknown = recode(functions.as_factor(column), levels)
+        codes, unknown = recode(as_factor(column), levels)
         if unknown:
             raise ValueError(unknown_labels("it", unknown, levels, "levels"))
         frozen = frozen and _frozen_call("as.numeric", frozen, {"levels": listed(levels)})
-        ranked.append(Value(Column(codes.values), frozen))
+        ranked.append(Evaluated(Column(codes.values), frozen))
     return ranked
 
 
@@ -245,7 +243,7 @@ def _constant(value: str | float | bool) -> Column:
     return Column(np.array([value], np.float64), "logical" if isinstance(value, bool) else "number")
 
 
-def _frozen(value: Value) -> Node:
+def _frozen(value: Evaluated) -> Node:
     return value.frozen or _literal(value.column)
 
 

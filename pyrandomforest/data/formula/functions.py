@@ -7,6 +7,7 @@ import functools
 import math
 from collections.abc import Callable
 from itertools import pairwise
+from types import ModuleType
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, re
 from pyrandomforest.data.columns.factors import make_factor
 from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label, unknown_labels
 from pyrandomforest.data.columns.missing import median
-from pyrandomforest.data.formula.moments import column_mean, mean, total, variance
 from pyrandomforest.data.formula.operators import (
     as_text,
     dates_beside,
@@ -138,6 +138,19 @@ BY_ROW: dict[str, Callable[..., Column]] = {
 # Functions that give a constant, which is stored with the model.
 
 
+def _arithmetic() -> ModuleType:
+    from pyrandomforest.rbase import arithmetic  # It loads Numba, which reading data seldom needs.
+
+    return arithmetic
+
+
+def column_mean(values: Floats) -> float:
+    """Average as R's `colMeans` does, without the second pass that `mean` makes."""
+    return (
+        float(_arithmetic().r_row_sums(values[None], len(values))[0]) if len(values) else math.nan
+    )
+
+
 def _summary(function: Callable[[Floats], float]) -> Callable[..., Column]:
     def summary(x: Column, *, na_rm: Column = FALSE) -> Column:
         present = numbers(x)[~np.isnan(x.values)]
@@ -183,13 +196,13 @@ def sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
 
 
 SUMMARIES: dict[str, Callable[..., Column]] = {
-    "mean": _summary(mean),
+    "mean": _summary(lambda values: _arithmetic().r_mean(values)),
     "median": _summary(median),
-    "sum": _summary(total),
+    "sum": _summary(lambda values: _arithmetic().r_sum(values)),
     "min": _summary(np.min),
     "max": _summary(np.max),
-    "var": _summary(variance),
-    "sd": _summary(lambda values: math.sqrt(variance(values))),
+    "var": _summary(lambda values: _arithmetic().r_variance(values)),
+    "sd": _summary(lambda values: math.sqrt(_arithmetic().r_variance(values))),
     "quantile": _quantile,
     "c": _concatenate,
     "seq": sequence,
@@ -208,7 +221,9 @@ def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
     values = values - shift
     if scale.kind == "logical":
         squares = values[present] * values[present]
-        spread = math.sqrt(total(squares) / max(1, len(squares) - 1)) if spread else 1.0
+        spread = (
+            math.sqrt(_arithmetic().r_sum(squares) / max(1, len(squares) - 1)) if spread else 1.0
+        )
     if math.isinf(spread):
         raise ValueError("its values are too large to square. Divide them first.")
     return Column(values / spread), {"center": constant(shift), "scale": constant(spread)}

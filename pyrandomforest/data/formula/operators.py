@@ -19,7 +19,7 @@ from pyrandomforest.data.columns.column import (
     recode,
     relabel,
 )
-from pyrandomforest.data.columns.labels import Label
+from pyrandomforest.data.columns.labels import r_labels
 
 COMPARISONS = {
     "==": operator.eq,
@@ -127,13 +127,9 @@ def _compare(sign: str, left: Column, right: Column) -> Column:
 
 def as_text(column: Column) -> Column:
     column = as_factor(column)
-    words = [_word(level) for level in column.levels]
+    words = r_labels(column.levels)
     levels: list[str] = sorted(set(words), key=text_order)
     return recode(relabel(column._replace(kind="text"), words), levels)[0]
-
-
-def _word(level: Label) -> str:
-    return str(level).upper() if isinstance(level, bool) else str(level)
 
 
 def in_common(columns: list[Column]) -> list[Column]:

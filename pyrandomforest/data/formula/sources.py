@@ -27,7 +27,7 @@ from pyrandomforest.data.columns.tables import (
     labels_conflict,
     read_vector,
 )
-from pyrandomforest.data.formula.evaluation import REFERENCES, Value, evaluate
+from pyrandomforest.data.formula.evaluation import REFERENCES, Evaluated, evaluate
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in, quote_name
 
 _BUILT_IN = {"T": True, "F": False, "True": True, "False": False}
@@ -176,18 +176,18 @@ class Sources:
             raise ValueError(f"{text}: {table} has no such column.{hint}")
         return str(names[place]), frame.iloc[:, place]
 
-    def row_value(self, node: Node, any_length: bool) -> Value:
+    def row_value(self, node: Node, any_length: bool) -> Evaluated:
         if node not in self.known:
             name, value = self.find(node)
             what = f"{deparse(node)[:80]!r}"
             if not is_list_like(value):
-                return Value(self.setting(node))
+                return Evaluated(self.setting(node))
             series = as_series(value, what)
             if self.index is None and not any_length:
                 self.index, self.labelled = series.index, has_index(value)
             if self.index is None or len(series) != len(self.index):
                 if any_length:
-                    return Value(self.setting(node))
+                    return Evaluated(self.setting(node))
                 raise ValueError(
                     f"{what} is not a column of the data, and the variable of that name has "
                     f"{len(series):,} values for {len(self.index):,} rows."  # type: ignore[arg-type]
@@ -200,16 +200,17 @@ class Sources:
                     "could not tell apart. Put them in one table under different names."
                 )
             self.known[node] = name
-        return Value(self.inputs[self.known[node]], Node("name", value=self.known[node]))
+        return Evaluated(self.inputs[self.known[node]], Node("name", value=self.known[node]))
 
-    def evaluate_filled(self, node: Node, bare: Container[str]) -> tuple[Column, Node]:
+    def evaluate_filled(self, node: Node, predictors: Container[str]) -> tuple[Column, Node]:
         """Evaluate on columns that `na_roughfix` has filled, as R does.
 
-        A column that is not a predictor itself (`bare`) is filled only if it leaves gaps.
+        `predictors` names the columns that are predictors themselves, which are always filled.
+        Other columns are filled only if the result would otherwise have missing values.
         """
         column, frozen = evaluate(node, self)
         unfilled, names = self.inputs, names_in(frozen)
-        for chosen in ([name for name in names if name in bare], names):
+        for chosen in ([name for name in names if name in predictors], names):
             self.inputs = unfilled | {name: rough_fill(unfilled[name], name) for name in chosen}
             column, frozen = evaluate(node, self)
             if not np.isnan(column.values).any():

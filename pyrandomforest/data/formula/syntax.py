@@ -84,13 +84,13 @@ class _Token(NamedTuple):
 class _Parser:
     """A precedence-climbing parser with R's precedences."""
 
-    def __init__(self, text: str, most_nesting: int) -> None:
+    def __init__(self, text: str, max_nesting: int) -> None:
         if len(text) > MAX_CHARACTERS:
             raise ValueError(
                 f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. "
                 'Write "." for all the other columns.'
             )
-        self.text, self.most_nesting = text, most_nesting
+        self.text, self.max_nesting = text, max_nesting
         self.tokens = [_Token("end", "", len(text))]
         for match in reversed(list(_TOKEN.finditer(text))):
             kind, word = str(match.lastgroup), match.group()
@@ -125,7 +125,7 @@ class _Parser:
         )
 
     def check_depth(self, depth: int) -> None:
-        if depth > self.most_nesting:
+        if depth > self.max_nesting:
             raise ValueError(
                 f"The formula is nested more than {MAX_NESTING} deep. "
                 "Compute the term as a column of the data."

@@ -15,7 +15,7 @@ from pyrandomforest.interop.r_files.compression import METHODS, open_compressed
 from pyrandomforest.interop.r_files.models import bare_forests, find_models, read_model
 from pyrandomforest.interop.r_files.reading import as_forest
 from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.interop.r_files.variables import Answers
+from pyrandomforest.interop.r_files.variables import ColumnHints
 from pyrandomforest.storage.archive import write_atomically
 from pyrandomforest.storage.state import require
 
@@ -71,8 +71,8 @@ def _only_model(value: Value, name: str | None) -> Value:
     return _pick(models, first if name is None else name)
 
 
-def _forest(value: Value, answers: Answers) -> RandomForest:
-    rf = as_forest(read_model(value), answers)
+def _forest(value: Value, hints: ColumnHints) -> RandomForest:
+    rf = as_forest(read_model(value), hints)
     if rf.coefs is not None:
         warn(
             "This forest has a bias correction, which R's predict misapplies. Its predictions here "
@@ -108,10 +108,10 @@ def readRDS(
     ...     readRDS(f"{folder}/iris.rds").predict(iris.head(2)).tolist()
     ['setosa', 'setosa']
     """
-    answers = Answers.read(levels, dates)
+    hints = ColumnHints.read(levels, dates)
     with _opened(file, False, encoding) as value:
-        rf = _forest(_only_model(value, name), answers)
-    answers.refuse_unused()
+        rf = _forest(_only_model(value, name), hints)
+    hints.refuse_unused()
     return rf
 
 
@@ -137,7 +137,7 @@ def readRData(
     Traceback (most recent call last):
     FileNotFoundError: ...
     """
-    answers, forests = Answers.read(levels, dates), {}
+    hints, forests = ColumnHints.read(levels, dates), {}
     with _opened(file, True, encoding) as workspace:
         objects = dict(workspace.cells())
         models = dict(pair for key, value in objects.items() for pair in find_models(value, key))
@@ -150,7 +150,7 @@ def readRData(
         for name in models if names is None else [names] if isinstance(names, str) else names:
             value = _pick(models, name)
             try:
-                forests[name] = _forest(value, answers)
+                forests[name] = _forest(value, hints)
             except ValueError as fault:
                 others = ". To read other forests, pass their names" * (len(models) > 1)
                 faults.append(f"in {name!r}, {str(fault).rstrip('.')}")
@@ -159,7 +159,7 @@ def readRData(
         require(forests or not faults, ". ".join(faults))
         for cause in faults:
             warn(f"A forest is passed over: {cause}.")
-    answers.refuse_unused()
+    hints.refuse_unused()
     return forests
 
 

@@ -55,8 +55,8 @@ def _contrasts_of_fit(name: str, n_levels: int, thresholds: Mapping[int, Floats]
         )
 
     table = min((polynomial_contrasts(n_levels, b) for b in typing.get_args(Blas)), key=unexplained)
-    gaps = (np.abs(np.subtract.outer(splits, table[:, k])) for k, splits in thresholds.items())
-    if unexplained(table) and any((gap < _ROUNDING).any() for gap in gaps):
+    distances = (np.abs(np.subtract.outer(splits, table[:, k])) for k, splits in thresholds.items())
+    if unexplained(table) and any((distance < _ROUNDING).any() for distance in distances):
         warn(
             f"Some splits on the ordered factor {name!r} rest on how the machine that fitted them "
             "rounded its contrasts, so a few trees may vote otherwise than there. In R, "

@@ -1,4 +1,4 @@
-"""rdata's parser, extended to all that a saved forest drags along, and bounded.
+"""rdata's parser, extended to every object that a forest's file can hold, with size limits.
 
 A formula keeps the environment that it was written in, so a forest's file can hold any object of
 R's. They are all parsed, since what follows them cannot be found otherwise, and none is run.
@@ -30,8 +30,8 @@ _DAMAGED = "it is cut short or damaged"
 _OPAQUE = new_object(RObjectType.ANY)
 
 
-class _Mended(Parser):
-    """Takes over the objects that rdata 1.1 lacks, recurses on or is slow at."""
+class _BoundedParser(Parser):
+    """Parses the objects that rdata 1.1 cannot read, reads by recursion or reads slowly."""
 
     def __init__(self, data: bytes, packed_size: int) -> None:
         super().__init__(data, expand_altrep=False, altrep_constructor_dict={})
@@ -132,20 +132,20 @@ class _Mended(Parser):
                 unfinished[-1].value.append(finished)
 
 
-class _Xdr(_Mended, ParserXDR):
+class _Xdr(_BoundedParser, ParserXDR):
     def _next_int(self) -> int:
         word = self.file.read(4)
         require(len(word) == 4, _DAMAGED)
         return int.from_bytes(word, signed=True)
 
 
-class _Ascii(_Mended, ParserASCII):
+class _Ascii(_BoundedParser, ParserASCII):
     def _skip_bytes(self, count: int) -> None:
         for _ in range(count):
             require(self._readline(), _DAMAGED)
 
 
-class _Native(_Mended, ParserBinary):
+class _Native(_BoundedParser, ParserBinary):
     pass
 
 

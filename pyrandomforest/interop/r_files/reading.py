@@ -26,7 +26,7 @@ from pyrandomforest.interop.r_files.language import call_text
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.trees import read_trees, refuse_too_few_levels
 from pyrandomforest.interop.r_files.values import Value, as_integers
-from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, Answers, read_schema
+from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, ColumnHints, read_schema
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.storage.state import require
 
@@ -59,9 +59,8 @@ def _scores(part: Value, forest: Forest, times: np.ndarray) -> Means | Votes:
     curve, shape = part["err.rate" if classes else "mse"], (forest.n_trees, 1 + classes)
     common = np.empty(0), curve.numbers(*shape) if curve else np.full(shape, np.nan), times
     if not classes:
-        intercept, slope = (
-            NO_CORRECTION if forest.bias_correction is None else forest.bias_correction
-        )
+        line = forest.bias_correction
+        intercept, slope = NO_CORRECTION if line is None else line
         means = (part["predicted"].numbers(count) - options.center - intercept) / slope
         return Means(*common, np.where(times > 0, means, 0.0), options.center)
     table = np.nan_to_num(part["votes"].numbers(count, classes))
@@ -72,12 +71,11 @@ def _scores(part: Value, forest: Forest, times: np.ndarray) -> Means | Votes:
 
 
 def _test_summary(test: Value, forest: Forest, tested: int, trained: int) -> Floats:
-    """Return what R kept of `ytest`, which is not its values."""
+    """Return the confusion counts or the variance of `ytest`. R does not keep its values."""
     if classes := forest.n_classes:
         return test["confusion"].numbers(classes, classes + 1)[:, :-1]
-    variance = test["mse"].numbers(forest.n_trees)[:1] / (
-        1 - test["rsq"].numbers(forest.n_trees)[:1]
-    )
+    mse, rsq = (test[name].numbers(forest.n_trees)[:1] for name in ("mse", "rsq"))
+    variance = mse / (1 - rsq)
     # R scales it by the number of training rows, where that of the test rows belongs.
     return np.nan_to_num(variance * trained / max(trained - 1, 1) * (tested - 1) / tested)
 
@@ -151,12 +149,12 @@ def _origin(forest: Forest) -> Run:
     return Run("R", digest.hexdigest()[:16], 0, 0, forest.n_trees)
 
 
-def _without_rows(model: Model, answers: Answers) -> Forest:
+def _without_rows(model: Model, hints: ColumnHints) -> Forest:
     rf = model.forest
     kind, ntree, kept = "".join(rf["type"].texts()), rf["ntree"].count(), rf["forest"]
     require(kind in _TYPES, "the type of forest is unknown")
     require(0 < ntree <= MAX_TREES, "ntree is out of range")
-    schema = read_schema(model, kind, answers)
+    schema = read_schema(model, kind, hints)
     width, classes = len(schema.names), len(schema.class_labels)
     permuted = classes + 1 if len(rf["importance"]) > width else 0
     importance = rf["importance"].numbers(width, permuted + 1)
@@ -185,10 +183,10 @@ def _checked(forest: Forest) -> RandomForest:
     return RandomForest._read(RandomForest(forest)._state())
 
 
-def as_forest(model: Model, answers: Answers) -> RandomForest:
+def as_forest(model: Model, hints: ColumnHints) -> RandomForest:
     """Convert R's forest, and put it through all the checks that `load` makes."""
     with np.errstate(all="ignore"):
-        forest = _without_rows(model, answers)
+        forest = _without_rows(model, hints)
         if not _has_row_results(model.forest, forest.task):
             return _checked(forest)
         try:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest.data import Label, Schema, Variable
+from pyrandomforest.data.columns.labels import r_labels
 from pyrandomforest.data.formula.functions import ALIASES
 from pyrandomforest.data.formula.syntax import Node, names_in, quote_name
 from pyrandomforest.interop.r_files.building import (
@@ -20,7 +21,7 @@ from pyrandomforest.interop.r_files.building import (
     symbol,
     with_attributes,
 )
-from pyrandomforest.interop.r_files.labels import R_CONSTANTS, r_labels
+from pyrandomforest.interop.r_files.variables import R_CONSTANTS
 
 _DAY = 86_400.0
 _DOTS = re.compile(r"\.\.(\.|\d+)")

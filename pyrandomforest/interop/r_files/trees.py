@@ -25,8 +25,8 @@ def _in_days(seconds: Floats) -> Floats:
     return days + rest / _SECONDS_A_DAY
 
 
-def read_trees(forest: Value, schema: Schema, ntree: int, classes: int, own: bool) -> Trees:
-    """Return checked trees. In a file of our `own`, times are in days already."""
+def read_trees(forest: Value, schema: Schema, ntree: int, n_classes: int, own: bool) -> Trees:
+    """Return checked trees. `own` marks a file from `saveRDS` here, whose times are in days."""
     height, sizes = forest["nrnodes"].count(), forest["ndbigtree"].integers(ntree)
     require(len(forest["nodestatus"]) == height * ntree, "nodestatus has the wrong size")
     require(((sizes > 0) & (sizes <= height)).all(), "ndbigtree is out of range")
@@ -42,11 +42,11 @@ def read_trees(forest: Value, schema: Schema, ntree: int, classes: int, own: boo
         "a split is on an unknown column",
     )
     threshold, value = nodes("xbestsplit"), nodes("nodepred")
-    levels = schema.n_levels
-    require(levels.max() <= MAX_R_LEVELS, "a factor has more levels than R allows")
-    ncat = forest["ncat"].integers(len(levels))
-    require((ncat == np.maximum(levels, 1)).all(), "ncat does not match the levels")
-    sets = threshold[np.append(levels, 0)[column] > 0]
+    n_levels = schema.n_levels
+    require(n_levels.max() <= MAX_R_LEVELS, "a factor has more levels than R allows")
+    ncat = forest["ncat"].integers(len(n_levels))
+    require((ncat == np.maximum(n_levels, 1)).all(), "ncat does not match the levels")
+    sets = threshold[np.append(n_levels, 0)[column] > 0]
     require(
         ((sets >= 0) & (sets < 2.0**64) & (sets == np.floor(sets))).all(),
         "a factor split is not valid",
@@ -57,13 +57,13 @@ def read_trees(forest: Value, schema: Schema, ntree: int, classes: int, own: boo
         np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]),
         column,
         threshold,
-        np.where(splits, value * 0, value - 1) if classes else value,
+        np.where(splits, value * 0, value - 1) if n_classes else value,
         np.zeros(len(column), np.int32),  # R does not keep the nodes' sizes.
         sets.astype(np.uint64),
-        levels,
-        classes,
+        n_levels,
+        n_classes,
     )
-    if classes:
+    if n_classes:
         left, right = forest["treemap"].numbers(height, 2, ntree).transpose(1, 2, 0)[:, used]
     else:
         left, right = nodes("leftDaughter"), nodes("rightDaughter")

@@ -22,9 +22,9 @@ class Source:
     """What the objects of one file share."""
 
     encoding: str | None
-    """That of the R session, which files from before R 3.6 do not state."""
+    """The encoding of the R that wrote the file. Files from before R 3.6 do not state it."""
     expansion_left: int
-    """For what R stores in short: `1:n` is three numbers, and a repeated name is one."""
+    """How many more values may be made from compact forms, such as `1:n` or a repeated name."""
 
     def expand(self, size: int, what: str) -> None:
         self.expansion_left -= size

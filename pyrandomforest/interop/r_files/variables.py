@@ -1,6 +1,7 @@
 """The schema of R's forest: what its file says of each variable, and what the user must add."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,11 +9,10 @@ from typing import Any
 from pyrandomforest._util.arguments import choice
 from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, Schema, Variable, as_label, as_series
-from pyrandomforest.data.columns.labels import repeated
+from pyrandomforest.data.columns.labels import r_labels, repeated
 from pyrandomforest.data.formula.evaluation import stored_expression
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS, Node, deparse, quote_name, walk
 from pyrandomforest.data.variables import VariableKind
-from pyrandomforest.interop.r_files.labels import R_CONSTANTS, r_labels, r_names
 from pyrandomforest.interop.r_files.language import as_node
 from pyrandomforest.interop.r_files.model_matrix import ModelMatrix, Part
 from pyrandomforest.interop.r_files.models import Model
@@ -22,35 +22,44 @@ from pyrandomforest.storage.state import require
 OWN_SCHEMA = "pyrandomforest"
 """The field in which `saveRDS` keeps the schema, since R's own fields cannot hold all of it."""
 
+R_CONSTANTS = {"pi": math.pi, "T": True, "F": False}
+
 _NUMERIC = ("numeric", "logical", "nmatrix.1")
 _TO_CODES = ("as.numeric", "as.double", "as.integer")
 _TO_FACTOR = ("factor", "as.factor", "ordered", "as.ordered", "cut")
 
 
+def is_unnamed(schema: Schema) -> bool:
+    return schema.formula is None and schema.names == list(range(len(schema.names)))
+
+
+def r_names(schema: Schema) -> list[str]:
+    """Return the predictors' names. R numbers the columns of a bare matrix from 1."""
+    return [str(int(name) + 1 if is_unnamed(schema) else name) for name in schema.names]
+
+
 @dataclass
-class Answers:
-    """What the user said of the columns, and which of it a forest has needed."""
+class ColumnHints:
+    """The user's `levels` and `dates` by column name, and the names that a forest has used."""
 
     levels: dict[str, tuple[Label, ...]]
     dates: dict[str, str]
     used: set[str] = field(default_factory=set)
 
     @classmethod
-    def read(cls, levels: Any, dates: Any) -> "Answers":
+    def read(cls, levels: Any, dates: Any) -> "ColumnHints":
         for name, given in (("levels", levels), ("dates", dates)):
             if not isinstance(given, Mapping | None):
                 raise TypeError(f"{name} must be a dict by column name, not {given!r:.60}.")
-        answers = cls({}, {})
+        hints = cls({}, {})
         for name, given in (levels or {}).items():
             labels = as_series(given, f"levels[{name!r}]")
-            answers.levels[str(name)] = known = tuple(map(as_label, labels))
+            hints.levels[str(name)] = known = tuple(map(as_label, labels))
             if not known or repeated(known) or labels.isna().any():
                 raise ValueError(f"levels[{name!r}] must list each of the column's labels once.")
         for name, kind in (dates or {}).items():
-            answers.dates[str(name)] = choice(
-                f"dates[{name!r}]", kind, ["Date", "POSIXct", "number"]
-            )
-        return answers
+            hints.dates[str(name)] = choice(f"dates[{name!r}]", kind, ["Date", "POSIXct", "number"])
+        return hints
 
     def refuse_unused(self) -> None:
         if unused := sorted({*self.levels, *self.dates} - self.used):
@@ -61,7 +70,7 @@ class Answers:
 
 
 class _Terms:
-    """What a formula fit knows of its variables. A fit on x and y knows nothing."""
+    """The class and the code of each variable of a formula. A fit on x and y has none."""
 
     def __init__(self, terms: Value, corrections: Mapping[str, str]) -> None:
         classes = terms.attribute("dataClasses")
@@ -75,9 +84,15 @@ class _Terms:
         """Return the code that computes a variable, or None if it is a column."""
         if name not in self.code or self.code[name].kind == "SYM":
             return None
-        text = deparse(self._frozen(as_node(self.code[name]), known), exact=True)
-        for part in walk(stored_expression(text)):
-            self._check(part, known)
+        try:
+            text = deparse(self._frozen(as_node(self.code[name]), known), exact=True)
+            for part in walk(stored_expression(text)):
+                self._check(part, known)
+        except ValueError as fault:
+            raise ValueError(
+                f"the term {name:.80} cannot be computed for new rows ({str(fault).rstrip('.')}). "
+                "In R, make it a column of the data and fit again"
+            ) from None
         return text
 
     def _with_levels(self, call: Node, variable: Variable) -> Node:
@@ -100,7 +115,7 @@ class _Terms:
         return node._replace(args=args)
 
     def _check(self, node: Node, known: Mapping[str, Variable]) -> None:
-        """Refuse what R works out from codes or seconds, which the file does not explain."""
+        """Refuse a term that uses a factor's codes or a time's seconds, which the file lacks."""
         kinds = {self.classes.get(each.value) for each in node.args if each.op == "name"}
         kinds |= {"factor" for each in node.args if each.op == "call" and each.value in _TO_FACTOR}
         takes_codes = node.op in ("<", ">", "<=", ">=") or (
@@ -113,54 +128,44 @@ class _Terms:
 
 
 def _column(
-    name: Label, ncat: int, labels: Value, kind: str | None, answers: Answers
+    name: Label, ncat: int, labels: Value, kind: str | None, hints: ColumnHints
 ) -> Variable | str:
-    """Describe a predictor, or return the argument that must tell more about it."""
+    """Describe a predictor, or return "levels" or "dates" if the user must give that for it."""
     key = str(name)
     if labels.kind == "STR":
         levels = labels.strings()
         require(None not in levels, f"the factor {name!r} has NA as a level. In R, give it a label")
         require(ncat in (1, len(levels)), f"the levels of {name!r} do not match its trees")
         return Variable(name, "factor" if ncat > 1 else "ordered", tuple(labels.texts()))
-    if key in answers.levels and kind not in _NUMERIC:
-        answers.used.add(key)
-        require(ncat in (1, len(answers.levels[key])), f"{name!r} had {ncat} levels in R")
-        return Variable(name, "factor" if ncat > 1 else "ordered", answers.levels[key])
-    if key in answers.dates and kind in (None, "other") and ncat == 1:
-        answers.used.add(key)
-        zone = "UTC" if answers.dates[key] == "POSIXct" else None
-        return Variable(name, "number" if answers.dates[key] == "number" else "date", zone=zone)
+    if key in hints.levels and kind not in _NUMERIC:
+        hints.used.add(key)
+        require(ncat in (1, len(hints.levels[key])), f"{name!r} had {ncat} levels in R")
+        return Variable(name, "factor" if ncat > 1 else "ordered", hints.levels[key])
+    if key in hints.dates and kind in (None, "other") and ncat == 1:
+        hints.used.add(key)
+        zone = "UTC" if hints.dates[key] == "POSIXct" else None
+        return Variable(name, "number" if hints.dates[key] == "number" else "date", zone=zone)
     if ncat > 1 or kind in ("factor", "ordered", "character"):
         return "levels"
     return "dates" if kind == "other" else Variable(name)
 
 
-def _ask(columns: Mapping[Label, Variable | str]) -> None:
-    questions = []
+def _require_hints(columns: Mapping[Label, Variable | str]) -> None:
+    requests = []
     if names := [name for name, column in columns.items() if column == "levels"]:
-        questions.append(
+        requests.append(
             f"R did not store the labels of {listing(names, 20)}. Give them as R's "
             f"levels(as.factor(column)) lists them: levels={{{names[0]!r}: [...]}}"
         )
     if names := [name for name, column in columns.items() if column == "dates"]:
-        questions.append(
+        requests.append(
             f'R did not store the class of {listing(names, 20)}. Give it as "Date", "POSIXct" '
             f'or, for what R\'s as.numeric makes of it, "number": dates={{{names[0]!r}: "Date"}}'
         )
-    require(not questions, ". ".join(questions))
+    require(not requests, ". ".join(requests))
 
 
-def _expression(terms: _Terms, name: str, known: Mapping[str, Variable]) -> str | None:
-    try:
-        return terms.expression(name, known)
-    except ValueError as fault:
-        raise ValueError(
-            f"the term {name:.80} cannot be computed for new rows ({str(fault).rstrip('.')}). "
-            "In R, make it a column of the data and fit again"
-        ) from None
-
-
-def _predictors(model: Model, names: list[Label], answers: Answers) -> list[Variable]:
+def _predictors(model: Model, names: list[Label], hints: ColumnHints) -> list[Variable]:
     forest = model.forest["forest"]
     if not forest:  # Nothing can be predicted, so the names are all that matters.
         return [Variable(name) for name in names]
@@ -180,8 +185,8 @@ def _predictors(model: Model, names: list[Label], answers: Answers) -> list[Vari
         if name not in made:
             require(not model.terms or name in terms.code, "terms lacks a predictor")
             levels = own if own.kind == "STR" else model.levels.get(str(name), own)
-            columns[name] = _column(name, ncat, levels, terms.classes.get(str(name)), answers)
-    _ask(columns)
+            columns[name] = _column(name, ncat, levels, terms.classes.get(str(name)), hints)
+    _require_hints(columns)
     known = {
         name: Variable(name, "factor", tuple(levels.keywords()))
         for name, levels in model.levels.items()
@@ -190,13 +195,13 @@ def _predictors(model: Model, names: list[Label], answers: Answers) -> list[Vari
 
     def code_of(name: str) -> str:
         require(terms.classes[name] != "other", f"an interaction uses the date or time {name!r}")
-        code = _expression(terms, name, known)
+        code = terms.expression(name, known)
         return quote_name(name) if code is None else f"({code})"
 
     return [
         Variable(name, expression=matrix.expression(made[name], code_of))
         if name in made
-        else replace(known[str(name)], expression=_expression(terms, str(name), known))
+        else replace(known[str(name)], expression=terms.expression(str(name), known))
         for name in names
     ]
 
@@ -230,7 +235,7 @@ def _own_schema(rf: Value, names: list[str]) -> Schema | None:
     return schema if same else None
 
 
-def read_schema(model: Model, kind: str, answers: Answers) -> Schema:
+def read_schema(model: Model, kind: str, hints: ColumnHints) -> Schema:
     rf = model.forest
     texts = rf["importance"].dimnames(0)
     require(texts, "importance, which names the predictors, is missing")
@@ -240,7 +245,7 @@ def read_schema(model: Model, kind: str, answers: Answers) -> Schema:
     names = list[Label](texts)
     if not model.terms and texts == [str(place + 1) for place in range(len(texts))]:
         names = list(range(len(texts)))  # R's numbers for the columns of a bare matrix.
-    predictors, response = _predictors(model, names, answers), _response(model, kind)
+    predictors, response = _predictors(model, names, hints), _response(model, kind)
     formula = None
     if model.terms:
         right = " + ".join(each.expression or quote_name(each.name) for each in predictors)

@@ -11,16 +11,15 @@ from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, Schema
 from pyrandomforest.data.columns.column import read_column
-from pyrandomforest.data.columns.labels import repeated
+from pyrandomforest.data.columns.labels import r_labels, repeated
 from pyrandomforest.forest.accumulators.trees import KeptTrees, kept_trees
 from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.forest.results import ScoreFields, TestResults
 from pyrandomforest.interop.r_files.building import build, symbol
-from pyrandomforest.interop.r_files.labels import is_unnamed, r_labels, r_names
 from pyrandomforest.interop.r_files.terms import build_terms
 from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, tree_tables
-from pyrandomforest.interop.r_files.variables import OWN_SCHEMA
+from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, is_unnamed, r_names
 
 _MAX_CALL_CHARACTERS = 2000
 
@@ -108,10 +107,10 @@ def _test(rf: RandomForest, forest: Forest) -> dict[str, Any] | None:
     }
 
 
-def _forest(forest: Forest, schema: Schema) -> dict[str, Any] | None:
+def _forest(forest: Forest) -> dict[str, Any] | None:
     if KeptTrees not in forest.results:
         return None
-    trees = kept_trees(forest)
+    trees, schema = kept_trees(forest), forest.schema
     if (line := forest.bias_correction) is not None:
         # R's predict misapplies a bias correction, so it goes into the nodes' values instead.
         centred = trees.value - forest.options.center
@@ -133,11 +132,8 @@ def as_r_object(forest: Forest) -> Any:
     """Return all that R would hold, which leaves out the training predictors."""
     _refuse_what_r_cannot_hold(forest)
     rf, schema = RandomForest(forest), forest.schema  # Fresh fields, which no user has changed.
-    names, rows = (
-        r_names(schema),
-        None if forest.training is None else _row_names(forest.training.index),
-    )
-    dropped = None
+    names, dropped = r_names(schema), None
+    rows = None if forest.training is None else _row_names(forest.training.index)
     if forest.training and forest.training.na_exclude_index:
         rows, dropped = _exclusions(*forest.training.na_exclude_index)
     errors = _frame(rf.importanceSD, names)
@@ -156,7 +152,7 @@ def as_r_object(forest: Forest) -> Any:
         "proximity": _matrix(rf.proximity, rows, rows),
         "ntree": rf.ntree,
         "mtry": rf.mtry,
-        "forest": _forest(forest, schema),
+        "forest": _forest(forest),
         "y": _response(rf.y, schema, rows, ordered=True),
         "test": _test(rf, forest),
         "inbag": _matrix(rf.inbag, rows),
