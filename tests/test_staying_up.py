@@ -50,7 +50,7 @@ def test_ctrl_c_ends_a_fit_and_leaves_the_package_usable(random_state, monkeypat
     calls = press_ctrl_c_during(monkeypatch, ForestBuilder, "submit")
     with pytest.raises(KeyboardInterrupt):
         forest_of("no trees", 100_000, random_state=random_state)
-    assert len(calls) == 3
+    assert 3 <= len(calls) < 500  # Other threads finish the batches that they were given.
     assert threading.active_count() <= threads
     with ThreadPoolExecutor(1) as pool:  # Another thread would wait for ever on a leaked lock.
         pool.submit(set_seed, 1).result(timeout=60)
@@ -174,7 +174,7 @@ def test_results_are_refused_under_a_memory_cap():
     subjects = [line.split(" would need ")[0] for line in output.splitlines()]
     assert subjects == [
         "A proximity matrix of 20,000 x 20,000",
-        "The bags and errors of 100,000 trees",
+        "The bags of 100,000 trees",
         "A sampsize of 100,000,000",
     ]
 

@@ -40,6 +40,11 @@ def spans(start: int, stop: int, length: int) -> list[range]:
     return [range(first, min(first + length, stop)) for first in range(start, stop, length)]
 
 
+def block_of(n_rows: int, block: int, n_blocks: int) -> slice:
+    """Return one of `n_blocks` nearly equal blocks of rows."""
+    return slice(n_rows * block // n_blocks, n_rows * (block + 1) // n_blocks)
+
+
 def in_order(
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int
 ) -> Generator[Result, None, None]:

@@ -21,6 +21,7 @@ from pyrandomforest.growers.base import Task
 from pyrandomforest.storage.state import parsing
 
 _FEW_ROWS = 16
+_FIELDS = {"predictors", "response", "formula"}
 
 
 class Encoded(NamedTuple):
@@ -37,9 +38,15 @@ class Schema:
     predictors: tuple[Variable, ...]
     response: Variable | None = None
     formula: str | None = None
+    missing: str | None = None
+    """What the model does with a missing predictor.
+
+    With "learn", its splits learned a side for missing values. With "follow", the training rows had
+    none, and they follow the larger child. With "fill", they are filled as by `na_roughfix`.
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.predictors, self.response, self.formula)
+        return Schema, (self.predictors, self.response, self.formula, self.missing)
 
     @property
     def names(self) -> list[Label]:
@@ -53,6 +60,11 @@ class Schema:
     @property
     def classes(self) -> tuple[Label, ...]:
         return () if self.response is None else self.response.levels
+
+    @property
+    def learns_missing(self) -> bool:
+        """Whether the trees themselves take missing values."""
+        return self.missing in ("learn", "follow")
 
     @property
     def task(self) -> Task:
@@ -153,13 +165,13 @@ class Schema:
             "predictors": [variable.to_json() for variable in self.predictors],
             "response": self.response and self.response.to_json(),
             "formula": self.formula,
-        }
+        } | ({"missing": self.missing} if self.missing else {})
 
     @classmethod
     @parsing("the schema", ValueError)
     def from_json(cls, state: Any) -> "Schema":
         """Rebuild a schema from data that may be damaged or hostile, or raise ValueError."""
-        if not isinstance(state, dict) or state.keys() != {"predictors", "response", "formula"}:
+        if not isinstance(state, dict) or state.keys() - {"missing"} != _FIELDS:
             raise ValueError("The description of the variables has missing or unknown fields.")
         predictors, response, formula = state["predictors"], state["response"], state["formula"]
         if not isinstance(predictors, list) or not predictors:
@@ -172,7 +184,10 @@ class Schema:
             tuple(map(Variable.from_json, predictors)),
             None if response is None else Variable.from_json(response),
             formula,
+            state.get("missing"),
         )
+        if schema.missing not in (None, "learn", "follow", "fill"):
+            raise ValueError("The handling of missing values is unknown.")
         if names := repeated(schema.names):
             raise ValueError(f"Predictors share the name {listing(names):.200}.")
         if len(schema.classes) > MAX_LEVELS:

@@ -46,7 +46,7 @@ def read_training(
     With `keep_missing` and no `na_action`, predictors may be NaN.
     """
     action = action_name(na_action) or "na_pass"
-    keep_missing = keep_missing and action == "na_pass"
+    keep_missing = action == "na_learn" or (keep_missing and action == "na_pass")
     design = read_design(x, y, data, scope)
     predictors = Predictors(design)
     sources, response = design.sources, design.response
@@ -84,7 +84,9 @@ def read_training(
     target, values = _read_response(response) if response else (None, None)
     groups, group_levels = (None, ()) if strata is None else read_strata(strata, sources, rows)
     return TrainingSet(
-        schema=Schema(predictors.variables(), target, design.formula),
+        schema=Schema(
+            predictors.variables(), target, design.formula, {"na_learn": "learn"}.get(action)
+        ),
         x=predictors.x,
         y=values,
         index=labels,

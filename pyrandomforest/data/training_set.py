@@ -36,6 +36,8 @@ class TrainingSet:
     """Under `na_exclude`, the index before rows were dropped, and the positions that were kept."""
     text_columns: tuple[Label, ...] = ()
     """The predictors that arrived as text."""
+    inbag: Ints | None = None
+    """Bags that the user gave, `(n_trees, n_rows)`."""
     saved_fingerprint: str = ""
     saved_as_column: dict[str, int] = field(default_factory=dict)
     """For "weights" or "strata" that repeat a predictor, and so were not saved, its position."""

@@ -118,7 +118,13 @@ def require_same_response(
             f"One forest predicts {ours} and another {theirs}, so their trees cannot be averaged. "
             "Fit them to the same response, under the same name."
         )
-    if a and b and a.has_x and np.array_equal(a.x, b.x) and (a.targets != b.targets).any():
+    if (
+        a
+        and b
+        and a.has_x
+        and np.array_equal(a.x, b.x, equal_nan=True)
+        and (a.targets != b.targets).any()
+    ):
         raise ValueError(
             "These forests have the same training rows but different responses, so their trees "
             "cannot be averaged. Fit them to the same response."

@@ -50,17 +50,21 @@ def check_centring(name: object, y: Floats, center: float) -> None:
         warn(message)
 
 
+def _is_constant(x: Floats) -> np.ndarray:
+    return (x == x[..., :1]).all(axis=-1) | np.isnan(x).all(axis=-1)
+
+
 def check_predictors(training: TrainingSet) -> None:
     x, names = training.x, training.schema.names
-    suspects = np.flatnonzero((x[:, :_GLANCE] == x[:, :1]).all(axis=1))
-    constant = [names[column] for column in suspects if (x[column] == x[column, 0]).all()]
+    suspects = np.flatnonzero(_is_constant(x[:, :_GLANCE]))
+    constant = [names[column] for column in suspects if _is_constant(x[column])]
     if len(constant) == len(names) and training.schema.task.classifies:
         raise ValueError(
             f"No predictor varies, so no tree can split. These are constant: {listing(constant)}."
         )
     if constant:
         warn(
-            f"These predictors are constant: {listing(constant)}. They cannot split but still "
+            f"These predictors are constant: {listing(constant)}. They cannot split but can "
             "use up mtry, so drop them."
         )
 

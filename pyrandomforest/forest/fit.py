@@ -88,7 +88,7 @@ def _batch_task(forest: Forest) -> BatchTask:
     if forest.n_classes and len(np.unique(rows.targets)) < forest.n_classes:
         raise ValueError("A class of this forest has no training row.")
     offset = forest.options.center if forest.engine == R_STREAM else 0.0
-    y, sampling = rows.targets - offset, (rows.strata, rows.weights)
+    y, sampling = rows.targets - offset, (rows.strata, rows.weights, rows.inbag)
     data = TrainingArrays(rows.x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
     return BatchTask(data, forest.params, offset)
 

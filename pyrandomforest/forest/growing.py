@@ -137,6 +137,6 @@ def grow(
         warn("The test results are left out, since xtest is not saved. To keep them, pass xtest.")
         results = {kind: each for kind, each in forest.results.items() if kind is not TestErrors}
         forest = replace(forest, test_set=None, results=results)
-    execution = read_execution(None if forest.engine == R_STREAM else 0, n_jobs, client)
+    execution = read_execution(True, None if forest.engine == R_STREAM else 0, n_jobs, client)
     extend = _grow_on_stream if execution.seed is None else _grow_in_parallel
     return RandomForest(extend(forest, how_many, execution))

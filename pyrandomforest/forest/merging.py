@@ -22,8 +22,11 @@ from pyrandomforest.rbase.random import is_seeded, stream
 def merge(forests: Sequence[Forest], n_jobs: int) -> Forest:
     """Join forests, with the first one's settings. Keep the results that all of them have."""
     parts = _checked(forests)
+    schema = _common_schema([part.schema for part in parts])
     merged = replace(
         parts[0],
+        schema=schema,
+        params=parts[0].params._replace(na_learn=schema.learns_missing),
         engine=R_STREAM if all(part.engine == R_STREAM for part in parts) else PARALLEL,
         n_trees=sum(part.n_trees for part in parts),
         runs=_runs(parts),
@@ -58,6 +61,15 @@ def _checked(forests: Sequence[Forest]) -> list[Forest]:
     if any(not np.array_equal(part.options.cutoff, first.options.cutoff) for part in others):
         warn("These forests differ in cutoff. The combined forest has the first one's.")
     return parts
+
+
+def _common_schema(schemas: Sequence[Schema]) -> Schema:
+    """Return the first schema, handling missing values only in a way that all the forests can."""
+    ways = {schema.missing for schema in schemas}
+    if "learn" in ways and not all(schema.learns_missing for schema in schemas):
+        raise ValueError("Only some of these forests have na_action=na_learn. Fit them all alike.")
+    common = schemas[0].missing if len(ways) == 1 else "learn" if "learn" in ways else None
+    return replace(schemas[0], missing=common)
 
 
 def _check_different_rows(parts: Sequence[Forest]) -> None:

@@ -116,9 +116,9 @@ class RandomForest(ForestFields):
 def forest_of(rf: object, argument: str = "x") -> Forest:
     """Return what a forest holds. A `train` fit or an estimator stands for its forest."""
     rf = getattr(rf, "finalModel", None) or getattr(rf, "forest_", rf)
-    if not isinstance(rf, RandomForest):
+    if not isinstance(forest := getattr(rf, "_fitted", None), Forest):
         raise TypeError(f"{argument} must be a fitted random forest, not {type(rf).__name__}.")
-    return rf._fitted
+    return forest
 
 
 def predict(object: Any, *args: Any, **kwargs: Any) -> Any:

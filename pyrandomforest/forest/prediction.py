@@ -9,9 +9,13 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import warn
+from pyrandomforest.data import Schema
+from pyrandomforest.data.columns.missing import count_listing
 from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.proximity import Proximity
 from pyrandomforest.forest.accumulators.scores import Means
+from pyrandomforest.forest.accumulators.shares import probabilities
 from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.base import R_STREAM, Forest
 from pyrandomforest.forest.results import class_series, tree_numbers
@@ -75,6 +79,25 @@ def predicted_totals(forest: Forest, x: Floats, n_jobs: int) -> np.ndarray:
     """Return the trees' sums, `(n_rows,)`, or votes, `(n_rows, n_classes)`, for encoded rows."""
     trees, totals = kept_trees(forest), _zero_totals(forest, x.shape[1])
     return total_predictions(trees, x, forest.schema.n_levels, totals, n_jobs)
+
+
+def predicted_probabilities(forest: Forest, x: Floats, n_jobs: int) -> Floats:
+    """Return the mean of the leaves' class shares, `(n_rows, n_classes)`, for encoded rows."""
+    trees, sums = kept_trees(forest), _zero_totals(forest, x.shape[1]).astype(np.float64)
+    return probabilities(total_predictions(trees, x, forest.schema.n_levels, sums, n_jobs))
+
+
+def warn_of_unpredicted_rows(schema: Schema, x: Floats, index: pd.Index, argument: str) -> None:
+    """Warn if encoded rows have missing values that the model has no way to handle."""
+    if schema.learns_missing or not np.isnan(x.max(initial=0)):
+        return
+    missing = np.isnan(x)
+    columns = count_listing(dict(zip(schema.names, missing, strict=True)), index)
+    warn(
+        f"{missing.any(axis=0).sum():,} of {len(index):,} rows of {argument} get no prediction, "
+        f"for missing values in {columns}. To predict such rows, fit with na_action=na_learn or "
+        "na_action=na_roughfix."
+    )
 
 
 def drawn_winners(forest: Forest, votes: Ints, cutoff: Floats) -> Ints | None:
@@ -143,6 +166,7 @@ def predict_rows(forest: Forest, newdata: Any, request: Request) -> Any:
 
 def predict_encoded(forest: Forest, x: Floats, index: pd.Index, request: Request) -> Any:
     trees = kept_trees(forest)
+    warn_of_unpredicted_rows(forest.schema, x, index, "newdata")
     if not (request.predict_all or request.nodes or request.proximity):
         return _aggregate(forest, predicted_totals(forest, x, request.n_jobs), index, request)
     if request.proximity:

@@ -24,7 +24,8 @@ from pyrandomforest.forest.base import (
 )
 from pyrandomforest.forest.fit import fit
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.forest.settings import read_cutoff, read_execution, read_params
+from pyrandomforest.forest.prediction import warn_of_unpredicted_rows
+from pyrandomforest.forest.settings import has_r_digits, read_cutoff, read_execution, read_params
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.random import follows_r
 
@@ -37,7 +38,7 @@ def read_rows(function: str, given: Mapping[str, Any], keep_missing: bool = Fals
         scope=caller_scope(),
         keep_missing=keep_missing,
     )
-    if follows_r(given.get("random_state")):
+    if follows_r(given.get("random_state")) and has_r_digits(training.schema):
         checks.warn_of_text(training)
     return training
 
@@ -53,14 +54,9 @@ def read_test_set(schema: Schema, xtest: Any, ytest: Any) -> TrainingSet | None:
     y = None if ytest is None else schema.encode_response(ytest, "ytest", index)
     if y is not None and len(y) != len(index):
         raise ValueError(f"xtest has {len(index):,} rows but ytest has {len(y):,} values.")
-    incomplete = np.count_nonzero(np.isnan(x).any(axis=0))
-    if incomplete == len(index):
-        raise ValueError("xtest has no complete row. Fill its gaps, with na_roughfix for example.")
-    if incomplete:
-        warn(
-            f"{incomplete:,} rows of xtest have a missing value. They get no prediction and are "
-            "left out of the test errors."
-        )
+    if not len(index) or (not schema.learns_missing and np.isnan(x).any(axis=0).all()):
+        raise ValueError("xtest has no complete row. Fit with na_action=na_learn, or fill it in.")
+    warn_of_unpredicted_rows(schema, x, index, "xtest")
     return TrainingSet.of(schema, x, y, index)
 
 
@@ -133,7 +129,8 @@ def randomForest(
         formula: The formula, by R's keyword.
         data: The table in which the formula's names are looked up.
         subset: The rows to use: positions from 0, a boolean mask, or a `pd.Index` of labels.
-        na_action: `na_fail` (the default), `na_omit`, `na_exclude` or `na_roughfix`.
+        na_action: `na_fail` (the default), `na_omit`, `na_exclude`, `na_roughfix`, or
+            `na_learn`, with which the trees split on missing values.
         random_state: A seed for the parallel engine, which it selects even after `set_seed`.
         n_jobs: The most threads to use. Every core by default.
         client: A `dask.distributed.Client` on whose workers to grow the trees.
@@ -161,14 +158,16 @@ def fit_by_arguments(
     arguments: Mapping[str, Any],
     test_set: TrainingSet | None = None,
     also: Collection[type[Accumulator]] = (),
+    **tree_params: Any,
 ) -> Forest:
     """Fit encoded rows with `randomForest`'s arguments, except those that describe the data.
 
-    `also` has any results that are wanted beyond R's.
+    `also` has any results that are wanted beyond R's, and `tree_params` any fields of `TreeParams`.
     """
     given, schema = {**DEFAULTS, **arguments}, training.schema
     n_trees = whole_number("ntree", given["ntree"], most=MAX_TREES)
-    execution = read_execution(*map(given.get, ("random_state", "n_jobs", "client", "do_trace")))
+    how = [given[name] for name in ("random_state", "n_jobs", "client", "do_trace")]
+    execution = read_execution(has_r_digits(schema), *how)
 
     def chosen(name: str, default: bool | None = None) -> bool:
         return flag(name, default if given[name] is None else given[name])
@@ -201,6 +200,7 @@ def fit_by_arguments(
     )
     params, training = read_params(given, training)
     kinds = [*also, *(kind for kind, is_wanted in wanted.items() if is_wanted)]
+    params = params._replace(**tree_params)
     forest = fit(training, params, options, kinds, n_trees, execution, test_set)
     checks.warn_of_unscored_rows(forest[OutOfBag].scores.times[: len(training)])
     return forest

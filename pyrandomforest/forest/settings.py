@@ -15,13 +15,24 @@ from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Label, Schema, TrainingSet, by_label
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY, check_bag
 from pyrandomforest.forest.fit import Execution
+from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.params import MAX_DRAWS, NO_LIMIT, TreeParams
-from pyrandomforest.rbase.random import follows_r, read_seed
+from pyrandomforest.rbase.random import follows_r, read_seed, stream
 
 
-def read_execution(random_state: Any, n_jobs: Any, client: Any, do_trace: Any = False) -> Execution:
-    """Choose the engine, and check the arguments that say how it runs."""
-    if follows_r(random_state) and client is not None:
+def has_r_digits(schema: Schema) -> bool:
+    """Say whether R's randomForest could fit these variables."""
+    return not schema.learns_missing and schema.n_levels.max() <= MAX_SET_LEVELS
+
+
+def read_execution(
+    r_could_fit: bool, random_state: Any, n_jobs: Any, client: Any, do_trace: Any = False
+) -> Execution:
+    """Choose the engine, and check the arguments that say how it runs.
+
+    After `set_seed`, a fit that has no digits of R's to match takes its seed from R's stream.
+    """
+    if r_could_fit and follows_r(random_state) and client is not None:
         raise ValueError(
             "After set_seed, trees draw from R's stream one after another, so they cannot grow on "
             "a cluster. Pass random_state, or call set_seed(None)."
@@ -29,8 +40,11 @@ def read_execution(random_state: Any, n_jobs: Any, client: Any, do_trace: Any = 
     do_trace = scalar(do_trace)
     if isinstance(do_trace, bool | np.bool_) or not isinstance(do_trace, numbers.Real):
         do_trace = int(flag("do_trace", do_trace))
-    seed = None if follows_r(random_state) else read_seed(random_state)
-    return Execution(seed, thread_count(n_jobs), int(number("do_trace", do_trace, least=0)), client)
+    how = thread_count(n_jobs), int(number("do_trace", do_trace, least=0)), client
+    if not follows_r(random_state):
+        return Execution(read_seed(random_state), *how)
+    with stream() as source:
+        return Execution(None if r_could_fit else int(source.runif(1)[0] * 2**32), *how)
 
 
 def read_mtry(mtry: Any, schema: Schema) -> int:
@@ -109,5 +123,6 @@ def read_params(given: Mapping[str, Any], rows: TrainingSet) -> tuple[TreeParams
         replace=replace,
         sampsize=sampsize,
         classwt=np.empty(0) if classwt is None else classwt,
+        na_learn=rows.schema.learns_missing,
     )
     return params, rows

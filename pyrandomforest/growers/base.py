@@ -8,6 +8,8 @@ from pyrandomforest.trees.format import Trees
 
 MAX_SINGLE_CLASS_BAGS = 31
 MAX_BARE_ROOTS = 10_000
+MAX_SET_LEVELS = 53
+"""The most levels whose sets are searched at each node. R refuses a factor that has more."""
 
 
 class Task(StrEnum):
@@ -42,6 +44,8 @@ class TrainingArrays(NamedTuple):
     """Each row's stratum from 0, `(n_rows,)`, if `sampsize` has a number for each stratum."""
     weights: Floats | None
     """Each row's sampling weight, `(n_rows,)`. A row of weight 0 is never drawn."""
+    inbag: Ints | None = None
+    """Given bags, `(n_trees, n_rows)`, to use in place of drawn ones."""
 
 
 class GrownTrees(NamedTuple):

@@ -11,6 +11,9 @@ from pyrandomforest.storage.state import State, require
 MAX_DRAWS = 500_000_000
 NO_LIMIT = MAX_DRAWS + 1
 """More than any tree can have of leaves."""
+MAX_DEPTH = 65_535
+"""The largest `max_depth` that can be set. Without one, a tree's depth has no limit."""
+MAX_RANDOM_SPLITS = 250
 
 
 class TreeParams(NamedTuple):
@@ -27,6 +30,28 @@ class TreeParams(NamedTuple):
     """The draws from each stratum, `(n_strata,)`. Empty if the settings are not known."""
     classwt: Floats = np.empty(0)
     """The classes' priors as given, `(n_classes,)`. Empty for their shares of the rows."""
+
+    # Only the parallel engine has the rest.
+    na_learn: bool = False
+    """Whether each split has a side for missing values."""
+    class_shares: bool = False
+    """Whether a leaf that holds several classes keeps their shares."""
+    max_depth: int = NO_LIMIT
+    """The most splits on the way to a leaf."""
+    min_node_size: int = 0
+    """The largest node left unsplit, as ranger counts: always in draws, and the root too."""
+    min_bucket: int = 1
+    """The fewest draws that a split may leave on either side."""
+    num_random_splits: int = 0
+    """The random splits that are tried in each column, or 0 to find the best one."""
+    column_weights: Floats = np.empty(0)
+    """Each column's weight in being drawn, `(n_columns,)`. Empty for equal weights."""
+    always_split: Longs = np.empty(0, np.int64)
+    """The columns, ascending, that every node tries beside its `mtry`."""
+    class_costs: Floats = np.empty(0)
+    """ranger's class weights, `(n_classes,)`: of each class's squared count, and of its vote."""
+    redraw_bags: bool = True
+    """Whether a classification tree that finds no split gets a new bag, as in randomForest."""
 
     def changed(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults."""
@@ -46,6 +71,11 @@ class TreeParams(NamedTuple):
             "maxnodes": (2 if n_classes else 1, NO_LIMIT, None),
             "sampsize": (1, MAX_DRAWS, None),
             "classwt": (5e-324, sys.float_info.max, n_classes),
+            "min_bucket": (1, NO_LIMIT, None),
+            "num_random_splits": (0, MAX_RANDOM_SPLITS, None),
+            "column_weights": (0, 1, n_columns),
+            "always_split": (0, n_columns - 1, None),
+            "class_costs": (0, 1e100, n_classes),
         }
         found: dict[str, Any] = {}
         for name, default in cls._field_defaults.items():
@@ -57,6 +87,7 @@ class TreeParams(NamedTuple):
             else:
                 found[name] = state.value(key, type(default))
                 require(least <= found[name] <= most, f"{key} is out of range")
+        require((np.diff(found.get("always_split", [])) > 0).all(), "always_split is not in order")
         return cls(**found)
 
 

@@ -13,16 +13,18 @@ _VALUES_AT_ONCE = 1 << 16
 def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
     """Count the distinct values below each one in its column, `(n_columns, n_rows)`.
 
-    A factor's rank is its code less 1.
+    A factor's rank is its code less 1. A missing value is below all others: in a factor, -1.
     """
     ranks = np.empty(x.shape, np.int32)
 
     def rank_block(span: range) -> None:
         block = slice(span.start, span.stop)
-        if not n_levels[block].all():
-            _count_steps(x[block], x[block].argsort(), ranks[block])
-        factors = n_levels[block] > 0
-        ranks[block][factors] = x[block][factors] - 1
+        values, factors = x[block], n_levels[block] > 0
+        if np.isnan(values.max()):
+            values = np.fmax(values, np.where(factors, 0, -np.inf)[:, None])
+        if not factors.all():
+            _count_steps(values, values.argsort(), ranks[block])
+        ranks[block][factors] = values[factors] - 1
 
     for_each(rank_block, spans(0, len(x), max(1, _VALUES_AT_ONCE // x.shape[1])), n_jobs)
     return ranks

@@ -1,23 +1,26 @@
 """The forest as scikit-learn estimators, with R's parameter names and defaults."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import as_frame
 from pyrandomforest.forest import RandomForest
-from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
-from pyrandomforest.forest.accumulators.scores import Votes
+from pyrandomforest.forest.accumulators.shares import OutOfBagShares, probabilities
 from pyrandomforest.forest.model import forest_of
-from pyrandomforest.forest.prediction import mean_predictions, predicted_totals
+from pyrandomforest.forest.prediction import (
+    mean_predictions,
+    predicted_probabilities,
+    predicted_totals,
+)
 from pyrandomforest.forest.random_forest import fit_by_arguments, read_rows
-from pyrandomforest.trees.votes import first_winners
 
 require_extra("sklearn")
 
@@ -45,12 +48,11 @@ def _unmasked(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def _refuse(names: Any, found: Any, what: str) -> None:
+def _refuse(names: Any, found: Any, what: str, remedy: str) -> None:
     if np.any(found):
         columns = [name for name, has in zip(names, found, strict=True) if has]
         raise ValueError(
-            f"X has {what} in the column{'s' * (len(columns) > 1)} {listing(columns)}. Drop those "
-            "rows, or fill them in an earlier step of a Pipeline, such as SimpleImputer."
+            f"X has {what} in the column{'s' * (len(columns) > 1)} {listing(columns)}. {remedy}"
         )
 
 
@@ -63,7 +65,7 @@ class _Forest(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def _table(self, X: Any, fitting: bool) -> pd.DataFrame:
@@ -73,7 +75,6 @@ class _Forest(BaseEstimator):
             X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
         frame = as_frame(X, "X")
         validate_data(self, frame, reset=fitting, skip_check_array=True)
-        _refuse(frame.columns, frame.isna().any(), "missing values (NaN)")
         return frame
 
     def _target(self, y: Any) -> np.ndarray:
@@ -107,9 +108,15 @@ class _Forest(BaseEstimator):
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every row, so none could be drawn.")
         settings |= {"x": frame, "y": y.set_axis(frame.index), "weights": weights}
-        self.forest_ = RandomForest(fit_by_arguments(read_rows("fit", settings), settings))
+        training = read_rows("fit", settings | {"na_action": "na_learn"})
+        if not np.isnan(training.x.max()):
+            training = replace(training, schema=replace(training.schema, missing="follow"))
+        classifies = training.schema.task.classifies
+        also = [OutOfBagShares] * classifies
+        forest = fit_by_arguments(training, settings, None, also, class_shares=classifies)
+        self.forest_ = RandomForest(forest)
         self.forest_.call = " ".join(repr(self).split())
-        decrease = forest_of(self.forest_)[ImpurityDecrease].totals
+        decrease = forest[ImpurityDecrease].totals
         self.feature_importances_ = decrease / (decrease.sum() or 1.0)
 
     def _encode(self, X: Any) -> Floats:
@@ -117,7 +124,9 @@ class _Forest(BaseEstimator):
         schema = forest_of(self.forest_).schema
         frame = self._table(X, fitting=False)  # Its names, if both sides have any, are checked.
         x = schema.encode(frame.set_axis(schema.names, axis=1), "X").x
-        _refuse(schema.names, np.isinf(x).any(axis=1), "infinite values")
+        _refuse(schema.names, np.isinf(x).any(axis=1), "infinite values", "Make them NaN.")
+        if not schema.learns_missing:  # It was saved by release 0.1.0.
+            _refuse(schema.names, np.isnan(x).any(axis=1), "missing values (NaN)", "Fit it again.")
         return x
 
 
@@ -131,7 +140,7 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         classes_: The labels, sorted.
         feature_importances_: `MeanDecreaseGini`, scaled to sum to 1.
         oob_score_: The out-of-bag accuracy.
-        oob_decision_function_: Each training row's shares of the out-of-bag votes.
+        oob_decision_function_: Each training row's out-of-bag probabilities.
 
     >>> from pyrandomforest import load_dataset
     >>> iris = load_dataset("iris")
@@ -175,25 +184,25 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
             raise ValueError(f"y has only one class, {listing(classes.tolist())}; it needs two.")
         response = pd.Categorical.from_codes(codes, classes.tolist())
         self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight)
-        scores = forest_of(self.forest_)[OutOfBag].scores
-        assert isinstance(scores, Votes)
         self.classes_ = classes
-        self.oob_score_ = 1 - float(scores.errors[-1, 0])
-        self.oob_decision_function_ = scores.shares()
+        shares = probabilities(forest_of(self.forest_)[OutOfBagShares].sums)
+        right = (self._winners(shares) == codes)[~np.isnan(shares[:, 0])]
+        self.oob_score_ = float(right.mean()) if len(right) else np.nan
+        self.oob_decision_function_ = shares
         return self
 
-    def _votes(self, X: Any) -> Ints:
-        x = self._encode(X)
-        return predicted_totals(forest_of(self.forest_), x, thread_count(self.n_jobs))
+    def _winners(self, shares: Floats) -> np.ndarray:
+        return (shares / forest_of(self.forest_).options.cutoff).argmax(axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the class with the most votes for its `cutoff`; in a tie, the first."""
-        votes = self._votes(X)
-        return self.classes_[first_winners(votes, forest_of(self.forest_).options.cutoff)]
+        """Return the class with the most probability for its `cutoff`; in a tie, the first."""
+        winners = self._winners(self.predict_proba(X))
+        return self.classes_[winners]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each class's share of the trees' votes."""
-        return self._votes(X) / self.forest_.ntree
+        """Return the mean over the trees of the class shares in each row's leaf."""
+        x = self._encode(X)
+        return predicted_probabilities(forest_of(self.forest_), x, thread_count(self.n_jobs))
 
 
 class RandomForestRegressor(RegressorMixin, _Forest):

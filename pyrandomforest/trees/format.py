@@ -85,7 +85,11 @@ def empty_trees(
 
 
 def join(parts: Sequence[Trees]) -> Trees:
-    """Put trees end to end."""
+    """Put trees end to end. They take missing values only if all the parts do."""
+    if not all(len(part.missing_go_to_left) for part in parts):
+        parts = [part._replace(missing_go_to_left=part.missing_go_to_left[:0]) for part in parts]
+    if width := max(part.leaf_vectors.shape[1] for part in parts):
+        parts = [p._replace(leaf_vectors=p.leaf_vectors.reshape(-1, width)) for p in parts]
     arrays: dict[str, np.ndarray] = {}
     for starts, names in GROUPS.items():
         sizes = [np.diff(getattr(part, starts)) for part in parts]

@@ -9,7 +9,7 @@ from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.format import Trees, take
 from pyrandomforest.trees.means import sum_values
 from pyrandomforest.trees.routing import BLOCK, find_leaves, routable_rows
-from pyrandomforest.trees.votes import count_votes
+from pyrandomforest.trees.votes import count_votes, sum_shares
 
 _MAX_VALUES = 1 << 16
 """The most values in a block of rows. A larger block reuses a tree, but overflows the cache."""
@@ -48,8 +48,9 @@ def zero_totals(n_rows: int, n_classes: int) -> np.ndarray:
 
 
 def add_predictions(trees: Trees, leaves: Ints, totals: np.ndarray) -> None:
-    """Add the trees' predictions to totals of either kind."""
-    (sum_values if totals.ndim == 1 else count_votes)(trees, leaves, totals)
+    """Add the trees' values, votes or class shares. A table of floats gets shares."""
+    by_class = sum_shares if totals.dtype.kind == "f" else count_votes
+    (sum_values if totals.ndim == 1 else by_class)(trees, leaves, totals)
 
 
 def total_predictions(

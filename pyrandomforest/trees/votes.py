@@ -1,4 +1,4 @@
-"""Counting the votes of classification trees."""
+"""Counting the votes of classification trees, or summing their leaves' class shares."""
 
 import numpy as np
 from numba import int64, uint32
@@ -43,6 +43,23 @@ def count_votes(trees: Trees, leaves: Ints, votes: Ints) -> None:
         for row in range(leaves.shape[1]):
             if leaves[tree, row] != NO_LEAF:
                 votes[row, int(trees.value[start + leaves[tree, row]])] += 1
+
+
+@kernel
+def sum_shares(trees: Trees, leaves: Ints, totals: Floats) -> None:
+    """Add each leaf's class shares to `totals`, `(n_rows, n_classes)`, where a row reached one."""
+    for tree in range(len(leaves)):
+        vectors = trees.leaf_vectors[trees.vector_starts[tree] :]
+        for row in range(leaves.shape[1]):
+            if leaves[tree, row] == NO_LEAF:
+                continue
+            leaf = trees.starts[tree] + leaves[tree, row]
+            number = int(trees.nodes[leaf]["threshold"])
+            if number:
+                for label in range(totals.shape[1]):
+                    totals[row, label] += vectors[number - 1, label]
+            else:
+                totals[row, int(trees.value[leaf])] += 1
 
 
 @kernel

@@ -100,8 +100,8 @@ def test_a_level_that_no_row_had_draws_a_warning(RF):
             assert predict(rf, new(["d"])).item() == expected
 
 
-def test_constant_columns_use_up_mtry(RF):
-    x = pd.DataFrame(np.zeros((100, 50))).assign(a=np.arange(100))
+def test_constant_columns_use_up_mtry_in_small_nodes(RF):
+    x = pd.DataFrame(np.zeros((20, 50))).assign(a=np.arange(20))
     with pytest.warns(UserWarning, match="constant: 0, 1, 2"):
         rf = RF(x, x.a + 1.0, ntree=500)
     assert (rf.forest.ndbigtree == 1).mean() == pytest.approx(2 / 3, abs=0.08)

@@ -56,6 +56,6 @@ def assert_same_forest(one, other, rtol=0, but=()):
     for name in set(SCORES) - set(but) if one.test else ():
         assert_same_value(one.test[name], other.test[name], f"test.{name}", rtol)
     assert (one.forest is None) == (other.forest is None)
-    if one.forest:
+    if one.forest and "trees" not in but:
         for arrays in zip(*(rf._fitted[KeptTrees].trees for rf in (one, other)), strict=True):
             assert_array_equal(*arrays, strict=True)

@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from pyrandomforest import load_dataset, randomForest, runif, set_seed
+from pyrandomforest import getTree, load_dataset, randomForest, runif, set_seed
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.forest.sameness import assert_same_forest
 
@@ -68,7 +68,8 @@ def test_the_forest_is_randomForests_with_its_defaults(kind):
     weights = np.arange(400.0) % 3
     model = kind(ntree=40, importance=True, random_state=3).fit(X, y, sample_weight=weights)
     rf = randomForest(X, y, ntree=40, importance=True, weights=weights, random_state=3)
-    assert_same_forest(model.forest_, rf)
+    assert_same_forest(model.forest_, rf, but=["trees"])
+    assert all(getTree(model, k).iloc[:, :6].equals(getTree(rf, k)) for k in (1, 40))
     assert model.predict(X).tolist() == rf.predict(X).tolist()
     purity = rf.importance.iloc[:, -1]
     assert_allclose(model.feature_importances_, purity / purity.sum())
@@ -147,13 +148,8 @@ def test_rows_are_paired_by_position():
 def test_errors_name_the_cause():
     X, y = carseats(RandomForestRegressor)
     model = RandomForestRegressor(ntree=10).fit(X, y)
-    gaps = X.assign(Urban=X.Urban.where(X.Age > 30))
-    with pytest.raises(ValueError, match=r"missing values .* 'Urban'.*SimpleImputer"):
-        model.predict(gaps)
-    with pytest.raises(ValueError, match=r"'Urban' of X holds 'Maybe'"):
-        model.predict(X.assign(Urban="Maybe"))
-    with pytest.raises(ValueError, match=r"missing values .* 'Urban'.*SimpleImputer"):
-        model.fit(gaps, y)
+    with pytest.raises(ValueError, match=r"infinite values .* 'Age'"):
+        model.predict(X.assign(Age=np.inf))
     with pytest.raises(ValueError, match="use RandomForestClassifier"):
         model.fit(X.drop(columns="Urban"), X.Urban)
     with pytest.raises(TypeError, match="strata must be the name of a column"):
@@ -226,8 +222,13 @@ def test_masked_values_are_missing(estimator, argument, dtype):
     given = {"X": np.arange(20).reshape(10, 2), "y": np.arange(10) % 2, "sample_weight": [1] * 10}
     given[argument] = np.ma.array(given[argument], dtype)
     given[argument][3] = np.ma.masked
-    with pytest.raises(ValueError, match="missing"):
-        estimator(ntree=5).fit(**given)
+    if argument != "X":
+        with pytest.raises(ValueError, match="missing"):
+            estimator(ntree=5).fit(**given)
+        return
+    blanked = given | {"X": given["X"].astype(float).filled(np.nan)}
+    fits = (estimator(ntree=5, random_state=1).fit(**each).forest_ for each in (given, blanked))
+    assert_same_forest(*fits)
 
 
 def test_one_number_weighs_every_row_alike():

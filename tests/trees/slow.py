@@ -31,15 +31,15 @@ def values_of(trees, leaves):
     return trees.value[trees.starts[:-1, None] + leaves]
 
 
-def mixed_table(rows, seed, classes=0):
-    """Numbers with ties, a small factor and one that needs two words, and a response `y`."""
+def mixed_table(rows, seed, classes=0, n_levels=30):
+    """Numbers with ties, a small factor and a large one, and a response `y`."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(
         {
             "a": rng.normal(size=rows),
             "b": rng.integers(0, 6, rows),
             "g": pd.Categorical(rng.permutation(rows) % 4),
-            "h": pd.Categorical(rng.permutation(rows) % 70),
+            "h": pd.Categorical(rng.permutation(rows) % n_levels),
         }
     )
     signal = table.a + table.b / 2 + (table.g == 1) + rng.normal(size=rows)

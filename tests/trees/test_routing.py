@@ -14,7 +14,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
 @pytest.fixture(scope="module")
 def grown():
-    fitted = randomForest("y ~ .", mixed_table(600, 1), ntree=5, mtry=2, random_state=1)._fitted
+    fitted = randomForest(
+        "y ~ .", mixed_table(600, 1, n_levels=70), ntree=5, mtry=2, random_state=1
+    )._fitted
     trees, x, levels = fitted[KeptTrees].trees, fitted.rows.x, fitted.schema.n_levels
     return trees, x, levels, leaves_of(trees, x, levels)
 

@@ -136,7 +136,7 @@ def action_name(na_action: object) -> str | None:
             "Apply any other function to the data before the fit."
         )
     names = [action.__name__ for action in actions]
-    return choice("na_action", na_action.replace(".", "_"), [*names, "na_pass"])
+    return choice("na_action", na_action.replace(".", "_"), [*names, "na_pass", "na_learn"])
 
 
 def count_listing(marks: Mapping[Label, Bools], index: pd.Index) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.threads import block_of
 from pyrandomforest.forest.alignment import Alignment
 from pyrandomforest.forest.base import OutputOptions
 from pyrandomforest.storage.state import State
@@ -48,8 +49,7 @@ class Scores(ABC):
         del self._losses
 
     def _block(self, block: int) -> slice:
-        length = -(-len(self.times) // len(self._losses))
-        return slice(block * length, (block + 1) * length)
+        return block_of(len(self.times), block, len(self._losses))
 
     def _set_error(self, tree: int, loss: Floats) -> None:
         self.errors[tree], self._n_known = _ratio(loss), tree + 1

@@ -12,7 +12,7 @@ from pyrandomforest._util.memory import require_memory
 from pyrandomforest.forest.alignment import Alignment
 from pyrandomforest.forest.base import Accumulator, Forest
 from pyrandomforest.forest.batches import BatchResult, BatchTask
-from pyrandomforest.storage.state import State
+from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import Trees, empty_trees, join
 from pyrandomforest.trees.store import TreeStore
@@ -83,6 +83,9 @@ class KeptTrees(Accumulator):
             state.optional_array("trees.missing_go_to_left", np.bool_, None, within=(0, 1)),
             state.optional_array("trees.leaf_vectors", np.float64, None, None, within=(0, 1)),
         )
+        has_sides = len(trees.missing_go_to_left) > 0
+        agree = has_sides == forest.params.na_learn == forest.schema.learns_missing
+        require(agree, "the trees and the settings differ on missing values")
         return cls(trees)
 
 

@@ -79,17 +79,24 @@ def _draw_weighted(
             leaf = place >= rows
             sums[place] = weights[place - rows] if leaf else sums[2 * place] + sums[2 * place + 1]
         for _ in range(size):
-            place = _find_leaf(sums, uniform(streams[tree]) * sums[1])
-            counts[tree, place - rows] += 1
+            row = find_weighted(sums, uniform(streams[tree]) * sums[1])
+            counts[tree, row] += 1
             if not replace:
-                sums[place] = 0.0
-                while place > 1:
-                    place //= 2
-                    sums[place] = sums[2 * place] + sums[2 * place + 1]
+                set_weight(sums, row, 0.0)
 
 
 @inlined
-def _find_leaf(sums: Floats, target: float) -> int:
+def set_weight(sums: Floats, item: int, weight: float) -> None:
+    """Change an item's weight in a heap of sums."""
+    place = len(sums) // 2 + item
+    sums[place] = weight
+    while place > 1:
+        place //= 2
+        sums[place] = sums[2 * place] + sums[2 * place + 1]
+
+
+@inlined
+def find_weighted(sums: Floats, target: float) -> int:
     """Return the leaf at which the cumulative weight passes the target. Its weight is never 0."""
     place = 1
     while 2 * place < len(sums):
@@ -97,4 +104,4 @@ def _find_leaf(sums: Floats, target: float) -> int:
         goes_right = (target >= left) & (sums[2 * place + 1] > 0)
         target -= left * goes_right
         place = 2 * place + goes_right
-    return place
+    return place - len(sums) // 2

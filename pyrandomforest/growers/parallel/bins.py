@@ -4,17 +4,22 @@ Each lane's samples are summed into bins by the high bits of their ranks. A bin'
 bound on the score of any split inside it. A bin is kept, with all its samples, if that bound
 reaches the best score known. Each run of other bins is merged into its totals, so the splits in the
 kept bins still have their true scores, and the best split is exact.
+
+In a column with missing values, bin 0 holds them and nothing else. The lane that sends them right
+copies the other lane's histogram without that bin, so its samples are summed only once.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.kernel import inlined, routine
+from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE
 from pyrandomforest.growers.parallel.criteria import accumulate, add_to_bin, merge_bins
+from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, NO_MISSING, Extras
 from pyrandomforest.growers.parallel.lanes import (
     LANES,
     greater,
@@ -65,8 +70,8 @@ def make_bins(rows: int, slots: int) -> Bins:
     """Allocate one thread's bins."""
     return Bins(
         np.empty((LANES, rows), np.uint32),
-        rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + slots, np.float64),
-        rows_of_lanes(_MAX_SUMS + 1, np.float64),
+        rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + 3 * slots, np.float64),
+        rows_of_lanes(_MAX_SUMS + 3, np.float64),
         rows_of_lanes(4, np.int64),
         np.zeros(_RECENT, np.uint32),
     )
@@ -79,35 +84,28 @@ def prune_bins(
     stats: Statistics,
     samples: Samples,
     ranks: Ranks,
-    columns: Longs,
+    lanes: Longs,
     n_lanes: int,
     best_score: float,
     bins: Bins,
+    extras: Extras | None,
     keys: Longs,
 ) -> int:
     """Write the first `n_lanes` lanes' kept and merged keys. Return the most that a lane has."""
     size = len(samples)
-    max_bins = max(_USUAL_BINS, min(size // _MAX_SAMPLES_PER_BIN, _MAX_SUMS // node.slots))
-    max_bins = min(max_bins, size // _SAMPLES_PER_BIN)
-    store(bins.lanes, _LAST, 0)
-    _read_ranks(samples, ranks, columns, n_lanes, bins)
-    count = 0
-    for lane in range(n_lanes):
-        _choose_bins(size, max_bins, bins, lane)
-        count = max(count, bins.lanes[_LAST, lane] + 1)
-    for row in range((count + 1) * node.slots):
-        store(bins.sums, row, 0.0)
-    for lane in range(n_lanes):
-        lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]
-        for index in range(size):
-            bin_ = (bins.ranks[lane, index] - lowest) >> shift
-            add_to_bin(criterion, stats, index, bins.sums, (bin_ + 1) * node.slots, lane)
-
+    _read_ranks(samples, ranks, lanes, n_lanes, bins, extras)
+    n_bins = _fill_bins(criterion, node, stats, size, lanes, n_lanes, bins, extras)
     best = highest = spread(0.0)
-    for bin_ in range(count):
+    for bin_ in range(n_bins):
         score, inside = accumulate(criterion, node, bins.sums, (bin_ + 1) * node.slots)
         score = where(load(bins.lanes, _LAST) > bin_, score, 0.0)
         bound = where(load(bins.lanes, _SHIFT) > 0, greater(score, inside), score)
+        if extras is not None:
+            cut = load(bins.lanes, _LOWEST) + (spread(bin_ + 1) << load(bins.lanes, _SHIFT))
+            score = where((cut > load(lanes, LOW)) & (cut < load(lanes, HIGH) + 1), score, 0.0)
+            if bin_ == 0:
+                has_missing = load(lanes, SIDE) > NO_MISSING
+                score, bound = where(has_missing, 0.0, score), where(has_missing, -1.0, bound)
         store(bins.bounds, bin_, bound)
         best, highest = greater(score, best), greater(bound, highest)
     for lane in range(n_lanes):
@@ -118,11 +116,17 @@ def prune_bins(
     free, longest = size, 0
     for lane in range(n_lanes):
         if in_lane(highest, lane) >= best_score:
-            kept = _list_kept(bins, lane, size, best_score, keys)
+            is_copy = _is_copy(lanes, lane, extras)
+            kept = _list_kept(
+                bins, lane, bins.ranks[lane - is_copy, :size], best_score, extras, keys
+            )
             if kept > _WORTH_MERGING:
                 kept = _merge_ties(stats, free, bins.recent, keys, lane, kept)
                 free += kept
             free = _list_merged(criterion, node, stats, free, bins, lane, best_score, keys, kept)
+            if is_copy and bins.lanes[_LAST, lane]:
+                keys[bins.lanes[_KEYS, lane], lane] = LAST_RANK << INDEX_BITS
+                bins.lanes[_KEYS, lane] += 1
             longest = max(longest, bins.lanes[_KEYS, lane])
     for row in range(longest):
         store(keys, row, where(load(bins.lanes, _KEYS) > row, load(keys, row), PADDING))
@@ -130,42 +134,108 @@ def prune_bins(
 
 
 @inlined
-def _read_ranks(samples: Samples, ranks: Ranks, columns: Longs, n_lanes: int, bins: Bins) -> None:
+def _is_copy(lanes: Longs, lane: int, extras: Extras | None) -> bool:
+    """Say whether a lane has the column of the lane before, with its missing values sent right."""
+    return extras is not None and lanes[SIDE, lane] == MISSING_RIGHT
+
+
+@inlined
+def _bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
+    if extras is None:
+        return (rank - lowest) >> shift
+    return max(rank - lowest, 0) >> shift
+
+
+@inlined
+def _read_ranks(
+    samples: Samples, ranks: Ranks, lanes: Longs, n_lanes: int, bins: Bins, extras: Extras | None
+) -> None:
     """Copy each lane's ranks, in blocks small enough that a row's ranks stay in the cache."""
     for first in range(0, len(samples), _ROWS_AT_ONCE):
         for index in range(first, first + _ROWS_AT_ONCE):
-            prefetch_rank(ranks, columns[0, 0], samples, index)
+            prefetch_rank(ranks, lanes[COLUMN, 0], samples, index)
         some = samples[first : first + _ROWS_AT_ONCE]
         for lane in range(n_lanes):
-            own, column = bins.ranks[lane, first:], columns[0, lane]
-            for index in range(len(some)):
+            own, column = bins.ranks[lane, first:], lanes[COLUMN, lane]
+            for index in range(0 if _is_copy(lanes, lane, extras) else len(some)):
                 own[index] = rank_of(ranks, column, some[index].row)
 
 
 @inlined
-def _choose_bins(size: int, max_bins: int, bins: Bins, lane: int) -> None:
-    """Choose how many low bits of its ranks a lane drops, to have at most `max_bins` bins."""
-    own = bins.ranks[lane]
-    lowest = highest = own[0]
-    for index in range(size):
-        lowest, highest = min(lowest, own[index]), max(highest, own[index])
-    last, shift = int64(highest - lowest), 0
-    while last >= max_bins:
-        last, shift = last >> 1, shift + 1
-    bins.lanes[_LOWEST, lane] = lowest
-    bins.lanes[_SHIFT, lane] = shift
-    bins.lanes[_LAST, lane] = last
+def _fill_bins(
+    criterion: tuple,
+    node: NodeStatistics,
+    stats: Statistics,
+    size: int,
+    lanes: Longs,
+    n_lanes: int,
+    bins: Bins,
+    extras: Extras | None,
+) -> int:
+    """Make each lane's histogram, and return the most bins that a lane has."""
+    max_bins = max(_USUAL_BINS, min(size // _MAX_SAMPLES_PER_BIN, _MAX_SUMS // node.slots))
+    max_bins, n_bins = min(max_bins, size // _SAMPLES_PER_BIN), 0
+    store(bins.lanes, _LAST, 0)
+    for lane in range(n_lanes):
+        if not _is_copy(lanes, lane, extras):
+            has_missing = extras is not None and lanes[SIDE, lane] != NO_MISSING
+            _choose_bins(size, max_bins, has_missing, bins, lane)
+            n_bins = max(n_bins, bins.lanes[_LAST, lane] + 1 + has_missing)
+    for row in range((n_bins + 1) * node.slots):
+        store(bins.sums, row, 0.0)
+    for lane in range(n_lanes):
+        if _is_copy(lanes, lane, extras):
+            _copy_without_missing(node, bins, lane)
+            continue
+        lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]
+        for index in range(size):
+            bin_ = _bin_of(int64(bins.ranks[lane, index]), lowest, shift, extras)
+            add_to_bin(criterion, stats, index, bins.sums, (bin_ + 1) * node.slots, lane)
+    return n_bins
 
 
 @inlined
-def _list_kept(bins: Bins, lane: int, size: int, best_score: float, keys: Longs) -> int:
+def _choose_bins(size: int, max_bins: int, has_missing: bool, bins: Bins, lane: int) -> None:
+    """Choose how many low bits of its ranks a lane drops, to have about `max_bins` bins or less."""
+    own, first = bins.ranks[lane], uint32(has_missing)
+    least, most = uint32(own[0] - first), own[0]
+    for index in range(size):  # A missing value's rank wraps round, and so is never the least.
+        least, most = min(least, uint32(own[index] - first)), max(most, own[index])
+    highest = max(int64(most), int64(first))
+    lowest = min(int64(least) + int64(first), highest)
+    last, shift = highest - lowest, 0
+    while last >= max_bins:
+        last, shift = last >> 1, shift + 1
+    bins.lanes[_LOWEST, lane] = lowest - (int64(first) << shift)
+    bins.lanes[_SHIFT, lane] = shift
+    bins.lanes[_LAST, lane] = last + int64(first) if most else 0
+
+
+@inlined
+def _copy_without_missing(node: NodeStatistics, bins: Bins, lane: int) -> None:
+    """Copy the lane before, but for bin 0. If that bin is empty, leave this lane with no bins."""
+    any_missing, last = False, bins.lanes[_LAST, lane - 1]
+    for slot in range(node.slots):
+        any_missing |= bins.sums[node.slots + slot, lane - 1] != 0
+    bins.lanes[_LOWEST, lane] = bins.lanes[_LOWEST, lane - 1]
+    bins.lanes[_SHIFT, lane] = bins.lanes[_SHIFT, lane - 1] * any_missing
+    if any_missing and last:
+        bins.lanes[_LAST, lane] = last + 1  # So the split after the last value is scored too.
+        for row in range(2 * node.slots, (last + 2) * node.slots):
+            bins.sums[row, lane] = bins.sums[row, lane - 1]
+
+
+@inlined
+def _list_kept(
+    bins: Bins, lane: int, ranks: Longs, best_score: float, extras: Extras | None, keys: Longs
+) -> int:
     """Write and count the keys of the samples in kept bins. Bins of one rank need none."""
     lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]
     kept = 0
-    for index in range(size if shift else 0):
-        rank = int64(bins.ranks[lane, index])
+    for index in range(len(ranks) if shift else 0):
+        rank = int64(ranks[index])
         keys[uint64(kept), lane] = rank << INDEX_BITS | index
-        kept += bins.bounds[uint64((rank - lowest) >> shift), lane] >= best_score
+        kept += bins.bounds[uint64(_bin_of(rank, lowest, shift, extras)), lane] >= best_score
     return kept
 
 
@@ -218,7 +288,7 @@ def _list_merged(
             rows = first * node.slots, stop * node.slots
             made = merge_bins(criterion, node, bins.sums, rows, lane, stats, free)
             for index in range(free, made):
-                keys[kept, lane] = (lowest + (first << shift)) << INDEX_BITS | index
+                keys[kept, lane] = max(lowest + (first << shift), 0) << INDEX_BITS | index
                 kept += 1
             free, first = made, bin_ + 1
     bins.lanes[_KEYS, lane] = kept

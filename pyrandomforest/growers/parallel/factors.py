@@ -1,18 +1,22 @@
-"""The best split of a node on one factor.
+"""The best split of a node on a factor of up to 53 levels.
 
 With a numeric response or two classes, the best set of levels is a cut in the order of their
 means. With more classes every set is tried, or 512 random ones if over 10 levels are present.
 Levels that are absent from the node go where R sends them.
+
+A set is one word with a bit for each code. Missing values count as a level, with the code 0.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
-from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest._util.intrinsics import count_ones, leading_zeros, trailing_zeros
 from pyrandomforest._util.kernel import inlined
+from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.parallel.best_split import (
     NO_SPLIT,
     best_of_lanes,
@@ -21,20 +25,22 @@ from pyrandomforest.growers.parallel.best_split import (
     start_search,
 )
 from pyrandomforest.growers.parallel.criteria import implements, scan
-from pyrandomforest.growers.parallel.gini import Gini
+from pyrandomforest.growers.parallel.extras import Extras
+from pyrandomforest.growers.parallel.gini import Gini, cost_of
 from pyrandomforest.growers.parallel.lanes import (
     LANES,
     Lanes,
-    in_lane,
     lane_numbers,
+    lesser,
     load,
     rows_of_lanes,
     spread,
     store,
     where,
 )
+from pyrandomforest.growers.parallel.numeric import restrict_keys
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
-from pyrandomforest.growers.parallel.rng import random_bits
+from pyrandomforest.growers.parallel.rng import below, random_bits
 from pyrandomforest.growers.parallel.samples import INDEX_BITS, NodeStatistics, Samples, Statistics
 from pyrandomforest.growers.parallel.sorting import sort_keys
 from pyrandomforest.growers.parallel.variance import Variance
@@ -42,39 +48,33 @@ from pyrandomforest.growers.parallel.variance import Variance
 FEW_LEVELS = 10
 RANDOM_SETS = 512
 
-_PLACE_BITS = 10
-"""Enough to number 1,024 levels."""
+_CODES = 1 + MAX_SET_LEVELS
+_PLACE_BITS = 6
 
 
 class FactorWorkspace(NamedTuple):
+    """A level's place is its position among the levels that the node has."""
+
     sums: Floats
-    """Each level's sums, `(n_levels, n_slots)`. All 0 between searches."""
-    seen: NDArray[np.uint8]
-    """Whether each level is in `present`. All 0 between searches."""
-    present: NDArray[np.uint32]
-    """The levels in the node. A level's *place* is its position here."""
+    """Each code's sums, `(n_codes, n_slots)`. All 0 between searches."""
+    codes: Longs
+    """Each place's code."""
     terms: Floats
-    """Each place's W L - w T for each class (see `gini`), then its w, `(n_slots + 1, n_levels)`."""
+    """Each place's terms of the separation, and then its weight, `(n_terms + 1, n_codes)`."""
+    draws: Floats
+    """Each place's draws, if there is a `min_bucket`."""
     members: Floats
-    """1 where a lane's set includes a place, `(n_levels, LANES)`."""
-    chosen: Longs
-    """The left levels of the best split so far, as bits."""
+    """1 where a lane's set includes a place, `(n_codes, LANES)`."""
 
 
-def words_for(n_levels: int) -> int:
-    """Return how many words hold a set of levels."""
-    return (n_levels + 63) >> 6
-
-
-def make_factors(n_levels: int, slots: int) -> FactorWorkspace:
-    """Allocate one thread's workspace for factors of up to `n_levels` levels."""
+def make_factors(slots: int) -> FactorWorkspace:
+    """Allocate one thread's workspace."""
     return FactorWorkspace(
-        np.zeros((n_levels, slots)),
-        np.zeros(n_levels, np.uint8),
-        np.empty(n_levels + 1, np.uint32),
-        np.empty((slots + 1, n_levels)),
-        rows_of_lanes(n_levels, np.float64),
-        np.empty(words_for(n_levels), np.int64),
+        np.zeros((_CODES, slots)),
+        np.empty(_CODES, np.int64),
+        np.empty((slots + 1, _CODES)),
+        np.empty(_CODES),
+        rows_of_lanes(_CODES, np.float64),
     )
 
 
@@ -88,51 +88,16 @@ def search_factor(
     n_levels: int,
     best_score: float,
     factors: FactorWorkspace,
+    extras: Extras | None,
     keys: Longs,
     stream: Words,
-) -> float:
-    """Return the top score. If it beats `best_score`, put its left levels in `factors.chosen`."""
+) -> tuple[float, int]:
+    """Return the top score and, if that beats `best_score`, the set that goes left."""
     raise NotImplementedError
 
 
-@inlined
-def has_level(words: Longs, level: int) -> int:
-    """Return 1 if a set has a level, and otherwise 0."""
-    return words[uint64(level >> 6)] >> (level & 63) & 1
-
-
-@inlined
-def _set_level(words: Longs, level: int, goes_left: int) -> None:
-    words[level >> 6] ^= (has_level(words, level) ^ goes_left) << (level & 63)
-
-
-@inlined
-def _note_level(factors: FactorWorkspace, level: int, count: int) -> int:
-    """List a level if it is new, and return the number listed."""
-    factors.present[uint64(count)] = level
-    count += 1 - factors.seen[uint64(level)]
-    factors.seen[uint64(level)] = 1
-    return count
-
-
-@inlined
-def _orient_set(factors: FactorWorkspace, n_levels: int, count: int, classifies: bool) -> None:
-    """Clear the bits past the last level, and choose the sides of a small factor as R does.
-
-    In classification, R sends the last level present to the right, and the absent ones with it.
-    """
-    if classifies and n_levels <= FEW_LEVELS:
-        present = last = 0
-        for place in range(count):
-            present |= 1 << factors.present[place]
-            last = max(last, factors.present[place])
-        factors.chosen[0] = (factors.chosen[0] ^ -has_level(factors.chosen, last)) & present
-    elif n_levels & 63:
-        factors.chosen[n_levels >> 6] &= (1 << (n_levels & 63)) - 1
-
-
 @implements(search_factor)
-def _search_by_means(
+def _search_for_variance(
     criterion: Variance,
     node: NodeStatistics,
     stats: Statistics,
@@ -142,50 +107,46 @@ def _search_by_means(
     n_levels: int,
     best_score: float,
     factors: FactorWorkspace,
+    extras: Extras | None,
     keys: Longs,
     stream: Words,
-) -> float:
-    count, free = 0, len(samples)
-    for index in range(free):
-        level = rank_of(ranks, column, samples[index].row)
-        count = _note_level(factors, level, count)
-        factors.sums[level, 0] += stats.weight[index]
-        factors.sums[level, 1] += stats.weighted_sum[index]
+) -> tuple[float, int]:
+    present, terms = 0, factors.terms
+    for index in range(len(samples)):
+        code = rank_of(ranks, column, samples[index].row)
+        present |= 1 << code
+        factors.sums[uint64(code), 0] += stats.weighted_sum[index]
+        factors.sums[uint64(code), 1] += stats.weight[index]
+    count = _list_levels(present, samples, ranks, column, factors, extras)
     for place in range(count):
-        level = factors.present[place]
-        weight, weighted_sum = factors.sums[level, 0], factors.sums[level, 1]
-        factors.sums[level, 0] = factors.sums[level, 1] = factors.seen[level] = 0
-        stats.weight[free + place], stats.weighted_sum[free + place] = weight, weighted_sum
-        # A mean is between -1 and 1, so this keeps all the digits that matter to the order.
-        store(keys, place, int(weighted_sum / weight * 2.0**51) << _PLACE_BITS | place)
-    sort_keys(keys, count)
-    for position in range(count):
-        place = keys[position, 0] & (1 << _PLACE_BITS) - 1
-        store(keys, position, position << INDEX_BITS | free + place)
-    splits = start_search(stream, criterion.classifies)
-    score, _, cut = best_of_lanes(scan(criterion, node, stats, keys, count, splits), 1)
+        code = uint64(factors.codes[place])
+        terms[0, place], terms[1, place] = factors.sums[code, 0], factors.sums[code, 1]
+        factors.sums[code, 0] = factors.sums[code, 1] = 0.0
+    if count < 2:
+        return NO_SPLIT, 0
+    # Under `min_bucket`, the best set need not be a cut in the order of the means.
+    if extras is not None and (_n_random(extras) or (len(extras.heap) > 1 and _are_few(present))):
+        return _search_sets(node, factors, 1, present, n_levels, extras, keys, stream)
+    score, cut = _search_by_means(
+        criterion, node, stats, samples, factors, count, extras, keys, stream
+    )
     if score <= best_score:
-        return score
+        return score, 0
 
     # R orders two classes' levels by the first class's share, with the absent ones first, and puts
     # the lower ones on the left. In regression an absent level has the response's mean.
-    lower, upper = uint32(keys[cut - 1, 0]), uint32(keys[cut, 0])
-    middle = (
-        stats.weighted_sum[lower] / stats.weight[lower]
-        + stats.weighted_sum[upper] / stats.weight[upper]
-    ) / 2
-    absent_left = criterion.classifies or node.value + middle * node.scale > criterion.mean
-    for word in range(len(factors.chosen)):
-        factors.chosen[word] = -int64(absent_left)
-    for position in range(count):
-        level = factors.present[uint32(keys[position, 0]) - free]
-        _set_level(factors.chosen, int64(level), int64((position < cut) != criterion.classifies))
-    _orient_set(factors, n_levels, count, criterion.classifies)
-    return score
+    lower, upper = uint32(keys[cut - 1, 0]) - len(samples), uint32(keys[cut, 0]) - len(samples)
+    middle = (terms[0, lower] / terms[1, lower] + terms[0, upper] / terms[1, upper]) / 2
+    left = 0
+    for position in range(cut):
+        left |= 1 << factors.codes[uint32(keys[position, 0]) - len(samples)]
+    if criterion.classifies:
+        return score, _oriented(~left, present, n_levels)
+    return score, left | ~present if node.value + middle * node.scale > criterion.mean else left
 
 
 @implements(search_factor)
-def _search_sets(
+def _search_for_gini(
     criterion: Gini,
     node: NodeStatistics,
     stats: Statistics,
@@ -195,75 +156,161 @@ def _search_sets(
     n_levels: int,
     best_score: float,
     factors: FactorWorkspace,
+    extras: Extras | None,
     keys: Longs,
     stream: Words,
-) -> float:
-    count = 0
+) -> tuple[float, int]:
+    present = 0
     for index in range(len(samples)):
-        level = rank_of(ranks, column, samples[index].row)
-        count = _note_level(factors, level, count)
-        factors.sums[level, stats.slot[index]] += stats.weight[index]
+        code = rank_of(ranks, column, samples[index].row)
+        present |= 1 << code
+        factors.sums[uint64(code), stats.slot[index]] += stats.weight[index]
+    count = _list_levels(present, samples, ranks, column, factors, extras)
     for place in range(count):
-        level, weight = factors.present[place], 0.0
+        code, weight = uint64(factors.codes[place]), 0.0
         for slot in range(node.slots):
-            weight += factors.sums[level, slot]
+            weight += factors.sums[code, slot]
         for slot in range(node.slots):
-            expected = weight * criterion.slots[slot].total
-            factors.terms[slot, place] = factors.sums[level, slot] * node.weight - expected
-            factors.sums[level, slot] = 0.0
+            term = factors.sums[code, slot] * node.weight - weight * criterion.slots[slot].total
+            factors.terms[slot, place] = term * math.sqrt(cost_of(criterion.costs, slot))
+            factors.sums[code, slot] = 0.0
         factors.terms[node.slots, place] = weight
-        factors.seen[level] = 0
     if count < 2:
-        return NO_SPLIT
+        return NO_SPLIT, 0
+    return _search_sets(node, factors, node.slots, present, n_levels, extras, keys, stream)
 
-    # A set is one word with a bit for each place. `_bits_for` extends it past 64 places.
-    exhaustive = count <= FEW_LEVELS
+
+@inlined
+def _n_random(extras: Extras) -> int:
+    return extras.cuts.shape[1] - 2
+
+
+@inlined
+def _are_few(present: int) -> bool:
+    return count_ones(present >> 1) <= FEW_LEVELS
+
+
+@inlined
+def _list_levels(
+    present: int,
+    samples: Samples,
+    ranks: Ranks,
+    column: int,
+    factors: FactorWorkspace,
+    extras: Extras | None,
+) -> int:
+    """Give each code in a set its place, and return how many there are."""
+    count, rest = count_ones(present), present
+    for place in range(count):
+        factors.codes[place], factors.draws[place] = trailing_zeros(rest), 0.0
+        rest &= rest - 1
+    if extras is not None and len(extras.heap) > 1:
+        for index in range(len(samples)):
+            lower_codes = (1 << rank_of(ranks, column, samples[index].row)) - 1
+            factors.draws[count_ones(present & lower_codes)] += samples[index].draws
+    return count
+
+
+@inlined
+def _oriented(left: int, present: int, n_levels: int) -> int:
+    """In a small factor, send the last level present right, with the absent ones, as R does."""
+    if n_levels > FEW_LEVELS:
+        return left
+    return (left ^ -(left >> (63 - leading_zeros(present)) & 1)) & present
+
+
+@inlined
+def _search_by_means(
+    criterion: Variance,
+    node: NodeStatistics,
+    stats: Statistics,
+    samples: Samples,
+    factors: FactorWorkspace,
+    count: int,
+    extras: Extras | None,
+    keys: Longs,
+    stream: Words,
+) -> tuple[float, int]:
+    """Sort the levels' keys by mean. Return the best score, and how many levels are below it."""
+    free = len(samples)
+    for place in range(count):
+        weighted_sum, weight = factors.terms[0, place], factors.terms[1, place]
+        stats.weight[free + place], stats.weighted_sum[free + place] = weight, weighted_sum
+        # A mean is between -1 and 1, so this keeps all the digits that matter to the order.
+        store(keys, place, int(weighted_sum / weight * 2.0**53) << _PLACE_BITS | place)
+    sort_keys(keys, count)
+    n_left, low, high = 0.0, 0, 0
+    for position in range(count):
+        place = keys[position, 0] & (1 << _PLACE_BITS) - 1
+        store(keys, position, position << INDEX_BITS | free + place)
+        if extras is not None:
+            low = position if n_left < len(extras.heap) else low
+            high = position if node.n_node_samples - n_left >= len(extras.heap) else high
+            n_left += factors.draws[place]
+    if extras is not None and len(extras.heap) > 1:
+        restrict_keys(keys, count, low, high)
+    splits = start_search(stream, criterion.classifies)
+    score, _, cut = best_of_lanes(scan(criterion, node, stats, keys, count, splits), 1)
+    return score, cut
+
+
+@inlined
+def _search_sets(
+    node: NodeStatistics,
+    factors: FactorWorkspace,
+    n_terms: int,
+    present: int,
+    n_levels: int,
+    extras: Extras | None,
+    keys: Longs,
+    stream: Words,
+) -> tuple[float, int]:
+    """Try every set of places, or random ones. Return the best score and its set of codes."""
+    count, n_random = count_ones(present), 0 if _are_few(present) else RANDOM_SETS
+    if extras is not None:
+        n_random = _n_random(extras) or n_random
     splits = start_search(stream, True)
-    for first in range(0, 1 << (count - 1) if exhaustive else RANDOM_SETS, LANES):
+    for first in range(0, n_random or 1 << (count - 1), LANES):
         sets = lane_numbers() + first
-        if not exhaustive:
-            for lane in range(LANES):
-                keys[0, lane] = random_bits(stream)
+        if n_random:
+            store(keys, 0, 0)
+            for lane in range(min(LANES, n_random - first)):
+                keys[0, lane] = 1 + below(stream, (1 << count) - 2)
             sets = load(keys, 0)
-        splits = consider(splits, _score_sets(node, factors, count, sets), sets)
-    score, _, best = best_of_lanes(splits, 2 if count == 2 else LANES)
-    if score <= best_score:
-        return score
-
-    for word in range(len(factors.chosen)):
-        factors.chosen[word] = random_bits(stream)
-    bits = spread(best)
+        score = _score_sets(node, factors, n_terms, count, sets)
+        if extras is not None and len(extras.heap) > 1:
+            score = where(_smaller_side(node, factors, count) < len(extras.heap), NO_SPLIT, score)
+        splits = consider(splits, score, sets)
+    score, _, best = best_of_lanes(splits, 2 if count == 2 and not n_random else LANES)
+    left = int64(random_bits(stream)) & ~present
     for place in range(count):
-        bits = _bits_for(bits, place)
-        _set_level(
-            factors.chosen, int64(factors.present[place]), in_lane(bits, 0) >> (place & 63) & 1
-        )
-    _orient_set(factors, n_levels, count, True)
-    return score
+        left |= (best >> place & 1) << factors.codes[place]
+    return score, _oriented(left, present, n_levels)
 
 
 @inlined
-def _bits_for(bits: Lanes, place: int) -> Lanes:
-    """Return the word that has this place's bit. Every 64th place hashes it into a new word."""
-    if place and not place & 63:
-        bits = (bits ^ bits >> 32) * 0x2545F4914F6CDD1D + 1
-        bits = (bits ^ bits >> 32) * 0x2545F4914F6CDD1D
-        bits = bits ^ bits >> 32
-    return bits
-
-
-@inlined
-def _score_sets(node: NodeStatistics, factors: FactorWorkspace, count: int, bits: Lanes) -> Lanes:
+def _score_sets(
+    node: NodeStatistics, factors: FactorWorkspace, n_terms: int, count: int, sets: Lanes
+) -> Lanes:
     """Score a set of places in each lane."""
-    size = left = separation = spread(0.0)
+    left = separation = spread(0.0)
     for place in range(count):
-        bits = _bits_for(bits, place)
-        member = where((bits >> (place & 63) & 1) > 0, 1.0, 0.0)
+        member = where((sets >> place & 1) > 0, 1.0, 0.0)
         store(factors.members, place, member)
-        size, left = size + member, left + member * factors.terms[node.slots, place]
-    for slot in range(node.slots):
+        left = left + member * factors.terms[n_terms, place]
+    for row in range(n_terms):
         term = spread(0.0)
         for place in range(count):
-            term = term + load(factors.members, place) * factors.terms[slot, place]
+            term = term + load(factors.members, place) * factors.terms[row, place]
         separation = separation + term * term
-    return where((size > 0) & (size < count), score_of(separation, left, node.weight), NO_SPLIT)
+    is_split = (sets > 0) & (sets < (1 << count) - 1)
+    return where(is_split, score_of(separation, left, node.weight), NO_SPLIT)
+
+
+@inlined
+def _smaller_side(node: NodeStatistics, factors: FactorWorkspace, count: int) -> Lanes:
+    """Return the draws on the smaller side of the sets that were last scored."""
+    n_left = spread(0.0)
+    for place in range(count):
+        n_left = n_left + load(factors.members, place) * factors.draws[place]
+    return lesser(n_left, node.n_node_samples - n_left)

@@ -2,7 +2,8 @@
 
 Each class present in the node gets a slot. With class totals T in the node and L on the left, and
 their sums W and w, a split's separation is the sum over the classes of (W L - w T) squared. A
-sample's weighted sum is its weight times its class's T.
+sample's weighted sum is its weight times its class's T. ranger's class weights multiply each
+class's term by a cost, and also serve for two classes.
 """
 
 import math
@@ -13,6 +14,7 @@ from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest._util.kernel import inlined
 from pyrandomforest.growers.parallel.best_split import TIE, BestSplits, consider_split, score_of
 from pyrandomforest.growers.parallel.criteria import (
     accumulate,
@@ -46,14 +48,37 @@ class Gini(NamedTuple):
     slots: NDArray[np.void]
     left: Floats
     """Each slot's total on the left during a scan, `(n_classes, LANES)`."""
+    costs: Floats | None
+    """If the classes' terms have costs, those by slot and then by class, `(2 * n_classes,)`."""
 
 
-def make_gini(class_weights: Floats) -> Gini:
+def make_gini(class_weights: Floats, class_costs: Floats) -> Gini:
     """Return the criterion, with one thread's working arrays."""
     count = len(class_weights)
     classes = np.zeros(count, CLASS)
     classes["weight"] = class_weights
-    return Gini(classes, np.empty(count + 1, SLOT), rows_of_lanes(count, np.float64))
+    costs = np.tile(class_costs, 2) if len(class_costs) else None
+    return Gini(classes, np.empty(count + 1, SLOT), rows_of_lanes(count, np.float64), costs)
+
+
+@inlined
+def cost_of(costs: Floats | None, slot: int) -> float:
+    if costs is None:
+        return 1.0
+    return costs[slot]
+
+
+@inlined
+def _costs_of(costs: Floats | None, slots: Lanes) -> Lanes:
+    if costs is None:
+        return spread(1.0)
+    return pick(costs, slots)
+
+
+@inlined
+def _set_cost(costs: Floats | None, slot: int, label: int) -> None:
+    if costs is not None:
+        costs[slot] = costs[len(costs) // 2 + label]
 
 
 @implements(node_statistics)
@@ -68,7 +93,7 @@ def _node_statistics(
         stats.weight[i] = samples[i].draws * own.weight
         own.total += stats.weight[i]
         draws += int64(samples[i].draws)
-    weight = squares = most = 0.0
+    weight, squares, most = 0.0, 0.0, -1.0
     commonest = 0
     for slot in range(slots):
         label = criterion.slots[slot].label
@@ -76,8 +101,9 @@ def _node_statistics(
         total, own.total, own.slot = own.total, 0.0, slot
         criterion.slots[slot].total = total
         weight += total
-        squares += total * total
-        total *= 1 + uniform(stream) * TIE
+        _set_cost(criterion.costs, slot, label)
+        squares += total * total * cost_of(criterion.costs, slot)
+        total *= cost_of(criterion.costs, slot) * (1 + uniform(stream) * TIE)
         commonest += (label - commonest) * (total > most)
         most = max(most, total)
     value = float(commonest)
@@ -86,7 +112,8 @@ def _node_statistics(
     for i in range(len(samples)):
         slot = criterion.classes[uint32(samples[i].y)].slot
         stats.slot[i] = slot
-        stats.weighted_sum[i] = stats.weight[i] * criterion.slots[uint64(slot)].total
+        total = criterion.slots[uint64(slot)].total * cost_of(criterion.costs, slot)
+        stats.weighted_sum[i] = stats.weight[i] * total
     return NodeStatistics(
         value, draws, True, weight, slots, 1 / math.sqrt(weight), 0.0, 0.0, squares
     )
@@ -111,7 +138,7 @@ def _scan(
         after = before + weight
         put(criterion.left, slot_of, after)
         left = left + weight
-        squares = squares + weight * (before + after)
+        squares = squares + weight * (before + after) * _costs_of(criterion.costs, slot_of)
         weighted_sum = weighted_sum + pick(stats.weighted_sum, key & INDEX_MASK)
         cross = left * node.squares - weighted_sum * (2 * node.weight)
         score = score_of(squares * (node.weight * node.weight) + left * cross, left, node.weight)
@@ -134,7 +161,7 @@ def _accumulate(
     for slot in range(node.slots):
         before = before + load(sums, row - node.slots + slot)
         inside = inside + load(sums, row + slot)
-    after = before + inside
+    after, top_cost = before + inside, 0.0
     for slot in range(node.slots):
         total, own = criterion.slots[slot].total, load(sums, row + slot)
         left = load(sums, row - node.slots + slot) + own
@@ -142,12 +169,15 @@ def _accumulate(
         # A class's term is highest if its rows come first in the bin, and lowest if last.
         term = left * node.weight - after * total
         highest, lowest = term + (inside - own) * total, term - own * (node.weight - total)
-        separation = separation + term * term
-        most = most + greater(highest * highest, lowest * lowest)
+        cost = cost_of(criterion.costs, slot)
+        separation, top_cost = separation + term * term * cost, max(top_cost, cost)
+        most = most + greater(highest * highest, lowest * lowest) * cost
     bound = score_of(most, lesser(before, node.weight - after), node.weight)
     # That bound is loose near either end, where a side of weight w separates by at most 2 (W w)^2.
     side = lesser(after, node.weight - before)
-    at_an_end = score_of(side * side * (2 * node.weight * node.weight), side, node.weight)
+    at_an_end = score_of(
+        side * side * (2 * top_cost * node.weight * node.weight), side, node.weight
+    )
     return score_of(separation, after, node.weight), lesser(bound, at_an_end)
 
 
@@ -165,6 +195,7 @@ def _merge_bins(
     for slot in range(node.slots):
         weight = sums[last + slot, lane] - sums[first + slot, lane]
         stats.weight[index], stats.slot[index] = weight, slot
-        stats.weighted_sum[index] = weight * criterion.slots[slot].total
+        total = criterion.slots[slot].total * cost_of(criterion.costs, slot)
+        stats.weighted_sum[index] = weight * total
         index += weight > 0
     return index

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest.growers.base import (
     MAX_BARE_ROOTS,
+    MAX_SET_LEVELS,
     MAX_SINGLE_CLASS_BAGS,
     BareRoots,
     GrownTrees,
@@ -20,9 +21,9 @@ from pyrandomforest.growers.base import (
 )
 from pyrandomforest.growers.parallel.bags import Sampler
 from pyrandomforest.growers.parallel.bins import make_bins
-from pyrandomforest.growers.parallel.factors import make_factors, words_for
+from pyrandomforest.growers.parallel.extras import make_extras, needs_extras
+from pyrandomforest.growers.parallel.factors import make_factors
 from pyrandomforest.growers.parallel.gini import make_gini
-from pyrandomforest.growers.parallel.lanes import LANES, rows_of_lanes
 from pyrandomforest.growers.parallel.numeric import MAX_SORTED
 from pyrandomforest.growers.parallel.ranks import packed
 from pyrandomforest.growers.parallel.rng import (
@@ -34,13 +35,12 @@ from pyrandomforest.growers.parallel.rng import (
     fill_with_permutations,
     streams,
 )
-from pyrandomforest.growers.parallel.samples import SAMPLE, Statistics
-from pyrandomforest.growers.parallel.sorting import BLOCK
-from pyrandomforest.growers.parallel.tree import NODE_RECORD, RankedData, Workspace, grow_trees
+from pyrandomforest.growers.parallel.tree import grow_trees
 from pyrandomforest.growers.parallel.variance import SLOTS, Variance
+from pyrandomforest.growers.parallel.workspace import RankedData, make_workspace
 from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.growers.ranking import rank_columns
-from pyrandomforest.trees.format import empty_trees, take
+from pyrandomforest.trees.format import Trees, empty_trees, take
 
 _HEAP_BYTES = 1 << 22
 
@@ -56,29 +56,32 @@ class ParallelGrower:
         n_draws = int(params.sampsize.sum())
         self._params = params._replace(nodesize=min(params.nodesize, n_draws))  # To fit 64 bits.
         self._sampler = Sampler(data, params)
-        self._class_weights = _class_weights(data, params)
         self._max_levels = int(data.n_levels.max())
         self._max_samples = min(len(data.y), n_draws)  # The most distinct rows in a bag.
         self._max_nodes = 2 * min(self._max_samples, params.maxnodes) - 1
         x, n_levels = _plain(data.x, np.float64), _plain(data.n_levels, np.int32)
         ranks = rank_columns(x, n_levels, n_jobs)
+        ranks[n_levels > 0] += 1
+        self._has_missing = np.isnan(x.max(axis=1)) if params.na_learn else n_levels < 0
         self._real_ranks = ranks if data.task is Task.UNSUPERVISED else ranks[:0].copy()
         self._mean = float(data.y.mean())
         self._own = threading.local()
         table, y = packed(ranks, params.mtry, n_jobs), _plain(data.y, np.float64)
-        self._ranked = RankedData(x, table, n_levels, y, data.task.classifies)
+        weights = _class_weights(data, params)
+        self._ranked = RankedData(x, table, n_levels, y, data.task.classifies, weights)
 
     def grow(self, numbers: range) -> GrownTrees:
-        unsupervised = self._data.task is Task.UNSUPERVISED
-        data = self._with_synthetic_rows(numbers) if unsupervised else self._ranked
-        inbag = self._sampler.draw(streams(self._seed, BAG, numbers))
-        splits = streams(self._seed, SPLITS, numbers)
-        n_nodes = len(numbers) * self._max_nodes
-        n_words = n_nodes // 2 * words_for(self._max_levels)
-        trees = empty_trees(len(numbers), n_nodes, n_words, _reserved)
-        decrease = _reserved(n_nodes, np.float64)
         if not hasattr(self._own, "work"):
-            self._own.work = self._make_workspace()
+            self._own.data, self._own.work = self._thread_data(), self._thread_workspace()
+        unsupervised = self._data.task is Task.UNSUPERVISED
+        data = self._with_synthetic_rows(numbers) if unsupervised else self._own.data
+        if self._data.inbag is None:
+            inbag = self._sampler.draw(streams(self._seed, BAG, numbers))
+        else:
+            inbag = self._data.inbag[numbers.start : numbers.stop]
+        splits = streams(self._seed, SPLITS, numbers)
+        trees = self._room_for_trees(len(numbers))
+        decrease = _reserved(len(trees.nodes), np.float64)
         setup: Any = data, self._params, *self._own.work, inbag, splits
         tree = grow_trees(*setup, 0, trees, decrease)
         redrawn, attempts, single_class = -1, 0, 0
@@ -116,28 +119,42 @@ class ParallelGrower:
         )
         return self._ranked._replace(x=x, ranks=packed(ranks, self._params.mtry))
 
-    def _make_workspace(self) -> tuple:
+    def _room_for_trees(self, n_trees: int) -> Trees:
+        n_nodes = n_trees * self._max_nodes
+        n_words = n_nodes // 2 * -(-self._max_levels // 64)
+        trees = empty_trees(n_trees, n_nodes, n_words, _reserved)
+        if self._params.na_learn:
+            trees = trees._replace(missing_go_to_left=_reserved(n_nodes, np.bool_))
+        if self._params.class_shares:
+            # A leaf that keeps its shares has two samples or more.
+            n_vectors = n_trees * min(self._max_samples // 2, self._params.maxnodes)
+            vectors = _reserved(n_vectors * self._data.n_classes, np.float64)
+            trees = trees._replace(leaf_vectors=vectors.reshape(-1, self._data.n_classes))
+        return trees
+
+    def _thread_data(self) -> RankedData:
+        """Return the data, with ranks of the thread's own if each tree puts levels in order."""
+        ranks = self._ranked.ranks
+        if self._max_levels <= MAX_SET_LEVELS:
+            return self._ranked
+        return self._ranked._replace(ranks=ranks._replace(data=ranks.data.copy()))
+
+    def _thread_workspace(self) -> tuple:
         """Return one thread's arguments for `grow_trees`. Code for a None is not compiled."""
-        size, nodes, classes = self._max_samples, self._max_nodes, self._data.n_classes
-        slots = max(classes, SLOTS)
-        # Pruning can copy each sample's statistics once a lane, and merging writes one extra.
-        n_stats = (1 + LANES) * size + 1
-        work = Workspace(
-            np.empty(2 * size + 2, SAMPLE),
-            Statistics(np.empty(n_stats), np.empty(n_stats), np.empty(n_stats, np.uint32)),
-            rows_of_lanes(size + BLOCK, np.int64),
-            np.empty(len(self._ranked.n_levels), np.int32),
-            rows_of_lanes(1, np.int64),
-            np.empty(nodes, NODE_RECORD),
-            np.empty(nodes, np.uint32),
-            np.empty(nodes // 2 * words_for(self._max_levels), np.int64),
-        )
-        weights = self._class_weights
+        data, params, size = self._data, self._params, self._max_samples
+        weights, slots = self._ranked.class_weights, max(data.n_classes, SLOTS)
+        # With extras, one compiled kernel serves every table.
+        extended = needs_extras(data, params, self._has_missing)
         return (
-            make_gini(weights) if classes > 2 else Variance(weights, classes == 2, self._mean),
-            work,
-            make_bins(size, slots) if size > 2 * MAX_SORTED else None,
-            make_factors(self._max_levels, slots) if self._max_levels else None,
+            make_gini(weights, params.class_costs)
+            if data.n_classes > 2 or len(params.class_costs)
+            else Variance(weights, data.n_classes == 2, self._mean),
+            make_workspace(size, self._max_nodes, data.n_levels),
+            make_bins(size, slots) if extended or size > 2 * MAX_SORTED else None,
+            make_factors(slots) if extended or self._max_levels else None,
+            make_extras(data, params, self._has_missing, size, self._max_nodes)
+            if extended
+            else None,
         )
 
 

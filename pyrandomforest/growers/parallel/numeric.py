@@ -1,13 +1,22 @@
-"""The best split of a node among up to four numeric columns, one in each lane."""
+"""The best split of a node among several numeric columns, one in each lane."""
 
 from pyrandomforest._util.arrays import Longs, Words
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest.growers.parallel.best_split import best_of_lanes, start_search
 from pyrandomforest.growers.parallel.bins import Bins, prune_bins
+from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE, limit_cuts
 from pyrandomforest.growers.parallel.criteria import scan
-from pyrandomforest.growers.parallel.lanes import load, store
+from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, Extras
+from pyrandomforest.growers.parallel.lanes import load, store, where
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
-from pyrandomforest.growers.parallel.samples import INDEX_BITS, NodeStatistics, Samples, Statistics
+from pyrandomforest.growers.parallel.samples import (
+    INDEX_BITS,
+    INDEX_MASK,
+    PADDING,
+    NodeStatistics,
+    Samples,
+    Statistics,
+)
 from pyrandomforest.growers.parallel.sorting import sort_keys
 
 MAX_SORTED = 128
@@ -21,27 +30,44 @@ def search_numbers(
     stats: Statistics,
     samples: Samples,
     ranks: Ranks,
-    columns: Longs,
+    lanes: Longs,
     n_lanes: int,
     best_score: float,
     bins: Bins | None,
+    extras: Extras | None,
     keys: Longs,
     stream: Words,
 ) -> tuple[float, int, int]:
-    """Return the best score, its column, and its cut: the lowest rank that goes right.
+    """Return the best score, its lane, and its cut: the lowest rank that goes right.
 
-    `columns` is `(1, LANES)`. A split that cannot beat `best_score` may be missed.
+    `lanes` has the candidates. A split that cannot beat `best_score` may be missed.
     """
     count = len(samples)
+    if extras is not None and len(extras.heap) > 1:
+        limit_cuts(samples, ranks, lanes, n_lanes, extras.heap)
     if bins is not None and count > MAX_SORTED:
         count = prune_bins(
-            criterion, node, stats, samples, ranks, columns, n_lanes, best_score, bins, keys
+            criterion, node, stats, samples, ranks, lanes, n_lanes, best_score, bins, extras, keys
         )
     else:
-        candidates = load(columns, 0)
+        columns = load(lanes, COLUMN)
+        missing_rank = where(load(lanes, SIDE) > MISSING_RIGHT - 1, LAST_RANK, 0)
         for index in range(count):
-            store(keys, index, rank_of(ranks, candidates, samples[index].row) << INDEX_BITS | index)
+            rank = rank_of(ranks, columns, samples[index].row)
+            if extras is not None:
+                rank = where(rank > 0, rank, missing_rank)
+            store(keys, index, rank << INDEX_BITS | index)
     sort_keys(keys, count)
+    if extras is not None and len(extras.heap) > 1:
+        restrict_keys(keys, count, load(lanes, LOW), load(lanes, HIGH))
     splits = scan(criterion, node, stats, keys, count, start_search(stream, False))
-    score, lane, cut = best_of_lanes(splits, n_lanes)
-    return score, columns[0, lane], cut
+    return best_of_lanes(splits, n_lanes)
+
+
+@inlined
+def restrict_keys(keys: Longs, count: int, low: int, high: int) -> None:
+    """Change sorted keys so that the only cuts left are above `low` and at most `high`."""
+    for position in range(count):
+        key = load(keys, position)
+        rank = key >> INDEX_BITS
+        store(keys, position, where(rank > high, PADDING, where(rank > low, key, key & INDEX_MASK)))

@@ -21,7 +21,9 @@ _ROWS_AT_ONCE = 256
 
 
 class Ranks(NamedTuple):
-    """Each value's place among its column's distinct values, or its level, from 0.
+    """Each value's place among its column's distinct values, from 0, or its level's code.
+
+    In a column that has missing values, they take rank 0.
 
     Ranks take as few bytes as they need, to stay in the cache. They are read as 32 bits and
     masked, so that one compiled kernel serves every width.
@@ -39,6 +41,13 @@ class Ranks(NamedTuple):
 def rank_of(ranks: Ranks, column: Lanes, row: int) -> Lanes:
     """Return a row's rank in a column, or in each lane's column."""
     return word_at(ranks.data, column * ranks.stride + row * ranks.width) & ranks.mask
+
+
+@inlined
+def set_rank(ranks: Ranks, column: int, row: int, rank: int) -> None:
+    place, mask = column * ranks.stride + row * ranks.width, ranks.mask
+    while mask:
+        ranks.data[place], place, rank, mask = rank, place + 1, rank >> 8, mask >> 8
 
 
 @inlined

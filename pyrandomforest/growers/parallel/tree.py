@@ -1,69 +1,45 @@
-"""Growing trees: choosing each node's split, partitioning its samples, and writing the tree out."""
+"""Growing trees: choosing each node's split, and partitioning its samples."""
 
-from typing import NamedTuple
-
-import numpy as np
 from numba import int64, uint32, uint64
-from numpy.typing import NDArray
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
-from pyrandomforest._util.intrinsics import prefetch
-from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.parallel.best_split import NO_SPLIT
 from pyrandomforest.growers.parallel.bins import Bins
+from pyrandomforest.growers.parallel.candidates import (
+    COLUMN,
+    SIDE,
+    draw_column,
+    list_columns,
+    restore_weights,
+    sided_rank,
+    varies,
+)
 from pyrandomforest.growers.parallel.criteria import node_statistics
-from pyrandomforest.growers.parallel.factors import FactorWorkspace, has_level, search_factor
+from pyrandomforest.growers.parallel.extras import MISSING_LEFT, MISSING_RIGHT, NO_MISSING, Extras
+from pyrandomforest.growers.parallel.factors import FactorWorkspace, search_factor
 from pyrandomforest.growers.parallel.gini import Gini
 from pyrandomforest.growers.parallel.lanes import LANES, store
+from pyrandomforest.growers.parallel.level_order import order_levels
 from pyrandomforest.growers.parallel.numeric import search_numbers
+from pyrandomforest.growers.parallel.random_splits import cut_above, search_random_splits
 from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_rank, rank_of
-from pyrandomforest.growers.parallel.rng import below
-from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics
+from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples
 from pyrandomforest.growers.parallel.variance import Variance
-from pyrandomforest.growers.params import TreeParams
+from pyrandomforest.growers.parallel.workspace import RankedData, Workspace
+from pyrandomforest.growers.parallel.writing import write_tree
+from pyrandomforest.growers.params import MAX_DEPTH, TreeParams
 from pyrandomforest.trees.format import LEAF, Trees
 
-NODE_RECORD = np.dtype(
-    [
-        ("value", np.float64),
-        ("impurity_decrease", np.float64),
-        ("start", np.uint32),
-        ("stop", np.uint32),
-        ("n_node_samples", np.int32),
-        ("column", np.int32),
-        ("left", np.uint32),
-    ]
-)
-"""A node of a growing tree. `start` and `stop` bound its samples. Once it is split, they are the
-rows on either side of its threshold, or `start` is where its set of levels starts.
+MAX_DRAWS_TO_GIVE_UP = 20
+"""A larger node whose `mtry` columns cannot split it goes on drawing columns until one can.
+
+In smaller nodes that fits noise, and raises the error on noisy tables.
 """
 
-_AHEAD = 16
-"""How many nodes ahead `_write_tree` prefetches."""
-
-
-class RankedData(NamedTuple):
-    """The fields of `TrainingArrays` that trees grow from, with the predictors' ranks."""
-
-    x: Floats
-    ranks: Ranks
-    n_levels: Ints
-    y: Floats
-    classifies: bool
-
-
-class Workspace(NamedTuple):
-    """One thread's working arrays."""
-
-    samples: Samples
-    """`(2 * (max_samples + 1),)`. A split moves a node's samples from one half to the other."""
-    stats: Statistics
-    keys: Longs
-    columns: Ints
-    candidates: Longs
-    records: NDArray[np.void]
-    pending: NDArray[np.uint32]
-    level_sets: Longs
+Split = tuple[float, int, int, int]
+"""A score, a column, a cut or a set of levels, and the side that missing values go to."""
 
 
 @kernel
@@ -74,6 +50,7 @@ def grow_trees(
     work: Workspace,
     bins: Bins | None,
     factors: FactorWorkspace | None,
+    extras: Extras | None,
     inbag: Ints,
     streams: Words,
     first: int,
@@ -89,45 +66,50 @@ def grow_trees(
     # Depth first is kinder to the cache, but R's order matters if `maxnodes` can be reached.
     breadth_first = params.maxnodes < half - 1
     for tree in range(first, len(inbag)):
-        stream = streams[tree]
-        records[0].start, records[0].stop = 0, _load_bag(inbag[tree], data.y, samples)
-        for column in range(len(work.columns)):
-            work.columns[column] = column
-        pending[0], head, tail, nodes, words = 0, 0, 1, 1, 0
+        stream, n_samples = streams[tree], _load_bag(inbag[tree], data.y, samples)
+        records[0].start, records[0].stop, records[0].depth = 0, n_samples, 0
+        list_columns(params.always_split, work.columns)
+        if extras is not None:
+            order_levels(data.x, data.ranks, data.n_levels, samples[:n_samples], extras, work.keys)
+        pending[0], head, tail, nodes = 0, 0, 1, 1
         while head < tail:
-            record = records[pending[head if breadth_first else tail - 1]]
+            place = int64(pending[head if breadth_first else tail - 1])
             head, tail = head + breadth_first, tail - (not breadth_first)
-            start, stop = int64(record.start), int64(record.stop)
-            own = samples[start:stop]
-            nodesize = params.nodesize if nodes > 1 else 0  # The root is always tried.
+            record = records[uint64(place)]
+            start, own = int64(record.start), samples[record.start : record.stop]
+            nodesize = params.nodesize if nodes > 1 else 0  # R always tries the root.
             node = node_statistics(criterion, own, nodesize, work.stats, stream)
             record.value, record.n_node_samples = node.value, node.n_node_samples
             record.column, record.impurity_decrease = LEAF, 0.0
-            if not node.searchable or nodes >= len(records):
+            if not (node.searchable and nodes < len(records)):
                 continue
-            score, column, cut = _choose_split(
-                data, params, criterion, node, own, work, bins, factors, stream
+            is_small = node.n_node_samples <= max(params.min_node_size, 2 * params.min_bucket - 1)
+            if is_small or record.depth >= params.max_depth:
+                continue
+            score, column, cut, side = _choose_split(
+                data, params, criterion, node, place, own, work, bins, factors, extras, stream
             )
             if score == NO_SPLIT:
                 continue
             start = start - half if start >= half else start + half
             moved = samples[start : start + len(own)]
-            if factors is not None and data.n_levels[column]:
-                n_left = _split_by_set(own, data.ranks, column, factors.chosen, moved)
-                record.start = words
-                for word in range((data.n_levels[column] + 63) >> 6):
-                    work.level_sets[words] = factors.chosen[word]
-                    words += 1
+            if factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
+                n_left, side = _split_by_set(own, data.ranks, column, cut, moved)
+                record.start, record.stop = uint32(cut), uint32(cut >> 32)
             else:
-                n_left, record.start, record.stop = _split_at(own, data.ranks, column, cut, moved)
-            record.column, record.left = column, nodes
+                n_left, record.start, record.stop, side = _split_at(
+                    own, data.ranks, column, cut, side, extras, moved
+                )
+            record.column, record.left, record.missing_side = column, nodes, side
             record.impurity_decrease = score * node.unit * node.unit
-            records[nodes].start, records[nodes].stop = start, start + n_left
-            records[nodes + 1].start, records[nodes + 1].stop = start + n_left, start + len(own)
+            left, right = records[uint64(nodes)], records[uint64(nodes + 1)]
+            left.start, left.stop = start, start + n_left
+            right.start, right.stop = start + n_left, start + len(own)
+            left.depth = right.depth = min(record.depth + 1, MAX_DEPTH)
             pending[tail], pending[tail + 1] = nodes, nodes + 1
             tail, nodes = tail + 2, nodes + 2
-        _write_tree(data, work, nodes, trees, tree, impurity_decrease)
-        if nodes == 1 and data.classifies:
+        write_tree(data, work, extras, nodes, trees, tree, impurity_decrease)
+        if nodes == 1 and data.classifies and params.redraw_bags:
             return tree
     return len(inbag)
 
@@ -149,40 +131,72 @@ def _choose_split(
     params: TreeParams,
     criterion: Variance | Gini,
     node: NodeStatistics,
+    place: int,
     samples: Samples,
     work: Workspace,
     bins: Bins | None,
     factors: FactorWorkspace | None,
+    extras: Extras | None,
     stream: Words,
-) -> tuple[float, int, int]:
-    """Search `mtry` random columns. Return the best score, its column and its cut."""
-    best, best_column, best_cut = NO_SPLIT, 0, 0
-    columns, stats, ranks, keys = work.columns, work.stats, data.ranks, work.keys
-    lanes, n_lanes = work.candidates, 0
-    for pick in range(params.mtry):
-        other = uint64(pick + below(stream, len(columns) - pick))
-        column = int64(uint32(columns[other]))
-        columns[other], columns[pick] = columns[pick], column
-        if factors is not None and data.n_levels[column]:
+) -> Split:
+    """Search `mtry` random columns, and more if need be. `place` is the node's record."""
+    best, best_column, best_cut, best_side = NO_SPLIT, 0, 0, NO_MISSING
+    stats, ranks, keys, lanes = work.stats, data.ranks, work.keys, work.lanes
+    n_wanted, n_drawn, n_lanes = params.mtry + len(params.always_split), 0, 0
+    lanes_per_column = 1 + (extras is not None and params.na_learn)
+    goes_on = True
+    while goes_on:
+        column = draw_column(params, extras, work.columns, n_drawn, stream)
+        n_drawn += column >= 0
+        if column < 0 or (n_drawn > n_wanted and not varies(ranks, column, samples)):
+            pass
+        elif factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
             count = int64(data.n_levels[column])
-            score = search_factor(
-                criterion, node, stats, samples, ranks, column, count, best, factors, keys, stream
+            score, left = search_factor(
+                criterion, node, stats, samples, ranks, column, count, best, factors, extras, keys,
+                stream,
+            )  # fmt: skip
+            if score > best:
+                best, best_column, best_cut = score, column, left
+        elif extras is not None and bins is not None and params.num_random_splits:
+            score, threshold, side = search_random_splits(
+                criterion, node, stats, samples, data.x, ranks, column, bins.sums, extras, stream
             )
             if score > best:
-                best, best_column = score, column
+                best, best_column, best_side = score, column, side
+                best_cut = cut_above(samples, data.x, ranks, column, threshold, extras)
+                extras.thresholds[place] = threshold
         else:
-            if n_lanes == 0:  # Spare lanes repeat a column that is being fetched anyway.
-                store(lanes, 0, column)
-            lanes[0, n_lanes] = column
-            n_lanes += 1
-        if n_lanes == LANES or (n_lanes and pick == params.mtry - 1):
-            score, column, cut = search_numbers(
-                criterion, node, stats, samples, ranks, lanes, n_lanes, best, bins, keys, stream
-            )
+            n_lanes = _add_candidate(lanes, n_lanes, column, extras)
+        is_last = column < 0 or n_drawn >= n_wanted
+        if n_lanes + lanes_per_column > LANES or (n_lanes and is_last):
+            score, lane, cut = search_numbers(
+                criterion, node, stats, samples, ranks, lanes, n_lanes, best, bins, extras, keys,
+                stream,
+            )  # fmt: skip
             if score > best:
-                best, best_column, best_cut = score, column, cut
+                best, best_cut = score, cut
+                best_column, best_side = lanes[COLUMN, lane], lanes[SIDE, lane]
             n_lanes = 0
-    return best, best_column, best_cut
+        needs_more = best == NO_SPLIT and node.n_node_samples > MAX_DRAWS_TO_GIVE_UP
+        goes_on = column >= 0 and (needs_more or not is_last)
+    if extras is not None and len(extras.column_sums):
+        restore_weights(params, extras.column_sums, work.columns[:n_drawn])
+    return best, best_column, best_cut, best_side
+
+
+@inlined
+def _add_candidate(lanes: Ints, n_lanes: int, column: int, extras: Extras | None) -> int:
+    """Put a column in the next lane, or in two if it has missing values. Count the lanes used."""
+    if n_lanes == 0:  # Spare lanes repeat a column that is being fetched anyway.
+        store(lanes, COLUMN, column)
+    lanes[COLUMN, n_lanes] = column
+    if extras is not None:
+        lanes[SIDE, n_lanes] = MISSING_LEFT if extras.has_missing[column] else NO_MISSING
+        if extras.has_missing[column]:
+            n_lanes += 1
+            lanes[COLUMN, n_lanes], lanes[SIDE, n_lanes] = column, MISSING_RIGHT
+    return n_lanes + 1
 
 
 @inlined
@@ -196,67 +210,39 @@ def _move(samples: Samples, i: int, goes_left: int, n_left: int, moved: Samples)
 
 @inlined
 def _split_at(
-    samples: Samples, ranks: Ranks, column: int, cut: int, moved: Samples
-) -> tuple[int, int, int]:
-    """Send ranks below `cut` left. Return how many went, and the rows nearest the cut."""
-    n_left, lower, upper = 0, uint64(0), ~uint64(0)
+    samples: Samples,
+    ranks: Ranks,
+    column: int,
+    cut: int,
+    side: int,
+    extras: Extras | None,
+    moved: Samples,
+) -> tuple[int, int, int, int]:
+    """Send ranks below `cut` left, and missing values to `side`.
+
+    Return how many samples went left, the two rows nearest the cut, and the side if any took it.
+    """
+    n_left, lower, upper, any_zero = 0, uint64(0), ~uint64(0), False
     for i in range(len(samples)):
         prefetch_rank(ranks, column, samples, i)
-        distance = rank_of(ranks, column, samples[i].row) - cut
+        rank = rank_of(ranks, column, samples[i].row)
+        if extras is not None:
+            any_zero, rank = any_zero | (rank == 0), sided_rank(rank, side)
         # Negative distances wrap round, so the nearest on the left is the largest of all.
-        marked = uint64(distance << 32 | int64(samples[i].row))
+        marked = uint64((rank - cut) << 32 | int64(samples[i].row))
         lower, upper = max(lower, marked), min(upper, marked)
-        n_left = _move(samples, i, int64(distance < 0), n_left, moved)
-    return n_left, uint32(lower), uint32(upper)
+        n_left = _move(samples, i, int64(rank < cut), n_left, moved)
+    return n_left, uint32(lower), uint32(upper), side if any_zero else NO_MISSING
 
 
 @inlined
 def _split_by_set(
-    samples: Samples, ranks: Ranks, column: int, chosen: Longs, moved: Samples
-) -> int:
-    """Send the chosen levels left, and return how many samples went."""
-    n_left = 0
+    samples: Samples, ranks: Ranks, column: int, left: int, moved: Samples
+) -> tuple[int, int]:
+    """Send a set of codes left. Return how many samples went, and the side of missing values."""
+    n_left, any_missing = 0, False
     for i in range(len(samples)):
-        goes_left = has_level(chosen, rank_of(ranks, column, samples[i].row))
-        n_left = _move(samples, i, goes_left, n_left, moved)
-    return n_left
-
-
-@inlined
-def _threshold(lower: float, upper: float) -> float:
-    """Return the midpoint, or the lower value if rounding would send the upper one left."""
-    middle = lower / 2 + upper / 2
-    return middle if lower <= middle < upper else lower
-
-
-@routine
-def _write_tree(
-    data: RankedData, work: Workspace, nodes: int, trees: Trees, tree: int, decrease: Floats
-) -> None:
-    """Append the node records to `trees`, in breadth-first order."""
-    order, start, set_start = work.pending, trees.starts[tree], trees.set_starts[tree]
-    order[0], listed, words = 0, 1, 0
-    for position in range(nodes):
-        prefetch(work.records, order[min(position + 2 * _AHEAD, listed - 1)])
-        coming = work.records[order[min(position + _AHEAD, listed - 1)]]
-        prefetch(data.x, coming.column * data.x.shape[1] + coming.start)
-        prefetch(data.x, coming.column * data.x.shape[1] + coming.stop)
-        record, place = work.records[order[position]], uint64(start + position)
-        node, column = trees.nodes[place], record.column
-        node.column, node.left, node.threshold = column, 0, 0.0
-        trees.value[place], trees.n_node_samples[place] = record.value, record.n_node_samples
-        decrease[place] = record.impurity_decrease
-        if column == LEAF:
-            continue
-        node.left, order[listed], order[listed + 1] = listed, record.left, record.left + 1
-        listed += 2
-        if data.classifies:
-            trees.value[place] = 0.0
-        if data.n_levels[column]:
-            node.threshold = words
-            for word in range((data.n_levels[column] + 63) >> 6):
-                trees.level_sets[set_start + words] = work.level_sets[record.start + word]
-                words += 1
-        else:
-            node.threshold = _threshold(data.x[column, record.start], data.x[column, record.stop])
-    trees.starts[tree + 1], trees.set_starts[tree + 1] = start + nodes, set_start + words
+        code = rank_of(ranks, column, samples[i].row)
+        any_missing |= code == 0
+        n_left = _move(samples, i, left >> code & 1, n_left, moved)
+    return n_left, (MISSING_LEFT if left & 1 else MISSING_RIGHT) if any_missing else NO_MISSING

@@ -28,6 +28,7 @@ def _inputs(
     settings = {"mtry": len(x), "replace": "sampsize" in settings} | settings
     settings["sampsize"] = np.atleast_1d(settings.get("sampsize", len(y)))
     settings["classwt"] = np.array(settings.get("classwt", []), float)
+    settings["na_learn"] = settings.get("na_learn", bool(np.isnan(x).any()))
     data = TrainingArrays(x, n_levels, y, task, classes, strata, weights)
     return Inputs(data, TreeParams(**settings))
 
@@ -49,7 +50,8 @@ def _nodes(inputs, batch, number=0):
         node.impurity_decrease = batch.impurity_decrease[batch.trees.starts[number] + index]
         nodes.append(node)
         if column == LEAF:
-            assert (threshold, left, node.impurity_decrease) == (0, 0, 0)
+            assert (left, node.impurity_decrease) == (0, 0)
+            node.shares = tree.leaf_vectors[int(threshold) - 1] if threshold else None
             continue
         assert left == len(rows_of)
         values = batch.x[column, node.rows]
@@ -58,6 +60,9 @@ def _nodes(inputs, batch, number=0):
             node.goes_left = np.isin(values, node.left_levels)
         else:
             node.goes_left = values <= threshold
+        if inputs.params.na_learn:
+            node.missing_go_to_left = tree.missing_go_to_left[index]
+            node.goes_left[np.isnan(values)] = node.missing_go_to_left
         assert 0 < node.goes_left.sum() < len(values)
         rows_of += [node.rows[node.goes_left], node.rows[~node.goes_left]]
     assert len(rows_of) == len(nodes)

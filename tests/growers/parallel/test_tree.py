@@ -125,11 +125,37 @@ def test_the_root_splits_whatever_the_nodesize(inputs_of, grow, classes):
     assert len(grow(inputs).trees.nodes) == 3
 
 
-def test_constant_columns_use_up_mtry(inputs_of, grow):
+def test_constant_columns_use_up_mtry_in_a_node_of_20_draws(inputs_of, grow):
     columns = [[0, 0], [0, 0], [0, 1]]
-    bare = roots(grow(inputs_of(columns, [0, 1], mtry=2), 1000))["column"] == LEAF
+    bare = roots(grow(inputs_of(columns, [0, 1], mtry=2, sampsize=20), 1000))["column"] == LEAF
     assert_even(bare, 2)
-    assert (roots(grow(inputs_of(columns, [0, 1], 2, mtry=2), 100))["column"] == 2).all()
+    redrawn = inputs_of(columns, [0, 1], 2, mtry=2, sampsize=20)
+    assert (roots(grow(redrawn, 100))["column"] == 2).all()
+
+
+def test_a_larger_node_draws_columns_until_one_can_split(inputs_of, grow):
+    columns = [*[[0, 0, 0]] * 9, [0, 1, 1], [0, 0, 1]]
+    found = roots(grow(inputs_of(columns, [0, 1, 9], mtry=1, sampsize=21), 1000))["column"]
+    assert set(found) == {9, 10}
+    assert_even(found, 2)  # The first that can split is taken, although the other is better.
+
+
+def test_max_depth_and_min_node_size_stop_a_tree(inputs_of, grow):
+    x = np.arange(64)
+    assert len(grow(inputs_of([x], x, max_depth=3)).trees.nodes) == 15
+    assert len(grow(inputs_of([x], x, min_node_size=16 * COPIES)).trees.nodes) == 7
+    assert len(grow(inputs_of([x], x, min_node_size=64 * COPIES)).trees.nodes) == 1
+
+
+def test_columns_are_drawn_by_weight_beside_those_always_tried(inputs_of, grow):
+    columns, y = [[0, 1, 1], [0, 1, 1], [0, 1, 1], [0, 0, 1]], [0, 1, 9]
+    weights = {"mtry": 1, "column_weights": np.array([0.2, 0.6, 0, 0, 0])}
+    found = roots(grow(inputs_of(columns, y, **weights), 2000))["column"]
+    assert set(found) == {0, 1}
+    assert abs(found.mean() - 0.75) < 4 * np.sqrt(0.75 * 0.25 / 2000)
+    for settings in (weights, {"mtry": 1}):
+        always = inputs_of(columns, y, always_split=np.array([3]), **settings)
+        assert (roots(grow(always, 50))["column"] == 3).all()
 
 
 def test_a_tree_as_deep_as_it_has_rows(inputs_of, grow, nodes_of):

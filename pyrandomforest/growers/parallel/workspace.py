@@ -1,0 +1,74 @@
+"""What the tree-growing kernel reads, and where one thread works."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest.growers.parallel.candidates import N_ROWS
+from pyrandomforest.growers.parallel.extras import LAST_RANK
+from pyrandomforest.growers.parallel.lanes import LANES, rows_of_lanes
+from pyrandomforest.growers.parallel.ranks import Ranks
+from pyrandomforest.growers.parallel.samples import SAMPLE, Samples, Statistics
+from pyrandomforest.growers.parallel.sorting import BLOCK
+
+NODE_RECORD = np.dtype(
+    [
+        ("value", np.float64),
+        ("impurity_decrease", np.float64),
+        ("start", np.uint32),
+        ("stop", np.uint32),
+        ("n_node_samples", np.int32),
+        ("column", np.int32),
+        ("left", np.uint32),
+        ("depth", np.uint16),
+        ("missing_side", np.uint16),
+    ]
+)
+"""A node of a growing tree. `start` and `stop` bound its samples. Once it is split, they are the
+rows on either side of its threshold, or the low and the high half of its set of levels.
+"""
+
+
+class RankedData(NamedTuple):
+    """The fields of `TrainingArrays` that trees grow from, with the predictors' ranks."""
+
+    x: Floats
+    ranks: Ranks
+    n_levels: Ints
+    y: Floats
+    classifies: bool
+    class_weights: Floats
+    """The weight of one draw of each class."""
+
+
+class Workspace(NamedTuple):
+    """One thread's working arrays."""
+
+    samples: Samples
+    """`(2 * (max_samples + 1),)`. A split moves a node's samples from one half to the other."""
+    stats: Statistics
+    keys: Longs
+    columns: Ints
+    """Every column, with those that the current node has drawn first."""
+    lanes: Longs
+    """The candidates that are being searched, as `candidates` describes."""
+    records: NDArray[np.void]
+    pending: NDArray[np.uint32]
+
+
+def make_workspace(max_samples: int, max_nodes: int, n_levels: Ints) -> Workspace:
+    # Pruning can copy each sample's statistics once a lane, and merging writes one extra.
+    n_stats = (1 + LANES) * max_samples + 1
+    lanes = rows_of_lanes(N_ROWS, np.int64)
+    lanes[:] = np.array([[0], [0], [-1], [LAST_RANK]])
+    return Workspace(
+        samples=np.empty(2 * max_samples + 2, SAMPLE),
+        stats=Statistics(np.empty(n_stats), np.empty(n_stats), np.empty(n_stats, np.uint32)),
+        keys=rows_of_lanes(max(max_samples, int(n_levels.max())) + BLOCK, np.int64),
+        columns=np.empty(len(n_levels), np.int32),
+        lanes=lanes,
+        records=np.empty(max_nodes, NODE_RECORD),
+        pending=np.empty(max_nodes, np.uint32),
+    )
