@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _LARGEST_SEED = 2**31 - 1
 
 _seeded: Stream | None = None
 _lock = threading.RLock()
+_own: ContextVar[Stream | None] = ContextVar("own_stream", default=None)
 
 
 def _renew_lock() -> None:
@@ -55,14 +57,27 @@ def set_seed(seed: float | None, sample_kind: str = "Rejection", release: str = 
 
 def is_seeded() -> bool:
     """Say whether `set_seed` is in force."""
-    return _seeded is not None
+    return (_own.get() or _seeded) is not None
 
 
 @contextmanager
 def stream() -> Iterator[Stream]:
     """Hold the lock and yield the seeded stream or, if there is none, a new unpredictable one."""
+    if (own := _own.get()) is not None:
+        yield own
+        return
     with _lock:
         yield _seeded or Stream(None)
+
+
+@contextmanager
+def own_stream(source: Stream) -> Iterator[None]:
+    """Make this thread draw from a stream of its own, so that seeded fits can run side by side."""
+    before = _own.set(source)
+    try:
+        yield
+    finally:
+        _own.reset(before)
 
 
 @contextmanager
