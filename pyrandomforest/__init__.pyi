@@ -7,7 +7,8 @@ from .analysis.imputation import rfImpute as rfImpute
 from .analysis.inspection import getTree as getTree, treesize as treesize, varUsed as varUsed
 from .analysis.margins import margin as margin
 from .analysis.outliers import outlier as outlier
-from .companions.boot import boot as boot, boot_ci as boot_ci
+from .companions.boot.intervals import boot_ci as boot_ci
+from .companions.boot.replicates import boot as boot
 from .companions.caret import (
     confusionMatrix as confusionMatrix,
     createDataPartition as createDataPartition,
@@ -16,15 +17,16 @@ from .companions.caret import (
     trainControl as trainControl,
     varImp as varImp,
 )
-from .companions.gbm import gbm as gbm, gbm_perf as gbm_perf
+from .companions.gbm.call import gbm as gbm
+from .companions.gbm.performance import gbm_perf as gbm_perf
 from .companions.summary import summary as summary
-from .companions.tree import (
+from .companions.tree.call import tree as tree
+from .companions.tree.control import tree_control as tree_control
+from .companions.tree.drawing import text as text
+from .companions.tree.pruning import (
     cv_tree as cv_tree,
     prune_misclass as prune_misclass,
     prune_tree as prune_tree,
-    text as text,
-    tree as tree,
-    tree_control as tree_control,
 )
 from .data import (
     factor as factor,

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data import TrainingSet, caller_scope, read_training
 
-_HEAVIEST = 1e100
+_MAX_WEIGHT = 1e100
 
 
 def read_formula(function: str, formula: Any, data: Any, **options: Any) -> TrainingSet:
@@ -17,6 +20,13 @@ def read_formula(function: str, formula: Any, data: Any, **options: Any) -> Trai
     training = read_training(formula, None, data, scope=caller_scope(), **options)
     if training.y is None:
         raise ValueError(f'{function}() needs a response on the left of the formula: "y ~ .".')
-    if training.weights is not None and training.weights.max() > _HEAVIEST:
-        raise ValueError(f"weights above {_HEAVIEST:g} would overflow. Divide them by their mean.")
+    if training.weights is not None and training.weights.max() > _MAX_WEIGHT:
+        raise ValueError(
+            f"weights above {_MAX_WEIGHT:g} would overflow. Divide them by their mean."
+        )
     return training
+
+
+def row_weights(training: TrainingSet) -> Floats:
+    """Return the weights, `(n_rows,)`, which are 1 if none were given."""
+    return np.ones(len(training)) if training.weights is None else training.weights

@@ -11,8 +11,8 @@ from pyrandomforest.storage.state import InvalidState, Stored, require
 
 _MODELS = {
     "forest": ("pyrandomforest.forest", "RandomForest"),
-    "tree": ("pyrandomforest.companions.tree", "Tree"),
-    "gbm": ("pyrandomforest.companions.gbm", "Gbm"),
+    "tree": ("pyrandomforest.companions.tree.model", "Tree"),
+    "gbm": ("pyrandomforest.companions.gbm.model", "Gbm"),
     "train": ("pyrandomforest.companions.caret", "Train"),
     "estimator": ("pyrandomforest.sklearn.storage", "StoredEstimator"),
 }

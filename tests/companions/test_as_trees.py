@@ -33,8 +33,8 @@ def test_a_converted_gbm_predicts_the_same_on_thresholds_and_missing_values():
     data = with_missing(load_dataset("Carseats"), 0.1)
     model = gbm("Sales ~ .", "gaussian", data, n_trees=30, interaction_depth=4)
     fitted = model._fitted
-    on_price = fitted.run.trees.column == fitted.schema.names.index("Price")
-    data["Price"] = np.resize([*fitted.run.trees.threshold[on_price], np.nan], len(data))
+    on_price = fitted.result.trees.column == fitted.schema.names.index("Price")
+    data["Price"] = np.resize([*fitted.result.trees.threshold[on_price], np.nan], len(data))
     converted = gbm_as_trees(fitted, 20)
     found = sums(converted, fitted.schema, data, np.full(len(data), fitted.start))
     np.testing.assert_array_equal(found, model.predict(data, 20))

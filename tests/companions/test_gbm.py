@@ -133,7 +133,7 @@ def test_verbose_prints_rs_table(capsys):
 @posix
 @pytest.mark.parametrize("folds", [0, 4])
 def test_ctrl_c_ends_a_fit(folds, monkeypatch):
-    monkeypatch.setattr(boosting, "STEPS_A_CALL", 1)
+    monkeypatch.setattr(boosting, "STEPS_PER_CALL", 1)
     calls, threads = press_ctrl_c_during(monkeypatch, boosting, "_boost"), threading.enumerate()
     with pytest.raises(KeyboardInterrupt):
         fit(n_trees=100_000, cv_folds=folds, n_cores=2)

@@ -13,7 +13,7 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.calls import records_call
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import warn
-from pyrandomforest.companions.boot.replicates import Boot, statistic_place, varying_replicates
+from pyrandomforest.companions.boot.replicates import Boot, statistic_column, varying_replicates
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data.formula.functions import BY_ROW, constant
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance
@@ -149,7 +149,7 @@ def boot_ci(
     >>> print(round(boot_ci(result, type="perc").percent.lower[0], 8))
     21.80601865
     """
-    place, levels, types = statistic_place(boot_out, index), _read_levels(conf), _read_types(type)
+    place, levels, types = statistic_column(boot_out, index), _read_levels(conf), _read_types(type)
     t0, t = float(boot_out.t0[place]), varying_replicates(boot_out, place)
     if not math.isfinite(t0):
         raise ValueError(f"t{place + 1} is {t0} on the data itself, so it has no interval.")

@@ -1,4 +1,4 @@
-"""`boot()`: a statistic on rows drawn with replacement."""
+"""`boot()`: a statistic on rows drawn with replacement, and the plot of its replicates."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -15,12 +15,15 @@ from pyrandomforest._util.fields import RList
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest._util.progress import progress
-from pyrandomforest.companions.strata import rows_by_code
+from pyrandomforest.companions.ordering import rows_by_code
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.data import Label, as_frame, as_label
 from pyrandomforest.data.columns.tables import has_index
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_strata
+from pyrandomforest.plots.generic import plot
+from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.style import INK, PALETTE, Axes, panels
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance
 from pyrandomforest.rbase.printing import format_numbers, format_table
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
@@ -35,7 +38,7 @@ class Boot(RList):
     t0: Floats
     """The statistics of the data as it is."""
     t: Floats
-    """Replicates by statistics."""
+    """The replicates, `(R, n_statistics)`."""
     R: int
     names: tuple[Label, ...]
     """The statistics' labels, if they came as a Series or dict."""
@@ -60,7 +63,7 @@ class Boot(RList):
         return "\n".join(lines)
 
 
-def statistic_place(result: object, index: Any) -> int:
+def statistic_column(result: object, index: Any) -> int:
     """Return the column of `t` that `index` names: a label, or a number from 1 as in `t1*`."""
     if not isinstance(result, Boot):
         raise TypeError(f"boot_out must be the result of boot(), not {type(result).__name__}.")
@@ -93,7 +96,7 @@ def _groups(strata: Any, data: Any, frame: pd.DataFrame) -> list[Longs]:
 
 
 def _draw(source: Stream, groups: list[Longs], count: int) -> np.ndarray:
-    """Return replicates by rows. As in R, each row's place is drawn for all replicates in turn."""
+    """Draw rows, `(count, n_rows)`. As in R, one position is drawn for all replicates at once."""
     drawn = np.empty((sum(map(len, groups)), count), np.int32)
     step = max(1, 2**20 // count)
     for group in groups:
@@ -218,3 +221,28 @@ def _like_first(value: Any, names: tuple[Label, ...], size: int, replicate: int)
         places = {label: place for place, label in enumerate(labels)}
         return numbers[[places[name] for name in names]]
     return numbers
+
+
+@plot.register(Boot)
+@unported_arguments("t0", "t", "jack", "qdist", "df")
+def plot_boot(
+    x: Boot, index: int | str = 1, *, nclass: int | None = None, ax: Axes = None, **graphics: Any
+) -> Boot:
+    """Draw one statistic's finite replicates, with a dashed line at `t0`. Return `x`."""
+    from scipy.special import ndtri
+
+    look, place = Look("plot", graphics, ["index", "nclass"]), statistic_column(x, index)
+    t = np.sort(varying_replicates(x, place))
+    usual = min(max(math.ceil(len(t) / 25), 10), 100)
+    bins = usual if nclass is None else whole_number("nclass", nclass, most=10_000)
+    name = x.names[place] if x.names else f"t{place + 1}*"
+    histogram, quantiles = panels(ax, 1, 2, (8, 3.6))
+    histogram.hist(t, bins, density=True, color=look.pick("col", 0, PALETTE[0]))
+    histogram.axvline(x.t0[place], color=INK, linestyle="--")
+    look.frame(histogram, name, "Density")
+    normal = ndtri(np.arange(1, len(t) + 1) / (len(t) + 1))
+    look.draw(quantiles, normal, t, type="p")
+    quantiles.plot(normal, t.mean() + t.std(ddof=1) * normal, color=INK, linestyle="--")
+    Look("plot", {}).frame(quantiles, "Quantiles of the standard normal", name)
+    look.title([histogram, quantiles], "Bootstrap replicates")
+    return x

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest.companions.sums import in_order_sum
+from pyrandomforest.companions.ordering import in_order_sum
 from pyrandomforest.data.formula.functions import column_mean
 from pyrandomforest.rbase.arithmetic import r_correlation, r_mean, r_sum, r_variance
 

@@ -9,7 +9,7 @@ import numpy as np
 from pyrandomforest._util.arguments import flag, named_arguments, number, whole_number
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.memory import require_memory
-from pyrandomforest.companions.strata import rows_by_code
+from pyrandomforest.companions.ordering import rows_by_code
 from pyrandomforest.data import Label
 from pyrandomforest.data.columns.collation import text_order
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers

@@ -13,7 +13,7 @@ def as_trees(fitted: FittedGbm, n_trees: int) -> WeightedTrees:
 
     A prediction on the link scale is `fitted.start` plus the sum of their values.
     """
-    trees = fitted.run.trees
+    trees = fitted.result.trees
     value, weight = trees.value[:n_trees].ravel(), trees.weight[:n_trees].ravel()
     count, roots = len(value), np.arange(n_trees) * trees.value.shape[1]
     tree, split = made = np.nonzero(trees.node[:n_trees] != UNUSED)

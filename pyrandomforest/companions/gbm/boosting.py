@@ -10,9 +10,15 @@ from numba import int64
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest._util.threads import spans
-from pyrandomforest.companions.gbm.ensemble import STEPS_A_CALL, Ensemble, layout
-from pyrandomforest.companions.gbm.growing import Sapling, Table, grow, new_sapling, put_tally
-from pyrandomforest.companions.sums import in_order_sum
+from pyrandomforest.companions.gbm.ensemble import STEPS_PER_CALL, Ensemble, layout
+from pyrandomforest.companions.gbm.growing import (
+    GbmWorkspace,
+    SortedData,
+    grow,
+    new_workspace,
+    put_sums,
+)
+from pyrandomforest.companions.ordering import in_order_sum
 from pyrandomforest.rbase.random.twister import State, uniform
 
 
@@ -25,8 +31,8 @@ class Settings(NamedTuple):
     bag_fraction: float
 
 
-class Run(NamedTuple):
-    """What a fit fills in."""
+class BoostingResult(NamedTuple):
+    """The trees, and the losses after each of them, `(n_trees,)`."""
 
     trees: Ensemble
     f: Floats
@@ -42,121 +48,120 @@ def _log_one_plus_exp(f: float) -> float:
 
 
 @routine
-def _draw_bag(state: State, sapling: Sapling, size: int) -> None:
+def _draw_bag(state: State, workspace: GbmWorkspace, size: int) -> None:
     """Mark the rows of the bag, and list them in the first row of `spare`."""
-    count, wanted = len(sapling.in_bag), size
+    count, wanted = len(workspace.in_bag), size
     for row in range(count):
         taken = int(uniform(state) * (count - row)) < wanted
-        sapling.in_bag[row] = taken
-        sapling.spare[0, np.uint64(size - wanted)] = row
+        workspace.in_bag[row] = taken
+        workspace.spare[0, np.uint64(size - wanted)] = row
         wanted -= taken
 
 
 @routine
 def _set_residuals(
-    sapling: Sapling, size: int, y: Floats, w: Floats, f: Floats, z: Floats, bernoulli: bool
+    data: SortedData, workspace: GbmWorkspace, size: int, f: Floats, bernoulli: bool
 ) -> None:
+    y, w, z = data.y, data.w, workspace.residuals
     total = weight = 0.0
     for place in range(size):
-        row = sapling.spare[0, place]
+        row = workspace.spare[0, place]
         z[row] = y[row] - (1.0 / (1.0 + math.exp(-f[row])) if bernoulli else f[row])
-        sapling.terms[row, 0], sapling.terms[row, 1] = w[row] * z[row], w[row]
+        workspace.terms[row, 0], workspace.terms[row, 1] = w[row] * z[row], w[row]
         total += w[row] * z[row]
         weight += w[row]
-    put_tally(sapling.tallies[0], (total, weight, float(size)))
+    put_sums(workspace.sums[0], (total, weight, float(size)))
 
 
 @routine
-def _newton_steps(sapling: Sapling, y: Floats, z: Floats, value: Floats, divisor: Floats) -> None:
+def _newton_steps(workspace: GbmWorkspace, y: Floats, value: Floats, divisor: Floats) -> None:
+    z = workspace.residuals
     value[:] = 0.0
     divisor[:] = 0.0
     for row in range(len(z)):
-        if sapling.in_bag[row]:
-            node, weight = sapling.at[row], sapling.terms[row, 1]
-            value[node] += sapling.terms[row, 0]
+        if workspace.in_bag[row]:
+            node, weight = workspace.at[row], workspace.terms[row, 1]
+            value[node] += workspace.terms[row, 0]
             divisor[node] += weight * (y[row] - z[row]) * (1 - y[row] + z[row])
     for node in range(len(value)):
         value[node] = value[node] / divisor[node] if divisor[node] else 0.0
 
 
 @routine
-def _average_upward(tallies: Floats, nodes: Ints, splits: int, least: int, value: Floats) -> None:
+def _average_upward(sums: Floats, nodes: Ints, splits: int, min_rows: int, value: Floats) -> None:
     """Give each inner node its children's mean. Too small a missing leaf takes that value."""
     for split in range(splits - 1, -1, -1):
         left, missing = 3 * split + 1, 3 * split + 3
-        stands_alone = tallies[missing, 2] >= least
+        stands_alone = sums[missing, 2] >= min_rows
         total = weight = 0.0
         for child in range(left, missing + stands_alone):
-            total += tallies[child, 1] * value[child]
-            weight += tallies[child, 1]
+            total += sums[child, 1] * value[child]
+            weight += sums[child, 1]
         value[nodes[split]] = total / weight
         if not stands_alone:
             value[missing] = total / weight
 
 
 @routine
-def _advance(
-    sapling: Sapling,
+def _add_tree(
+    data: SortedData,
+    workspace: GbmWorkspace,
     value: Floats,
-    y: Floats,
-    w: Floats,
     f: Floats,
     settings: Settings,
     first: int,
     stop: int,
 ) -> tuple[float, float]:
-    """Add a tree to some rows. Return their loss, and its fall among those outside the bag."""
-    shrinkage = settings.shrinkage
-    loss = weight = fall = outside = 0.0
+    """Add a tree to some rows of `f`. Return their loss, and its decrease outside the bag."""
+    y, w, shrinkage = data.y, data.w, settings.shrinkage
+    loss = weight = decrease = outside = 0.0
     for row in range(np.uint64(first), np.uint64(stop)):
-        before, step = f[row], value[np.uint32(sapling.at[row])]
+        before, step = f[row], value[np.uint32(workspace.at[row])]
         f[row] = after = before + shrinkage * step
-        out = w[row] * (first == 0 and not sapling.in_bag[row])
+        out = w[row] * (first == 0 and not workspace.in_bag[row])
         if settings.bernoulli:
             normaliser = _log_one_plus_exp(after)
             loss += w[row] * (y[row] * after - normaliser)
             if out:
-                fall += out * y[row] * shrinkage * step
-                fall += out * (_log_one_plus_exp(before) - normaliser)
+                decrease += out * y[row] * shrinkage * step
+                decrease += out * (_log_one_plus_exp(before) - normaliser)
         else:
             loss += w[row] * (y[row] - after) * (y[row] - after)
-            fall += out * shrinkage * step * (2.0 * (y[row] - before) - shrinkage * step)
+            decrease += out * shrinkage * step * (2.0 * (y[row] - before) - shrinkage * step)
         weight += w[row]
         outside += out
-    return (-2 * loss if settings.bernoulli else loss) / weight, fall / outside
+    return (-2 * loss if settings.bernoulli else loss) / weight, decrease / outside
 
 
 @kernel
 def _boost(
-    table: Table,
-    y: Floats,
-    w: Floats,
-    z: Floats,
+    data: SortedData,
     settings: Settings,
     state: State,
-    sapling: Sapling,
-    run: Run,
+    workspace: GbmWorkspace,
+    result: BoostingResult,
     first: int,
     stop: int,
 ) -> None:
-    bernoulli, least = settings.bernoulli, settings.n_minobsinnode
-    size = sapling.rows.shape[1] - 1
+    bernoulli, min_rows, f = settings.bernoulli, settings.n_minobsinnode, result.f
+    size, n_train, n_rows = workspace.rows.shape[1] - 1, len(workspace.in_bag), len(f)
     for tree in range(first, stop):
-        _draw_bag(state, sapling, size)
-        _set_residuals(sapling, size, y, w, run.f, z, bernoulli)
-        splits = grow(table, sapling, run.trees, tree, least)
-        value, weight = run.trees.value[tree], run.trees.weight[tree]
+        _draw_bag(state, workspace, size)
+        _set_residuals(data, workspace, size, f, bernoulli)
+        splits = grow(data, workspace, result.trees, tree, min_rows)
+        value, weight = result.trees.value[tree], result.trees.weight[tree]
         if bernoulli:
-            _newton_steps(sapling, y, z, value, weight)
+            _newton_steps(workspace, data.y, value, weight)
         weight[:] = 0.0
         for node in range(3 * splits + 1):
-            weight[node] = sapling.tallies[node, 1]
+            weight[node] = workspace.sums[node, 1]
             if not bernoulli:
-                value[node] = sapling.tallies[node, 0] / weight[node]
-        _average_upward(sapling.tallies, run.trees.node[tree], splits, least, value)
-        loss, fall = _advance(sapling, value, y, w, run.f, settings, int64(0), len(z))
-        run.train_error[tree], run.oobag_improve[tree] = loss, fall
-        run.valid_error[tree] = _advance(sapling, value, y, w, run.f, settings, len(z), len(y))[0]
+                value[node] = workspace.sums[node, 0] / weight[node]
+        _average_upward(workspace.sums, result.trees.node[tree], splits, min_rows, value)
+        loss, decrease = _add_tree(data, workspace, value, f, settings, int64(0), n_train)
+        result.train_error[tree], result.oobag_improve[tree] = loss, decrease
+        loss, _ = _add_tree(data, workspace, value, f, settings, n_train, n_rows)
+        result.valid_error[tree] = loss
         for node in range(len(value)):
             value[node] *= settings.shrinkage
 
@@ -165,36 +170,26 @@ class Booster:
     """One fit, on the first `count` rows. The others validate it."""
 
     def __init__(
-        self, x: Floats, levels: Ints, y: Floats, w: Floats, count: int, settings: Settings
+        self, x: Floats, n_levels: Ints, y: Floats, w: Floats, count: int, settings: Settings
     ) -> None:
-        self.y, self.w, self.settings = y, w, settings
+        self.settings = settings
         total, weight = in_order_sum((w * y)[:count]), in_order_sum(w[:count])
         self.start = math.log(total / (weight - total)) if settings.bernoulli else total / weight
         order = np.empty((len(x), count), np.uint32)
         for column, values in enumerate(x[:, :count]):
             order[column] = np.argsort(np.where(np.isnan(values), -np.inf, values), kind="stable")
-        self.table = Table(x, levels, order)
-        shapes = layout(settings.n_trees, settings.interaction_depth, levels)
+        self.data = SortedData(x, n_levels, y, w, order)
+        shapes = layout(settings.n_trees, settings.interaction_depth, n_levels)
         trees = Ensemble(*(np.zeros(shape, kind) for kind, shape in shapes))
-        self.run = Run(trees, np.full(len(y), self.start), *np.zeros((3, settings.n_trees)))
+        self.result = BoostingResult(
+            trees, np.full(len(y), self.start), *np.zeros((3, settings.n_trees))
+        )
 
     def batches(self, state: State) -> Iterator[range]:
         """Grow the trees a few at a time, and yield which are new."""
-        table, settings, count = self.table, self.settings, self.table.order.shape[1]
-        sapling = new_sapling(table, int(settings.bag_fraction * count), self.run.trees)
-        residuals = np.zeros(count)
-        steps = (table.order.size + 4 * len(self.y)) * settings.interaction_depth
-        for some in spans(0, settings.n_trees, 1 + STEPS_A_CALL // steps):
-            _boost(
-                table,
-                self.y,
-                self.w,
-                residuals,
-                settings,
-                state,
-                sapling,
-                self.run,
-                some.start,
-                some.stop,
-            )
+        data, settings, count = self.data, self.settings, self.data.order.shape[1]
+        workspace = new_workspace(data, int(settings.bag_fraction * count), self.result.trees)
+        steps = (data.order.size + 4 * len(data.y)) * settings.interaction_depth
+        for some in spans(0, settings.n_trees, 1 + STEPS_PER_CALL // steps):
+            _boost(data, settings, state, workspace, self.result, some.start, some.stop)
             yield some

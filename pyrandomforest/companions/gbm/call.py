@@ -15,7 +15,7 @@ from pyrandomforest._util.progress import progress
 from pyrandomforest._util.threads import MAX_THREADS, thread_count
 from pyrandomforest.companions.gbm.boosting import Settings
 from pyrandomforest.companions.gbm.ensemble import layout
-from pyrandomforest.companions.gbm.fit import Problem, cross_validate, finish, start_fit
+from pyrandomforest.companions.gbm.fit import GbmInput, cross_validate, finish, start_fit
 from pyrandomforest.companions.gbm.fitted import MAX_DEPTH, FittedGbm
 from pyrandomforest.companions.gbm.model import Gbm
 from pyrandomforest.companions.inputs import read_formula
@@ -25,7 +25,7 @@ from pyrandomforest.forest.base import MAX_TREES
 from pyrandomforest.rbase.arithmetic import r_sum
 from pyrandomforest.rbase.random import draws_for, follows_r
 
-_LEAST_RANGE = 1e-140
+_MIN_RANGE = 1e-140
 _PORTED = ("gaussian", "bernoulli")
 _OTHERS = "laplace tdist huberized adaboost poisson coxph quantile pairwise multinomial"
 
@@ -60,7 +60,7 @@ def _is_bernoulli(distribution: str | None, schema: Schema, y: Floats) -> bool:
             f"Bernoulli requires the response to be 0 or 1, but {name!r} holds "
             f'{listing(values.tolist(), 4)}. Recode it, or use distribution="gaussian".'
         )
-    if 0 < values[-1] - values[0] < _LEAST_RANGE:
+    if 0 < values[-1] - values[0] < _MIN_RANGE:
         raise ValueError(
             f"The response {name!r} is too small to square in 64 bits. Rescale it, for example by "
             "dividing by its largest value."
@@ -81,9 +81,8 @@ def _without_unused_levels(schema: Schema, x: Floats) -> Schema:
 
 
 def _read_weights(training: TrainingSet) -> Floats:
-    weights = training.weights
-    if weights is None:
-        return np.ones(len(training.index))
+    if (weights := training.weights) is None:
+        return np.ones(len(training))
     if not weights.all():
         raise ValueError("gbm's weights must be above 0. Leave the other rows out with subset.")
     return weights * len(weights) / r_sum(weights)
@@ -157,8 +156,8 @@ def gbm(
     training = read_formula(
         "gbm", formula, data, subset=subset, weights=weights, na_action=na_action, keep_missing=True
     )
-    schema, x, y = _without_unused_levels(training.schema, training.x), training.x, training.y
-    assert y is not None
+    x, y = training.x, training.targets
+    schema = _without_unused_levels(training.schema, x)
     settings = Settings(
         n_trees=whole_number("n_trees", n_trees, most=MAX_TREES),
         interaction_depth=whole_number("interaction_depth", interaction_depth, most=MAX_DEPTH),
@@ -174,8 +173,8 @@ def gbm(
     size = sum(8.0 * np.prod(shape) for _, shape in shapes)
     require_memory(size, f"{total:,} trees", "Lower n_trees.")
 
-    problem = Problem(x, schema.n_levels, y, _read_weights(training), count, settings)
-    booster, done = start_fit(problem), 0
+    given = GbmInput(x, schema.n_levels, y, _read_weights(training), count, settings)
+    booster, done = start_fit(given), 0
     cv_error = cv_fitted = None
     with draws_for(random_state) as (source, _), progress(total, show=not verbose) as report:
 
@@ -184,17 +183,19 @@ def gbm(
             report(done := done + trees)
 
         if folds > 1:
-            carry_on = n_cores == 1 and follows_r(random_state)
+            continue_stream = n_cores == 1 and follows_r(random_state)
             own = x[:, :count].copy()  # The folds see only these rows, and only their levels.
-            part = problem._replace(x=own, levels=_without_unused_levels(schema, own).n_levels)
-            cv_error, cv_fitted = cross_validate(part, folds, source, threads, carry_on, advance)
+            part = given._replace(x=own, n_levels=_without_unused_levels(schema, own).n_levels)
+            cv_error, cv_fitted = cross_validate(
+                part, folds, source, threads, continue_stream, advance
+            )
         finish(booster, source, verbose, advance)
     fitted = FittedGbm(
         schema=schema,
         call="",
         settings=settings,
         start=booster.start,
-        run=booster.run,
+        result=booster.result,
         ranges=np.column_stack([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)]),
         index=training.index,
         n_train=count,

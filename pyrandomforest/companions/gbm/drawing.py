@@ -10,8 +10,8 @@ from pyrandomforest._util.arguments import choice, flag, whole_number
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing, suggestion
+from pyrandomforest.companions.gbm.ensemble import add_marginal
 from pyrandomforest.companions.gbm.fitted import FittedGbm
-from pyrandomforest.companions.gbm.marginal import add_marginal
 from pyrandomforest.companions.gbm.model import Gbm, on_scale, read_tree_count
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Variable
@@ -133,7 +133,7 @@ def plot_gbm(
     require_memory(100 * size, f"A grid of {size:,} points", "Lower continuous_resolution.")
     points = np.array([each.ravel(order="F") for each in np.meshgrid(*steps, indexing="ij")])
     f, count = np.full(size, fitted.start), read_tree_count(fitted, n_trees)
-    add_marginal(fitted.run.trees, count, columns, fitted.schema.n_levels, points, f)
+    add_marginal(fitted.result.trees, count, columns, fitted.schema.n_levels, points, f)
     y, variables = on_scale(fitted, f, type), [fitted.schema.predictors[c] for c in columns]
     if draws:
         _draw(variables, steps, y, _measure(fitted, type), look, axes(ax), contour)

@@ -1,4 +1,4 @@
-"""How a gbm's trees are held, and sending rows down them.
+"""A gbm's trees, and their predictions from all the predictors or from a few.
 
 Unlike a forest's, these trees are tiny and fork three ways. Splits are listed as they were made.
 The k-th, from 0, sends the rows of one earlier node to node 3k + 1 (left), 3k + 2 (right) or
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.kernel import kernel, routine
 from pyrandomforest._util.threads import spans
 from pyrandomforest.trees.routing import is_left_level
@@ -17,14 +17,14 @@ from pyrandomforest.trees.routing import is_left_level
 UNUSED = -1
 """The `node` of a split that was not made."""
 
-STEPS_A_CALL = 20_000_000
+STEPS_PER_CALL = 20_000_000
 """Roughly how much one call of a kernel does. Ctrl-C waits for it."""
 
 _BLOCK = 2048
 
 
 class Ensemble(NamedTuple):
-    """Arrays with a row for each tree."""
+    """Splits, `(n_trees, depth)`, and nodes, `(n_trees, 3 * depth + 1)`, named as in files."""
 
     node: Ints
     """The node that each split divides."""
@@ -32,7 +32,7 @@ class Ensemble(NamedTuple):
     threshold: Floats
     """A number goes left if it is below this."""
     level_sets: Words
-    """For each split, the words whose bit code - 1 sends a factor's level left."""
+    """A bit for each level that goes left, `(n_trees, depth, n_words)`."""
     gain: Floats
     value: Floats
     """What each node adds to a prediction, after shrinkage."""
@@ -40,10 +40,10 @@ class Ensemble(NamedTuple):
     """The weight of the bag's rows in each node."""
 
 
-def layout(n_trees: int, depth: int, levels: Ints) -> list[tuple[type, tuple[int, ...]]]:
+def layout(n_trees: int, depth: int, n_levels: Ints) -> list[tuple[type, tuple[int, ...]]]:
     """Return the type and shape of each array of an `Ensemble`."""
     splits, nodes = (n_trees, depth), (n_trees, 3 * depth + 1)
-    sets = (*splits, -(-int(levels.max()) // 64))
+    sets = (*splits, -(-int(n_levels.max()) // 64))
     kinds = np.int32, np.int32, np.float64, np.uint64, np.float64, np.float64, np.float64
     return list(zip(kinds, [splits, splits, splits, sets, splits, nodes, nodes], strict=True))
 
@@ -52,7 +52,7 @@ def layout(n_trees: int, depth: int, levels: Ints) -> list[tuple[type, tuple[int
 def apply_split(
     trees: Ensemble, tree: int, split: int, values: Floats, is_factor: bool, at: Ints
 ) -> None:
-    """Move on the rows that are `at` the split's node. `values` is their part of its column."""
+    """Send a node's rows to its children. `at`, `(n_rows,)`, is the node of each value."""
     node, threshold = trees.node[tree, split], trees.threshold[tree, split]
     left = np.int32(3 * split + 1)
     if is_factor:
@@ -76,7 +76,7 @@ def _add_trees(
     first: int,
     stop: int,
     x: Floats,
-    levels: Ints,
+    n_levels: Ints,
     origin: int,
     f: Floats,
     at: Ints,
@@ -87,15 +87,68 @@ def _add_trees(
             if trees.node[tree, split] != UNUSED:
                 column = trees.column[tree, split]
                 values = x[column, origin : origin + len(f)]
-                apply_split(trees, tree, split, values, levels[column] > 0, at)
+                apply_split(trees, tree, split, values, n_levels[column] > 0, at)
         for row in range(len(f)):
             f[row] += trees.value[tree, np.uint32(at[row])]
 
 
-def add_trees(trees: Ensemble, which: range, x: Floats, levels: Ints, f: Floats) -> None:
+def add_trees(trees: Ensemble, which: range, x: Floats, n_levels: Ints, f: Floats) -> None:
     """Add what these trees predict for each row of `x` to `f`."""
     at = np.empty(_BLOCK, np.int32)
     for rows in spans(0, len(f), _BLOCK):
         part = f[rows.start : rows.stop]
-        for some in spans(which.start, which.stop, STEPS_A_CALL // _BLOCK):
-            _add_trees(trees, some.start, some.stop, x, levels, rows.start, part, at[: len(part)])
+        for some in spans(which.start, which.stop, STEPS_PER_CALL // _BLOCK):
+            _add_trees(trees, some.start, some.stop, x, n_levels, rows.start, part, at[: len(part)])
+
+
+@kernel
+def _add_marginal(
+    trees: Ensemble,
+    first: int,
+    stop: int,
+    slots: Longs,
+    n_levels: Ints,
+    points: Floats,
+    f: Floats,
+    split_of: Longs,
+    stack: Longs,
+    shares: Floats,
+) -> None:
+    """`slots` has each column's row in `points`, or -1. Leaves are added in R's order."""
+    for tree in range(first, stop):
+        split_of[:] = UNUSED
+        for split in range(trees.node.shape[1]):
+            if trees.node[tree, split] != UNUSED:
+                split_of[trees.node[tree, split]] = split
+        for point in range(len(f)):
+            stack[0], shares[0], top = 0, 1.0, 0
+            while top >= 0:
+                split = split_of[stack[top]]
+                if split == UNUSED:
+                    f[point] += shares[top] * trees.value[tree, stack[top]]
+                    top -= 1
+                    continue
+                column, left = trees.column[tree, split], 3 * split + 1
+                if slots[column] < 0:
+                    share, weights = shares[top], trees.weight[tree]
+                    shares[top] = share * weights[left + 1] / (weights[left] + weights[left + 1])
+                    shares[top + 1] = share - shares[top]
+                    stack[top], stack[top + 1] = left + 1, left
+                    top += 1
+                elif n_levels[column]:
+                    code = points[slots[column], point]
+                    stack[top] = left + 1 - is_left_level(trees.level_sets[tree, split], 0.0, code)
+                else:
+                    value = points[slots[column], point]
+                    stack[top] = left + (value >= trees.threshold[tree, split])
+
+
+def add_marginal(
+    trees: Ensemble, count: int, columns: list[int], n_levels: Ints, points: Floats, f: Floats
+) -> None:
+    """Add the predictions at `points`, `(len(columns), n_points)`, averaging other columns out."""
+    slots, nodes = np.full(len(n_levels), -1, np.int64), trees.value.shape[1]
+    slots[columns] = range(len(columns))
+    workspace = np.empty(nodes, np.int64), np.empty(nodes, np.int64), np.empty(nodes)
+    for some in spans(0, count, 1 + STEPS_PER_CALL // (nodes * len(f))):
+        _add_marginal(trees, some.start, some.stop, slots, n_levels, points, f, *workspace)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest.companions.gbm.boosting import Run, Settings
+from pyrandomforest.companions.gbm.boosting import BoostingResult, Settings
 from pyrandomforest.companions.gbm.ensemble import UNUSED, Ensemble, layout
 from pyrandomforest.data import Schema
 from pyrandomforest.forest.base import MAX_TREES
@@ -24,15 +24,15 @@ _PLAIN = (
 
 @dataclass
 class FittedGbm:
-    """`x` alone is not stored."""
+    """The result of `gbm`. All of it is stored but the predictors, `x`."""
 
     schema: Schema
     call: str
     settings: Settings
     start: float
-    run: Run
+    result: BoostingResult
     ranges: Floats
-    """Each predictor's least and greatest value."""
+    """Each predictor's least and greatest value, `(n_columns, 2)`."""
     index: pd.Index
     n_train: int
     train_fraction: float
@@ -53,8 +53,8 @@ def write_gbm(fitted: FittedGbm, state: State) -> None:
     for name, setting in fitted.settings._asdict().items():
         state.put(name, setting)
     for name in ("f", *_CURVES):
-        state.put(name, getattr(fitted.run, name))
-    for name, array in fitted.run.trees._asdict().items():
+        state.put(name, getattr(fitted.result, name))
+    for name, array in fitted.result.trees._asdict().items():
         state.put(f"trees.{name}", array)
     put_index(state, "rows.index", fitted.index)
 
@@ -97,7 +97,7 @@ def read_gbm(state: State) -> FittedGbm:
         call=state.value("call", str),
         settings=settings,
         start=start,
-        run=Run(_read_trees(state, schema, settings), f, *curves),
+        result=BoostingResult(_read_trees(state, schema, settings), f, *curves),
         ranges=state.array("ranges", np.float64, len(schema.predictors), 2),
         index=get_index(state, "rows.index", len(f)),
         n_train=n_train,

@@ -1,6 +1,5 @@
 """`summary` of a gbm: the relative influence of its predictors."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -14,24 +13,19 @@ from pyrandomforest.companions.summary import summary
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import PALETTE, SIZE, Axes, axes, height_for, name_ticks
-from pyrandomforest.rbase.arithmetic import r_sum
+from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
 
 _USUAL_BARS = 30
 
 
 def _total_gains(trees: Ensemble, count: int, width: int) -> Floats:
     """Add up each column's gains as R does: within each tree, and then over the trees."""
-    by_column: list[list[float]] = [[] for _ in range(width)]
-    for splits in zip(
-        *(a[:count].tolist() for a in (trees.node, trees.column, trees.gain)), strict=True
-    ):
-        gains = defaultdict(list)
-        for node, column, gain in zip(*splits, strict=True):
-            if node != UNUSED:
-                gains[column].append(gain)
-        for column, each in gains.items():
-            by_column[column].append(r_sum(each) if len(each) > 1 else each[0])
-    return np.array([r_sum(each) for each in by_column])
+    columns = np.where(trees.node == UNUSED, UNUSED, trees.column)[:count]
+    totals = np.zeros(width)
+    for column in np.unique(columns[columns != UNUSED]):
+        using = np.unique(np.nonzero(columns == column)[0])
+        totals[column] = r_sum(r_row_sums(trees.gain[using] * (columns[using] == column)))
+    return totals
 
 
 @summary.register
@@ -53,7 +47,7 @@ def summarise_gbm(
         raise not_ported("A method other than relative influence")
     bars = _USUAL_BARS if cBars is None else whole_number("cBars", cBars, least=0)
     fitted, names, order = object._fitted, object.var_names, flag("order", order)
-    gains = _total_gains(fitted.run.trees, read_tree_count(fitted, n_trees), len(names))
+    gains = _total_gains(fitted.result.trees, read_tree_count(fitted, n_trees), len(names))
     if flag("normalize", normalize) and gains.any():
         gains = 100 * gains / r_sum(gains)
     table = pd.DataFrame({"var": names, "rel.inf": gains}, names)
@@ -61,8 +55,8 @@ def summarise_gbm(
     if flag("plotit", plotit):
         shown = ranked["rel.inf"].iloc[: bars or 10]
         ax = axes(ax, (SIZE[0], height_for(shown.index)))
-        inks = [look.pick("col", place, PALETTE[0]) for place in range(len(shown))]
-        ax.barh(range(len(shown)), shown, color=inks)
+        colours = [look.pick("col", place, PALETTE[0]) for place in range(len(shown))]
+        ax.barh(range(len(shown)), shown, color=colours)
         name_ticks(ax.yaxis, shown.index)
         ax.set_ylim(len(shown) - 0.4, -0.6)
         look.finish(ax, xlab="Relative influence")

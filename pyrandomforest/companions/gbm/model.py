@@ -1,7 +1,9 @@
-"""The gbm as users hold it."""
+"""`Gbm`: R's fields, `predict` and the printout."""
 
 import math
 import sys
+from copy import copy
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -14,22 +16,22 @@ from pyrandomforest._util.messages import warn
 from pyrandomforest.companions.gbm.ensemble import UNUSED, add_trees
 from pyrandomforest.companions.gbm.fitted import FittedGbm, read_gbm, write_gbm
 from pyrandomforest.companions.unported import not_ported
-from pyrandomforest.data import Encoded, Label
+from pyrandomforest.data import Encoded
 from pyrandomforest.storage.base import Holder
 from pyrandomforest.storage.state import State
 
 
-def _setting(name: str) -> property:
-    return property(lambda self: getattr(self._fitted.settings, name), doc="As given to `gbm`.")
-
-
-def _curve(name: str, doc: str) -> property:
-    return property(lambda self: getattr(self._fitted.run, name).copy(), doc=doc)
+def _field(path: str, doc: str = "As given to `gbm`.") -> property:
+    """Make a public field that returns a copy of this attribute of `FittedGbm`."""
+    return property(lambda self: copy(attrgetter(path)(self._fitted)), doc=doc)
 
 
 def held_out_losses(fitted: FittedGbm) -> dict[str, Floats]:
     """Return the curves that can choose a number of trees, by `gbm_perf`'s names and preference."""
-    curves = {"test": fitted.run.valid_error if fitted.validates else None, "cv": fitted.cv_error}
+    curves = {
+        "test": fitted.result.valid_error if fitted.validates else None,
+        "cv": fitted.cv_error,
+    }
     return {name: curve for name, curve in curves.items() if curve is not None}
 
 
@@ -64,60 +66,36 @@ class Gbm(Holder[FittedGbm]):
 
     _kind = "gbm"
 
-    n_trees = _setting("n_trees")
-    interaction_depth = _setting("interaction_depth")
-    n_minobsinnode = _setting("n_minobsinnode")
-    shrinkage = _setting("shrinkage")
-    bag_fraction = _setting("bag_fraction")
-    train_error = _curve("train_error", "The training rows' loss after each tree.")
-    valid_error = _curve("valid_error", "The same for the rows that validate; NaN if none do.")
-    oobag_improve = _curve("oobag_improve", "How much each tree helped the rows outside its bag.")
+    n_trees = _field("settings.n_trees")
+    interaction_depth = _field("settings.interaction_depth")
+    n_minobsinnode = _field("settings.n_minobsinnode")
+    shrinkage = _field("settings.shrinkage")
+    bag_fraction = _field("settings.bag_fraction")
+    train_error = _field("result.train_error", "The training rows' loss after each tree.")
+    valid_error = _field("result.valid_error", "The same for validation rows; NaN if none do.")
+    oobag_improve = _field("result.oobag_improve", "How much a tree helped rows outside its bag.")
+    cv_error = _field("cv_error", "The cross-validated loss after each tree, or None.")
+    cv_folds = _field("cv_folds")
+    train_fraction = _field("train_fraction")
+    nTrain = _field("n_train", "The number of rows that train.")
+    initF = _field("start", "The prediction before any tree.")
+    var_names = _field("schema.names", "The predictors' names.")
+    response_name = _field("schema.response.name", "The response's name.")
 
     @property
     def distribution(self) -> dict[str, str]:
         return {"name": "bernoulli" if self._fitted.settings.bernoulli else "gaussian"}
 
     @property
-    def initF(self) -> float:
-        """The prediction before any tree."""
-        return self._fitted.start
-
-    @property
     def fit(self) -> pd.Series:
         """Each row's prediction by all the trees, as log odds for bernoulli."""
-        return pd.Series(self._fitted.run.f, self._fitted.index, name="fit", copy=True)
-
-    @property
-    def cv_error(self) -> Floats | None:
-        """The cross-validated loss after each tree."""
-        return None if self._fitted.cv_error is None else self._fitted.cv_error.copy()
+        return pd.Series(self._fitted.result.f, self._fitted.index, name="fit", copy=True)
 
     @property
     def cv_fitted(self) -> pd.Series | None:
         """Each training row's prediction while held out, at the least `cv_error`."""
         values, index = self._fitted.cv_fitted, self._fitted.index[: self.nTrain]
         return None if values is None else pd.Series(values, index, name="cv_fitted", copy=True)
-
-    @property
-    def cv_folds(self) -> int:
-        return self._fitted.cv_folds
-
-    @property
-    def nTrain(self) -> int:
-        return self._fitted.n_train
-
-    @property
-    def train_fraction(self) -> float:
-        return self._fitted.train_fraction
-
-    @property
-    def var_names(self) -> list[Label]:
-        return self._fitted.schema.names
-
-    @property
-    def response_name(self) -> Label:
-        assert self._fitted.schema.response is not None
-        return self._fitted.schema.response.name
 
     @named_arguments
     def predict(
@@ -150,7 +128,7 @@ class Gbm(Holder[FittedGbm]):
         wanted = n_trees if several else [self._usual_count() if n_trees is None else n_trees]
         counts = [read_tree_count(fitted, count) for count in wanted]
         if newdata is None and counts == [self.n_trees]:
-            table, index = fitted.run.f[:, None].copy(), fitted.index
+            table, index = fitted.result.f[:, None].copy(), fitted.index
         else:
             x, index = self._encode(newdata)
             table = self._stages(x, counts)
@@ -189,12 +167,12 @@ class Gbm(Holder[FittedGbm]):
         table, f, done = np.empty((len(counts), rows)), np.full(rows, fitted.start), 0
         for place in np.argsort(counts):
             stop = counts[place]
-            add_trees(fitted.run.trees, range(done, stop), x, fitted.schema.n_levels, f)
+            add_trees(fitted.result.trees, range(done, stop), x, fitted.schema.n_levels, f)
             table[place], done = f, stop
         return table.T
 
     def __repr__(self) -> str:
-        fitted, trees = self._fitted, self._fitted.run.trees
+        fitted, trees = self._fitted, self._fitted.result.trees
         lines = [
             self.call,
             f"A gradient boosted model with {self.distribution['name']} loss function.",

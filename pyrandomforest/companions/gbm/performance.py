@@ -1,5 +1,6 @@
-"""`gbm_perf`."""
+"""`gbm_perf`, and the `loess` smoothing by which it reads the out-of-bag curve."""
 
+import math
 import sys
 from typing import Any
 
@@ -9,7 +10,6 @@ from pyrandomforest._util.arguments import choice, flag
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.companions.gbm.fitted import FittedGbm
 from pyrandomforest.companions.gbm.model import Gbm, held_out_losses
-from pyrandomforest.companions.gbm.smoothing import smooth
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import FAINT, INK, PALETTE, SIZE, Axes, legend, panels
 
@@ -24,14 +24,14 @@ def _draw(
     extra = smoothed is not None and not overlay
     grid = panels(ax, 1, 1 + extra, (SIZE[0] * (1.1 + 0.6 * extra), SIZE[1]))
     ax, trees = grid[0], np.arange(1, fitted.settings.n_trees + 1)
-    lines = {"Training": look.draw(ax, trees, fitted.run.train_error, col=INK)}
+    lines = {"Training": look.draw(ax, trees, fitted.result.train_error, col=INK)}
     for series, (name, losses) in enumerate(held_out_losses(fitted).items(), 1):
         lines[_CURVE_NAMES[name]] = look.draw(ax, trees, losses, series)
     if smoothed is not None:
-        improve = fitted.run.oobag_improve
+        improve = fitted.result.oobag_improve
         if overlay:
-            fall = np.cumsum(improve) * (2 if fitted.settings.bernoulli else 1)
-            estimate = fitted.run.train_error[0] - (fall - fall[0])
+            decrease = np.cumsum(improve) * (2 if fitted.settings.bernoulli else 1)
+            estimate = fitted.result.train_error[0] - (decrease - decrease[0])
             lines["Out of bag"] = look.draw(ax, trees, estimate, 3)
         else:
             grid[1].axhline(0, color=INK, linewidth=0.6)
@@ -83,10 +83,59 @@ def gbm_perf(
     for needed in (method, *["OOB"] * oobag_curve):
         if needed not in offered:
             raise ValueError(f"The {needed} estimate needs a gbm fitted with {_NEEDS[needed]}.")
-    smoothed = smooth(fitted.run.oobag_improve) if method == "OOB" or oobag_curve else np.empty(0)
+    smoothed = (
+        _loess(fitted.result.oobag_improve) if method == "OOB" or oobag_curve else np.empty(0)
+    )
     if method == "OOB":
         print("OOB tends to choose too few trees; cv_folds=5 does better.", file=sys.stderr)
     best = 1 + int(np.cumsum(smoothed).argmax() if method == "OOB" else losses[method].argmin())
     if flag("plot_it", plot_it):
         _draw(fitted, best, smoothed if oobag_curve else None, overlay, look, ax)
     return best
+
+
+def _knots(low: int, high: int, longest: int) -> list[int]:
+    if high - low + 1 <= longest:
+        return []
+    middle = (low + high) // 2
+    return [*_knots(low, middle, longest), middle, *_knots(middle + 1, high, longest)]
+
+
+def _value_and_slope(x: Floats, y: Floats, knot: float, neighbours: int) -> tuple[float, float]:
+    """Fit a quadratic with tricube weights about a knot."""
+    reach = np.partition(np.abs(x - knot), neighbours - 1)[neighbours - 1]
+    near = np.abs(x - knot) < reach
+    offsets = (x[near] - knot) / reach
+    closeness = 1 - np.abs(offsets * offsets * offsets)
+    terms = np.vander(offsets, 5, increasing=True).T * (closeness * closeness * closeness)
+    s0, s1, s2, s3, s4 = map(math.fsum, terms)
+    t0, t1, t2 = map(math.fsum, terms[:3] * y[near])
+    # The normal equations, with the square's coefficient eliminated.
+    a, b, c = s0 - s2 * s2 / s4, s1 - s2 * s3 / s4, s2 - s3 * s3 / s4
+    u, v = t0 - s2 * t2 / s4, t1 - s3 * t2 / s4
+    determinant = a * c - b * b
+    return (u * c - v * b) / determinant, (v * a - u * b) / determinant / reach
+
+
+def _interpolate(knots: Floats, values: Floats, slopes: Floats, x: Floats) -> Floats:
+    """Join the knots by cubics that have these values and slopes at their ends."""
+    left = np.searchsorted(knots, x, side="right") - 1
+    width, rise = np.diff(knots)[left], np.diff(values)[left]
+    t = (x - knots[left]) / width
+    bend = (1 - t) * (width * slopes[left] - rise) - t * (width * slopes[left + 1] - rise)
+    return values[left] + t * rise + t * (1 - t) * bend
+
+
+def _loess(y: Floats) -> Floats:
+    """Return R's `loess` of `(n_trees,)`, with a parameter for every ten values, from 4 to 50.
+
+    It chooses a number of trees, so it avoids LAPACK, whose last digits vary with the CPU.
+    """
+    count = len(y)
+    span = count * 3.6 / min(max(4, count / 10), 50)
+    if span < 5:  # Too few values to fit a quadratic to.
+        return y
+    x, margin = np.arange(1.0, count + 1), 0.005 * (count - 1)
+    knots = [1 - margin, *_knots(1, count, int(span / 5)), count + margin]
+    fits = np.array([_value_and_slope(x, y, knot, int(span + 1e-5)) for knot in knots])
+    return _interpolate(np.array(knots), fits[:, 0], fits[:, 1], x)

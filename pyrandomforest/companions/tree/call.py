@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.calls import records_call
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.companions.inputs import read_formula
+from pyrandomforest.companions.inputs import read_formula, row_weights
 from pyrandomforest.companions.tree.control import read_control
-from pyrandomforest.companions.tree.fitted import Cases, FittedTree
+from pyrandomforest.companions.tree.fitted import FittedTree
 from pyrandomforest.companions.tree.growing import grow_tree
 from pyrandomforest.companions.tree.model import Tree
 from pyrandomforest.companions.unported import not_ported, unported_arguments
@@ -71,9 +69,8 @@ def tree(
     training = read_formula(
         "tree", formula, data, subset=subset, weights=weights, na_action=action or "na_exclude"
     )
-    schema, x, y = training.schema, training.x, training.y
+    schema, x, y = training.schema, training.x, training.targets
     assert schema.response is not None
-    assert y is not None
     if action is None and training.na_exclude_index is not None:
         given = len(training.na_exclude_index[0])
         warn(
@@ -87,15 +84,11 @@ def tree(
         )
     if not schema.classes:
         check_response(schema.response.name, y)
-    w = np.ones(len(y)) if training.weights is None else training.weights
+    w = row_weights(training)
     if w.sum() < limits.minsize <= len(w):
         warn(
             f"The weights add up to {w.sum():.3g}, less than minsize, so the tree cannot split. "
             "They count as numbers of rows: divide them by their mean."
         )
     nodes, where = grow_tree(schema, x, y, w, limits)
-    cases, copies = Cases(where, y, w), (j for j in range(len(x)) if np.array_equal(x[j], w))
-    w_column = None if training.weights is None else next(copies, None)
-    return Tree(
-        FittedTree(schema, "", nodes, cases, training.index, training.positions, w_column, x)
-    )
+    return Tree(FittedTree("", nodes, training, where))

@@ -11,9 +11,14 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.fields import RList
 from pyrandomforest.companions.tree.fitted import FittedTree
 from pyrandomforest.companions.tree.model import Tree, fitted_tree, read_digits
-from pyrandomforest.companions.tree.nodes import Nodes
+from pyrandomforest.companions.tree.nodes import NodeTable
+from pyrandomforest.companions.tree.printing import (
+    conditions,
+    node_values,
+    read_pretty,
+    significant,
+)
 from pyrandomforest.companions.tree.pruning import TreeSequence
-from pyrandomforest.companions.tree.wording import conditions, node_values, read_pretty, significant
 from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
@@ -38,7 +43,7 @@ class Layout(RList):
         return f"<x and y of {len(self.x):,} nodes>"
 
 
-def _layout(nodes: Nodes, uniform: bool) -> Layout:
+def _layout(nodes: NodeTable, uniform: bool) -> Layout:
     parent, right, depth = nodes.links
     splits = np.flatnonzero(~nodes.is_leaf)
     x = np.cumsum(nodes.is_leaf).astype(float)
@@ -63,11 +68,11 @@ def plot_tree(x: Tree, type: str = "proportional", *, ax: Axes = None, **graphic
     layout = _layout(nodes, choice("type", type, ["proportional", "uniform"]) == "uniform")
     children, parents = np.arange(1, len(nodes)), nodes.links.parent[1:]
     shortest = min(layout.y[parents] - layout.y[children], default=1.0)
-    leaves, levels = nodes.is_leaf.sum(), np.ptp(layout.y) / shortest
-    size = np.clip([1 + leaves * _LEAF_INCHES, 1.3 + levels * _LEVEL_INCHES], SIZE, _MAX_INCHES)
-    ax, gaps = axes(ax, tuple(size)), np.full(len(children), np.nan)
-    across = np.column_stack([layout.x[parents], layout.x[children], layout.x[children], gaps])
-    down = np.column_stack([layout.y[parents], layout.y[parents], layout.y[children], gaps])
+    leaves, height = nodes.is_leaf.sum(), np.ptp(layout.y) / shortest
+    size = np.clip([1 + leaves * _LEAF_INCHES, 1.3 + height * _LEVEL_INCHES], SIZE, _MAX_INCHES)
+    ax, breaks = axes(ax, tuple(size)), np.full(len(children), np.nan)
+    across = np.column_stack([layout.x[parents], layout.x[children], layout.x[children], breaks])
+    down = np.column_stack([layout.y[parents], layout.y[parents], layout.y[children], breaks])
     branches = look.draw(ax, across.ravel(), down.ravel(), col=GREY, lwd=0.8)
     branches.tree_deviances, branches.tree_layout = nodes.deviance, layout  # For `text`.
     ax.set(xlim=(0.4, leaves + 0.6), xticks=[], yticks=[])
@@ -164,7 +169,7 @@ def text(
         entries += [(node, each, -1) for node, each in values if everywhere or nodes.is_leaf[node]]
     ax, layout = _drawn(x, ax)
 
-    def ink(node: int, side: int) -> str:
+    def colour(node: int, side: int) -> str:
         by_class = side < 0 and 0 < len(fitted.schema.classes) <= len(PALETTE)
         return PALETTE[int(nodes.value[node])] if by_class else INK if side > 0 else PALETTE[0]
 
@@ -176,7 +181,7 @@ def text(
             textcoords="offset points",
             ha="center",
             va="bottom" if side > 0 else "top",
-            color=look.pick("col", 0, ink(node, side)),
+            color=look.pick("col", 0, colour(node, side)),
             fontsize=_FONT * look.given.get("cex", 1),
             fontweight="normal" if side > 0 else "bold",
             bbox={"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.5},

@@ -1,15 +1,13 @@
 """All that a fitted tree holds, and its stored form."""
 
 from dataclasses import dataclass, fields
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest.companions.tree.nodes import LEFT, STAY, Nodes
-from pyrandomforest.data import Schema
-from pyrandomforest.data.fingerprint import fingerprint
+from pyrandomforest.companions.inputs import row_weights
+from pyrandomforest.companions.tree.nodes import LEFT, STAY, NodeTable
+from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.storage.row_labels import get_index, put_index
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.format import LEAF
@@ -17,73 +15,57 @@ from pyrandomforest.trees.format import LEAF
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-class Cases(NamedTuple):
-    """Rows that have been sent down a tree."""
-
-    where: Longs
-    y: Floats
-    w: Floats
-
-
 @dataclass
 class FittedTree:
-    """`x` alone is not stored."""
+    """A tree's nodes and its training rows, whose predictors are not stored."""
 
-    schema: Schema
     call: str
-    nodes: Nodes
-    cases: Cases
-    index: pd.Index
-    positions: Longs
-    """Where the training rows stood in the table that was given."""
-    w_column: int | None
-    """The predictor that the weights repeat, if one does. They then load as NaN."""
-    x: Floats | None = None
-    stored_fingerprint: str | None = None
+    nodes: NodeTable
+    training: TrainingSet
+    where: Longs
+    """The node in which each training row ends, `(n_rows,)`."""
 
     @property
-    def fingerprint(self) -> str | None:
-        """The digest of the training rows. A tree from format version 1 has none."""
-        if self.x is None:
-            return self.stored_fingerprint
-        return fingerprint(self.schema, self.x, self.cases.y)
+    def schema(self) -> Schema:
+        return self.training.schema
 
 
 def write_tree(fitted: FittedTree, state: State) -> None:
-    state.put("schema", fitted.schema.to_json())
+    training = fitted.training
+    state.put("schema", training.schema.to_json())
     state.put("call", fitted.call)
-    for field in fields(Nodes):
+    for field in fields(NodeTable):
         state.put(f"nodes.{field.name}", getattr(fitted.nodes, field.name))
-    state.put("rows.where", fitted.cases.where)
-    state.put("rows.y", fitted.cases.y)
-    state.put("rows.w", fitted.cases.w if fitted.w_column is None else fitted.w_column)
-    state.put("rows.positions", fitted.positions)
-    state.put("rows.fingerprint", fitted.fingerprint)
-    put_index(state, "rows.index", fitted.index)
+    state.put("rows.where", fitted.where)
+    state.put("rows.y", training.y)
+    state.put("rows.w", training.repeated_columns().get("weights", row_weights(training)))
+    state.put("rows.positions", training.positions)
+    state.put("rows.fingerprint", training.fingerprint or None)
+    put_index(state, "rows.index", training.index)
 
 
-def _responses(state: State, name: str, count: int, classes: int) -> Floats:
-    within = (0, classes - 1) if classes else (-_LARGEST, _LARGEST)
+def _responses(state: State, name: str, count: int, n_classes: int) -> Floats:
+    within = (0, n_classes - 1) if n_classes else (-_LARGEST, _LARGEST)
     values = state.array(name, np.float64, count, within=within)
-    require(not classes or (values == np.floor(values)).all(), f"{name} holds a fraction")
+    require(not n_classes or (values == np.floor(values)).all(), f"{name} holds a fraction")
     return values
 
 
-def _read_nodes(state: State, schema: Schema) -> Nodes:
-    levels = np.array([len(variable.levels) for variable in schema.predictors])
-    column = state.array("nodes.column", np.int32, None, within=(LEAF, len(levels) - 1))
-    count, classes = len(column), len(schema.classes)
-    nodes = Nodes(
+def _read_nodes(state: State, schema: Schema) -> NodeTable:
+    n_levels = np.array([len(variable.levels) for variable in schema.predictors])
+    column = state.array("nodes.column", np.int32, None, within=(LEAF, len(n_levels) - 1))
+    count, n_classes = len(column), len(schema.classes)
+    nodes = NodeTable(
         column,
         state.array("nodes.threshold", np.float64, count),
-        state.array("nodes.sides", np.int8, count, levels.max(), within=(LEFT, STAY)),
+        state.array("nodes.sides", np.int8, count, n_levels.max(), within=(LEFT, STAY)),
         state.array("nodes.weight", np.float64, count, within=(5e-324, _LARGEST)),
         state.array("nodes.deviance", np.float64, count, within=(0, _LARGEST)),
-        _responses(state, "nodes.value", count, classes),
-        state.array("nodes.counts", np.float64, count, classes, within=(0, _LARGEST)),
+        _responses(state, "nodes.value", count, n_classes),
+        state.array("nodes.counts", np.float64, count, n_classes, within=(0, _LARGEST)),
         state.array("nodes.errors", np.float64, count, within=(0, _LARGEST)),
     )
-    on_levels = (levels[column] > 0) & ~nodes.is_leaf
+    on_levels = (n_levels[column] > 0) & ~nodes.is_leaf
     require((np.isnan(nodes.threshold) == on_levels).all(), "a split does not suit its column")
     require(nodes.links, "the nodes do not form a tree")
     return nodes
@@ -97,14 +79,20 @@ def read_tree(state: State) -> FittedTree:
     where = state.array("rows.where", np.int64, None, within=(0, len(nodes) - 1))
     count = len(where)
     require(count, "there are no training rows")
-    w, w_column = np.full(count, np.nan), None
+    weights, repeated = np.full(count, np.nan), {}
     if "rows.w" in state.header:
-        w_column = state.count("rows.w", 0, len(schema.predictors) - 1)
+        repeated["weights"] = state.count("rows.w", 0, len(schema.predictors) - 1)
     else:
-        w = state.array("rows.w", np.float64, count, within=(0, _LARGEST))
-    cases = Cases(where, _responses(state, "rows.y", count, len(schema.classes)), w)
-    index = get_index(state, "rows.index", count)
-    positions = state.array("rows.positions", np.int64, count, within=(0, 2**62))
-    call = state.value("call", str)
-    digest = state.value("rows.fingerprint", str) if "rows.fingerprint" in state else None
-    return FittedTree(schema, call, nodes, cases, index, positions, w_column, None, digest)
+        weights = state.array("rows.w", np.float64, count, within=(0, _LARGEST))
+    digest = state.value("rows.fingerprint", str) if "rows.fingerprint" in state else ""
+    training = TrainingSet(
+        schema=schema,
+        x=np.empty((0, count)),
+        y=_responses(state, "rows.y", count, len(schema.classes)),
+        index=get_index(state, "rows.index", count),
+        positions=state.array("rows.positions", np.int64, count, within=(0, 2**62)),
+        weights=weights,
+        saved_fingerprint=digest,  # Format version 1 has none.
+        saved_as_column=repeated,
+    )
+    return FittedTree(state.value("call", str), nodes, training, where)

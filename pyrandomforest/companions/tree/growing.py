@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest.companions.sums import in_order_sum, sums_by
+from pyrandomforest.companions.ordering import in_order_sum, sums_by
 from pyrandomforest.companions.tree.control import TreeControl
-from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, Nodes
-from pyrandomforest.companions.tree.splitting import Response, Split, best_split
+from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, NodeTable
+from pyrandomforest.companions.tree.splitting import ColumnSplit, Response, best_split
 from pyrandomforest.data import Schema
 from pyrandomforest.rbase.offsets import large_offset
 from pyrandomforest.trees.format import LEAF
@@ -17,19 +17,19 @@ from pyrandomforest.trees.format import LEAF
 _NEGLIGIBLE = 1e-6
 """The share of the root's deviance below which a node counts as pure."""
 
-_ROWS_FOR_A_STRAY = 100
+_MIN_ROWS_TO_MISROUTE = 100
 """The rows that each child needs before a rounded threshold may send one row the wrong way."""
 
 
-def _describe(response: Response, parent_value: float) -> tuple[float, float, float, Floats]:
+def _node_statistics(response: Response, parent_value: float) -> tuple[float, float, float, Floats]:
     """Return a node's weight, deviance, value and class weights."""
-    y, w, classes = response
+    y, w, n_classes = response
     weight = in_order_sum(w)
-    if not classes:
+    if not n_classes:
         mean = in_order_sum(w * y) / weight
         return weight, in_order_sum(w * (y - mean) * (y - mean)), mean, np.empty(0)
     codes = y.astype(np.intp)
-    counts = sums_by(codes, w, classes)
+    counts = sums_by(codes, w, n_classes)
     logs = np.array([math.log(count / weight) if count else 0.0 for count in counts.tolist()])
     largest = parent_value if counts[int(parent_value)] == counts.max() else counts.argmax()
     return weight, 0.0 - 2 * in_order_sum(w * logs[codes]), float(largest), counts
@@ -42,15 +42,15 @@ def _kept_threshold(exact: float, values: Floats, column: Floats) -> float:
     between the two thresholds by chance, and R's is then kept.
     """
     rounded, left = float(f"{exact:g}"), np.count_nonzero(values < exact)
-    strays = abs(np.count_nonzero(values < rounded) - left)
-    if strays == 1 and min(left, len(values) - left) >= _ROWS_FOR_A_STRAY:
+    misrouted = abs(np.count_nonzero(values < rounded) - left)
+    if misrouted == 1 and min(left, len(values) - left) >= _MIN_ROWS_TO_MISROUTE:
         return rounded if abs(exact) <= np.ptp(column) else exact
-    return exact if strays else rounded
+    return exact if misrouted else rounded
 
 
 def grow_tree(
     schema: Schema, x: Floats, y: Floats, w: Floats, control: TreeControl
-) -> tuple[Nodes, Longs]:
+) -> tuple[NodeTable, Longs]:
     """Return the nodes, and the one in which each row ends. Rows of weight 0 shape nothing."""
     if schema.classes:
         return _grow(schema, x, y, w, control)
@@ -65,7 +65,7 @@ def grow_tree(
 
 def _grow(
     schema: Schema, x: Floats, y: Floats, w: Floats, control: TreeControl
-) -> tuple[Nodes, Longs]:
+) -> tuple[NodeTable, Longs]:
     width = max(len(variable.levels) for variable in schema.predictors)
     where = np.zeros(len(y), np.int64)
     grown: list[tuple] = []
@@ -75,10 +75,10 @@ def _grow(
         rows, parent_value = waiting.pop()
         where[rows] = len(grown)
         response = Response(y[rows], w[rows], len(schema.classes))
-        weight, deviance, value, counts = _describe(response, parent_value)
+        weight, deviance, value, counts = _node_statistics(response, parent_value)
         root_deviance = root_deviance if grown else deviance
 
-        column, best = LEAF, Split(deviance - control.mindev * root_deviance)
+        column, best = LEAF, ColumnSplit(deviance - control.mindev * root_deviance)
         if weight >= control.minsize and best.score > _NEGLIGIBLE * root_deviance:
             for tried, variable in enumerate(schema.predictors):
                 split = best_split(x[tried][rows], variable, response, control.mincut)
@@ -95,8 +95,8 @@ def _grow(
                 side = best.sides[values.astype(np.intp) - 1]
                 threshold, sides[: len(best.sides)] = math.nan, best.sides
             waiting += [(rows[side == RIGHT], value), (rows[side == LEFT], value)]
-        errors = in_order_sum(response.w * (response.y != value)) if response.classes else 0.0
+        errors = in_order_sum(response.w * (response.y != value)) if response.n_classes else 0.0
         grown.append((np.int32(column), threshold, sides, weight, deviance, value, counts, errors))
-    nodes = Nodes(*map(np.array, zip(*grown, strict=True)))
-    where[w == 0] = nodes.reach(x[:, w == 0])
+    nodes = NodeTable(*map(np.array, zip(*grown, strict=True)))
+    where[w == 0] = nodes.route(x[:, w == 0])
     return nodes, where

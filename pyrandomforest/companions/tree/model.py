@@ -1,4 +1,4 @@
-"""The tree as users hold it."""
+"""`Tree`: R's fields, `predict` and the printout."""
 
 from functools import cached_property
 from typing import Any, Self
@@ -8,8 +8,9 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest.companions.inputs import row_weights
 from pyrandomforest.companions.tree.fitted import FittedTree, read_tree, write_tree
-from pyrandomforest.companions.tree.wording import cuts, node_listing, read_pretty
+from pyrandomforest.companions.tree.printing import cuts, node_listing, read_pretty
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
 from pyrandomforest.rbase.random import is_seeded, stream
@@ -52,17 +53,19 @@ class Tree(Holder[FittedTree]):
     @property
     def where(self) -> pd.Series:
         """Each training row's leaf, as a row of `frame` counted from 1."""
-        return pd.Series(self._fitted.cases.where + 1, self._fitted.index, name="where")
+        return pd.Series(self._fitted.where + 1, self._fitted.training.index, name="where")
 
     @property
     def y(self) -> pd.Series:
         """The training response."""
-        return self._fitted.schema.decode_response(self._fitted.cases.y, self._fitted.index)
+        training = self._fitted.training
+        return training.schema.decode_response(training.targets, training.index)
 
     @property
     def weights(self) -> pd.Series:
         """The rows' weights. Those that are also a predictor are missing after saving."""
-        return pd.Series(self._fitted.cases.w, self._fitted.index, name="weights", copy=True)
+        training = self._fitted.training
+        return pd.Series(row_weights(training), training.index, name="weights", copy=True)
 
     @unported_arguments("nwts", "eps")
     @named_arguments
@@ -91,10 +94,10 @@ class Tree(Holder[FittedTree]):
                 'type="class" is for classification, but the response was numeric, so this tree '
                 f"is a regression. {HOW_TO_CLASSIFY}"
             )
-        where, index = fitted.cases.where, fitted.index
+        where, index = fitted.where, fitted.training.index
         if newdata is not None:
             x, index = schema.encode(newdata)
-            where = nodes.reach(x)
+            where = nodes.route(x)
         if type == "where":
             return pd.Series(where + 1, index, name="where")
         if type == "vector" and schema.classes:

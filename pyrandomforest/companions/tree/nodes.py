@@ -30,20 +30,20 @@ class Links(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Nodes:
-    """Arrays with an entry for each node."""
+class NodeTable:
+    """Arrays of shape `(n_nodes,)`, unless stated. The fields' names are keys in saved files."""
 
     column: Ints
     threshold: Floats
     """A number goes left if it is below this. NaN where the split is on levels."""
     sides: Sides
-    """Where each level goes: nodes by the most levels that a predictor has."""
+    """LEFT, RIGHT or STAY for each level, `(n_nodes, max_levels)`."""
     weight: Floats
     deviance: Floats
     value: Floats
     """The mean response, or the class from 0."""
     counts: Floats
-    """Each class's weight: nodes by classes."""
+    """Each class's weight, `(n_nodes, n_classes)`."""
     errors: Floats
     """The weight of the rows that are not of the node's class."""
 
@@ -60,7 +60,7 @@ class Nodes:
 
     @cached_property
     def links(self) -> Links:
-        """Work the shape out from the order, so that no stored index can point astray."""
+        """Derive the links from the order of the nodes, so that a file holds none to check."""
         parent, right, depth = [NO_PARENT] * len(self), [0] * len(self), [0] * len(self)
         waiting = [NO_PARENT]
         for node, is_leaf in enumerate(self.is_leaf.tolist()):
@@ -81,8 +81,8 @@ class Nodes:
             numbers.append(2 * numbers[above] + (node != above + 1))
         return numbers
 
-    def reach(self, x: Floats) -> Longs:
-        """Return the node at which each row of an encoded table stops."""
+    def route(self, x: Floats) -> Longs:
+        """Return the node at which each row of `x`, `(n_columns, n_rows)`, stops."""
         where = np.zeros(x.shape[1], np.int64)
         moving = np.arange(x.shape[1])
         while len(moving := moving[~self.is_leaf[where[moving]]]):
@@ -95,12 +95,12 @@ class Nodes:
             moving = moving[side != STAY]
         return where
 
-    def snip(self, collapsed: Bools) -> tuple["Nodes", Longs]:
+    def snip(self, collapsed: Bools) -> tuple["NodeTable", Longs]:
         """Make these nodes leaves. Also return the new position that takes each old node's rows."""
         kept = np.ones(len(self), np.bool_)
         for node, above in enumerate(self.links.parent.tolist()[1:], 1):
             kept[node] = kept[above] and not collapsed[above]
-        nodes = Nodes(*(getattr(self, field.name)[kept] for field in fields(self)))
+        nodes = NodeTable(*(getattr(self, field.name)[kept] for field in fields(self)))
         leaves = collapsed[kept]
         nodes.column[leaves], nodes.threshold[leaves], nodes.sides[leaves] = LEAF, 0.0, STAY
         return nodes, np.cumsum(kept) - 1

@@ -9,7 +9,7 @@ import pandas as pd
 from pyrandomforest._util.fields import RList
 from pyrandomforest.companions.summary import summary
 from pyrandomforest.companions.tree.model import Tree
-from pyrandomforest.companions.tree.wording import significant
+from pyrandomforest.companions.tree.printing import significant
 from pyrandomforest.data import Label
 from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.formula.functions import SUMMARIES
@@ -81,10 +81,10 @@ class TreeSummary(RList):
 @summary.register
 def _summarise_tree(object: Tree) -> TreeSummary:
     fitted = object._fitted
-    nodes, names, (where, y, _) = fitted.nodes, fitted.schema.names, fitted.cases
+    nodes, names, training = fitted.nodes, fitted.schema.names, fitted.training
     used = [names[column] for column in pd.unique(nodes.column[~nodes.is_leaf])]
     size, total = int(nodes.is_leaf.sum()), float(nodes.weight[0])
-    residuals = pd.Series(y - nodes.value[where], fitted.index, name="residuals")
+    residuals = training.targets - nodes.value[fitted.where]
     classifies = bool(fitted.schema.classes)
     return TreeSummary(
         call=fitted.call,
@@ -92,6 +92,6 @@ def _summarise_tree(object: Tree) -> TreeSummary:
         size=size,
         df=total - size,
         dev=r_sum(nodes.deviance[nodes.is_leaf]),
-        residuals=None if classifies else residuals,
+        residuals=None if classifies else pd.Series(residuals, training.index, name="residuals"),
         misclass=(r_sum(nodes.errors[nodes.is_leaf]), total) if classifies else None,
     )

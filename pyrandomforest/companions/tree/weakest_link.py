@@ -2,22 +2,32 @@
 
 import heapq
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Longs
-from pyrandomforest.companions.sums import in_order_sum, sums_by
-from pyrandomforest.companions.tree.fitted import Cases
-from pyrandomforest.companions.tree.nodes import NO_PARENT, Nodes
+from pyrandomforest.companions.ordering import in_order_sum, sums_by
+from pyrandomforest.companions.tree.nodes import NO_PARENT, NodeTable
 
 _TOLERANCE = 1e-4
 """R takes prices within this share of 1 + k as equal."""
 
 
-def _node_losses(nodes: Nodes, cases: Cases, misclass: bool, eps: float) -> tuple[Floats, Floats]:
+class RoutedRows(NamedTuple):
+    """The node in which each row ends, its response and its weight, each `(n_rows,)`."""
+
+    where: Longs
+    y: Floats
+    w: Floats
+
+
+def _node_losses(
+    nodes: NodeTable, routed: RoutedRows, misclass: bool, eps: float
+) -> tuple[Floats, Floats]:
     """Return each node's loss on the rows that pass through it, and on those that end in it."""
     parent, _, depth = nodes.links
-    y, w = cases.y, cases.w
+    y, w = routed.y, routed.w
     shares = np.where(nodes.shares > 0, nodes.shares, eps)
     logs = np.array(list(map(math.log, shares.ravel().tolist()))).reshape(shares.shape)
 
@@ -30,16 +40,16 @@ def _node_losses(nodes: Nodes, cases: Cases, misclass: bool, eps: float) -> tupl
             each = w[rows] * (y[rows] - nodes.value[at]) * (y[rows] - nodes.value[at])
         return sums_by(at, each, len(nodes))
 
-    passing, at = np.zeros(len(nodes)), cases.where.copy()
+    passing, at = np.zeros(len(nodes)), routed.where.copy()
     for level in range(depth.max(), -1, -1):  # A level at a time keeps each sum in row order.
         rows = np.flatnonzero(depth[at] == level)
         passing += losses(at[rows], rows)
         at[rows] = parent[at[rows]]
-    return passing, losses(cases.where, np.arange(len(y)))
+    return passing, losses(routed.where, np.arange(len(y)))
 
 
-def _collapses(nodes: Nodes, costs: Floats) -> list[tuple[int, float]]:
-    """Return each step's node and its price in cost per leaf."""
+def _collapses(nodes: NodeTable, costs: Floats) -> list[tuple[int, float]]:
+    """Return each pruning step's node, and the cost per leaf (`k`) at which it is taken."""
     parent, right, depth = (links.tolist() for links in nodes.links)
     cost, below, leaves = costs.tolist(), costs.tolist(), [1] * len(nodes)
     prices: dict[int, float] = {}
@@ -52,10 +62,10 @@ def _collapses(nodes: Nodes, costs: Floats) -> list[tuple[int, float]]:
         heapq.heappush(heap, (prices[node], node))
 
     def collapse(node: int) -> None:
-        doomed = [node]
-        for each in doomed:
+        removed = [node]
+        for each in removed:
             if prices.pop(each, None) is not None:
-                doomed += [each + 1, right[each]]
+                removed += [each + 1, right[each]]
         below[node], leaves[node] = cost[node], 1
         while (node := parent[node]) != NO_PARENT:
             reprice(node)
@@ -81,9 +91,12 @@ def _collapses(nodes: Nodes, costs: Floats) -> list[tuple[int, float]]:
 
 
 class Subtrees:
-    """The nested subtrees of one tree, each known by how many steps of pruning lead to it."""
+    """The nested subtrees of one tree, numbered by how many pruning steps lead to each.
 
-    def __init__(self, nodes: Nodes, misclass: bool) -> None:
+    `leaf_from` and `gone_from`, `(n_nodes,)`, are the steps at which a node becomes a leaf or goes.
+    """
+
+    def __init__(self, nodes: NodeTable, misclass: bool) -> None:
         self.nodes, self.misclass = nodes, misclass
         self.costs = nodes.errors if misclass else nodes.deviance
         steps = _collapses(nodes, self.costs)
@@ -108,11 +121,11 @@ class Subtrees:
         gone = np.searchsorted(np.sort(self.gone_from), self.steps_at(k), side="right")
         return (len(self.nodes) - gone + 1) // 2
 
-    def losses(self, k: Floats, cases: Cases | None = None, eps: float = 1.0) -> Floats:
+    def losses(self, k: Floats, routed: RoutedRows | None = None, eps: float = 1.0) -> Floats:
         """Return the loss of the subtree at each k, on these rows or else the training rows."""
         as_leaf, as_split = self.costs, np.zeros(len(self.nodes))
-        if cases is not None:
-            as_leaf, as_split = _node_losses(self.nodes, cases, self.misclass, eps)
+        if routed is not None:
+            as_leaf, as_split = _node_losses(self.nodes, routed, self.misclass, eps)
         distinct, places = np.unique(self.steps_at(k), return_inverse=True)
         totals, alive = [], np.arange(len(self.nodes))
         for steps in distinct:
