@@ -140,11 +140,8 @@ def _find_candidate(data: SortedData, workspace: GbmWorkspace, node: int, min_ro
                 values, rows, terms, rest, missing, min_rows, best
             )
         if gain > best:
-            candidates.gain[node], candidates.column[node], candidates.threshold[node] = (
-                gain,
-                column,
-                cut,
-            )
+            candidates.gain[node] = gain
+            candidates.column[node], candidates.threshold[node] = column, cut
             put_sums(candidates.sums[node, 0], left)
             put_sums(candidates.sums[node, 1], right)
             put_sums(candidates.sums[node, 2], missing)
