@@ -1,11 +1,13 @@
-"""Partial dependence: the mean prediction as one variable is set to value after value."""
+"""Partial dependence: the mean prediction as variables are set to value after value."""
 
 import math
 import sys
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arrays import Bools, Floats
@@ -17,6 +19,7 @@ from pyrandomforest.analysis.sweep import sweep_totals
 from pyrandomforest.data import Schema, as_label
 from pyrandomforest.data.columns.column import as_numbers, drop_unused, read_column
 from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.newdata import NewData
 from pyrandomforest.data.rows import Rows, read_weights
 from pyrandomforest.data.variables import describe
 from pyrandomforest.forest.accumulators.trees import kept_trees
@@ -26,7 +29,9 @@ from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
 from pyrandomforest.trees.routing import routable_rows
 from pyrandomforest.trees.scoring import total_predictions, zero_totals
 
+MAX_POINTS = 100_000
 _USUAL_POINTS = 51
+_FEWEST_VOTES = 0.5
 _CELLS_AT_ONCE = 1 << 23
 
 
@@ -34,50 +39,63 @@ _CELLS_AT_ONCE = 1 << 23
 class PartialDependence(RList):
     """What `partialPlot` returns."""
 
-    x: np.ndarray
-    """The grid: numbers, dates, a factor's levels, or an ordered factor's codes from 1."""
+    x: Any
+    """The grid, or for two variables a pair of grids.
+
+    A grid is an array of numbers, dates, a factor's levels, or an ordered factor's codes from 1.
+    """
     y: Floats
+    """The mean at each point: `(n_points,)`, or for two variables `(n_first, n_second)`."""
+    individual: pd.DataFrame | None = None
+    """With `ice=True`, each row's own curve: rows by points."""
+
+    def __repr__(self) -> str:  # A notebook shows this under the plot.
+        return f"<Partial dependence at {self.y.size:,} points, in .x and .y>"
 
 
-def _read_name(schema: Schema, x_var: Any) -> str:
+def read_name(known: list[str], x_var: Any) -> str:
     if is_list_like(x_var) and not isinstance(x_var, tuple):
         raise TypeError('x_var must be the name of one predictor, such as "lstat".')
     name = str(as_label(x_var))
-    known = list(dict.fromkeys([*map(str, schema.names), *schema.inputs]))
     if name not in known:
         hint = suggestion(name, known) or f" It has {listing(known)}."
-        raise ValueError(f"x_var must name a predictor of the forest, not {x_var!r:.60}.{hint}")
+        raise ValueError(f"x_var must name a predictor of the model, not {x_var!r:.60}.{hint}")
     return name
 
 
+def _read_names(schema: Schema, x_var: Any) -> list[str]:
+    known = list(dict.fromkeys([*map(str, schema.names), *schema.inputs]))
+    several = isinstance(x_var, list | tuple | pd.Index) and str(x_var) not in known
+    if several and not (1 <= len(set(map(str, x_var))) == len(x_var) <= 2):
+        raise ValueError("x_var must be the name of one predictor, or of two different ones.")
+    return [read_name(known, each) for each in (x_var if several else [x_var])]
+
+
 class TargetFeature:
-    """A table, and the variable that is set to one value after another in all its rows.
+    """A variable that is set to one value after another in all the rows of a table.
 
     That is a predictor, or a column from which the formula computes predictors.
     """
 
-    def __init__(self, forest: Forest, data: Any, x_var: Any) -> None:
-        self._forest, self._trees, schema = forest, kept_trees(forest), forest.schema
-        name, self.data = _read_name(schema, x_var), schema.locate(data, "pred_data")
-        self._x = schema.encode_located(self.data, "pred_data", "error").x
+    def __init__(self, schema: Schema, data: NewData, x: Floats, name: str) -> None:
         computed = [v for v in schema.predictors if v.expression is not None and name in v.inputs]
         # factor(rad), say, has no level for a value between two of the column's.
         self._only_observed = any(variable.levels for variable in computed)
-        self._column = None if computed else list(map(str, schema.names)).index(name)
-        if self._column is None:
-            series = self.data.frame.iloc[:, self.data.places[name]]
+        self.column = None if computed else list(map(str, schema.names)).index(name)
+        if self.column is None:
+            series = data.frame.iloc[:, data.places[name]]
             column = as_numbers(read_column(series, f"Column {name!r}"), name)
             column = drop_unused(column) if column.labelled else column
             self._logical = column.kind == "logical"
             self.variable, values = describe(name, column, None), column.values
         else:
-            self.variable, values = schema.predictors[self._column], self._x[self._column]
+            self.variable, values = schema.predictors[self.column], x[self.column]
         self.observed = values[np.isfinite(values)]
 
-    def grid(self, count: int | None) -> Floats:
+    def grid(self, count: int | None, in_pair: bool) -> Floats:
         """Return a factor's codes, or evenly spaced values from the least to the greatest."""
         variable = self.variable
-        if variable.kind == "factor":
+        if variable.kind == "factor" or (in_pair and variable.levels):
             if variable.absent:
                 warn(
                     f"No training row had {listing(variable.absent)} for {variable.name!r}, so "
@@ -88,77 +106,153 @@ class TargetFeature:
         if not len(distinct):
             raise ValueError(f"{variable.within('pred_data')} has no value to make a grid from.")
         count = count or min(len(distinct), _USUAL_POINTS)
-        if self._column is None and (self._only_observed or self._logical or variable.levels):
+        if self.column is None and (self._only_observed or self._logical or variable.levels):
             return distinct[np.unique(np.linspace(0, len(distinct) - 1, count).round().astype(int))]
         return np.linspace(distinct[0], distinct[-1], count)
 
-    def totals(self, grid: Floats, n_jobs: int) -> Iterator[tuple[Bools, Floats]]:
-        """For each grid point, yield a mask of the complete rows, and their sums or votes.
+    def set_in(self, data: NewData, value: float) -> NewData:
+        """Return the table with this value throughout the variable's column."""
+        frame = data.frame.copy(deep=False)
+        column = self.variable.decode(np.full(len(frame), value))
+        place = data.places[str(self.variable.name)]
+        frame.isetitem(place, (column.astype(bool) if self._logical else column).array)
+        return data._replace(frame=frame)
 
-        The shapes are `(n_rows,)` and `(n_complete, n_classes)`, with one column in regression.
+
+class ClassOutput(NamedTuple):
+    """What a classifier's curve follows."""
+
+    which: int
+    shares: bool
+    """Whether the leaves' class shares take the place of votes."""
+    prob: bool
+    """Whether it is the class's probability, or else its centred log share."""
+
+
+class DependenceGrid:
+    """A table, and the values to which one or two of its variables are set."""
+
+    def __init__(self, forest: Forest, data: Any, x_var: Any, count: int | None) -> None:
+        self.forest, self._trees, schema = forest, kept_trees(forest), forest.schema
+        names, self.data = _read_names(schema, x_var), schema.locate(data, "pred_data")
+        self._x = self._encode(self.data)
+        self.targets = [TargetFeature(schema, self.data, self._x, name) for name in names]
+        self.steps = [target.grid(count, len(names) > 1) for target in self.targets]
+
+    def _encode(self, data: NewData) -> Floats:
+        return self.forest.schema.encode_located(data, "pred_data", "error").x
+
+    def _rows_at(self, settings: dict[TargetFeature, float]) -> Floats:
+        """Return the encoded rows, with some variables set."""
+        data = self.data
+        for target, value in settings.items():
+            data = target.set_in(data, value) if target.column is None else data
+        x = self._x.copy() if data is self.data else self._encode(data)
+        for target, value in settings.items():
+            if target.column is not None:
+                x[target.column] = value
+        return x
+
+    def totals(self, shares: bool, n_jobs: int) -> Iterator[tuple[Bools, Floats]]:
+        """For each point, yield a mask of the rows that have a prediction, and their sums or votes.
+
+        The shapes are `(n_rows,)` and `(n_predicted, n_classes)`, with one column in regression.
+        The first variable changes fastest.
         """
-        rows, width = self._x.shape[1], max(self._forest.n_classes, 1)
+        rows, width = self._x.shape[1], max(self.forest.n_classes, 1)
         what = f"The votes of {rows:,} rows for {width:,} classes"
         require_memory(48 * rows * width, what, "Use a sample of the rows as pred_data.")
-        n_levels, n_classes = self._forest.schema.n_levels, self._forest.n_classes
-        if self._column is None:
-            for x in map(self._encoded_at, grid):
-                complete = routable_rows(self._trees, x)[0]
-                totals = total_predictions(
-                    self._trees, x, n_levels, zero_totals(rows, n_classes), n_jobs
-                )
-                yield complete, totals[complete].reshape(-1, width)
+        along = self._predict_each if self.targets[0].column is None else self._sweep
+        if len(self.targets) == 1:
+            yield from along({}, shares, n_jobs)
             return
-        complete = routable_rows(self._trees, np.delete(self._x, self._column, axis=0))[0]
-        x = self._x.compress(complete, axis=1)
-        for some in spans(0, len(grid), 1 + _CELLS_AT_ONCE // (1 + rows * width)):
+        for value in self.steps[1]:
+            yield from along({self.targets[1]: value}, shares, n_jobs)
+
+    def _predict_each(
+        self, fixed: dict[TargetFeature, float], shares: bool, n_jobs: int
+    ) -> Iterator[tuple[Bools, Floats]]:
+        n_levels, n_classes = self.forest.schema.n_levels, self.forest.n_classes
+        for value in self.steps[0]:
+            x = self._rows_at(fixed | {self.targets[0]: value})
+            routable, totals = routable_rows(self._trees, x)[0], zero_totals(x.shape[1], n_classes)
+            totals = totals.astype(np.float64) if shares else totals
+            total_predictions(self._trees, x, n_levels, totals, n_jobs)
+            yield routable, totals[routable].reshape(-1, max(n_classes, 1))
+
+    def _sweep(
+        self, fixed: dict[TargetFeature, float], shares: bool, n_jobs: int
+    ) -> Iterator[tuple[Bools, Floats]]:
+        n_levels, n_classes = self.forest.schema.n_levels, self.forest.n_classes
+        trees, column, grid = self._trees, self.targets[0].column, self.steps[0]
+        assert column is not None
+        x = self._rows_at(fixed | {self.targets[0]: grid[0]})
+        routable = routable_rows(trees, x)[0]
+        x = x.compress(routable, axis=1)
+        for some in spans(0, len(grid), 1 + _CELLS_AT_ONCE // (1 + x.shape[1] * max(n_classes, 1))):
             points = grid[some.start : some.stop]
-            totals = sweep_totals(self._trees, x, n_levels, self._column, points, n_classes, n_jobs)
-            yield from ((complete, totals[:, :, point]) for point in range(len(points)))
-
-    def _encoded_at(self, value: float) -> Floats:
-        frame = self.data.frame.copy(deep=False)
-        column = self.variable.decode(np.full(len(frame), value))
-        place = self.data.places[str(self.variable.name)]
-        frame.isetitem(place, (column.astype(bool) if self._logical else column).array)
-        data = self.data._replace(frame=frame)
-        return self._forest.schema.encode_located(data, "pred_data", "error").x
+            totals = sweep_totals(trees, x, n_levels, column, points, n_classes, shares, n_jobs)
+            yield from ((routable, totals[:, :, point]) for point in range(len(points)))
 
 
-def _centred_logs(forest: Forest, totals: Floats, logs: Floats, which: int) -> Floats:
-    """Return each row's log share for one class, less the mean of its log shares."""
-    votes = totals.astype(np.int32, order="C")
-    drawn_winners(forest, votes, forest.options.cutoff)  # R predicts here, which draws.
+@lru_cache(maxsize=1)
+def _r_log_shares(n_trees: int) -> Floats:
+    """Return the log share of each number of votes, where R takes a share of 0 as 2e-16."""
+    shares = (votes / n_trees for votes in range(n_trees + 1))
+    return np.array([math.log(share or sys.float_info.epsilon) for share in shares])
+
+
+def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
+    """Return each row's prediction, or probability, or log share less the mean of its log shares."""
+    if not forest.n_classes:
+        return mean_predictions(forest, totals[:, 0])
+    if output.prob:
+        return totals[:, output.which] / forest.n_trees
     if forest.engine == R_STREAM:
-        means = r_row_sums(logs[votes], forest.n_classes)
-    else:
-        means = np.cumsum(logs[votes], axis=1)[:, -1] / forest.n_classes
-    return logs[votes[:, which]] - means
+        votes = totals.astype(np.int32, order="C")
+        drawn_winners(forest, votes, forest.options.cutoff)  # R predicts here, which draws.
+        logs = _r_log_shares(forest.n_trees)[votes]
+        return logs[:, output.which] - r_row_sums(logs, forest.n_classes)
+    # Under R's bound, the step from no vote to one outweighs all others, and draws false peaks.
+    logs = np.log(np.maximum(totals, _FEWEST_VOTES))
+    return logs[:, output.which] - np.cumsum(logs, axis=1)[:, -1] / forest.n_classes
+
+
+def _row_weights(data: NewData, w: Any) -> Floats:
+    if w is None:
+        return np.ones(len(data.frame))
+    sources = Sources(data.frame, {}, data.labelled)
+    weights = read_weights(w, sources, Rows(data.frame.index, None, None))
+    return np.ldexp(weights, -np.frexp(weights.max())[1])  # Exact, and cannot overflow.
 
 
 def dependence(
-    forest: Forest, target: TargetFeature, count: int | None, which: int, w: Any, n_jobs: int
+    grid: DependenceGrid, output: ClassOutput, w: Any, ice: bool, n_jobs: int
 ) -> PartialDependence:
-    """Average the predictions or, in classification, class `which`'s centred log share."""
-    frame, grid = target.data.frame, target.grid(count)
-    weights = np.ones(len(frame))
-    if w is not None:
-        sources = Sources(frame, {}, target.data.labelled)
-        weights = read_weights(w, sources, Rows(frame.index, None, None))
-        weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # Exact, and cannot overflow.
-    shares = (votes / forest.n_trees for votes in range(forest.n_trees + 1))
-    logs = np.array([math.log(share or sys.float_info.epsilon) for share in shares])
-    means = []
-    for complete, totals in target.totals(grid, n_jobs):
-        if not (total := r_sum(weights[complete])):
+    """Average the rows' predictions, or their values of a classifier's output, at each point."""
+    index, weights, means = grid.data.frame.index, _row_weights(grid.data, w), []
+    shape = [len(steps) for steps in grid.steps]
+    if ice and len(shape) > 1:
+        raise ValueError("ice=True draws a curve for each row, so x_var must be one predictor.")
+    if math.prod(shape) > MAX_POINTS:
+        raise ValueError(f"The grid has over {MAX_POINTS:,} points. Lower n_pt.")
+    what = f"The curves of {len(index):,} rows"
+    require_memory(8 * len(index) * shape[0] * ice, what, "Use a sample of the rows as pred_data.")
+    curves = np.full((shape[0] * ice, len(index)), np.nan)
+    for point, (routable, totals) in enumerate(grid.totals(output.shares, n_jobs)):
+        if not (total := r_sum(weights[routable])):
             raise ValueError(
                 "pred_data has no complete row to average over. Fill its missing values, with "
                 "na_roughfix for example."
             )
-        if forest.n_classes:
-            values = _centred_logs(forest, totals, logs, which)
-        else:
-            values = mean_predictions(forest, totals[:, 0])
-        means.append(r_sum(values * weights[complete]) / total)
-    x = grid if target.variable.kind == "ordered" else target.variable.decode(grid)
-    return PartialDependence(np.array(x), np.array(means))
+        values = _row_values(grid.forest, totals, output)
+        means.append(r_sum(values * weights[routable]) / total)
+        if ice:
+            curves[point, routable] = values
+    x = [
+        np.array(steps if target.variable.kind == "ordered" else target.variable.decode(steps))
+        for target, steps in zip(grid.targets, grid.steps, strict=True)
+    ]
+    y = np.array(means).reshape(shape, order="F")
+    individual = pd.DataFrame(curves.T, index, x[0], copy=False) if ice else None
+    return PartialDependence(x[0] if len(x) == 1 else tuple(x), y, individual)

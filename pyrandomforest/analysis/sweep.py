@@ -21,17 +21,33 @@ _CELLS_AT_ONCE = 1 << 25
 
 @inlined
 def _partition(
-    items: Ints, first: int, stop: int, values: Floats, threshold: float, sets: Words, factor: bool
+    items: Ints, first: int, stop: int, values: Floats, sets: Words, split: tuple
 ) -> int:
-    """Move the items that go left to the front, without a branch. Return where they end."""
+    """Move the items that go left to the front, and return where they end.
+
+    Only a missing value takes a branch that depends on the data.
+    """
+    threshold, is_factor, missing_go_to_left = split
     middle = uint64(first)
     for place in range(uint64(first), uint64(stop)):
         item = items[place]
         value = values[uint32(item)]
         items[place] = items[middle]
         items[middle] = item
-        middle += uint64(is_left_level(sets, threshold, value) if factor else value <= threshold)
+        goes_left = value <= threshold
+        if value != value:
+            goes_left = missing_go_to_left
+        elif is_factor:
+            goes_left = is_left_level(sets, threshold, value)
+        middle += uint64(goes_left)
     return int64(middle)
+
+
+@inlined
+def _add(totals: Floats, rows: Ints, output: int, points: Ints, increment: float) -> None:
+    for place in range(uint64(len(rows))):
+        for point in range(uint64(len(points))):
+            totals[uint32(rows[place]), uint64(output), uint32(points[point])] += increment
 
 
 @inlined
@@ -50,12 +66,13 @@ def _sweep(
     n_levels: Ints,
     swept: int,
     grid: Floats,
+    shares: bool,
     rows: Ints,
     points: Ints,
     stack: Longs,
     totals: Floats,
 ) -> None:
-    votes = totals.shape[1] > 1
+    votes, takes_missing = totals.shape[1] > 1, len(trees.missing_go_to_left) > 0
     for tree in range(len(trees.starts) - 1):
         start, sets = trees.starts[tree], trees.level_sets[trees.set_starts[tree] :]
         top = _push(stack, 0, 0, (0, len(rows)), (0, len(points)))
@@ -65,27 +82,45 @@ def _sweep(
             low, high, node = stack[top, 3], stack[top, 4], trees.nodes[at]
             column, left, cut = node["column"], node["left"], node["threshold"]
             if column == LEAF:
-                output = uint64(trees.value[at] if votes else 0.0)
-                increment = 1.0 if votes else trees.value[at]
-                for place in range(uint64(first), uint64(stop)):
-                    for point in range(uint64(low), uint64(high)):
-                        totals[uint32(rows[place]), output, uint32(points[point])] += increment
-            elif column == swept:
-                middle = _partition(points, low, high, grid, cut, sets, n_levels[column] > 0)
+                here, value = (rows[first:stop], points[low:high]), trees.value[at]
+                if shares and cut != 0:
+                    vector = trees.leaf_vectors[trees.vector_starts[tree] + int(cut) - 1]
+                    for label in range(len(vector)):
+                        _add(totals, here[0], label, here[1], vector[label])
+                else:
+                    _add(
+                        totals,
+                        here[0],
+                        int(value) if votes else 0,
+                        here[1],
+                        1.0 if votes else value,
+                    )
+                continue
+            split = cut, n_levels[column] > 0, takes_missing and trees.missing_go_to_left[at]
+            if column == swept:
+                middle = _partition(points, low, high, grid, sets, split)
                 top = _push(stack, top, left + 1, (first, stop), (middle, high))
                 top = _push(stack, top, left, (first, stop), (low, middle))
             else:
-                middle = _partition(rows, first, stop, x[column], cut, sets, n_levels[column] > 0)
+                middle = _partition(rows, first, stop, x[column], sets, split)
                 top = _push(stack, top, left + 1, (middle, stop), (low, high))
                 top = _push(stack, top, left, (first, middle), (low, high))
 
 
 def sweep_totals(
-    trees: Trees, x: Floats, n_levels: Ints, column: int, grid: Floats, n_classes: int, n_jobs: int
+    trees: Trees,
+    x: Floats,
+    n_levels: Ints,
+    column: int,
+    grid: Floats,
+    n_classes: int,
+    shares: bool,
+    n_jobs: int,
 ) -> Floats:
     """Return votes, `(n_rows, n_classes, n_points)`, or sums, `(n_rows, 1, n_points)`.
 
-    `x` is `(n_predictors, n_rows)`, and only `column` may have missing values.
+    With `shares`, the leaves' class shares take the place of votes. `x` is
+    `(n_predictors, n_rows)`, and but for `column` its rows must be within `routable_rows`.
     """
     count = x.shape[1]
     totals = np.zeros((count, max(n_classes, 1), len(grid)))
@@ -97,7 +132,7 @@ def sweep_totals(
         def step(piece: range, some: Trees = some) -> None:
             rows = np.arange(piece.start, piece.stop, dtype=np.int32)
             points, stack = np.arange(len(grid), dtype=np.int32), np.empty((deepest + 2, 5), int)
-            _sweep(some, x, n_levels, column, grid, rows, points, stack, totals)
+            _sweep(some, x, n_levels, column, grid, shares, rows, points, stack, totals)
 
         for_each(step, spans(0, count, length), n_jobs)
     return totals

@@ -13,6 +13,7 @@ def plot(x: object, *args: Any, **kwargs: Any) -> Any:
     | a forest | the errors after each tree | `type`, `main` |
     | a `margin` | each row's margin, by class | `sort` |
     | an `outlier` | each row's outlying measure, by class | `sort` |
+    | `shap_values` | a beeswarm, a predictor's dependence or a row's waterfall | `x_var`, `row` |
 
     The other models of this package have their pictures too. All take `ax`, the matplotlib axes
     to draw on, and R's graphical parameters, such as `main`, `xlab`, `ylim`, `log` and `col`.

@@ -7,15 +7,37 @@ import numpy as np
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.analysis.classes import class_position
-from pyrandomforest.analysis.dependence import PartialDependence, TargetFeature, dependence
-from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.analysis.dependence import (
+    MAX_POINTS,
+    ClassOutput,
+    DependenceGrid,
+    PartialDependence,
+    TargetFeature,
+    dependence,
+)
+from pyrandomforest.analysis.leaf_outputs import averages_shares
+from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
+from pyrandomforest.forest.model import forest_of
+from pyrandomforest.plots.effects import axis_title, draw_grid
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend, literal, name_ticks
 
-MAX_POINTS = 100_000
+_MAX_ROW_CURVES = 200
 _CURVE = "partial dependence"
-_LOG_SHARE = "Centred log share of votes"
-_OWN = ["pred_data", "x_var", "which_class", "w", "plot", "add", "n_pt", "rug", "n_jobs"]
+_LOG_SHARE, _PROBABILITY = "Centred log share of votes", "Mean probability"
+_OWN = [
+    "pred_data",
+    "x_var",
+    "which_class",
+    "w",
+    "plot",
+    "add",
+    "n_pt",
+    "rug",
+    "prob",
+    "ice",
+    "n_jobs",
+]
 
 
 def _curves(ax: Axes) -> list[Any]:
@@ -29,18 +51,26 @@ def _draw(
     variable = target.variable
     curves = len(_curves(ax))
     colour = PALETTE[curves % len(PALETTE)]
-    if variable.kind == "factor" and not curves:
+    if variable.kind == "factor" and not curves and result.individual is None:
         look.bars(ax, variable.levels, result.y)
         return
-    if variable.kind == "factor":  # Bars would hide the bars that are there.
+    if variable.kind == "factor":  # Bars would hide what else is there.
         x, kind = np.arange(len(result.y)), "p"
     elif variable.kind == "duration":
         x, kind = result.x / np.timedelta64(1, "D"), "l"
     else:
         x, kind = result.x, "o" if variable.levels or len(result.x) < 3 else "l"
-    look.draw(ax, x, result.y, type=kind, col=colour).set_gid(_CURVE)
-    if variable.kind == "ordered":
-        name_ticks(ax.xaxis, variable.levels, first=1)
+    line = look.draw(
+        ax, x, result.y, type=kind, col=colour, lwd=1 + (result.individual is not None)
+    )
+    line.set_gid(_CURVE)
+    if result.individual is not None:
+        rows = result.individual.to_numpy()
+        some = rows[:: -(-len(rows) // _MAX_ROW_CURVES)].T
+        opacity = max(0.15, min(0.6, 5 / len(rows)))
+        ax.plot(x, some, color=line.get_color(), alpha=opacity, linewidth=0.6, zorder=1)
+    if variable.levels:
+        name_ticks(ax.xaxis, variable.levels, first=int(variable.kind == "ordered"))
     elif variable.kind == "date":
         ax.tick_params(axis="x", labelrotation=30)
     if rug and not variable.levels:
@@ -55,12 +85,13 @@ def _name_class(ax: Axes, label: object) -> None:
     curves[-1].set_label(literal(label))
     if len({curve.get_label() for curve in curves}) > 1:
         legend(ax, curves, [curve.get_label().replace(r"\$", "$") for curve in curves])
-        if ax.get_ylabel().startswith(_LOG_SHARE):
-            ax.set_ylabel(_LOG_SHARE)
+        for measure in _LOG_SHARE, _PROBABILITY:
+            if ax.get_ylabel().startswith(measure):
+                ax.set_ylabel(measure)
 
 
 def partialPlot(
-    x: RandomForest,
+    x: Any,
     pred_data: Any,
     x_var: Any,
     which_class: Any = None,
@@ -73,19 +104,22 @@ def partialPlot(
     ylab: str | None = None,
     main: str | None = None,
     *,
+    prob: bool = False,
+    ice: bool = False,
     ax: Axes = None,
     n_jobs: int | None = None,
     **graphics: Any,
 ) -> PartialDependence:
-    """Draw the mean prediction as one variable changes, and return the curve's `x` and `y`.
+    """Draw the mean prediction as one or two variables change, and return its `x` and `y`.
 
     In classification the curve is a class's log share of the votes, less the mean of all the
-    classes' log shares.
+    classes' log shares. With `prob=True` it is the class's probability.
 
     Args:
-        x: The forest.
+        x: A forest from `randomForest` or `ranger`, or an estimator.
         pred_data: The rows to average over, usually the training data.
-        x_var: The name of a predictor, or of a column from which the formula computes some.
+        x_var: The name of a predictor, or of a column from which the formula computes some; or
+            a list of two names.
         which_class: The class to follow. The first by default.
         w: Each row's weight in the mean, or a column's name.
         plot: Whether to draw.
@@ -95,6 +129,8 @@ def partialPlot(
         xlab: The label of the x axis.
         ylab: The label of the y axis.
         main: The title.
+        prob: Whether to follow a class's probability.
+        ice: Whether to add each row's own curve, which is returned as `individual`.
         ax: The axes to draw on.
         n_jobs: The most threads to use.
         graphics: R's graphical parameters, such as `ylim`, `col` and `lwd`.
@@ -112,18 +148,28 @@ def partialPlot(
         raise ValueError("An unsupervised forest has no response that could depend on x_var.")
     which = 0 if which_class is None else class_position(forest, which_class, "which_class")
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
-    target = TargetFeature(forest, pred_data, x_var)
-    result = dependence(forest, target, count, which, w, thread_count(n_jobs))
-    if plot:
-        ax, name = axes(ax, add=add), target.variable.name
-        fresh = not (add and ax.has_data())
-        _draw(ax, look, target, result, rug)
-        measure = f"Mean predicted {forest.schema.response.name}"
-        if forest.n_classes:
-            measure = f"{_LOG_SHARE} for {forest.schema.classes[which]}"
-        unit = " (days)" if target.variable.kind == "duration" else ""
-        if fresh:
-            look.finish(ax, f"Partial dependence on {name}", f"{name}{unit}", measure)
-        if forest.n_classes:
-            _name_class(ax, forest.schema.classes[which])
+    if flag("prob", prob) and not forest.n_classes:
+        raise ValueError(f"prob=True is for classification, not regression. {HOW_TO_CLASSIFY}")
+    grid, output = (
+        DependenceGrid(forest, pred_data, x_var, count),
+        ClassOutput(which, averages_shares(x), prob),
+    )
+    result = dependence(grid, output, w, flag("ice", ice), thread_count(n_jobs))
+    if not plot:
+        return result
+    ax, variables = axes(ax, add=add), [target.variable for target in grid.targets]
+    title = f"Partial dependence on {' and '.join(str(each.name) for each in variables)}"
+    measure = f"Mean predicted {forest.schema.response.name}"
+    if forest.n_classes:
+        scale = f"{_PROBABILITY} of" if prob else f"{_LOG_SHARE} for"
+        measure = f"{scale} {forest.schema.classes[which]}"
+    if len(variables) == 2:
+        draw_grid(variables, grid.steps, result.y.T, measure, look, ax, main=title)
+        return result
+    fresh = not (add and ax.has_data())
+    _draw(ax, look, grid.targets[0], result, rug)
+    if fresh:
+        look.finish(ax, title, axis_title(variables[0]), measure)
+    if forest.n_classes:
+        _name_class(ax, forest.schema.classes[which])
     return result

@@ -57,7 +57,7 @@ def test_text_is_a_factor_and_other_columns_are_refused(engine, seats):
     data = seats.astype({"ShelveLoc": str})
     rf = randomForest("Sales ~ ShelveLoc + Price", data, ntree=10, **engine())
     assert check(rf, data, "ShelveLoc").x.tolist() == ["Bad", "Good", "Medium"]
-    with pytest.raises(ValueError, match="name a predictor of the forest, not 'Age'"):
+    with pytest.raises(ValueError, match="name a predictor of the model, not 'Age'"):
         partialPlot(rf, data, "Age", plot=False)
     with pytest.raises(TypeError, match="the name of one predictor"):
         partialPlot(rf, data, data.Price, plot=False)
@@ -92,3 +92,56 @@ def test_dates_and_unnamed_columns(boston):
     named, bare = (randomForest(t, boston.medv, ntree=5, random_state=1) for t in (x, x.to_numpy()))
     expected = partialPlot(named, x, "lstat", plot=False).y
     np.testing.assert_array_equal(partialPlot(bare, x.to_numpy(), 1, plot=False).y, expected)
+
+
+@pytest.mark.parametrize("name", ["Price", "ShelveLoc"])
+def test_each_rows_curve_is_its_probability(engine, seats, name):
+    rf = randomForest("US ~ .", seats, ntree=10, **engine())
+    data = seats.assign(Age=seats.Age.mask(seats.index == 3))
+    found = partialPlot(rf, data, name, "Yes", n_pt=4, prob=True, ice=True, plot=False)
+    for value in found.x:
+        expected = predict(rf, seats.assign(**{name: value}), "prob")["Yes"].mask(seats.index == 3)
+        pd.testing.assert_series_equal(found.individual[value], expected, check_names=False)
+    np.testing.assert_allclose(found.y, found.individual.mean())
+
+
+@pytest.mark.parametrize("name", ["Price", "ShelveLoc"])
+def test_an_estimators_curve_follows_its_class_shares_through_missing_values(seats, name):
+    x = seats[["Price", "Age", "ShelveLoc", "Urban"]]
+    x = x.mask(np.random.default_rng(0).random(x.shape) < 0.2)
+    model = RandomForestClassifier(5, nodesize=8, random_state=1).fit(x, seats.US)
+    found = partialPlot(model, x, name, n_pt=4, prob=True, ice=True, plot=False)
+    shares = np.array([model.predict_proba(x.assign(**{name: value})) for value in found.x])
+    np.testing.assert_allclose(found.individual.T, shares[:, :, 0], atol=1e-15)
+    logs = np.log(np.maximum(shares, 0.5 / 5))
+    expected = (logs[:, :, 0] - logs.mean(axis=2)).mean(axis=1)
+    np.testing.assert_allclose(partialPlot(model, x, name, n_pt=4, plot=False).y, expected)
+
+
+@pytest.mark.parametrize(
+    "names", [["rm", "dis"], ("lstat", "rm"), ["rm", "lstat"], ["rad", "lstat"]]
+)
+def test_two_variables_give_the_mean_at_each_pair_of_values(boston, names):
+    rf = randomForest("medv ~ log(lstat) + rm + dis + factor(rad)", boston, ntree=5, random_state=1)
+    found = partialPlot(rf, boston, names, n_pt=3, plot=False)
+    expected = [
+        by_predicting(rf, boston.assign(**{names[0]: value}), names[1], found.x[1])
+        for value in found.x[0]
+    ]
+    np.testing.assert_allclose(found.y, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("x_var", "settings", "message"),
+    [
+        (["rm", "rm"], {}, "two different ones"),
+        (["rm", "dis", "age"], {}, "two different ones"),
+        (["rm", "dis"], {"ice": True}, "must be one predictor"),
+        (["rm", "dis"], {"n_pt": 400}, "Lower n_pt"),
+        ("rm", {"prob": True}, "for classification"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(boston, x_var, settings, message):
+    rf = randomForest("medv ~ .", boston, ntree=2, random_state=1)
+    with pytest.raises(ValueError, match=message):
+        partialPlot(rf, boston, x_var, **settings)
