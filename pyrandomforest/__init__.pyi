@@ -17,6 +17,7 @@ from .companions.caret import (
     trainControl as trainControl,
     varImp as varImp,
 )
+from .companions.explaining import shap_values as shap_values
 from .companions.gbm.call import gbm as gbm
 from .companions.gbm.performance import gbm_perf as gbm_perf
 from .companions.summary import summary as summary

@@ -5,6 +5,7 @@ from importlib import import_module
 _EXTRAS = {
     "r": ("rdata", "Reading and writing R's files"),
     "sklearn": ("sklearn", "pyrandomforest.sklearn"),
+    "shap": ("shap", "to_shap()"),
     "dask": ("distributed", "Growing trees on a cluster"),
 }
 

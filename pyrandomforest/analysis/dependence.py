@@ -203,7 +203,7 @@ def _r_log_shares(n_trees: int) -> Floats:
 
 
 def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
-    """Return each row's prediction, or probability, or log share less the mean of its log shares."""
+    """Return each row's prediction, probability, or log share less the mean of its log shares."""
     if not forest.n_classes:
         return mean_predictions(forest, totals[:, 0])
     if output.prob:

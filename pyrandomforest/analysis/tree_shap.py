@@ -39,8 +39,8 @@ _NODES_AT_ONCE = 1 << 16
 _FAILED_ABOVE, _FAILS_HERE, _PASSES = 0.0, 1.0, 2.0
 
 
-class _Model(NamedTuple):
-    """Trees, with what the walk reads beside them. All but the first two are `(n_nodes,)`."""
+class _TreeData(NamedTuple):
+    """What the walk reads beside the trees. All but the first two are `(n_nodes,)`."""
 
     n_levels: Ints
     feature: Ints
@@ -80,13 +80,13 @@ def _gauss_legendre(count: int) -> Floats:
 
 
 @kernel
-def _measure_paths(trees: Trees, model: _Model, work: Ints) -> tuple[int, int]:
+def _measure_paths(trees: Trees, data: _TreeData, work: Ints) -> tuple[int, int]:
     """Set the splits' `weight` and `above`. Return the most splits and features on any path."""
     parent, depth, n_features = work[0], work[1], work[2]
     deepest = widest = 0
     for tree in range(len(trees.starts) - 1):
         start = trees.starts[tree]
-        nodes, weight = trees.nodes[start : trees.starts[tree + 1]], model.weight[start:]
+        nodes, weight = trees.nodes[start : trees.starts[tree + 1]], data.weight[start:]
         parent[0], depth[0], n_features[0] = -1, 0, 0
         for node in range(len(nodes)):
             column, left = nodes[node]["column"], nodes[node]["left"]
@@ -94,9 +94,9 @@ def _measure_paths(trees: Trees, model: _Model, work: Ints) -> tuple[int, int]:
             if column == LEAF:
                 continue
             up = parent[node]
-            while up >= 0 and model.feature[nodes[up]["column"]] != model.feature[column]:
+            while up >= 0 and data.feature[nodes[up]["column"]] != data.feature[column]:
                 up = parent[up]
-            model.above[start + node] = 0 if up < 0 else depth[up] + 1
+            data.above[start + node] = 0 if up < 0 else depth[up] + 1
             for child in range(left, left + 2):
                 parent[child], depth[child] = node, depth[node] + 1
                 n_features[child] = n_features[node] + (up < 0)
@@ -195,7 +195,7 @@ def _set_states(path: _Path, depth: int, above: int, side: int) -> None:
 
 @routine
 def _walk(
-    trees: Trees, tree: int, model: _Model, x: Floats, rule: Floats, path: _Path, values: Floats
+    trees: Trees, tree: int, data: _TreeData, x: Floats, rule: Floats, path: _Path, values: Floats
 ) -> None:
     start, depth = trees.starts[tree], 0
     path.node[0], path.next_side[0] = start, 0
@@ -205,25 +205,25 @@ def _walk(
             if depth == 0:
                 return
             parent = path.node[depth - 1]
-            own = values[model.feature[trees.nodes[parent]["column"]]]
-            _ascend(path, depth, model.above[parent], rule, own)
+            own = values[data.feature[trees.nodes[parent]["column"]]]
+            _ascend(path, depth, data.above[parent], rule, own)
             depth -= 1
             continue
-        column, above = trees.nodes[node]["column"], model.above[node]
+        column, above = trees.nodes[node]["column"], data.above[node]
         if side == 0:
-            is_factor = model.n_levels[column] > 0
+            is_factor = data.n_levels[column] > 0
             _split_rows(trees, tree, node, x[column], is_factor, path.goes_left[depth])
         path.next_side[depth] += 1
         child = start + trees.nodes[node]["left"] + side
         is_leaf = trees.nodes[child]["column"] == LEAF
-        if is_leaf and model.value[child] == 0:
+        if is_leaf and data.value[child] == 0:
             continue
-        share = model.weight[child] / model.weight[node] if model.weight[node] > 0 else 0.5
+        share = data.weight[child] / data.weight[node] if data.weight[node] > 0 else 0.5
         path.z[depth + 1] = path.z[above] * share
         _set_states(path, depth + 1, above, side)
         if is_leaf:
-            own = values[model.feature[column]]
-            _visit_leaf(path, depth + 1, above, share, model.value[child], rule, own)
+            own = values[data.feature[column]]
+            _visit_leaf(path, depth + 1, above, share, data.value[child], rule, own)
         else:
             depth += 1
             path.node[depth], path.next_side[depth] = child, 0
@@ -235,7 +235,7 @@ def _add_trees(
     trees: Trees,
     first: int,
     stop: int,
-    model: _Model,
+    data: _TreeData,
     x: Floats,
     rule: Floats,
     path: _Path,
@@ -243,7 +243,7 @@ def _add_trees(
 ) -> None:
     for tree in range(first, stop):
         if trees.nodes[trees.starts[tree]]["column"] != LEAF:
-            _walk(trees, tree, model, x, rule, path, values)
+            _walk(trees, tree, data, x, rule, path, values)
 
 
 def _aligned(*shape: int) -> Floats:
@@ -285,11 +285,11 @@ def tree_shap(
     `value` and `weight` are `(n_nodes,)`, and only their leaves are read. `feature` numbers the
     feature that each column of `x` belongs to. All rows must be within `routable_rows`.
     """
-    model = _Model(
+    data = _TreeData(
         n_levels, feature, value, weight.astype(np.float64), np.empty(len(value), np.int32)
     )
     work = np.empty((3, np.diff(trees.starts).max()), np.int32)
-    deepest, widest = _measure_paths(trees, model, work)
+    deepest, widest = _measure_paths(trees, data, work)
     rule = _gauss_legendre(max((widest + 1) // 2, 1))
     cells = 2 * (deepest + 1) * (rule.shape[1] + 1) + len(x)
     blocks = spans(0, x.shape[1], min(max(_WORKSPACE_CELLS // cells // 32, 1) * 32, _MAX_ROWS))
@@ -300,7 +300,7 @@ def tree_shap(
         block, part = _aligned(len(x), len(rows)), _aligned(len(values), len(rows))
         block[:], part[:] = x[:, rows.start : rows.stop], 0.0
         path = _new_path(deepest + 1, rule.shape[1], len(rows))
-        _add_trees(trees, first, stop, model, block, rule, path, part)
+        _add_trees(trees, first, stop, data, block, rule, path, part)
         return rows, stop, part
 
     with progress(x.shape[1], "row") as show:

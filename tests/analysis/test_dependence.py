@@ -6,6 +6,7 @@ import pytest
 
 from pyrandomforest import load_dataset, na_omit, partialPlot, predict, randomForest
 from pyrandomforest.analysis import dependence
+from pyrandomforest.sklearn import RandomForestClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:Text predictors")
 
@@ -15,7 +16,8 @@ def by_predicting(rf, data, name, grid, focus=None, w=None):
     for value in grid:
         found = predict(rf, data.assign(**{name: value}), "prob" if rf.classes else "response")
         if rf.classes:
-            logs = np.log(found.replace(0, np.finfo(float).eps))
+            least = np.finfo(float).eps if rf.engine == "R" else 0.5 / rf.ntree
+            logs = np.log(found.replace(0, least))
             found = logs[focus or rf.classes[0]] - logs.mean(axis=1)
         means.append(np.average(found.dropna(), weights=None if w is None else w[found.notna()]))
     return means

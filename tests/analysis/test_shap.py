@@ -199,7 +199,7 @@ def test_a_forest_without_counts_takes_them_from_a_background(seats):
     rf = randomForest(f"Sales ~ {TERMS}", seats, **settings)
     expected = shap_values(rf, seats)
     kept_trees(forest_of(rf)).n_node_samples[:] = 0
-    with pytest.raises(ValueError, match="R's files lacks.*background="):
+    with pytest.raises(ValueError, match=r"R's files lacks.*background="):
         shap_values(rf, seats)
     assert shap_values(rf, seats, background=seats).values.equals(expected.values)
     few = shap_values(rf, seats, background=seats[:3])  # Most nodes get no row.

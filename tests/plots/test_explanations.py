@@ -40,7 +40,7 @@ def test_a_waterfall_runs_from_the_base_value_to_the_prediction(explained):
     assert names(plt.gca())[-1] == "2 other predictors"
     plot(explained, row=102)
     assert "Price = missing" in names(plt.gca())
-    with pytest.raises(ValueError, match="0 rows have the label 0. The first row's is 100"):
+    with pytest.raises(ValueError, match=r"0 rows have the label 0\. The first row's is 100"):
         plot(explained, row=0)
 
 
