@@ -34,6 +34,7 @@ from .data import (
     load_dataset as load_dataset,
     na_exclude as na_exclude,
     na_fail as na_fail,
+    na_learn as na_learn,
     na_omit as na_omit,
     na_roughfix as na_roughfix,
     ordered as ordered,
@@ -45,6 +46,8 @@ from .forest import (
     predict as predict,
     randomForest as randomForest,
 )
+from .forest.ranger import Ranger as Ranger, ranger as ranger, treeInfo as treeInfo
+from .interop.onnx.export import to_onnx as to_onnx
 from .interop.r_files.calls import readRData as readRData, readRDS as readRDS, saveRDS as saveRDS
 from .plots import (
     MDSplot as MDSplot,

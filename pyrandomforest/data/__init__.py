@@ -3,7 +3,7 @@
 
 from pyrandomforest.data.columns.factors import by_label, factor, ordered
 from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, as_label, match_labels
-from pyrandomforest.data.columns.missing import na_exclude, na_fail, na_omit, na_roughfix
+from pyrandomforest.data.columns.missing import na_exclude, na_fail, na_learn, na_omit, na_roughfix
 from pyrandomforest.data.columns.tables import as_frame, as_series
 from pyrandomforest.data.design import formula_or_table
 from pyrandomforest.data.examples import load_dataset

@@ -194,15 +194,18 @@ def _name(node: Node) -> str:
 
 def compute(node: Node, sources: Sources, filled: Container[str] | None = None) -> Computed:
     """Evaluate an expression. Under `na_roughfix`, `filled` has the names of the predictors."""
-    column, frozen = (
-        evaluate(node, sources) if filled is None else sources.evaluate_filled(node, filled)
+    column, frozen, chosen = (
+        (*evaluate(node, sources), None)
+        if filled is None
+        else sources.evaluate_filled(node, filled)
     )
     if node.op == "name" and frozen == node:
         place = sources.place(node.value)
         return Computed(node.value if place is None else sources.names[place], column)
     expression = deparse(frozen, exact=True)
     stored_expression(expression)  # A model that could not be loaded again is not fitted.
-    return Computed(_name(node), column, expression, describe_inputs(expression, sources.inputs))
+    inputs = describe_inputs(expression, sources.inputs, chosen)
+    return Computed(_name(node), column, expression, inputs)
 
 
 def _find_copy(response: Column, frame: pd.DataFrame, places: Sequence[int]) -> int | None:

@@ -1,11 +1,13 @@
 """The matrix of training predictors, while it is being built."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.data.columns.column import Column, as_numbers, read_column
 from pyrandomforest.data.columns.labels import EXACT_INTEGERS, MAX_LEVELS, Label
-from pyrandomforest.data.columns.missing import rough_fill
+from pyrandomforest.data.columns.missing import rough_value
 from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers
 from pyrandomforest.data.columns.text import TextFaults
 from pyrandomforest.data.design import Computed, Design, compute
@@ -29,6 +31,7 @@ class Predictors:
             design.sources.row_value(Node("name", value=name), False)  # Is `a` the same as `df$a`?
         self.text_columns: tuple[Label, ...] = ()
         self.x = np.empty((0, 0))
+        self.fills: list[float] = []
 
     def read_rows(self, rows: Longs | None, count: int) -> None:
         design, frame = self.design, self.design.sources.frame
@@ -90,8 +93,15 @@ class Predictors:
         sources.inputs = whole
 
     def fill(self) -> None:
-        for j in self.incomplete():
-            self.x[j] = rough_fill(self.column(j), self.names[j]).values
+        """Fill as `na_roughfix` does. Complete columns get a fill too, for new rows."""
+        frame = self.design.sources.frame
+        plain = [] if frame is None else plain_numbers(frame)
+        for j, each in enumerate(self.design.predictors):
+            column = self.column(j)
+            if isinstance(each, int) and plain[each] == "b":
+                column = column._replace(kind="logical")
+            self.fills.append(rough_value(column, self.names[j]))
+            self.x[j, np.isnan(self.x[j])] = self.fills[j]
 
     def variables(self) -> tuple[Variable, ...]:
         variables = list(map(Variable, self.names))
@@ -104,4 +114,6 @@ class Predictors:
                     f"{len(variable.absent):,} are unused; the limit is {MAX_LEVELS:,}. "
                     "Drop unused ones with factor(column), merge rare ones, or leave it out."
                 )
+        for j, fill in enumerate(self.fills):
+            variables[j] = replace(variables[j], fill=fill)
         return tuple(variables)

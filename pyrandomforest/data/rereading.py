@@ -37,7 +37,7 @@ def reread(
 
 
 def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
-    """Encode the training table again, as `(n_predictors, n_rows)`, filled as by `na_roughfix`."""
+    """Encode the training table again, as `(n_predictors, n_rows)`, as the fit had it."""
     table = schema.locate(data, "data")
     if len(positions) and not 0 <= positions.min() <= positions.max() < len(table.frame):
         raise ValueError(
@@ -45,6 +45,9 @@ def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
         )
     table = table._replace(frame=table.frame.take(positions))
     x, sources = schema.encode_located(table, "data", "error").x, table.sources()
+    if schema.missing:
+        return x
+    # A model may have been fitted with na_roughfix and hold no fills, as in format version 1.
     predictors = set(map(str, schema.names))
     for values, variable in zip(x, schema.predictors, strict=True):
         if variable.expression is None and not np.isnan(values).any():

@@ -1,19 +1,23 @@
 """A model's variables, and the reading of new data by their names and labels."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pyrandomforest._util.arrays import Floats, Ints
-from pyrandomforest._util.messages import listing
+from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
 from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, repeated, unknown_labels
 from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers, read_vector
+from pyrandomforest.data.columns.unseen import Unseen, collecting_unseen
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
 from pyrandomforest.data.newdata import NewData, read_newdata
 from pyrandomforest.data.variables import Variable
@@ -66,6 +70,14 @@ class Schema:
         """Whether the trees themselves take missing values."""
         return self.missing in ("learn", "follow")
 
+    def handling(self, missing: str | None) -> "Schema":
+        """Return the schema with this way with missing values. Only "fill" keeps the fills."""
+        if missing == "fill":
+            return replace(self, missing=missing)
+        return replace(
+            self, predictors=tuple(v.without_fills() for v in self.predictors), missing=missing
+        )
+
     @property
     def task(self) -> Task:
         if self.response is None:
@@ -83,7 +95,11 @@ class Schema:
         return list(dict.fromkeys(name for v in self.predictors for name in v.inputs))
 
     def encode(self, newdata: Any, argument: str = "newdata", unseen: str = "error") -> Encoded:
-        """Read the predictors. With `unseen="missing"`, an unknown level is NaN, not an error."""
+        """Read the predictors, and fill them if the model has fills.
+
+        A model that handles missing values takes an unseen label as one, and warns once. Any other
+        refuses it, unless `unseen` is "missing".
+        """
         return self.encode_located(self.locate(newdata, argument), argument, unseen)
 
     def locate(self, data: Any, argument: str) -> NewData:
@@ -95,21 +111,47 @@ class Schema:
     def encode_located(self, data: NewData, argument: str, unseen: str) -> Encoded:
         frame, places = data.frame, data.places
         if 0 < len(frame) <= _FEW_ROWS and (x := self._encode_cells(data)) is not None:
-            return Encoded(x, frame.index)
+            return Encoded(self._filled(x), frame.index)
         x = np.empty((len(self.predictors), len(frame)))
         plain, copied, sources = plain_numbers(frame), {}, None
+        as_missing: dict[Label, list[Unseen]] = {}
+        guesses: list[str] = []
         for j, variable in enumerate(self.predictors):
-            if variable.expression is not None:
-                sources = sources or data.sources()
-                column = variable.compute(sources, argument)
-            elif plain[place := places[str(variable.name)]] and variable.kind == "number":
+            place = None if variable.expression else places[str(variable.name)]
+            if place is not None and plain[place] and variable.kind == "number":
                 copied[j] = place
                 continue
-            else:
-                column = read_column(frame.iloc[:, place], variable.within(argument))
-            x[j] = variable.conform(column, variable.within(argument), unseen)
+            what = variable.within(argument)
+            with collecting_unseen() if self.missing else nullcontext([]) as found:
+                if place is None:
+                    sources = sources or data.sources()
+                    column = variable.compute(sources, argument)
+                else:
+                    column = read_column(frame.iloc[:, place], what)
+                x[j] = variable.conform(column, what, unseen)
+            if variable.absent and (absent := variable.absent_levels_in(x[j])).labels:
+                if self.learns_missing:
+                    x[j, absent.rows] = np.nan
+                    found.append(absent)
+                elif unseen == "error":  # R predicts such rows, so they are never filled.
+                    guesses.append(_absent_note(what, absent))
+            if self.missing == "fill" and sources and variable.term_inputs:
+                x[j] = variable.refilled(x[j], _rows_of(found, len(frame)), sources, argument)
+            if found:
+                as_missing[variable.name] = found
         copy_numbers(frame, copied, x)
-        return Encoded(x, frame.index)
+        if notes := [*_unseen_note(as_missing, len(frame), argument), *guesses]:
+            warn(" ".join(notes))
+        return Encoded(self._filled(x), frame.index)
+
+    @cached_property
+    def _fills(self) -> Floats:
+        return np.array([[variable.fill] for variable in self.predictors], np.float64)
+
+    def _filled(self, x: Floats) -> Floats:
+        if self.missing == "fill":
+            np.copyto(x, self._fills, where=np.isnan(x))
+        return x
 
     @cached_property
     def _cell_codes(self) -> list[dict[Label, int] | None] | None:
@@ -188,11 +230,43 @@ class Schema:
         )
         if schema.missing not in (None, "learn", "follow", "fill"):
             raise ValueError("The handling of missing values is unknown.")
+        if any((v.fill is not None) != (schema.missing == "fill") for v in schema.predictors):
+            raise ValueError("Only a model that fills missing values has fills, and it has all.")
         if names := repeated(schema.names):
             raise ValueError(f"Predictors share the name {listing(names):.200}.")
         if len(schema.classes) > MAX_LEVELS:
             raise ValueError(f"The response has more than {MAX_LEVELS:,} classes.")
         return schema
+
+
+def _rows_of(found: Iterable[Unseen], n_rows: int) -> Bools:
+    rows = np.zeros(n_rows, bool)
+    for each in found:
+        rows |= each.rows
+    return rows
+
+
+def _absent_note(what: str, absent: Unseen) -> str:
+    return (
+        f"{what} holds {listing(absent.labels)}, which no training row had, so the predictions "
+        "for those rows rest on no data about that level."
+    )
+
+
+def _unseen_note(by_name: dict[Label, list[Unseen]], n_rows: int, argument: str) -> list[str]:
+    """Return the sentence, if one is needed, that says which labels were taken as missing."""
+    if not by_name:
+        return []
+    count = _rows_of(chain(*by_name.values()), n_rows).sum()
+    columns = [
+        f"{listing(dict.fromkeys(chain(*(each.labels for each in found))), 4):.200} in {name!r}"
+        for name, found in by_name.items()
+    ]
+    more = f"; and others in {len(columns) - 10:,} more columns" * (len(columns) > 10)
+    return [
+        f"In {count:,} of {n_rows:,} rows of {argument}, labels that no training row had are "
+        f"taken as missing values: {'; '.join(columns[:10])}{more}."
+    ]
 
 
 def _safe_codes(variable: Variable) -> dict[Label, int]:

@@ -1,21 +1,30 @@
 """The columns that a term such as `log(a)` reads: what they held at the fit, and must hold now."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyrandomforest._util.messages import listing
-from pyrandomforest.data.columns.column import DESCRIPTIONS, Column, Kind, as_factor, recode
-from pyrandomforest.data.columns.labels import Label, refuse_respelled
+from pyrandomforest.data.columns.column import (
+    DESCRIPTIONS,
+    Column,
+    Kind,
+    as_factor,
+    as_numbers,
+    recode,
+)
+from pyrandomforest.data.columns.labels import Label, as_label, match_labels, refuse_respelled
+from pyrandomforest.data.columns.missing import rough_value
 from pyrandomforest.data.columns.text import MAX_TEXT_VALUES
 from pyrandomforest.data.formula.evaluation import stored_expression
 from pyrandomforest.data.formula.operators import as_text
 from pyrandomforest.data.formula.syntax import names_in, walk
 
 _CONVERTERS = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}
+_LABELLED = ("text", "factor", "ordered")
 _FACTORS = {"factor", "ordered", "as.factor", "as.ordered"}
 _PARSERS = {"number": {"as.numeric", "as.double", "as.integer"}, "date": {"as.Date"}}
 
@@ -74,13 +83,38 @@ class TermInput(NamedTuple):
     zone: str | None = None
     labels: tuple[Label, ...] = ()
     """Its labels, if they were few and the term compares them, to notice other spellings."""
+    fill: Label | None = None
+    """Under `na_roughfix`, its median or commonest label."""
+    always_filled: bool = False
+    """Whether the term never sees it unfilled. If not, it is filled where the term has no value."""
+
+    def filled(self, column: Column) -> Column:
+        """Return conformed values, with the fill in the place of missing ones."""
+        missing, fill = np.isnan(column.values), self.fill
+        if fill is None or not missing.any():
+            return column
+        if missing.all():
+            kind = "number" if self.kind == "integer" else self.kind
+            column = Column(column.values, kind, zone=self.zone)
+        elif self.kind in _LABELLED and not column.levels:
+            column = as_factor(column)
+        if column.levels or column.labelled:
+            label = as_label(fill)
+            if not (fill := match_labels([label], column.levels)[0] + 1):
+                column = column._replace(levels=(*column.levels, label))
+                fill = len(column.levels)
+        return column._replace(values=np.where(missing, float(fill), column.values))
+
+    def to_json(self) -> list[Any]:
+        fill = [] if self.fill is None else [self.fill, self.always_filled]
+        return [self.name, self.kind, self.zone, list(self.labels), *fill]
 
     def conform(self, column: Column, expression: str, what: str) -> Column:
         """Return new values as the kind that the term was fitted on, or refuse them."""
         readers = _readers(expression, self.name)
         if readers <= _FACTORS or readers == {"is.na"} or column.all_missing:
             return column  # A factor is matched by label, whatever type the labels have.
-        if self.kind not in ("text", "factor", "ordered"):
+        if self.kind not in _LABELLED:
             column = conform_kind(column, _family(self.kind), self.zone, what)
             if column.kind == "integer" or (self.kind == "logical" and not _is_binary(column)):
                 return column
@@ -97,15 +131,25 @@ class TermInput(NamedTuple):
         return as_text(column) if self.kind == "text" else column._replace(kind=self.kind)
 
 
-def describe_inputs(expression: str | None, columns: Mapping[str, Column]) -> tuple[TermInput, ...]:
-    """Describe the training columns that a stored expression reads."""
+def describe_inputs(
+    expression: str | None, columns: Mapping[str, Column], filled: Container[str] | None = None
+) -> tuple[TermInput, ...]:
+    """Describe the training columns that a stored expression reads.
+
+    Under `na_roughfix`, `filled` names those that were filled before it was computed.
+    """
     if expression is None:
         return ()
 
     def describe(name: str, column: Column) -> TermInput:
         few = column.labelled and len(column.levels) <= MAX_TEXT_VALUES
         labels = column.used_levels() if few and reads_labels(expression, name) else []
-        return TermInput(name, column.kind, column.zone, tuple(labels))
+        described = TermInput(name, column.kind, column.zone, tuple(labels))
+        if filled is None or column.all_missing:
+            return described
+        value = rough_value(as_numbers(column, name), name)
+        fill = column.levels[int(value) - 1] if column.labelled else value
+        return described._replace(fill=fill, always_filled=name in filled)
 
     return tuple(describe(name, columns[name]) for name in names_in(stored_expression(expression)))
 
@@ -119,6 +163,10 @@ def inputs_from_json(stored: Any) -> tuple[TermInput, ...]:
                 kind in DESCRIPTIONS and all(isinstance(label, Label) for label in labels)
             ):
                 return TermInput(name, kind, zone, tuple(labels))
+            case [name, kind, zone, labels, fill, bool(always)] if isinstance(
+                fill, Label if kind in _LABELLED else float
+            ):
+                return read([name, kind, zone, labels])._replace(fill=fill, always_filled=always)
         raise ValueError("The description of a term's columns is not valid.")
 
     return tuple(map(read, stored if isinstance(stored, list) else [None]))

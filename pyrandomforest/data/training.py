@@ -40,12 +40,17 @@ def read_training(
     strata: Any = None,
     scope: Mapping[str, object],
     keep_missing: bool = False,
+    can_learn: bool = False,
 ) -> TrainingSet:
     """Read a formula with `data`, or a table `x` with or without `y`.
 
-    With `keep_missing` and no `na_action`, predictors may be NaN.
+    `keep_missing` is for a model with its own way with missing predictors: with no `na_action` they
+    may be NaN, and new rows are never filled. `can_learn` is for one that has `na_learn`.
     """
     action = action_name(na_action) or "na_pass"
+    if action == "na_learn" and not (can_learn or keep_missing):
+        raise ValueError("This model has no na_learn. Pass na_action=na_roughfix or na_omit.")
+    handling = None if keep_missing else {"na_learn": "learn", "na_roughfix": "fill"}.get(action)
     keep_missing = action == "na_learn" or (keep_missing and action == "na_pass")
     design = read_design(x, y, data, scope)
     predictors = Predictors(design)
@@ -79,14 +84,12 @@ def read_training(
         predictors.fill()
         response = response and _filled_response(response)
     labels = rows.labels(rows.positions)
-    _refuse_non_finite(predictors, response, keep_missing, labels)
+    _refuse_non_finite(predictors, response, keep_missing, can_learn, labels)
 
     target, values = _read_response(response) if response else (None, None)
     groups, group_levels = (None, ()) if strata is None else read_strata(strata, sources, rows)
     return TrainingSet(
-        schema=Schema(
-            predictors.variables(), target, design.formula, {"na_learn": "learn"}.get(action)
-        ),
+        schema=Schema(predictors.variables(), target, design.formula).handling(handling),
         x=predictors.x,
         y=values,
         index=labels,
@@ -157,7 +160,11 @@ def _filled_response(response: Computed) -> Computed:
 
 
 def _refuse_non_finite(
-    predictors: Predictors, response: Computed | None, keep_missing: bool, index: pd.Index
+    predictors: Predictors,
+    response: Computed | None,
+    keep_missing: bool,
+    can_learn: bool,
+    index: pd.Index,
 ) -> None:
     suspects = np.flatnonzero(~np.isfinite(predictors.largest())).tolist()
     if keep_missing and response and (rows := np.isnan(response.column.values)).any():
@@ -166,7 +173,7 @@ def _refuse_non_finite(
             "Drop those rows."
         )
     if not keep_missing and (found := _rows_where(np.isnan, predictors, suspects, response)):
-        raise missing_error(found, index)
+        raise missing_error(found, index, can_learn and not (response and response.name in found))
     if found := _rows_where(np.isinf, predictors, suspects, response):
         raise ValueError(
             f"There are infinite values in {count_listing(found, index)}. Drop those rows, or "

@@ -2,15 +2,15 @@
 
 import math
 import typing
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest.data.columns.categories import (
     categories_from_json,
     categories_to_json,
@@ -25,7 +25,8 @@ from pyrandomforest.data.columns.column import (
     as_times,
     recode,
 )
-from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, refuse_respelled, unknown_labels
+from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, refuse_respelled
+from pyrandomforest.data.columns.unseen import Unseen, collecting_unseen, report_unseen
 from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
 from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.formula.syntax import Node, names_in
@@ -51,6 +52,8 @@ class Variable:
     """The user's own categories, where they are more than the levels, or of another type."""
     term_inputs: tuple[TermInput, ...] = field(default=(), compare=False, repr=False)
     """What the columns that `expression` reads held at the fit, if that is known."""
+    fill: float | None = None
+    """Under `na_roughfix`, the number or the code that stands in for a missing value."""
 
     def __getstate__(self) -> list[Any]:
         return [getattr(self, each.name) for each in fields(self)]
@@ -73,17 +76,47 @@ class Variable:
         """Return the words that name this column of an argument in a message."""
         return f"Column {self.name!r} of {argument}"
 
-    def compute(self, sources: Sources, argument: str, filled: set[str] | None = None) -> Column:
-        """Evaluate it on new data. Under `na_roughfix`, `filled` names the predictors."""
+    def _input_columns(self, sources: Sources, argument: str) -> dict[str, Column]:
         conformed = {}
         for each in self.term_inputs:
             what = f"Column {each.name!r} of {argument}"
             column = sources.row_value(Node("name", value=each.name), False).column
             conformed[each.name] = each.conform(column, str(self.expression), what)
-        sources = sources.replacing(conformed)
+        return conformed
+
+    def compute(self, sources: Sources, argument: str, filled: set[str] | None = None) -> Column:
+        """Evaluate it on new data. With `filled`, the predictors' names, fill from that data."""
+        sources = sources.replacing(self._input_columns(sources, argument))
         if filled is None or self.expression is None:
             return evaluate(self.node, sources)[0]
         return sources.evaluate_filled(self.node, filled)[0]
+
+    def refilled(self, values: Floats, unseen: Bools, sources: Sources, argument: str) -> Floats:
+        """Compute a term's `values` again, from the stored fills of the columns that it reads.
+
+        `unseen` marks the rows in which it met an unseen label. Both are `(n_rows,)`.
+        """
+        columns = self._input_columns(sources, argument)
+        if len(columns) == 1:
+            [(name, only)] = columns.items()
+            columns = {name: only._replace(values=np.where(unseen, np.nan, only.values))}
+        if not any(np.isnan(column.values).any() for column in columns.values()):
+            return values
+
+        def with_fills(inputs: Iterable[TermInput]) -> Floats:
+            filled = {each.name: each.filled(columns[each.name]) for each in inputs}
+            with collecting_unseen():  # A median need not be one of the term's levels.
+                column = evaluate(self.node, sources.replacing(columns | filled))[0]
+                return self.conform(column, self.within(argument), "missing")
+
+        values = with_fills([each for each in self.term_inputs if each.always_filled])
+        return np.where(np.isnan(values), with_fills(self.term_inputs), values)
+
+    def without_fills(self) -> "Variable":
+        if self.fill is None:
+            return self
+        inputs = tuple(each._replace(fill=None, always_filled=False) for each in self.term_inputs)
+        return replace(self, fill=None, term_inputs=inputs)
 
     def conform(self, column: Column, what: str, unseen: str = "error") -> Floats:
         """Return new values as this variable's numbers, or codes from 1."""
@@ -99,17 +132,16 @@ class Variable:
             refuse_respelled(what, unknown, self.levels)
             return coded.values
         if unknown:
-            raise ValueError(
-                unknown_labels(what, unknown, self.levels, "training levels")
-                + " If the rows were split from one table, call factor(table) before splitting."
-            )
-        absent = set(self.absent)
-        if absent and (guessed := [level for level in coded.used_levels() if level in absent]):
-            warn(
-                f"{what} holds {listing(guessed)}, which no training row had, so the "
-                "predictions for those rows rest on no data about that level."
-            )
+            remedy = " If the rows were split from one table, call factor(table) before splitting."
+            report_unseen(what, unknown, self.levels, column, coded, remedy)
         return coded.values
+
+    def absent_levels_in(self, codes: Floats) -> Unseen:
+        """Find, among new codes, the levels that were declared but that no training row had."""
+        absent = set(self.absent)
+        coded = Column(codes, "factor", self.levels)
+        rows = coded.lookup([level in absent for level in self.levels]) == 1
+        return Unseen(coded.take(rows).used_levels(), rows)
 
     def decode(self, values: ArrayLike, index: pd.Index | None = None) -> pd.Series:
         """Turn numbers, or codes from 1, back into a labelled column. NaN is missing.
@@ -136,7 +168,7 @@ class Variable:
         state = {each.name: getattr(self, each.name) for each in fields(self)}
         if self.categories is not None:
             state["categories"] = categories_to_json(self.categories)
-        state["term_inputs"] = tuple([*each[:-1], list(each.labels)] for each in self.term_inputs)
+        state["term_inputs"] = tuple(each.to_json() for each in self.term_inputs)
         return {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in state.items()
@@ -149,7 +181,7 @@ class Variable:
         known = {each.name for each in fields(cls)}
         if not isinstance(state, dict) or not {"name", "kind"} <= state.keys() <= known:
             raise ValueError("A variable's description has missing or unknown fields.")
-        levels, absent = state.get("levels", []), state.get("absent", [])
+        levels, absent, fill = state.get("levels", []), state.get("absent", []), state.get("fill")
         valid = (
             _is_label(state["name"])
             and state["kind"] in typing.get_args(VariableKind)
@@ -161,6 +193,8 @@ class Variable:
             and set(absent) <= set(levels)
             and (state["kind"] != "factor" or len(levels) <= MAX_LEVELS)
             and all(isinstance(state.get(key), str | None) for key in ("zone", "expression"))
+            and (fill is None or (isinstance(fill, float) and math.isfinite(fill)))
+            and (fill is None or not levels or fill in range(1, len(levels) + 1))
         )
         if not valid:
             raise ValueError(f"The description of the variable {state['name']!r:.60} is not valid.")
@@ -170,7 +204,9 @@ class Variable:
             raise ValueError(f"The variable {state['name']!r:.60} lists a column it does not read.")
         categories = categories_from_json(state["categories"]) if "categories" in state else None
         name, kind, zone = state["name"], state["kind"], state.get("zone")
-        return cls(name, kind, tuple(levels), tuple(absent), zone, expression, categories, inputs)
+        return cls(
+            name, kind, tuple(levels), tuple(absent), zone, expression, categories, inputs, fill
+        )
 
 
 def _is_label(value: object) -> bool:

@@ -52,11 +52,15 @@ class Alignment:
     """For each of our columns, levels and classes, where it stands among theirs."""
 
     def __init__(self, theirs: Schema, ours: Schema) -> None:
-        self.schema = replace(theirs, predictors=ours.predictors)
+        self.columns = _order("predictors", theirs.names, ours.names)
+        predictors = tuple(
+            replace(variable, absent=theirs.predictors[column].absent)
+            for column, variable in zip(self.columns, ours.predictors, strict=True)
+        )
+        self.schema = replace(theirs, predictors=predictors)
         if theirs.response is not None and ours.response is not None:
             response = replace(theirs.response, levels=ours.classes)
             self.schema = replace(self.schema, response=response)
-        self.columns = _order("predictors", theirs.names, ours.names)
         self.levels = [
             _level_order(theirs.predictors[column], variable)
             for column, variable in zip(self.columns, ours.predictors, strict=True)

@@ -64,12 +64,22 @@ def _checked(forests: Sequence[Forest]) -> list[Forest]:
 
 
 def _common_schema(schemas: Sequence[Schema]) -> Schema:
-    """Return the first schema, handling missing values only in a way that all the forests can."""
+    """Return the first schema, handling missing values only in a way that all the forests can.
+
+    Any fills are the first forest's. A level is absent only if no forest had a row of it.
+    """
     ways = {schema.missing for schema in schemas}
     if "learn" in ways and not all(schema.learns_missing for schema in schemas):
         raise ValueError("Only some of these forests have na_action=na_learn. Fit them all alike.")
     common = schemas[0].missing if len(ways) == 1 else "learn" if "learn" in ways else None
-    return replace(schemas[0], missing=common)
+    predictors = list(schemas[0].predictors)
+    for j, variable in enumerate(predictors):
+        if variable.absent:
+            everywhere = set.intersection(*(set(each.predictors[j].absent) for each in schemas))
+            predictors[j] = replace(
+                variable, absent=tuple(filter(everywhere.__contains__, variable.absent))
+            )
+    return replace(schemas[0], predictors=tuple(predictors)).handling(common)
 
 
 def _check_different_rows(parts: Sequence[Forest]) -> None:

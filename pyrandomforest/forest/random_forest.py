@@ -37,6 +37,7 @@ def read_rows(function: str, given: Mapping[str, Any], keep_missing: bool = Fals
         **{name: given.get(name) for name in ("subset", "na_action", "weights", "strata")},
         scope=caller_scope(),
         keep_missing=keep_missing,
+        can_learn=True,
     )
     if follows_r(given.get("random_state")) and has_r_digits(training.schema):
         checks.warn_of_text(training)

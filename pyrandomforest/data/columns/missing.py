@@ -49,10 +49,26 @@ def na_exclude(object: Any) -> Any:
     return na_omit(object)
 
 
+def na_learn(object: Any) -> Any:
+    """Return the data as it is. As `na_action`, each split learns where missing values go.
+
+    The forest then predicts incomplete rows too, and takes an unseen label as a missing value.
+
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> iris = load_dataset("iris")
+    >>> iris.loc[::5, "Petal.Width"] = None
+    >>> rf = randomForest("Species ~ .", iris, ntree=50, na_action=na_learn, random_state=1)
+    >>> rf.predict(iris.iloc[[0, 100]]).tolist()
+    ['setosa', 'virginica']
+    """
+    return object
+
+
 def na_roughfix(object: Any) -> Any:
     """Fill numbers and dates with their column's median, and the rest with its commonest value.
 
-    Of equally common values, the first level is taken.
+    Of equally common values, the first level is taken. As `na_action`, the model keeps the
+    training rows' fills and uses them on new rows.
 
     >>> na_roughfix(pd.DataFrame({"a": [1, None, 4], "b": ["x", "x", None]}))
          a  b
@@ -125,18 +141,18 @@ def rough_fill(column: Column, name: Label) -> Column:
 
 def action_name(na_action: object) -> str | None:
     """Return "na_omit" for the function, for that name and for R's "na.omit"; and so on."""
-    actions = (na_fail, na_omit, na_exclude, na_roughfix)
+    actions = (na_fail, na_omit, na_exclude, na_roughfix, na_learn)
     if na_action is None:
         return None
     if any(na_action is action for action in actions):
         return na_action.__name__  # type: ignore[attr-defined]
     if not isinstance(na_action, str):
         raise TypeError(
-            "na_action must be na_fail, na_omit, na_exclude or na_roughfix, or the name of one. "
-            "Apply any other function to the data before the fit."
+            "na_action must be na_fail, na_omit, na_exclude, na_roughfix or na_learn, or the name "
+            "of one. Apply any other function to the data before the fit."
         )
     names = [action.__name__ for action in actions]
-    return choice("na_action", na_action.replace(".", "_"), [*names, "na_pass", "na_learn"])
+    return choice("na_action", na_action.replace(".", "_"), [*names, "na_pass"])
 
 
 def count_listing(marks: Mapping[Label, Bools], index: pd.Index) -> str:
@@ -152,8 +168,12 @@ def count_listing(marks: Mapping[Label, Bools], index: pd.Index) -> str:
     return ", ".join(item(*each) for each in found[:30]) + more
 
 
-def missing_error(missing: Mapping[Label, Bools], index: pd.Index) -> ValueError:
+def missing_error(
+    missing: Mapping[Label, Bools], index: pd.Index, offer_learning: bool = False
+) -> ValueError:
+    learning = "na_action=na_learn to let the trees split on them, " * offer_learning
     return ValueError(
-        f"There are missing values in {count_listing(missing, index)}. Pass na_action=na_omit to "
-        "drop those rows or na_action=na_roughfix to fill in medians, or impute them with rfImpute."
+        f"There are missing values in {count_listing(missing, index)}. Pass {learning}"
+        "na_action=na_omit to drop those rows or na_action=na_roughfix to fill in medians, or "
+        "impute them with rfImpute."
     )

@@ -14,8 +14,9 @@ import numpy as np
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, recode, relabel
 from pyrandomforest.data.columns.factors import make_factor
-from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label, unknown_labels
+from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label
 from pyrandomforest.data.columns.missing import median
+from pyrandomforest.data.columns.unseen import report_unseen
 from pyrandomforest.data.formula.operators import (
     as_text,
     dates_beside,
@@ -303,7 +304,7 @@ def _factor(
         x, wanted, None if labels is None else _labels(labels), is_ordered
     )
     if unknown and wanted is not None and _one("strict", strict):
-        raise ValueError(unknown_labels("it", unknown, wanted, "training levels"))
+        report_unseen("it", unknown, wanted, x, result)
     if labels is None or levels is not None:
         return result, {}  # Its levels are matched by label later.
     return result, {"levels": listed(make_factor(x)[0].levels), "strict": TRUE}

@@ -202,11 +202,14 @@ class Sources:
             self.known[node] = name
         return Evaluated(self.inputs[self.known[node]], Node("name", value=self.known[node]))
 
-    def evaluate_filled(self, node: Node, predictors: Container[str]) -> tuple[Column, Node]:
+    def evaluate_filled(
+        self, node: Node, predictors: Container[str]
+    ) -> tuple[Column, Node, list[str]]:
         """Evaluate on columns that `na_roughfix` has filled, as R does.
 
         `predictors` names the columns that are predictors themselves, which are always filled.
-        Other columns are filled only if the result would otherwise have missing values.
+        Other columns are filled only if the result would otherwise have missing values. The names
+        of those that were filled are returned last.
         """
         column, frozen = evaluate(node, self)
         unfilled, names = self.inputs, names_in(frozen)
@@ -216,7 +219,7 @@ class Sources:
             if not np.isnan(column.values).any():
                 break
         self.inputs = unfilled
-        return column, frozen
+        return column, frozen, chosen
 
     def setting(self, node: Node) -> Column:
         name, value = self.find(node)
