@@ -66,6 +66,29 @@ def ten_classes():
     return Workload(_frame(x), factor(pd.Series(y)), 20)
 
 
+def tall_integers(seed=4):
+    """Sixteen columns of 2 to 20 values each, and five classes, of which one holds 90% of rows."""
+    rng = np.random.default_rng(seed)
+    sizes = np.array([2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 10, 12, 15, 18, 20])
+    x = rng.integers(sizes[:, None], size=(len(sizes), 300_000))
+    u = x / (sizes[:, None] - 1)
+    risk = u[0] * u[15] + u[3] + 2 * u[7] * u[12] + np.abs(2 * u[10] - 1)
+    risk += rng.normal(scale=0.2, size=len(risk))
+    kind = 1 + x[1] + 2 * (u[13] + rng.normal(scale=0.1, size=len(risk)) > 0.7)
+    y = np.where(risk > np.quantile(risk, 0.9), kind, 0)
+    return Workload(_frame(x.T), factor(pd.Series(y)), 20)
+
+
+def mostly_zeros(rows=200_000, seed=5):
+    """A hundred columns that are 98% zero, of which 30 speak for one class and 30 for the other."""
+    rng = np.random.default_rng(seed)
+    x = np.zeros((100, rows))
+    filled = rng.random(x.shape) < 0.02
+    x[filled] = rng.exponential(size=filled.sum())
+    signal = x[:30].sum(axis=0) - x[30:60].sum(axis=0) + rng.normal(scale=0.3, size=rows)
+    return Workload(_frame(x.T), factor(pd.Series(signal > 0)), 10)
+
+
 def non_voters():
     data = pd.read_csv(SHARED / "data" / "nonvoters_data.csv").drop(columns=["RespId", "weight"])
     answers = {name: factor(data[name]) for name in data if name != "ppage"}
@@ -81,4 +104,6 @@ WORKLOADS = {
     "wide": lambda: two_classes(500, 10_000, 500),
     "non-voters": non_voters,
     "ten classes": ten_classes,
+    "tall integers": tall_integers,
+    "mostly zeros": mostly_zeros,
 }
