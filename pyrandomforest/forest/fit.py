@@ -25,7 +25,7 @@ from pyrandomforest.growers.base import BareRoots, SingleClassBags, Task, Traini
 from pyrandomforest.growers.params import NO_LIMIT, TreeParams
 from pyrandomforest.rbase.random import stream
 
-_BATCH_SECONDS = 0.01
+_BATCH_SECONDS = 0.05
 """Long enough to hide Python's cost for each batch, and short enough for Ctrl-C."""
 
 

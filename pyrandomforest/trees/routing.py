@@ -54,7 +54,7 @@ def descend(
             column = uint32(node["column"] if splits else 0)
             value = x[column, uint64(origin + row)]
             goes_left = value <= node["threshold"]
-            if splits & (value != value):
+            if value != value:
                 goes_left = missing_go_to_left[uint32(at[i])]
             elif has_factors and splits and n_levels[column] > 0:
                 goes_left = is_left_level(level_sets, node["threshold"], value)

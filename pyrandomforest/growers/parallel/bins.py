@@ -12,25 +12,29 @@ copies the other lane's histogram without that bin, so its samples are summed on
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE
-from pyrandomforest.growers.parallel.criteria import accumulate, add_to_bin, merge_bins
+from pyrandomforest.growers.parallel.criteria import accumulate, add_to_bin, copy_bin, merge_bins
 from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, NO_MISSING, Extras
 from pyrandomforest.growers.parallel.lanes import (
     LANES,
+    add_pair,
+    copy_pair,
     greater,
     in_lane,
+    lane_at,
     load,
     rows_of_lanes,
+    set_lane,
     spread,
     store,
     where,
 )
-from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_rank, rank_of
+from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_ranks, rank_of
 from pyrandomforest.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
@@ -44,7 +48,7 @@ _SAMPLES_PER_BIN = 4
 _USUAL_BINS = 256
 _MAX_SAMPLES_PER_BIN = 32
 """A very large node gets more than the usual bins, or the kept ones would be slow to sort."""
-_MAX_SUMS = 3 * 4096
+_MAX_SUMS = 4 * 4096
 """The most rows of a histogram that stay in the cache."""
 _MARGIN = 1 - 1e-9
 """Lowers the best score by far more than rounding and the tie-breaking noise can move a score."""
@@ -52,7 +56,7 @@ _ROWS_AT_ONCE = 64
 _RECENT = 1024
 _WORTH_MERGING = 64
 
-_LOWEST, _SHIFT, _LAST, _KEYS = range(4)
+_LOWEST, _SHIFT, _LAST, _KEYS, _ANY_MISSING, _N_ROWS = range(6)
 
 
 class Bins(NamedTuple):
@@ -62,8 +66,10 @@ class Bins(NamedTuple):
     """The histogram (see `criteria`). Its first bin is empty."""
     bounds: Floats
     lanes: Longs
-    """Each lane's lowest rank, the bits that it drops, its last bin and its count of keys."""
+    """Each lane's lowest rank, the bits that it drops, its last bin, and so on, as named above."""
     recent: NDArray[np.uint32]
+    rows: NDArray[np.uint32]
+    """The row at which each bin of a block of samples starts, `(LANES * _ROWS_AT_ONCE,)`."""
 
 
 def make_bins(rows: int, slots: int) -> Bins:
@@ -72,8 +78,9 @@ def make_bins(rows: int, slots: int) -> Bins:
         np.empty((LANES, rows), np.uint32),
         rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + 3 * slots, np.float64),
         rows_of_lanes(_MAX_SUMS + 3, np.float64),
-        rows_of_lanes(4, np.int64),
+        rows_of_lanes(_N_ROWS, np.int64),
         np.zeros(_RECENT, np.uint32),
+        np.empty(LANES * _ROWS_AT_ONCE, np.uint32),
     )
 
 
@@ -152,8 +159,7 @@ def _read_ranks(
 ) -> None:
     """Copy each lane's ranks, in blocks small enough that a row's ranks stay in the cache."""
     for first in range(0, len(samples), _ROWS_AT_ONCE):
-        for index in range(first, first + _ROWS_AT_ONCE):
-            prefetch_rank(ranks, lanes[COLUMN, 0], samples, index)
+        prefetch_ranks(ranks, lanes[COLUMN, 0], samples, first + _ROWS_AT_ONCE, _ROWS_AT_ONCE)
         some = samples[first : first + _ROWS_AT_ONCE]
         for lane in range(n_lanes):
             own, column = bins.ranks[lane, first:], lanes[COLUMN, lane]
@@ -183,24 +189,48 @@ def _fill_bins(
             n_bins = max(n_bins, bins.lanes[_LAST, lane] + 1 + has_missing)
     for row in range((n_bins + 1) * node.slots):
         store(bins.sums, row, 0.0)
+    summed = 0
+    for lane in range(n_lanes):
+        summed |= (not _is_copy(lanes, lane, extras)) << lane
+    for first in range(0, size, _ROWS_AT_ONCE):
+        count = min(_ROWS_AT_ONCE, size - first)
+        for lane in range(n_lanes):
+            own = bins.ranks[lane, first:]
+            _find_rows(own[: count * (summed >> lane & 1)], node.slots, bins, lane, extras)
+        # The lanes take turns, so that a run of samples in one bin does not wait on its own sum.
+        for index in range(count):
+            for lane in range(LANES):
+                if summed >> lane & 1:
+                    row = int64(bins.rows[uint64(lane * _ROWS_AT_ONCE + index)])
+                    add_to_bin(criterion, stats, first + index, bins.sums, row, lane)
     for lane in range(n_lanes):
         if _is_copy(lanes, lane, extras):
-            _copy_without_missing(node, bins, lane)
-            continue
-        lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]
-        for index in range(size):
-            bin_ = _bin_of(int64(bins.ranks[lane, index]), lowest, shift, extras)
-            add_to_bin(criterion, stats, index, bins.sums, (bin_ + 1) * node.slots, lane)
+            _copy_without_missing(criterion, node, bins, lane)
     return n_bins
+
+
+@inlined
+def _find_rows(ranks: Longs, slots: int, bins: Bins, lane: int, extras: Extras | None) -> None:
+    """Set a lane's `bins.rows` for a block of ranks. The arithmetic is in 32 bits, to vectorise."""
+    lowest, shift = int32(bins.lanes[_LOWEST, lane]), bins.lanes[_SHIFT, lane] & 31
+    for index in range(len(ranks)):
+        distance = int32(int32(ranks[index]) - lowest)
+        if extras is not None:
+            distance = max(distance, int32(0))
+        bin_ = uint32(uint32(distance) >> uint32(shift))
+        bins.rows[uint64(lane * _ROWS_AT_ONCE + index)] = uint32(bin_ + uint32(1)) * uint32(slots)
 
 
 @inlined
 def _choose_bins(size: int, max_bins: int, has_missing: bool, bins: Bins, lane: int) -> None:
     """Choose how many low bits of its ranks a lane drops, to have about `max_bins` bins or less."""
     own, first = bins.ranks[lane], uint32(has_missing)
-    least, most = uint32(own[0] - first), own[0]
+    least, most, any_zero = uint32(own[0] - first), own[0], False
     for index in range(size):  # A missing value's rank wraps round, and so is never the least.
         least, most = min(least, uint32(own[index] - first)), max(most, own[index])
+    for index in range(size if has_missing else 0):
+        any_zero |= own[index] == 0
+    bins.lanes[_ANY_MISSING, lane] = any_zero
     highest = max(int64(most), int64(first))
     lowest = min(int64(least) + int64(first), highest)
     last, shift = highest - lowest, 0
@@ -212,17 +242,15 @@ def _choose_bins(size: int, max_bins: int, has_missing: bool, bins: Bins, lane: 
 
 
 @inlined
-def _copy_without_missing(node: NodeStatistics, bins: Bins, lane: int) -> None:
+def _copy_without_missing(criterion: tuple, node: NodeStatistics, bins: Bins, lane: int) -> None:
     """Copy the lane before, but for bin 0. If that bin is empty, leave this lane with no bins."""
-    any_missing, last = False, bins.lanes[_LAST, lane - 1]
-    for slot in range(node.slots):
-        any_missing |= bins.sums[node.slots + slot, lane - 1] != 0
+    any_missing, last = bins.lanes[_ANY_MISSING, lane - 1], bins.lanes[_LAST, lane - 1]
     bins.lanes[_LOWEST, lane] = bins.lanes[_LOWEST, lane - 1]
     bins.lanes[_SHIFT, lane] = bins.lanes[_SHIFT, lane - 1] * any_missing
     if any_missing and last:
         bins.lanes[_LAST, lane] = last + 1  # So the split after the last value is scored too.
-        for row in range(2 * node.slots, (last + 2) * node.slots):
-            bins.sums[row, lane] = bins.sums[row, lane - 1]
+        for bin_ in range(1, last + 1):
+            copy_bin(criterion, node, bins.sums, (bin_ + 1) * node.slots, lane)
 
 
 @inlined
@@ -234,8 +262,8 @@ def _list_kept(
     kept = 0
     for index in range(len(ranks) if shift else 0):
         rank = int64(ranks[index])
-        keys[uint64(kept), lane] = rank << INDEX_BITS | index
-        kept += bins.bounds[uint64(_bin_of(rank, lowest, shift, extras)), lane] >= best_score
+        set_lane(keys, kept, lane, rank << INDEX_BITS | index)
+        kept += lane_at(bins.bounds, _bin_of(rank, lowest, shift, extras), lane) >= best_score
     return kept
 
 
@@ -254,12 +282,11 @@ def _merge_ties(
         place = (rank + 67 * slot) & (_RECENT - 1)
         old = int64(recent[place])
         if old < kept and keys[old, lane] >> INDEX_BITS == rank and stats.slot[free + old] == slot:
-            stats.weight[free + old] += stats.weight[index]
-            stats.weighted_sum[free + old] += stats.weighted_sum[index]
+            add_pair(stats.sums, free + old, stats.sums, index)
         else:
             new = free + kept
-            stats.weight[new], stats.slot[new] = stats.weight[index], slot
-            stats.weighted_sum[new] = stats.weighted_sum[index]
+            copy_pair(stats.sums, new, stats.sums, index)
+            stats.slot[new] = slot
             keys[kept, lane], recent[place] = rank << INDEX_BITS | new, kept
             kept += 1
     return kept

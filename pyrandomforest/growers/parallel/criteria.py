@@ -32,9 +32,14 @@ def implements(step: Callable[..., Any]) -> Callable[[Function], Function]:
 
 
 def node_statistics(
-    criterion: tuple, samples: Samples, nodesize: int, stats: Statistics, stream: Words
+    criterion: tuple, samples: Samples, nodesize: int, stats: Statistics
 ) -> NodeStatistics:
     """Return a node's totals. If it is searchable, also write its samples' statistics."""
+    raise NotImplementedError
+
+
+def leaf_value(criterion: tuple, node: NodeStatistics, stream: Words) -> float:
+    """Return what the node whose statistics were last found predicts, with a tie drawn fairly."""
     raise NotImplementedError
 
 
@@ -54,6 +59,11 @@ def add_to_bin(
     criterion: tuple, stats: Statistics, index: int, sums: Floats, row: int, lane: int
 ) -> None:
     """Add the statistics at an index to the bin that starts at this row."""
+    raise NotImplementedError
+
+
+def copy_bin(criterion: tuple, node: NodeStatistics, sums: Floats, row: int, lane: int) -> None:
+    """Copy the bin that starts at this row from the lane before."""
     raise NotImplementedError
 
 

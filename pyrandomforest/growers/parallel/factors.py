@@ -115,8 +115,8 @@ def _search_for_variance(
     for index in range(len(samples)):
         code = rank_of(ranks, column, samples[index].row)
         present |= 1 << code
-        factors.sums[uint64(code), 0] += stats.weighted_sum[index]
-        factors.sums[uint64(code), 1] += stats.weight[index]
+        factors.sums[uint64(code), 0] += stats.sums[index, 1]
+        factors.sums[uint64(code), 1] += stats.sums[index, 0]
     count = _list_levels(present, samples, ranks, column, factors, extras)
     for place in range(count):
         code = uint64(factors.codes[place])
@@ -164,7 +164,7 @@ def _search_for_gini(
     for index in range(len(samples)):
         code = rank_of(ranks, column, samples[index].row)
         present |= 1 << code
-        factors.sums[uint64(code), stats.slot[index]] += stats.weight[index]
+        factors.sums[uint64(code), stats.slot[index]] += stats.sums[index, 0]
     count = _list_levels(present, samples, ranks, column, factors, extras)
     for place in range(count):
         code, weight = uint64(factors.codes[place]), 0.0
@@ -235,7 +235,7 @@ def _search_by_means(
     free = len(samples)
     for place in range(count):
         weighted_sum, weight = factors.terms[0, place], factors.terms[1, place]
-        stats.weight[free + place], stats.weighted_sum[free + place] = weight, weighted_sum
+        stats.sums[free + place, 0], stats.sums[free + place, 1] = weight, weighted_sum
         # A mean is between -1 and 1, so this keeps all the digits that matter to the order.
         store(keys, place, int(weighted_sum / weight * 2.0**53) << _PLACE_BITS | place)
     sort_keys(keys, count)

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Longs, Words
@@ -19,7 +19,9 @@ from pyrandomforest.growers.parallel.best_split import TIE, BestSplits, consider
 from pyrandomforest.growers.parallel.criteria import (
     accumulate,
     add_to_bin,
+    copy_bin,
     implements,
+    leaf_value,
     merge_bins,
     node_statistics,
     scan,
@@ -27,24 +29,29 @@ from pyrandomforest.growers.parallel.criteria import (
 from pyrandomforest.growers.parallel.lanes import (
     Lanes,
     greater,
+    lane_at,
     lesser,
     load,
     pick,
+    pick_pairs,
     put,
     rows_of_lanes,
+    set_lane,
     spread,
     store,
 )
 from pyrandomforest.growers.parallel.rng import uniform
 from pyrandomforest.growers.parallel.samples import INDEX_MASK, NodeStatistics, Samples, Statistics
 
-CLASS = np.dtype([("weight", np.float64), ("total", np.float64), ("slot", np.int64)])
+CLASS = np.dtype(
+    [("weight", np.float64), ("term", np.float64), ("draws", np.int64), ("slot", np.int64)]
+)
 SLOT = np.dtype([("total", np.float64), ("label", np.int64)])
 
 
 class Gini(NamedTuple):
     classes: NDArray[np.void]
-    """Each class's weight, total and slot, `(n_classes,)`. The totals are 0 between nodes."""
+    """A record for each class. `term` is its T times its cost, and `draws` is 0 between nodes."""
     slots: NDArray[np.void]
     left: Floats
     """Each slot's total on the left during a scan, `(n_classes, LANES)`."""
@@ -83,40 +90,46 @@ def _set_cost(costs: Floats | None, slot: int, label: int) -> None:
 
 @implements(node_statistics)
 def _node_statistics(
-    criterion: Gini, samples: Samples, nodesize: int, stats: Statistics, stream: Words
+    criterion: Gini, samples: Samples, nodesize: int, stats: Statistics
 ) -> NodeStatistics:
-    draws = slots = 0
+    slots = 0
     for i in range(len(samples)):
-        own = criterion.classes[uint32(samples[i].y)]
-        criterion.slots[slots].label = uint32(samples[i].y)
-        slots += own.total == 0
-        stats.weight[i] = samples[i].draws * own.weight
-        own.total += stats.weight[i]
-        draws += int64(samples[i].draws)
-    weight, squares, most = 0.0, 0.0, -1.0
-    commonest = 0
+        label = int64(samples[i].y)
+        own = criterion.classes[uint64(label)]
+        criterion.slots[uint64(slots)].label = label
+        slots += own.draws == 0
+        own.draws += samples[i].draws
+    draws, weight, squares = 0, 0.0, 0.0
     for slot in range(slots):
         label = criterion.slots[slot].label
-        own = criterion.classes[label]
-        total, own.total, own.slot = own.total, 0.0, slot
-        criterion.slots[slot].total = total
-        weight += total
+        own = criterion.classes[uint64(label)]
         _set_cost(criterion.costs, slot, label)
-        squares += total * total * cost_of(criterion.costs, slot)
-        total *= cost_of(criterion.costs, slot) * (1 + uniform(stream) * TIE)
-        commonest += (label - commonest) * (total > most)
-        most = max(most, total)
-    value = float(commonest)
+        criterion.slots[slot].total = total = own.draws * own.weight
+        own.term, own.slot = total * cost_of(criterion.costs, slot), slot
+        draws, weight, squares = draws + own.draws, weight + total, squares + total * own.term
+        own.draws = 0
+    value = float(criterion.slots[0].label)
     if slots == 1 or len(samples) <= nodesize:
         return NodeStatistics(value, draws, False, 0.0, slots, 0.0, 0.0, 0.0, 0.0)
     for i in range(len(samples)):
-        slot = criterion.classes[uint32(samples[i].y)].slot
-        stats.slot[i] = slot
-        total = criterion.slots[uint64(slot)].total * cost_of(criterion.costs, slot)
-        stats.weighted_sum[i] = stats.weight[i] * total
+        own = criterion.classes[uint64(int64(samples[i].y))]
+        sample_weight = int64(samples[i].draws) * own.weight
+        stats.sums[i, 0], stats.sums[i, 1] = sample_weight, sample_weight * own.term
+        stats.slot[i] = own.slot
     return NodeStatistics(
         value, draws, True, weight, slots, 1 / math.sqrt(weight), 0.0, 0.0, squares
     )
+
+
+@implements(leaf_value)
+def _leaf_value(criterion: Gini, node: NodeStatistics, stream: Words) -> float:
+    commonest, most = int64(node.value), -1.0
+    for slot in range(node.slots if node.slots > 1 else 0):
+        label = criterion.slots[slot].label
+        total = criterion.classes[uint64(label)].term * (1 + uniform(stream) * TIE)
+        commonest += (label - commonest) * (total > most)
+        most = max(most, total)
+    return float(commonest)
 
 
 @implements(scan)
@@ -133,13 +146,14 @@ def _scan(
     left = squares = weighted_sum = spread(0.0)
     for position in range(count - 1):
         key = load(keys, position)
-        weight, slot_of = pick(stats.weight, key & INDEX_MASK), pick(stats.slot, key & INDEX_MASK)
+        weight, own_sum = pick_pairs(stats.sums, keys, position)
+        slot_of = pick(stats.slot, key & INDEX_MASK)
         before = pick(criterion.left, slot_of)
         after = before + weight
         put(criterion.left, slot_of, after)
         left = left + weight
         squares = squares + weight * (before + after) * _costs_of(criterion.costs, slot_of)
-        weighted_sum = weighted_sum + pick(stats.weighted_sum, key & INDEX_MASK)
+        weighted_sum = weighted_sum + own_sum
         cross = left * node.squares - weighted_sum * (2 * node.weight)
         score = score_of(squares * (node.weight * node.weight) + left * cross, left, node.weight)
         splits = consider_split(splits, score, key, load(keys, position + 1))
@@ -150,7 +164,14 @@ def _scan(
 def _add_to_bin(
     criterion: Gini, stats: Statistics, index: int, sums: Floats, row: int, lane: int
 ) -> None:
-    sums[uint64(row + stats.slot[index]), lane] += stats.weight[index]
+    row += stats.slot[uint64(index)]
+    set_lane(sums, row, lane, lane_at(sums, row, lane) + stats.sums[uint64(index), 0])
+
+
+@implements(copy_bin)
+def _copy_bin(criterion: Gini, node: NodeStatistics, sums: Floats, row: int, lane: int) -> None:
+    for slot in range(node.slots):
+        set_lane(sums, row + slot, lane, lane_at(sums, row + slot, lane - 1))
 
 
 @implements(accumulate)
@@ -194,8 +215,8 @@ def _merge_bins(
     first, last = rows
     for slot in range(node.slots):
         weight = sums[last + slot, lane] - sums[first + slot, lane]
-        stats.weight[index], stats.slot[index] = weight, slot
+        stats.sums[index, 0], stats.slot[index] = weight, slot
         total = criterion.slots[slot].total * cost_of(criterion.costs, slot)
-        stats.weighted_sum[index] = weight * total
+        stats.sums[index, 1] = weight * total
         index += weight > 0
     return index

@@ -33,7 +33,9 @@ class _LanesModel(models.PrimitiveModel):
 
 
 _INTS, _FLOATS, _BOOLS = map(_LanesType, (types.int64, types.float64, types.boolean))
+_TWO_FLOATS = types.UniTuple(_FLOATS, 2)
 _INDEX = ir.IntType(32)
+_PAIR = ir.VectorType(ir.DoubleType(), 2)
 
 
 def rows_of_lanes(rows: int, dtype: type) -> np.ndarray:
@@ -238,6 +240,87 @@ def put(_: Any, array: Any, index: Any, lanes: Any) -> Any:
             builder.store(value, address)
 
     return types.none(array, index, lanes), lower
+
+
+@intrinsic
+def lane_at(_: Any, array: Any, row: Any, lane: Any) -> Any:
+    """Return `array[row, lane]`, faster than indexing, since the width is a constant."""
+    signature = array.dtype(array, types.int64, types.int64)
+    return signature, lambda context, builder, _, values: builder.load(
+        _address(context, builder, array, *values)
+    )
+
+
+@intrinsic
+def set_lane(_: Any, array: Any, row: Any, lane: Any, value: Any) -> Any:
+    """Set what `lane_at` would return."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[3], _address(context, builder, array, *values[:3]))
+
+    return types.none(array, types.int64, types.int64, array.dtype), lower
+
+
+def _pair_address(context: Any, builder: Any, kind: types.Array, array: Any, index: Any) -> Any:
+    """Point to the `index`-th 16 bytes of an array, within bounds if Numba is checking them."""
+    view = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        n_pairs = builder.udiv(builder.mul(view.nitems, view.itemsize), index.type(16))
+        cgutils.do_boundscheck(context, builder, index, n_pairs)
+    return builder.gep(builder.bitcast(view.data, _PAIR.as_pointer()), [index])
+
+
+def _unzipped(context: Any, builder: Any, pairs: list[Any]) -> Any:
+    """Turn a pair for each lane into lanes of their first numbers and lanes of their second."""
+    halves = [[builder.extract_element(pair, _INDEX(k)) for pair in pairs] for k in (0, 1)]
+    return context.make_tuple(builder, _TWO_FLOATS, [_gathered(builder, half) for half in halves])
+
+
+@intrinsic
+def pick_pairs(_: Any, pairs: Any, keys: Any, row: Any) -> Any:
+    """Return the pairs, of an array `(n, 2)`, that the low 32 bits of a row of keys point to."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        found = []
+        for lane in range(LANES):
+            key = builder.load(_address(context, builder, keys, *values[1:], _INDEX(lane)))
+            index = builder.and_(key, key.type(2**32 - 1))
+            address = _pair_address(context, builder, pairs, values[0], index)
+            found.append(builder.load(address, align=8))
+        return _unzipped(context, builder, found)
+
+    return _TWO_FLOATS(pairs, keys, types.int64), lower
+
+
+@intrinsic
+def load_pairs(_: Any, array: Any, row: Any) -> Any:
+    """Read two rows of lanes as a pair for each lane."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        first = builder.mul(values[1], values[1].type(LANES // 2))
+        places = [builder.add(first, first.type(lane)) for lane in range(LANES)]
+        addresses = [_pair_address(context, builder, array, values[0], at) for at in places]
+        return _unzipped(context, builder, [builder.load(at, align=8) for at in addresses])
+
+    return _TWO_FLOATS(array, types.int64), lower
+
+
+def _pair_operation(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., None]:
+    """Make `function(target, i, source, j)`, which sets the i-th 16 bytes from the j-th."""
+
+    def typer(_: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
+        def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+            new = builder.load(_pair_address(context, builder, source, *values[2:]), align=8)
+            address = _pair_address(context, builder, target, *values[:2])
+            builder.store(combine(builder, address, new), address, align=8)
+
+        return types.none(target, types.int64, source, types.int64), lower
+
+    return intrinsic(typer)
+
+
+copy_pair = _pair_operation(lambda builder, address, new: new)
+add_pair = _pair_operation(lambda builder, at, new: builder.fadd(builder.load(at, align=8), new))
 
 
 @intrinsic

@@ -24,6 +24,11 @@ MAX_SORTED = 128
 
 
 @inlined
+def is_pruned(samples: Samples, bins: Bins | None) -> bool:
+    return bins is not None and len(samples) > MAX_SORTED
+
+
+@inlined
 def search_numbers(
     criterion: tuple,
     node: NodeStatistics,
@@ -45,7 +50,7 @@ def search_numbers(
     count = len(samples)
     if extras is not None and len(extras.heap) > 1:
         limit_cuts(samples, ranks, lanes, n_lanes, extras.heap)
-    if bins is not None and count > MAX_SORTED:
+    if bins is not None and is_pruned(samples, bins):
         count = prune_bins(
             criterion, node, stats, samples, ranks, lanes, n_lanes, best_score, bins, extras, keys
         )

@@ -6,7 +6,7 @@ from numba import int64
 from pyrandomforest._util.arrays import Floats, Words
 from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.growers.parallel.best_split import NO_SPLIT, TIE
-from pyrandomforest.growers.parallel.criteria import accumulate, add_to_bin
+from pyrandomforest.growers.parallel.criteria import accumulate, add_to_bin, copy_bin
 from pyrandomforest.growers.parallel.extras import (
     LAST_RANK,
     MISSING_LEFT,
@@ -56,8 +56,8 @@ def search_random_splits(
             bin_ += values[i] > thresholds[place]
         draws[bin_] += samples[i].draws
         add_to_bin(criterion, stats, i, sums, (bin_ + 1) * node.slots, 0)
-    for row in range(2 * node.slots, (len(draws) + 1) * node.slots):
-        sums[row, 1] = sums[row, 0]
+    for bin_ in range(1, len(draws)):
+        copy_bin(criterion, node, sums, (bin_ + 1) * node.slots, 1)
 
     best, best_threshold, best_side, n_present = NO_SPLIT, 0.0, NO_MISSING, 0.0
     accumulate(criterion, node, sums, node.slots)

@@ -15,7 +15,6 @@ from pyrandomforest.growers.parallel.samples import Samples
 
 _CACHE_BYTES = 1 << 21
 _CACHED_SAMPLES = 4096
-_AHEAD = 64
 _LINE_BYTES = 64
 _ROWS_AT_ONCE = 256
 
@@ -51,11 +50,17 @@ def set_rank(ranks: Ranks, column: int, row: int, rank: int) -> None:
 
 
 @inlined
-def prefetch_rank(ranks: Ranks, column: int, samples: Samples, i: int) -> None:
-    """In a node too large for the cache, prefetch the rank of a sample some way after the i-th."""
+def prefetch_ranks(ranks: Ranks, column: int, samples: Samples, first: int, count: int) -> None:
+    """In a node too large for the cache, start to fetch some samples' ranks."""
     if len(samples) > _CACHED_SAMPLES:
-        row = samples[uint64(min(i + _AHEAD, len(samples) - 1))].row
-        prefetch(ranks.data, column * ranks.stride + row * ranks.width)
+        # Where a row's ranks are together, its first and its last bring in the ones between.
+        by_row = ranks.width > ranks.stride
+        low, high = (
+            (0, ranks.width - 1) if by_row else (column * ranks.stride, column * ranks.stride)
+        )
+        for i in range(uint64(first), uint64(min(first + count, len(samples)))):
+            prefetch(ranks.data, low + samples[i].row * ranks.width)
+            prefetch(ranks.data, high + samples[i].row * ranks.width)
 
 
 def packed(table: Ints, mtry: int, n_jobs: int = 1) -> Ranks:

@@ -22,10 +22,10 @@ PADDING = (2**31 - 1) << INDEX_BITS
 
 
 class Statistics(NamedTuple):
-    """Sufficient statistics, in parallel arrays. Two with the same slot merge by addition."""
+    """Sufficient statistics. Two with the same slot merge by addition."""
 
-    weight: Floats
-    weighted_sum: Floats
+    sums: Floats
+    """Each one's weight and weighted sum, `(n, 2)`, side by side so that they move together."""
     slot: NDArray[np.uint32]
     """Which of a bin's sums each one adds to."""
 
@@ -34,7 +34,7 @@ class NodeStatistics(NamedTuple):
     """A node's totals. Only the first three fields are set unless it is searchable."""
 
     value: float
-    """What it predicts as a leaf."""
+    """Its mean response, or one of its classes."""
     n_node_samples: int
     searchable: bool
     """Whether it is larger than `nodesize` and its response varies."""

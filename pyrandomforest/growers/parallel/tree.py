@@ -13,21 +13,20 @@ from pyrandomforest.growers.parallel.candidates import (
     draw_column,
     list_columns,
     restore_weights,
-    sided_rank,
     varies,
 )
-from pyrandomforest.growers.parallel.criteria import node_statistics
+from pyrandomforest.growers.parallel.criteria import leaf_value, node_statistics
 from pyrandomforest.growers.parallel.extras import MISSING_LEFT, MISSING_RIGHT, NO_MISSING, Extras
 from pyrandomforest.growers.parallel.factors import FactorWorkspace, search_factor
 from pyrandomforest.growers.parallel.gini import Gini
 from pyrandomforest.growers.parallel.lanes import LANES, store
 from pyrandomforest.growers.parallel.level_order import order_levels
-from pyrandomforest.growers.parallel.numeric import search_numbers
+from pyrandomforest.growers.parallel.numeric import is_pruned, search_numbers
+from pyrandomforest.growers.parallel.partition import split_at, split_by_set, split_sorted
 from pyrandomforest.growers.parallel.random_splits import cut_above, search_random_splits
-from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_rank, rank_of
 from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples
 from pyrandomforest.growers.parallel.variance import Variance
-from pyrandomforest.growers.parallel.workspace import RankedData, Workspace
+from pyrandomforest.growers.parallel.workspace import SPARE_KEYS, RankedData, Workspace
 from pyrandomforest.growers.parallel.writing import write_tree
 from pyrandomforest.growers.params import MAX_DEPTH, TreeParams
 from pyrandomforest.trees.format import LEAF, Trees
@@ -38,8 +37,10 @@ MAX_DRAWS_TO_GIVE_UP = 20
 In smaller nodes that fits noise, and raises the error on noisy tables.
 """
 
-Split = tuple[float, int, int, int]
-"""A score, a column, a cut or a set of levels, and the side that missing values go to."""
+Split = tuple[float, int, int, int, int]
+"""A score, a column, a cut or a set of levels, and the side that missing values go to. Last comes
+the place of the first of the samples' sorted keys in `work.keys`, counted in lanes, or else -1.
+"""
 
 
 @kernel
@@ -78,28 +79,32 @@ def grow_trees(
             record = records[uint64(place)]
             start, own = int64(record.start), samples[record.start : record.stop]
             nodesize = params.nodesize if nodes > 1 else 0  # R always tries the root.
-            node = node_statistics(criterion, own, nodesize, work.stats, stream)
-            record.value, record.n_node_samples = node.value, node.n_node_samples
-            record.column, record.impurity_decrease = LEAF, 0.0
-            if not (node.searchable and nodes < len(records)):
-                continue
+            node = node_statistics(criterion, own, nodesize, work.stats)
+            record.n_node_samples, score = node.n_node_samples, NO_SPLIT
             is_small = node.n_node_samples <= max(params.min_node_size, 2 * params.min_bucket - 1)
-            if is_small or record.depth >= params.max_depth:
-                continue
-            score, column, cut, side = _choose_split(
-                data, params, criterion, node, place, own, work, bins, factors, extras, stream
-            )
+            is_limited = (nodes >= len(records)) | (record.depth >= params.max_depth)
+            if node.searchable and not (is_small | is_limited):
+                score, column, cut, side, sorted_at = _choose_split(
+                    data, params, criterion, node, place, own, work, bins, factors, extras, stream
+                )
             if score == NO_SPLIT:
+                record.value = leaf_value(criterion, node, stream)
+                record.column, record.impurity_decrease = LEAF, 0.0
                 continue
             start = start - half if start >= half else start + half
             moved = samples[start : start + len(own)]
             if factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
-                n_left, side = _split_by_set(own, data.ranks, column, cut, moved)
+                n_left, side = split_by_set(own, data.ranks, column, cut, moved)
                 record.start, record.stop = uint32(cut), uint32(cut >> 32)
+            elif sorted_at >= 0:
+                n_left, record.start, record.stop, side = split_sorted(
+                    own, data.ranks, column, work.keys, sorted_at, cut, side, moved
+                )
             else:
-                n_left, record.start, record.stop, side = _split_at(
+                n_left, record.start, record.stop, side = split_at(
                     own, data.ranks, column, cut, side, extras, moved
                 )
+            record.value = node.value
             record.column, record.left, record.missing_side = column, nodes, side
             record.impurity_decrease = score * node.unit * node.unit
             left, right = records[uint64(nodes)], records[uint64(nodes + 1)]
@@ -140,14 +145,15 @@ def _choose_split(
     stream: Words,
 ) -> Split:
     """Search `mtry` random columns, and more if need be. `place` is the node's record."""
-    best, best_column, best_cut, best_side = NO_SPLIT, 0, 0, NO_MISSING
-    stats, ranks, keys, lanes = work.stats, data.ranks, work.keys, work.lanes
+    best, best_column, best_cut, best_side, sorted_at = NO_SPLIT, 0, 0, NO_MISSING, -1
+    keeps_order, first_key = not is_pruned(samples, bins) and params.min_bucket == 1, 0
+    stats, ranks, lanes = work.stats, data.ranks, work.lanes
     n_wanted, n_drawn, n_lanes = params.mtry + len(params.always_split), 0, 0
     lanes_per_column = 1 + (extras is not None and params.na_learn)
     goes_on = True
     while goes_on:
         column = draw_column(params, extras, work.columns, n_drawn, stream)
-        n_drawn += column >= 0
+        n_drawn, keys = n_drawn + (column >= 0), work.keys[first_key:]
         if column < 0 or (n_drawn > n_wanted and not varies(ranks, column, samples)):
             pass
         elif factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
@@ -177,12 +183,14 @@ def _choose_split(
             if score > best:
                 best, best_cut = score, cut
                 best_column, best_side = lanes[COLUMN, lane], lanes[SIDE, lane]
+                if keeps_order:
+                    sorted_at, first_key = first_key * LANES + lane, SPARE_KEYS - first_key
             n_lanes = 0
         needs_more = best == NO_SPLIT and node.n_node_samples > MAX_DRAWS_TO_GIVE_UP
         goes_on = column >= 0 and (needs_more or not is_last)
     if extras is not None and len(extras.column_sums):
         restore_weights(params, extras.column_sums, work.columns[:n_drawn])
-    return best, best_column, best_cut, best_side
+    return best, best_column, best_cut, best_side, sorted_at
 
 
 @inlined
@@ -197,52 +205,3 @@ def _add_candidate(lanes: Ints, n_lanes: int, column: int, extras: Extras | None
             n_lanes += 1
             lanes[COLUMN, n_lanes], lanes[SIDE, n_lanes] = column, MISSING_RIGHT
     return n_lanes + 1
-
-
-@inlined
-def _move(samples: Samples, i: int, goes_left: int, n_left: int, moved: Samples) -> int:
-    """Copy a sample to the front or back of `moved`, with no branch. Return the new `n_left`."""
-    place = n_left + ((len(samples) - 1 - i) & (goes_left - 1))
-    sample, copy = samples[i], moved[uint64(place)]
-    copy.row, copy.draws, copy.y = sample.row, sample.draws, sample.y
-    return n_left + goes_left
-
-
-@inlined
-def _split_at(
-    samples: Samples,
-    ranks: Ranks,
-    column: int,
-    cut: int,
-    side: int,
-    extras: Extras | None,
-    moved: Samples,
-) -> tuple[int, int, int, int]:
-    """Send ranks below `cut` left, and missing values to `side`.
-
-    Return how many samples went left, the two rows nearest the cut, and the side if any took it.
-    """
-    n_left, lower, upper, any_zero = 0, uint64(0), ~uint64(0), False
-    for i in range(len(samples)):
-        prefetch_rank(ranks, column, samples, i)
-        rank = rank_of(ranks, column, samples[i].row)
-        if extras is not None:
-            any_zero, rank = any_zero | (rank == 0), sided_rank(rank, side)
-        # Negative distances wrap round, so the nearest on the left is the largest of all.
-        marked = uint64((rank - cut) << 32 | int64(samples[i].row))
-        lower, upper = max(lower, marked), min(upper, marked)
-        n_left = _move(samples, i, int64(rank < cut), n_left, moved)
-    return n_left, uint32(lower), uint32(upper), side if any_zero else NO_MISSING
-
-
-@inlined
-def _split_by_set(
-    samples: Samples, ranks: Ranks, column: int, left: int, moved: Samples
-) -> tuple[int, int]:
-    """Send a set of codes left. Return how many samples went, and the side of missing values."""
-    n_left, any_missing = 0, False
-    for i in range(len(samples)):
-        code = rank_of(ranks, column, samples[i].row)
-        any_missing |= code == 0
-        n_left = _move(samples, i, left >> code & 1, n_left, moved)
-    return n_left, (MISSING_LEFT if left & 1 else MISSING_RIGHT) if any_missing else NO_MISSING

@@ -1,15 +1,16 @@
 """The criterion for regression, and for two classes, whose Gini impurity is twice their variance.
 
 A sample's weighted sum is its weight times its deviation from the node's mean, over the node's
-range. A split's separation is the square of their total on its left. A bin has three slots: the
-weight, the positive weighted sums and the negative ones.
+range. A split's separation is the square of their total on its left. A bin first holds two pairs of
+a weight and a weighted sum, for the positive and the negative deviations. Once it is cumulative,
+its rows are the weight, the positive weighted sums and the negative ones.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint64
 
 from pyrandomforest._util.arrays import Floats, Longs, Words
 from pyrandomforest._util.kernel import inlined
@@ -17,17 +18,31 @@ from pyrandomforest.growers.parallel.best_split import TIE, BestSplits, consider
 from pyrandomforest.growers.parallel.criteria import (
     accumulate,
     add_to_bin,
+    copy_bin,
     implements,
+    leaf_value,
     merge_bins,
     node_statistics,
     scan,
 )
-from pyrandomforest.growers.parallel.lanes import Lanes, greater, lesser, load, pick, spread, store
+from pyrandomforest.growers.parallel.lanes import (
+    LANES,
+    Lanes,
+    add_pair,
+    copy_pair,
+    greater,
+    lesser,
+    load,
+    load_pairs,
+    pick_pairs,
+    spread,
+    store,
+)
 from pyrandomforest.growers.parallel.rng import uniform
-from pyrandomforest.growers.parallel.samples import INDEX_MASK, NodeStatistics, Samples, Statistics
+from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics
 
-SLOTS = 3
-WEIGHT, POSITIVE, NEGATIVE = range(SLOTS)
+SLOTS = 4
+WEIGHT, POSITIVE, NEGATIVE = range(3)
 
 _MIN_RANGE = 1e-300
 
@@ -42,33 +57,37 @@ class Variance(NamedTuple):
 
 @implements(node_statistics)
 def _node_statistics(
-    criterion: Variance, samples: Samples, nodesize: int, stats: Statistics, stream: Words
+    criterion: Variance, samples: Samples, nodesize: int, stats: Statistics
 ) -> NodeStatistics:
     # Subtracting one of the node's own responses keeps precision when they share a large offset.
     origin = samples[0].y
     draws, weight, total, low, high = 0, 0.0, 0.0, 0.0, 0.0
+    first_weight, second_weight = criterion.class_weights[0], criterion.class_weights[1]
     for i in range(len(samples)):
-        sample = samples[i]
-        own = sample.draws * criterion.class_weights[uint32(sample.y > 0.5)]
-        stats.weight[i] = own
-        draws += int64(sample.draws)
-        weight += own
-        total += own * (sample.y - origin)
-        low, high = min(low, sample.y - origin), max(high, sample.y - origin)
+        y, n_draws = samples[i].y, int64(samples[i].draws)
+        own = n_draws * (second_weight if y > 0.5 else first_weight)
+        draws, weight, total = draws + n_draws, weight + own, total + own * (y - origin)
+        low, high = min(low, y - origin), max(high, y - origin)
+        stats.sums[i, 0] = own
     mean = total / weight
-    value, size = origin + mean, draws
-    if criterion.classifies:
-        value, size = np.float64(value > 0.5 + (uniform(stream) - 0.5) * TIE), len(samples)
+    value, size = origin + mean, len(samples) if criterion.classifies else draws
     if size <= nodesize or low == high:
         return NodeStatistics(value, draws, False, 0.0, SLOTS, 0.0, 0.0, 0.0, 0.0)
     extent = max(high - low, _MIN_RANGE)
     scale = 1 / extent
     for i in range(len(samples)):
-        weighted_sum = stats.weight[i] * ((samples[i].y - origin - mean) * scale)
-        stats.weighted_sum[i] = weighted_sum
-        stats.slot[i] = POSITIVE + (weighted_sum < 0)
+        weighted_sum = stats.sums[i, 0] * ((samples[i].y - origin - mean) * scale)
+        stats.sums[i, 1] = weighted_sum
+        stats.slot[i] = LANES * (weighted_sum < 0)
     unit, top = math.sqrt(weight * (1 + criterion.classifies)) * extent, (high - mean) * scale
     return NodeStatistics(value, draws, True, weight, SLOTS, unit, extent, top, 0.0)
+
+
+@implements(leaf_value)
+def _leaf_value(criterion: Variance, node: NodeStatistics, stream: Words) -> float:
+    if criterion.classifies:
+        return np.float64(node.value > 0.5 + (uniform(stream) - 0.5) * TIE)
+    return node.value
 
 
 @implements(scan)
@@ -83,8 +102,8 @@ def _scan(
     left = weighted_sum = spread(0.0)
     for position in range(count - 1):
         key = load(keys, position)
-        left = left + pick(stats.weight, key & INDEX_MASK)
-        weighted_sum = weighted_sum + pick(stats.weighted_sum, key & INDEX_MASK)
+        own_weight, own_sum = pick_pairs(stats.sums, keys, position)
+        left, weighted_sum = left + own_weight, weighted_sum + own_sum
         score = score_of(weighted_sum * weighted_sum, left, node.weight)
         splits = consider_split(splits, score, key, load(keys, position + 1))
     return splits
@@ -94,8 +113,13 @@ def _scan(
 def _add_to_bin(
     criterion: Variance, stats: Statistics, index: int, sums: Floats, row: int, lane: int
 ) -> None:
-    sums[uint64(row + WEIGHT), lane] += stats.weight[index]
-    sums[uint64(row + stats.slot[index]), lane] += stats.weighted_sum[index]
+    add_pair(sums, row * (LANES // 2) + stats.slot[uint64(index)] + lane, stats.sums, index)
+
+
+@implements(copy_bin)
+def _copy_bin(criterion: Variance, node: NodeStatistics, sums: Floats, row: int, lane: int) -> None:
+    for place in range(row * (LANES // 2) + lane, (row + SLOTS) * (LANES // 2), LANES):
+        copy_pair(sums, place, sums, place - 1)
 
 
 @implements(accumulate)
@@ -103,8 +127,9 @@ def _accumulate(
     criterion: Variance, node: NodeStatistics, sums: Floats, row: int
 ) -> tuple[Lanes, Lanes]:
     before = load(sums, row - SLOTS + WEIGHT)
-    positive, negative = load(sums, row + POSITIVE), load(sums, row + NEGATIVE)
-    after = before + load(sums, row + WEIGHT)
+    positive_weight, positive = load_pairs(sums, row)
+    negative_weight, negative = load_pairs(sums, row + 2)
+    after = before + positive_weight + negative_weight
     all_positive = load(sums, row - SLOTS + POSITIVE) + positive
     all_negative = load(sums, row - SLOTS + NEGATIVE) + negative
     store(sums, row + WEIGHT, after)
@@ -140,8 +165,8 @@ def _merge_bins(
     index: int,
 ) -> int:
     first, last = rows
-    stats.weight[index] = sums[last + WEIGHT, lane] - sums[first + WEIGHT, lane]
+    stats.sums[index, 0] = sums[last + WEIGHT, lane] - sums[first + WEIGHT, lane]
     positive = sums[last + POSITIVE, lane] - sums[first + POSITIVE, lane]
     negative = sums[last + NEGATIVE, lane] - sums[first + NEGATIVE, lane]
-    stats.weighted_sum[index] = positive + negative
-    return index + (stats.weight[index] > 0)
+    stats.sums[index, 1] = positive + negative
+    return index + (stats.sums[index, 0] > 0)

@@ -13,6 +13,9 @@ from pyrandomforest.growers.parallel.ranks import Ranks
 from pyrandomforest.growers.parallel.samples import SAMPLE, Samples, Statistics
 from pyrandomforest.growers.parallel.sorting import BLOCK
 
+SPARE_KEYS = 272
+"""While a small node's best keys so far are kept, its other columns use keys from this row on."""
+
 NODE_RECORD = np.dtype(
     [
         ("value", np.float64),
@@ -65,8 +68,8 @@ def make_workspace(max_samples: int, max_nodes: int, n_levels: Ints) -> Workspac
     lanes[:] = np.array([[0], [0], [-1], [LAST_RANK]])
     return Workspace(
         samples=np.empty(2 * max_samples + 2, SAMPLE),
-        stats=Statistics(np.empty(n_stats), np.empty(n_stats), np.empty(n_stats, np.uint32)),
-        keys=rows_of_lanes(max(max_samples, int(n_levels.max())) + BLOCK, np.int64),
+        stats=Statistics(np.empty((n_stats, 2)), np.empty(n_stats, np.uint32)),
+        keys=rows_of_lanes(max(max_samples, int(n_levels.max())) + BLOCK + SPARE_KEYS, np.int64),
         columns=np.empty(len(n_levels), np.int32),
         lanes=lanes,
         records=np.empty(max_nodes, NODE_RECORD),
