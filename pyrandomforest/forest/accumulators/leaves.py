@@ -1,0 +1,52 @@
+"""Each training row's leaf in each tree, from which quantiles are predicted."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Ints
+from pyrandomforest.forest.accumulators.trees import KeptTrees, lengthened
+from pyrandomforest.forest.base import Accumulator, Forest
+from pyrandomforest.forest.batches import BatchResult, BatchTask
+from pyrandomforest.storage.state import State, require
+from pyrandomforest.trees.quantiles import LeafMembers
+
+
+@dataclass
+class TrainingLeaves(Accumulator):
+    leaves: Ints
+    """`(n_trees, n_rows)`, whether a row was in the bag or not."""
+    members: LeafMembers | None = None
+    """The same by leaf, once a prediction has needed that."""
+
+    @classmethod
+    def start(cls, forest: Forest) -> Self:
+        return cls(np.empty((0, len(forest.rows)), np.int32))
+
+    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
+        task.route_inbag, self.members = True, None
+        self.leaves = lengthened(self.leaves, n_trees, "leaves' rows", "Use fewer trees.")
+
+    def add(self, forest: Forest, batch: BatchResult, block: int) -> Callable[[], None]:
+        return functools.partial(np.copyto, self.leaves[batch.places], batch.leaves)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
+        return cls(np.concatenate([part[cls].leaves for part in parts]))
+
+    def write(self, state: State) -> None:
+        is_small = self.leaves.max() < 2**16
+        state.put("training_leaves", self.leaves.astype(np.uint16) if is_small else self.leaves)
+
+    @classmethod
+    def read(cls, state: State, forest: Forest) -> Self | None:
+        if "training_leaves" not in state.arrays or KeptTrees not in forest.results:
+            return None
+        dtype = np.uint16 if state.arrays["training_leaves"].itemsize == 2 else np.int32
+        shape, sizes = (forest.n_trees, len(forest.rows)), np.diff(forest[KeptTrees].trees.starts)
+        leaves = state.array("training_leaves", dtype, *shape, within=(0, sizes.max()))
+        require((leaves.max(axis=1) < sizes).all(), "training_leaves is out of range")
+        return cls(leaves.astype(np.int32, copy=False))

@@ -1,0 +1,60 @@
+"""Shrinking noisy estimates of variances by empirical Bayes, which also makes them positive.
+
+The true variances are taken to come from a smooth prior, which is fitted to the estimates by
+maximum likelihood (Efron's g-modelling). Each estimate is replaced by its posterior mean.
+"""
+
+import math
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.kernel import kernel
+
+_GRID = 1000
+_KNOTS = 200
+_UNIFORM_SHARE = 0.1
+"""The flat part of the prior, which keeps a large variance from being shrunk away."""
+
+
+@kernel
+def _exp(values: Floats) -> Floats:
+    """NumPy's own has a version for each kind of processor, and their last digits differ."""
+    result = np.empty(len(values))
+    for place in range(len(values)):
+        result[place] = math.exp(values[place])
+    return result
+
+
+def _prior(coefficients: Floats, grid: Floats) -> Floats:
+    exponent = grid * (coefficients[0] + coefficients[1] * grid)
+    smooth = _exp(exponent - exponent.max())
+    return (1 - _UNIFORM_SHARE) * smooth / smooth.sum() + _UNIFORM_SHARE / len(grid)
+
+
+def calibrated(estimates: Floats, noise: float) -> Floats:
+    """Return the posterior means of variances whose estimates have this standard deviation."""
+    from scipy.optimize import minimize
+
+    spread = float(estimates.std())
+    if not (noise > 0 and spread > 0):
+        return np.maximum(estimates, 0)
+    grid = np.linspace(0, max(estimates.max() / spread + 2, 1), _GRID)
+    # Evenly spaced order statistics stand for all the estimates, so the cost does not grow.
+    ascending = np.sort(estimates) / spread
+    knots = ascending[np.linspace(0, len(estimates) - 1, min(_KNOTS, len(estimates))).astype(int)]
+
+    def likelihoods(points: Floats) -> Floats:
+        squares = np.square((points[:, None] - grid) * (spread / noise))
+        squares -= squares.min(axis=1, keepdims=True)
+        return _exp(-0.5 * squares.ravel()).reshape(squares.shape)
+
+    def cost(coefficients: Floats) -> float:
+        return -math.fsum(map(math.log, (at_knots * _prior(coefficients, grid)).sum(axis=1)))
+
+    at_knots = likelihoods(knots)
+    prior = _prior(minimize(cost, [-1.0, -0.1], method="Nelder-Mead").x, grid)
+    points = np.union1d(knots, np.linspace(ascending[0], ascending[-1], _KNOTS))
+    posterior = likelihoods(points) * prior
+    means = (posterior * grid).sum(axis=1) / posterior.sum(axis=1)
+    return spread * np.interp(estimates / spread, points, means)

@@ -1,0 +1,158 @@
+"""What ranger's `predict` returns for each of its types."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.messages import warn
+from pyrandomforest.data import Encoded
+from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
+from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.prediction import (
+    mean_predictions,
+    predicted_probabilities,
+    predicted_totals,
+    warn_of_unpredicted_rows,
+)
+from pyrandomforest.forest.quantiles import oob_quantiles, predicted_quantiles, row_blocks
+from pyrandomforest.forest.ranger.fitted import RangerForest
+from pyrandomforest.forest.ranger.standard_errors import leaf_values
+from pyrandomforest.forest.results import tree_numbers
+from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.trees.format import take
+from pyrandomforest.trees.scoring import all_leaves
+from pyrandomforest.trees.votes import first_winners
+
+
+def printout(title: str, entries: list[tuple[str, object]]) -> str:
+    return "\n".join([title, *(f"{label + ':':<33} {value} " for label, value in entries)])
+
+
+@record
+class RangerPrediction(RList):
+    """The result of `predict`. `se` is None unless it was asked for."""
+
+    predictions: Any
+    num_trees: int
+    num_independent_variables: int
+    num_samples: int
+    treetype: str
+    se: pd.Series | pd.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        entries: list[tuple[str, object]] = [
+            ("Type", self.treetype),
+            ("Sample size", self.num_samples),
+            ("Number of independent variables", self.num_independent_variables),
+        ]
+        return printout("Ranger prediction\n", entries)
+
+
+def first_trees(forest: RangerForest, n_trees: int) -> RangerForest:
+    """Return a view of the forest that predicts with only its first trees."""
+    if n_trees == forest.n_trees:
+        return forest
+    results = forest.results | {KeptTrees: KeptTrees(take(forest[KeptTrees].trees, 0, n_trees))}
+    if kept := forest.get(TrainingLeaves):
+        results[TrainingLeaves] = TrainingLeaves(kept.leaves[:n_trees])
+    return replace(forest, n_trees=n_trees, results=results)
+
+
+def encode(forest: RangerForest, data: Any) -> Encoded:
+    """Read new rows. ranger accepts a label that it never saw, so that is a missing value here."""
+    schema = forest.schema
+    try:
+        encoded = schema.encode(data, "data")
+    except ValueError as fault:
+        if forest.is_from_r or not schema.learns_missing:
+            raise
+        encoded = schema.encode(data, "data", unseen="missing")
+        warn(f"Labels that the forest never saw are taken as missing values. {fault}")
+    warn_of_unpredicted_rows(schema, *encoded, "data")
+    return encoded
+
+
+def labelled(forest: RangerForest, values: np.ndarray, index: pd.Index) -> Any:
+    """Label numbers, classes from 0 (-1 for none), or a table with a column for each class."""
+    if values.ndim == 2:
+        return pd.DataFrame(values, index, list(forest.schema.classes), copy=True)
+    if forest.modes.numeric_classes:
+        values = np.array([*forest.schema.classes, np.nan], float)[values.astype(np.intp)]
+    elif forest.n_classes:
+        return forest.schema.decode_response(values, index).rename("predictions")
+    return pd.Series(values, index, name="predictions", copy=True)
+
+
+def responses(forest: RangerForest, x: Floats, n_jobs: int) -> np.ndarray:
+    """Return the means, the classes from 0, or the probabilities of encoded rows."""
+    if forest.params.class_shares:
+        return predicted_probabilities(forest, x, n_jobs)
+    totals = predicted_totals(forest, x, n_jobs)
+    if forest.n_classes:
+        return first_winners(totals, forest.options.cutoff)
+    return mean_predictions(forest, totals)
+
+
+def _leaves(forest: RangerForest, x: Floats, n_jobs: int) -> Ints:
+    return all_leaves(forest[KeptTrees].trees, x, forest.schema.n_levels, n_jobs)
+
+
+def by_tree(forest: RangerForest, x: Floats, index: pd.Index, nodes: bool, n_jobs: int) -> Any:
+    """Return each tree's leaves or predictions."""
+    n_tables = forest.n_classes if forest.params.class_shares and not nodes else 0
+    size = (12 if nodes else 40 + 16 * n_tables) * len(index) * forest.n_trees
+    what = f"A table of {len(index):,} rows by {forest.n_trees:,} trees"
+    require_memory(size, what, "Predict fewer rows at a time.")
+    trees, leaves = forest[KeptTrees].trees, _leaves(forest, x, n_jobs)
+    if n_tables:
+        return np.stack([leaf_values(trees, leaves, label).T for label in range(n_tables)], axis=1)
+    table: np.ndarray = leaves if nodes else leaf_values(trees, leaves)
+    if forest.n_classes and not nodes:
+        classes = forest.schema.classes
+        numbers = classes if forest.modes.numeric_classes else range(1, len(classes) + 1)
+        table = np.array([*numbers, np.nan], float)[np.nan_to_num(table, nan=-1).astype(np.intp)]
+    return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), copy=False)
+
+
+def _sampled_responses(forest: RangerForest, x: Floats, n_jobs: int) -> Floats:
+    """Return the one response that R kept of each row's leaf in each tree, `(n_rows, n_trees)`."""
+    nodes = forest[KeptTrees].trees.starts[:-1, None] + _leaves(forest, x, n_jobs)
+    return forest.figures["node_responses"][nodes].T
+
+
+def quantile_table(
+    forest: RangerForest,
+    x: Floats | None,
+    index: pd.Index,
+    probabilities: Floats,
+    what: Callable[[Floats], Any] | None,
+    n_jobs: int,
+) -> pd.DataFrame:
+    """Return the quantiles of encoded rows, or out of bag, or what `what` makes of each row."""
+    summarise = what or (lambda values: np.nanquantile(values, probabilities))
+    if TrainingLeaves in forest.results:
+        # ranger gives `what` one response from each tree, so it gets as many, evenly spread.
+        wanted = (np.arange(forest.n_trees) + 0.5) / forest.n_trees if what else probabilities
+        if x is None:
+            table = oob_quantiles(forest, wanted, n_jobs)
+        else:
+            table = predicted_quantiles(forest, x, wanted, n_jobs)
+        rows: Any = list(map(what, table)) if what else table
+    elif x is None and "oob_responses" in forest.figures:
+        rows = list(map(summarise, forest.figures["oob_responses"]))
+    elif x is not None and "node_responses" in forest.figures:
+        blocks = (np.ascontiguousarray(x[:, b]) for b in row_blocks(len(index), forest.n_trees))
+        rows = [
+            summarise(row) for each in blocks for row in _sampled_responses(forest, each, n_jobs)
+        ]
+    else:
+        also = " and keep_inbag=True" * ("node_responses" in forest.figures)
+        raise ValueError(f"Quantiles need a regression that was fitted with quantreg=True{also}.")
+    names = None if what else [f"quantile= {format_number(each, 15)}" for each in probabilities]
+    return pd.DataFrame(rows, columns=names).set_axis(index)

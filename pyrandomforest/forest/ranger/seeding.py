@@ -1,0 +1,35 @@
+"""ranger's `seed` and `num_threads`, and what it takes from R's stream."""
+
+from typing import Any
+
+from pyrandomforest._util.arguments import number, whole_number
+from pyrandomforest._util.threads import MAX_THREADS, thread_count
+from pyrandomforest.forest.fit import Execution
+from pyrandomforest.forest.settings import read_execution
+from pyrandomforest.rbase.random import is_seeded, read_seed, stream
+
+
+def read_threads(num_threads: Any) -> int:
+    """None and 0 mean every core."""
+    if num_threads is None:
+        return thread_count(None)
+    return thread_count(whole_number("num_threads", num_threads, -1, MAX_THREADS) or None)
+
+
+def read_seeding(seed: Any, num_threads: Any, client: Any = None) -> Execution:
+    """Without a seed, take one uniform from R's stream. The seed 0 is an unpredictable one."""
+    if seed is not None:
+        exact = whole_number(
+            "seed", seed if isinstance(seed, int) else number("seed", seed) // 1, 0
+        )
+        seed = exact or read_seed(None)
+    return read_execution(False, seed, read_threads(num_threads), client)
+
+
+def skip_quantreg_draws(n_rows: int, n_trees: int) -> None:
+    """Make the draws with which ranger picks a response in each leaf, to keep in step with R."""
+    if is_seeded():
+        with stream() as source:
+            source.runif(1)
+            for _ in range(n_trees):
+                source.sample(n_rows)
