@@ -143,7 +143,8 @@ def test_foreign_and_newer_files_are_refused_by_name(members, path):
     with path.open("wb") as file:
         np.savez(file, weights=np.ones(3))
     assert_refused(path, "not a saved")
-    write(path, members, np.savez_compressed)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("header.npy", members["header"].tobytes())
     assert_refused(path, "not a saved")
     write(path, members, version=VERSION + 1)
     assert_refused(path, f"version {VERSION + 1}.*Upgrade")

@@ -1,5 +1,6 @@
 """A forest as a `State`, and back. The training predictors are left out."""
 
+import hashlib
 import sys
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.forest.accumulators.trees import KeptTrees, kept_trees
 from pyrandomforest.forest.base import (
     MAX_PERMUTATIONS,
     MAX_TREES,
@@ -17,12 +19,26 @@ from pyrandomforest.forest.base import (
     OutputOptions,
     Run,
 )
+from pyrandomforest.forest.compact_trees import read_compact_trees, write_compact_trees
 from pyrandomforest.growers.base import Task
 from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.storage.row_labels import get_index, put_index
 from pyrandomforest.storage.state import State, require
 
 _LARGEST = sys.float_info.max
+
+
+def without_rows(forest: Forest) -> Forest:
+    """Return the forest with its trees and importance, and no result that describes a row."""
+    # `combine` knows repeated trees by the rows' fingerprint. A digest of a tree does as well.
+    trees = kept_trees(forest)
+    first = slice(trees.starts[1])
+    digest = hashlib.sha256(trees.nodes[first].tobytes()).hexdigest()[:16]
+    names = {rows: f"{digest}-{k}" for k, rows in enumerate(run.rows for run in forest.runs)}
+    names["R"] = "R"  # This marks the trees of R's files, and is no fingerprint.
+    runs = tuple(run._replace(rows=names[run.rows]) for run in forest.runs)
+    results = {kind: each for kind, each in forest.results.items() if not kind.needs_same_rows}
+    return replace(forest, runs=runs, training=None, test_set=None, results=results)
 
 
 def write_forest(forest: Forest, state: State) -> None:
@@ -42,7 +58,10 @@ def write_forest(forest: Forest, state: State) -> None:
     if forest.test_set is not None:
         _write_rows(forest.test_set, state, "test")
     for result in forest.results.values():
-        result.write(state)
+        if isinstance(result, KeptTrees) and not state.keep_rows:
+            write_compact_trees(result.trees, forest.schema, state)
+        else:
+            result.write(state)
 
 
 def _write_rows(rows: TrainingSet, state: State, name: str) -> None:
@@ -86,6 +105,9 @@ def read_forest(state: State) -> Forest:
     for kind in Accumulator.__subclasses__():
         if forest.training is not None or not kind.needs_same_rows:
             forest.put(kind.read(state, forest))
+    if "compact.column" in state:
+        require(forest.params.na_learn == schema.learns_missing, "na_learn is not the schema's")
+        forest.put(KeptTrees(read_compact_trees(state, schema, forest.n_trees)))
     return forest
 
 

@@ -1,5 +1,6 @@
-"""A `State` on disk: one uncompressed .npz, with the header as JSON in the array `header`."""
+"""A `State` on disk: one .npz, with the header as JSON in the array `header`."""
 
+import io
 import json
 import math
 import os
@@ -7,19 +8,22 @@ import secrets
 import shutil
 import tokenize
 import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from pyrandomforest.storage.packing import pack, unpack
 from pyrandomforest.storage.state import State, parsing, require
 
 _HEADER = "header"
 _ZIP_START = b"PK\x03\x04"
 _FOREIGN = "it is not a saved pyrandomforest model"
 # RuntimeError is how zipfile refuses a member that is marked as encrypted or as too new.
-_ZIP_REFUSALS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError)
+_ZIP_REFUSALS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError, zlib.error)
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _NPY_REFUSALS = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
 
 
@@ -41,9 +45,21 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[IO[bytes]], 
         draft.unlink(missing_ok=True)
 
 
+def _inflates_within_bounds(archive: zipfile.ZipFile, size: int) -> bool:
+    """Tell whether the members of an archive of `size` bytes are few enough bytes to be read."""
+    return sum(member.file_size for member in archive.infolist()) <= 16 * size + (1 << 20)
+
+
 def write_state(path: str | os.PathLike[str], state: State) -> None:
-    header = json.dumps({**state.header, "arrays": sorted(state.arrays)}).encode()
-    arrays: dict[str, Any] = {_HEADER: np.frombuffer(header, np.uint8), **state.arrays}
+    """Write a state. One without rows is packed and, if `read_state` will allow it, compressed."""
+    stored = state if state.keep_rows else pack(state)
+    header = json.dumps({**stored.header, "arrays": sorted(stored.arrays)}).encode()
+    arrays: dict[str, Any] = {_HEADER: np.frombuffer(header, np.uint8), **stored.arrays}
+    if not state.keep_rows:
+        np.savez_compressed(buffer := io.BytesIO(), **arrays)
+        if _inflates_within_bounds(zipfile.ZipFile(buffer), len(compressed := buffer.getvalue())):
+            write_atomically(path, lambda file: file.write(compressed))
+            return
     write_atomically(path, lambda file: np.savez(file, **arrays))
 
 
@@ -67,7 +83,7 @@ def starts_as_archive(file: IO[bytes]) -> bool:
 
 
 def read_state(file: IO[bytes]) -> State:
-    """Read an archive, allocating no more than its size."""
+    """Read an archive, allocating in proportion to its size."""
     require(starts_as_archive(file), _FOREIGN)
     size = file.seek(0, os.SEEK_END)
     with parsing("its archive", *_ZIP_REFUSALS):
@@ -75,11 +91,10 @@ def read_state(file: IO[bytes]) -> State:
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
             require(f"{_HEADER}.npy" in archive.namelist(), _FOREIGN)
-            require(all(m.compress_type == zipfile.ZIP_STORED for m in members), _FOREIGN)
+            require(all(m.compress_type in _METHODS for m in members), _FOREIGN)
             inside = all(0 <= m.header_offset < size for m in members)
-            require(
-                inside and sum(m.file_size for m in members) <= size, "its sizes are impossible"
-            )
+            inside &= sum(m.compress_size for m in members) <= size
+            require(inside and _inflates_within_bounds(archive, size), "its sizes are impossible")
             arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
     with parsing("its header", ValueError, RecursionError):
         header = json.loads(arrays.pop(_HEADER).tobytes())
@@ -88,4 +103,4 @@ def read_state(file: IO[bytes]) -> State:
     state.kind()
     # The zip's checksums cover each member, but not the list of them.
     require(header.get("arrays") == sorted(arrays), "some of its arrays are missing")
-    return state
+    return unpack(state)

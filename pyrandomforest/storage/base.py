@@ -1,6 +1,7 @@
 """What the classes of a forest, a tree and a gbm have in common."""
 
 import copy
+import json
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pyrandomforest._util.fields import RList
@@ -28,6 +29,14 @@ class Holder(RList, Stored, Generic[Contents]):
     @call.setter
     def call(self, text: str) -> None:
         self._fitted.call = text
+
+    # skops stores these plain values, and cannot call the function that `__reduce__` names.
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._state()
+        return {"header": json.dumps(state.header), "arrays": state.arrays}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(vars(self._unpickle(json.loads(stored["header"]), stored["arrays"])))
 
     # Copies would otherwise go the way of pickles, and lose the training predictors.
     def __copy__(self) -> Self:

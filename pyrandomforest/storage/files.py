@@ -3,20 +3,25 @@
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
-from pyrandomforest._util.arguments import named_arguments
+from pyrandomforest._util.arguments import flag, named_arguments
 from pyrandomforest.storage.archive import read_state, starts_as_archive, write_state
 from pyrandomforest.storage.state import InvalidState, Stored, require
 
 _MODELS = {
     "forest": ("pyrandomforest.forest", "RandomForest"),
+    "ranger": ("pyrandomforest.forest.ranger", "Ranger"),
     "tree": ("pyrandomforest.companions.tree.model", "Tree"),
     "gbm": ("pyrandomforest.companions.gbm.model", "Gbm"),
+    "missForest": ("pyrandomforest.analysis.imputed", "MissForest"),
+    "preProcess": ("pyrandomforest.companions.caret", "PreProcess"),
     "train": ("pyrandomforest.companions.caret", "Train"),
     "estimator": ("pyrandomforest.sklearn.storage", "StoredEstimator"),
 }
 _R_READERS = {"rds": "readRDS", "rdata": "readRData", "rda": "readRData"}
+
+Model = TypeVar("Model")
 
 
 def _class_of(kind: str) -> Any:
@@ -26,11 +31,14 @@ def _class_of(kind: str) -> Any:
 
 
 @named_arguments
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, keep_rows: bool = True) -> None:
     """Write a model to one file, without its training predictors.
 
     It takes a forest, a tree, a gbm, a `train` fit or an estimator of `pyrandomforest.sklearn`.
     The file is replaced in one step, so a failed save leaves the old one whole.
+
+    With `keep_rows=False` the file is much smaller, and holds nothing of any training row: no
+    response, label, weight or out-of-bag result. The model still predicts new data exactly.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest
@@ -48,12 +56,19 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "save(model, path) takes a forest, tree, gbm, train fit or estimator of "
             f"pyrandomforest.sklearn first, not {type(model).__name__}. Pickle other objects."
         )
-    write_state(path, model._state())
+    write_state(path, model._state(flag("keep_rows", keep_rows)))
 
 
+@overload
+def load(path: str | os.PathLike[str], kind: type[Model]) -> Model: ...
+@overload
+def load(path: str | os.PathLike[str], kind: None = None) -> Any: ...
 @named_arguments
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], kind: type | None = None) -> Any:
     """Read a model that `save` wrote. Nothing in the file is run, and all of it is checked.
+
+    `kind` is the class that you expect, such as `RandomForest`. Any other model is then an error,
+    and a type checker knows the result.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest
@@ -63,6 +78,17 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     load(f"{folder}/boston.npz").predicted.equals(rf.predicted)
     True
     """
+    if not isinstance(kind, type | None):
+        raise TypeError(f"kind must be a class, such as RandomForest, not {kind!r:.60}.")
+    model = _read_model(path)
+    if kind is not None and not isinstance(model, kind):
+        raise TypeError(
+            f"{os.fspath(path)!r} holds a {type(model).__name__}, not a {kind.__name__}."
+        )
+    return model
+
+
+def _read_model(path: str | os.PathLike[str]) -> Any:
     name = os.fspath(path)
     with Path(path).expanduser().open("rb") as file:
         reader = _R_READERS.get(name.rpartition(".")[2].lower())

@@ -40,6 +40,8 @@ class State:
 
     header: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    keep_rows: bool = True
+    """False while a model without its training rows is written, for as small a file as can be."""
 
     def put(self, name: str, value: Any) -> None:
         """Store an array, or anything that JSON holds. None is left out."""
@@ -109,9 +111,13 @@ class Stored(ABC):
     @abstractmethod
     def _read(cls, state: State) -> Self: ...
 
-    def _state(self) -> State:
-        state = State({"format": FORMAT, "version": VERSION, "kind": self._kind})
-        self._write(state)
+    def _without_rows(self) -> Self:
+        """Return a model that predicts new data the same, and has nothing of any training row."""
+        raise ValueError(f"A {type(self).__name__} cannot be saved with keep_rows=False.")
+
+    def _state(self, keep_rows: bool = True) -> State:
+        state = State({"format": FORMAT, "version": VERSION, "kind": self._kind}, {}, keep_rows)
+        (self if keep_rows else self._without_rows())._write(state)
         return state
 
     def __reduce__(self) -> tuple[Any, ...]:
