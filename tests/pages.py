@@ -9,6 +9,24 @@ ROOT = Path(__file__).parent.parent
 _BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
+def page_code(path):
+    """Return a page's examples as one script, with each line where it is on the page."""
+    text = Path(path).read_text(encoding="utf-8")
+    lines = [""] * text.count("\n")
+    for block in _BLOCK.finditer(text):
+        for place, line in enumerate(block[2].splitlines(), text.count("\n", 0, block.start(2))):
+            if block[1] == "python":
+                lines[place] = line
+            elif line.startswith((">>> ", "... ")):
+                lines[place] = line[4:]
+    return "\n".join(lines) + "\n"
+
+
+def page_imports(path):
+    """Return the top-level packages that a page's examples import."""
+    return set(re.findall(r"^\s*(?:from|import) (\w+)", page_code(path), re.MULTILINE))
+
+
 def run_page(path, namespace=None, after_block=lambda namespace: None):
     """Run `python` blocks as a script and `pycon` blocks as doctests. Return the namespace."""
     text = Path(path).read_text(encoding="utf-8")

@@ -2,19 +2,36 @@
 
 import sys
 from importlib import import_module
-from typing import Any, Self
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.threads import thread_count
+from pyrandomforest.data import Schema
 from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
-from pyrandomforest.forest.prediction import Request, predict_out_of_bag, predict_rows
+from pyrandomforest.forest.prediction import Prediction, Request, predict_out_of_bag, predict_rows
 from pyrandomforest.forest.printing import as_html, as_text
 from pyrandomforest.forest.results import ForestFields
 from pyrandomforest.forest.settings import read_cutoff
-from pyrandomforest.forest.storage import read_forest, write_forest
+from pyrandomforest.forest.storage import read_forest, without_rows, write_forest
 from pyrandomforest.growers.base import Task
 from pyrandomforest.storage.state import State
+
+if TYPE_CHECKING:
+    import xarray
 
 _TYPES = {
     "response": "response",
@@ -23,6 +40,31 @@ _TYPES = {
     "vote": "vote",
     "votes": "vote",
 }
+
+_TableType = Literal["prob", "vote", "votes"]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result", covariant=True)
+
+
+class _Options(TypedDict, total=False):
+    """The keywords of a forest's `predict` that leave the type of its result as it is."""
+
+    norm_votes: bool
+    cutoff: Any
+    n_jobs: int | None
+
+
+# These describe classes by a method, since a type checker takes one that is not installed for Any.
+class Raster(Protocol):
+    def isel(self) -> Any: ...
+
+
+class _DaskFrame(Protocol):
+    def persist(self) -> Any: ...
+
+
+class _Model(Protocol[_Arguments, _Result]):
+    def predict(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result: ...
 
 
 class RandomForest(ForestFields):
@@ -36,6 +78,73 @@ class RandomForest(ForestFields):
 
     _kind = "forest"
 
+    @overload
+    def predict(
+        self, newdata: Raster, type: str = ..., **options: Unpack[_Options]
+    ) -> "xarray.DataArray": ...
+    @overload
+    def predict(self, newdata: _DaskFrame, type: str = ..., **options: Unpack[_Options]) -> Any: ...
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Literal["response", "class"] = ...,
+        **options: Unpack[_Options],
+    ) -> pd.Series: ...
+    @overload
+    def predict(
+        self, newdata: Any = ..., *, type: _TableType, **options: Unpack[_Options]
+    ) -> pd.DataFrame: ...
+    @overload
+    def predict(
+        self, newdata: Any, type: _TableType, **options: Unpack[_Options]
+    ) -> pd.DataFrame: ...
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: str = ...,
+        *,
+        predict_all: Literal[True],
+        proximity: bool = ...,
+        nodes: bool = ...,
+        **options: Unpack[_Options],
+    ) -> Prediction: ...
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: str = ...,
+        *,
+        proximity: Literal[True],
+        predict_all: bool = ...,
+        nodes: bool = ...,
+        **options: Unpack[_Options],
+    ) -> Prediction: ...
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: str = ...,
+        *,
+        nodes: Literal[True],
+        predict_all: bool = ...,
+        proximity: bool = ...,
+        **options: Unpack[_Options],
+    ) -> Prediction: ...
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: str = ...,
+        norm_votes: bool = ...,
+        predict_all: bool = ...,
+        proximity: bool = ...,
+        nodes: bool = ...,
+        cutoff: Any = ...,
+        *,
+        n_jobs: int | None = ...,
+    ) -> Any: ...
     @named_arguments
     def predict(
         self,
@@ -56,7 +165,7 @@ class RandomForest(ForestFields):
 
         Args:
             newdata: A DataFrame, array or dict; or one row as a Series or dict. A Dask DataFrame
-                gives a lazy result.
+                gives a lazy result, and an xarray raster gives a map.
             type: "response" for a Series, or for a classifier "prob" or "vote" for a DataFrame.
             norm_votes: Whether "vote" gives shares or counts.
             predict_all: Whether to add each tree's prediction, as `individual`.
@@ -71,6 +180,9 @@ class RandomForest(ForestFields):
         >>> rf.predict(iris.iloc[[0, 100]]).tolist()
         ['setosa', 'virginica']
         """
+        if _is_raster(newdata):
+            options = type, norm_votes, predict_all, proximity, nodes, cutoff
+            return _predict_raster(self, newdata, *options, n_jobs=n_jobs)
         forest = self._fitted
         if forest.task == Task.UNSUPERVISED:
             raise ValueError(
@@ -105,6 +217,9 @@ class RandomForest(ForestFields):
     def _repr_html_(self) -> str:
         return as_html(self)
 
+    def _without_rows(self) -> Self:
+        return self.__class__(without_rows(self._fitted))
+
     def _write(self, state: State) -> None:
         write_forest(self._fitted, state)
 
@@ -121,8 +236,115 @@ def forest_of(rf: object, argument: str = "x") -> Forest:
     return forest
 
 
+def schema_of(model: Any) -> Schema:
+    """Return the variables by which any model of this package reads new data."""
+    held = getattr(getattr(model, "forest_", model), "_fitted", None)
+    schema = getattr(model, "_schema", None) or getattr(held, "schema", None)
+    if not isinstance(schema, Schema) or schema.response is None:
+        raise TypeError(
+            f"This needs a fitted pyrandomforest model with a response, not {type(model).__name__}."
+        )
+    return schema
+
+
+def _is_raster(data: object) -> bool:
+    module = sys.modules.get("xarray")
+    if not isinstance(data, (getattr(module, "Dataset", ()), getattr(module, "DataArray", ()))):
+        return False
+    return import_module("pyrandomforest.interop.rasters").is_raster(data)
+
+
+def _predict_raster(*args: Any, **kwargs: Any) -> Any:
+    return import_module("pyrandomforest.interop.rasters").predict_raster(*args, **kwargs)
+
+
+@overload
+def predict(
+    object: RandomForest, newdata: Raster, type: str = ..., **options: Unpack[_Options]
+) -> "xarray.DataArray": ...
+@overload
+def predict(
+    object: RandomForest, newdata: _DaskFrame, type: str = ..., **options: Unpack[_Options]
+) -> Any: ...
+@overload
+def predict(
+    object: RandomForest,
+    newdata: Any = ...,
+    type: Literal["response", "class"] = ...,
+    **options: Unpack[_Options],
+) -> pd.Series: ...
+@overload
+def predict(
+    object: RandomForest, newdata: Any = ..., *, type: _TableType, **options: Unpack[_Options]
+) -> pd.DataFrame: ...
+@overload
+def predict(
+    object: RandomForest, newdata: Any, type: _TableType, **options: Unpack[_Options]
+) -> pd.DataFrame: ...
+@overload
+def predict(
+    object: RandomForest,
+    newdata: Any = ...,
+    type: str = ...,
+    *,
+    predict_all: Literal[True],
+    proximity: bool = ...,
+    nodes: bool = ...,
+    **options: Unpack[_Options],
+) -> Prediction: ...
+@overload
+def predict(
+    object: RandomForest,
+    newdata: Any = ...,
+    type: str = ...,
+    *,
+    proximity: Literal[True],
+    predict_all: bool = ...,
+    nodes: bool = ...,
+    **options: Unpack[_Options],
+) -> Prediction: ...
+@overload
+def predict(
+    object: RandomForest,
+    newdata: Any = ...,
+    type: str = ...,
+    *,
+    nodes: Literal[True],
+    predict_all: bool = ...,
+    proximity: bool = ...,
+    **options: Unpack[_Options],
+) -> Prediction: ...
+@overload
+def predict(
+    object: RandomForest,
+    newdata: Any = ...,
+    type: str = ...,
+    norm_votes: bool = ...,
+    predict_all: bool = ...,
+    proximity: bool = ...,
+    nodes: bool = ...,
+    cutoff: Any = ...,
+    *,
+    n_jobs: int | None = ...,
+) -> Any: ...
+@overload
+def predict(
+    object: Any,
+    newdata: Raster,
+    *,
+    type: str = ...,
+    n_trees: Any = ...,
+    quantiles: Any = ...,
+    n_jobs: int | None = ...,
+) -> "xarray.DataArray": ...
+@overload
+def predict(
+    object: _Model[_Arguments, _Result], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+) -> _Result: ...
 def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     """Predict from any model of this package: `predict(model, newdata)` is its `predict` method.
+
+    With an xarray raster as the new data, any model gives a map on the same grid.
 
     >>> from pyrandomforest import load_dataset, randomForest
     >>> iris = load_dataset("iris")
@@ -132,4 +354,9 @@ def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     """
     if not hasattr(object, "predict"):
         raise TypeError(f"predict() takes a fitted model first, not {type(object).__name__}.")
+    if args and _is_raster(args[0]):
+        return _predict_raster(object, *args, **kwargs)
+    for name in ("newdata", "data", "X"):
+        if not args and _is_raster(kwargs.get(name)):
+            return _predict_raster(object, kwargs.pop(name), **kwargs)
     return object.predict(*args, **kwargs)

@@ -1,5 +1,8 @@
 """Predicting new rows, or returning the out-of-bag predictions."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +28,33 @@ from pyrandomforest.trees.proximity import count_shared_leaves, require_proximit
 from pyrandomforest.trees.routing import NO_LEAF
 from pyrandomforest.trees.scoring import add_predictions, all_leaves, total_predictions, zero_totals
 from pyrandomforest.trees.votes import NO_CLASS, first_winners
+
+_may_draw = ContextVar("may_draw", default=True)
+_warns_of_missing = ContextVar("warns_of_missing", default=True)
+
+
+@contextmanager
+def _switched_off(setting: ContextVar[bool]) -> Iterator[None]:
+    before = setting.set(False)
+    try:
+        yield
+    finally:
+        setting.reset(before)
+
+
+def without_draws() -> AbstractContextManager[None]:
+    """Make this thread's predictions settle ties as they do without `set_seed`."""
+    return _switched_off(_may_draw)
+
+
+def expecting_missing_rows() -> AbstractContextManager[None]:
+    """Let this thread's rows go without a prediction, and without a warning of it."""
+    return _switched_off(_warns_of_missing)
+
+
+def draws_ties() -> bool:
+    """Say whether a prediction should settle its ties by R's draws."""
+    return is_seeded() and _may_draw.get()
 
 
 @dataclass(frozen=True)
@@ -89,7 +119,7 @@ def predicted_probabilities(forest: Forest, x: Floats, n_jobs: int) -> Floats:
 
 def warn_of_unpredicted_rows(schema: Schema, x: Floats, index: pd.Index, argument: str) -> None:
     """Warn if encoded rows have missing values that the model has no way to handle."""
-    if schema.learns_missing or not np.isnan(x.max(initial=0)):
+    if schema.learns_missing or not _warns_of_missing.get() or not np.isnan(x.max(initial=0)):
         return
     missing = np.isnan(x)
     columns = count_listing(dict(zip(schema.names, missing, strict=True)), index)
@@ -102,7 +132,7 @@ def warn_of_unpredicted_rows(schema: Schema, x: Floats, index: pd.Index, argumen
 
 def drawn_winners(forest: Forest, votes: Ints, cutoff: Floats) -> Ints | None:
     """Make the draws of R's `predict`, if the forest follows R. Later ones carry on from there."""
-    if forest.engine != R_STREAM or not is_seeded():
+    if forest.engine != R_STREAM or not draws_ties():
         return None
     from pyrandomforest.growers.r_stream import draw_winners
 
@@ -191,8 +221,8 @@ def predict_out_of_bag(forest: Forest, request: Request) -> Any:
         raise ValueError("predict_all and nodes need newdata: the rows to send down every tree.")
     if forest.training is None:
         raise ValueError(
-            "This forest has no out-of-bag predictions, as after combining forests that grew on "
-            "different rows. Pass newdata."
+            "This forest has no out-of-bag predictions, as after saving with keep_rows=False or "
+            "combining forests that grew on different rows. Pass newdata."
         )
     scores, index = forest[OutOfBag].scores, forest.training.index
     if isinstance(scores, Means):
