@@ -6,6 +6,7 @@ _EXTRAS = {
     "r": ("rdata", "Reading and writing R's files"),
     "sklearn": ("sklearn", "pyrandomforest.sklearn"),
     "shap": ("shap", "to_shap()"),
+    "onnx": ("onnx", "to_onnx"),
     "dask": ("distributed", "Growing trees on a cluster"),
 }
 

@@ -1,0 +1,189 @@
+"""ONNX Runtime gives our predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pyrandomforest import (
+    gbm,
+    load_dataset,
+    predict,
+    randomForest,
+    ranger,
+    readRDS,
+    set_seed,
+    to_onnx,
+    tree,
+)
+from pyrandomforest.companions.gbm.as_trees import as_trees
+from pyrandomforest.forest.accumulators.trees import kept_trees
+from pyrandomforest.forest.model import forest_of
+from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from tests.interop.serving import feeds, on_thresholds
+from tests.pages import ROOT
+from tests.trees.slow import mixed_table
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture
+def serve(tmp_path):
+    def run(model, table, **options):
+        to_onnx(model, path := str(tmp_path / "model.onnx"), **options)
+        onnx.checker.check_model(path, full_check=True)
+        session = onnxruntime.InferenceSession(path)
+        names = [each.name for each in session.get_outputs()]
+        return dict(zip(names, session.run(None, feeds(session, table)), strict=True))
+
+    return run
+
+
+def random_table(seed, classes, holes=False):
+    table = mixed_table(90, seed, classes, n_levels=[5, 30, 45][seed % 3])
+    table["o"] = pd.cut(table.a + table.b, 4, labels=["low", "mid", "high", "top"])
+    for place, name in enumerate("agho" * holes):
+        table[name] = table[name].mask(np.arange(90) % 7 == place)
+    return table
+
+
+def rows_for(model, table, seed):
+    forest = forest_of(model)
+    return on_thresholds(table, forest.schema, kept_trees(forest), seed)
+
+
+def assert_same(served, rf, rows):
+    set_seed(None)
+    expected = predict(rf, rows)
+    if rf.type == "regression":
+        assert list(served) == ["predicted"]
+        assert_allclose(served["predicted"], expected, rtol=1e-13, atol=1e-13)
+    else:
+        assert served["predicted"].tolist() == ["" if pd.isna(v) else str(v) for v in expected]
+        assert_array_equal(served["prob"], predict(rf, rows, type="prob"))
+    assert expected.notna().sum() > len(rows) / 4
+
+
+@pytest.mark.parametrize("na_action", ["na_omit", "na_learn", "na_roughfix"])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_random_forests_agree_on_and_beside_every_threshold(serve, seed, classes, na_action):
+    table = random_table(seed, classes, holes=True)
+    options = {"cutoff": [0.25, 0.25, 0.5]} if classes == 3 else {"corr_bias": not classes}
+    table["g"] = table.g.cat.add_categories("unused")
+    set_seed(seed)
+    options = options | {"random_state": seed} if seed else {}
+    rf = randomForest("y ~ .", table, ntree=8, na_action=na_action, **options)
+    rows = rows_for(rf, table, seed)
+    rows.loc[:9, "g"] = "unused"
+    if na_action != "na_omit":
+        rows.loc[10:19, "h"] = "unseen"
+    assert_same(serve(rf, rows), rf, rows)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 300])
+def test_an_estimator_averages_shares_to_the_last_bit(serve, n_rows, monkeypatch):
+    monkeypatch.setattr("pyrandomforest.interop.onnx.ensemble._MAX_SHARES", 500)
+    table = random_table(1, 3, holes=True)
+    X = table.drop(columns="y")
+    model = RandomForestClassifier(6, nodesize=6, random_state=1).fit(X, table.y)
+    rows = rows_for(model, table, 1)
+    served = serve(model, rows.head(n_rows))
+    assert_array_equal(served["prob"], model.predict_proba(rows)[:n_rows])
+    assert served["predicted"].tolist() == model.predict(rows)[:n_rows].tolist()
+
+
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [(0, {}), (3, {}), (3, {"probability": True}), (0, {"respect_unordered_factors": "order"})],
+)
+def test_ranger_agrees(serve, classes, options):
+    table = random_table(1, classes, holes=True)
+    fit = ranger("y ~ . + a:b", table, num_trees=6, seed=1, **options)
+    rows = rows_for(fit, table, 1)
+    rows.loc[:9, "g"] = "unseen"
+    served, expected = serve(fit, rows), predict(fit, rows).predictions
+    if "probability" in options:
+        assert_array_equal(served["prob"], expected)
+    elif classes:
+        assert served["predicted"].tolist() == expected.tolist()
+    else:
+        assert_allclose(served["predicted"], expected, rtol=1e-13, atol=1e-13)
+
+
+def test_columns_without_names_are_inputs_by_number(serve):
+    Boston = load_dataset("Boston").to_numpy(float)
+    model = RandomForestRegressor(5, random_state=1).fit(Boston[:, :3], Boston[:, -1])
+    served = serve(model, pd.DataFrame(Boston[:, :3], columns=["0", "1", "2"]))
+    assert_allclose(served["predicted"], model.predict(Boston[:, :3]), rtol=1e-13)
+
+
+@pytest.mark.parametrize("distribution", ["gaussian", "bernoulli"])
+def test_a_gbm_agrees_with_values_missing(serve, distribution):
+    table = random_table(2, 2 * (distribution == "bernoulli"), holes=True)
+    settings = {"interaction_depth": 3, "n_minobsinnode": 3, "random_state": 1}
+    model = gbm("y ~ .", distribution, table, n_trees=20, **settings)
+    rows = on_thresholds(table, model._fitted.schema, as_trees(model._fitted, 20).trees, 1)
+    rows.loc[:9, "g"] = "unseen"
+    served = serve(model, rows, n_trees=15)
+    assert_allclose(served["predicted"], predict(model, rows, 15), rtol=1e-13, atol=1e-13)
+    if distribution == "bernoulli":
+        second = predict(model, rows, 15, "response")
+        assert_allclose(served["prob"], np.column_stack([1 - second, second]), rtol=1e-12)
+
+
+def test_a_forest_from_R_agrees(serve):
+    rf = readRDS(ROOT / "tests" / "interop" / "from_r" / "regression.rds")
+    predictors = forest_of(rf).schema.predictors
+    table = pd.DataFrame({v.name: np.resize(v.levels or [0.0], 60) for v in predictors})
+    rows = rows_for(rf, table, 1)
+    assert_same(serve(rf, rows), rf, rows)
+
+
+def test_trees_that_are_only_a_leaf_agree(serve):
+    table = random_table(0, 0)
+    rf = randomForest("y ~ .", table.assign(y=np.arange(90) == 0).astype({"y": float}), ntree=9)
+    stumps = randomForest("y ~ .", table, ntree=3, maxnodes=1)
+    for each in (rf, stumps):
+        assert_same(serve(each, table), each, table)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["log(n)", "log10(n + 1) + log1p(a)", "I(-a^2 / (n - 0.5) + 3 * b) + sqrt(n)", "factor(b)"],
+)
+def test_terms_are_computed_from_the_original_columns(serve, terms):
+    table = random_table(0, 0).assign(n=lambda t: 4.0**t.b, a=lambda t: t.a.abs() - 0.9)
+    rf = randomForest(f"y ~ {terms}", table, ntree=5, random_state=1)
+    # The logarithm of 2 is halfway between those of 1 and 4, so it lies on a threshold.
+    near = [n + k * np.spacing(n) for n in 2.0 ** np.arange(10) for k in range(-4, 5)]
+    rows = table.assign(n=[-1.0, 0.0, *near[2:]])
+    assert_same(serve(rf, rows), rf, rows)
+
+
+def test_a_label_that_predict_refuses_gets_no_prediction(serve):
+    table = random_table(0, 0)
+    rf = randomForest("y ~ .", table, ntree=3, random_state=1)
+    served = serve(rf, table.head(2).assign(o=["low", "superb"]))
+    assert np.isnan(served["predicted"]).tolist() == [False, True]
+
+
+def test_what_cannot_be_written_is_refused_by_name(tmp_path):
+    table, path = random_table(0, 0), tmp_path / "model.onnx"
+    for formula, data, cause in [
+        ("y ~ sin(a)", table, r"'sin\(a\)'.*uses sin"),
+        ("y ~ cut(a, 3)", table, r"'cut\(a, 3\)'.*computes a factor"),
+        ("y ~ b + factor(b)", table, "'b' both as labels and as numbers"),
+        ("y ~ prob", table.assign(prob=table.a), "column 'prob'"),
+        ("~ a + b", table, "unsupervised"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            to_onnx(randomForest(formula, data, ntree=2, random_state=1), path)
+    with pytest.raises(ValueError, match=r"'abs\(a\)'.*na_roughfix"):
+        to_onnx(randomForest("y ~ abs(a)", table, ntree=2, na_action="na_roughfix"), path)
+    with pytest.raises(TypeError, match="not Tree"):
+        to_onnx(tree("y ~ a", table), path)
+    assert not path.exists()
