@@ -16,6 +16,7 @@ from pyrandomforest.analysis.importances import importance
 from pyrandomforest.analysis.refits import Refits, check_options
 from pyrandomforest.forest.accumulators.errors import TestErrors
 from pyrandomforest.forest.accumulators.scores import Votes
+from pyrandomforest.forest.checks import is_constant
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.random import Stream, draws_for
@@ -82,7 +83,7 @@ def _eliminate(
     for count in counts:
         columns, ranks = ranked[:count], recursive or count == len(x)
         # A constant outranks predictors that do harm, but no tree can split on it.
-        constant = count < len(x) and not np.ptp(x[np.ix_(columns, rows)], axis=1).any()
+        constant = count < len(x) and is_constant(x[np.ix_(columns, rows)]).all()
         if schema.classes and (constant or only_class):
             yield np.bincount(refits.training.targets[rows].astype(int)).argmax()
             continue

@@ -40,6 +40,7 @@ def getTree(rfobj: RandomForest, k: int = 1, labelVar: bool = False) -> pd.DataF
 
     A row goes to the left daughter if its value is at most the split point. For a factor, the
     split point's binary digits, lowest first, mark the levels that go left. A leaf has status -1.
+    If the trees take missing values, a last column has the daughter to which those go.
 
     Args:
         rfobj: The forest.
@@ -75,6 +76,8 @@ def getTree(rfobj: RandomForest, k: int = 1, labelVar: bool = False) -> pd.DataF
         "status": np.where(splits, 1 if forest.n_classes else -3, -1),
         "prediction": prediction,
     }
+    if len(tree.missing_go_to_left):
+        table["missing daughter"] = np.where(splits, left + ~tree.missing_go_to_left, 0)
     return pd.DataFrame(table, pd.RangeIndex(1, len(splits) + 1))
 
 

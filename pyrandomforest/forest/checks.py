@@ -50,14 +50,15 @@ def check_centring(name: object, y: Floats, center: float) -> None:
         warn(message)
 
 
-def _is_constant(x: Floats) -> np.ndarray:
+def is_constant(x: Floats) -> np.ndarray:
+    """Say, along the last axis, whether the values are all equal or all missing."""
     return (x == x[..., :1]).all(axis=-1) | np.isnan(x).all(axis=-1)
 
 
 def check_predictors(training: TrainingSet) -> None:
     x, names = training.x, training.schema.names
-    suspects = np.flatnonzero(_is_constant(x[:, :_GLANCE]))
-    constant = [names[column] for column in suspects if _is_constant(x[column])]
+    suspects = np.flatnonzero(is_constant(x[:, :_GLANCE]))
+    constant = [names[column] for column in suspects if is_constant(x[column])]
     if len(constant) == len(names) and training.schema.task.classifies:
         raise ValueError(
             f"No predictor varies, so no tree can split. These are constant: {listing(constant)}."

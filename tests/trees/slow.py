@@ -11,7 +11,9 @@ def leaf_of(trees, tree, row, levels):
     at = 0
     while nodes[at]["column"] != LEAF:
         threshold, column, left = nodes[at].item()
-        if levels[column]:
+        if np.isnan(row[column]):
+            goes_left = trees.missing_go_to_left[trees.starts[tree] + at]
+        elif levels[column]:
             word, bit = divmod(int(row[column]) - 1, 64)
             goes_left = (
                 int(trees.level_sets[trees.set_starts[tree] + int(threshold) + word]) >> bit & 1
@@ -47,3 +49,9 @@ def mixed_table(rows, seed, classes=0, n_levels=30):
     if classes:
         table["y"] = table.y.cat.as_unordered()
     return table
+
+
+def with_missing(table, seed, share=0.2):
+    """Blank a share of the cells, but none of the response `y`."""
+    blank = np.random.default_rng(seed).random(table.shape) < share
+    return table.mask(blank & (table.columns != "y"))

@@ -26,6 +26,11 @@ _MAX_CALL_CHARACTERS = 2000
 
 def _refuse_what_r_cannot_hold(forest: Forest) -> None:
     schema = forest.schema
+    if schema.missing == "learn":
+        raise ValueError(
+            "This forest was fitted with na_action=na_learn, and R's forests cannot split on "
+            "missing values. Write it with save(), or fit it again with na_action=na_roughfix."
+        )
     kept = [] if KeptTrees not in forest.results else schema.predictors
     if wide := [v.name for v in kept if v.kind == "factor" and len(v.levels) > MAX_R_LEVELS]:
         raise ValueError(
@@ -132,6 +137,8 @@ def as_r_object(forest: Forest) -> Any:
     """Return all that R would hold, which leaves out the training predictors."""
     _refuse_what_r_cannot_hold(forest)
     rf, schema = RandomForest(forest), forest.schema  # Fresh fields, which no user has changed.
+    if schema.learns_missing:  # It saw no missing value, and R's trees have no side for one.
+        schema = schema.handling(None)
     names, dropped = r_names(schema), None
     rows = None if forest.training is None else _row_names(forest.training.index)
     if forest.training and forest.training.na_exclude_index:
