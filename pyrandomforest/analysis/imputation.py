@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import flag, whole_number
-from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.progress import progress
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.analysis.fills import refill
@@ -15,6 +15,7 @@ from pyrandomforest.analysis.neighbours import Neighbours
 from pyrandomforest.analysis.refits import Refits, check_options
 from pyrandomforest.data import TrainingSet, Variable, as_frame, as_series, formula_or_table
 from pyrandomforest.data.columns.column import Column, as_numbers, read_column
+from pyrandomforest.data.columns.labels import as_label, match_labels
 from pyrandomforest.data.columns.missing import rough_value
 from pyrandomforest.data.columns.tables import align, column_names, column_places, has_index
 from pyrandomforest.forest.base import MAX_TREES
@@ -48,20 +49,38 @@ def _originals(x: Any, y: Any, data: Any, training: TrainingSet) -> list[pd.Seri
     return [column.reset_index(drop=True) for column in columns]
 
 
-def _filled(series: pd.Series, column: Column, variable: Variable, values: Floats) -> pd.Series:
-    """Put the fills into the user's column, which keeps its type if that can hold a mean."""
-    missing = np.isnan(column.values)
-    if column.discrete:
-        codes, holders = np.unique(column.values, return_index=True)
-        sources = np.where(
-            missing, holders[np.searchsorted(codes, values)], np.arange(len(missing))
-        )
-        return series.iloc[sources].reset_index(drop=True)
+def _with_labels(series: pd.Series, missing: Bools, fills: pd.Series) -> pd.Series:
+    """Put categorical fills into a column of any type, which may lack some of their labels."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        own, theirs = series.cat.categories, fills.cat.categories
+        places = np.array(match_labels(map(as_label, theirs), list(map(as_label, own))))
+        codes = fills.cat.codes.to_numpy()
+        if (places[codes[missing]] >= 0).all():
+            codes = np.where(missing, places[codes], series.cat.codes)
+            return pd.Series(pd.Categorical.from_codes(codes, dtype=series.dtype), name=series.name)
+        categories = theirs.append(own[~own.isin(theirs)])
+        series = series.cat.set_categories(categories)
+    elif series.dtype.kind in "fiu" and (missing.all() or fills.cat.categories.dtype.kind == "O"):
+        series = series.astype(object)
+    return series.mask(missing, fills.astype(object).astype(series.dtype))
+
+
+def with_fills(series: pd.Series, variable: Variable, values: Floats) -> pd.Series:
+    """Fill the user's column from encoded values. It keeps its type, if that can hold the fills."""
+    column = read_column(series, f"Column {variable.name!r}")
+    if not (missing := np.isnan(column.values)).any():
+        return series
     fills = variable.decode(values)
+    if variable.levels:
+        return _with_labels(series, missing, fills)
+    if column.kind == "logical":
+        return series.mask(missing, (fills > 0.5).astype(series.dtype))
     if isinstance(series.dtype, pd.PeriodDtype):
         return series.mask(missing, fills.dt.to_period(series.dtype.freq))
-    if series.dtype.kind not in "fmM":
+    if series.dtype.kind not in ("f" if variable.kind == "number" else "mM"):
         return fills.rename(series.name)
+    if getattr(series.dtype, "tz", None) is None and fills.dtype.kind == "M":
+        fills = fills.dt.tz_localize(None)
     return series.mask(missing, fills.astype(series.dtype))
 
 
@@ -122,6 +141,6 @@ def rfImpute(
             forest = refits.fit(ntree=ntree, random_state=own)
             refill(table, incomplete, Neighbours(forest, table, out_of_bag, threads), seed is None)
             report(done + 1)
-    for j, column in incomplete.items():
-        columns[j] = _filled(columns[j], column, variables[j], table[j])
+    for j in incomplete:
+        columns[j] = with_fills(columns[j], variables[j], table[j])
     return pd.concat([response, *columns], axis=1).set_axis(training.index)

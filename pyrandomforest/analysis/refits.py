@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ class Refits:
 
     training: TrainingSet
     arguments: Mapping[str, Any]
+    tree_params: Mapping[str, Any] = field(default_factory=dict)
+    """Any fields of `TreeParams` for which `randomForest` has no argument."""
 
     @classmethod
     def read(
@@ -68,7 +70,7 @@ class Refits:
                 arguments[name] = by_label(name, given, labels, what)[kept]
                 if name == "sampsize" and len(present) == 1:
                     part = replace(part, strata=None, strata_levels=())
-        return fit_by_arguments(part, arguments, test_set)
+        return fit_by_arguments(part, arguments, test_set, **self.tree_params)
 
     def class_codes(self, forest: Forest) -> Longs:
         """Return where each of a forest's classes stands among those of all the rows."""

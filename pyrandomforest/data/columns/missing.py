@@ -37,7 +37,7 @@ def na_omit(object: Any) -> Any:
     [0, 2]
     """
     frame = as_frame(object)
-    return _like(object, frame[frame.notna().all(axis=1).to_numpy()])
+    return like_container(object, frame[frame.notna().all(axis=1).to_numpy()])
 
 
 def na_exclude(object: Any) -> Any:
@@ -80,7 +80,7 @@ def na_roughfix(object: Any) -> Any:
     names = column_names(frame)
     for place in np.flatnonzero(frame.isna().any().to_numpy()).tolist():
         frame.isetitem(place, _filled(frame.iloc[:, place], names[place]))
-    return _like(object, frame)
+    return like_container(object, frame)
 
 
 def _filled(series: pd.Series, name: Label) -> pd.Series:
@@ -102,7 +102,7 @@ def _filled(series: pd.Series, name: Label) -> pd.Series:
     return series.mask(np.isnan(column.values), fill)
 
 
-def _like(data: Any, frame: pd.DataFrame) -> Any:
+def like_container(data: Any, frame: pd.DataFrame) -> Any:
     """Return the result in the caller's kind of container, if that is pandas' or NumPy's."""
     if isinstance(data, pd.Series):
         return frame.iloc[:, 0].rename(data.name)

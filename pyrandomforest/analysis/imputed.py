@@ -1,0 +1,237 @@
+"""What `missForest` returns: a filled table, and the forests that fill new rows."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import named_arguments
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.analysis.column_forests import (
+    ColumnForests,
+)
+from pyrandomforest.analysis.imputation import with_fills
+from pyrandomforest.data import Schema
+from pyrandomforest.data.columns.missing import like_container
+from pyrandomforest.forest.base import Forest
+from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.storage.base import Holder
+from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.state import State, parsing, require
+
+MAX_ROUNDS = 1000
+_SETTINGS = {
+    "ntree",
+    "mtry",
+    "replace",
+    "nodesize",
+    "maxnodes",
+    "classwt",
+    "cutoff",
+    "sampsize",
+    "min_bucket",
+}
+
+
+@dataclass
+class Imputation:
+    """What a `MissForest` holds."""
+
+    schema: Schema
+    starts: Floats
+    """Each column's median or commonest code, from which its fills start, `(n_columns,)`."""
+    arguments: list[dict[str, Any]]
+    seed: int
+    n_rounds: int
+    order: list[int]
+    """All the columns, in the order in which a round fills them."""
+    forests: dict[int, Forest | None]
+    """By column. A complete column's is grown when a new row first needs it."""
+    ximp: pd.DataFrame | None
+    is_array: bool
+    oob_error: pd.Series
+    error: pd.Series | None
+    call: str = ""
+
+    def forest(self, column: int, method: ColumnForests) -> Forest | None:
+        if column not in self.forests:
+            x = self.schema.encode(self.ximp).x
+            self.forests[column] = method.grow(x, column, np.arange(x.shape[1]), 0)[0]
+        return self.forests[column]
+
+    def method(self, n_jobs: int | None) -> ColumnForests:
+        variables = self.schema.predictors
+        return ColumnForests(variables, self.arguments, self.seed, thread_count(n_jobs))
+
+
+def filled_table(
+    frame: pd.DataFrame, places: Sequence[int], schema: Schema, x: Floats
+) -> pd.DataFrame:
+    """Return a copy of the table, with its missing cells taken from `x`, `(n_columns, n_rows)`."""
+    filled = frame.copy()
+    for place, variable, values in zip(places, schema.predictors, x, strict=True):
+        series = frame.iloc[:, place].reset_index(drop=True)
+        filled.isetitem(place, with_fills(series, variable, values).set_axis(frame.index))
+    return filled
+
+
+class MissForest(Holder[Imputation]):
+    """A filled table, its estimated error, and the forests that filled it."""
+
+    _kind = "missForest"
+
+    @property
+    def ximp(self) -> Any:
+        """The filled table, or None after saving with `keep_rows=False`."""
+        table = self._fitted.ximp
+        if table is None:
+            return None
+        return table.to_numpy(copy=True) if self._fitted.is_array else table.copy()
+
+    @property
+    def OOBerror(self) -> pd.Series:
+        """The out-of-bag "NRMSE" of the numbers and "PFC" of the labels, or each column's error."""
+        return self._fitted.oob_error.copy()
+
+    @property
+    def error(self) -> pd.Series | None:
+        """The true "NRMSE" and "PFC" of the filled cells, if `xtrue` was given."""
+        return None if self._fitted.error is None else self._fitted.error.copy()
+
+    @named_arguments
+    def predict(self, newdata: Any = None, *, n_jobs: int | None = None) -> Any:
+        """Return new rows with their missing cells filled. No row affects another's fills.
+
+        >>> from pyrandomforest import load_dataset, missForest
+        >>> air = load_dataset("airquality")
+        >>> fit = missForest(air.head(100), ntree=20, random_state=1)
+        >>> int(air.tail(53).isna().sum().sum()), int(fit.predict(air.tail(53)).isna().sum().sum())
+        (6, 0)
+        """
+        fitted, schema = self._fitted, self._fitted.schema
+        if newdata is None:
+            if fitted.ximp is None:
+                raise ValueError("This fit was saved without its rows. Pass newdata.")
+            return self.ximp
+        located, method = schema.locate(newdata, "newdata"), fitted.method(n_jobs)
+        x = schema.encode_located(located, "newdata", "error").x
+        missing = np.isnan(x)
+        np.copyto(x, fitted.starts[:, None], where=missing)
+        needed = [column for column in fitted.order if missing[column].any()]
+        for _ in range(fitted.n_rounds):
+            for column in needed:
+                method.refill(x, column, missing[column], fitted.forest(column, method))
+        places = [located.places[name] for name in schema.inputs]
+        table = filled_table(located.frame, places, schema, x)
+        return like_container(newdata, table) if np.ndim(newdata) == 2 else table
+
+    def __repr__(self) -> str:
+        rounds = f"{self._fitted.n_rounds} round{'s' * (self._fitted.n_rounds != 1)}"
+        lines = [self.call, "", f"Out-of-bag error after {rounds}:", self.OOBerror.to_string()]
+        if self.error is not None:
+            lines += ["", "True error:", self.error.to_string()]
+        return "\n".join(lines)
+
+    def _without_rows(self) -> Self:
+        fitted, method = self._fitted, self._fitted.method(None)
+        forests = {column: fitted.forest(column, method) for column in fitted.order}
+        return type(self)(replace(fitted, forests=forests, ximp=None))
+
+    def _write(self, state: State) -> None:
+        fitted = self._fitted
+        state.put("schema", fitted.schema.to_json())
+        state.put("arguments", json.dumps(fitted.arguments))
+        for name in ("starts", "seed", "n_rounds", "order", "is_array", "call"):
+            state.put(name, getattr(fitted, name))
+        _put_series(state, "oob_error", fitted.oob_error)
+        _put_series(state, "error", fitted.error)
+        if (table := fitted.ximp) is not None:
+            state.put("n_rows", len(table))
+            put_index(state, "ximp.index", table.index)
+            put_index(state, "ximp.columns", table.columns)
+            for place, (_, series) in enumerate(table.items()):
+                put_index(
+                    state, f"ximp.{place}", pd.Index(series, series.dtype, tupleize_cols=False)
+                )
+        for column, forest in fitted.forests.items():
+            own = State() if forest is None else RandomForest(forest)._state(keep_rows=False)
+            state.put(f"forest.{column}", own.header)
+            state.arrays |= {f"forest.{column}.{name}": each for name, each in own.arrays.items()}
+
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        schema = Schema.from_json(state.value("schema", dict))
+        width, order = len(schema.predictors), state.value("order", list)
+        require(all(type(each) is int for each in order), "order is not valid")
+        require(sorted(order) == list(range(width)), "order is not valid")
+        require(all(each.expression is None for each in schema.predictors), "a column is a term")
+        starts = state.array("starts", np.float64, width)
+        for variable, start in zip(schema.predictors, starts.tolist(), strict=True):
+            codes = range(1, len(variable.levels) + 1)
+            require(start in codes if codes else math.isfinite(start), "starts is out of range")
+        with parsing("arguments", ValueError):
+            arguments = json.loads(state.value("arguments", str))
+        require(
+            isinstance(arguments, list)
+            and len(arguments) == width
+            and all(isinstance(each, dict) and each.keys() <= _SETTINGS for each in arguments),
+            "arguments is not valid",
+        )
+        forests = {j: _read_forest(state, schema, j) for j in order if f"forest.{j}" in state}
+        ximp = _read_table(state, width) if "n_rows" in state else None
+        require(ximp is not None or len(forests) == width, "a forest is missing")
+        fitted = Imputation(
+            schema=schema,
+            starts=starts,
+            arguments=arguments,
+            seed=state.count("seed", 0, 2**64 - 1),
+            n_rounds=state.count("n_rounds", 1, MAX_ROUNDS),
+            order=order,
+            forests=forests,
+            ximp=ximp,
+            is_array=state.value("is_array", bool),
+            oob_error=_read_series(state, "oob_error"),
+            error=_read_series(state, "error") if "error" in state else None,
+            call=state.value("call", str),
+        )
+        return cls(fitted)
+
+
+def _put_series(state: State, name: str, series: pd.Series | None) -> None:
+    if series is not None:
+        state.put(name, series.to_numpy())
+        put_index(state, f"{name}.index", series.index)
+
+
+def _read_series(state: State, name: str) -> pd.Series:
+    values = state.array(name, np.float64, None)
+    return pd.Series(values, get_index(state, f"{name}.index", len(values)))
+
+
+def _read_table(state: State, width: int) -> pd.DataFrame:
+    n_rows = state.count("n_rows", 1, 2**31)
+    columns = [get_index(state, f"ximp.{place}", n_rows) for place in range(width)]
+    table = pd.concat([pd.Series(each, dtype=each.dtype) for each in columns], axis=1)
+    table = table.set_axis(get_index(state, "ximp.columns", width), axis=1)
+    return table.set_axis(get_index(state, "ximp.index", n_rows))
+
+
+def _read_forest(state: State, schema: Schema, column: int) -> Forest | None:
+    if not (header := state.value(f"forest.{column}", dict)):
+        return None
+    prefix = f"forest.{column}."
+    arrays = {k.removeprefix(prefix): v for k, v in state.arrays.items() if k.startswith(prefix)}
+    forest = forest_of(RandomForest._unpickle(header, arrays))
+    levels, classes = schema.predictors[column].levels, forest.schema.class_labels
+    require(
+        np.array_equal(forest.schema.n_levels, np.delete(schema.n_levels, column))
+        and bool(levels) == bool(classes)
+        and set(forest.schema.classes) <= set(levels),
+        "a forest is not its column's",
+    )
+    return forest
