@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from pandas.api.types import is_list_like
 from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.memory import require_memory
-from pyrandomforest._util.messages import listing, suggestion, warn
+from pyrandomforest._util.messages import listing, quietly, suggestion, warn
 from pyrandomforest._util.threads import spans
 from pyrandomforest.analysis.sweep import sweep_totals
 from pyrandomforest.data import Schema, as_label
@@ -25,6 +26,7 @@ from pyrandomforest.data.variables import describe
 from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.base import R_STREAM, Forest
 from pyrandomforest.forest.prediction import drawn_winners, mean_predictions
+from pyrandomforest.forest.ranger.fitted import RangerForest
 from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
 from pyrandomforest.trees.routing import routable_rows
 from pyrandomforest.trees.scoring import total_predictions, zero_totals
@@ -77,7 +79,8 @@ class TargetFeature:
     That is a predictor, or a column from which the formula computes predictors.
     """
 
-    def __init__(self, schema: Schema, data: NewData, x: Floats, name: str) -> None:
+    def __init__(self, forest: Forest, data: NewData, x: Floats, name: str) -> None:
+        schema = forest.schema
         computed = [v for v in schema.predictors if v.expression is not None and name in v.inputs]
         # factor(rad), say, has no level for a value between two of the column's.
         self._only_observed = any(variable.levels for variable in computed)
@@ -90,7 +93,11 @@ class TargetFeature:
             self.variable, values = describe(name, column, None), column.values
         else:
             self.variable, values = schema.predictors[self.column], x[self.column]
+        if isinstance(forest, RangerForest) and self.variable.levels:  # It orders every factor.
+            self.variable = replace(self.variable, kind="factor")
         self.observed = values[np.isfinite(values)]
+        absent = set(self.variable.absent if schema.learns_missing else ())
+        self._unseen = [k for k, level in enumerate(self.variable.levels, 1) if level in absent]
 
     def grid(self, count: int | None, in_pair: bool) -> Floats:
         """Return a factor's codes, or evenly spaced values from the least to the greatest."""
@@ -109,6 +116,10 @@ class TargetFeature:
         if self.column is None and (self._only_observed or self._logical or variable.levels):
             return distinct[np.unique(np.linspace(0, len(distinct) - 1, count).round().astype(int))]
         return np.linspace(distinct[0], distinct[-1], count)
+
+    def encoded(self, values: Floats | float) -> Floats:
+        """Return grid values as `predict` reads them, which may take an unseen level as missing."""
+        return np.where(np.isin(values, self._unseen), np.nan, values)
 
     def set_in(self, data: NewData, value: float) -> NewData:
         """Return the table with this value throughout the variable's column."""
@@ -136,7 +147,7 @@ class DependenceGrid:
         self.forest, self._trees, schema = forest, kept_trees(forest), forest.schema
         names, self.data = _read_names(schema, x_var), schema.locate(data, "pred_data")
         self._x = self._encode(self.data)
-        self.targets = [TargetFeature(schema, self.data, self._x, name) for name in names]
+        self.targets = [TargetFeature(forest, self.data, self._x, name) for name in names]
         self.steps = [target.grid(count, len(names) > 1) for target in self.targets]
 
     def _encode(self, data: NewData) -> Floats:
@@ -147,10 +158,11 @@ class DependenceGrid:
         data = self.data
         for target, value in settings.items():
             data = target.set_in(data, value) if target.column is None else data
-        x = self._x.copy() if data is self.data else self._encode(data)
+        with quietly():  # The first reading has given any warning.
+            x = self._x.copy() if data is self.data else self._encode(data)
         for target, value in settings.items():
             if target.column is not None:
-                x[target.column] = value
+                x[target.column] = target.encoded(value)
         return x
 
     def totals(self, shares: bool, n_jobs: int) -> Iterator[tuple[Bools, Floats]]:
@@ -190,7 +202,7 @@ class DependenceGrid:
         routable = routable_rows(trees, x)[0]
         x = x.compress(routable, axis=1)
         for some in spans(0, len(grid), 1 + _CELLS_AT_ONCE // (1 + x.shape[1] * max(n_classes, 1))):
-            points = grid[some.start : some.stop]
+            points = self.targets[0].encoded(grid[some.start : some.stop])
             totals = sweep_totals(trees, x, n_levels, column, points, n_classes, shares, n_jobs)
             yield from ((routable, totals[:, :, point]) for point in range(len(points)))
 
@@ -208,7 +220,7 @@ def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
         return mean_predictions(forest, totals[:, 0])
     if output.prob:
         return totals[:, output.which] / forest.n_trees
-    if forest.engine == R_STREAM:
+    if forest.engine == R_STREAM and not isinstance(forest, RangerForest):
         votes = totals.astype(np.int32, order="C")
         drawn_winners(forest, votes, forest.options.cutoff)  # R predicts here, which draws.
         logs = _r_log_shares(forest.n_trees)[votes]

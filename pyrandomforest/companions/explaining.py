@@ -1,5 +1,6 @@
 """`shap_values()`, which reads every kind of model as a sum of trees."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,25 @@ from pyrandomforest._util.threads import thread_count
 from pyrandomforest.analysis.classes import class_position
 from pyrandomforest.analysis.explanation import ShapValues, TreeSum, explain, leaf_counts
 from pyrandomforest.analysis.leaf_outputs import averages_shares, class_outputs
-from pyrandomforest.companions.caret.model import Train
+from pyrandomforest.companions.caret.model import Train, column_schema
+from pyrandomforest.companions.caret.trials import kept_columns
 from pyrandomforest.companions.gbm.as_trees import as_trees as gbm_as_trees
 from pyrandomforest.companions.gbm.model import Gbm, read_tree_count
 from pyrandomforest.companions.tree.as_trees import as_trees as tree_as_trees
 from pyrandomforest.companions.tree.model import Tree
 from pyrandomforest.data import Encoded, Schema
 from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.forest.model import forest_of, schema_of
 from pyrandomforest.forest.prediction import mean_predictions, warn_of_unpredicted_rows
+from pyrandomforest.forest.ranger.inputs import recoded
 
 
-def _read_class(fitted: Any, which_class: Any) -> tuple[int, str]:
+def _read_class(schema: Schema, which_class: Any) -> tuple[int, str]:
     """Return the position of the class to explain, and the words for what is explained."""
-    if (response := fitted.schema.response) is None:
+    if (response := schema.response) is None:
         raise ValueError("An unsupervised forest has no prediction to explain.")
-    which = 0 if which_class is None else class_position(fitted, which_class, "which_class")
+    holder: Any = SimpleNamespace(schema=schema)
+    which = 0 if which_class is None else class_position(holder, which_class, "which_class")
     if not response.levels:
         return which, f"Predicted {response.name}"
     return which, f"Probability of {response.name} = {response.levels[which]}"
@@ -34,7 +38,7 @@ def _read_class(fitted: Any, which_class: Any) -> tuple[int, str]:
 
 def _forest_sum(model: Any, which_class: Any) -> tuple[TreeSum, str]:
     forest = forest_of(model, "model")
-    (which, output), trees = _read_class(forest, which_class), kept_trees(forest)
+    (which, output), trees = _read_class(forest.schema, which_class), kept_trees(forest)
     value, intercept, slope = trees.value, 0.0, 1.0
     if forest.n_classes:
         value = class_outputs(trees, which, averages_shares(model))
@@ -46,23 +50,29 @@ def _forest_sum(model: Any, which_class: Any) -> tuple[TreeSum, str]:
 
 def _tree_sum(model: Tree, which_class: Any) -> tuple[TreeSum, str]:
     fitted = model._fitted
-    (which, output), (trees, weight) = _read_class(fitted, which_class), tree_as_trees(fitted)
+    (which, output), (trees, weight) = (
+        _read_class(fitted.schema, which_class),
+        tree_as_trees(fitted),
+    )
     value = class_outputs(trees, which, shares=True) if fitted.schema.classes else trees.value
     return TreeSum(trees, fitted.schema.n_levels, value, weight), output
 
 
-def _gbm_sum(model: Gbm, which_class: Any, n_trees: Any) -> tuple[TreeSum, str]:
-    fitted, classes = model._fitted, model._fitted.schema.classes
+def _gbm_sum(model: Gbm, schema: Schema, which_class: Any, n_trees: Any) -> tuple[TreeSum, str]:
+    """`schema` is the gbm's own, or that of the `train` fit that holds it."""
+    fitted, classes = model._fitted, schema.classes
     if not fitted.settings.bernoulli:
-        sign, output = 1.0, _read_class(fitted, which_class)[1]
+        sign, output = 1.0, _read_class(fitted.schema, which_class)[1]
     else:
-        which = 1
+        # `train` turns two classes into a response that is 1 for the first.
+        which = modelled = int(len(classes) == len(fitted.schema.classes))
         if classes and which_class is not None:
-            which = _read_class(fitted, which_class)[0]
+            which = _read_class(schema, which_class)[0]
         elif which_class is not None:
             which = whole_number("which_class", which_class, least=0, most=1)
-        sign = 1.0 if which else -1.0
-        output = f"Log odds of {model.response_name} = {(classes or (0, 1))[which]}"
+        assert schema.response is not None
+        sign = 1.0 if which == modelled else -1.0
+        output = f"Log odds of {schema.response.name} = {(classes or (0, 1))[which]}"
     count = model._usual_count() if n_trees is None else whole_number("n_trees", n_trees)
     trees, weight = gbm_as_trees(fitted, read_tree_count(fitted, count))
     parts = trees, fitted.schema.n_levels, trees.value, weight
@@ -70,37 +80,35 @@ def _gbm_sum(model: Gbm, which_class: Any, n_trees: Any) -> tuple[TreeSum, str]:
 
 
 def _as_sum(model: Any, which_class: Any, n_trees: Any) -> tuple[TreeSum, str]:
-    model = getattr(model, "finalModel", model)
-    if isinstance(model, Gbm):
-        return _gbm_sum(model, which_class, n_trees)
+    final = getattr(model, "finalModel", model)
+    if isinstance(final, Gbm):
+        return _gbm_sum(final, schema_of(model), which_class, n_trees)
     if n_trees is not None:
         raise TypeError("n_trees is only for a gbm. Other models predict with all their trees.")
-    return (_tree_sum if isinstance(model, Tree) else _forest_sum)(model, which_class)
-
-
-def _schema(model: Any) -> Schema:
-    if isinstance(model, Train):
-        return model._schema
-    return (model._fitted if isinstance(model, Tree | Gbm) else forest_of(model, "model")).schema
+    return (_tree_sum if isinstance(final, Tree) else _forest_sum)(final, which_class)
 
 
 def _encode(model: Any, data: Any, argument: str) -> tuple[Encoded, Floats]:
     """Return the predictors, and the columns that the trees read, `(n_columns, n_rows)`."""
-    schema = _schema(model)
+    schema = schema_of(model)
     rows = model._encode(data) if isinstance(model, Gbm) else schema.encode(data, argument)
-    if isinstance(model, Train) and model._dummies is not None:
-        return rows, _encode(model.finalModel, model._dummies.expand(*rows), argument)[1]
-    return rows, rows.x
+    if not isinstance(model, Train):
+        return rows, rows.x
+    columns = kept_columns(column_schema(schema, model._dummies), model.preProcess)
+    return rows, recoded(model._columns(rows.x), columns, schema_of(model.finalModel))
 
 
 def _features(model: Any) -> Ints:
     """Number the predictor that each of the trees' columns comes from."""
-    features = np.arange(len(_schema(model).predictors), dtype=np.int32)
-    if not isinstance(model, Train) or model._dummies is None:
-        return features
-    return features.repeat(
-        [1 if each is None else each.shape[1] for each in model._dummies.codings]
-    )
+    if not isinstance(model, Train):
+        return np.arange(len(schema_of(model).predictors), dtype=np.int32)
+    sources = model._column_sources()
+    if any(len(each) > 1 for each in sources):
+        raise ValueError(
+            "The formula has an interaction, whose column belongs to no one predictor. Write it as "
+            "I(a * b), or leave it out: trees find interactions themselves."
+        )
+    return np.array([each[0] for each in sources], np.int32)
 
 
 @named_arguments
@@ -148,9 +156,11 @@ def shap_values(
             "SHAP values need the number of training rows in each node, which a forest from R's "
             "files lacks. Pass rows to count: shap_values(model, data, background=training_data)."
         )
-    schema, (rows, x) = _schema(model), _encode(model, data, "data")
+    schema, (rows, x) = schema_of(model), _encode(model, data, "data")
     if not len(tree_sum.trees.missing_go_to_left):
-        warn_of_unpredicted_rows(schema, rows.x, rows.index, "data")
+        warn_of_unpredicted_rows(
+            schema_of(getattr(model, "finalModel", model)), x, rows.index, "data"
+        )
     values, base = explain(tree_sum, x, _features(model), len(schema.predictors), threads)
     table = pd.DataFrame(values.T, rows.index, schema.names, copy=False)
     return ShapValues(table, base, output, schema.predictors, rows.x)

@@ -12,6 +12,7 @@ from pyrandomforest.plots.style import Axes, legend, name_ticks, wrapped
 def along(axis: Any, variable: Variable, values: Floats) -> Any:
     """Return where encoded values lie on an axis, and name them there if they are levels."""
     if variable.kind == "date":
+        axis.set_tick_params(labelrotation=30 * (axis.axis_name == "x"))
         return variable.decode(values).dt.tz_localize(None)
     if not variable.levels:
         return values

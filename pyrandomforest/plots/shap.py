@@ -102,7 +102,8 @@ def _waterfall(result: ShapValues, row: Any, count: int, look: Look, ax: Axes) -
     bars = ax.barh(range(len(steps)), steps, 0.7, ends - steps, color=inks)
     ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize="small")
     ax.axvline(base, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
-    ax.margins(x=0.15)
+    ax.margins(x=0.25)
+    ax.locator_params(axis="x", nbins=5)
     _list_down(ax, names)
     change = f"From the base value, {base:.4g}, to the prediction, {ends[0]:.4g}"
     look.finish(ax, f"{result.output}, row {row}", change)

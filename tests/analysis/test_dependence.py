@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyrandomforest import load_dataset, na_omit, partialPlot, predict, randomForest
+from pyrandomforest import load_dataset, na_omit, partialPlot, predict, randomForest, ranger
 from pyrandomforest.analysis import dependence
 from pyrandomforest.sklearn import RandomForestClassifier
 
@@ -53,6 +53,16 @@ def test_the_grid_skips_gaps(engine):
     assert partialPlot(rf, air, "Month", plot=False).x.tolist() == [5, 6, 7, 8, 9]
     with pytest.raises(ValueError, match="no complete row"):
         partialPlot(rf, air.assign(Wind=np.nan), "Month", plot=False)
+
+
+def test_a_ranger_forests_factor_has_its_levels_even_one_that_it_takes_as_missing(seats):
+    data = seats.assign(ShelveLoc=seats.ShelveLoc.mask(seats.ShelveLoc == "Bad"))
+    fit = ranger("US ~ ShelveLoc + Price + Sales", data, num_trees=5, probability=True, seed=1)
+    with pytest.warns(UserWarning, match="No training row had 'Bad'"):
+        found = partialPlot(fit, data, "ShelveLoc", prob=True, plot=False)
+    assert found.x.tolist() == ["Bad", "Good", "Medium"]
+    tables = (data.assign(ShelveLoc=level) for level in (None, "Good", "Medium"))
+    np.testing.assert_allclose(found.y, [predict(fit, t).predictions["No"].mean() for t in tables])
 
 
 def test_text_is_a_factor_and_other_columns_are_refused(engine, seats):

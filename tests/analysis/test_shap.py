@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyrandomforest import gbm, predict, randomForest, shap_values, train, trainControl, tree
+from pyrandomforest import (
+    gbm,
+    predict,
+    randomForest,
+    ranger,
+    shap_values,
+    train,
+    trainControl,
+    tree,
+)
 from pyrandomforest.analysis import tree_shap
 from pyrandomforest.analysis.explanation import TreeSum, explain
 from pyrandomforest.forest.accumulators.trees import kept_trees
@@ -17,7 +26,7 @@ from pyrandomforest.sklearn import RandomForestClassifier
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, take
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
+pytestmark = pytest.mark.filterwarnings("ignore:.*ever out of bag")
 
 COLUMNS = ["Price", "Age", "ShelveLoc", "Urban"]
 TERMS = " + ".join(COLUMNS)
@@ -103,6 +112,11 @@ def test_an_estimator_is_explained_by_its_class_shares_and_takes_missing_values(
     assert_adds_up(shap_values(model.forest_, x), model.forest_.predict(x, "prob")["No"])
 
 
+def test_a_ranger_forest_is_explained_on_the_scale_of_its_predictions(holed):
+    fit = ranger(f"US ~ {TERMS}", holed, num_trees=3, probability=True, seed=1)
+    assert_adds_up(shap_values(fit, holed, "Yes"), predict(fit, holed).predictions["Yes"])
+
+
 def test_a_factor_that_train_made_dummies_of_is_one_predictor(seats):
     fit = train(f"Sales ~ {TERMS}", seats, ntree=3, trControl=trainControl("none"))
     rows = seats[:4]
@@ -111,6 +125,28 @@ def test_a_factor_that_train_made_dummies_of_is_one_predictor(seats):
     check_forest(found, fit, dummies, feature=[0, 1, 2, 2, 3])
     assert_adds_up(found, predict(fit, rows))
     assert list(found.values) == COLUMNS
+
+
+@pytest.mark.parametrize("method", ["gbm", "ranger"])
+def test_a_train_fit_is_explained_through_its_preprocessing(seats, method):
+    grid, settings = (
+        {"n_trees": 9, "interaction_depth": 2, "shrinkage": 0.1, "n_minobsinnode": 5},
+        {},
+    )
+    if method == "ranger":
+        grid = {"mtry": 2, "splitrule": "gini", "min_node_size": 5}
+        settings = {"num_trees": 3, "respect_unordered_factors": "order"}
+    x, control = (
+        seats[COLUMNS].assign(same=1.0).iloc[:, ::-1],
+        trainControl("none", classProbs=True),
+    )
+    settings |= {"tuneGrid": pd.DataFrame([grid]), "preProcess": ["zv", "center"]}
+    fit = train(x, seats.US, method=method, trControl=control, **settings)
+    for label, share in predict(fit, x, "prob").items():
+        found = shap_values(fit, x, label)
+        assert_adds_up(found, np.log(share / (1 - share)) if method == "gbm" else share)
+        assert found.output.endswith(label)
+        assert not found.values["same"].any()
 
 
 def test_a_gbms_values_are_shapleys_over_its_three_branches(holed):
