@@ -1,6 +1,6 @@
 """Write the R files that the quick tests read: python -m parity.record_r_files
 
-R needs randomForest, caret, parsnip, workflows and recipes.
+R needs randomForest, ranger, caret, parsnip, workflows and recipes.
 """
 
 from pathlib import Path
@@ -25,8 +25,14 @@ def wrap_in_r(script, folder, rows, trees):
     run_r("\n".join([settings, *parts]), folder)
 
 
+def fit_ranger_in_r(folder, rows, trees):
+    script = Path(__file__).with_name("r_ranger.R").read_text(encoding="utf-8")
+    run_r(f"rows <- {rows}; trees <- {trees}\n{script}", folder)
+
+
 if __name__ == "__main__":
     FIXTURES.mkdir(exist_ok=True)
     fit_in_r(FIXTURES, seed=1, rows=40, trees=6, widest=35)
+    fit_ranger_in_r(FIXTURES, rows=40, trees=5)
     for script in ("r_caret.R", "r_tidymodels.R"):
         wrap_in_r(script, FIXTURES, rows=40, trees=6)

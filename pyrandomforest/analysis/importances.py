@@ -1,6 +1,6 @@
 """`importance()`: choosing and scaling a forest's importance figures."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -8,16 +8,37 @@ import pandas as pd
 from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest.analysis.classes import class_position
 from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.ranger import Ranger
+from pyrandomforest.forest.ranger.fitted import RangerForest
 
 _ROUNDING_NOISE = 1e-12
 """A standard error this small beside its mean says that every tree gave the same figure."""
 
 
-@named_arguments
+def _of_ranger(forest: RangerForest, type: int | None, class_: Any, scale: bool) -> pd.Series:
+    if type is not None or class_ is not None or not scale:
+        raise ValueError(
+            "A ranger forest has one measure, which its fit chose. Drop type, class_ and scale."
+        )
+    if (values := Ranger(forest).variable_importance) is None:
+        raise ValueError(
+            'This forest has no importance. Fit it with importance="permutation", '
+            '"impurity_corrected" or "impurity".'
+        )
+    return values
+
+
+@overload
+def importance(x: Ranger) -> pd.Series: ...
+@overload
 def importance(
-    x: RandomForest, type: int | None = None, class_: Any = None, scale: bool = True
-) -> pd.DataFrame:
+    x: Any, type: int | None = None, class_: Any = None, scale: bool = True
+) -> pd.DataFrame: ...
+@named_arguments
+def importance(x: Any, type: int | None = None, class_: Any = None, scale: bool = True) -> Any:
     """Return a table of importance measures, with a row for each predictor.
+
+    A ranger forest has only the measure that it was fitted with, which is returned as a Series.
 
     Args:
         x: The forest.
@@ -37,6 +58,8 @@ def importance(
     Petal.Width                  33.85
     """
     forest, scale = forest_of(x), flag("scale", scale)
+    if isinstance(forest, RangerForest):
+        return _of_ranger(forest, type, class_, scale)
     type = None if type is None else whole_number("type", type, most=2)
     if class_ is not None and type == 2:
         raise ValueError("Node impurity (type=2) is not measured by class. Drop type or class_.")

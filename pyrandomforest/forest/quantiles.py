@@ -39,12 +39,12 @@ def row_blocks(n_rows: int, n_trees: int) -> list[slice]:
 
 def keep_training_leaves(forest: Forest, n_jobs: int) -> None:
     """Send the training rows down the trees, if that has not been done and they are at hand."""
-    if TrainingLeaves not in forest.results and forest.rows.has_x:
+    if TrainingLeaves not in forest.results and forest.training and forest.rows.has_x:
         what = f"The leaves of {len(forest.rows):,} rows in {forest.n_trees:,} trees"
         require_memory(4 * forest.n_trees * len(forest.rows), what, "Use fewer trees.")
-        leaves = all_leaves(kept_trees(forest), forest.rows.x, forest.schema.n_levels, n_jobs)
-        # A new dict, since another thread may be reading the old one.
-        forest.results = forest.results | {TrainingLeaves: TrainingLeaves(leaves)}
+        kept = TrainingLeaves.start(forest)
+        kept.leaves = all_leaves(kept_trees(forest), forest.rows.x, forest.schema.n_levels, n_jobs)
+        forest.results = forest.results | {TrainingLeaves: kept}  # Threads may hold the old dict.
 
 
 def _ranks(y: Floats) -> Ints:
@@ -61,9 +61,8 @@ def _members(forest: Forest, n_jobs: int) -> LeafMembers:
         firsts, ranks = np.zeros(starts[-1], np.int32), _ranks(y)
         members = LeafMembers(np.sort(y), starts, firsts, np.empty_like(kept.leaves))
         groups = spans(0, forest.n_trees, 1 + (1 << 19) // len(y))
-        for_each(
-            lambda g: list_members(members, kept.leaves, ranks, g.start, g.stop), groups, n_jobs
-        )
+        rows = kept.leaves, ranks, kept.counted
+        for_each(lambda some: list_members(members, *rows, some.start, some.stop), groups, n_jobs)
         kept.members = members
     return kept.members
 
@@ -110,4 +109,5 @@ def oob_quantiles(forest: Forest, probabilities: Floats, n_jobs: int) -> Floats:
         is_oob = np.unpackbits(packed, axis=1, count=rows.stop - rows.start)
         return np.where(is_oob, leaves[: forest.n_trees, rows], NO_LEAF)
 
-    return _quantiles(forest, leaves_of, _ranks(forest.rows.targets), probabilities, n_jobs)
+    left_out = np.where(forest[TrainingLeaves].counted, _ranks(forest.rows.targets), -1)
+    return _quantiles(forest, leaves_of, left_out, probabilities, n_jobs)

@@ -57,7 +57,7 @@ def plot_forest(
 
 
 def varImpPlot(
-    x: RandomForest,
+    x: Any,
     sort: bool = True,
     n_var: int | None = None,
     type: int | None = None,
@@ -71,7 +71,7 @@ def varImpPlot(
     """Draw a dot chart of each importance measure, and return those measures for all predictors.
 
     Args:
-        x: The forest.
+        x: The forest, from `randomForest` or `ranger`.
         sort: Whether the most important come first. If not, all are shown in the data's order.
         n_var: How many to show; at most 30 by default.
         type: As in `importance`.
@@ -87,7 +87,8 @@ def varImpPlot(
     ['%IncMSE', 'IncNodePurity']
     """
     look = Look("varImpPlot", {"main": main, **graphics}, ["sort", "n_var", "class_", "scale"])
-    table, sort = importance(x, type, class_, scale).iloc[:, -2:], flag("sort", sort)
+    table = pd.DataFrame(importance(x, type, class_, scale)).iloc[:, -2:]
+    sort = flag("sort", sort)
     count = _USUAL_VARIABLES if n_var is None else whole_number("n_var", n_var)
     charts = [table.iloc[:, place] for place in range(table.shape[1])]
     if sort:

@@ -6,26 +6,38 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.arguments import choice, named_arguments
+from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.extras import require_extra
+from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import as_frame
 from pyrandomforest.forest import RandomForest
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
+from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
 from pyrandomforest.forest.accumulators.shares import OutOfBagShares, probabilities
+from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.model import forest_of
 from pyrandomforest.forest.prediction import (
     mean_predictions,
     predicted_probabilities,
     predicted_totals,
 )
+from pyrandomforest.forest.quantiles import (
+    keep_training_leaves,
+    predicted_quantiles,
+    read_probabilities,
+)
 from pyrandomforest.forest.random_forest import fit_by_arguments, read_rows
+from pyrandomforest.forest.ranger.settings import read_limits, read_splitrule
+from pyrandomforest.trees.scoring import all_leaves
 
 require_extra("sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils import check_array, check_random_state, column_or_1d  # noqa: E402
+from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
@@ -59,6 +71,10 @@ def _refuse(names: Any, found: Any, what: str, remedy: str) -> None:
 class _Forest(BaseEstimator):
     """What the two estimators share. Rows are paired by position, as scikit-learn pairs them."""
 
+    # A pickle from before a parameter existed lacks it, and so finds its default in the class.
+    max_depth: int | None = None
+    min_bucket: int = 1
+
     def _keep(self, parameters: dict[str, Any]) -> None:
         for name in parameters.keys() - {"self"}:
             setattr(self, name, parameters[name])
@@ -87,7 +103,9 @@ class _Forest(BaseEstimator):
             raise ValueError(f"y is missing (NaN) in {missing:,} rows. Drop those rows.")
         return values
 
-    def _grow(self, frame: pd.DataFrame, y: pd.Series, sample_weight: Any) -> None:
+    def _grow(
+        self, frame: pd.DataFrame, y: pd.Series, sample_weight: Any, class_weights: Any = None
+    ) -> None:
         settings = self.get_params()
         if not isinstance(self.strata, str | None):
             raise TypeError(
@@ -111,9 +129,15 @@ class _Forest(BaseEstimator):
         training = read_rows("fit", settings | {"na_action": "na_learn"})
         if not np.isnan(training.x.max()):
             training = replace(training, schema=replace(training.schema, missing="follow"))
+        if class_weights is not None:
+            weights = class_weights * (1.0 if training.weights is None else training.weights)
+            training = replace(training, weights=weights)
         classifies = training.schema.task.classifies
+        limits = read_limits(settings, read_splitrule(self.splitrule, classifies))
+        # These can rightly leave a tree with no split, for which randomForest draws a new bag.
+        limits["redraw_bags"] = class_weights is None and limits["min_bucket"] == 1
         also = [OutOfBagShares] * classifies
-        forest = fit_by_arguments(training, settings, None, also, class_shares=classifies)
+        forest = fit_by_arguments(training, settings, None, also, class_shares=classifies, **limits)
         self.forest_ = RandomForest(forest)
         self.forest_.call = " ".join(repr(self).split())
         decrease = forest[ImpurityDecrease].totals
@@ -129,11 +153,23 @@ class _Forest(BaseEstimator):
             _refuse(schema.names, np.isnan(x).any(axis=1), "missing values (NaN)", "Fit it again.")
         return x
 
+    def apply(self, X: Any) -> Ints:
+        """Return each row's leaf in each tree, `(n_rows, n_trees)`. Nodes count from 0."""
+        x = self._encode(X)
+        forest = forest_of(self.forest_)
+        what = f"The leaves of {x.shape[1]:,} rows in {forest.n_trees:,} trees"
+        require_memory(4 * x.shape[1] * forest.n_trees, what, "Pass fewer rows at a time.")
+        return all_leaves(
+            kept_trees(forest), x, forest.schema.n_levels, thread_count(self.n_jobs)
+        ).T
+
 
 class RandomForestClassifier(ClassifierMixin, _Forest):
-    """`randomForest` for a class label. The parameters are `randomForest`'s.
+    """`randomForest` for a class label. Most parameters are `randomForest`'s.
 
-    Lists given for `classwt`, `cutoff` and `sampsize` are in the order of `classes_`.
+    Lists given for `classwt`, `cutoff` and `sampsize` are in the order of `classes_`. `max_depth`,
+    `min_bucket` and `splitrule` are `ranger`'s. `class_weight` is "balanced" or a dict by label,
+    and multiplies `sample_weight` as in scikit-learn.
 
     Attributes:
         forest_: The fitted `RandomForest`.
@@ -150,6 +186,10 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
     ['setosa', 'virginica']
     """
 
+    splitrule: str = "gini"
+    class_weight: Any = None
+
+    @named_arguments
     def __init__(
         self,
         ntree: int = 500,
@@ -162,6 +202,10 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         sampsize: Any = None,
         nodesize: float = 1,
         maxnodes: float | None = None,
+        max_depth: int | None = None,
+        min_bucket: int = 1,
+        splitrule: str = "gini",
+        class_weight: Any = None,
         importance: bool = False,
         localImp: bool = False,
         nPerm: int = 1,
@@ -183,13 +227,24 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         if len(classes) == 1:
             raise ValueError(f"y has only one class, {listing(classes.tolist())}; it needs two.")
         response = pd.Categorical.from_codes(codes, classes.tolist())
-        self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight)
+        weights = None if self.class_weight is None else self._class_weights(classes, labels)[codes]
+        self._grow(
+            frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight, weights
+        )
         self.classes_ = classes
         shares = probabilities(forest_of(self.forest_)[OutOfBagShares].sums)
         right = (self._winners(shares) == codes)[~np.isnan(shares[:, 0])]
         self.oob_score_ = float(right.mean()) if len(right) else np.nan
         self.oob_decision_function_ = shares
         return self
+
+    def _class_weights(self, classes: np.ndarray, labels: np.ndarray) -> Floats:
+        if not isinstance(self.class_weight, dict):
+            choice("class_weight, unless it is a dict,", self.class_weight, ["balanced"])
+        weights = compute_class_weight(self.class_weight, classes=classes, y=labels)
+        if not (np.isfinite(weights) & (weights > 0)).all():
+            raise ValueError(f"class_weight must be positive and finite, not {listing(weights)}.")
+        return weights
 
     def _winners(self, shares: Floats) -> np.ndarray:
         return (shares / forest_of(self.forest_).options.cutoff).argmax(axis=1)
@@ -204,9 +259,16 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         x = self._encode(X)
         return predicted_probabilities(forest_of(self.forest_), x, thread_count(self.n_jobs))
 
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the natural logarithm of `predict_proba`, which is -inf for a probability of 0."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
 
 class RandomForestRegressor(RegressorMixin, _Forest):
-    """`randomForest` for a number. The parameters are `randomForest`'s.
+    """`randomForest` for a number. Most parameters are `randomForest`'s.
+
+    `max_depth`, `min_bucket` and `splitrule` are `ranger`'s.
 
     Attributes:
         forest_: The fitted `RandomForest`.
@@ -221,6 +283,9 @@ class RandomForestRegressor(RegressorMixin, _Forest):
     True
     """
 
+    splitrule: str = "variance"
+
+    @named_arguments
     def __init__(
         self,
         ntree: int = 500,
@@ -231,6 +296,9 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         sampsize: Any = None,
         nodesize: float = 5,
         maxnodes: float | None = None,
+        max_depth: int | None = None,
+        min_bucket: int = 1,
+        splitrule: str = "variance",
         importance: bool = False,
         localImp: bool = False,
         nPerm: int = 1,
@@ -261,3 +329,28 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         x = self._encode(X)
         forest = forest_of(self.forest_)
         return mean_predictions(forest, predicted_totals(forest, x, thread_count(self.n_jobs)))
+
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> Floats:
+        """Return quantiles of the response, `(n_rows, n_quantiles)`, or `(n_rows,)` for one number.
+
+        They are Meinshausen's: those of the training responses that share a row's leaves.
+        """
+        x, probabilities = self._encode(X), read_probabilities(quantiles)
+        forest, n_jobs = forest_of(self.forest_), thread_count(self.n_jobs)
+        keep_training_leaves(forest, n_jobs)
+        if TrainingLeaves not in forest.results:
+            raise ValueError(
+                "Quantiles need the training rows' leaves, which this estimator was saved without. "
+                "Fit it again."
+            )
+        table = predicted_quantiles(forest, x, probabilities, n_jobs)
+        return table if np.ndim(quantiles) else table[:, 0]
+
+    def _prepare_to_store(self) -> None:
+        """Find the leaves that quantiles need, since the training predictors are never stored."""
+        if hasattr(self, "forest_"):
+            keep_training_leaves(forest_of(self.forest_), thread_count(self.n_jobs))
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._prepare_to_store()
+        return super().__getstate__()

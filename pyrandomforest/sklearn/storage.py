@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from pyrandomforest.storage.row_labels import label_from_json, label_to_json
 from pyrandomforest.storage.state import State, Stored, require
 
 _NUMERIC_KINDS = "biufmM"
+_BY_ROW = ("oob_prediction_", "oob_decision_function_")
 
 
 def _parameter_to_json(value: Any) -> Any:
@@ -63,8 +64,17 @@ class StoredEstimator(Stored):
             raise ValueError(f"This {type(estimator).__name__} is not fitted. Call fit first.")
         self._estimator = estimator
 
+    def _without_rows(self) -> Self:
+        kept = vars(self._estimator).items()
+        lean = type(self._estimator)()
+        vars(lean).update({name: value for name, value in kept if name not in _BY_ROW})
+        lean.forest_ = lean.forest_._without_rows()
+        return type(self)(lean)
+
     def _write(self, state: State) -> None:
         estimator = self._estimator
+        if isinstance(estimator, RandomForestRegressor):
+            estimator._prepare_to_store()
         estimator.forest_._write(state)
         parameters = estimator.get_params()
         if not isinstance(parameters["random_state"], numbers.Real):  # A generator has moved on.
@@ -73,12 +83,7 @@ class StoredEstimator(Stored):
         for name in ("classes_", "feature_names_in_"):
             if hasattr(estimator, name):
                 _put_labels(state, name, getattr(estimator, name))
-        for name in (
-            "feature_importances_",
-            "oob_score_",
-            "oob_prediction_",
-            "oob_decision_function_",
-        ):
+        for name in ("feature_importances_", "oob_score_", *_BY_ROW):
             state.put(name, getattr(estimator, name, None))
 
     @classmethod
@@ -96,11 +101,10 @@ class StoredEstimator(Stored):
             estimator.feature_names_in_ = _get_labels(state, "feature_names_in_", width)
         estimator.feature_importances_ = state.array("feature_importances_", np.float64, width)
         estimator.oob_score_ = state.value("oob_score_", float)
-        n_rows = len(state.array("oob.times", np.int32, None))
         if classes:
             estimator.classes_ = _get_labels(state, "classes_", classes)
-            shares = state.array("oob_decision_function_", np.float64, n_rows, classes)
-            estimator.oob_decision_function_ = shares
-        else:
-            estimator.oob_prediction_ = state.array("oob_prediction_", np.float64, n_rows)
+        if fitted.training is not None:
+            shape = (len(fitted.training), classes) if classes else (len(fitted.training),)
+            name = _BY_ROW[classes > 0]
+            setattr(estimator, name, state.array(name, np.float64, *shape))
         return estimator

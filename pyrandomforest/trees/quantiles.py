@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint32, uint64
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.intrinsics import prefetch
 from pyrandomforest._util.kernel import kernel, routine
 from pyrandomforest.trees.routing import NO_LEAF
@@ -29,17 +29,22 @@ class LeafMembers(NamedTuple):
 
 
 @kernel
-def list_members(members: LeafMembers, leaves: Ints, ranks: Ints, first: int, stop: int) -> None:
-    """Sort the rows of some trees by their leaves, `(n_trees, n_rows)`, by counting."""
+def list_members(
+    members: LeafMembers, leaves: Ints, ranks: Ints, counted: Bools, first: int, stop: int
+) -> None:
+    """Sort the rows of some trees by their leaves, `(n_trees, n_rows)`, by counting.
+
+    Rows that are not `counted` go last, as if the spare place were their leaf.
+    """
     for tree in range(first, stop):
         firsts = members.firsts[members.starts[tree] : members.starts[tree + 1]]
-        own, listed = leaves[tree], members.ranks[tree]
+        own, listed, spare = leaves[tree], members.ranks[tree], len(firsts) - 1
         for row in range(len(own)):
-            firsts[uint32(own[row])] += 1
+            firsts[uint32(own[row] if counted[row] else spare)] += 1
         for node in range(1, len(firsts)):
             firsts[node] += firsts[node - 1]
         for row in range(len(own)):
-            leaf = uint32(own[row])
+            leaf = uint32(own[row] if counted[row] else spare)
             firsts[leaf] -= 1
             listed[uint32(firsts[leaf])] = ranks[row]
 

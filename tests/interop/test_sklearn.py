@@ -20,9 +20,10 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from pyrandomforest import getTree, load_dataset, randomForest, runif, set_seed
+from pyrandomforest import getTree, load, load_dataset, randomForest, runif, save, set_seed
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.forest.sameness import assert_same_forest
+from tests.pages import ROOT
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(never out of bag|five or fewer|are constant|ever out of bag)"
@@ -235,3 +236,64 @@ def test_one_number_weighs_every_row_alike():
     X, y = np.random.default_rng(0).random((30, 2)), np.arange(30.0)
     fits = [RandomForestRegressor(20, random_state=1).fit(X, y, w) for w in (2, [2] * 30)]
     assert_array_equal(fits[0].predict(X), fits[1].predict(X))
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_rangers_limits_shape_the_leaves_that_apply_gives(kind):
+    X, y = carseats(kind)
+    whole = {"ntree": 5, "replace": False, "sampsize": 400, "random_state": 1}
+    leaves = kind(max_depth=2, **whole).fit(X, y).apply(X)
+    assert (leaves.shape, leaves.max()) == ((400, 5), 6)
+    model = kind(min_bucket=20, splitrule="extratrees", **whole).fit(X, y)
+    assert min(np.unique(tree, return_counts=True)[1].min() for tree in model.apply(X).T) >= 20
+    assert not np.array_equal(model.apply(X), kind(min_bucket=20, **whole).fit(X, y).apply(X))
+
+
+def test_class_weight_multiplies_the_rows_weights():
+    X, y = carseats(RandomForestClassifier)
+    weights = 1.0 + np.arange(400) % 3
+
+    def log_proba(sample_weight, **settings):
+        model = RandomForestClassifier(10, random_state=1, **settings).fit(X, y, sample_weight)
+        assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
+        return model.predict_log_proba(X)
+
+    by_class = (400 / (y.nunique() * y.value_counts())).to_dict()
+    expected = log_proba(weights * np.array([by_class[label] for label in y]))
+    assert_array_equal(log_proba(weights, class_weight="balanced"), expected)
+    assert_array_equal(log_proba(weights, class_weight=by_class), expected)
+    with pytest.raises(ValueError, match="balanced"):
+        log_proba(None, class_weight="balanced_subsample")
+
+
+def test_quantiles_need_no_argument_and_survive_storing(tmp_path):
+    X, y = carseats(RandomForestRegressor)
+
+    def fitted():
+        return RandomForestRegressor(1, nodesize=60, random_state=1).fit(X, y)
+
+    by_leaf = pd.Series(np.asarray(y)).groupby(fitted().apply(X)[:, 0])
+    expected = by_leaf.transform(lambda own: np.quantile(own, 0.3, method="inverted_cdf"))
+    save(fitted(), tmp_path / "model.npz")
+    for model in (fitted(), pickle.loads(pickle.dumps(fitted())), load(tmp_path / "model.npz")):
+        assert_array_equal(model.predict_quantiles(X, 0.3), expected)
+    assert model.predict_quantiles(X).shape == (400, 3)
+    save(model, tmp_path / "small.npz", keep_rows=False)
+    assert_array_equal(load(tmp_path / "small.npz").predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="Fit it again"):
+        load(tmp_path / "small.npz").predict_quantiles(X)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_a_pickle_of_the_first_release_has_the_defaults_of_later_parameters(kind):
+    name = kind.__name__.removeprefix("RandomForest").lower()
+    old = pickle.loads((ROOT / "tests" / "saved" / f"version-1-{name}.pickle").read_bytes())
+    later = {"max_depth", "min_bucket", "splitrule", "class_weight"} & kind().get_params().keys()
+    assert all(old.get_params()[each] == kind().get_params()[each] for each in later)
+    assert pickle.loads(pickle.dumps(old)).get_params() == old.get_params()
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_scikit_learns_name_for_a_parameter_is_answered_with_ours(kind):
+    with pytest.raises(TypeError, match="Here it is called 'ntree'"):
+        kind(n_estimators=10)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Ints
+from pyrandomforest._util.arrays import Bools, Ints
 from pyrandomforest.forest.accumulators.trees import KeptTrees, lengthened
 from pyrandomforest.forest.base import Accumulator, Forest
 from pyrandomforest.forest.batches import BatchResult, BatchTask
@@ -19,12 +19,16 @@ from pyrandomforest.trees.quantiles import LeafMembers
 class TrainingLeaves(Accumulator):
     leaves: Ints
     """`(n_trees, n_rows)`, whether a row was in the bag or not."""
+    counted: Bools
+    """The rows whose weight is not 0, `(n_rows,)`. A file may lack the weights themselves."""
     members: LeafMembers | None = None
     """The same by leaf, once a prediction has needed that."""
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
-        return cls(np.empty((0, len(forest.rows)), np.int32))
+        n_rows, weights = len(forest.rows), forest.rows.weights
+        counted = np.ones(n_rows, np.bool_) if weights is None else weights > 0
+        return cls(np.empty((0, n_rows), np.int32), counted)
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         task.route_inbag, self.members = True, None
@@ -35,9 +39,11 @@ class TrainingLeaves(Accumulator):
 
     @classmethod
     def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
-        return cls(np.concatenate([part[cls].leaves for part in parts]))
+        counted = np.any([part[cls].counted for part in parts], axis=0)
+        return cls(np.concatenate([part[cls].leaves for part in parts]), counted)
 
     def write(self, state: State) -> None:
+        state.put("counted_rows", self.counted)
         is_small = self.leaves.max() < 2**16
         state.put("training_leaves", self.leaves.astype(np.uint16) if is_small else self.leaves)
 
@@ -49,4 +55,5 @@ class TrainingLeaves(Accumulator):
         shape, sizes = (forest.n_trees, len(forest.rows)), np.diff(forest[KeptTrees].trees.starts)
         leaves = state.array("training_leaves", dtype, *shape, within=(0, sizes.max()))
         require((leaves.max(axis=1) < sizes).all(), "training_leaves is out of range")
-        return cls(leaves.astype(np.int32, copy=False))
+        counted = state.array("counted_rows", np.bool_, len(forest.rows))
+        return cls(leaves.astype(np.int32, copy=False), counted)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest._util.calls import records_call
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.forest import checks
@@ -105,7 +105,6 @@ def ranger(
         quantreg: Whether to keep the leaves' responses, which quantiles need.
         oob_error: Whether to report the out-of-bag predictions and their error.
         num_threads: The most threads to use. Every core by default.
-        verbose: Whether a long fit shows a progress bar in a terminal or a notebook.
         node_stats: Whether `treeInfo` gives the size of each node.
         seed: It fixes the forest. Without it, the seed comes from R's stream after `set_seed`.
         na_action: "na.learn" to split on missing values, "na.omit" or "na.fail".
@@ -169,36 +168,37 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     numeric_classes = not training.schema.classes and (probability or chosen("classification"))
     rows = inputs.with_missing_sides(inputs.with_classes(training) if numeric_classes else training)
     schema, n_trees = rows.schema, whole_number("num_trees", given["num_trees"], most=MAX_TREES)
-    importance = "impurity_corrected" if given["importance"] == "impurity_unbiased" else None
+    splitrule = settings.read_splitrule(given["splitrule"], bool(schema.classes))
     modes = Modes(
         n_rows=len(rows),
-        splitrule=settings.read_splitrule(given["splitrule"], bool(schema.classes)),
-        importance=importance
-        or choice("importance", given["importance"] or "none", measures.MODES),
+        splitrule=splitrule,
+        importance=measures.read_mode(given["importance"]),
+        scale_importance=chosen("scale_permutation_importance"),
+        factors=settings.read_factor_mode(given["respect_unordered_factors"], splitrule),
         replace=chosen("replace"),
         oob_error=chosen("oob_error"),
         node_stats=chosen("node_stats"),
         numeric_classes=numeric_classes,
     )
-    factor_mode = settings.read_factor_mode(given["respect_unordered_factors"], modes.splitrule)
-    params, rows = settings.read_params(given, rows, n_trees, modes.splitrule, probability)
+    params, rows = settings.read_params(given, rows, n_trees, splitrule, probability)
     wanted = _wanted(given, modes, bool(schema.classes), probability)
-    scale = chosen("scale_permutation_importance")
     if schema.response is not None and not schema.classes:
         checks.check_response(schema.response.name, rows.targets)
     checks.check_predictors(rows)
     execution = read_seeding(given["seed"], given["num_threads"], given["client"])
     options = OutputOptions(read_cutoff(None, schema.classes))
-    grown = fit(inputs.with_factors(rows, factor_mode), params, options, wanted, n_trees, execution)
+    coded = inputs.with_factors(rows, modes.factors)
+    grown = fit(coded, params, options, wanted, n_trees, execution)
     forest = RangerForest(**vars(grown), modes=modes)
     forest.training = dataclasses.replace(forest.rows, inbag=None)
     if modes.importance == "impurity":
         forest.figures["importance"] = forest[ImpurityDecrease].totals / n_trees
     elif modes.importance == "impurity_corrected":
         how = params, options, n_trees, execution
-        forest.figures["importance"] = measures.corrected_impurity(rows, factor_mode, *how)
+        forest.figures["importance"] = measures.corrected_impurity(rows, modes.factors, *how)
     elif modes.importance == "permutation":
-        forest.figures |= measures.permutation_figures(forest, scale, chosen("local_importance"))
+        local = chosen("local_importance")
+        forest.figures |= measures.permutation_figures(forest, modes.scale_importance, local)
     if TrainingLeaves in wanted:
         skip_quantreg_draws(len(rows), n_trees)
     return Ranger(forest)

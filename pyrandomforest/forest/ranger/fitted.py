@@ -17,6 +17,8 @@ class Modes(NamedTuple):
     n_rows: int = 1
     splitrule: str = ""
     importance: str = "none"
+    scale_importance: bool = False
+    factors: str = "ignore"
     replace: bool = True
     oob_error: bool = True
     node_stats: bool = False
@@ -31,10 +33,6 @@ class RangerForest(Forest):
     modes: Modes = field(default_factory=Modes)
     figures: dict[str, np.ndarray] = field(default_factory=dict)
     """Finished results, by the names in `_figure_shapes`."""
-
-    @property
-    def is_from_r(self) -> bool:
-        return self.runs[0].rows == "R"
 
     @property
     def treetype(self) -> str:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from pyrandomforest._util.arguments import choice
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.forest.accumulators.importance import (
@@ -22,7 +23,11 @@ from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.state import State
 from pyrandomforest.trees.brier import brier_increase
 
-MODES = ("none", "impurity", "impurity_corrected", "permutation")
+
+def read_mode(importance: object) -> str:
+    modes = ["none", "impurity", "impurity_corrected", "impurity_unbiased", "permutation"]
+    mode = choice("importance", "none" if importance is None else importance, modes)
+    return mode.replace("unbiased", "corrected")  # ranger's other name for it.
 
 
 @dataclass

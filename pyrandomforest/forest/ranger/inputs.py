@@ -62,7 +62,7 @@ def read_rows(given: Mapping[str, Any]) -> tuple[TrainingSet, bool]:
         x, products = with_products(x, columns)
     action = given.get("na_action") or "na_learn"
     weights = given.get("case_weights")
-    rows = read_training(x, y, data, na_action=action, weights=weights, scope=scope)
+    rows = read_training(x, y, data, na_action=action, weights=weights, scope=scope, can_learn=True)
     if rows.y is None:
         raise ValueError('ranger() needs a response, as in "y ~ .".')
     if products:
@@ -137,11 +137,12 @@ def with_factors(rows: TrainingSet, mode: str) -> TrainingSet:
         return rows
     predictors, n_classes = list(rows.schema.predictors), len(rows.schema.classes)
     for column in np.flatnonzero(rows.schema.n_levels):
-        levels = predictors[column].levels
+        levels, fill = predictors[column].levels, predictors[column].fill
         if mode == "order":
             order = _level_order(rows.x[column], len(levels), rows.targets, n_classes)
             levels = tuple(levels[place] for place in order)
-        predictors[column] = replace(predictors[column], kind="ordered", levels=levels)
+            fill = fill and float(order.tolist().index(fill - 1) + 1)
+        predictors[column] = replace(predictors[column], kind="ordered", levels=levels, fill=fill)
     schema = replace(rows.schema, predictors=tuple(predictors))
     return replace(rows, schema=schema, x=recoded(rows.x, rows.schema, schema))
 

@@ -38,7 +38,10 @@ def _multiply(left: Floats, right: Floats, out: Floats, n_jobs: int) -> Floats:
 
 
 class Jackknife:
-    """The jackknife after bootstrap, or the infinitesimal one, for bags `(n_trees, n_rows)`."""
+    """The jackknife after bootstrap, or the infinitesimal one, for bags `(n_trees, n_rows)`.
+
+    For the first, every row must be out of some bag.
+    """
 
     def __init__(self, inbag: Ints, infinitesimal: bool, n_new: int, n_jobs: int) -> None:
         self._inbag, self._infinitesimal, self._n_jobs = inbag, infinitesimal, n_jobs
@@ -47,10 +50,10 @@ class Jackknife:
             spread = math.fsum((weights * weights).sum() for weights in self._weights())
             # Without replacement the bags vary less, by the finite population correction.
             self._scale = 1.0 if inbag.max() > 1 else 1 / (1 - inbag.mean()) ** 2
-            self._bias = spread / n_trees
+            self._bias = self._scale * spread / n_trees
         else:
             self._scale = (n_rows - 1) / n_rows
-            self._bias = (math.e - 1) * n_rows / n_trees**2 / self._scale
+            self._bias = (math.e - 1) * n_rows / n_trees**2
         # For many new rows, it is cheaper to sum over the training rows once and for all.
         self._gram: Floats | None = None
         if n_new * n_rows > n_trees * (n_new + n_rows):
@@ -65,7 +68,7 @@ class Jackknife:
             if self._infinitesimal:
                 yield (counts - counts.mean(axis=0)) / len(counts)
             else:
-                yield (counts == 0) / np.maximum((counts == 0).sum(axis=0), 1)
+                yield (counts == 0) / (counts == 0).sum(axis=0)
 
     def variances(self, predictions: Floats) -> Floats:
         """Return the variance, which may be negative, of the means of `(n_rows, n_trees)`."""
@@ -79,4 +82,4 @@ class Jackknife:
             for weights in self._weights():
                 sums = np.zeros((len(centred), weights.shape[1]))
                 squares += np.square(_multiply(centred, weights, sums, self._n_jobs)).sum(axis=1)
-        return self._scale * (squares - self._bias * (centred * centred).sum(axis=1))
+        return self._scale * squares - self._bias * (centred * centred).sum(axis=1)

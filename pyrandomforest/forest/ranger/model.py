@@ -4,15 +4,17 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Self
 
+import numpy as np
+
 from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.prediction import warn_of_unpredicted_rows
 from pyrandomforest.forest.quantiles import read_probabilities
 from pyrandomforest.forest.ranger.fitted import RangerForest, read_ranger, write_ranger
 from pyrandomforest.forest.ranger.prediction import (
     RangerPrediction,
     by_tree,
-    encode,
     first_trees,
     labelled,
     printout,
@@ -22,6 +24,7 @@ from pyrandomforest.forest.ranger.prediction import (
 from pyrandomforest.forest.ranger.results import RangerFields
 from pyrandomforest.forest.ranger.seeding import read_seeding
 from pyrandomforest.forest.ranger.standard_errors import standard_errors
+from pyrandomforest.forest.storage import without_rows
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import Stream, is_seeded, stream
 from pyrandomforest.storage.state import State
@@ -88,7 +91,9 @@ class Ranger(RangerFields):
             forest = first_trees(forest, whole_number("num_trees", num_trees, most=forest.n_trees))
         if data is None and kind != "quantiles":
             raise ValueError("predict needs data. The out-of-bag predictions are fit.predictions.")
-        x, index = (None, self._index) if data is None else encode(forest, data)
+        x, index = (None, self._index) if data is None else forest.schema.encode(data, "data")
+        if x is not None:
+            warn_of_unpredicted_rows(forest.schema, x, index, "data")
         if kind == "quantiles":  # Here ranger draws for new rows whatever the seed, and else never.
             seed = 0 if x is None else None
         execution, se = read_seeding(seed, num_threads), None
@@ -130,6 +135,19 @@ class Ranger(RangerFields):
         else:
             entries.append(("OOB prediction error (Brier s.)", format_number(error)))
         return printout(f"Ranger result\n\nCall:\n {self.call} \n", entries)
+
+    def _without_rows(self) -> Self:
+        require_trees(self._fitted)
+        errors = [self.prediction_error, np.nan if self.r_squared is None else self.r_squared]
+        totals = {
+            "importance": self.variable_importance,
+            "errors": errors,
+            "confusion": self.confusion_matrix,
+        }
+        figures = {name: np.array(each, float) for name, each in totals.items() if each is not None}
+        return self.__class__(
+            RangerForest(**vars(without_rows(self._fitted)) | {"figures": figures})
+        )
 
     def _write(self, state: State) -> None:
         write_ranger(self._fitted, state)

@@ -10,15 +10,12 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.memory import require_memory
-from pyrandomforest._util.messages import warn
-from pyrandomforest.data import Encoded
 from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
 from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.forest.prediction import (
     mean_predictions,
     predicted_probabilities,
     predicted_totals,
-    warn_of_unpredicted_rows,
 )
 from pyrandomforest.forest.quantiles import oob_quantiles, predicted_quantiles, row_blocks
 from pyrandomforest.forest.ranger.fitted import RangerForest
@@ -60,22 +57,8 @@ def first_trees(forest: RangerForest, n_trees: int) -> RangerForest:
         return forest
     results = forest.results | {KeptTrees: KeptTrees(take(forest[KeptTrees].trees, 0, n_trees))}
     if kept := forest.get(TrainingLeaves):
-        results[TrainingLeaves] = TrainingLeaves(kept.leaves[:n_trees])
+        results[TrainingLeaves] = TrainingLeaves(kept.leaves[:n_trees], kept.counted)
     return replace(forest, n_trees=n_trees, results=results)
-
-
-def encode(forest: RangerForest, data: Any) -> Encoded:
-    """Read new rows. ranger accepts a label that it never saw, so that is a missing value here."""
-    schema = forest.schema
-    try:
-        encoded = schema.encode(data, "data")
-    except ValueError as fault:
-        if forest.is_from_r or not schema.learns_missing:
-            raise
-        encoded = schema.encode(data, "data", unseen="missing")
-        warn(f"Labels that the forest never saw are taken as missing values. {fault}")
-    warn_of_unpredicted_rows(schema, *encoded, "data")
-    return encoded
 
 
 def labelled(forest: RangerForest, values: np.ndarray, index: pd.Index) -> Any:
@@ -153,6 +136,9 @@ def quantile_table(
         ]
     else:
         also = " and keep_inbag=True" * ("node_responses" in forest.figures)
-        raise ValueError(f"Quantiles need a regression that was fitted with quantreg=True{also}.")
+        raise ValueError(
+            f"Quantiles need a regression that was fitted with quantreg=True{also}, and not saved "
+            "with keep_rows=False."
+        )
     names = None if what else [f"quantile= {format_number(each, 15)}" for each in probabilities]
     return pd.DataFrame(rows, columns=names).set_axis(index)

@@ -41,12 +41,13 @@ def _bags(forest: RangerForest) -> Ints:
         inbag = forest.figures["inbag"][: forest.n_trees].astype(np.int32)
     else:
         raise ValueError("Standard errors need the bags. Fit with keep_inbag=True.")
-    if inbag.all() or forest.n_trees < 2:
+    left_out = inbag.min(axis=0) == 0  # ranger passes over a row that is in every bag.
+    if not left_out.any() or forest.n_trees < 2:
         raise ValueError(
             "Standard errors need several trees, and bags that leave rows out. Raise num_trees, "
             "or lower sample_fraction."
         )
-    return inbag
+    return inbag if left_out.all() else inbag[:, left_out]
 
 
 def _variances(

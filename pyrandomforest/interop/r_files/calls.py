@@ -11,8 +11,11 @@ from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.ranger import Ranger
+from pyrandomforest.forest.ranger.fitted import RangerForest
 from pyrandomforest.interop.r_files.compression import METHODS, open_compressed
 from pyrandomforest.interop.r_files.models import bare_forests, find_models, read_model
+from pyrandomforest.interop.r_files.ranger import as_ranger
 from pyrandomforest.interop.r_files.reading import as_forest
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import ColumnHints
@@ -71,8 +74,10 @@ def _only_model(value: Value, name: str | None) -> Value:
     return _pick(models, first if name is None else name)
 
 
-def _forest(value: Value, hints: ColumnHints) -> RandomForest:
-    rf = as_forest(read_model(value), hints)
+def _forest(value: Value, hints: ColumnHints) -> RandomForest | Ranger:
+    if (model := read_model(value)).forest.inherits("ranger"):
+        return as_ranger(model, hints)
+    rf = as_forest(model, hints)
     if rf.coefs is not None:
         warn(
             "This forest has a bias correction, which R's predict misapplies. Its predictions here "
@@ -89,8 +94,10 @@ def readRDS(
     *,
     name: str | None = None,
     encoding: str | None = None,
-) -> RandomForest:
+) -> Any:
     """Read a forest that R's `saveRDS` wrote. Nothing in the file is run, and all of it is checked.
+
+    The result is a `RandomForest` or, for a forest of R's ranger, a `Ranger`.
 
     Args:
         file: The file. The forest may be inside lists, or a fit of caret, parsnip or workflows.
@@ -123,7 +130,7 @@ def readRData(
     names: str | Sequence[str] | None = None,
     *,
     encoding: str | None = None,
-) -> dict[str, RandomForest]:
+) -> dict[str, Any]:
     """Read the forests in a workspace that R's `save` or `save.image` wrote, by their names.
 
     Args:
@@ -183,6 +190,8 @@ def saveRDS(object: RandomForest, file: FilePath, compress: bool | str = True) -
     ['boston.rds']
     """
     fitted = forest_of(object, "The first argument of saveRDS(object, file)")
+    if isinstance(fitted, RangerForest):
+        raise TypeError("saveRDS writes randomForest's forests, not ranger's. Use save.")
     if isinstance(compress, str):
         method = choice("compress", compress, METHODS)
     else:

@@ -77,10 +77,10 @@ def _shown(value: Value) -> str:
     return text if len(text) <= _MAX_CHARACTERS_SHOWN else text[:_MAX_CHARACTERS_SHOWN] + " ..."
 
 
-def call_text(call: Value) -> str:
+def call_text(call: Value, function: str = "randomForest") -> str:
     """Write a forest's call for its printout, leaving out any data in it."""
     if call.kind == "SYM":
         return call.symbol("replace")
     arguments = list(call.cells())[1:]
     shown = (f"{tag} = {_shown(value)}" if tag else _shown(value) for tag, value in arguments)
-    return f"randomForest({', '.join(shown)})"
+    return f"{function}({', '.join(shown)})"

@@ -16,7 +16,8 @@ from pyrandomforest.companions.caret.contrasts import (
     polynomial_contrasts,
     polynomial_suffixes,
 )
-from pyrandomforest.data.formula.syntax import Node, deparse
+from pyrandomforest.data.formula.syntax import Node, deparse, quote_name
+from pyrandomforest.interop.r_files.caret_steps import Steps
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.storage.state import require
@@ -32,11 +33,20 @@ class Part(NamedTuple):
     variable: str
     level: int | None = None
     contrast: int | None = None
+    preprocessed: str | None = None
+    """The column's name, in its first part, if caret's `preProcess` changes it."""
 
 
 def _thresholds(forest: Value, column: int) -> Floats:
     if not forest:
         return np.empty(0)
+    if trees := forest["split.varIDs"].items():  # ranger's
+        lefts = [children.items()[0] for children in forest["child.nodeIDs"].items()]
+        columns, left, values = (
+            np.concatenate([tree.numbers() for tree in part])
+            for part in (trees, lefts, forest["split.values"].items())
+        )
+        return np.unique(values[(columns == column) & (left > 0)])
     splits = (forest["bestvar"].numbers() == column + 1) & (forest["nodestatus"].numbers() != -1)
     return np.unique(forest["xbestsplit"].numbers(len(splits))[splits])
 
@@ -75,7 +85,8 @@ class ModelMatrix:
             name: model.levels[name].texts() for name in classes if name in model.levels
         }
         self._levels |= {n: ["FALSE", "TRUE"] for n, kind in classes.items() if kind == "logical"}
-        known = dict(self._candidates())
+        self._steps = Steps(model.preprocessing) if model.preprocessing else None
+        known = dict(self._candidates()) if model.terms else {n: (Part(n),) for n in columns}
         for name in columns:
             require(
                 name in known,
@@ -83,6 +94,9 @@ class ModelMatrix:
                 "the columns yourself, ask for the forest alone: name='finalModel' for caret",
             )
         self.parts = [known[name] for name in columns]
+        for place, (name, (first, *others)) in enumerate(zip(columns, self.parts, strict=True)):
+            if self._steps and self._steps.changes(name):
+                self.parts[place] = (first._replace(preprocessed=name), *others)
         self._tables: dict[str, Floats] = {}
         self._checked: set[str] = set()
         self._characters_left = _MAX_CHARACTERS
@@ -147,7 +161,8 @@ class ModelMatrix:
         thresholds = {
             part.contrast: _thresholds(self._model.forest["forest"], column)
             for column, (part, *others) in enumerate(self.parts)
-            if part.variable == name and part.contrast is not None and not others
+            if part.variable == name and part.contrast is not None
+            if not others and part.preprocessed is None
         }
         return _contrasts_of_fit(name, n_levels, thresholds)
 
@@ -170,9 +185,12 @@ class ModelMatrix:
         values = enumerate(self._tables[name][:, part.contrast].tolist())
         return f"({' + '.join(f'{self._indicator(name, code, k)} * ({v!r})' for k, v in values)})"
 
-    def expression(self, parts: Sequence[Part], code_of: Callable[[str], str]) -> str:
+    def expression(self, parts: Sequence[Part], code_of: Callable[..., str]) -> str:
         """Return the code for a column, given that for each variable."""
+        code_of = code_of if self._model.terms else quote_name
         text = " * ".join(self._part_code(part, code_of(part.variable)) for part in parts)
+        if self._steps and parts[0].preprocessed is not None:
+            text = self._steps.applied(parts[0].preprocessed, text)
         self._characters_left -= len(text)
         require(self._characters_left >= 0, "the formula is too long")
         return text

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pyrandomforest._util.messages import listing
+from pyrandomforest.interop.r_files.caret_steps import unported_steps
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.storage.state import require
 
@@ -21,7 +23,8 @@ class Model(NamedTuple):
     classes: dict[str, str]
     """The variables' classes, where the terms have them wrong."""
     contrasts: Value | None = None
-    """None unless the forest's columns are those of a model matrix."""
+    """None unless the forest's columns are those of a model matrix, or are preprocessed."""
+    preprocessing: Value | None = None
 
 
 def _forest_in(value: Value) -> tuple[Value, tuple[str, ...]]:
@@ -32,7 +35,7 @@ def _forest_in(value: Value) -> tuple[Value, tuple[str, ...]]:
 
 
 def _holds_forest(value: Value) -> bool:
-    return _forest_in(value)[0].inherits("randomForest")
+    return any(map(_forest_in(value)[0].inherits, ("randomForest", "ranger")))
 
 
 def find_models(value: Value, path: str = "") -> Iterator[tuple[str, Value]]:
@@ -86,10 +89,14 @@ def _workflow(value: Value, forest: Value) -> Model:
 def read_model(value: Value) -> Model:
     forest, steps = _forest_in(value)
     if value.inherits("train"):
-        _refuse_preprocessing("caret", value["preProcess"] or value["recipe"], steps)
-        terms = value["terms"]
-        contrasts = value["contrasts"] if terms else None
-        return Model(forest, terms, terms, value["xlevels"].fields(), {}, contrasts)
+        terms, learned = value["terms"], value["preProcess"]
+        _refuse_preprocessing("caret", value["recipe"], steps)
+        others = unported_steps(learned)
+        _refuse_preprocessing(f"with {listing(others):.200}, caret", others, steps)
+        contrasts = value["contrasts"] if terms or learned else None
+        return Model(
+            forest, terms, terms, value["xlevels"].fields(), {}, contrasts, learned or None
+        )
     if value.inherits("workflow"):
         recipe = value["pre"]["mold"]["blueprint"]["recipe"]
         _refuse_preprocessing(

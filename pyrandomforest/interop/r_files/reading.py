@@ -140,7 +140,7 @@ def _add_row_results(rf: Value, forest: Forest) -> None:
         forest.training = replace(forest.rows, index=labels[kept], na_exclude_index=(labels, kept))
 
 
-def _origin(forest: Forest) -> Run:
+def origin(forest: Forest) -> Run:
     """Stand in for the seed, so that `combine` knows the same forest given twice."""
     digest = hashlib.sha256(forest[ImpurityDecrease].totals.tobytes())
     if (kept := forest.get(KeptTrees)) is not None:
@@ -175,7 +175,7 @@ def _without_rows(model: Model, hints: ColumnHints) -> Forest:
         forest.bias_correction = rf["coefs"].numbers(2)
         forest.options = options._replace(corr_bias=True, center=r_mean(rf["y"].numbers()))
         require(np.isfinite(forest.bias_correction).all(), "its bias correction is not a number")
-    forest.runs = (_origin(forest),)
+    forest.runs = (origin(forest),)
     return forest
 
 

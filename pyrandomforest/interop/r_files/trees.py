@@ -19,7 +19,7 @@ _R_LEAF = -1
 _SECONDS_A_DAY = 86_400
 
 
-def _in_days(seconds: Floats) -> Floats:
+def in_days(seconds: Floats) -> Floats:
     """Divide as times are read, so that a time on a threshold goes the way that it goes in R."""
     days, rest = np.divmod(seconds, _SECONDS_A_DAY)
     return days + rest / _SECONDS_A_DAY
@@ -52,7 +52,7 @@ def read_trees(forest: Value, schema: Schema, ntree: int, n_classes: int, own: b
         "a factor split is not valid",
     )
     timed = np.array([*(not own and each.zone is not None for each in schema.predictors), False])
-    threshold[timed[column]] = _in_days(threshold[timed[column]])
+    threshold[timed[column]] = in_days(threshold[timed[column]])
     trees = assemble(
         np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]),
         column,

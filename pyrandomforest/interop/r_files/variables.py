@@ -169,9 +169,18 @@ def _predictors(model: Model, names: list[Label], hints: ColumnHints) -> list[Va
     forest = model.forest["forest"]
     if not forest:  # Nothing can be predicted, so the names are all that matters.
         return [Variable(name) for name in names]
-    terms = _Terms(model.terms, model.classes)
     labels = forest["xlevels"].items() or [forest["xlevels"]] * len(names)
     require(len(labels) == len(names), "xlevels has the wrong size")
+    return read_predictors(
+        model, names, forest["ncat"].integers(len(names)).tolist(), labels, hints
+    )
+
+
+def read_predictors(
+    model: Model, names: list[Label], ncats: list[int], labels: list[Value], hints: ColumnHints
+) -> list[Variable]:
+    """Describe a forest's columns. `ncats` has the levels of each unordered factor, and else 1."""
+    terms = _Terms(model.terms, model.classes)
     made: dict[Label, tuple[Part, ...]] = {}  # The dummies, contrasts and products.
     if model.contrasts is not None:
         matrix, names = ModelMatrix(model, terms.classes, list(map(str, names))), list(names)
@@ -181,7 +190,7 @@ def _predictors(model: Model, names: list[Label], hints: ColumnHints) -> list[Va
             else:
                 made[names[place]] = parts
     columns = {}
-    for name, ncat, own in zip(names, forest["ncat"].integers(len(names)), labels, strict=True):
+    for name, ncat, own in zip(names, ncats, labels, strict=True):
         if name not in made:
             require(not model.terms or name in terms.code, "terms lacks a predictor")
             levels = own if own.kind == "STR" else model.levels.get(str(name), own)

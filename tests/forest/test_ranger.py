@@ -1,0 +1,269 @@
+"""ranger's arguments and results. parity/cases/ranger.py holds its trees to R's."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pyrandomforest import (
+    factor,
+    importance,
+    importance_pvalues,
+    load,
+    load_dataset,
+    na_roughfix,
+    predict,
+    ranger,
+    save,
+    set_seed,
+    treeInfo,
+    varImpPlot,
+)
+from pyrandomforest.forest.ranger.jackknife import Jackknife
+
+BOSTON, IRIS, CARSEATS = map(load_dataset, ("Boston", "iris", "Carseats"))
+
+
+def boston(**settings):
+    return ranger("medv ~ .", BOSTON, **{"num_trees": 20, "seed": 1} | settings)
+
+
+def iris(**settings):
+    return ranger("Species ~ .", IRIS, **{"num_trees": 20, "seed": 1} | settings)
+
+
+def leaves(fit, data):
+    return predict(fit, data, type="terminalNodes").predictions.to_numpy()
+
+
+def splits(fit):
+    trees = pd.concat([treeInfo(fit, tree + 1) for tree in range(fit.num_trees)])
+    return trees[~trees.terminal]
+
+
+def test_the_three_interfaces_and_any_threads_give_one_forest():
+    same = {"num_trees": 20, "seed": 1}
+    by_name = ranger(data=BOSTON, dependent_variable_name="medv", num_threads=1, **same)
+    by_parts = ranger(x=BOSTON.drop(columns="medv"), y=BOSTON.medv, num_threads=3, **same)
+    for other in (by_name, by_parts):
+        assert other.predictions.equals(boston().predictions)
+    assert not boston(seed=2).predictions.equals(boston().predictions)
+
+
+def test_set_seed_repeats_a_fit_unless_the_seed_is_zero():
+    def after_set_seed(seed):
+        set_seed(1)
+        return boston(seed=seed).prediction_error
+
+    assert after_set_seed(None) == after_set_seed(None)
+    assert after_set_seed(0) != after_set_seed(0)
+
+
+def test_bags_have_rangers_sizes():
+    assert set(iris(sample_fraction=0.555, keep_inbag=True).inbag_counts.sum(axis=1)) == {83}
+    counts = iris(replace=False, keep_inbag=True).inbag_counts
+    assert (counts.max(), set(counts.sum(axis=1))) == (1, {94})
+    for shares, sizes in (([0.105, 0.2, 0.01], [16, 30, 2]), ([0, 0.2, 0.1], [0, 30, 15])):
+        counts = iris(sample_fraction=shares, keep_inbag=True).inbag_counts
+        assert (counts.reshape(20, 3, 50).sum(axis=2) == sizes).all()
+    counts = iris(case_weights=np.arange(150) % 2, keep_inbag=True).inbag_counts
+    assert not counts[:, ::2].any()
+
+
+def test_columns_are_tried_as_asked():
+    weights = BOSTON.columns[:-1].isin(["crim", "zn"]) * 1.0
+    fit = boston(mtry=1, split_select_weights=weights, always_split_variables="lstat")
+    assert set(splits(fit).splitvarName) == {"crim", "zn", "lstat"}
+    assert boston(mtry=lambda p: p / 2).mtry == 6
+
+
+def test_min_bucket_bounds_the_leaves_of_random_splits():
+    fit = boston(min_bucket=9, splitrule="extratrees", num_random_splits=2, node_stats=True)
+    assert min(treeInfo(fit, tree).numSamples.min() for tree in range(1, 21)) == 9
+    assert "Number of random splits:          2 " in repr(fit)
+
+
+def test_numbers_and_logicals_can_be_classes():
+    table = BOSTON.assign(medv=BOSTON.medv > 22)
+    logical = ranger("medv ~ .", table, 20, seed=1)
+    numbers = ranger("medv ~ .", table.assign(medv=5 * table.medv), 20, classification=True, seed=1)
+    assert logical.treetype == numbers.treetype == "Classification"
+    assert_array_equal(5 * logical.predict(table).predictions, numbers.predict(table).predictions)
+    assert (logical.predict(table).predictions == table.medv).mean() > 0.95
+
+
+def test_a_partition_lists_the_levels_that_go_right():
+    fit = ranger(
+        "Sales ~ ShelveLoc", CARSEATS, 1, respect_unordered_factors="partition", max_depth=1
+    )
+    right = [int(code) - 1 for code in treeInfo(fit).splitval[0].split(",")]
+    assert_array_equal(leaves(fit, CARSEATS)[:, 0] == 2, CARSEATS.ShelveLoc.cat.codes.isin(right))
+
+
+def test_reordered_levels_are_read_by_label_and_filled_with_the_commonest():
+    fit = ranger("Sales ~ .", CARSEATS, 20, respect_unordered_factors=True, na_action=na_roughfix)
+    assert fit.forest.covariate_levels["ShelveLoc"] == ["Bad", "Medium", "Good"]
+    filled, medium = (fit.predict(CARSEATS.assign(ShelveLoc=label)) for label in (None, "Medium"))
+    assert filled.predictions.equals(medium.predictions)
+
+
+def test_missing_values_and_unseen_labels_are_predicted_by_default():
+    fit = ranger("Sales ~ .", CARSEATS, 20, seed=1)
+    with pytest.warns(UserWarning, match="Superb"):
+        unseen = fit.predict(CARSEATS.assign(ShelveLoc="Superb")).predictions
+    assert unseen.notna().all()
+    assert unseen.equals(fit.predict(CARSEATS.assign(ShelveLoc=None)).predictions)
+
+
+def slow_quantiles(y, trained, reached, usable, probabilities):
+    """Meinshausen's definition for one row. `usable` is `(n_rows, n_trees)`."""
+    shared = (trained == reached) & usable
+    weights = (shared / np.maximum(shared.sum(axis=0), 1)).sum(axis=1)
+    order = np.argsort(y)[weights[np.argsort(y)] > 0]
+    if not len(order):
+        return [np.nan] * len(probabilities)
+    cumulative = np.cumsum(weights[order]) / weights.sum()
+    return [y[order][np.argmax(cumulative >= each - 1e-11)] for each in probabilities]
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(506) % 3])
+def test_quantiles_are_meinshausens_for_new_rows_and_out_of_bag(weights, tmp_path):
+    fit = boston(num_trees=8, quantreg=True, keep_inbag=True, case_weights=weights)
+    save(fit, tmp_path / "fit.npz")
+    loaded, wanted = load(tmp_path / "fit.npz"), [0.9, 0, 0.25, 0.5, 1]
+    y, trained, new = BOSTON.medv.to_numpy(), leaves(fit, BOSTON), BOSTON[::3].assign(rm=6.5)
+    counted = np.ones((506, 1), bool) if weights is None else weights[:, None] > 0
+    for n_trees in (8, 3):
+        slow = [
+            slow_quantiles(y, trained[:, :n_trees], row, counted, wanted)
+            for row in leaves(fit, new)[:, :n_trees]
+        ]
+        found = loaded.predict(new, num_trees=n_trees, type="quantiles", quantiles=wanted)
+        assert_array_equal(found.predictions, slow)
+    others, oob = ~np.eye(506, dtype=bool)[:, :, None] & counted, fit.inbag_counts.T == 0
+    slow = [slow_quantiles(y, trained, trained[i], others[i] & oob[i], wanted) for i in range(506)]
+    assert_array_equal(loaded.predict(type="quantiles", quantiles=wanted).predictions, slow)
+
+
+def test_what_is_given_the_distribution_of_each_row():
+    fit = boston(num_trees=21, quantreg=True)
+    medians = fit.predict(BOSTON[:9], type="quantiles", quantiles=0.5).predictions
+    assert_array_equal(
+        fit.predict(BOSTON[:9], type="quantiles", what=np.median).predictions, medians
+    )
+
+
+@pytest.mark.parametrize("infinitesimal", [True, False])
+def test_variances_are_the_same_for_few_rows_and_for_many(infinitesimal):
+    rng = np.random.default_rng(1)
+    inbag, predictions = rng.poisson(1, (30, 300)).astype(np.int32), rng.normal(size=(70, 30))
+    few, many = (Jackknife(inbag, infinitesimal, n_new, 2) for n_new in (1, 10**6))
+    assert_allclose(many.variances(predictions), few.variances(predictions), 1e-9)
+
+
+def test_calibrated_standard_errors_are_positive_and_repeatable():
+    fit = iris(probability=True, keep_inbag=True)
+    errors = fit.predict(IRIS, type="se").se
+    assert errors.shape == (150, 3)
+    assert (errors >= 0).all(axis=None)
+    assert errors.virginica[:50].max() < errors.virginica.max()
+    assert errors.equals(fit.predict(IRIS, type="se", num_threads=1).se)
+
+
+@pytest.mark.parametrize("mode", ["ignore", "order"])
+def test_a_noise_factor_of_many_levels_has_no_corrected_importance(mode):
+    table = BOSTON.assign(noise=factor(np.random.default_rng(1).integers(100, size=506)))
+    plain, corrected = (
+        ranger("medv ~ .", table, 100, importance=kind, respect_unordered_factors=mode, seed=1)
+        for kind in ("impurity", "impurity_corrected")
+    )
+    assert abs(importance(corrected).noise) < 0.3 * importance(plain).noise
+    assert corrected.predictions.equals(plain.predictions)
+
+
+def test_local_importance_adds_up_to_the_overall_and_votes_count_as_errors():
+    bags = np.array(
+        [np.roll([0, 1, 2], tree).repeat(50).reshape(3, 50).T.ravel() for tree in range(6)]
+    )
+    settings = {"num_trees": 6, "inbag": bags, "importance": "permutation"}
+    for probability in (True, False):
+        fit = iris(probability=probability, local_importance=True, **settings)
+        assert_allclose(fit.variable_importance_local.sum() / 50, importance(fit), atol=1e-15)
+    assert_allclose(importance(fit), importance(iris(**settings)), atol=1e-15)
+    assert varImpPlot(fit).importance.equals(importance(fit))
+
+
+def test_janitzas_p_values_come_from_the_mirrored_negative_importances():
+    fit = ranger("medv ~ .", BOSTON.iloc[:, 6:], 2, importance="impurity_corrected")
+    fit._fitted.figures["importance"][:] = [-2, -1, 0, 1, 1.5, 2, 3]
+    with pytest.warns(UserWarning, match="Only 2"):
+        assert_allclose(importance_pvalues(fit).pvalue, [1, 0.8, 0.6, 0.4, 0.2, 0.2, 0])  # From R.
+
+
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_stored_forest_is_whole_and_has_no_predictors(probability, tmp_path):
+    fit = iris(probability=probability, importance="permutation", local_importance=True)
+    copy = pickle.loads(pickle.dumps(fit))
+    assert not copy._fitted.rows.has_x
+    for field in ("predictions", "variable_importance", "variable_importance_local"):
+        assert copy[field].equals(fit[field])
+    save(fit, tmp_path / "small.npz", keep_rows=False)
+    small = load(tmp_path / "small.npz")
+    assert small.predictions is small.variable_importance_local is None
+    for other in (copy, small):
+        assert repr(other) == repr(fit)
+        assert other.predict(IRIS).predictions.equals(fit.predict(IRIS).predictions)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"splitrule": "maxstat"},
+        {"regularization_factor": 0.5},
+        {"status_variable_name": "chas"},
+        {"holdout": True},
+        {"min_node_size": [1, 2]},
+        {"formula": "Surv(medv, chas) ~ ."},
+    ],
+)
+def test_what_is_not_ported_says_so(settings):
+    with pytest.raises(NotImplementedError, match="not ported"):
+        ranger(**{"formula": "medv ~ .", "data": BOSTON} | settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"mtry": 5}, "only 4 predictors"),
+        ({"mtry": 0.5}, "cannot be a share"),
+        ({"mtry": 4, "always_split_variables": ["Petal.Width"]}, "outside always_split"),
+        ({"always_split_variables": ["Petal.width"]}, "Did you mean"),
+        ({"sample_fraction": 1.5}, "at most 1"),
+        ({"sample_fraction": [0.5, 0.1, 0.1], "replace": False}, "class 'setosa', which has 50"),
+        ({"inbag": [[1] * 150]}, "each of the 20 trees"),
+        ({"inbag": np.zeros((20, 150))}, "must draw from 1"),
+        ({"inbag": -np.ones((20, 150))}, "whole numbers"),
+        ({"class_weights": [1, 2]}, "3 classes"),
+        ({"quantreg": True}, "needs a regression"),
+        ({"splitrule": "variance"}, "'gini', 'extratrees'"),
+        ({"local_importance": True}, "permutation"),
+    ],
+)
+def test_a_bad_argument_is_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        iris(**settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kind", "remedy"),
+    [
+        ({}, "se", "keep_inbag=True"),
+        ({}, "quantiles", "quantreg=True"),
+        ({"write_forest": False}, "response", "write_forest=True"),
+    ],
+)
+def test_a_prediction_that_the_fit_did_not_prepare_names_the_remedy(settings, kind, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        boston(**settings).predict(BOSTON, type=kind)
