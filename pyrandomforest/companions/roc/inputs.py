@@ -1,0 +1,98 @@
+"""Reading the true classes and the scores that go with them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.data.columns.column import (
+    DESCRIPTIONS,
+    Column,
+    as_factor,
+    as_numbers,
+    drop_unused,
+)
+from pyrandomforest.data.columns.labels import Label, as_label, match_labels, unknown_labels
+from pyrandomforest.data.columns.tables import as_series, has_index, read_vector
+from pyrandomforest.data.columns.text import TextFaults
+
+
+class Scored(NamedTuple):
+    """Each row's class and score, `(n_rows,)` with NaN for missing, and the rows' labels if any."""
+
+    classes: Column
+    scores: Floats
+    labels: pd.Index | None
+
+
+def read_classes(column: Column, what: str) -> Column:
+    """Return a factor of the classes that occur."""
+    faults = TextFaults()
+    faults.inspect_spelling(what, column)
+    faults.refuse()
+    return drop_unused(as_factor(column))
+
+
+def read_scores(column: Column, what: str) -> Floats:
+    """Return a copy of the scores, none of which is infinite."""
+    column = as_numbers(column, what, exact=True)
+    if column.kind == "ordered":
+        values = pd.to_numeric(pd.Series(column.levels), errors="coerce").to_numpy(np.float64)
+        if not (np.diff(values) > 0).all():
+            warn(f"{what} is ordered categories, so its thresholds count the levels from 1.")
+            return column.values.copy()
+        column = Column(column.lookup(values))
+    if column.kind not in ("number", "logical"):
+        raise TypeError(
+            f"{what} must be numeric scores, not {DESCRIPTIONS[column.kind]}. Use one class's "
+            'column of predict(fit, data, type="prob"), and check the order of the arguments. '
+            "R's as.numeric(classes) is classes.cat.codes + 1."
+        )
+    if count := np.count_nonzero(np.isinf(column.values)):
+        raise ValueError(
+            f"{what} is infinite in {count:,} rows, and no threshold lies beyond that. "
+            "Limit the scores with np.clip."
+        )
+    return column.values.copy()
+
+
+def refuse_table(scores: Any, what: str) -> None:
+    """Refuse a table of class probabilities, where the column of one class is needed."""
+    shape: Any = getattr(scores, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        column = repr(as_label(scores.columns[1])) if hasattr(scores, "columns") else ":, 1"
+        raise ValueError(
+            f"{what} has {shape[1]:,} columns, but a curve needs one score for each row. "
+            f'From predict(type="prob"), take the positive class, as in prob[{column}].'
+        )
+
+
+def read_scored(classes: Any, scores: Any, class_name: str, score_name: str) -> Scored:
+    """Read two vectors. Two Series are paired by their row labels."""
+    refuse_table(scores, score_name)
+    series = as_series(classes, class_name)
+    labels = series.index if has_index(classes) else None
+    values = read_scores(read_vector(scores, score_name, labels), score_name)
+    if len(values) != len(series):
+        raise ValueError(
+            f"{score_name} has {len(values):,} values, but {class_name} has {len(series):,}. "
+            "Both must come from the same rows."
+        )
+    return Scored(read_classes(read_vector(series, class_name), class_name), values, labels)
+
+
+def read_two_levels(given: Any, classes: Column, what: str) -> tuple[Label, Label]:
+    """Return the negative and the positive class that an argument names."""
+    labels = list(map(as_label, given)) if is_list_like(given) else []
+    places = match_labels(labels, classes.levels)
+    if unknown := [label for label, place in zip(labels, places, strict=True) if place < 0]:
+        raise ValueError(unknown_labels(what, unknown, classes.levels, "classes"))
+    if len(places) != 2 or places[0] == places[1]:
+        raise ValueError(
+            f"{what} must be two of the classes {listing(classes.levels)}: first the negative "
+            f"one, then the positive one. It is {given!r:.60}."
+        )
+    return classes.levels[places[0]], classes.levels[places[1]]
