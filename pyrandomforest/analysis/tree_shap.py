@@ -254,12 +254,10 @@ def _aligned(*shape: int) -> Floats:
 
 
 def _new_path(n_depths: int, n_points: int, n_rows: int) -> _Path:
-    path = _Path(
-        *np.empty((2, n_depths), np.int64),
-        np.ones(n_depths),
-        *_aligned(2, n_depths, n_rows),
-        *_aligned(2, n_depths, n_points, n_rows),
-    )
+    node, next_side = np.empty((2, n_depths), np.int64)
+    goes_left, state = _aligned(2, n_depths, n_rows)
+    products, sums = _aligned(2, n_depths, n_points, n_rows)
+    path = _Path(node, next_side, np.ones(n_depths), goes_left, state, products, sums)
     path.state[0], path.products[0], path.sums[0] = _PASSES, 1.0, 0.0
     return path
 
