@@ -15,6 +15,7 @@ import pyrandomforest as prf
 
 FOLDER = Path(__file__).parent
 TABLE = prf.load_dataset("Carseats").tail(30)
+INCOMPLETE = TABLE.mask(np.add.outer(range(30), range(TABLE.shape[1])) % 4 == 0)
 
 _SCORES = ["predicted", "mse", "rsq", "err_rate", "confusion", "votes", "proximity"]
 _FOREST = [*_SCORES, "type", "engine", "ntree", "mtry", "classes", "call", "y", "oob_times"]
@@ -36,34 +37,36 @@ def _plain(value):
     return None if pd.isna(value) else value
 
 
-def _forest(rf):
+def _forest(rf, table):
     found = {name: rf[name] for name in _FOREST} | {"printed": str(rf)}
     found |= {f"test.{name}": rf.test[name] for name in _SCORES if rf.test is not None}
     found |= {f"tree {k}": prf.getTree(rf, k) for k in range(1, rf.ntree + 1)}
     if rf.type != "unsupervised":
-        each = rf.predict(TABLE, predict_all=True, nodes=True)
+        each = rf.predict(table, predict_all=True, nodes=True)
         found |= {"new": each.predicted, "individual": each.individual, "nodes": each.nodes}
         found["out of bag"] = rf.predict()
     if rf.type == "classification":
-        found["prob"] = rf.predict(TABLE, type="prob")
+        found["prob"] = rf.predict(table, type="prob")
     return found
 
 
-def figures(model):
+def figures(model, table):
     if isinstance(model, prf.RandomForest):
-        found = _forest(model)
+        found = _forest(model, table)
+    elif hasattr(model, "ximp"):
+        found = {"new": model.predict(table), "OOBerror": model.OOBerror, "printed": str(model)}
     elif hasattr(model, "forest_"):
-        found = {"new": model.predict(TABLE[model.feature_names_in_]), "oob": model.oob_score_}
+        found = {"new": model.predict(table[model.feature_names_in_]), "oob": model.oob_score_}
         found["importances"] = model.feature_importances_
         if hasattr(model, "classes_"):
-            found["prob"] = model.predict_proba(TABLE[model.feature_names_in_])
+            found["prob"] = model.predict_proba(table[model.feature_names_in_])
     elif hasattr(model, "frame"):
         found = {"printed": str(model), "summary": str(prf.summary(model)), "frame": model.frame}
-        found |= {"new": model.predict(TABLE), "where": model.where}
+        found |= {"new": model.predict(table), "where": model.where}
         found["pruned"] = str(prf.prune_misclass(model))
     else:
         found = {name: model[name] for name in _GBM} | {"printed": str(model)}
-        found |= {"new": model.predict(TABLE), "influence": prf.summary(model, plotit=False)}
+        found |= {"new": model.predict(table), "influence": prf.summary(model, plotit=False)}
     return {name: _plain(value) for name, value in found.items()}
 
 
@@ -71,10 +74,15 @@ def opened(path):
     return pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else prf.load(path)
 
 
+def figures_of(path):
+    """The samples of version 2 are models that take missing values, so their new rows have some."""
+    return figures(opened(path), TABLE if path.name.startswith("version-1") else INCOMPLETE)
+
+
 def saved_files(version):
     return sorted(path for path in FOLDER.glob(f"version-{version}*") if path.suffix != ".json")
 
 
 if __name__ == "__main__":
-    record = {path.name: figures(opened(path)) for path in saved_files(sys.argv[1])}
+    record = {path.name: figures_of(path) for path in saved_files(sys.argv[1])}
     (FOLDER / f"version-{sys.argv[1]}.json").write_text(json.dumps(record) + "\n")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pyrandomforest import grow, load_dataset
-from tests.saved.figures import FOLDER, figures, opened, saved_files
+from tests.saved.figures import FOLDER, INCOMPLETE, figures_of, opened, saved_files
 
 RECORDS = {
     name: record
@@ -17,7 +17,7 @@ RECORDS = {
 @pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 @pytest.mark.parametrize("path", saved_files(""), ids=lambda path: path.name)
 def test_a_saved_model_gives_its_recorded_predictions_and_figures(path):
-    found, expected = figures(opened(path)), RECORDS[path.name]
+    found, expected = figures_of(path), RECORDS[path.name]
     assert found.keys() == expected.keys()
     for name in expected:
         assert found[name] == expected[name], name
@@ -29,3 +29,8 @@ def test_a_version_1_forest_can_grow(name):
     training.loc[3, "Age"] = None
     rf = opened(FOLDER / f"version-1-{name}.npz")
     assert grow(rf, 1, data=training).ntree == rf.ntree + 1
+
+
+def test_a_version_1_forest_has_no_fills_and_says_so():
+    with pytest.warns(UserWarning, match="rows of newdata get no prediction"):
+        assert opened(FOLDER / "version-1-parallel.npz").predict(INCOMPLETE).isna().any()
