@@ -1,1 +1,1 @@
-"""The benchmark: python -m parity.benchmark [SECTION ...]. Needs Linux, R and ../shared."""
+"""The benchmark: python -m parity.benchmark FOLDER [SECTION ...]. Needs Linux, R and ../shared."""

@@ -1,21 +1,39 @@
-"""Run the benchmark's sections, and print their tables as Markdown."""
+"""Run the benchmark's sections, print their tables as Markdown, and keep them as CSV files."""
 
-import sys
+import argparse
+from functools import partial
+from pathlib import Path
 
+from parity.benchmark import tables
+from parity.benchmark.fitting import PATIENCE, fit
+from parity.benchmark.picture import PICTURE, picture
 from parity.benchmark.sections import SECTIONS
+from parity.benchmark.workloads import WORKLOADS
 
 
-def _cell(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
-
-
-def markdown(table):
-    lines = [["", *table.columns], ["---"] + ["--:"] * table.shape[1]]
-    lines += [[name, *map(_cell, row)] for name, row in table.iterrows()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def main():
+    parser = argparse.ArgumentParser("python -m parity.benchmark", description=__doc__)
+    add = parser.add_argument
+    add("folder", type=Path, help="where the tables are kept")
+    add("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
+    add("--workloads", nargs="*", choices=WORKLOADS, default=WORKLOADS, help="those to fit")
+    add("--patience", type=float, default=PATIENCE, help="seconds past which a fit is scaled")
+    add("--picture", type=Path, default=PICTURE, help="the file to draw")
+    given = parser.parse_args()
+    if unknown := set(given.sections) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()}")
+    if str(given.folder) in SECTIONS:
+        parser.error("name a folder for the tables before the sections")
+    given.folder.mkdir(parents=True, exist_ok=True)
+    sections = SECTIONS | {
+        "fit": partial(fit, given.folder, given.workloads, given.patience),
+        "picture": partial(picture, given.folder, given.picture),
+    }
+    for name in given.sections or sections:
+        for title, table in sections[name]():
+            tables.save(given.folder, title, table)
+            print(f"{title}\n\n{tables.markdown(table)}\n", flush=True)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or SECTIONS:
-        for title, table in SECTIONS[name]():
-            print(f"{title}\n\n{markdown(table)}\n", flush=True)
+    main()

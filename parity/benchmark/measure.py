@@ -24,19 +24,21 @@ class Reading(NamedTuple):
     """The out-of-bag error of a fit."""
 
 
-def _megabytes(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+def _megabytes(field, pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
 
 
-def measure(call, runs=MAX_RUNS, enough=ENOUGH_SECONDS):
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, times = _megabytes("VmRSS"), []
+def measure(call, runs=MAX_RUNS, enough=ENOUGH_SECONDS, pid="self"):
+    """Measure a call, which does its work in the process `pid`."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
+    before, times = _megabytes("VmRSS", pid), []
     while len(times) < runs and sum(times) < enough:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
         if len(times) == 1:
-            added = _megabytes("VmHWM") - before
+            added = _megabytes("VmHWM", pid) - before
     return Reading(min(times), added, result)
 
 
@@ -66,6 +68,7 @@ def measure_r(code, setup="", **inputs):
 
 def apart(function, *arguments):
     """Call a function in a new process, where no other program's threads or memory linger."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["pandas", "numba"])  # Saves most of a second each time.
     with ProcessPoolExecutor(1, context, warnings.simplefilter, ("ignore",)) as pool:
         return pool.submit(function, *arguments).result()

@@ -1,26 +1,45 @@
-"""Each program's forest, with R's default mtry and nodesize and the out-of-bag error computed."""
+"""The forests that run in Python, with R's default mtry and nodesize and the out-of-bag error."""
 
-import math
-from functools import partial
 from importlib import import_module
 
 import numpy as np
+from scipy import sparse
 
-from parity.benchmark.measure import THREADS, apart, measure, measure_r
+from parity.benchmark.measure import THREADS
 from pyrandomforest import randomForest, set_seed
 
 
-def _mtry(work):
-    width = work.x.shape[1]
-    return math.isqrt(width) if work.classifies else max(1, width // 3)
+class Program:
+    """A forest. `fit(work)` returns its out-of-bag error, and `predict(x)` takes a `table(x)`."""
 
+    pid = "self"
+    """The process that does the work."""
 
-class Ours:
-    def __init__(self, **settings):
-        self.settings = {"random_state": 1, "n_jobs": THREADS, **settings}
+    fewest_trees = THREADS
+    """The smallest forest that keeps its threads as busy as a large one does."""
 
     def table(self, x):
+        """Return the predictors in the form on which the program is fastest."""
         return x
+
+    def load(self, work):
+        """Get ready for a fit, outside its time: drop the last forest, and take the data."""
+        self.model = None
+
+
+def as_array(x, dtype=float):
+    """Return an array that is ordered row by row, with factors as their codes."""
+    x = x.assign(**{name: x[name].cat.codes for name in x.select_dtypes("category")})
+    return np.ascontiguousarray(x, dtype)
+
+
+def sparse_if_mostly_zeros(array, kind):
+    return kind(array) if np.count_nonzero(array) < array.size / 10 else array
+
+
+class Ours(Program):
+    def __init__(self, **settings):
+        self.settings = {"random_state": 1, "n_jobs": THREADS, **settings}
 
     def fit(self, work):
         set_seed(1)
@@ -31,14 +50,14 @@ class Ours:
         return self.model.predict(x, n_jobs=THREADS)
 
 
-class ScikitLearn:
+class ScikitLearn(Program):
     def __init__(self, package):
         self.package = package
 
     def table(self, x):
-        """Give it what it is fastest on: an array row by row, with factors as their codes."""
-        x = x.assign(**{name: x[name].cat.codes for name in x.select_dtypes("category")})
-        return np.ascontiguousarray(x, float)
+        if self.package == "sklearn":
+            return sparse_if_mostly_zeros(as_array(x), sparse.csc_matrix)
+        return as_array(x)
 
     def fit(self, work):
         ensemble = import_module(f"{self.package}.ensemble")
@@ -47,19 +66,19 @@ class ScikitLearn:
         )
         self.model = kind(
             work.ntree,
-            max_features=_mtry(work),
+            max_features=work.mtry,
             min_samples_split=2 if work.classifies else 6,
             oob_score=True,
             n_jobs=THREADS,
             random_state=1,
-        ).fit(work.x, work.y.cat.codes if work.classifies else work.y)
+        ).fit(work.x, work.numeric_y)
         return (1 - self.model.oob_score_) * (1 if work.classifies else np.var(work.y))
 
     def predict(self, x):
         return self.model.predict(x)
 
 
-class Ydf:
+class Ydf(Program):
     def table(self, x):
         factors = x.select_dtypes("category")
         words = {name: "level " + x[name].astype(str) for name in factors}
@@ -73,7 +92,7 @@ class Ydf:
             label="response",
             task=ydf.Task.CLASSIFICATION if work.classifies else ydf.Task.REGRESSION,
             num_trees=work.ntree,
-            num_candidate_attributes=_mtry(work),
+            num_candidate_attributes=work.mtry,
             max_depth=-1,
             min_examples=1 if work.classifies else 3,  # A leaf's size: six rows can be split.
             num_threads=THREADS,
@@ -83,67 +102,3 @@ class Ydf:
 
     def predict(self, x):
         return self.model.predict(x, num_threads=THREADS)
-
-
-IN_PYTHON = {
-    "parallel": Ours,
-    "set_seed": partial(Ours, random_state=None),
-    "oneDAL": partial(ScikitLearn, "sklearnex"),
-    "scikit-learn": partial(ScikitLearn, "sklearn"),
-    "ydf": Ydf,
-}
-
-# How each fits, its error, and how it predicts.
-IN_R = {
-    "ranger": (
-        f"ranger::ranger(x = x, y = y, num.trees = ntree, mtry = mtry, num.threads = {THREADS})",
-        "rf$prediction.error",
-        f"predict(rf, newdata, num.threads = {THREADS})",
-    ),
-    "R": (
-        "randomForest(x, y, ntree = ntree)",
-        "if (is.factor(y)) rf$err.rate[ntree, 1] else rf$mse[ntree]",
-        "predict(rf, newdata)",
-    ),
-}
-
-PEERS = ["oneDAL", "scikit-learn", "ydf", "ranger", "R"]
-
-
-def _fit(name, work):
-    program = IN_PYTHON[name]()
-    work = work._replace(x=program.table(work.x))
-    program.fit(work.head(600, 2))  # Loads and compiles what the fit needs.
-
-    def fit():
-        program.model = None
-        return program.fit(work)
-
-    return measure(fit)
-
-
-def _predict(name, work, newdata, runs):
-    program = IN_PYTHON[name]()
-    if len(newdata) > 1:  # One row is timed as a DataFrame, which is how a service gets it.
-        work, newdata = work._replace(x=program.table(work.x)), program.table(newdata)
-    program.fit(work)
-    program.predict(newdata)
-    return measure(lambda: len(program.predict(newdata)), runs)
-
-
-def time_fit(name, work):
-    if name in IN_PYTHON:
-        return apart(_fit, name, work)
-    fit, error, _ = IN_R[name]
-    setup = 'loadNamespace("ranger")'
-    return measure_r(
-        f"set.seed(1); rf <- {fit}; {error}", setup, mtry=_mtry(work), **work._asdict()
-    )
-
-
-def time_predict(name, work, newdata, runs=7):
-    if name in IN_PYTHON:
-        return apart(_predict, name, work, newdata, runs)
-    fit, _, predict = IN_R[name]
-    inputs = {"mtry": _mtry(work), "newdata": newdata, **work._asdict()}
-    return measure_r(f"{predict}; 0", f"rf <- {fit}", **inputs)

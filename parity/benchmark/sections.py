@@ -5,38 +5,18 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
 
 import pyrandomforest as prf
+from parity.benchmark.fitting import fit
 from parity.benchmark.measure import MAX_RUNS, THREADS, apart, measure, measure_r
-from parity.benchmark.programs import IN_PYTHON, IN_R, PEERS, Ours, time_fit, time_predict
-from parity.benchmark.workloads import WORKLOADS, california, friedman, letters
+from parity.benchmark.picture import picture
+from parity.benchmark.predicting import predict
+from parity.benchmark.programs import Ours
+from parity.benchmark.workloads import WORKLOADS, california, friedman
 from pyrandomforest.forest.accumulators.trees import kept_trees
-
-
-def fit():
-    readings = {}
-    for workload, make in WORKLOADS.items():
-        work = make()
-        readings[workload] = {name: time_fit(name, work) for name in [*IN_PYTHON, *IN_R]}
-        print(f"measured {workload}", file=sys.stderr)
-    seconds, megabytes, errors = (
-        pd.DataFrame(readings).T.map(lambda reading, part=part: reading[part]) for part in range(3)
-    )
-    yield "Seconds to fit", seconds
-    ratios = pd.DataFrame(
-        {
-            "fastest peer / parallel": seconds[PEERS].min(axis=1) / seconds.parallel,
-            "R / set_seed": seconds.R / seconds.set_seed,
-        }
-    )
-    ratios.loc["geometric mean"] = ratios.apply(geometric_mean)
-    yield "Ratios of those times", ratios
-    yield "Out-of-bag error", errors
-    yield "Peak memory added, MB", megabytes
 
 
 def _take_turns(work):
@@ -54,23 +34,6 @@ def _take_turns(work):
 def settings():
     ratios = {name: apart(_take_turns, make()) for name, make in WORKLOADS.items()}
     yield "Threads and importance", pd.DataFrame(ratios).T
-
-
-def predict():
-    rows = {}
-    for name, work in ("California", california()), ("letters", letters()):
-        newdata = work.x.sample(100_000, replace=True, random_state=1, ignore_index=True)
-        rows[name] = {p: time_predict(p, work, newdata).seconds for p in ["parallel", *PEERS]}
-    table = pd.DataFrame(rows).T
-    table["fastest peer / parallel"] = table[PEERS].min(axis=1) / table.parallel
-    yield "Seconds to predict 100,000 rows", table
-    rows = {}
-    for name in "Boston", "letters":
-        work = WORKLOADS[name]()
-        programs = "parallel", "scikit-learn"
-        rows[name] = {p: 1000 * time_predict(p, work, work.x[:1], 100).seconds for p in programs}
-    table = pd.DataFrame(rows).T
-    yield "Milliseconds to predict one row", table.assign(ratio=table.iloc[:, 1] / table.parallel)
 
 
 def _grow_friedman(rows):
@@ -158,5 +121,6 @@ def tools():
 
 
 SECTIONS = {
-    section.__name__: section for section in (fit, settings, predict, scale, start_up, tools)
+    section.__name__: section
+    for section in (fit, settings, predict, scale, start_up, tools, picture)
 }

@@ -1,6 +1,7 @@
 """The tables that the benchmark fits."""
 
 import io
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,17 @@ class Workload(NamedTuple):
     @property
     def classifies(self):
         return isinstance(self.y.dtype, pd.CategoricalDtype)
+
+    @property
+    def mtry(self):
+        """R's default."""
+        width = self.x.shape[1]
+        return math.isqrt(width) if self.classifies else max(1, width // 3)
+
+    @property
+    def numeric_y(self):
+        """The response, with classes as their codes."""
+        return (self.y.cat.codes if self.classifies else self.y).to_numpy()
 
     def head(self, rows, ntree):
         y = self.y[:rows]
@@ -66,9 +78,9 @@ def ten_classes():
     return Workload(_frame(x), factor(pd.Series(y)), 20)
 
 
-def tall_integers(seed=4):
+def tall_integers():
     """Sixteen columns of 2 to 20 values each, and five classes, of which one holds 90% of rows."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(4)
     sizes = np.array([2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 10, 12, 15, 18, 20])
     x = rng.integers(sizes[:, None], size=(len(sizes), 300_000))
     u = x / (sizes[:, None] - 1)
@@ -79,9 +91,9 @@ def tall_integers(seed=4):
     return Workload(_frame(x.T), factor(pd.Series(y)), 20)
 
 
-def mostly_zeros(rows=200_000, seed=5):
+def mostly_zeros(rows=200_000):
     """A hundred columns that are 98% zero, of which 30 speak for one class and 30 for the other."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(5)
     x = np.zeros((100, rows))
     filled = rng.random(x.shape) < 0.02
     x[filled] = rng.exponential(size=filled.sum())
