@@ -6,20 +6,42 @@ from .analysis.importances import importance as importance
 from .analysis.imputation import rfImpute as rfImpute
 from .analysis.inspection import getTree as getTree, treesize as treesize, varUsed as varUsed
 from .analysis.margins import margin as margin
+from .analysis.miss_forest import missForest as missForest
 from .analysis.outliers import outlier as outlier
+from .analysis.pvalues import importance_pvalues as importance_pvalues
 from .companions.boot.intervals import boot_ci as boot_ci
 from .companions.boot.replicates import boot as boot
 from .companions.caret import (
+    MAE as MAE,
+    R2 as R2,
+    RMSE as RMSE,
     confusionMatrix as confusionMatrix,
     createDataPartition as createDataPartition,
     createFolds as createFolds,
+    createMultiFolds as createMultiFolds,
+    createResample as createResample,
+    defaultSummary as defaultSummary,
+    downSample as downSample,
+    dummyVars as dummyVars,
+    expand_grid as expand_grid,
+    findCorrelation as findCorrelation,
+    mnLogLoss as mnLogLoss,
+    multiClassSummary as multiClassSummary,
+    nearZeroVar as nearZeroVar,
+    postResample as postResample,
+    preProcess as preProcess,
+    prSummary as prSummary,
+    resamples as resamples,
     train as train,
     trainControl as trainControl,
+    twoClassSummary as twoClassSummary,
+    upSample as upSample,
     varImp as varImp,
 )
 from .companions.explaining import shap_values as shap_values
 from .companions.gbm.call import gbm as gbm
 from .companions.gbm.performance import gbm_perf as gbm_perf
+from .companions.sample_split import sample_split as sample_split
 from .companions.summary import summary as summary
 from .companions.tree.call import tree as tree
 from .companions.tree.control import tree_control as tree_control
@@ -62,6 +84,7 @@ from .rbase.random import (
     sample as sample,
     set_seed as set_seed,
 )
+from .rbase.random.binomial import rbinom as rbinom
 from .storage.files import load as load, save as save
 
 __version__: str
