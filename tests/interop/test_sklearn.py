@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.inspection import permutation_importance
@@ -81,7 +82,8 @@ def test_the_forest_is_randomForests_with_its_defaults(kind):
 def test_every_setting_of_randomForest_is_a_parameter():
     data = {"x", "y", "xtest", "ytest", "weights", "formula", "data", "subset", "na_action"}
     settings = inspect.signature(randomForest).parameters.keys() - data - {"keep_forest", "client"}
-    assert {name for kind in BOTH for name in kind().get_params()} == settings
+    more = {"max_depth", "min_bucket", "splitrule", "class_weight"}
+    assert {name for kind in BOTH for name in kind().get_params()} == settings | more
 
 
 def test_out_of_bag_scores_are_scikit_learns_metrics():
@@ -175,8 +177,7 @@ def test_a_pipeline_with_sparse_output():
     forest = RandomForestClassifier(ntree=20, random_state=1)
     shares = make_pipeline(prepare, forest).fit(X, y).predict_proba(X)
     dense = prepare.transform(X).toarray()
-    rf = randomForest(dense, y.to_numpy(), ntree=20, random_state=1)
-    assert_array_equal(shares, rf.predict(dense, type="prob"))
+    assert_array_equal(shares, clone(forest).fit(dense, y).predict_proba(dense))
 
 
 def test_a_grid_search_on_two_processes_scores_as_a_loop_does():
