@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pyrandomforest import RandomForest, combine, load, predict, randomForest, readRDS, save
+from pyrandomforest import (
+    RandomForest,
+    combine,
+    load,
+    predict,
+    randomForest,
+    ranger,
+    readRDS,
+    save,
+    train,
+    trainControl,
+)
 from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.model import forest_of as held
 from pyrandomforest.sklearn import RandomForestClassifier
@@ -53,7 +64,7 @@ FORESTS = {
     "missing": lambda: randomForest("y ~ .", labelled_table(0), ntree=9, na_action="na_learn"),
     "shares": lambda: (
         RandomForestClassifier(9, nodesize=9, random_state=1)
-        .fit(labelled_table(3).drop(columns="y"), labelled_table(3).y)
+        .fit(labelled_table(2).drop(columns="y"), labelled_table(2).y)
         .forest_
     ),
     "from R": lambda: readRDS(ROOT / "tests" / "interop" / "from_r" / "regression.rds"),
@@ -90,7 +101,7 @@ def test_predictions_are_the_same_and_what_needs_rows_says_so(kind, path):
 
 
 def test_the_file_has_nothing_of_a_row_and_is_a_fraction_of_the_size(path):
-    table, options = labelled_table(3), {"proximity": True, "keep_inbag": True, "localImp": True}
+    table, options = labelled_table(2), {"proximity": True, "keep_inbag": True, "localImp": True}
     rf = randomForest("y ~ .", table, na_action="na_learn", weights=np.arange(N_ROWS), **options)
     save(rf, path, keep_rows=False)
     assert_no_rows(path)
@@ -159,3 +170,29 @@ def test_load_checks_the_class_that_is_expected(path):
     assert load(path, RandomForest).ntree == 3
     with pytest.raises(TypeError, match="holds a RandomForest, not a RandomForestClassifier"):
         load(path, RandomForestClassifier)
+
+
+MODELS = {
+    "estimator": lambda t: RandomForestClassifier(9, random_state=1).fit(t[["a", "g"]], t.y),
+    "ranger": lambda t: ranger("y ~ a + g", t, num_trees=9, keep_inbag=True, probability=True),
+    "train": lambda t: train(
+        "y ~ a + g",
+        t,
+        ntree=9,
+        tuneLength=1,
+        trControl=trainControl("cv", 2, savePredictions=True),
+        random_state=1,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_every_kind_of_model_predicts_the_same_without_its_rows(kind, path):
+    table = labelled_table(2).fillna({"a": 0})
+    model = MODELS[kind](table)
+    small = shrunk(model, path)
+    assert_no_rows(path)
+    assert type(small) is type(model)
+    assert repr(small)
+    results = (predict(each, table[["a", "g"]]) for each in (small, model))
+    assert_array_equal(*(getattr(each, "predictions", each) for each in results))

@@ -59,10 +59,10 @@ def read_compact_trees(state: State, schema: Schema, n_trees: int) -> Trees:
     column = state.array("compact.column", np.int32, None, within=(LEAF, len(n_levels) - 1))
     is_leaf = column == LEAF
 
-    def spread(name: str, dtype: type, nodes: np.ndarray, **limits: tuple[int, int]) -> np.ndarray:
+    def spread(name: str, dtype: type, nodes: np.ndarray) -> np.ndarray:
         """Read an array that has an entry for some of the nodes. The others get 0."""
         whole: np.ndarray = np.zeros(len(column), dtype)
-        whole[nodes] = state.array(f"compact.{name}", dtype, np.count_nonzero(nodes), **limits)
+        whole[nodes] = state.array(f"compact.{name}", dtype, int(nodes.sum()))
         return whole
 
     threshold = spread("threshold", np.float64, ~is_leaf & (n_levels[column] == 0))

@@ -339,7 +339,7 @@ def predict(
 ) -> "xarray.DataArray": ...
 @overload
 def predict(
-    object: _Model[_Arguments, _Result], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    object: _Model[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
 ) -> _Result: ...
 def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     """Predict from any model of this package: `predict(model, newdata)` is its `predict` method.

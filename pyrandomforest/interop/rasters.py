@@ -67,7 +67,7 @@ def _predictor_bands(raster: xr.Dataset | xr.DataArray, schema: Schema) -> list[
     bands, namings = _bands(raster)
     named = [n for n in namings if len(n) == len(bands) and any(isinstance(x, str) for x in n)]
     complete = [names for names in named if set(schema.inputs) <= set(map(str, names))]
-    names = (complete or named or [range(len(bands))])[0]
+    names = (complete or named or [list(range(len(bands)))])[0]
     places = schema.locate(pd.DataFrame(columns=names), "newdata").places
     return [bands[places[name]] for name in schema.inputs]
 

@@ -23,7 +23,7 @@ def _left_levels(trees: Trees, splits: Longs, n_levels: Ints) -> tuple[Longs, Lo
     column, found = trees.nodes["column"][splits], [np.empty((2, 0), np.int64)]
     for each in np.unique(column):
         own = splits[column == each]
-        which, level = np.nonzero(read_sets(trees, own, n_levels[each]))
+        which, level = np.nonzero(read_sets(trees, own, int(n_levels[each])))
         found.append(np.stack([own[which], level + 1]))
     split, code = np.concatenate(found, axis=1)
     order = np.argsort(split, kind="stable")
