@@ -17,11 +17,11 @@ from tests.interop.test_ranger_files import assert_predicts_as_r, expected_in
 SEEDS, TREES = 30, 200
 PROBABILITIES = np.array([0.05, 0.5, 0.95])
 LIMIT = 4.5
-"""Standard errors of a difference. Of the 200 figures, one passes it by chance in 100 runs."""
+"""In standard errors of a difference. It is wide because over a hundred figures are compared."""
 
 # Forests of neighbouring seeds share trees in ranger, so each takes its seed from R's stream.
 _R = f"""
-pinball <- function(q) {{ gap <- new$y - q; p <- c(0.05, 0.5, 0.95)[col(q)]; mean(gap * (p - (gap < 0))) }}
+pinball <- function(q) mean((new$y - q) * (c(0.05, 0.5, 0.95)[col(q)] - (new$y < q)))
 list(runs = t(sapply(1:{SEEDS}, function(run) {{
   fit <- ranger::ranger(y ~ ., d, num.trees = {TREES}, num.threads = 1%s)
   c(%s)

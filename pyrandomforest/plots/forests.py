@@ -14,6 +14,7 @@ from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, height_for, legend, panels
 
 _USUAL_VARIABLES = 30
+_IMPURITY = ("MeanDecreaseGini", "IncNodePurity")
 
 
 def _curves(scores: RandomForest | TestResults | None, name: str) -> pd.DataFrame | None:
@@ -97,6 +98,9 @@ def varImpPlot(
     grid = panels(ax, 1, len(charts), (1.6 + 3.6 * len(charts), height))
     for panel, values in zip(grid, charts, strict=True):
         look.dots(panel, values)
+        if values.name in _IMPURITY or getattr(x, "importance_mode", None) == "impurity":
+            panel.update_datalim([(0, 0)])  # As in R, only these axes start at 0.
+            panel.autoscale(axis="x")
         look.frame(panel, values.name if class_ is None else f"Accuracy lost for {values.name}")
     look.title(grid, "Variable importance")
     return table

@@ -71,7 +71,7 @@ def read_rows(given: Mapping[str, Any]) -> tuple[TrainingSet, bool]:
             for each in rows.schema.predictors
         )
         rows = replace(rows, schema=replace(rows.schema, predictors=tuple(named)))
-    if rows.schema.classes or not ((rows.y == 0) | (rows.y == 1)).all():
+    if rows.schema.classes or not np.all((rows.y == 0) | (rows.y == 1)):
         return rows, False
     with quietly():
         response = read_design(x, y, data, scope).response

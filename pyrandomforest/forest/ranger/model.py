@@ -1,8 +1,9 @@
 """A ranger forest as users hold it."""
 
+import dataclasses
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -145,9 +146,8 @@ class Ranger(RangerFields):
             "confusion": self.confusion_matrix,
         }
         figures = {name: np.array(each, float) for name, each in totals.items() if each is not None}
-        return self.__class__(
-            RangerForest(**vars(without_rows(self._fitted)) | {"figures": figures})
-        )
+        forest = cast(RangerForest, without_rows(self._fitted))
+        return self.__class__(dataclasses.replace(forest, figures=figures))
 
     def _write(self, state: State) -> None:
         write_ranger(self._fitted, state)

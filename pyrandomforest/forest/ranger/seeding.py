@@ -19,10 +19,8 @@ def read_threads(num_threads: Any) -> int:
 def read_seeding(seed: Any, num_threads: Any, client: Any = None) -> Execution:
     """Without a seed, take one uniform from R's stream. The seed 0 is an unpredictable one."""
     if seed is not None:
-        exact = whole_number(
-            "seed", seed if isinstance(seed, int) else number("seed", seed) // 1, 0
-        )
-        seed = exact or read_seed(None)
+        whole = seed if type(seed) is int else int(number("seed", seed))
+        seed = whole % 2**64 or read_seed(None)
     return read_execution(False, seed, read_threads(num_threads), client)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import choice, flag, number, scalar, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
@@ -56,7 +56,7 @@ def _count(name: str, value: Any, default: int, most: int = NO_LIMIT) -> int:
     """Read a size, for which None and 0 mean the default. A fraction is cut off."""
     if value is None:
         return default
-    if np.ndim(scalar(value)) or isinstance(value, Mapping):
+    if is_list_like(scalar(value)):
         if name in ("min_node_size", "min_bucket"):
             raise not_ported(f"A {name} for each class")
     elif 0 < number(name, value) < 1:
@@ -77,7 +77,7 @@ def read_limits(given: Mapping[str, Any], splitrule: str) -> dict[str, Any]:
 
 def _read_always_split(names: Any, schema: Schema) -> Longs:
     places = {str(name): place for place, name in enumerate(schema.names)}
-    names = [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
+    names = [] if names is None else list(names) if is_list_like(names) else [names]
     for name in names:
         if str(name) not in places:
             raise ValueError(
@@ -127,9 +127,8 @@ def _read_class_weights(value: Any, schema: Schema) -> Floats:
 
 
 def _with_given_bags(inbag: Any, n_trees: int, rows: TrainingSet) -> tuple[Longs, TrainingSet]:
-    if len(inbag) != n_trees or any(
-        np.shape(bag) != (len(rows),) for bag in np.asarray(inbag, "O")
-    ):
+    shapes = [np.shape(bag) for bag in inbag] if is_list_like(inbag) else []
+    if shapes != [(len(rows),)] * n_trees:
         raise ValueError(
             f"inbag must have a list for each of the {n_trees:,} trees (num_trees), with a count "
             f"for each of the {len(rows):,} training rows."
@@ -161,7 +160,7 @@ def _by_class(fractions: Any, replaces: bool, rows: TrainingSet) -> tuple[Longs,
             )
     drawn, weights = sizes > 0, rows.weights
     if not drawn.all():  # A stratum needs draws, so these classes join another, with no weight.
-        weights = drawn[codes] * (1.0 if weights is None else weights)
+        weights = np.where(drawn[codes], 1.0 if weights is None else weights, 0.0)
     strata = np.maximum(np.cumsum(drawn) - 1, 0).astype(np.int32)[codes]
     levels = tuple(label for label, is_drawn in zip(classes, drawn, strict=True) if is_drawn)
     rows = replace(rows, strata=strata, strata_levels=levels, weights=weights)
@@ -173,7 +172,7 @@ def _read_bags(
 ) -> tuple[Longs, TrainingSet]:
     """Return the draws from each stratum, and the rows with the strata or bags in force."""
     fraction = scalar(given["sample_fraction"])
-    is_by_class = isinstance(fraction, Mapping) or np.ndim(fraction) > 0
+    is_by_class = is_list_like(fraction)
     rows = replace(rows, strata=None, strata_levels=())
     if given["inbag"] is not None:
         if is_by_class or rows.weights is not None:
