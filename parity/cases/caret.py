@@ -26,7 +26,7 @@ from pyrandomforest import (
 
 LIVE, RECORDED = 100, 10
 
-_PREAMBLE = """library(caret)
+PREAMBLE = """library(caret)
 shown <- function(x) {
   lines <- trimws(capture.output(print(x)), "right")
   lines[seq_len(max(which(lines != "")))]
@@ -34,7 +34,7 @@ shown <- function(x) {
 """
 
 
-def _shown(result):
+def shown(result):
     return [line.rstrip() for line in repr(result).rstrip().split("\n")]
 
 
@@ -59,7 +59,7 @@ def _splits(y, times, p, k):
 
 def _splits_case(name, y, times=1, p=0.8, k=10, **seeding):
     inputs = {"y": y, "times": times, "p": p, "k": k}
-    return Case(name, _PREAMBLE + _SPLITS, _splits, inputs, **seeding)
+    return Case(name, PREAMBLE + _SPLITS, _splits, inputs, **seeding)
 
 
 # R writes an undefined rate as NA or NaN, and a p-value such as 11/32 rounds either way with its
@@ -76,7 +76,7 @@ list(table = cm$table, byClass = cm$byClass, overall = cm$overall[c(1, 2, 5)],
 def _confusion(a, b, positive, mode, shares, exact):
     prevalence = None if not shares[0] else shares[0] if len(shares) == 2 else shares
     cm = confusionMatrix(a, b, b.categories[positive - 1], mode=mode, prevalence=prevalence)
-    text, plain = _shown(cm), ["Accuracy", "Kappa", "AccuracyNull"]
+    text, plain = shown(cm), ["Accuracy", "Kappa", "AccuracyNull"]
     if not exact:
         text = [line.replace("NaN", "NA") for line in text if "P-Value" not in line]
         text = [re.sub(" +", " ", line) for line in text]
@@ -90,7 +90,7 @@ def _confusion_case(name, rng, classes, rows, right, prefix="C", **given):
     inputs = {"a": labelled(guess, classes, prefix), "b": labelled(truth, classes, prefix)}
     inputs |= {"positive": 1, "mode": "sens_spec", "shares": [0.0] * classes, "exact": True}
     # scipy's beta, binomial and chi-squared distributions are not R's to the last bit.
-    return Case(name, _PREAMBLE + _CONFUSION, _confusion, inputs | given, close={"tails": 1e-10})
+    return Case(name, PREAMBLE + _CONFUSION, _confusion, inputs | given, close={"tails": 1e-10})
 
 
 # R's predict cannot score the training rows of a formula with an expression, and its printout of
@@ -155,11 +155,11 @@ def _train(d, formula, method, number, probs, given, mtry, length, ntree, import
             tuneGrid={"mtry": mtry} if mtry[0] else None,
             tuneLength=length,
         )
-    results = {"best": fit.bestTune, "columns": fit.coefnames, "text": _shown(fit)}
+    results = {"best": fit.bestTune, "columns": fit.coefnames, "text": shown(fit)}
     results["fitted"] = None if "log" in formula else predict(fit)
     results["predicted"] = predict(fit, d[::-1])
     results |= {"raw": varImp(fit.finalModel), "scaled": varImp(fit).importance}
-    results["ranking"] = _shown(varImp(fit)) if results["scaled"].max(axis=1).is_unique else None
+    results["ranking"] = shown(varImp(fit)) if results["scaled"].max(axis=1).is_unique else None
     if method != "none":
         results |= {"results": fit.results, "log": log.getvalue().splitlines()}
     if fit.levels:
@@ -170,16 +170,14 @@ def _train(d, formula, method, number, probs, given, mtry, length, ntree, import
         results["rows"] = np.concatenate(list(fit.control.index.values()))
         results["resample"] = fit.resample.sort_values("Resample", kind="stable").iloc[:, :-1]
         results["held_out_prob"] = pred[fit.levels] if probs else None
-        results["confusion"] = _shown(confusionMatrix(fit)) if fit.levels else None
+        results["confusion"] = shown(confusionMatrix(fit)) if fit.levels else None
     return results
 
 
 def _train_case(name, d, method, number=3, seed=1, sample_kind="Rejection", **given):
     inputs = {"d": d, "formula": "y ~ .", "method": method, "number": number, "probs": False}
     inputs |= {"given": False, "mtry": [0], "length": 3, "ntree": 10, "importance": False}
-    return Case(
-        name, _PREAMBLE + _polynomials() + _TRAIN, _train, inputs | given, seed, sample_kind
-    )
+    return Case(name, PREAMBLE + _polynomials() + _TRAIN, _train, inputs | given, seed, sample_kind)
 
 
 def _untidy():

@@ -95,7 +95,8 @@ def test_data_as_people_hold_it_gives_the_same_fit(sales, data):
 def test_new_rows_are_matched_by_name_and_label(sales):
     new = SEATS.iloc[::-1, ::-1].assign(US=factor(SEATS.US, levels=["Yes", "No"]))
     new.loc[5, "ShelveLoc"] = None
-    found = predict(sales, new, type="raw")
+    with pytest.warns(UserWarning, match="1 of 120 rows"):
+        found = predict(sales, new, type="raw")
     assert found.index.equals(new.index)
     assert np.isnan(found[5])
     assert found.drop(5).sort_index().equals(predict(sales).drop(5))
@@ -259,6 +260,8 @@ def test_strata_that_are_a_predictor_are_not_stored(tmp_path):
     with np.load(tmp_path / "fit.npz") as arrays:
         assert not any(np.array_equal(each, codes) for each in arrays.values())
     assert predict(load(tmp_path / "fit.npz"), SEATS).equals(predict(fit))
+    assert codes.to_numpy(np.int32).tobytes() not in pickle.dumps(fit.finalModel)
+    assert pickle.loads(pickle.dumps(fit.finalModel)).votes.equals(fit.finalModel.votes)
 
 
 @pytest.mark.skipif(pd.__version__ < "3", reason="The pickle holds tables of pandas 3.")
@@ -310,13 +313,16 @@ def test_plots_draw_the_results_and_the_top_predictors(sales):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"method": "gbm"}, "not ported"),
-        ({"preProcess": ["center"]}, "not ported"),
-        ({"weights": SEATS.Age}, "not ported"),
-        ({"metric": "ROC"}, "not ported"),
-        ({"x": "Sales ~ Price * US"}, "not ported"),
-        ({"x": "Sales ~ . - 1"}, "not ported"),
-        ({"x": "Sales ~ 0 + US"}, "not ported"),
+        ({"method": "glm"}, "not ported"),
+        ({"preProcess": ["pca"]}, "not ported"),
+        ({"preProcess": ["centre"]}, "Did you mean 'center'"),
+        ({"x": "US ~ .", "metric": "ROC"}, "summaryFunction=twoClassSummary"),
+        ({"x": "US ~ .", "trControl": trainControl(summaryFunction="prSummary")}, "classProbs"),
+        ({"trControl": trainControl(sampling="up")}, "needs classes"),
+        ({"trControl": trainControl("cv", 2, seeds=[[1], [2], 3])}, "3 seeds for each of the 2"),
+        ({"trControl": trainControl("cv", 2, indexOut=[[1]])}, "1 sets of rows for 2"),
+        ({"trControl": trainControl("cv", 2, summaryFunction=lambda *_: 1.5)}, "for each name"),
+        ({"method": "gbm"}, "no argument 'ntree'"),
         ({"x": "~ Price"}, "needs a response"),
         ({"metric": "Accuracy"}, "make the response a factor"),
         ({"metric": "MAE", "trControl": trainControl("oob")}, "one of 'RMSE', 'Rsquared'"),
@@ -342,9 +348,10 @@ def test_train_refuses(changes, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"method": "LOOCV"}, "not ported"),
-        ({"search": "random"}, "not ported"),
-        ({"summaryFunction": pd.Series}, "not ported"),
+        ({"method": "timeslice"}, "not ported"),
+        ({"sampling": "smote"}, "not ported"),
+        ({"summaryFunction": 3}, "must be a function"),
+        ({"preProcOptions": {"cutof": 0.5}}, "Did you mean 'cutoff'"),
         ({"method": "CV"}, "Did you mean 'cv'"),
         ({"method": "cv", "number": 1}, "at least 2"),
         ({"folds": 5}, "no argument 'folds'"),

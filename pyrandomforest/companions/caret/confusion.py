@@ -57,6 +57,7 @@ def _codes(predicted: Column, observed: Column, levels: list[Label]) -> tuple[Fl
 
 
 def _from_vectors(data: Any, reference: Any) -> pd.DataFrame:
+    """Cross predicted classes, in rows, with the true ones."""
     series = as_series(data, "data")
     predicted = read_column(series, "data")
     observed = read_vector(reference, "reference", series.index if has_index(data) else None)
@@ -99,12 +100,12 @@ def _from_counts(data: Any) -> pd.DataFrame:
 
 
 def _from_resamples(fit: Train, norm: str, dnn: list[str]) -> ResampledConfusion:
-    if fit._held_out is None or fit.control.index is None:
+    if fit._held_out is None:
         raise ValueError(
             "Only a classifier tuned on resamples has held-out counts. Use "
             "confusionMatrix(predict(fit, newdata), classes)."
         )
-    counts, count = fit._held_out, len(fit.control.index)
+    counts, count = fit._held_out, len(fit._sample_sizes)
     table = {"overall": counts / counts.sum() * 100, "average": counts / count, "none": counts}[
         norm
     ]

@@ -30,7 +30,7 @@ def _cells(values: Iterable[float], digits: int = 4) -> list[str]:
     return [cell.rjust(max(map(len, cells))) for cell in cells]
 
 
-def _p_values(values: list[float]) -> list[str]:
+def format_p_values(values: list[float]) -> list[str]:
     """Show the usual ones with the same decimals, and the small ones with the same digits."""
     shown: dict[float, str] = {}
     for low, high in ((1e-4, math.inf), (sys.float_info.epsilon, 1e-4)):
@@ -81,7 +81,7 @@ class Confusion(RList):
         def rounded(name: str) -> str:
             return format_number(round(float(overall[name]), 4))
 
-        better, symmetric = _p_values(overall[["AccuracyPValue", "McnemarPValue"]].tolist())
+        better, symmetric = format_p_values(overall[["AccuracyPValue", "McnemarPValue"]].tolist())
         entries = [
             gap,
             ("Accuracy", rounded("Accuracy")),
@@ -108,7 +108,7 @@ class Confusion(RList):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ResampledConfusion(RList):
-    """The held-out classes of all the resamples, at the best `mtry`."""
+    """The held-out classes of all the resamples, at the best settings."""
 
     table: pd.DataFrame
     norm: str

@@ -1,21 +1,27 @@
-"""The tuning curve of `train`, and the chart of `varImp`."""
+"""The tuning curves of `train`, and the charts of `varImp` and `resamples`."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, whole_number
+from pyrandomforest.companions.caret.comparison import Resamples
 from pyrandomforest.companions.caret.importances import VariableImportance
+from pyrandomforest.companions.caret.methods import METHODS
+from pyrandomforest.companions.caret.metrics import mean_and_sd
 from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
-from pyrandomforest.plots.style import Axes, axes, height_for, panels
+from pyrandomforest.plots.style import Axes, axes, height_for, legend, name_ticks, panels
 
 _RESAMPLING = {
     "boot": "Bootstrap",
     "cv": "Cross-Validation",
     "repeatedcv": "Repeated Cross-Validation",
+    "LOOCV": "Leave-One-Out Cross-Validation",
+    "LGOCV": "Repeated Train/Test Splits",
     "oob": "Out of Bag",
 }
 _MAX_PANELS = 12
@@ -26,17 +32,79 @@ _MAX_PANELS = 12
 def plot_train(
     x: Train, *, metric: str | None = None, ax: Axes = None, **graphics: Any
 ) -> pd.DataFrame:
-    """Draw a metric against `mtry`, and return those two columns of `results`."""
-    look = Look("plot", graphics, ["metric"])
+    """Draw a metric against the parameter with most values, with a line for each of the others'.
+
+    Return those columns of `results`.
+    """
+    look, titles = Look("plot", graphics, ["metric"]), METHODS[x.method].parameters
     if len(x.results) < 2:
-        raise ValueError("Only one mtry was tried, so there is no curve. Raise tuneLength.")
+        raise ValueError("Only one candidate was tried, so there is no curve. Raise tuneLength.")
     metric = choice("metric", x.metric if metric is None else metric, x.perfNames)
-    ax = axes(ax)
-    look.draw(ax, x.results.mtry, x.results[metric], type="o")
-    ax.locator_params(axis="x", integer=True)
-    label = f"{metric} ({_RESAMPLING[x.control.method]})"
-    look.finish(ax, "", "Randomly selected predictors (mtry)", label)
-    return x.results[["mtry", metric]]
+    counts = x.results[list(titles)].nunique().sort_values(ascending=False, kind="stable")
+    along, *others = counts.index[counts > 1]
+    ax, lines = axes(ax), {}
+    if x.control.search == "random" or not others:
+        look.draw(ax, x.results[along], x.results[metric], type="p" if others else "o")
+    else:
+        for series, (key, part) in enumerate(x.results.groupby(others, sort=False)):
+            ordered = part.sort_values(along)
+            line = look.draw(ax, ordered[along], ordered[metric], series, type="o")
+            lines[", ".join(map(str, key))] = line
+        legend(ax, list(lines.values()), lines, ", ".join(others))
+    if x.results[along].dtype.kind == "i":
+        ax.locator_params(axis="x", integer=True)
+    look.finish(ax, "", titles[along], f"{metric} ({_RESAMPLING[x.control.method]})")
+    return x.results[[along, *others, metric]]
+
+
+def _compare(
+    function: str, x: Any, metric: Any, ax: Axes, graphics: dict[str, Any], draw: Any
+) -> pd.DataFrame:
+    """Draw a panel for each metric, with a row for each model."""
+    look = Look(function, graphics, ["metric"])
+    if not isinstance(x, Resamples):
+        raise TypeError(f"{function}() takes the result of resamples(), not {type(x).__name__}.")
+    names = [choice("metric", name, x.metrics) for name in np.ravel(metric or x.metrics).tolist()]
+    if len(names) > _MAX_PANELS:
+        raise ValueError(f"The chart has room for {_MAX_PANELS} metrics. Name some with metric=.")
+    grid = panels(ax, 1, len(names), (2 + 2.6 * len(names), 1 + height_for(x.models)))
+    for place, (panel, name) in enumerate(zip(grid, names, strict=True)):
+        draw(panel, [values.dropna().to_numpy() for _, values in x._table(name).items()], look)
+        name_ticks(panel.yaxis, x.models)
+        panel.set_ylim(len(x.models) - 0.5, -0.5)
+        panel.tick_params(labelleft=place == 0)
+        look.frame(panel, name)
+    look.title(grid)
+    return x.values[[f"{model}~{name}" for model in x.models for name in names]]
+
+
+@plot.register(Resamples)
+def bwplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any) -> pd.DataFrame:
+    """Draw each model's figures over the resamples as a box plot. Return those figures."""
+
+    def draw(panel: Axes, samples: list[Any], look: Look) -> None:
+        for row, values in enumerate(samples):
+            if len(values):
+                box = np.quantile(values, [0.25, 0.75, 0.75, 0.25, 0.25])
+                look.draw(panel, [values.min(), values.max()], [row, row], lwd=0.5)
+                look.draw(panel, box, row + 0.25 * np.array([-1, -1, 1, 1, -1]))
+                look.draw(panel, [np.median(values)], [row], type="p")
+
+    return _compare("bwplot", x, metric, ax, graphics, draw)
+
+
+def dotplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any) -> pd.DataFrame:
+    """Draw each model's mean over the resamples with its 95% t interval. Return the figures."""
+    from scipy.stats import t
+
+    def draw(panel: Axes, samples: list[Any], look: Look) -> None:
+        for row, values in enumerate(samples):
+            mean, sd = mean_and_sd(values)
+            reach = t.ppf(0.975, len(values) - 1) * sd / max(len(values), 1) ** 0.5
+            look.draw(panel, [mean - reach, mean + reach], [row, row])
+            look.draw(panel, [mean], [row], type="p")
+
+    return _compare("dotplot", x, metric, ax, graphics, draw)
 
 
 @plot.register

@@ -1,4 +1,4 @@
-"""`varImp()`: caret's view of a forest's importance."""
+"""`varImp()`: caret's view of a model's importance."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +8,9 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import flag, named_arguments
 from pyrandomforest._util.fields import RList
-from pyrandomforest.analysis.importances import importance
+from pyrandomforest.companions.caret.methods import METHODS
 from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.unported import unported_arguments
-from pyrandomforest.forest import RandomForest
-from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.printing import format_numbers, format_table
 
 _MAX_SHOWN = 20
@@ -22,6 +20,7 @@ _MAX_SHOWN = 20
 class VariableImportance(RList):
     importance: pd.DataFrame
     """Predictors in the model's order, by `Overall` or by class."""
+    model: str = "rf"
 
     def _ranked(self) -> pd.DataFrame:
         """Put the largest row maximum first. Two classes have the same figures, so show one."""
@@ -31,7 +30,7 @@ class VariableImportance(RList):
         return table.iloc[np.argsort(-table.max(axis=1).to_numpy(), kind="stable")]
 
     def __repr__(self) -> str:
-        table, lines = self._ranked(), ["rf variable importance", ""]
+        table, lines = self._ranked(), [f"{self.model} variable importance", ""]
         if table.shape[1] > 1:
             lines.append("  variables are sorted by maximum importance across the classes")
         if len(table) > _MAX_SHOWN:
@@ -44,24 +43,13 @@ class VariableImportance(RList):
         return "\n".join([*lines, format_table(top.index, top.columns, cells)])
 
 
-def _of_forest(forest: RandomForest) -> pd.DataFrame:
-    table, classes = importance(forest), forest.classes
-    if not classes or forest.importanceSD is None:
-        return table.iloc[:, :1].set_axis(["Overall"], axis=1)
-    table = table.iloc[:, : len(classes)]
-    if len(classes) == 2:
-        means = np.array([r_mean(row) for row in table.to_numpy()])
-        return pd.DataFrame(np.column_stack([means, means]), table.index, table.columns)
-    return table
-
-
 @unported_arguments("useModel", "nonpara", type="Use importance(fit.finalModel, type=...).")
 @named_arguments
-def varImp(object: Train | RandomForest, scale: bool = True) -> Any:
+def varImp(object: Any, scale: bool = True) -> Any:
     """Return permutation importance if it was measured, and otherwise the fall in impurity.
 
-    A forest gives a DataFrame. The result of `train` gives an object that prints and plots, with
-    the table as its `importance`; `scale` maps that table's range to 0 to 100.
+    A forest or a gbm gives a DataFrame. The result of `train` gives an object that prints and
+    plots, with the table as its `importance`; `scale` maps that table's range to 0 to 100.
 
     >>> from pyrandomforest import load_dataset, set_seed, train, trainControl
     >>> set_seed(1)
@@ -70,16 +58,16 @@ def varImp(object: Train | RandomForest, scale: bool = True) -> Any:
     80.02675
     """
     scale = flag("scale", scale)
-    if isinstance(object, RandomForest):
-        return _of_forest(object)
     if not isinstance(object, Train):
+        for method in METHODS.values():
+            if isinstance(object, method.model_class):
+                return method.importance(object)
         raise TypeError(
-            f"varImp() takes a forest or the result of train(), not {type(object).__name__}. "
-            "For a gbm, use summary()."
+            f"varImp() takes a forest, a gbm or the result of train(), not {type(object).__name__}."
         )
-    table = _of_forest(object.finalModel)
+    table = METHODS[object.method].importance(object.finalModel)
     if scale:
         raised = table - table.min(axis=None)
         span = raised.max(axis=None)
         table = raised / span * 100 if span else 100.0 * (table > 0)  # R divides 0 by 0.
-    return VariableImportance(table)
+    return VariableImportance(table, object.method)

@@ -12,7 +12,7 @@ from pyrandomforest.rbase.arithmetic import r_correlation, r_mean, r_sum, r_vari
 
 REGRESSION = ("RMSE", "Rsquared", "MAE")
 CLASSIFICATION = ("Accuracy", "Kappa")
-LOSSES = ("RMSE", "MAE")
+LOSSES = ("RMSE", "MAE", "logLoss")
 
 
 def _fast_correlation(a: Floats, b: Floats) -> float:
@@ -23,6 +23,8 @@ def _fast_correlation(a: Floats, b: Floats) -> float:
 
 def regression_figures(predicted: Floats, observed: Floats, as_r: bool) -> list[float]:
     """Return RMSE, Rsquared and MAE. `as_r` spends the time that R's last digits take."""
+    if not len(predicted):
+        return [math.nan] * len(REGRESSION)
     errors, correlation = predicted - observed, math.nan
     if np.ptp(predicted) and np.ptp(observed):
         correlation = (r_correlation if as_r else _fast_correlation)(predicted, observed)

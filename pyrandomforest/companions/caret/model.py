@@ -4,60 +4,74 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, named_arguments
-from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.companions.caret.control import Control
 from pyrandomforest.companions.caret.dummies import Dummies
+from pyrandomforest.companions.caret.methods import METHODS
+from pyrandomforest.companions.caret.methods.base import PredictRequest
+from pyrandomforest.companions.caret.preprocessing import PreProcess
+from pyrandomforest.companions.caret.printing import train_text
 from pyrandomforest.companions.caret.storage import read_train, write_train
+from pyrandomforest.companions.caret.trials import kept_columns
 from pyrandomforest.companions.unported import unported_arguments
-from pyrandomforest.data import Label, Schema, TrainingSet
+from pyrandomforest.data import Label, Schema, TrainingSet, Variable
 from pyrandomforest.forest import RandomForest
-from pyrandomforest.forest.model import forest_of
-from pyrandomforest.forest.prediction import Request, predict_encoded
-from pyrandomforest.rbase.printing import format_number, format_numbers
+from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
 from pyrandomforest.storage.state import State, Stored
 
-_SIZES_SHOWN = 6
+
+def column_schema(schema: Schema, dummies: Dummies | None) -> Schema:
+    """Return the variables once a formula's factors have become numeric columns."""
+    if dummies is None or schema.response is None:
+        return schema
+    response = replace(schema.response, expression=None, term_inputs=())
+    missing = schema.missing if schema.learns_missing else None
+    return Schema(tuple(map(Variable, dummies.names)), response, None, missing)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Train(RList, Stored):
-    """A tuned forest, with R's fields as attributes."""
+    """A tuned model, with R's fields as attributes. A pickle of 0.1.0 lacks those with defaults."""
 
     call: str
     metric: str
     maximize: bool
     control: Control
     results: pd.DataFrame
-    """By ascending `mtry`, each metric's mean and SD over the resamples."""
+    """For each candidate, simplest first, each metric's mean and SD over the resamples."""
     bestTune: pd.DataFrame
     resample: pd.DataFrame | None
     """Each resample's figures."""
     pred: pd.DataFrame | None
     """The held-out predictions, if saved. `rowIndex` is a position among the training rows."""
-    finalModel: RandomForest
+    finalModel: Any
+    """A forest, a gbm or a ranger forest. It reads the columns as they are after preprocessing."""
     _schema: Schema
     _dummies: Dummies | None
     _held_out: Longs | None
-    _rows: TrainingSet | pd.DataFrame | None
-    """The rows that the forest saw. A pickle of release 0.1.0 has them as a table."""
-    _strata_are_predictor: bool = False
-    """Whether the forest's strata spell out a predictor that it knows only as dummies."""
+    _rows: TrainingSet | None
+    """The training rows, which are never stored."""
+    method: str = "rf"
+    preProcess: PreProcess | None = None
+    _metrics: list[str] | None = None
+    _n_rows: int | None = None
+    _sizes: list[int] | None = None
 
-    method = "rf"
     _kind = "train"
 
     @property
     def modelType(self) -> str:
-        return self.finalModel.type.capitalize()
+        return self._schema.task.capitalize()
 
     @property
     def levels(self) -> list[Label] | None:
-        return self.finalModel.classes
+        return list(self._schema.classes) or None
 
     @property
     def coefnames(self) -> list[str] | None:
@@ -66,16 +80,39 @@ class Train(RList, Stored):
 
     @property
     def perfNames(self) -> list[str]:
-        return [name for name in self.results.columns[1:] if not name.endswith("SD")]
+        """The metrics that were measured."""
+        return list(self._metrics or (n for n in self.results.columns[1:] if not n.endswith("SD")))
+
+    @property
+    def _n_samples(self) -> int:
+        return self._n_rows or len(self.finalModel.y)
+
+    @property
+    def _sample_sizes(self) -> list[int]:
+        return self._sizes or list(map(len, (self.control.index or {}).values()))
+
+    def _columns(self, x: Floats) -> Floats:
+        """Turn encoded predictors into the columns that the final model reads."""
+        x = x if self._dummies is None else self._dummies.columns(x)
+        return x if self.preProcess is None else np.ascontiguousarray(self.preProcess._transform(x))
+
+    def _column_sources(self) -> list[list[int]]:
+        """List the predictors that each of those columns is made from."""
+        sources = [[place] for place in range(len(self._schema.predictors))]
+        if self._dummies is not None:
+            sources = [[place for place, _ in parts] for parts in self._dummies.parts]
+        if self.preProcess is None:
+            return sources
+        return [sources[column] for column in np.flatnonzero(self.preProcess._kept)]
 
     @unported_arguments(na_action="A row with a missing predictor gets a missing prediction.")
     @named_arguments
     def predict(self, newdata: Any = None, type: str = "raw", *, n_jobs: int | None = None) -> Any:
-        """Predict `newdata` or, without it, the training rows.
+        """Predict `newdata` or, without it, the training rows. Preprocessing is done here.
 
         `type` is "raw" for a Series of values or classes, or "prob" for a DataFrame. As in R,
-        every tree scores the training rows, unless the tuning was by "oob": then they get their
-        out-of-bag predictions.
+        every tree scores the training rows, unless method="rf" was tuned by "oob": then they get
+        their out-of-bag predictions.
 
         >>> from pyrandomforest import load_dataset, train, trainControl
         >>> iris = load_dataset("iris")
@@ -83,24 +120,44 @@ class Train(RList, Stored):
         >>> fit.predict(iris.iloc[[0, 100]]).tolist()
         ['setosa', 'virginica']
         """
-        kind = "prob" if choice("type", type, ("raw", "prob")) == "prob" else "response"
+        wants_prob, classes = choice("type", type, ("raw", "prob")) == "prob", self._schema.classes
+        if wants_prob and not classes:
+            raise ValueError(f'type="prob" is for classes, not for a regression. {HOW_TO_CLASSIFY}')
         if newdata is None:
-            if self._rows is None and self.control.method != "oob":
-                raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
-            if isinstance(rows := self._rows, TrainingSet):
-                request = Request(kind, n_jobs=thread_count(n_jobs))
-                return predict_encoded(forest_of(self.finalModel), rows.x, rows.index, request)
-            newdata = rows
-        elif self._dummies is not None:
-            newdata = self._dummies.expand(*self._schema.encode(newdata))
-        return self.finalModel.predict(newdata, kind, n_jobs=n_jobs)
+            as_forest = self.control.method == "oob" and not self.control.sampling
+        else:
+            as_forest = self._dummies is None and self.preProcess is None
+        if as_forest and isinstance(self.finalModel, RandomForest):
+            kind = "prob" if wants_prob else "response"
+            return self.finalModel.predict(newdata, kind, n_jobs=n_jobs)
+        if newdata is not None:
+            x, index = self._schema.encode(newdata)
+        elif self._rows is not None:
+            x, index = self._rows.x, self._rows.index
+        else:
+            raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
+        schema = kept_columns(column_schema(self._schema, self._dummies), self.preProcess)
+        best, threads = self.bestTune.iloc[0].to_dict(), thread_count(n_jobs)
+        request = PredictRequest(schema, self._columns(x), index, best, wants_prob, threads)
+        values = METHODS[self.method].predict(self.finalModel, request)
+        if wants_prob:
+            return pd.DataFrame(values, index, list(classes))
+        if classes:
+            return self._schema.decode_response(values, index).rename("predicted")
+        return pd.Series(values, index, name="predicted")
 
     def __repr__(self) -> str:
-        lines = ["Random Forest ", "", *_sizes(self), "", "No pre-processing"]
-        return "\n".join([*lines, *_resampling(self), *_outcome(self)])
+        return train_text(self)
+
+    def _without_rows(self) -> Self:
+        control = replace(self.control, index=None, indexOut=None)
+        if control.method in ("boot", "LGOCV"):  # Their description counts the resamples.
+            control = replace(control, number=len(self._sample_sizes))
+        sizes: dict[str, Any] = {"_n_rows": self._n_samples, "_sizes": self._sample_sizes}
+        return replace(self, control=control, pred=None, _rows=None, **sizes)
 
     def _write(self, state: State) -> None:
-        write_train(vars(self), state)
+        write_train(self, state)
 
     @classmethod
     def _read(cls, state: State) -> Self:
@@ -112,49 +169,3 @@ class Train(RList, Stored):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self.__class__(**copy.deepcopy(vars(self), memo))
-
-
-def _sizes(fit: Train) -> list[str]:
-    assert fit.finalModel.y is not None
-    rows, columns, classes = len(fit.finalModel.y), len(fit._schema.inputs), fit._schema.classes
-    width = len(str(max(rows, columns)))
-    plural = "s" * (columns > 1 and len(str(columns)) == width)  # R's own rule.
-    lines = [f"{rows:>{width}} samples", f"{columns:>{width}} predictor{plural}"]
-    quoted = ", ".join(f"'{label}'" for label in classes)
-    return lines + [f"{len(classes):>{width}} classes: {quoted} "] * bool(classes)
-
-
-def _resampling(fit: Train) -> list[str]:
-    if fit.control.index is None:
-        return ["Resampling: None "] * (fit.control.method == "none")
-    sizes = [str(len(rows)) for rows in fit.control.index.values()]
-    shown = ", ".join(sizes[:_SIZES_SHOWN] + ["..."] * (len(sizes) >= _SIZES_SHOWN))
-    return [f"Resampling: {fit.control.description} ", f"Summary of sample sizes: {shown} "]
-
-
-def _table(results: pd.DataFrame) -> list[str]:
-    columns = []
-    for name, values in results.items():
-        cells = format_numbers(values)
-        cells = [name, *(cell.rjust(max(map(len, cells))) for cell in cells)]
-        columns.append(["  " + cell.ljust(max(map(len, cells))) for cell in cells])
-    return list(map("".join, zip(*columns, strict=True)))
-
-
-def _outcome(fit: Train) -> list[str]:
-    best = format_number(fit.bestTune.mtry.iloc[0])
-    if fit.results.empty:
-        return []
-    if len(fit.results) == 1:
-        table = _table(fit.results[fit.perfNames])
-        held = f"Tuning parameter 'mtry' was held constant at a value of {best}"
-        return ["Resampling results:", "", *table, "", held]
-    end = "largest" if fit.maximize else "smallest"
-    return [
-        "Resampling results across tuning parameters:",
-        "",
-        *_table(fit.results[["mtry", *fit.perfNames]]),
-        "",
-        f"{fit.metric} was used to select the optimal model using the {end} value.",
-        f"The final value used for the model was mtry = {best}.",
-    ]

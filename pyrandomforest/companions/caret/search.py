@@ -1,103 +1,216 @@
-"""Trying every `mtry` on every resample, and gathering the figures."""
+"""Trying every candidate on every resample, side by side on threads, and gathering the figures."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest._util.progress import progress
-from pyrandomforest.companions.caret.control import Control
+from pyrandomforest.companions.caret.grid import Grid
+from pyrandomforest.companions.caret.judging import Judge
+from pyrandomforest.companions.caret.methods.base import Unfittable
 from pyrandomforest.companions.caret.metrics import mean_and_sd
-from pyrandomforest.companions.caret.trials import Fitter, Trial
-from pyrandomforest.rbase.printing import format_numbers
+from pyrandomforest.companions.caret.trials import Fitter, HeldOut
+
+_MAX_SMALL_FIT = 100_000
+"""The most values in a table whose fits the parallel engine runs side by side."""
+_SPARE_BYTES = 2**31
+"""About how much the copies of the table in fits that run side by side may take."""
 
 
 @dataclass
 class Search:
-    """What the trials found. A place is a position in `grid`."""
+    """What the trials found. A place is a position among the grid's candidates."""
 
-    grid: list[float]
-    metrics: Sequence[str]
+    grid: Grid
+    judge: Judge
     resamples: list[str]
-    figures: Floats
-    """Resamples by places by metrics; NaN for a resample that was passed over."""
+    figures: dict[tuple[int, int], dict[str, float]] = field(default_factory=dict)
+    """By resample and place. Under "oob" and "LOOCV" each place has one set, at resample 0."""
     tables: dict[int, Longs] = field(default_factory=dict)
     """Each place's held-out counts, summed over the resamples."""
-    predictions: list[tuple[int, pd.DataFrame]] = field(default_factory=list)
+    predictions: list[tuple[int, int, HeldOut]] = field(default_factory=list)
 
-    def add(self, resample: int, place: int, trial: Trial) -> None:
-        self.figures[resample, place] = trial.figures
-        if trial.table is not None:
-            self.tables[place] = trial.table + self.tables.get(place, 0)
-        if (saved := trial.predictions) is not None:
-            for name, value in (("mtry", self.grid[place]), ("Resample", self.resamples[resample])):
-                saved.insert(saved.shape[1], name, value, allow_duplicates=True)
-            self.predictions.append((place, saved))
+    @property
+    def has_spread(self) -> bool:
+        """Whether each resample has figures of its own."""
+        return self.judge.control.resamples and self.judge.control.method != "LOOCV"
 
-    def results(self, spread: bool) -> pd.DataFrame:
-        """Return each metric's mean and SD by ascending `mtry`, with the places as the index."""
-        summary = np.apply_along_axis(mean_and_sd, 0, self.figures)
-        table = pd.DataFrame({"mtry": self.grid})
-        table[list(self.metrics)] = summary[0]
-        if spread:
-            table[[f"{name}SD" for name in self.metrics]] = summary[1]
-        return table.sort_values("mtry")
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(itertools.chain(*self.figures.values())))
+
+    def add(self, resample: int, place: int, found: HeldOut) -> None:
+        if self.has_spread:
+            self.figures[resample, place] = self.judge.figures(found)
+        if self.judge.training.schema.classes:
+            self.tables[place] = self.judge.counts(found) + self.tables.get(place, 0)
+        if not self.has_spread or self.judge.control.savePredictions != "none":
+            self.predictions.append((resample, place, found))
+
+    def pool(self) -> None:
+        """Judge each candidate on all its held-out rows at once."""
+        by_place: dict[int, list[HeldOut]] = {}
+        for _, place, found in self.predictions:
+            by_place.setdefault(place, []).append(found)
+        for place, parts in by_place.items():
+            self.figures[0, place] = self.judge.figures(_joined(parts))
+
+    def _table(self, keys: list[tuple[int, int]]) -> pd.DataFrame:
+        rows = [self.figures.get(key, {}) for key in keys]
+        return pd.DataFrame(rows, range(len(rows)), self.metrics, np.float64)
+
+    def results(self) -> pd.DataFrame:
+        """Return each metric's mean and SD, simplest first, with the places as the index."""
+        places, names = self.grid.simplest_first, self.metrics
+        if clash := set(names) & {*self.grid.columns, "Resample", *(f"{n}SD" for n in names)}:
+            raise ValueError(f"summaryFunction may not call a figure {listing(clash)}.")
+        resamples = range(len(self.resamples) if self.has_spread else 1)
+        figures = self._table(list(itertools.product(resamples, places))).to_numpy()
+        summary = np.apply_along_axis(mean_and_sd, 0, figures.reshape(-1, len(places), len(names)))
+        table = self.grid.table(places)
+        table[names] = summary[0]
+        if self.has_spread:
+            table[[f"{name}SD" for name in names]] = summary[1]
+        return table
 
     def by_resample(self, best: int, which: str) -> pd.DataFrame | None:
-        if which == "none":
+        if which == "none" or not self.has_spread:
             return None
-        places = [best] if which == "final" else list(np.argsort(self.grid))
-        figures = self.figures[:, places].reshape(-1, len(self.metrics))
-        table = pd.DataFrame(figures, columns=self.metrics)
+        places = [best] if which == "final" else self.grid.simplest_first
+        table = self._table(list(itertools.product(range(len(self.resamples)), places)))
         if which == "all":
-            table["mtry"] = np.tile(sorted(self.grid), len(self.resamples))
+            table = table.join(self.grid.table(places * len(self.resamples)).reset_index(drop=True))
         return table.assign(Resample=np.repeat(self.resamples, len(places)))
 
     def saved_predictions(self, best: int, which: str) -> pd.DataFrame | None:
-        parts = [part for place, part in self.predictions if which == "all" or place == best]
-        return pd.concat(parts, ignore_index=True) if parts else None
+        parts = [part for part in self.predictions if which != "final" or part[1] == best]
+        if not parts:
+            return None
+        resamples, places, found = zip(*parts, strict=True)
+        about = self.grid.table(list(places))
+        if self.has_spread:
+            about["Resample"] = [self.resamples[resample] for resample in resamples]
+        about = about.iloc[np.repeat(np.arange(len(about)), [len(each.rows) for each in found])]
+        return pd.concat([self.judge.table(_joined(found)), about.reset_index(drop=True)], axis=1)
 
 
-def _usable(fitter: Fitter, control: Control) -> dict[str, bool]:
-    if control.index is None:
-        return {"": True} if control.method == "oob" else {}
-    usable = {name: fitter.can_judge(rows) for name, rows in control.index.items()}
+def _joined(parts: Sequence[HeldOut]) -> HeldOut:
+    rows, predicted, prob = zip(*parts, strict=True)
+    shares = None if prob[0] is None else np.concatenate(prob)
+    return HeldOut(np.concatenate(rows), np.concatenate(predicted), shares)
+
+
+def _held_out_rows(fitter: Fitter) -> dict[str, Longs | None]:
+    """Return the rows that judge each resample, or None for one that is passed over."""
+    control, n_classes = fitter.control, len(fitter.training.schema.classes)
+    assert control.index is not None
+    every_row = np.arange(len(fitter.y))
+    given = control.indexOut and control.indexOut.values()
+    held_out = given or (np.delete(every_row, rows) for rows in control.index.values())
+    # R's models refuse a class with no rows, so R's figures leave such resamples out.
+    needs_every_class = bool(n_classes) and fitter.r_stream is not None
+    usable = {}
+    for (name, rows), out in zip(control.index.items(), held_out, strict=True):
+        lacks_class = needs_every_class and len(fitter.classes_in(rows)) < n_classes
+        usable[name] = None if lacks_class or not len(out) else out
     fault, remedy = "leave no row out", ""
-    if fitter.needs_every_class:
+    if needs_every_class:
         fault = f"lack a class or {fault}"
         remedy = " With random_state, one that lacks a class is used."
-    if not any(usable.values()):
+    passed = [name for name, out in usable.items() if out is None]
+    if len(passed) == len(usable):
         raise ValueError(f"All the resamples {fault}. Use more rows.{remedy}")
-    if passed := [name for name in usable if not usable[name]]:
+    if passed:
         warn(
             f"As in R, the resamples {listing(passed)} are passed over, since they {fault}.{remedy}"
         )
     return usable
 
 
+def _fits_at_once(fitter: Fitter, n_fits: int, n_jobs: int) -> int:
+    """A fit on R's stream has one thread's work, and so has much of a small parallel fit."""
+    x, schema, settings = fitter.training.x, fitter.training.schema, fitter.settings
+    if any(settings.get(name) for name in ("do_trace", "verbose")) or "client" in settings:
+        return 1
+    if x.size > _MAX_SMALL_FIT and not fitter.method.is_serial(schema, fitter.r_stream is not None):
+        return 1
+    return max(1, min(n_jobs, n_fits, _SPARE_BYTES // (4 * x.nbytes)))
+
+
+def _side_by_side(
+    work: Callable[[int, Callable[[], bool]], Any], count: int, n_threads: int
+) -> Generator[Any, None, None]:
+    """Yield `work(k, is_stopped)` in order. If that ends early, the running fits are stopped."""
+    stopped = False
+
+    def run(number: int) -> Any:
+        return work(number, lambda: stopped)
+
+    if n_threads == 1:
+        yield from map(run, range(count))
+        return
+    with ThreadPoolExecutor(n_threads) as pool:
+        try:
+            yield from pool.map(run, range(count))
+        finally:
+            stopped = True
+
+
 def search(
-    fitter: Fitter,
-    control: Control,
-    grid: list[float],
-    metrics: Sequence[str],
-    seeds: Sequence[int],
+    fitter: Fitter, judge: Judge, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
 ) -> Search:
-    usable = _usable(fitter, control)
-    figures = np.full((len(usable), len(grid), len(metrics)), np.nan)
-    found = Search(grid, metrics, list(usable), figures)
-    shown = format_numbers(grid)
-    pairs = itertools.product(enumerate(usable), enumerate(grid))
-    with progress(len(usable) * len(grid), unit="forest", show=not control.verboseIter) as report:
-        for done, ((resample, name), (place, mtry)) in enumerate(pairs):
-            label = f"{name}: mtry={shown[place]:>{max(map(len, shown))}} "
-            control.say(f"+ {label}")
-            if usable[name]:
-                rows = None if control.index is None else control.index[name]
-                found.add(resample, place, fitter.trial(mtry, seeds[done], rows, control))
-            control.say(f"- {label}")
-            report(done + 1)
+    """Run the trials. Each has its own seed, so the order in which they run changes nothing."""
+    control = fitter.control
+    held_out = {"": None} if control.index is None else _held_out_rows(fitter)
+    found = Search(grid, judge, list(held_out))
+    pairs = list(itertools.product(range(len(held_out)), range(len(grid.fits))))
+    at_once = _fits_at_once(fitter, len(pairs), n_jobs)
+    threads_each = math.ceil(n_jobs / at_once)
+
+    def work(number: int, is_stopped: Callable[[], bool]) -> Any:
+        resample, fit = pairs[number]
+        name, seed = found.resamples[resample], seeds[resample][fit]
+        candidates = [grid.candidates[place] for place in grid.fits[fit]]
+        try:
+            with fitter.seeded(seed, is_stopped):
+                if control.index is None:
+                    return fitter.out_of_bag(candidates[0], seed, threads_each)
+                if (out := held_out[name]) is None:
+                    return None
+                return fitter.trial(candidates, seed, control.index[name], out, threads_each)
+        except Unfittable as fault:
+            return fault
+
+    labels, faults = grid.labels(fitter.method), []
+    with (
+        closing(_side_by_side(work, len(pairs), at_once)) as outcomes,
+        progress(len(pairs), unit="fit", show=not control.verboseIter) as report,
+    ):
+        for done, (resample, fit) in enumerate(pairs, 1):
+            control.say(f"+ {found.resamples[resample]}: {labels[fit]} ")
+            outcome, places = next(outcomes), grid.fits[fit]
+            if isinstance(outcome, Unfittable):
+                faults.append(outcome)
+            elif control.index is None:
+                found.figures[0, places[0]] = dict(zip(judge.usual_metrics, outcome, strict=True))
+            elif outcome is not None:
+                for place, predictions in zip(places, outcome, strict=True):
+                    found.add(resample, place, predictions)
+            control.say(f"- {found.resamples[resample]}: {labels[fit]} ")
+            report(done)
+    if control.method == "LOOCV":
+        found.pool()
+    if faults and not found.figures:
+        raise ValueError(f"No candidate could be fitted. {faults[0]}")
+    if faults:
+        warn(f"{len(faults):,} of {len(pairs):,} fits failed and are passed over. {faults[0]}")
     return found

@@ -1,4 +1,4 @@
-"""Stratified partitions and folds."""
+"""Stratified partitions and folds, and bootstrap samples."""
 
 import math
 from collections.abc import Sequence
@@ -111,12 +111,74 @@ def createFolds(
     return fold_rows(folds, training) if as_list else folds
 
 
-def _partition(source: Stream, strata: list[Longs], p: float) -> Longs:
-    taken = [
-        rows[source.sample(len(rows), math.ceil(len(rows) * p))] if len(rows) > 1 else rows
-        for rows in strata
-    ]
-    return np.sort(np.concatenate(taken))
+def draw_repeated_folds(
+    source: Stream, y: Column, k: int, times: int, ignore_minus: bool
+) -> dict[str, Longs]:
+    """Return the training rows of every fold of every repeat."""
+    count = len(y.values)
+    total = min(k, count) * times
+    require_memory(8 * count * total, f"{total:,} resamples", "Use fewer folds or repeats.")
+    deals = [fold_rows(draw_folds(source, y, k, ignore_minus), True) for _ in range(times)]
+    return {
+        f"{fold}.{repeat}": rows
+        for repeat, folds in numbered("Rep", deals).items()
+        for fold, rows in folds.items()
+    }
+
+
+@named_arguments
+def createMultiFolds(
+    y: Any, k: int = 10, times: int = 5, *, ignore_minus: bool = False, random_state: Any = None
+) -> dict[str, Longs]:
+    """Deal `k` folds `times` times, and return the training rows of each, for `trainControl`.
+
+    >>> list(createMultiFolds(["a", "b"] * 4, k=2, times=2))
+    ['Fold1.Rep1', 'Fold2.Rep1', 'Fold1.Rep2', 'Fold2.Rep2']
+    """
+    column, k, times = _read_response(y), whole_number("k", k), whole_number("times", times)
+    with draws_for(random_state) as (source, _):
+        return draw_repeated_folds(source, column, k, times, flag("ignore_minus", ignore_minus))
+
+
+def draw_bootstrap(source: Stream, n_rows: int, times: int) -> list[Longs]:
+    require_memory(8 * n_rows * times, f"{times:,} resamples", "Use fewer.")
+    return [np.sort(source.sample(n_rows, replace=True)) for _ in range(times)]
+
+
+@named_arguments
+def createResample(
+    y: Any, times: int = 10, list: bool = True, *, random_state: Any = None
+) -> dict[str, Longs] | Longs:
+    """Draw bootstrap samples of the rows: by name or, with `list=False`, as a matrix's columns.
+
+    >>> createResample(range(5), times=3, list=False).shape
+    (5, 3)
+    """
+    count, times = len(_read_response(y).values), whole_number("times", times)
+    as_list = flag("list", list)
+    with draws_for(random_state) as (source, _):
+        samples = draw_bootstrap(source, count, times)
+    return numbered("Resample", samples) if as_list else np.column_stack(samples)
+
+
+def read_share(p: Any) -> float:
+    if (share := number("p, a share of the rows,", p, 0, 1)) == 0:
+        raise ValueError("p, a share of the rows, must be above 0.")
+    return share
+
+
+def draw_partitions(
+    source: Stream, y: Column, times: int, p: float, breaks: int | None = None
+) -> list[Longs]:
+    """Choose the share `p` of each class or quantile bin, `times` times."""
+    count = len(y.values)
+    require_memory(16 * count * p * times, f"{times:,} partitions", "Use fewer.")
+    strata = _strata(y, max(breaks or min(_MAX_BREAKS, count), 2)).values()
+
+    def chosen(rows: Longs) -> Longs:
+        return rows[source.sample(len(rows), math.ceil(len(rows) * p))] if len(rows) > 1 else rows
+
+    return [np.sort(np.concatenate([*map(chosen, strata)])) for _ in range(times)]
 
 
 @named_arguments
@@ -147,14 +209,9 @@ def createDataPartition(
     [40, 40, 40]
     """
     column, times, as_list = _read_response(y), whole_number("times", times), flag("list", list)
-    count, p = len(column.values), number("p, a share of the rows,", p, 0, 1)
-    if p == 0:
-        raise ValueError("p, a share of the rows, must be above 0.")
-    breaks = min(_MAX_BREAKS, count) if groups is None else whole_number("groups", groups, 1, 1e6)
-    require_memory(16 * count * p * times, f"{times:,} partitions", "Lower times.")
-    strata = [*_strata(column, max(breaks, 2)).values()]
+    p, breaks = read_share(p), None if groups is None else whole_number("groups", groups, 1, 1e6)
     with draws_for(random_state) as (source, _):
-        partitions = [_partition(source, strata, p) for _ in range(times)]
+        partitions = draw_partitions(source, column, times, p, breaks)
     if as_list:
         return numbered("Resample", partitions)
     return partitions[0] if times == 1 else np.column_stack(partitions)

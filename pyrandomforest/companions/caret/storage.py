@@ -1,5 +1,6 @@
 """The fields of a `train` fit as a `State`, and back. The training predictors are left out."""
 
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,15 @@ import pandas as pd
 
 from pyrandomforest.companions.caret.control import Control, trainControl
 from pyrandomforest.companions.caret.dummies import Dummies
+from pyrandomforest.companions.caret.methods import METHODS
+from pyrandomforest.companions.caret.preprocessing import PreProcess
+from pyrandomforest.companions.caret.summaries import SUMMARIES
 from pyrandomforest.data import Schema
-from pyrandomforest.forest import RandomForest
 from pyrandomforest.storage.row_labels import get_index, put_index
-from pyrandomforest.storage.state import State, require
+from pyrandomforest.storage.state import State, Stored, parsing, require
 
 _TABLES = ("results", "bestTune", "resample", "pred")
-_FOREST = "finalModel"
+_ROW_LISTS = {"index": "control", "indexOut": "control.out"}
 
 
 def _put_table(state: State, name: str, table: pd.DataFrame, schema: Schema) -> None:
@@ -58,90 +61,121 @@ def _read_table(state: State, name: str, schema: Schema) -> pd.DataFrame:
     )
 
 
+def _summary_name(function: Any) -> str | None:
+    """The user's own function is stored as its name alone, marked so that it is never ours."""
+    if function is None or isinstance(function, str):
+        return function
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return name if SUMMARIES.get(name) is function else f"{name} (not stored)"
+
+
 def _put_control(state: State, control: Control) -> None:
-    state.put("control", vars(control) | {"index": control.index and list(control.index)})
-    if control.index is not None:
-        state.put("control.sizes", np.array(list(map(len, control.index.values())), np.int64))
-        state.put("control.rows", np.concatenate(list(control.index.values()), dtype=np.int64))
+    settings = {each.name: getattr(control, each.name) for each in fields(control)}
+    for name, prefix in _ROW_LISTS.items():
+        if (index := settings[name]) is not None:
+            settings[name] = list(index)
+            state.put(f"{prefix}.sizes", np.array(list(map(len, index.values())), np.int64))
+            state.put(f"{prefix}.rows", np.concatenate(list(index.values()), dtype=np.int64))
+    state.put("control", settings | {"summaryFunction": _summary_name(control.summaryFunction)})
 
 
 def _read_control(state: State, n_rows: int) -> Control:
     settings = dict(state.value("control", dict))
     require(settings.keys() == vars(trainControl()).keys(), "control has missing or unknown fields")
-    if (names := settings["index"]) is not None:
-        require(isinstance(names, list), "control.index is not a list")
-        rows = state.array("control.rows", np.int64, None, within=(0, n_rows - 1))
-        sizes = state.array("control.sizes", np.int64, len(names), within=(1, len(rows)))
-        require(sizes.sum() == len(rows), "control.sizes does not match control.rows")
-        parts = np.split(rows, np.cumsum(sizes)[:-1])
-        settings["index"] = dict(zip(map(str, names), parts, strict=True))
+    for name, prefix in _ROW_LISTS.items():
+        if (names := settings[name]) is not None:
+            require(isinstance(names, list), f"control.{name} is not a list")
+            rows = state.array(f"{prefix}.rows", np.int64, None, within=(0, n_rows - 1))
+            sizes = state.array(f"{prefix}.sizes", np.int64, len(names), within=(1, len(rows)))
+            require(sizes.sum() == len(rows), f"{prefix}.sizes does not match {prefix}.rows")
+            parts = np.split(rows, np.cumsum(sizes)[:-1])
+            settings[name] = dict(zip(map(str, names), parts, strict=True))
     if settings["method"] != "repeatedcv":
         settings["repeats"] = None
-    return trainControl(**settings)
+    summary = settings.pop("summaryFunction")
+    require(isinstance(summary, str | None), "summaryFunction is not a name")
+    with parsing("control", TypeError, ValueError):
+        return replace(trainControl(**settings), summaryFunction=SUMMARIES.get(summary, summary))
 
 
-def _read_dummies(state: State, schema: Schema) -> Dummies:
-    """The contrasts are stored, since the trees split on their very bits."""
-    codings = [
-        state.array(f"dummies.{place}", np.float64, len(variable.levels), None, within=(-1, 1))
-        if variable.levels
-        else None
-        for place, variable in enumerate(schema.predictors)
-    ]
-    names = state.value("dummies", list)
-    width = sum(1 if table is None else table.shape[1] for table in codings)
-    require(len(names) == width, "dummies does not match the predictors")
-    return Dummies(list(map(str, names)), codings)
+def _put_part(state: State, name: str, part: Stored) -> None:
+    inner = part._state(state.keep_rows)
+    state.put(name, inner.header)
+    for key, values in inner.arrays.items():
+        state.put(f"{name}.{key}", values)
 
 
-def write_train(fields: dict[str, Any], state: State) -> None:
-    for name in ("call", "metric", "maximize"):
-        state.put(name, fields[name])
-    state.put("schema", fields["_schema"].to_json())
-    state.put("held_out", fields["_held_out"])
-    _put_control(state, fields["control"])
-    for name in _TABLES:
-        if fields[name] is not None:
-            _put_table(state, name, fields[name], fields["_schema"])
-    if (dummies := fields["_dummies"]) is not None:
-        state.put("dummies", dummies.names)
-        for place, table in enumerate(dummies.codings):
-            state.put(f"dummies.{place}", table)
-    forest = fields[_FOREST]._state()
-    if fields.get("_strata_are_predictor"):  # Only `grow` needs the settings that hold them.
-        for part in (forest.header, forest.arrays):
-            for name in [name for name in part if name.startswith("recipe.")]:
-                del part[name]
-    state.put(_FOREST, forest.header)
-    for name, values in forest.arrays.items():
-        state.put(f"{_FOREST}.{name}", values)
-
-
-def _read_forest(state: State) -> RandomForest:
-    prefix = f"{_FOREST}."
+def _read_part(state: State, name: str, kind: Any) -> Any:
+    prefix = f"{name}."
     arrays = {k.removeprefix(prefix): v for k, v in state.arrays.items() if k.startswith(prefix)}
-    return RandomForest._unpickle(state.value(_FOREST, dict), arrays)
+    return kind._unpickle(state.value(name, dict), arrays)
+
+
+def write_train(fit: Any, state: State) -> None:
+    for name in ("call", "method", "metric", "maximize"):
+        state.put(name, getattr(fit, name))
+    state.put("schema", fit._schema.to_json())
+    state.put("held_out", fit._held_out)
+    state.put("metrics", fit.perfNames)
+    state.put("samples", fit._n_samples)
+    state.put("sample_sizes", np.array(fit._sample_sizes, np.int64))
+    _put_control(state, fit.control)
+    for name in _TABLES:
+        if (table := getattr(fit, name)) is not None:
+            _put_table(state, name, table, fit._schema)
+    if fit._dummies is not None:
+        fit._dummies.write(state)
+    for name in ("finalModel", "preProcess"):
+        if (part := getattr(fit, name)) is not None:
+            _put_part(state, name, part)
+
+
+def _check_columns(schema: Schema, dummies: Dummies | None, learned: Any, model: Any) -> None:
+    """Each step must give the columns that the next reads, since kernels check no bounds."""
+    columns = [(each.name, len(each.levels)) for each in schema.predictors]
+    columns = columns if dummies is None else [(name, 0) for name in dummies.names]
+    if learned is not None:
+        require(len(learned._kept) == len(columns), "preProcess has other columns")
+        figures = np.array(list(learned._figures.values()))
+        require(np.isnan(figures[:, [n > 0 for _, n in columns]]).all(), "a factor is rescaled")
+        columns = [columns[place] for place in np.flatnonzero(learned._kept)]
+    own = model._fitted.schema
+    same = columns == [(each.name, len(each.levels)) for each in own.predictors]
+    require(same, "the final model has other columns")
+    require(own.classes in ((), schema.classes), "the final model has other classes")
 
 
 def read_train(state: State) -> dict[str, Any]:
     """Return the fields of a `Train`, checking every shape and index."""
-    schema, forest = Schema.from_json(state.value("schema", dict)), _read_forest(state)
-    if forest.y is None or schema.response is None:
-        raise ValueError("the training response is missing")
-    n_classes = len(schema.classes)
-    require(n_classes == len(forest.classes or ()), "the forest has other classes")
-    tables = {
+    schema, name = Schema.from_json(state.value("schema", dict)), state.value("method", str)
+    require(schema.response is not None, "the response is missing")
+    require(name in METHODS, "the method is unknown")
+    model = _read_part(state, "finalModel", METHODS[name].model_class)
+    learned = _read_part(state, "preProcess", PreProcess) if "preProcess" in state else None
+    dummies = None if schema.formula is None else Dummies.read(state, schema)
+    _check_columns(schema, dummies, learned, model)
+    tables: dict[str, Any] = {
         name: _read_table(state, name, schema) if name in state or name in _TABLES[:2] else None
         for name in _TABLES
     }
+    measured, parameters = state.value("metrics", list), list(METHODS[name].parameters)
+    columns, best = list(tables["results"].columns), tables["bestTune"]
+    require(all(each in columns for each in measured + parameters), "results lacks a column")
+    require(list(best.columns) == parameters and len(best) == 1, "bestTune is not one candidate")
+    n_rows, n_classes = state.count("samples", 1, 2**62), len(schema.classes)
     return tables | {
         "call": state.value("call", str),
+        "method": name,
         "metric": state.value("metric", str),
         "maximize": state.value("maximize", bool),
-        "control": _read_control(state, len(forest.y)),
-        _FOREST: forest,
+        "control": _read_control(state, n_rows),
+        "finalModel": model,
+        "preProcess": learned,
         "_schema": schema,
-        "_dummies": None if schema.formula is None else _read_dummies(state, schema),
+        "_dummies": dummies,
         "_held_out": state.optional_array("held_out", np.int64, n_classes, n_classes),
         "_rows": None,
+        "_metrics": measured,
+        "_n_rows": n_rows,
+        "_sizes": state.array("sample_sizes", np.int64, None).tolist(),
     }

@@ -1,126 +1,170 @@
-"""Fitting one forest on one resample, and judging it on the rows left out."""
+"""Fitting one model on one resample, and predicting the rows left out."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.messages import quietly
-from pyrandomforest._util.threads import thread_count
-from pyrandomforest.analysis.refits import Refits
-from pyrandomforest.companions.caret import metrics
+from pyrandomforest._util.messages import listing, quietly
 from pyrandomforest.companions.caret.control import Control
-from pyrandomforest.data import Label
-from pyrandomforest.forest.model import RandomForest, forest_of
-from pyrandomforest.forest.prediction import Request, predict_encoded
-from pyrandomforest.rbase.random import Stream
+from pyrandomforest.companions.caret.methods.base import (
+    Candidate,
+    FitRequest,
+    Method,
+    PredictRequest,
+)
+from pyrandomforest.companions.caret.preprocessing import Options, PreProcess, learn
+from pyrandomforest.companions.caret.sampling import balanced_rows
+from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.rbase.random import State, Stream, own_stream, stream
 
 
-class Trial(NamedTuple):
-    figures: list[float]
-    table: Longs | None = None
-    """A classifier's held-out counts, with predictions in rows."""
-    predictions: pd.DataFrame | None = None
+class HeldOut(NamedTuple):
+    """One candidate's predictions of some rows."""
+
+    rows: Longs
+    predicted: Floats
+    """Numbers, or classes from 0."""
+    prob: Floats | None
+    """`(n_rows, n_classes)`, under `classProbs`."""
+
+
+class _StoppableStream(Stream):
+    """A thread's stream, which ends a fit at its next tree, since Ctrl-C reaches no such thread."""
+
+    def __init__(self, seed: int, like: Stream, is_stopped: Callable[[], bool]) -> None:
+        self._is_stopped = is_stopped
+        super().__init__(seed, like.sample_kind, like.release)
+
+    @property
+    def state(self) -> State:
+        if self._is_stopped():
+            raise KeyboardInterrupt
+        return self._state
+
+    @state.setter
+    def state(self, value: State) -> None:
+        self._state = value
+
+
+def kept_columns(schema: Schema, learned: PreProcess | None) -> Schema:
+    """Return the variables that a model sees after preprocessing."""
+    if learned is None:
+        return schema
+    kept = tuple(schema.predictors[place] for place in np.flatnonzero(learned._kept))
+    # The fills of na_roughfix are on the old scale, and are made before the preprocessing.
+    missing = schema.missing if schema.learns_missing else None
+    return replace(schema, predictors=kept).handling(missing)
 
 
 @dataclass(frozen=True)
 class Fitter:
-    """The rows and settings that all the forests of one `train` share."""
+    """The rows and settings that all the fits of one `train` share."""
 
-    refits: Refits
+    method: Method
+    training: TrainingSet
+    """With a formula's factors as numeric columns."""
+    settings: dict[str, Any]
+    steps: list[str]
+    control: Control
     r_stream: Stream | None
     """None on the parallel engine."""
 
     @property
     def y(self) -> Floats:
-        return self.refits.training.targets
+        return self.training.targets
 
-    @property
-    def classes(self) -> tuple[Label, ...]:
-        return self.refits.training.schema.classes
+    def preprocess(self, rows: Longs | None = None) -> tuple[TrainingSet, PreProcess | None]:
+        """Learn the steps from some rows, and apply them to all."""
+        whole, schema = self.training, self.training.schema
+        if not self.steps:
+            return whole, None
+        numeric = np.array([variable.kind == "number" for variable in schema.predictors])
+        x, options = whole.x if rows is None else whole.x[:, rows], self.control.preProcOptions
+        learned = learn(x, schema.names, numeric, self.steps, Options.read(options or {}))
+        if not learned._kept.any():
+            raise ValueError("preProcess removes every column. Drop a step or loosen its options.")
+        x, schema = np.ascontiguousarray(learned._transform(whole.x)), kept_columns(schema, learned)
+        tolerated = self.method.keeps_missing or schema.learns_missing
+        if not tolerated and (unfilled := np.flatnonzero(np.isnan(x).any(axis=1))).size:
+            names = listing(schema.names[place] for place in unfilled)
+            raise ValueError(
+                f"medianImpute leaves missing values in {names}"
+                ": it fills only numbers, and needs some known ones in every resample. Pass "
+                "na_action=na_roughfix or na_action=na_learn."
+            )
+        return replace(whole, schema=schema, x=x), learned
 
-    @property
-    def needs_every_class(self) -> bool:
-        """R's forest refuses a class with no rows, so R's figures leave such resamples out."""
-        return bool(self.classes) and self.r_stream is not None
+    def _fit(
+        self, candidate: Candidate, seed: int | None, rows: Longs | None, **options: Any
+    ) -> tuple[Any, TrainingSet, PreProcess | None]:
+        """Balance, preprocess and fit. On R's stream the caller has set the seed."""
+        seed = seed if self.r_stream is None else None
+        if self.control.sampling:
+            rows = np.arange(len(self.y)) if rows is None else rows
+            with stream() if seed is None else nullcontext(Stream(seed)) as source:
+                rows = rows[balanced_rows(source, self.y[rows], self.control.sampling)]
+        training, learned = self.preprocess(rows)
+        if not self.method.takes_weights:
+            training = replace(training, weights=None)
+        options["probabilities"] = self.control.classProbs
+        seed = None if seed is None else seed % 2**32  # The user's seeds may be negative.
+        request = FitRequest(training, rows, candidate | self.settings, seed, **options)
+        return self.method.fit(request), training, learned
 
-    def fit(
-        self, mtry: float, seed: int | None, rows: Longs | None = None, **changes: Any
-    ) -> RandomForest:
-        """Grow a forest on some rows, or on all. With no seed, R's stream carries on."""
-        if self.r_stream is None:
-            changes["random_state"] = seed
-        elif seed is not None:
+    def fit_final(
+        self, candidate: Candidate, seed: int | None, n_jobs: int, hides_sampling: bool
+    ) -> tuple[Any, PreProcess | None]:
+        """Fit all the rows. With no seed, R's stream carries on."""
+        if self.r_stream is not None and seed is not None:
             self.r_stream.reseed(seed)
-        return RandomForest(self.refits.fit(rows, mtry=mtry, **changes))
+        options = {"n_jobs": n_jobs, "is_final": True, "hides_sampling": hides_sampling}
+        model, _, learned = self._fit(candidate, seed, None, **options)
+        return model, learned
 
-    def can_judge(self, rows: Longs) -> bool:
-        if self.needs_every_class and len(self._classes_in(rows)) < len(self.classes):
-            return False
-        return len(np.unique(rows)) < len(self.y)
+    def seeded(self, seed: int, is_stopped: Callable[[], bool]) -> AbstractContextManager[None]:
+        """Give this thread the stream that R has after `set.seed(seed)`, if the fits follow R."""
+        if self.r_stream is None:
+            return nullcontext()
+        return own_stream(_StoppableStream(seed, self.r_stream, is_stopped))
 
-    def trial(self, mtry: float, seed: int, rows: Longs | None, control: Control) -> Trial:
-        """Judge `mtry` on a resample or, with no rows, out of bag."""
-        needless: dict[str, Any] = {"proximity": False, "oob_prox": False, "keep_inbag": False}
-        if self.r_stream is None:  # On R's stream the shuffles draw, and so change later trees.
-            needless |= {"importance": False, "localImp": False}
-        # What holds of the data and the settings, the final fit will say once.
-        with quietly():
-            if rows is None:
-                return _out_of_bag(self.fit(mtry, seed, **needless))
-            held_out = np.delete(np.arange(len(self.y)), rows)
-            forest = None  # With a single class there is nothing to learn.
-            if not self.classes or len(self._classes_in(rows)) > 1:
-                forest = self.fit(mtry, seed, rows, **needless)
-            if self.classes:
-                return self._judge_classes(forest, self._classes_in(rows), held_out, control)
-            assert forest is not None
-            return self._judge_values(forest, held_out, control)
-
-    def _classes_in(self, rows: Longs) -> Longs:
+    def classes_in(self, rows: Longs) -> Longs:
         return np.flatnonzero(np.bincount(self.y[rows].astype(np.intp)))
 
-    def _predict(self, forest: RandomForest, rows: Longs, type: str = "response") -> Any:
-        request = Request(type, n_jobs=thread_count(self.refits.arguments.get("n_jobs")))
-        x = self.refits.training.x.take(rows, axis=1)
-        return predict_encoded(forest_of(forest), x, pd.RangeIndex(len(rows)), request)
+    def out_of_bag(self, candidate: Candidate, seed: int, n_jobs: int) -> list[float]:
+        assert self.method.out_of_bag is not None
+        with quietly():
+            model = self._fit(candidate, seed, None, n_jobs=n_jobs, is_final=False)[0]
+            return self.method.out_of_bag(model)
 
-    def _saved(self, predicted: Floats, rows: Longs, *others: pd.DataFrame) -> pd.DataFrame:
-        decode = self.refits.training.schema.decode_response
-        pair = pd.DataFrame({"pred": decode(predicted), "obs": decode(self.y[rows])})
-        return pd.concat([pair, *others, pd.Series(rows, name="rowIndex")], axis=1)
+    def trial(
+        self, candidates: list[Candidate], seed: int, rows: Longs, held_out: Longs, n_jobs: int
+    ) -> list[HeldOut]:
+        """Fit the first candidate to `rows`, and predict `held_out` for each."""
+        n_classes = len(self.training.schema.classes)
+        learned = self.classes_in(rows) if n_classes else np.empty(0, np.int64)
+        with quietly():  # What holds of the data and the settings, the final fit will say once.
+            if len(learned) != 1:  # With a single class there is nothing to learn.
+                model, data, _ = self._fit(candidates[0], seed, rows, n_jobs=n_jobs, is_final=False)
+                x, index = data.x.take(held_out, axis=1), pd.RangeIndex(len(held_out))
 
-    def _judge_values(self, forest: RandomForest, rows: Longs, control: Control) -> Trial:
-        predicted, observed = self._predict(forest, rows).to_numpy(), self.y[rows]
-        figures = metrics.regression_figures(predicted, observed, self.r_stream is not None)
-        saved = None if control.savePredictions == "none" else self._saved(predicted, rows)
-        return Trial(figures, None, saved)
+            def predict(candidate: Candidate, probabilities: bool) -> Floats:
+                if len(learned) == 1:
+                    return np.ones((len(held_out), 1)) if probabilities else np.zeros(len(held_out))
+                request = PredictRequest(data.schema, x, index, candidate, probabilities, n_jobs)
+                return self.method.predict(model, request)
 
-    def _judge_classes(
-        self, forest: RandomForest | None, learned: Longs, rows: Longs, control: Control
-    ) -> Trial:
-        """`learned` are the classes that the forest was grown on. The others get no votes."""
-        codes = np.full(len(rows), float(learned[0]))
-        if forest is not None:
-            codes = self.refits.training.schema.encode_response(self._predict(forest, rows))
-        table = metrics.cross_table(codes, self.y[rows], len(self.classes))
-        saved, others = None, []
-        if control.savePredictions != "none":
-            if control.classProbs:
-                shares = np.zeros((len(rows), len(self.classes)))
-                shares[:, learned] = 1 if forest is None else self._predict(forest, rows, "prob")
-                others.append(pd.DataFrame(shares, columns=list(self.classes)))
-            saved = self._saved(codes, rows, *others)
-        return Trial(metrics.agreement(table), table, saved)
+            def judge(candidate: Candidate) -> HeldOut:
+                values, prob = predict(candidate, False), None
+                if n_classes and self.control.classProbs:
+                    prob = np.zeros((len(held_out), n_classes))  # A class not learned gets 0.
+                    prob[:, learned] = predict(candidate, True)
+                if n_classes:
+                    values = learned[values.astype(np.intp)].astype(np.float64)
+                return HeldOut(held_out, values, prob)
 
-
-def _out_of_bag(forest: RandomForest) -> Trial:
-    if forest.confusion is not None and forest.err_rate is not None:
-        kappa = metrics.agreement(forest.confusion.iloc[:, :-1].to_numpy())[1]
-        return Trial([1 - forest.err_rate.iloc[-1, 0], kappa])
-    assert forest.mse is not None
-    assert forest.rsq is not None
-    return Trial([math.sqrt(forest.mse[-1]), forest.rsq[-1]])
+            return list(map(judge, candidates))

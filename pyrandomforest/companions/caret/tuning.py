@@ -1,83 +1,120 @@
-"""`train()`: choosing `mtry` by resampling, then fitting the forest."""
+"""`train()`: choosing a model's settings by resampling, then fitting it."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import choice, flag
+from pyrandomforest._util.arguments import choice, flag, unknown_argument, whole_number
 from pyrandomforest._util.calls import call_text
-from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.analysis.refits import Refits, check_options
-from pyrandomforest.companions.caret import metrics
-from pyrandomforest.companions.caret.control import (
-    Control,
-    draw_resamples,
-    given_resamples,
-    trainControl,
-)
+from pyrandomforest._util.messages import listing, quietly, suggestion, warn
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.companions.caret import metrics, plan
+from pyrandomforest.companions.caret.control import Control, trainControl
 from pyrandomforest.companions.caret.dummies import Dummies
-from pyrandomforest.companions.caret.grid import read_grid
-from pyrandomforest.companions.caret.model import Train
-from pyrandomforest.companions.caret.search import search
+from pyrandomforest.companions.caret.grid import Grid, formatted, r_name, read_grid
+from pyrandomforest.companions.caret.judging import Judge, select
+from pyrandomforest.companions.caret.methods import METHODS
+from pyrandomforest.companions.caret.methods.base import Method
+from pyrandomforest.companions.caret.model import Train, column_schema
+from pyrandomforest.companions.caret.preprocessing import read_steps
+from pyrandomforest.companions.caret.search import Search, search
+from pyrandomforest.companions.caret.summaries import NEED_PROBABILITIES
 from pyrandomforest.companions.caret.trials import Fitter
 from pyrandomforest.companions.unported import not_ported, unported_arguments
-from pyrandomforest.data import (
-    Schema,
-    TrainingSet,
-    Variable,
-    caller_scope,
-    formula_or_table,
-    read_training,
-)
-from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data import TrainingSet, caller_scope, formula_or_table, read_training
+from pyrandomforest.data.columns.missing import action_name
+from pyrandomforest.data.design import read_design
 from pyrandomforest.forest import checks
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
-from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
 
-_SEEDS = 1_000_000
-_NOT_FOR_THE_FOREST = {
-    "mtry": "Give tuneGrid={'mtry': [...]}.",
+_REFUSED = {
     **dict.fromkeys(["xtest", "ytest"], "Use predict on the result."),
-    "keep_forest": "Its forests keep their trees, since they must predict.",
+    **dict.fromkeys(["keep_forest", "write_forest"], "Its forests must keep their trees."),
+    "probability": "Pass classProbs=True to trainControl.",
+    "case_weights": "Give it weights.",
+}
+_SUMMARY_OF = {
+    **dict.fromkeys(["ROC", "Sens", "Spec"], "twoClassSummary"),
+    **dict.fromkeys(["AUC", "Precision", "Recall", "F"], "prSummary"),
+    "logLoss": "mnLogLoss",
 }
 
 
-def _check_settings(settings: dict[str, Any]) -> None:
-    check_options(train, settings)
+def _check_settings(method: Method, settings: dict[str, Any]) -> None:
     for name, value in settings.items():
-        if name in _NOT_FOR_THE_FOREST and not (name == "keep_forest" and value is True):
-            raise TypeError(f"train() takes no {name}. {_NOT_FOR_THE_FOREST[name]}")
+        if name in method.parameters:
+            raise TypeError(f"train() takes no {name}. Give tuneGrid={{{name!r}: [...]}}.")
+        if name in _REFUSED and not (name == "keep_forest" and value is True):
+            raise TypeError(f"train() takes no {name}. {_REFUSED[name]}")
+        if name not in method.settings:
+            own = list(inspect.signature(train).parameters)[:-1]
+            raise unknown_argument("train", name, [*own, *method.settings])
 
 
-def _read_metric(metric: Any, schema: Schema, control: Control) -> tuple[str, tuple[str, ...]]:
-    """Return the metric to choose by, and all that are measured."""
-    measured = metrics.CLASSIFICATION if schema.classes else metrics.REGRESSION
-    measured = measured[:2] if control.method == "oob" else measured
-    if metric in ("ROC", "Sens", "Spec", "AUC", "logLoss"):
-        raise not_ported(f'metric="{metric}"', f"Use one of {listing(measured)}.")
-    if metric in metrics.CLASSIFICATION and not schema.classes:
+def _check_control(control: Control, name: str, training: TrainingSet) -> None:
+    summary, classes, method = control.summaryFunction, training.schema.classes, METHODS[name]
+    if isinstance(summary, str):
+        raise ValueError("This control's summaryFunction was not stored. Call trainControl again.")
+    if not classes and (control.sampling or summary in NEED_PROBABILITIES):
+        what = "sampling" if control.sampling else "This summaryFunction"
+        raise ValueError(f"{what} needs classes, but the response is numeric. {HOW_TO_CLASSIFY}")
+    if summary in NEED_PROBABILITIES and not control.classProbs and control.resamples:
+        raise ValueError("This summaryFunction needs classProbs=True in trainControl.")
+    if control.method == "oob" and method.out_of_bag is None:
+        raise ValueError(f'method="{name}" has no out-of-bag figures. Use trainControl("cv").')
+    if training.strata is not None and not method.takes_strata:
+        raise TypeError(f'method="{name}" takes no strata.')
+    if training.weights is not None and not method.takes_weights:
+        warn(
+            f'As in R, with method="{name}" the weights reach only the summaryFunction. For '
+            'weighted trees use method="ranger", or give each class a sampsize.'
+        )
+
+
+def _check_metric(metric: Any, judge: Judge) -> None:
+    """Refuse, before any fit, a metric that neither R nor the user's function can stand in for."""
+    control, classes = judge.control, judge.training.schema.classes
+    if metric is None:
+        return
+    if not isinstance(metric, str):
+        raise TypeError(f'metric must be a name, such as "RMSE", not {metric!r:.60}.')
+    if control.summaryFunction is not None:
+        return
+    if not classes and metric in (*metrics.CLASSIFICATION, *_SUMMARY_OF):
         raise ValueError(f"{metric} needs classes, but the response is numeric. {HOW_TO_CLASSIFY}")
-    return choice("metric", measured[0] if metric is None else metric, measured), measured
+    if metric not in _SUMMARY_OF:
+        choice("metric", metric, judge.usual_metrics)
+    elif not control.classProbs:
+        raise ValueError(
+            f'metric="{metric}" needs trainControl(classProbs=True, '
+            f"summaryFunction={_SUMMARY_OF[metric]})."
+        )
 
 
-def _as_columns(training: TrainingSet, dummies: Dummies | None) -> TrainingSet:
-    """Return the rows that the forests see. A formula's factors become numeric columns."""
-    training = replace(training, na_exclude_index=None, positions=np.arange(len(training)))
-    if dummies is None or training.schema.response is None:
-        return training
-    response = replace(training.schema.response, expression=None, term_inputs=())
-    x = np.ascontiguousarray(dummies.expand(training.x, training.index).to_numpy(copy=True).T)
-    return replace(training, schema=Schema(tuple(map(Variable, dummies.names)), response), x=x)
+def _measured_metric(metric: str | None, found: Search) -> str:
+    """Return the metric to choose by. As in R, the first stands in for one not measured."""
+    measured, usual = found.metrics, found.judge.usual_metrics[0]
+    if metric is None or metric in measured:
+        return metric or (usual if usual in measured else measured[0])
+    remedy = suggestion(metric, measured)
+    if metric in _SUMMARY_OF:
+        remedy = f" It needs resamples, and summaryFunction={_SUMMARY_OF[metric]} in trainControl."
+    warn(f'The metric "{metric}" was not measured, so as in R {measured[0]} is used.{remedy}')
+    return measured[0]
 
 
-def _strata_are_predictor(training: TrainingSet) -> bool:
-    if training.strata is None:
-        return False
-    groups = pd.factorize(training.strata)[0]
-    return any((pd.factorize(values)[0] == groups).all() for values in training.x)
+def _sampling_repeats_predictor(training: TrainingSet) -> bool:
+    """Say whether the strata or the weights group the rows just as a predictor does."""
+    given = [each for each in (training.strata, training.weights) if each is not None]
+    return any(
+        (pd.factorize(values)[0] == groups).all()
+        for groups, _ in map(pd.factorize, given)
+        for values in training.x
+    )
 
 
 def _warn_of_text(training: TrainingSet) -> None:
@@ -92,50 +129,56 @@ def _warn_of_text(training: TrainingSet) -> None:
         )
 
 
-def _pass_over_rehearsal(source: Stream, rows: int, classes: int, probabilities: bool) -> None:
-    """Make the draws that R spends on a few made-up predictions. Only "none" does not reseed."""
-    few = min(10, rows)
-    for _ in range(2):
-        source.sample(few if classes else rows, few)
-    source.runif(few * classes * probabilities)
-    source.sample(rows, few)
-
-
-def _draw_plan(
-    source: Stream, control: Control, training: TrainingSet, values: int, on_r_stream: bool
-) -> tuple[Control, list[Any]]:
-    """Return the control with its resamples, and a seed for each fit, the final one last."""
-    assert training.y is not None
-    classes, index = training.schema.classes, control.index
-    apart = Stream(1 + source.sample(2**31 - 1, 1)[0], source.sample_kind)
-    if index is not None:
-        index = given_resamples(index, training.index)
-    elif control.resamples:
-        y = Column(training.y + 1, "factor", classes) if classes else Column(training.y)
-        index = draw_resamples(control, y, apart)
-    if control.method == "none" and on_r_stream:
-        _pass_over_rehearsal(source, len(training.y), len(classes), control.classProbs)
-        return control, [None]
-    fits = values * (1 if index is None else len(index)) + 1
-    if fits > _SEEDS:
-        raise ValueError(f"train() would fit {fits:,} forests; the limit is {_SEEDS:,}.")
-    return replace(control, index=index), (1 + source.sample(_SEEDS, fits)).tolist()
-
-
-def _best_place(results: pd.DataFrame, metric: str, maximize: bool) -> int:
-    if results[metric].isna().all():
-        raise ValueError(
-            f"No resample has a value of {metric}, as when each leaves out a single row or class. "
-            "Use fewer folds or another metric."
+def _make_grid(fitter: Fitter, tuneGrid: Any, tuneLength: Any, source: Stream) -> Grid:
+    method, control, rows = fitter.method, fitter.control, fitter.training
+    usual = 1 if control.method == "none" else 3
+    length = whole_number("tuneLength", usual if tuneLength is None else tuneLength, most=1000)
+    if tuneGrid is not None:
+        candidates = read_grid(tuneGrid, method)
+    else:
+        if len(method.parameters) > 1:  # With one parameter, R does not count the columns again.
+            with quietly():
+                rows = fitter.preprocess()[0]
+        is_random = control.search == "random"
+        candidates = (
+            method.random_grid(rows, length, source) if is_random else method.grid(rows, length)
         )
-    return results[metric].idxmax() if maximize else results[metric].idxmin()
+    grid = Grid.of(candidates, method, pooled=control.method == "LOOCV")
+    method.check(rows.schema, grid.candidates)
+    if control.method == "none" and len(grid.candidates) > 1:
+        raise ValueError(
+            f'method="none" judges nothing, so give one {" and one ".join(method.parameters)}, '
+            f"not {len(grid.candidates):,} candidates."
+        )
+    return grid
 
 
-@unported_arguments(
-    "contrasts",
-    preProcess="A forest needs no centring or scaling. To impute, see na_roughfix and rfImpute.",
-    weights="R's train ignores them for this method. randomForest() takes weights.",
-)
+def _try_candidates(
+    fitter: Fitter, judge: Judge, grid: Grid, metric: str | None, source: Stream, n_jobs: int
+) -> tuple[Search, int | None]:
+    """Return what the trials found, and the final model's seed. None lets R's stream carry on."""
+    control = fitter.control
+    if control.method != "none":
+        seeds = plan.draw_seeds(control, len(grid.fits), source)
+        return search(fitter, judge, grid, seeds, n_jobs), seeds[-1][0]
+    names = judge.usual_metrics if metric in (None, *judge.usual_metrics) else [str(metric)]
+    nothing = Search(grid, judge, [], {(0, 0): dict.fromkeys(names, np.nan)})
+    if fitter.r_stream is None or control.seeds is not None:
+        return nothing, plan.draw_seeds(control, 1, source)[-1][0]
+    plan.pass_over_rehearsal(control, fitter.training, source)
+    return nothing, None
+
+
+def _announce(control: Control, best: pd.DataFrame, n_candidates: int) -> None:
+    control.say("Aggregating results")
+    final = "final model"
+    if n_candidates > 1:
+        control.say("Selecting tuning parameters")
+        final = ", ".join(f"{r_name(n)} = {formatted(v.tolist(), 3)[0]}" for n, v in best.items())
+    control.say(f"Fitting {final} on full training set")
+
+
+@unported_arguments("contrasts")
 def train(
     x: Any = None,
     y: Any = None,
@@ -143,6 +186,8 @@ def train(
     *,
     form: str | None = None,
     data: Any = None,
+    preProcess: Any = None,
+    weights: Any = None,
     metric: str | None = None,
     maximize: bool | None = None,
     trControl: Control | None = None,
@@ -153,30 +198,37 @@ def train(
     strata: Any = None,
     verbose: bool = False,
     random_state: Any = None,
+    n_jobs: int | None = None,
     **settings: Any,
 ) -> Train:
-    """Tune a forest's `mtry`: `train(formula, data)` or `train(x, y)`.
+    """Tune a model by resampling: `train(formula, data)` or `train(x, y)`.
 
     As in R, a formula turns each factor into numeric columns, which `mtry` counts, and `x, y`
-    keeps factors whole. After `set_seed` the figures are R's.
+    keeps factors whole. After `set_seed` the figures of "rf" and "gbm" are R's.
 
     Args:
         x: A formula, or the predictors.
         y: The response, or a formula's data.
-        method: Only "rf".
+        method: "rf", "gbm" or "ranger".
         form: The formula, by R's keyword.
         data: The table in which the formula's names are looked up.
-        metric: What to choose by: "RMSE", "Rsquared" or "MAE"; or "Accuracy" or "Kappa".
-        maximize: Whether more of it is better. By default, unless it is an error.
+        preProcess: Steps of `preProcess`, which each resample learns from its own rows.
+        weights: Each row's weight, or a column's name. As in R, "rf" grows its trees without.
+        metric: What to choose by: "RMSE", "Rsquared" or "MAE"; "Accuracy" or "Kappa"; or a figure
+            of the `summaryFunction`, such as "ROC".
+        maximize: Whether more of it is better. By default, unless it is RMSE, MAE or logLoss.
         trControl: The resampling, from `trainControl`: 25 bootstrap resamples by default.
-        tuneGrid: The values of `mtry`: a list, or a dict or DataFrame with that one column.
-        tuneLength: Without a grid, how many values to try between 2 and all the columns: 3.
+        tuneGrid: The candidates, as a DataFrame or dict with a column for each tuning parameter.
+            For "rf", a list of values of `mtry` will do.
+        tuneLength: Without a grid, how many values of each parameter to try: 3.
         subset: As in `randomForest`.
-        na_action: As in `randomForest`.
+        na_action: As in `randomForest`. With "medianImpute", "gbm" or "ranger", rows with missing
+            predictors are kept by default.
         strata: As in `randomForest`. Each resample gets those of its own rows.
-        verbose: Has no effect, as in R. See `verboseIter` in `trainControl`.
+        verbose: Whether "gbm" prints its losses. See also `verboseIter` in `trainControl`.
         random_state: A seed for the parallel engine, which it selects even after `set_seed`.
-        **settings: Passed on to `randomForest`, such as `ntree`, `importance` and `n_jobs`.
+        n_jobs: The most threads to use, which changes no result. Every core by default.
+        **settings: Passed on to the model, such as `ntree` and `importance`.
 
     >>> from pyrandomforest import load_dataset, set_seed
     >>> set_seed(1)
@@ -184,64 +236,76 @@ def train(
     >>> fit.results.Accuracy.round(5).tolist()
     [0.95333, 0.94667, 0.95333]
     """
-    if method != "rf":
-        raise not_ported(f"method={method!r:.60}", 'Only method="rf" is.')
+    if not isinstance(method, str) or method not in METHODS:
+        raise not_ported(f"method={method!r:.60}", f"There are {listing(METHODS)}.")
+    model = METHODS[method]
     x, y, data = formula_or_table("train", x, y, settings.pop("formula", form), data)
-    _check_settings(settings)
-    flag("verbose", verbose)
+    preProcess = settings.pop("preProc", preProcess)  # As caret's own examples shorten it.
+    _check_settings(model, settings)
+    given = {"x": x, "y": y, "data": data, "method": None if method == "rf" else method}
+    given |= {"preProcess": preProcess, "weights": weights, "subset": subset}
+    given |= {"na_action": na_action, "strata": strata, "random_state": random_state, **settings}
+    if flag("verbose", verbose) and "verbose" in model.settings:
+        settings["verbose"] = True
+    threads = thread_count(settings.pop("num_threads", None) or n_jobs)
+    maximize = None if maximize is None else flag("maximize", maximize)
     control = trainControl() if trControl is None else trControl
     if not isinstance(control, Control):
         raise TypeError(f"trControl must come from trainControl(), not be {trControl!r:.60}.")
+    steps, scope = [] if preProcess is None else read_steps(preProcess), caller_scope()
+    keeps_missing = model.keeps_missing or "medianImpute" in steps
     training = read_training(
-        x, y, data, subset=subset, na_action=na_action, strata=strata, scope=caller_scope()
+        *(x, y, data),
+        **{"subset": subset, "na_action": na_action, "weights": weights, "strata": strata},
+        scope=scope,
+        keep_missing=keeps_missing and action_name(na_action) in (None, "na_pass"),
+        can_learn=True,
     )
-    schema = training.schema
     if training.y is None:
         raise TypeError("train() needs a response: y, or the left side of the formula.")
-    metric, measured = _read_metric(metric, schema, control)
-    maximize = metric not in metrics.LOSSES if maximize is None else flag("maximize", maximize)
-    dummies = None if schema.formula is None else Dummies.of(schema, training.text_columns)
-    rows, on_r_stream = _as_columns(training, dummies), follows_r(random_state)
+    _check_control(control, method, training)
+    training = replace(training, na_exclude_index=None, positions=np.arange(len(training)))
+    rows, dummies, on_r_stream = training, None, follows_r(random_state)
+    if training.schema.formula is not None:
+        with quietly():
+            design = read_design(x, y, data, scope)
+        dummies = Dummies.of(design, training.schema, training.text_columns)
+        schema = column_schema(training.schema, dummies)
+        rows = replace(training, schema=schema, x=dummies.columns(training.x))
+    judge = Judge(rows, control, method, on_r_stream)
+    _check_metric(metric, judge)
     if on_r_stream:
         _warn_of_text(training)
-    if tuneLength is None:
-        tuneLength = 1 if control.method == "none" else 3
-    grid = read_grid(tuneGrid, tuneLength, rows.schema)
-    if control.method == "none" and len(grid) > 1:
-        raise ValueError(f'method="none" judges nothing, so give one mtry, not {listing(grid)}.')
 
     with draws_for(random_state) as (source, _):
-        fitter = Fitter(Refits(rows, settings), source if on_r_stream else None)
-        control, seeds = _draw_plan(source, control, training, len(grid), on_r_stream)
-        found = search(fitter, control, grid, measured, seeds)
-        results = found.results(spread=control.resamples)
-        best = 0 if control.method == "none" else _best_place(results, metric, maximize)
-        control.say("Aggregating results")
-        final = "final model"
-        if len(grid) > 1:
-            control.say("Selecting tuning parameters")
-            final = f"mtry = {format_number(grid[best], 3)}"
-        control.say(f"Fitting {final} on full training set")
-        forest = fitter.fit(grid[best], seeds[-1])
+        control = plan.with_resamples(control, training, source)
+        fitter = Fitter(model, rows, settings, steps, control, source if on_r_stream else None)
+        grid = _make_grid(fitter, tuneGrid, tuneLength, source)
+        found, seed = _try_candidates(fitter, judge, grid, metric, source, threads)
+        metric, results = _measured_metric(metric, found), found.results()
+        maximize = metric not in metrics.LOSSES if maximize is None else maximize
+        best = 0 if control.method == "none" else select(results, metric, maximize, control)
+        bestTune = grid.table([best])[list(model.parameters)].reset_index(drop=True)
+        _announce(control, bestTune, len(grid.candidates))
+        hides = _sampling_repeats_predictor(training)
+        final, learned = fitter.fit_final(grid.candidates[best], seed, threads, hides)
 
-    forest.call = call_text(
-        "randomForest", {"x": rows.x.T, "y": rows.y, "mtry": grid[best], **settings}
-    )
-    given = {"x": x, "y": y, "data": data, "subset": subset, "na_action": na_action}
-    given |= {"strata": strata, "random_state": random_state, **settings}
     return Train(
         call=call_text("train", {name: v for name, v in given.items() if v is not None}),
+        method=method,
         metric=metric,
         maximize=maximize,
         control=control,
         results=results.iloc[: 0 if control.method == "none" else None].reset_index(drop=True),
-        bestTune=pd.DataFrame({"mtry": [grid[best]]}),
-        resample=found.by_resample(best, control.returnResamp if control.resamples else "none"),
+        bestTune=bestTune,
+        resample=found.by_resample(best, control.returnResamp),
         pred=found.saved_predictions(best, control.savePredictions),
-        finalModel=forest,
-        _schema=schema,
+        preProcess=learned,
+        finalModel=final,
+        _schema=training.schema,
         _dummies=dummies,
         _held_out=found.tables.get(best),
-        _rows=None if control.method == "oob" else rows,
-        _strata_are_predictor=dummies is not None and _strata_are_predictor(training),
+        _rows=training,
+        _metrics=found.metrics,
+        _n_rows=len(training),
     )

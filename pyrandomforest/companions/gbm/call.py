@@ -1,5 +1,6 @@
 """`gbm()` itself."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -146,28 +147,43 @@ def gbm(
     >>> print(round(boosted.train_error[-1], 9))
     4.309039022
     """
-    distribution = _read_distribution(distribution)
-    if class_stratify_cv is not None and flag("class_stratify_cv", class_stratify_cv):
-        raise not_ported("class_stratify_cv=True")
-    verbose, keep_data = flag("verbose", verbose), flag("keep_data", keep_data)
-    threads = thread_count(
-        None if n_cores is None else whole_number("n_cores", n_cores, most=MAX_THREADS)
-    )
+    arguments = dict(locals())
+    _read_distribution(distribution)  # The table is often passed in its place.
     training = read_formula(
         "gbm", formula, data, subset=subset, weights=weights, na_action=na_action, keep_missing=True
     )
-    x, y = training.x, training.targets
-    schema = _without_unused_levels(training.schema, x)
-    settings = Settings(
-        n_trees=whole_number("n_trees", n_trees, most=MAX_TREES),
-        interaction_depth=whole_number("interaction_depth", interaction_depth, most=MAX_DEPTH),
-        n_minobsinnode=whole_number("n_minobsinnode", n_minobsinnode),
-        shrinkage=number("shrinkage", shrinkage, least=0),
-        bag_fraction=_share("bag_fraction", bag_fraction),
-        bernoulli=_is_bernoulli(distribution, schema, y),
+    schema = _without_unused_levels(training.schema, training.x)
+    return fit_encoded(replace(training, schema=schema), arguments)
+
+
+DEFAULTS = {name: each.default for name, each in inspect.signature(gbm).parameters.items()}
+
+
+def fit_encoded(training: TrainingSet, arguments: Mapping[str, Any]) -> Gbm:
+    """Fit encoded rows with `gbm`'s arguments, except those that describe the data."""
+    options, schema, x, y = {**DEFAULTS, **arguments}, training.schema, training.x, training.targets
+    n_cores, random_state = options["n_cores"], options["random_state"]
+    if flag("class_stratify_cv", options["class_stratify_cv"] or False):
+        raise not_ported("class_stratify_cv=True")
+    verbose, keep_data = (
+        flag("verbose", options["verbose"]),
+        flag("keep_data", options["keep_data"]),
     )
-    count = int(_share("train_fraction", train_fraction) * len(y))
-    folds = whole_number("cv_folds", cv_folds, least=0, most=count)
+    threads = thread_count(
+        None if n_cores is None else whole_number("n_cores", n_cores, most=MAX_THREADS)
+    )
+    depth = whole_number("interaction_depth", options["interaction_depth"], most=MAX_DEPTH)
+    settings = Settings(
+        n_trees=whole_number("n_trees", options["n_trees"], most=MAX_TREES),
+        interaction_depth=depth,
+        n_minobsinnode=whole_number("n_minobsinnode", options["n_minobsinnode"]),
+        shrinkage=number("shrinkage", options["shrinkage"], least=0),
+        bag_fraction=_share("bag_fraction", options["bag_fraction"]),
+        bernoulli=_is_bernoulli(_read_distribution(options["distribution"]), schema, y),
+    )
+    train_fraction = _share("train_fraction", options["train_fraction"])
+    count = int(train_fraction * len(y))
+    folds = whole_number("cv_folds", options["cv_folds"], least=0, most=count)
     total = settings.n_trees * (1 + folds * (folds > 1))
     shapes = layout(total, settings.interaction_depth, schema.n_levels)
     size = sum(8.0 * np.prod(shape) for _, shape in shapes)
@@ -199,7 +215,7 @@ def gbm(
         ranges=np.column_stack([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)]),
         index=training.index,
         n_train=count,
-        train_fraction=float(train_fraction),
+        train_fraction=train_fraction,
         cv_folds=folds,
         cv_error=cv_error,
         cv_fitted=cv_fitted,

@@ -1,0 +1,130 @@
+"""`method="rf"`."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.calls import call_text
+from pyrandomforest.analysis.importances import importance
+from pyrandomforest.analysis.refits import Refits
+from pyrandomforest.companions.caret.methods.base import (
+    Candidate,
+    FitRequest,
+    Method,
+    PredictRequest,
+)
+from pyrandomforest.companions.caret.metrics import agreement
+from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.data.columns.column import read_column
+from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.prediction import Request, predict_encoded
+from pyrandomforest.forest.random_forest import DEFAULTS
+from pyrandomforest.forest.settings import has_r_digits, read_mtry
+from pyrandomforest.rbase.arithmetic import r_mean
+from pyrandomforest.rbase.random import Stream
+from pyrandomforest.storage.state import State
+
+_GEOMETRIC_FROM = 500
+MTRY_TITLE = "Randomly selected predictors (mtry)"
+
+
+class FinalForest(RandomForest):
+    """A forest whose strata repeat a predictor that it does not know as a column.
+
+    It is stored without them, and so without the settings that only `grow` needs.
+    """
+
+    _unpickle: Any = RandomForest._unpickle
+
+    def _write(self, state: State) -> None:
+        super()._write(state)
+        for part in (state.header, state.arrays):
+            for name in [name for name in part if name.startswith("recipe.")]:
+                del part[name]
+
+
+def mtry_steps(schema: Schema, length: int) -> list[int]:
+    """Return caret's values of `mtry`, from 2 to all the columns."""
+    width = len(schema.predictors)
+    if length == 1 or width == 1:
+        return [read_mtry(None, schema)]
+    if width <= length:
+        return list(range(2, width + 1))
+    if width < _GEOMETRIC_FROM:
+        steps = np.linspace(2, width, length).tolist()
+    else:
+        steps = [math.pow(2, power) for power in np.linspace(1, math.log2(width), length)]
+    return list(dict.fromkeys(map(math.floor, steps)))
+
+
+def _random_grid(rows: TrainingSet, length: int, source: Stream) -> list[Candidate]:
+    return [{"mtry": 1 + int(k)} for k in source.sample(len(rows.x), length, replace=True)]
+
+
+def _check(schema: Schema, grid: list[Candidate]) -> None:
+    for candidate in grid:
+        read_mtry(candidate["mtry"], schema)  # It warns of one that is out of range.
+
+
+def _fit(request: FitRequest) -> RandomForest:
+    own: dict[str, Any] = {"random_state": request.seed, "n_jobs": request.n_jobs}
+    rows = request.training
+    if not request.is_final:
+        own |= {"proximity": False, "oob_prox": False, "keep_inbag": False}
+        # On R's stream the shuffles draw, and so change later trees.
+        if request.seed is not None or not has_r_digits(rows.schema):
+            own |= {"importance": False, "localImp": False}
+    forest = Refits(rows, request.settings).fit(request.rows, **own)
+    if request.is_final:
+        forest.call = call_text("randomForest", {"x": rows.x.T, "y": rows.y, **request.settings})
+    hides = request.hides_sampling and not forest.rows.repeated_columns()
+    return (FinalForest if hides else RandomForest)(forest)
+
+
+def _predict(model: RandomForest, request: PredictRequest) -> Floats:
+    forest, kind = forest_of(model), "prob" if request.probabilities else "response"
+    found = predict_encoded(forest, request.x, request.index, Request(kind, n_jobs=request.n_jobs))
+    if request.probabilities or not forest.n_classes:
+        return found.to_numpy(np.float64, copy=True)
+    return forest.schema.response_values(read_column(found, "predicted"), "predicted")
+
+
+def _importance(forest: RandomForest) -> pd.DataFrame:
+    table, classes = importance(forest), forest.classes
+    if not classes or forest.importanceSD is None:
+        return table.iloc[:, :1].set_axis(["Overall"], axis=1)
+    table = table.iloc[:, : len(classes)]
+    if len(classes) == 2:
+        means = np.array([r_mean(row) for row in table.to_numpy()])
+        return pd.DataFrame(np.column_stack([means, means]), table.index, table.columns)
+    return table
+
+
+def _out_of_bag(forest: RandomForest) -> list[float]:
+    if forest.confusion is not None and forest.err_rate is not None:
+        kappa = agreement(forest.confusion.iloc[:, :-1].to_numpy())[1]
+        return [1 - forest.err_rate.iloc[-1, 0], kappa]
+    assert forest.mse is not None
+    assert forest.rsq is not None
+    return [math.sqrt(forest.mse[-1]), forest.rsq[-1]]
+
+
+RF = Method(
+    label="Random Forest",
+    model_class=RandomForest,
+    parameters={"mtry": MTRY_TITLE},
+    settings=[name for name in DEFAULTS if name not in ("xtest", "ytest")],
+    grid=lambda rows, length: [{"mtry": mtry} for mtry in mtry_steps(rows.schema, length)],
+    random_grid=_random_grid,
+    check=_check,
+    fit=_fit,
+    predict=_predict,
+    importance=_importance,
+    out_of_bag=_out_of_bag,
+    is_serial=lambda schema, follows_r: follows_r and has_r_digits(schema),
+    takes_weights=False,
+    takes_strata=True,
+)
