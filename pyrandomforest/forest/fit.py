@@ -28,6 +28,10 @@ from pyrandomforest.rbase.random import stream
 _BATCH_SECONDS = 0.05
 """Long enough to hide Python's cost for each batch, and short enough for Ctrl-C."""
 
+# Threads add up blocks of rows side by side. The rows alone decide them, or the sums' last bits
+# would depend on the threads.
+_ROWS_PER_BLOCK, _MAX_BLOCKS = 5_000, 8
+
 
 class Execution(NamedTuple):
     """How the trees are grown. Only the seed changes them."""
@@ -147,6 +151,8 @@ def _grow_in_parallel(
     seed, n_jobs = execution.seed or 0, execution.n_jobs
     first = max((run.stop for run in forest.runs if run.seed == seed), default=0)
     numbers, task.renumbering = range(first, first + how_many), forest.n_trees - first
+    if not forest.options.corr_bias:  # Its line is fitted to all the rows after each tree.
+        task.n_blocks = min(1 + len(task.data.y) // _ROWS_PER_BLOCK, _MAX_BLOCKS)
     builder = _new_builder(forest, task, how_many, n_jobs)
     _add_run(forest, seed, numbers)
     if execution.client is not None:

@@ -8,6 +8,7 @@ from pyrandomforest._util.kernel import kernel
 from pyrandomforest._util.threads import for_each, spans
 
 _VALUES_AT_ONCE = 1 << 16
+_PROBES = 128
 
 
 def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
@@ -23,11 +24,37 @@ def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
         if np.isnan(values.max()):
             values = np.fmax(values, np.where(factors, 0, -np.inf)[:, None])
         if not factors.all():
-            _count_steps(values, values.argsort(), ranks[block])
+            if _has_few_values(values):
+                _look_up(values, np.sort(values), ranks[block])
+            else:
+                _count_steps(values, values.argsort(), ranks[block])
         ranks[block][factors] = values[factors] - 1
 
     for_each(rank_block, spans(0, len(x), max(1, _VALUES_AT_ONCE // x.shape[1])), n_jobs)
     return ranks
+
+
+def _has_few_values(values: Floats) -> bool:
+    """Say whether most values in long columns are repeats, on which `argsort` is slow."""
+    if values.shape[1] < 32 * _PROBES:
+        return False
+    probes = np.sort(values[:, :: values.shape[1] // _PROBES])
+    return bool(np.mean(probes[:, 1:] == probes[:, :-1]) > 0.75)
+
+
+@kernel
+def _look_up(values: Floats, ordered: Floats, ranks: Ints) -> None:
+    for column in range(len(values)):
+        distinct, count = ordered[column], 1
+        for position in range(1, len(distinct)):
+            if distinct[position] > distinct[count - 1]:
+                distinct[count], count = distinct[position], count + 1
+        for row in range(values.shape[1]):
+            value, rank, left = values[column, row], 0, count
+            while left > 1:
+                half = left >> 1
+                rank, left = rank + half * (distinct[uint64(rank + half)] <= value), left - half
+            ranks[column, row] = rank
 
 
 @kernel

@@ -7,6 +7,8 @@ kept bins still have their true scores, and the best split is exact.
 
 In a column with missing values, bin 0 holds them and nothing else. The lane that sends them right
 copies the other lane's histogram without that bin, so its samples are summed only once.
+
+A sparse column needs no histogram: its mode is merged, and its few other samples are kept.
 """
 
 from typing import NamedTuple
@@ -17,8 +19,14 @@ from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.kernel import inlined, routine
-from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE
-from pyrandomforest.growers.parallel.criteria import accumulate, add_to_bin, copy_bin, merge_bins
+from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE, sided_rank
+from pyrandomforest.growers.parallel.criteria import (
+    accumulate,
+    add_to_bin,
+    copy_bin,
+    merge_bins,
+    write_remainder,
+)
 from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, NO_MISSING, Extras
 from pyrandomforest.growers.parallel.lanes import (
     LANES,
@@ -43,6 +51,7 @@ from pyrandomforest.growers.parallel.samples import (
     Samples,
     Statistics,
 )
+from pyrandomforest.growers.parallel.sparse import DENSE, SparseColumns, list_off_mode
 
 _SAMPLES_PER_BIN = 4
 _USUAL_BINS = 256
@@ -70,9 +79,10 @@ class Bins(NamedTuple):
     recent: NDArray[np.uint32]
     rows: NDArray[np.uint32]
     """The row at which each bin of a block of samples starts, `(LANES * _ROWS_AT_ONCE,)`."""
+    sparse: SparseColumns
 
 
-def make_bins(rows: int, slots: int) -> Bins:
+def make_bins(rows: int, slots: int, sparse: SparseColumns) -> Bins:
     """Allocate one thread's bins."""
     return Bins(
         np.empty((LANES, rows), np.uint32),
@@ -81,6 +91,7 @@ def make_bins(rows: int, slots: int) -> Bins:
         rows_of_lanes(_N_ROWS, np.int64),
         np.zeros(_RECENT, np.uint32),
         np.empty(LANES * _ROWS_AT_ONCE, np.uint32),
+        sparse,
     )
 
 
@@ -99,9 +110,17 @@ def prune_bins(
     keys: Longs,
 ) -> int:
     """Write the first `n_lanes` lanes' kept and merged keys. Return the most that a lane has."""
-    size = len(samples)
-    _read_ranks(samples, ranks, lanes, n_lanes, bins, extras)
-    n_bins = _fill_bins(criterion, node, stats, size, lanes, n_lanes, bins, extras)
+    size = free = len(samples)
+    store(bins.lanes, _KEYS, 0)
+    summed = 0  # A bit for each lane that needs a histogram of its own.
+    for lane in range(n_lanes):
+        if bins.sparse.places[lanes[COLUMN, lane]] != DENSE:
+            free = _list_sparse(
+                criterion, node, stats, free, samples, ranks, lanes, lane, bins, keys
+            )
+        summed |= (bins.lanes[_KEYS, lane] == 0 and not _is_copy(lanes, lane, extras)) << lane
+    _read_ranks(samples, ranks, lanes, summed, bins)
+    n_bins = _fill_bins(criterion, node, stats, size, lanes, n_lanes, summed, bins, extras)
     best = highest = spread(0.0)
     for bin_ in range(n_bins):
         score, inside = accumulate(criterion, node, bins.sums, (bin_ + 1) * node.slots)
@@ -119,10 +138,9 @@ def prune_bins(
         best_score = max(best_score, in_lane(best, lane))
     best_score *= _MARGIN
 
-    store(bins.lanes, _KEYS, 0)
-    free, longest = size, 0
+    longest = 0
     for lane in range(n_lanes):
-        if in_lane(highest, lane) >= best_score:
+        if bins.lanes[_KEYS, lane] == 0 and in_lane(highest, lane) >= best_score:
             is_copy = _is_copy(lanes, lane, extras)
             kept = _list_kept(
                 bins, lane, bins.ranks[lane - is_copy, :size], best_score, extras, keys
@@ -134,7 +152,7 @@ def prune_bins(
             if is_copy and bins.lanes[_LAST, lane]:
                 keys[bins.lanes[_KEYS, lane], lane] = LAST_RANK << INDEX_BITS
                 bins.lanes[_KEYS, lane] += 1
-            longest = max(longest, bins.lanes[_KEYS, lane])
+        longest = max(longest, bins.lanes[_KEYS, lane])
     for row in range(longest):
         store(keys, row, where(load(bins.lanes, _KEYS) > row, load(keys, row), PADDING))
     return longest
@@ -147,6 +165,39 @@ def _is_copy(lanes: Longs, lane: int, extras: Extras | None) -> bool:
 
 
 @inlined
+def _list_sparse(
+    criterion: tuple,
+    node: NodeStatistics,
+    stats: Statistics,
+    free: int,
+    samples: Samples,
+    ranks: Ranks,
+    lanes: Longs,
+    lane: int,
+    bins: Bins,
+    keys: Longs,
+) -> int:
+    """Write all of a lane's keys, if most samples have its mode. Return the next free index."""
+    column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
+    place = bins.sparse.places[column]
+    kept = list_off_mode(bins.sparse.differs[place], samples, keys, lane)
+    if kept > len(samples) // _SAMPLES_PER_BIN:
+        return free
+    for position in range(kept):
+        rank = rank_of(ranks, column, samples[keys[position, lane]].row)
+        keys[position, lane] |= sided_rank(rank, side) << INDEX_BITS
+    if kept > _WORTH_MERGING:
+        kept = _merge_ties(stats, free, bins.recent, keys, lane, kept)
+        free += kept
+    made = write_remainder(criterion, node, stats, keys, lane, kept, free)
+    for index in range(free, made):
+        keys[kept, lane] = sided_rank(int64(bins.sparse.modes[place]), side) << INDEX_BITS | index
+        kept += 1
+    bins.lanes[_KEYS, lane] = kept
+    return made
+
+
+@inlined
 def _bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
     if extras is None:
         return (rank - lowest) >> shift
@@ -154,16 +205,14 @@ def _bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
 
 
 @inlined
-def _read_ranks(
-    samples: Samples, ranks: Ranks, lanes: Longs, n_lanes: int, bins: Bins, extras: Extras | None
-) -> None:
+def _read_ranks(samples: Samples, ranks: Ranks, lanes: Longs, summed: int, bins: Bins) -> None:
     """Copy each lane's ranks, in blocks small enough that a row's ranks stay in the cache."""
-    for first in range(0, len(samples), _ROWS_AT_ONCE):
+    for first in range(0, len(samples) if summed else 0, _ROWS_AT_ONCE):
         prefetch_ranks(ranks, lanes[COLUMN, 0], samples, first + _ROWS_AT_ONCE, _ROWS_AT_ONCE)
         some = samples[first : first + _ROWS_AT_ONCE]
-        for lane in range(n_lanes):
+        for lane in range(LANES):
             own, column = bins.ranks[lane, first:], lanes[COLUMN, lane]
-            for index in range(0 if _is_copy(lanes, lane, extras) else len(some)):
+            for index in range(len(some) * (summed >> lane & 1)):
                 own[index] = rank_of(ranks, column, some[index].row)
 
 
@@ -175,6 +224,7 @@ def _fill_bins(
     size: int,
     lanes: Longs,
     n_lanes: int,
+    summed: int,
     bins: Bins,
     extras: Extras | None,
 ) -> int:
@@ -183,16 +233,13 @@ def _fill_bins(
     max_bins, n_bins = min(max_bins, size // _SAMPLES_PER_BIN), 0
     store(bins.lanes, _LAST, 0)
     for lane in range(n_lanes):
-        if not _is_copy(lanes, lane, extras):
+        if summed >> lane & 1:
             has_missing = extras is not None and lanes[SIDE, lane] != NO_MISSING
             _choose_bins(size, max_bins, has_missing, bins, lane)
             n_bins = max(n_bins, bins.lanes[_LAST, lane] + 1 + has_missing)
     for row in range((n_bins + 1) * node.slots):
         store(bins.sums, row, 0.0)
-    summed = 0
-    for lane in range(n_lanes):
-        summed |= (not _is_copy(lanes, lane, extras)) << lane
-    for first in range(0, size, _ROWS_AT_ONCE):
+    for first in range(0, size if summed else 0, _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, size - first)
         for lane in range(n_lanes):
             own = bins.ranks[lane, first:]
@@ -204,7 +251,7 @@ def _fill_bins(
                     row = int64(bins.rows[uint64(lane * _ROWS_AT_ONCE + index)])
                     add_to_bin(criterion, stats, first + index, bins.sums, row, lane)
     for lane in range(n_lanes):
-        if _is_copy(lanes, lane, extras):
+        if _is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
             _copy_without_missing(criterion, node, bins, lane)
     return n_bins
 

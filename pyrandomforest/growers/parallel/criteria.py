@@ -77,6 +77,19 @@ def accumulate(
     raise NotImplementedError
 
 
+def write_remainder(
+    criterion: tuple,
+    node: NodeStatistics,
+    stats: Statistics,
+    keys: Longs,
+    lane: int,
+    count: int,
+    index: int,
+) -> int:
+    """Write at `index` the node's totals less those of a lane's keys. Return the next free one."""
+    raise NotImplementedError
+
+
 def merge_bins(
     criterion: tuple,
     node: NodeStatistics,

@@ -25,6 +25,7 @@ from pyrandomforest.growers.parallel.criteria import (
     merge_bins,
     node_statistics,
     scan,
+    write_remainder,
 )
 from pyrandomforest.growers.parallel.lanes import (
     Lanes,
@@ -202,6 +203,34 @@ def _accumulate(
     return score_of(separation, after, node.weight), lesser(bound, at_an_end)
 
 
+@implements(write_remainder)
+def _write_remainder(
+    criterion: Gini,
+    node: NodeStatistics,
+    stats: Statistics,
+    keys: Longs,
+    lane: int,
+    count: int,
+    index: int,
+) -> int:
+    for slot in range(node.slots):
+        criterion.left[slot, 0] = criterion.slots[slot].total
+    for position in range(count):
+        own = uint64(lane_at(keys, position, lane) & INDEX_MASK)
+        criterion.left[stats.slot[own], 0] -= stats.sums[own, 0]
+    for slot in range(node.slots):
+        weight = criterion.left[slot, 0]
+        _write_total(criterion, slot, weight, stats, index)
+        index += weight > criterion.slots[slot].total * 1e-10  # Less is what rounding has left.
+    return index
+
+
+@inlined
+def _write_total(criterion: Gini, slot: int, weight: float, stats: Statistics, index: int) -> None:
+    term = criterion.slots[slot].total * cost_of(criterion.costs, slot)
+    stats.sums[index, 0], stats.sums[index, 1], stats.slot[index] = weight, weight * term, slot
+
+
 @implements(merge_bins)
 def _merge_bins(
     criterion: Gini,
@@ -215,8 +244,6 @@ def _merge_bins(
     first, last = rows
     for slot in range(node.slots):
         weight = sums[last + slot, lane] - sums[first + slot, lane]
-        stats.sums[index, 0], stats.slot[index] = weight, slot
-        total = criterion.slots[slot].total * cost_of(criterion.costs, slot)
-        stats.sums[index, 1] = weight * total
+        _write_total(criterion, slot, weight, stats, index)
         index += weight > 0
     return index

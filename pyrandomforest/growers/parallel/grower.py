@@ -35,6 +35,7 @@ from pyrandomforest.growers.parallel.rng import (
     fill_with_permutations,
     streams,
 )
+from pyrandomforest.growers.parallel.sparse import find_sparse_columns
 from pyrandomforest.growers.parallel.tree import grow_trees
 from pyrandomforest.growers.parallel.variance import SLOTS, Variance
 from pyrandomforest.growers.parallel.workspace import RankedData, make_workspace
@@ -64,10 +65,12 @@ class ParallelGrower:
         ranks[n_levels > 0] += 1
         self._has_missing = np.isnan(x.max(axis=1)) if params.na_learn else n_levels < 0
         self._real_ranks = ranks if data.task is Task.UNSUPERVISED else ranks[:0].copy()
+        # The ranks of synthetic rows, and of levels that each tree puts in order, are not fixed.
+        self._sparse = find_sparse_columns(ranks, (n_levels == 0) & (len(self._real_ranks) == 0))
         self._mean = float(data.y.mean())
         self._own = threading.local()
-        table, y = packed(ranks, params.mtry, n_jobs), _plain(data.y, np.float64)
-        weights = _class_weights(data, params)
+        table = packed(ranks, params.mtry, n_jobs, len(self._sparse.modes))
+        y, weights = _plain(data.y, np.float64), _class_weights(data, params)
         self._ranked = RankedData(x, table, n_levels, y, data.task.classifies, weights)
 
     def grow(self, numbers: range) -> GrownTrees:
@@ -150,7 +153,7 @@ class ParallelGrower:
             if data.n_classes > 2 or len(params.class_costs)
             else Variance(weights, data.n_classes == 2, self._mean),
             make_workspace(size, self._max_nodes, data.n_levels),
-            make_bins(size, slots) if extended or size > 2 * MAX_SORTED else None,
+            make_bins(size, slots, self._sparse) if extended or size > 2 * MAX_SORTED else None,
             make_factors(slots) if extended or self._max_levels else None,
             make_extras(data, params, self._has_missing, size, self._max_nodes)
             if extended

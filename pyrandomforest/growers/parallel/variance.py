@@ -24,6 +24,7 @@ from pyrandomforest.growers.parallel.criteria import (
     merge_bins,
     node_statistics,
     scan,
+    write_remainder,
 )
 from pyrandomforest.growers.parallel.lanes import (
     LANES,
@@ -31,6 +32,7 @@ from pyrandomforest.growers.parallel.lanes import (
     add_pair,
     copy_pair,
     greater,
+    lane_at,
     lesser,
     load,
     load_pairs,
@@ -39,7 +41,7 @@ from pyrandomforest.growers.parallel.lanes import (
     store,
 )
 from pyrandomforest.growers.parallel.rng import uniform
-from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics
+from pyrandomforest.growers.parallel.samples import INDEX_MASK, NodeStatistics, Samples, Statistics
 
 SLOTS = 4
 WEIGHT, POSITIVE, NEGATIVE = range(3)
@@ -152,6 +154,24 @@ def _accumulate(
 def _lighter_side(least: Lanes, most: Lanes, node: NodeStatistics) -> Lanes:
     """Return the least weight of either side, if the left one weighs from `least` to `most`."""
     return lesser(least, node.weight - most)
+
+
+@implements(write_remainder)
+def _write_remainder(
+    criterion: Variance,
+    node: NodeStatistics,
+    stats: Statistics,
+    keys: Longs,
+    lane: int,
+    count: int,
+    index: int,
+) -> int:
+    weight, weighted_sum = node.weight, 0.0
+    for position in range(count):
+        own = uint64(lane_at(keys, position, lane) & INDEX_MASK)
+        weight, weighted_sum = weight - stats.sums[own, 0], weighted_sum - stats.sums[own, 1]
+    stats.sums[index, 0], stats.sums[index, 1] = weight, weighted_sum
+    return index + 1
 
 
 @implements(merge_bins)

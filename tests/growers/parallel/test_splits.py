@@ -156,6 +156,31 @@ def test_large_tables_kept_by_column_or_by_row(make_inputs, grow, nodes_of, widt
     check_tree(inputs, batch, nodes_of(inputs, batch))
 
 
+@pytest.mark.parametrize("classes", [0, 2, 5])
+@pytest.mark.parametrize(("missing", "min_bucket"), [(False, 1), (True, 1), (True, 30)])
+def test_sparse_columns_keep_their_best_split(
+    make_inputs, grow, nodes_of, classes, missing, min_bucket
+):
+    rng = np.random.default_rng(classes)
+    rare = rng.random((4, 3000)) < 0.06
+    columns = [
+        rng.exponential(size=3000) * rare[0],
+        rng.exponential(size=3000) * rare[0],  # Dense in a node that the first column has made.
+        rng.normal(size=3000) * rare[1],
+        rng.normal(size=3000),
+        1.0 - rare[2],
+        np.where(rare[3], rng.normal(size=3000), np.nan if missing else 0),
+    ]
+    y = response(rng, np.nansum(columns, axis=0) - 0.9 * columns[3], classes, noise=0.2)
+    if missing:
+        columns[2][(rng.random(3000) < 0.05) & (y > np.median(y))] = np.nan
+    settings = {"sampsize": 3000, "nodesize": 128, "min_bucket": min_bucket}
+    settings["classwt"] = rng.uniform(0.1, 9, classes)
+    inputs = make_inputs([*columns, np.ones(3000)], y, classes, [0] * 6 + [1], **settings)
+    batch = grow(inputs)
+    check_tree(inputs, batch, nodes_of(inputs, batch))
+
+
 def with_missing(rng, columns, y):
     """Blank cells at random, by the response, in nearly every row, and in none."""
     chances = [0.2, 0.5 * (y > np.median(y)), 0.97, 0, 0.3, 0.1, 0.4 * (y == y.max()), 0.2, 0.2]

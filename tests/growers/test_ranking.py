@@ -1,0 +1,16 @@
+"""Ranks, against NumPy's list of distinct values."""
+
+import numpy as np
+import pytest
+
+from pyrandomforest.growers.ranking import rank_columns
+
+
+@pytest.mark.parametrize("rows", [50, 5000])
+@pytest.mark.parametrize("filled", [0.0, 0.02, 1.0])
+def test_a_rank_counts_the_distinct_values_below(rows, filled):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(3, rows)) * (rng.random((3, rows)) < filled)
+    x[1], x[2, 3::17] = x[1].round(), np.nan
+    expected = [np.unique(np.nan_to_num(own, nan=-9), return_inverse=True)[1] for own in x]
+    np.testing.assert_array_equal(rank_columns(x, np.zeros(3, np.int32)), expected)
