@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -122,7 +122,7 @@ class Schema:
                 copied[j] = place
                 continue
             what = variable.within(argument)
-            with collecting_unseen() if self.missing else nullcontext([]) as found:
+            with self._allowing_unseen() as found:
                 if place is None:
                     sources = sources or data.sources()
                     column = variable.compute(sources, argument)
@@ -143,6 +143,9 @@ class Schema:
         if notes := [*_unseen_note(as_missing, len(frame), argument), *guesses]:
             warn(" ".join(notes))
         return Encoded(self._filled(x), frame.index)
+
+    def _allowing_unseen(self) -> AbstractContextManager[list[Unseen]]:
+        return collecting_unseen() if self.missing else nullcontext([])
 
     @cached_property
     def _fills(self) -> Floats:

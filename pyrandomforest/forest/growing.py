@@ -82,7 +82,7 @@ def combine(
 
 def _grow_on_stream(forest: Forest, how_many: int, execution: Execution) -> Forest:
     """Fit afresh and combine, as R does: the new trees' tie draws ignore the old votes."""
-    settings: Any = forest.params, forest.options, [KeptTrees, *forest.results]
+    settings = forest.params, forest.options, [KeptTrees, *forest.results]
     with stream():
         more = fit(forest.rows, *settings, how_many, execution, forest.test_set)
         return merge([forest, more], execution.n_jobs)
