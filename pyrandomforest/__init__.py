@@ -12,4 +12,11 @@ import lazy_loader
 __version__ = "0.1.0"
 
 # A part loads when one of its names is first used, so a plain fit pays for none of the others.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    found = _load(name)
+    from pyrandomforest._util.signatures import readable  # It loads NumPy.
+
+    return readable(found)

@@ -11,14 +11,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyrandomforest import (
     RandomForest,
     combine,
+    cv_tree,
+    gbm,
+    grow,
     load,
     predict,
     randomForest,
     ranger,
     readRDS,
     save,
+    summary,
     train,
     trainControl,
+    tree,
 )
 from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.model import forest_of as held
@@ -173,6 +178,8 @@ def test_load_checks_the_class_that_is_expected(path):
 
 
 MODELS = {
+    "tree": lambda t: tree("y ~ a + g", t),
+    "gbm": lambda t: gbm("y ~ a + g", "bernoulli", t, train_fraction=0.8, cv_folds=2, n_trees=40),
     "estimator": lambda t: RandomForestClassifier(9, random_state=1).fit(t[["a", "g"]], t.y),
     "ranger": lambda t: ranger("y ~ a + g", t, num_trees=9, keep_inbag=True, probability=True),
     "train": lambda t: train(
@@ -196,3 +203,22 @@ def test_every_kind_of_model_predicts_the_same_without_its_rows(kind, path):
     assert repr(small)
     results = (predict(each, table[["a", "g"]]) for each in (small, model))
     assert_array_equal(*(getattr(each, "predictions", each) for each in results))
+
+
+def test_what_needs_the_rows_of_a_model_says_so(path):
+    table = mixed_table(90, 1)
+    grown = shrunk(tree("y ~ a + g", table), path)
+    boosted = shrunk(gbm("y ~ a + g", "gaussian", table, n_trees=5), path)
+    rf = shrunk(randomForest("y ~ .", table, ntree=3), path)
+    for call in (
+        lambda: predict(grown),
+        lambda: grown.y,
+        lambda: summary(grown),
+        lambda: cv_tree(grown, data=table),
+        lambda: boosted.fit,
+        lambda: grow(rf, 1, data=table),
+    ):
+        with pytest.raises(ValueError, match="keep_rows=False"):
+            call()
+    with pytest.raises(ValueError, match="newdata"):
+        predict(boosted)

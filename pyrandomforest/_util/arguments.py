@@ -11,6 +11,7 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 
 from pyrandomforest._util.messages import listing, suggestion
+from pyrandomforest._util.signatures import readable
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -73,7 +74,7 @@ def named_arguments(function: Callable[Parameters, Result]) -> Callable[Paramete
                 raise unknown_argument(title, name, [each for each in known if each != "self"])
         return function(*args, **kwargs)
 
-    return checked
+    return readable(checked)
 
 
 def scalar(value: object) -> object:

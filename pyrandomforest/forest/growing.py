@@ -45,8 +45,8 @@ def _training(forest: Forest) -> TrainingSet:
     if forest.training is None or not len(forest.params.sampsize):
         raise ValueError(
             "This forest has no one set of training rows and settings: it was read from an R "
-            "file, or combined from forests that grew on different rows. Fit a new forest and "
-            "combine() the two."
+            "file, saved with keep_rows=False, or combined from forests that grew on different "
+            "rows. Fit a new forest and combine() the two."
         )
     return forest.training
 

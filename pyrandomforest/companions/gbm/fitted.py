@@ -1,6 +1,6 @@
 """All that a fitted gbm holds, and its stored form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,21 @@ class FittedGbm:
 
     @property
     def validates(self) -> bool:
-        return self.n_train < len(self.index)
+        return self.n_train < len(self.index) if self.has_rows else self.train_fraction < 1
+
+    @property
+    def has_rows(self) -> bool:
+        return len(self.index) > 0
+
+    def without_rows(self) -> "FittedGbm":
+        """A number's range is two training values, so that of its thresholds takes its place."""
+        trees, ranges = self.result.trees, self.ranges.copy()
+        for column, variable in enumerate(self.schema.predictors):
+            if not variable.levels:
+                cuts = trees.threshold[(trees.node != UNUSED) & (trees.column == column)]
+                ranges[column] = (cuts.min(), cuts.max()) if len(cuts) else 0
+        result, index = self.result._replace(f=np.empty(0)), pd.RangeIndex(0)
+        return replace(self, result=result, ranges=ranges, index=index, cv_fitted=None, x=None)
 
 
 def write_gbm(fitted: FittedGbm, state: State) -> None:
@@ -88,8 +102,9 @@ def read_gbm(state: State) -> FittedGbm:
     )
     f = state.array("f", np.float64, None)
     curves = (state.array(name, np.float64, settings.n_trees) for name in _CURVES)
-    n_train, share = state.count("n_train", 1, len(f)), state.value("train_fraction", float)
-    require(0 < share <= 1 and n_train == int(share * len(f)), "the numbers of rows disagree")
+    n_train, share = state.count("n_train", 1, 2**62), state.value("train_fraction", float)
+    agree = 0 < share <= 1 and (not len(f) or n_train == int(share * len(f)))
+    require(agree, "the numbers of rows disagree")
     start = state.value("start", float)
     require(np.isfinite(start), "start is out of range")
     return FittedGbm(

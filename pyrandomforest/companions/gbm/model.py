@@ -89,6 +89,8 @@ class Gbm(Holder[FittedGbm]):
     @property
     def fit(self) -> pd.Series:
         """Each row's prediction by all the trees, as log odds for bernoulli."""
+        if not self._fitted.has_rows:
+            raise ValueError("This gbm was saved with keep_rows=False. Use predict(model, data).")
         return pd.Series(self._fitted.result.f, self._fitted.index, name="fit", copy=True)
 
     @property
@@ -127,7 +129,7 @@ class Gbm(Holder[FittedGbm]):
         several = np.ndim(n_trees) > 0
         wanted = n_trees if several else [self._usual_count() if n_trees is None else n_trees]
         counts = [read_tree_count(fitted, count) for count in wanted]
-        if newdata is None and counts == [self.n_trees]:
+        if newdata is None and fitted.has_rows and counts == [self.n_trees]:
             table, index = fitted.result.f[:, None].copy(), fitted.index
         else:
             x, index = self._encode(newdata)
@@ -191,6 +193,9 @@ class Gbm(Holder[FittedGbm]):
             "influence."
         )
         return "\n".join(lines)
+
+    def _without_rows(self) -> Self:
+        return type(self)(self._fitted.without_rows())
 
     def _write(self, state: State) -> None:
         write_gbm(self._fitted, state)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
+import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.inputs import row_weights
@@ -28,6 +29,14 @@ class FittedTree:
     @property
     def schema(self) -> Schema:
         return self.training.schema
+
+    def require_rows(self, remedy: str) -> None:
+        if not len(self.training):
+            raise ValueError(f"This tree was saved with keep_rows=False, and has no rows. {remedy}")
+
+    def without_rows(self) -> "FittedTree":
+        training = TrainingSet.of(self.schema, None, np.empty(0), pd.RangeIndex(0))
+        return FittedTree(self.call, self.nodes, training, self.where[:0])
 
 
 def write_tree(fitted: FittedTree, state: State) -> None:
@@ -78,7 +87,6 @@ def read_tree(state: State) -> FittedTree:
     nodes = _read_nodes(state, schema)
     where = state.array("rows.where", np.int64, None, within=(0, len(nodes) - 1))
     count = len(where)
-    require(count, "there are no training rows")
     weights, repeated = np.full(count, np.nan), {}
     if "rows.w" in state.header:
         repeated["weights"] = state.count("rows.w", 0, len(schema.predictors) - 1)

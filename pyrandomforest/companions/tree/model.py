@@ -13,7 +13,8 @@ from pyrandomforest.companions.tree.fitted import FittedTree, read_tree, write_t
 from pyrandomforest.companions.tree.printing import cuts, node_listing, read_pretty
 from pyrandomforest.companions.unported import not_ported, unported_arguments
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
-from pyrandomforest.rbase.random import is_seeded, stream
+from pyrandomforest.forest.prediction import draws_ties
+from pyrandomforest.rbase.random import stream
 from pyrandomforest.storage.base import Holder
 from pyrandomforest.storage.state import State
 
@@ -53,17 +54,20 @@ class Tree(Holder[FittedTree]):
     @property
     def where(self) -> pd.Series:
         """Each training row's leaf, as a row of `frame` counted from 1."""
+        self._fitted.require_rows('Use predict(tree, data, type="where").')
         return pd.Series(self._fitted.where + 1, self._fitted.training.index, name="where")
 
     @property
     def y(self) -> pd.Series:
         """The training response."""
+        self._fitted.require_rows("Take the response from the data.")
         training = self._fitted.training
         return training.schema.decode_response(training.targets, training.index)
 
     @property
     def weights(self) -> pd.Series:
         """The rows' weights. Those that are also a predictor are missing after saving."""
+        self._fitted.require_rows("Take the weights from the data.")
         training = self._fitted.training
         return pd.Series(row_weights(training), training.index, name="weights", copy=True)
 
@@ -95,7 +99,9 @@ class Tree(Holder[FittedTree]):
                 f"is a regression. {HOW_TO_CLASSIFY}"
             )
         where, index = fitted.where, fitted.training.index
-        if newdata is not None:
+        if newdata is None:
+            fitted.require_rows("Pass newdata.")
+        else:
             x, index = schema.encode(newdata)
             where = nodes.route(x)
         if type == "where":
@@ -109,7 +115,7 @@ class Tree(Holder[FittedTree]):
         """Return each node's own class, except that after `set_seed` a tie is drawn, as in R."""
         nodes = self._fitted.nodes
         codes, largest = nodes.value[where], nodes.shares == nodes.shares.max(axis=1, keepdims=True)
-        if is_seeded():
+        if draws_ties():
             with stream() as source:
                 for row in np.flatnonzero((largest.sum(axis=1) > 1)[where]):
                     tied = np.flatnonzero(largest[where[row]])
@@ -123,6 +129,9 @@ class Tree(Holder[FittedTree]):
 
     def __repr__(self) -> str:
         return self.to_string()
+
+    def _without_rows(self) -> Self:
+        return type(self)(self._fitted.without_rows())
 
     def _write(self, state: State) -> None:
         write_tree(self._fitted, state)

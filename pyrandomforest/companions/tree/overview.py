@@ -86,6 +86,8 @@ def _summarise_tree(object: Tree) -> TreeSummary:
     size, total = int(nodes.is_leaf.sum()), float(nodes.weight[0])
     residuals = training.targets - nodes.value[fitted.where]
     classifies = bool(fitted.schema.classes)
+    if not classifies:
+        fitted.require_rows("A summary needs their residuals, so print the tree instead.")
     return TreeSummary(
         call=fitted.call,
         used=used if len(used) < len(names) else None,

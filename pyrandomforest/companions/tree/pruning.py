@@ -156,6 +156,7 @@ def _read_method(FUN: Any, method: str | None) -> str:
 
 def _training_set(fitted: FittedTree, data: Any) -> TrainingSet:
     """Return the training rows with their predictors, taken from `data` if it is given."""
+    fitted.require_rows("Grow it again to cross-validate it.")
     training = fitted.training
     if data is None:
         if not training.has_x:
