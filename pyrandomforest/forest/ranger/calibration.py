@@ -1,7 +1,8 @@
 """Shrinking noisy estimates of variances by empirical Bayes, which also makes them positive.
 
 The true variances are taken to come from a smooth prior, which is fitted to the estimates by
-maximum likelihood (Efron's g-modelling). Each estimate is replaced by its posterior mean.
+maximum likelihood (Efron's g-modelling). Each estimate is replaced by its posterior mean, which
+as in ranger is worked out at the quartiles and the extremes, and is linear in between.
 """
 
 import math
@@ -54,7 +55,7 @@ def calibrated(estimates: Floats, noise: float) -> Floats:
 
     at_knots = likelihoods(knots)
     prior = _prior(minimize(cost, [-1.0, -0.1], method="Nelder-Mead").x, grid)
-    points = np.union1d(knots, np.linspace(ascending[0], ascending[-1], _KNOTS))
+    points = np.unique(np.quantile(ascending, [0, 0.25, 0.5, 0.75, 1]))
     posterior = likelihoods(points) * prior
     means = (posterior * grid).sum(axis=1) / posterior.sum(axis=1)
     return spread * np.interp(estimates / spread, points, means)
