@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 import pyrandomforest as prf
+from parity.benchmark.explain import explain
 from parity.benchmark.fitting import fit
 from parity.benchmark.measure import MAX_RUNS, THREADS, apart, measure, measure_r
 from parity.benchmark.picture import picture
 from parity.benchmark.predicting import predict
 from parity.benchmark.programs import Ours
+from parity.benchmark.ranger import ranger_forests
+from parity.benchmark.serial import serial
 from parity.benchmark.workloads import WORKLOADS, california, friedman
 from pyrandomforest.forest.accumulators.trees import kept_trees
 
@@ -122,5 +125,8 @@ def tools():
 
 SECTIONS = {
     section.__name__: section
-    for section in (fit, settings, predict, scale, start_up, tools, picture)
+    for section in (
+        *(fit, settings, serial, predict, scale, start_up),
+        *(tools, ranger_forests, explain, picture),
+    )
 }

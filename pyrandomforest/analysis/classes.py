@@ -8,10 +8,9 @@ from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, suggestion
-from pyrandomforest.data import Label, as_label, match_labels
+from pyrandomforest.data import Label, Schema, as_label, match_labels
 from pyrandomforest.data.columns.column import as_factor, drop_unused
 from pyrandomforest.data.columns.tables import read_vector
-from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
 from pyrandomforest.forest.model import RandomForest
 
@@ -27,9 +26,9 @@ class ByClass(pd.Series):
         return self
 
 
-def class_position(forest: Forest, label: Any, argument: str) -> int:
+def class_position(schema: Schema, label: Any, argument: str) -> int:
     """Return where a class stands among the forest's."""
-    classes = forest.schema.class_labels
+    classes = schema.class_labels
     if not classes:
         raise ValueError(f"{argument} is for classification, not regression. {HOW_TO_CLASSIFY}")
     place = -1 if is_list_like(label) else match_labels([as_label(label)], classes)[0]

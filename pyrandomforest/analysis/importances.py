@@ -63,7 +63,7 @@ def importance(x: Any, type: int | None = None, class_: Any = None, scale: bool 
     type = None if type is None else whole_number("type", type, most=2)
     if class_ is not None and type == 2:
         raise ValueError("Node impurity (type=2) is not measured by class. Drop type or class_.")
-    place = -2 if class_ is None else class_position(forest, class_, "class_")
+    place = -2 if class_ is None else class_position(forest.schema, class_, "class_")
     # Not the cached fields, which the user may have changed in place.
     fields = RandomForest(forest)
     table, errors = fields.importance, fields.importanceSD

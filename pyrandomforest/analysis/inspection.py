@@ -65,9 +65,9 @@ def getTree(rfobj: RandomForest, k: int = 1, labelVar: bool = False) -> pd.DataF
     column, left = (tree.nodes[field].astype(np.int64) + 1 for field in ("column", "left"))
     splits = tree.nodes["column"] != LEAF
     prediction: Any = tree.value.copy()
-    if rfobj.classes:
+    if classes := list(forest.schema.class_labels):
         prediction = np.where(splits, 0, prediction.astype(np.int64) + 1)
-        prediction = _named(prediction, rfobj.classes) if labelled else prediction
+        prediction = _named(prediction, classes) if labelled else prediction
     table = {
         "left daughter": np.where(splits, left, 0),
         "right daughter": np.where(splits, left + 1, 0),

@@ -1,6 +1,5 @@
 """`shap_values()`, which reads every kind of model as a sum of trees."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,7 @@ def _read_class(schema: Schema, which_class: Any) -> tuple[int, str]:
     """Return the position of the class to explain, and the words for what is explained."""
     if (response := schema.response) is None:
         raise ValueError("An unsupervised forest has no prediction to explain.")
-    holder: Any = SimpleNamespace(schema=schema)
-    which = 0 if which_class is None else class_position(holder, which_class, "which_class")
+    which = 0 if which_class is None else class_position(schema, which_class, "which_class")
     if not response.levels:
         return which, f"Predicted {response.name}"
     return which, f"Probability of {response.name} = {response.levels[which]}"

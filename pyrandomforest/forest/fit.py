@@ -42,6 +42,7 @@ class Execution(NamedTuple):
     trace: int = 0
     """The errors are printed after every so many trees, or never if it is 0."""
     client: Any = None
+    shows_progress: bool = True
 
     @property
     def engine(self) -> str:
@@ -73,8 +74,9 @@ def add_trees(forest: Forest, how_many: int, execution: Execution) -> None:
     start, task = forest.n_trees, _batch_task(forest)
     grow = _grow_on_stream if execution.seed is None else _grow_in_parallel
     steps, trace = grow(forest, task, how_many, execution), Trace(forest, execution.trace)
+    show = execution.shows_progress and not execution.trace
     try:
-        with closing(steps), progress(how_many, show=not execution.trace) as report:
+        with closing(steps), progress(how_many, show) as report:
             for _ in steps:
                 report(forest.n_trees - start)
                 trace.update()

@@ -15,8 +15,17 @@ from pyrandomforest.forest.base import MAX_TREES, PARALLEL, R_STREAM, Forest
 from pyrandomforest.forest.fit import Execution, add_trees, fit
 from pyrandomforest.forest.merging import merge
 from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.ranger.fitted import RangerForest
 from pyrandomforest.forest.settings import read_execution
 from pyrandomforest.rbase.random import stream
+
+
+def _random_forest(rf: object, argument: str) -> Forest:
+    if isinstance(forest := forest_of(rf, argument), RangerForest):
+        raise TypeError(
+            f"{argument} must come from randomForest, not ranger. Fit again with more num_trees."
+        )
+    return forest
 
 
 def _with_x(rows: TrainingSet, x: Floats, argument: str) -> TrainingSet:
@@ -75,7 +84,7 @@ def combine(
     """
     if not forests:
         raise TypeError("combine() needs at least one forest.")
-    parts = [forest_of(rf, "Each argument of combine(*forests)") for rf in forests]
+    parts = [_random_forest(rf, "Each argument of combine(*forests)") for rf in forests]
     parts[0] = _with_rows(parts[0], data, xtest)
     return RandomForest(merge(parts, thread_count(n_jobs)))
 
@@ -126,7 +135,7 @@ def grow(
     >>> len(grow(rf, 25).mse)
     75
     """
-    forest = _with_rows(forest_of(x), data, xtest)
+    forest = _with_rows(_random_forest(x, "x"), data, xtest)
     how_many = whole_number("how_many", how_many, most=MAX_TREES - forest.n_trees)
     if not _training(forest).has_x:
         raise ValueError(

@@ -20,6 +20,7 @@ from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
 from pyrandomforest.forest.model import forest_of
 from pyrandomforest.plots.effects import axis_title, draw_grid
 from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.r_graphics import GREY
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend, literal, name_ticks
 
 _MAX_ROW_CURVES = 200
@@ -68,7 +69,8 @@ def _draw(
         rows = result.individual.to_numpy()
         some = rows[:: -(-len(rows) // _MAX_ROW_CURVES)].T
         opacity = max(0.15, min(0.6, 5 / len(rows)))
-        ax.plot(x, some, color=line.get_color(), alpha=opacity, linewidth=0.6, zorder=1)
+        # Rows that coincide add up to a solid line, which in colour would pass for the mean.
+        ax.plot(x, some, color=GREY, alpha=opacity, linewidth=0.6, zorder=1)
     if variable.levels:
         name_ticks(ax.xaxis, variable.levels, first=int(variable.kind == "ordered"))
     elif variable.kind == "date":
@@ -146,7 +148,7 @@ def partialPlot(
     forest, plot, add, rug = forest_of(x), flag("plot", plot), flag("add", add), flag("rug", rug)
     if forest.schema.response is None:
         raise ValueError("An unsupervised forest has no response that could depend on x_var.")
-    which = 0 if which_class is None else class_position(forest, which_class, "which_class")
+    which = 0 if which_class is None else class_position(forest.schema, which_class, "which_class")
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
     if flag("prob", prob) and not forest.n_classes:
         raise ValueError(f"prob=True is for classification, not regression. {HOW_TO_CLASSIFY}")

@@ -8,7 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import (
+    combine,
     factor,
+    grow,
     importance,
     importance_pvalues,
     load,
@@ -267,3 +269,10 @@ def test_a_bad_argument_is_named(settings, message):
 def test_a_prediction_that_the_fit_did_not_prepare_names_the_remedy(settings, kind, remedy):
     with pytest.raises(ValueError, match=remedy):
         boston(**settings).predict(BOSTON, type=kind)
+
+
+def test_grow_and_combine_refuse_a_ranger_forest():
+    fit = ranger("Species ~ .", load_dataset("iris"), num_trees=2, seed=1)
+    for call in (lambda: grow(fit, 2), lambda: combine(fit, fit)):
+        with pytest.raises(TypeError, match="not ranger"):
+            call()

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in
-from pyrandomforest.data.formula.terms import _Algebra
+from pyrandomforest.data.formula.terms import TermAlgebra
 
 
 def model_terms(right: Node, dot: Sequence[str]) -> list[list[str]]:
     """Return the names of each term's variables, in R's order. "." stands for `dot`."""
-    algebra = _Algebra(dot, {*names_in(right), *dot})  # So each column is a member of its own.
+    algebra = TermAlgebra(dot, {*names_in(right), *dot})  # So each column is a member of its own.
     terms = sorted(algebra.terms(right), key=len)
     names = [first if isinstance(first, str) else deparse(first) for first, *_ in algebra.groups]
     return [[names[member] for member in sorted(term)] for term in terms]

@@ -9,7 +9,7 @@ from pyrandomforest.data.formula.syntax import (
     parse_formula,
     quote_name,
 )
-from pyrandomforest.data.formula.terms import _Algebra
+from pyrandomforest.data.formula.terms import TermAlgebra
 
 
 def _code(variable: str | Node) -> str:
@@ -23,7 +23,7 @@ def with_products(formula: str, columns: Sequence[str] | None) -> tuple[str, dic
         return formula, {}
     on_left = set(names_in(left))
     dot = None if columns is None else [name for name in columns if name not in on_left]
-    algebra = _Algebra(dot, set(dot or ()))  # With every column mentioned, none is grouped.
+    algebra = TermAlgebra(dot, set(dot or ()))  # With every column mentioned, none is grouped.
     terms = [
         [_code(algebra.groups[member][0]) for member in sorted(term)]
         for term in sorted(algebra.terms(right), key=len)

@@ -24,7 +24,7 @@ class Terms(NamedTuple):
 
 def expand(right: Node, dot: Sequence[str] | None) -> Terms:
     """Expand a right side, where "." stands for the columns in `dot`."""
-    algebra = _Algebra(dot, set(names_in(right)))
+    algebra = TermAlgebra(dot, set(names_in(right)))
     terms = sorted(algebra.terms(right), key=len)
     used = dict.fromkeys(member for term in terms for member in sorted(term))
     groups = algebra.groups
@@ -37,7 +37,7 @@ def expand(right: Node, dot: Sequence[str] | None) -> Terms:
     )
 
 
-class _Algebra:
+class TermAlgebra:
     """Sums are done here, since patsy recurses on each sign; interactions are left to patsy."""
 
     def __init__(self, dot: Sequence[str] | None, mentioned: set[str]) -> None:

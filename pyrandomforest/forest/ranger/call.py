@@ -186,6 +186,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         checks.check_response(schema.response.name, rows.targets)
     checks.check_predictors(rows)
     execution = read_seeding(given["seed"], given["num_threads"], given["client"])
+    execution = execution._replace(shows_progress=chosen("verbose"))
     options = OutputOptions(read_cutoff(None, schema.classes))
     coded = inputs.with_factors(rows, modes.factors)
     grown = fit(coded, params, options, wanted, n_trees, execution)

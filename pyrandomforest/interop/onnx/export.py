@@ -5,10 +5,11 @@ from typing import Any
 
 from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest._util.extras import require_extra
+from pyrandomforest.analysis.leaf_outputs import averages_shares
 from pyrandomforest.companions.gbm.model import Gbm, read_tree_count
 from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.base import Forest
-from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.model import forest_of
 from pyrandomforest.growers.base import Task
 from pyrandomforest.storage.archive import write_atomically
 
@@ -69,7 +70,5 @@ def to_onnx(model: Any, path: str | os.PathLike[str], *, n_trees: int | None = N
         raise TypeError("n_trees is for a gbm. A forest is written with all its trees.")
     else:
         forest = _exportable(model)
-        # An estimator averages class shares, while its `forest_` counts votes.
-        by_shares = forest.params.class_shares and not isinstance(model, RandomForest)
-        written = forest_model(forest, by_shares)
+        written = forest_model(forest, averages_shares(model))
     write_atomically(path, lambda file: file.write(written.SerializeToString()))
