@@ -14,10 +14,10 @@ from pyrandomforest.companions.gbm.ensemble import add_marginal
 from pyrandomforest.companions.gbm.fitted import FittedGbm
 from pyrandomforest.companions.gbm.model import Gbm, on_scale, read_tree_count
 from pyrandomforest.companions.unported import not_ported
-from pyrandomforest.data import Variable
+from pyrandomforest.plots.effects import draw_grid
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
-from pyrandomforest.plots.style import Axes, axes, legend, name_ticks, wrapped
+from pyrandomforest.plots.style import Axes, axes
 
 _OWN = ("i_var", "n_trees", "continuous_resolution", "return_grid", "type", "contour")
 _LATTICE = ("level_plot", "number", "overlap", "col_regions")
@@ -45,52 +45,6 @@ def _steps(fitted: FittedGbm, column: int, resolution: int) -> Floats:
     if variable.levels:
         return np.arange(1.0, len(variable.levels) + 1)
     return np.linspace(low, high, resolution)
-
-
-def _along(axis: Any, variable: Variable, steps: Floats) -> Any:
-    """Return where the steps lie on an axis, and name them there if they are levels."""
-    if variable.kind == "date":
-        return variable.decode(steps).dt.tz_localize(None)
-    if not variable.levels:
-        return steps
-    name_ticks(axis, variable.levels)
-    return steps - 1
-
-
-def _title(variable: Variable) -> str:
-    return f"{variable.name}{' (days)' * (variable.kind == 'duration')}"
-
-
-def _draw(
-    variables: list[Variable],
-    steps: list[Floats],
-    y: Floats,
-    measure: str,
-    look: Look,
-    ax: Axes,
-    contour: bool,
-) -> None:
-    """Draw a curve or points; one for each level of a second predictor; or else a heat map."""
-    table = y.reshape(-1, len(steps[0]))
-    if variables[0].levels and not variables[-1].levels:
-        variables, steps, table = variables[::-1], steps[::-1], table.T
-    first, last = variables[0], variables[-1]
-    across = _along(ax.xaxis, first, steps[0])
-    if len(variables) == 2 and not last.levels:
-        up = _along(ax.yaxis, last, steps[1])
-        mesh = ax.pcolormesh(across, up, table, shading="nearest")
-        ax.figure.colorbar(mesh, ax=ax, label=wrapped(measure, 44))
-        if contour:
-            ax.contour(across, up, table, colors="white", linewidths=0.6)
-        look.finish(ax, "", _title(first), _title(last))
-        return
-    kind = "p" if first.levels else "l"
-    lines = [look.draw(ax, across, row, series, kind) for series, row in enumerate(table)]
-    if first.levels:
-        ax.set_xlim(-0.5, len(first.levels) - 0.5)
-    if len(variables) == 2:
-        legend(ax, lines, last.levels, last.name)
-    look.finish(ax, "", _title(first), measure)
 
 
 def _measure(fitted: FittedGbm, type: str) -> str:
@@ -136,6 +90,6 @@ def plot_gbm(
     add_marginal(fitted.result.trees, count, columns, fitted.schema.n_levels, points, f)
     y, variables = on_scale(fitted, f, type), [fitted.schema.predictors[c] for c in columns]
     if draws:
-        _draw(variables, steps, y, _measure(fitted, type), look, axes(ax), contour)
+        draw_grid(variables, steps, y, _measure(fitted, type), look, axes(ax), contour)
     grid = [variable.decode(values) for variable, values in zip(variables, points, strict=True)]
     return pd.concat([*grid, pd.Series(y, name="y")], axis=1)
