@@ -118,8 +118,6 @@ class Look:
         ax.set_ylim(len(values) - 0.5, -0.5)
         ax.grid(axis="y", color=self.given.get("lcolor", FAINT))
         ax.tick_params(axis="y", length=0)
-        ax.update_datalim([(0, 0)])
-        ax.autoscale(axis="x")
 
     def title(self, axes: Sequence[Axes], main: object = "") -> None:
         """Put the title over one panel, or over several if they are the whole figure."""

@@ -61,7 +61,7 @@ def _beeswarm(result: ShapValues, count: int, look: Look, ax: Axes) -> None:
     bar = ax.figure.colorbar(dots, ax=ax, label="The predictor's value", aspect=40)
     bar.set_ticks([0, 1], labels=["low", "high"])
     _list_down(ax, names)
-    look.finish(ax, result.output, "SHAP value")
+    look.finish(ax, f"{result.output}: contributions", "SHAP value")
 
 
 def _row_position(index: pd.Index, row: Any) -> int:
@@ -124,7 +124,7 @@ def _dependence(result: ShapValues, x_var: Any, look: Look, ax: Axes) -> None:
         edge = {"transform": ax.get_yaxis_transform(), "color": INK, "linewidth": 0.8}
         ax.hlines(y[~known], 0, 0.02, **edge)
         ax.update_datalim([(0, y.min()), (0, y.max())], updatex=False)
-    look.finish(ax, result.output, axis_title(variable), "SHAP value")
+    look.finish(ax, f"{result.output}: contributions", axis_title(variable), "SHAP value")
 
 
 @plot.register

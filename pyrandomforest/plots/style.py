@@ -38,9 +38,18 @@ def wrapped(text: object, width: int = 28) -> str:
 def _new_figure(rows: int, columns: int, size: tuple[float, float]) -> list[Axes]:
     import matplotlib.pyplot as plt
 
-    grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1]
+    grid = plt.subplots(
+        rows,
+        columns,
+        figsize=size,
+        layout="constrained",
+        squeeze=False,
+        gridspec_kw={"wspace": 0.08},
+    )[1]
     for each in grid.flat:
         each.spines[["top", "right"]].set_visible(False)
+        if columns > 1:  # In a narrow panel, the usual number of labels run together.
+            each.locator_params(axis="x", nbins=5)
     return list(grid.flat)
 
 

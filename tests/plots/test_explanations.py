@@ -58,6 +58,8 @@ def test_a_dependence_plot_marks_missing_values_at_the_edge(explained):
 def test_partial_dependence_draws_rows_and_pairs_and_prints_no_array():
     rf = randomForest("US ~ .", SEATS, ntree=20, random_state=1)
     curve = partialPlot(rf, SEATS, "Price", prob=True, ice=True)
+    colours = [line.get_color() for line in plt.gca().lines]
+    assert colours[0] not in colours[1:]
     mean, *rows = plt.gca().lines
     np.testing.assert_array_equal(mean.get_ydata(), curve.y)
     np.testing.assert_array_equal([row.get_ydata() for row in rows], curve.individual)

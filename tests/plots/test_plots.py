@@ -77,6 +77,15 @@ def test_varImpPlot_shows_all_the_columns_there_are(rf):
     assert varImpPlot(randomForest(X.iloc[:, :1], Y, ntree=2)).shape == (1, 1)
 
 
+def test_only_the_impurity_axis_of_varImpPlot_starts_at_zero(rf):
+    table = varImpPlot(rf, n_var=2)
+    accuracy, impurity = plt.gcf().axes
+    low, high = sorted(table.MeanDecreaseAccuracy)[-2:]
+    room = 0.05 * (high - low)
+    assert accuracy.get_xlim() == pytest.approx((low - room, high + room))
+    assert impurity.get_xlim()[0] <= 0
+
+
 def test_varImpPlot_follows_a_class(rf, ax):
     assert list(varImpPlot(rf, n_var=2, class_="setosa", ax=ax)) == ["setosa"]
     assert list(ax.lines[0].get_xdata()) == importance(rf).setosa.nlargest(2).tolist()
