@@ -1,9 +1,9 @@
-"""docs/exports.md lists exactly R's exports and S3 methods, with their arguments and defaults."""
+"""tests/recorded/formals.json has exactly R's exports and S3 methods, with their arguments."""
 
 import json
 
 from parity.r import run_r
-from tests.exports import entries
+from tests.test_exports import R_FORMALS
 
 FORMALS = """
 space <- asNamespace("randomForest")
@@ -17,6 +17,5 @@ cat(jsonlite::toJSON(sapply(names, written, simplify = FALSE)))
 """
 
 
-def test_the_table_has_Rs_own_formals():
-    listed = {entry.r: [r for r, _ in entry.arguments if r] for entry in entries()}
-    assert listed == json.loads(run_r(FORMALS))
+def test_the_record_has_Rs_own_formals():
+    assert json.loads(run_r(FORMALS)) == R_FORMALS

@@ -1,6 +1,8 @@
-"""docs/exports.md agrees with the code. parity/test_formals.py holds it to R."""
+"""Our functions take the arguments of R's randomForest. parity/test_formals.py checks the list."""
 
+import ast
 import inspect
+import json
 import keyword
 
 import pytest
@@ -8,63 +10,60 @@ import pytest
 import pyrandomforest
 from pyrandomforest import RandomForest, plot
 from pyrandomforest.analysis.margins import Margin
-from tests.exports import entries
+from tests.pages import ROOT
 
-ENTRIES = entries()
-PORTED = [entry for entry in ENTRIES if entry.python not in ("", "print")]
+R_FORMALS = json.loads((ROOT / "tests" / "recorded" / "formals.json").read_bytes())
+"""Each export and S3 method of R's, with its arguments written as "ntree = 500"."""
+PORTED = sorted(R_FORMALS.keys() - {"rfNews", "print.randomForest"})
 METHODS = {
     "plot.randomForest": plot.dispatch(RandomForest),
     "plot.margin": plot.dispatch(Margin),
     "predict.randomForest": RandomForest.predict,
 }
+# These have the data second, which is how a formula is read when it is given as x.
+BY_FORMULA = ("randomForest.formula", "rfImpute.formula")
 
 
-def function_of(entry):
-    return METHODS.get(entry.r) or getattr(pyrandomforest, entry.python)
+def our_defaults(r_name):
+    generic = r_name.replace("na.", "na_").split(".")[0]
+    function = METHODS.get(r_name) or getattr(pyrandomforest, generic)
+    parameters = inspect.signature(function).parameters.values()
+    return {{"self": "object"}.get(each.name, each.name): each.default for each in parameters}
 
 
-def written(function):
-    """List the arguments as the table writes them."""
-    found = []
-    for each in inspect.signature(function).parameters.values():
-        stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
-        default = each.default.__name__ if inspect.isbuiltin(each.default) else repr(each.default)
-        default = "" if each.default is each.empty else "=" + default.replace("'", '"')
-        found.append(stars + {"self": "object"}.get(each.name, each.name) + default)
+def r_defaults(r_name):
+    """Return R's code for each default, under the argument's name in Python."""
+    found = {}
+    for argument in R_FORMALS[r_name]:
+        name, _, default = argument.partition(" = ")
+        if name != "...":
+            found[name.replace(".", "_") + "_" * keyword.iskeyword(name)] = default
     return found
 
 
-def name_of(argument):
-    return argument.split("=")[0].strip()
+@pytest.mark.parametrize("r_name", PORTED)
+def test_every_argument_of_R_is_there_by_its_own_name(r_name):
+    assert r_defaults(r_name).keys() <= our_defaults(r_name).keys()
 
 
-def test_only_rfNews_is_left_out():
-    assert [entry.r for entry in ENTRIES if not entry.python] == ["rfNews"]
+@pytest.mark.parametrize("r_name", [name for name in PORTED if name not in BY_FORMULA])
+def test_arguments_stand_in_Rs_order(r_name):
+    theirs = list(r_defaults(r_name))
+    assert list(our_defaults(r_name))[: len(theirs)] == theirs
 
 
-@pytest.mark.parametrize("entry", PORTED, ids=lambda entry: entry.r)
-def test_the_python_side_is_the_signature(entry):
-    function = function_of(entry)
-    alike = [each for each in PORTED if function_of(each) is function]
-    listed = {python for each in alike for _, python in each.arguments if python}
-    assert listed == set(written(function))
-    assert entry.r.replace(".", "_").startswith(entry.python)
-
-
-@pytest.mark.parametrize("entry", PORTED, ids=lambda entry: entry.r)
-def test_every_argument_of_R_is_there_by_its_own_name(entry):
-    for r, python in entry.arguments:
-        name = name_of(r).replace(".", "_")
-        if r not in ("", "..."):
-            assert name_of(python) == name + "_" * keyword.iskeyword(name)
-
-
-# These have the data second, which is how a formula is read when it is given as x.
-BY_FORMULA = ("randomForest.formula", "rfImpute.formula")
-POSITIONAL = [e for e in PORTED if e.r not in BY_FORMULA]
-
-
-@pytest.mark.parametrize("entry", POSITIONAL, ids=lambda entry: entry.r)
-def test_arguments_stand_in_Rs_order(entry):
-    listed = [python for r, python in entry.arguments if r not in ("", "...")]
-    assert written(function_of(entry))[: len(listed)] == listed
+def test_constant_defaults_are_Rs():
+    differing = set()
+    for r_name in PORTED:
+        ours = our_defaults(r_name)
+        for name, code in r_defaults(r_name).items():
+            try:
+                value = ast.literal_eval(
+                    {"TRUE": "True", "FALSE": "False", "NULL": "None"}.get(code, code)
+                )
+            except (SyntaxError, ValueError):  # R has no default, or computes it.
+                continue
+            if ours[name] != value:
+                differing.add((name, ours[name]))
+    # These three functions need to know whether the argument was given.
+    assert differing == {("ntreeTry", None), ("pch", None), ("ylab", None)}
