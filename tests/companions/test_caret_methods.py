@@ -122,10 +122,12 @@ def test_a_factor_that_medians_cannot_fill_is_named():
     ("method", "action"), [("rf", na_learn), ("rf", na_roughfix), ("gbm", na_learn), ("gbm", None)]
 )
 def test_incomplete_rows_are_predicted(method, action):
-    fit = tuned(method, ("US ~ .", HOLES), na_action=action, preProcess="range")
-    found = predict(pickle.loads(pickle.dumps(fit)), HOLES)
+    flowers = IRIS[: 100 if method == "gbm" else None].astype({"Species": str})
+    flowers.loc[::5, "Petal.Width"] = None
+    fit = tuned(method, ("Species ~ .", flowers), na_action=action, preProcess="range")
+    found = predict(pickle.loads(pickle.dumps(fit)), flowers)
     assert found.equals(predict(fit))
-    assert (found == HOLES.US).mean() > 0.8
+    assert (found == flowers.Species).mean() > 0.9
 
 
 def test_ranger_takes_weights_and_does_not_store_those_that_repeat_a_predictor():

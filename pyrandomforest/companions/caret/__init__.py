@@ -1,3 +1,4 @@
+# ruff: noqa: F401
 """R's caret, for forests and boosting: splitting, preprocessing, tuning and judging."""
 
 from pyrandomforest.companions.caret.comparison import diff, resamples
@@ -26,36 +27,3 @@ from pyrandomforest.companions.caret.summaries import (
     twoClassSummary,
 )
 from pyrandomforest.companions.caret.tuning import train
-
-__all__ = [
-    "MAE",
-    "R2",
-    "RMSE",
-    "PreProcess",
-    "Train",
-    "bwplot",
-    "confusionMatrix",
-    "createDataPartition",
-    "createFolds",
-    "createMultiFolds",
-    "createResample",
-    "defaultSummary",
-    "diff",
-    "dotplot",
-    "downSample",
-    "dummyVars",
-    "expand_grid",
-    "findCorrelation",
-    "mnLogLoss",
-    "multiClassSummary",
-    "nearZeroVar",
-    "postResample",
-    "prSummary",
-    "preProcess",
-    "resamples",
-    "train",
-    "trainControl",
-    "twoClassSummary",
-    "upSample",
-    "varImp",
-]

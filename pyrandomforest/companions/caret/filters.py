@@ -81,7 +81,7 @@ def correlations(x: Floats) -> Floats:
     one_by_one = np.full(width, as_r) | ~known.all(axis=1)
     with np.errstate(invalid="ignore"):
         scaled = _standardised(x)
-        for i in np.flatnonzero(~one_by_one):  # Not by the BLAS, whose last bits vary.
+        for i in np.flatnonzero(~one_by_one).tolist():  # Not by the BLAS, whose last bits vary.
             table[i, i + 1 :] = (scaled[i] * scaled[i + 1 :]).sum(axis=1)
     for i, j in itertools.combinations(range(width), 2) if one_by_one.any() else ():
         if one_by_one[i] or one_by_one[j]:

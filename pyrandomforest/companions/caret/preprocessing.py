@@ -144,7 +144,7 @@ class PreProcess(RList, Stored):
         """
         frame = as_frame(newdata, "newdata").copy()
         places = column_places(column_names(frame))
-        changed = ~np.isnan(list(self._figures.values())).all(axis=0)
+        changed = np.asarray(~np.isnan(list(self._figures.values())).all(axis=0))
         if names := [self._names[place] for place in np.flatnonzero(changed)]:
             x = Schema(tuple(map(Variable, names))).encode(frame).x
             if lacking := [name for name in names if str(name) not in places]:

@@ -77,7 +77,9 @@ def _predict(model: Gbm, request: PredictRequest) -> Floats:
     values = on_scale(model._fitted, stage, "response")
     if not request.schema.classes:
         return values
-    return np.column_stack([values, 1 - values]) if request.probabilities else 1.0 * (values < 0.5)
+    if request.probabilities:
+        return np.column_stack([values, 1 - values])
+    return (values < 0.5).astype(np.float64)
 
 
 def _importance(model: Gbm) -> pd.DataFrame:
