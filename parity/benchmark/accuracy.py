@@ -1,6 +1,6 @@
 """Cross-validated error on public tables, with every program at its own default settings.
 
-Run `python -m parity.benchmark.accuracy`. docs/accuracy.md has the method and the results.
+docs/accuracy.md has the method and the results.
 """
 
 import tempfile
@@ -251,9 +251,3 @@ def imputation():
     missForest(xmis, 3, random_state=1, n_jobs=1)
     seconds["pyrandomforest"] = time.process_time() - started
     yield "missForest on Carseats, one thread", pd.DataFrame({"CPU seconds": seconds})
-
-
-if __name__ == "__main__":
-    for section in (accuracy, missing_cells, imputation):
-        for title, found in section():
-            print(f"\n{title}\n{found.round(4).to_string()}", flush=True)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import pyrandomforest as prf
+from parity.benchmark.accuracy import accuracy, imputation, missing_cells
 from parity.benchmark.explain import explain
 from parity.benchmark.fitting import fit
 from parity.benchmark.measure import MAX_RUNS, THREADS, apart, measure, measure_r
@@ -18,6 +19,7 @@ from parity.benchmark.predicting import predict
 from parity.benchmark.programs import Ours
 from parity.benchmark.ranger import ranger_forests
 from parity.benchmark.serial import serial
+from parity.benchmark.tuning import tuning
 from parity.benchmark.workloads import WORKLOADS, california, friedman
 from pyrandomforest.forest.accumulators.trees import kept_trees
 
@@ -127,6 +129,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(fit, settings, serial, predict, scale, start_up),
-        *(tools, ranger_forests, explain, picture),
+        *(tools, ranger_forests, explain, tuning),
+        *(accuracy, missing_cells, imputation, picture),
     )
 }

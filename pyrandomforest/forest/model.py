@@ -236,6 +236,16 @@ def forest_of(rf: object, argument: str = "x") -> Forest:
     return forest
 
 
+def forest_on_own_columns(rf: object, argument: str = "x") -> Forest:
+    """Return a forest that will be given the user's columns, and so must need no preprocessing."""
+    if getattr(rf, "preProcess", None) is not None:
+        raise ValueError(
+            "This fit preprocesses its columns, and its forest alone does not. Pass "
+            "fit.finalModel, which takes the columns of predict(fit.preProcess, table)."
+        )
+    return forest_of(rf, argument)
+
+
 def schema_of(model: Any) -> Schema:
     """Return the variables by which any model of this package reads new data."""
     held = getattr(getattr(model, "forest_", model), "_fitted", None)

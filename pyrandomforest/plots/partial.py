@@ -17,7 +17,7 @@ from pyrandomforest.analysis.dependence import (
 )
 from pyrandomforest.analysis.leaf_outputs import averages_shares
 from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.forest.model import forest_on_own_columns
 from pyrandomforest.plots.effects import axis_title, draw_grid
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.r_graphics import GREY
@@ -145,7 +145,12 @@ def partialPlot(
     (array([ 1.73, 19.85, 37.97]), True)
     """
     look = Look("partialPlot", {"xlab": xlab, "ylab": ylab, "main": main, **graphics}, _OWN)
-    forest, plot, add, rug = forest_of(x), flag("plot", plot), flag("add", add), flag("rug", rug)
+    forest, plot, add, rug = (
+        forest_on_own_columns(x),
+        flag("plot", plot),
+        flag("add", add),
+        flag("rug", rug),
+    )
     if forest.schema.response is None:
         raise ValueError("An unsupervised forest has no response that could depend on x_var.")
     which = 0 if which_class is None else class_position(forest.schema, which_class, "which_class")

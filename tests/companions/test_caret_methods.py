@@ -14,11 +14,13 @@ from pyrandomforest import (
     load_dataset,
     na_learn,
     na_roughfix,
+    partialPlot,
     plot,
     predict,
     readRDS,
     runif,
     save,
+    saveRDS,
     set_seed,
     summary,
 )
@@ -211,3 +213,12 @@ def test_a_caret_model_from_r_scales_new_rows_itself():
     assert not fit.predict(rows, type="prob").equals(bare.predict(rows, type="prob"))
     scaled = rows.assign(a=rows.a / table(name="d").a.std())
     assert fit.predict(rows, type="prob").equals(bare.predict(scaled, type="prob"))
+
+
+def test_a_forest_is_not_taken_without_its_preprocessing(tmp_path):
+    control = caret.trainControl("none")
+    fit = caret.train("Species ~ .", IRIS, preProcess="center", trControl=control, ntree=5)
+    with pytest.raises(ValueError, match="preprocesses its columns"):
+        partialPlot(fit, IRIS, "Petal.Width", plot=False)
+    with pytest.raises(ValueError, match="preprocesses its columns"):
+        saveRDS(fit, tmp_path / "fit.rds")

@@ -257,3 +257,10 @@ def test_assigning_to_a_result_is_an_error(boston):
     for field, result in (results | {"mindev": tree_control()}).items():
         with pytest.raises(AttributeError, match=f"{field} cannot be assigned"):
             setattr(result, field, 1)
+
+
+def test_after_na_roughfix_an_incomplete_new_row_stops_at_its_split_as_in_r():
+    homes = load_dataset("Boston")
+    homes.loc[homes.index[:5], "rm"] = np.nan
+    fit = tree("medv ~ .", homes, na_action="na_roughfix")
+    assert predict(fit, homes[:1]).item() == pytest.approx(29.7292452830189, rel=1e-14)

@@ -62,10 +62,8 @@ def test_a_file_written_as_text():
     assert_array_equal(as_numeric(shares), expected()["inside"]["new"])
 
 
-def test_a_caret_model_gives_its_forest_unless_it_transforms_the_predictors():
+def test_a_caret_model_gives_its_forest():
     assert_is_rs_forest(read("caret"), "final_model")
-    with pytest.raises(ValueError, match=r"caret_scaled\.rds.*caret transforms the predictors"):
-        read("caret_scaled")
 
 
 def test_a_workspace_gives_its_forests_by_name():

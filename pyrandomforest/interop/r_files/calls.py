@@ -10,7 +10,7 @@ from typing import IO, Any
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.model import RandomForest, forest_on_own_columns
 from pyrandomforest.forest.ranger import Ranger
 from pyrandomforest.forest.ranger.fitted import RangerForest
 from pyrandomforest.interop.r_files.compression import METHODS, open_compressed
@@ -189,7 +189,7 @@ def saveRDS(object: RandomForest, file: FilePath, compress: bool | str = True) -
     ...     os.listdir(folder)
     ['boston.rds']
     """
-    fitted = forest_of(object, "The first argument of saveRDS(object, file)")
+    fitted = forest_on_own_columns(object, "The first argument of saveRDS(object, file)")
     if isinstance(fitted, RangerForest):
         raise TypeError("saveRDS writes randomForest's forests, not ranger's. Use save.")
     if isinstance(compress, str):
