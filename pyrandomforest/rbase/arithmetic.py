@@ -75,6 +75,19 @@ def r_correlation(a: Floats, b: Floats) -> float:
     return float(_rounded(_covariance(*x, *y) / spreads))
 
 
+def r_plain_correlation(a: Floats, b: Floats) -> float:
+    """Return R's `cor(a, b)` of finite values that vary.
+
+    With its default `use`, R rounds at other steps than it does for pairwise observations.
+
+    >>> r_plain_correlation([1.0, 2, 3], [1.0, 3, 2])
+    0.5
+    """
+    x, y = ((each, Fraction(r_mean(each))) for each in map(_flat, (a, b)))
+    spreads = float(_root(_covariance(*x, *x))) * float(_root(_covariance(*y, *y)))
+    return max(-1.0, min(float(_covariance(*x, *y)) / spreads, 1.0))
+
+
 def r_row_sums(table: Floats, divisor: int = 1) -> Floats:
     """Return R's `rowSums` of `(n_rows, n_columns)`; or `rowMeans`, if divided by `n_columns`.
 

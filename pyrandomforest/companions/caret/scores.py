@@ -11,8 +11,7 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest.companions.caret import metrics
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, recode
 from pyrandomforest.data.columns.tables import as_series, has_index, read_vector
-from pyrandomforest.rbase.arithmetic import r_mean, r_sum, r_variance
-from pyrandomforest.rbase.correlation import r_plain_correlation
+from pyrandomforest.rbase.arithmetic import r_mean, r_plain_correlation, r_sum, r_variance
 
 
 def _read_pair(pred: Any, obs: Any) -> tuple[Column, Column]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.kernel import kernel, routine
-from pyrandomforest.rbase.random.draws import _recycled
+from pyrandomforest.rbase.random.draws import recycled
 from pyrandomforest.rbase.random.seeding import stream
 from pyrandomforest.rbase.random.twister import State, uniform
 
@@ -120,7 +120,7 @@ def rbinom(n: float, size: ArrayLike, prob: ArrayLike) -> Longs:
     >>> rbinom(8, 1, 0.5)
     array([0, 0, 1, 1, 0, 1, 1, 1])
     """
-    sizes, probs = _recycled(n, size=size, prob=prob)
+    sizes, probs = recycled(n, size=size, prob=prob)
     if ((sizes < 0) | (sizes > 1e15) | (sizes != np.floor(sizes))).any():
         raise ValueError("size must be whole numbers from 0 to 1e15.")
     if ((probs < 0) | (probs > 1)).any():

@@ -68,7 +68,7 @@ def runif(n: float, min: ArrayLike = 0.0, max: ArrayLike = 1.0) -> Floats:
     >>> runif(2)
     array([0.26550866, 0.3721239 ])
     """
-    values, upper = _recycled(n, min=min, max=max)
+    values, upper = recycled(n, min=min, max=max)
     if (upper < values).any():
         raise ValueError("min must not be above max.")
     varies = upper > values  # R makes no draw for the others.
@@ -86,7 +86,7 @@ def rnorm(n: float, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> Floats:
     >>> rnorm(2)
     array([-0.62645381,  0.18364332])
     """
-    values, spread = _recycled(n, mean=mean, sd=sd)
+    values, spread = recycled(n, mean=mean, sd=sd)
     if (spread < 0).any():
         raise ValueError(f"sd must be at least 0, not {spread.min()}.")
     varies = spread > 0  # R makes no draw for the others.
@@ -146,7 +146,7 @@ def _weights(prob: ArrayLike, n: int, needed: int) -> Floats:
     return weights
 
 
-def _recycled(n: Any, **arguments: ArrayLike) -> list[Floats]:
+def recycled(n: Any, **arguments: ArrayLike) -> list[Floats]:
     """Repeat each argument to n values. As in R, a sequence for n stands for its length."""
     if isinstance(n, tuple):
         raise TypeError(f"n must be one number, not the shape {n}. Reshape the result instead.")
