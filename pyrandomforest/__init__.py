@@ -9,7 +9,7 @@
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A part loads when one of its names is first used, so a plain fit pays for none of the others.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
