@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import uint32, uint64
+from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import inlined, routine
@@ -15,6 +16,9 @@ _SETS = 512
 
 LEFT_BELOW = 0.5
 """A level's side is 0 for left and 1 for right, so a set is a split with this threshold."""
+
+Codes = NDArray[np.uint8]
+"""Levels from 0. The search mostly waits for them, and as bytes far more of them stay cached."""
 
 
 class LevelTotals(NamedTuple):
@@ -42,9 +46,17 @@ def new_levels(n_levels: int, n_classes: int) -> LevelTotals:
     )
 
 
+def factor_codes(ranks: Ints, n_levels: Ints) -> Codes:
+    """Copy the factors' ranks, `(n_columns, n_rows)`. Other columns are left unset."""
+    codes = np.empty(ranks.shape if n_levels.any() else (0, 0), np.uint8)
+    for column in np.flatnonzero(n_levels):
+        codes[column] = ranks[column]  # R takes too few levels for a byte to overflow.
+    return codes
+
+
 @inlined
 def sum_by_level(
-    levels: LevelTotals, n_levels: int, codes: Ints, rows: Ints, labels: Ints, weights: Floats
+    levels: LevelTotals, n_levels: int, codes: Codes, rows: Ints, labels: Ints, weights: Floats
 ) -> int:
     """Total the node's weights by level and class. List the levels present, and count them."""
     cells = levels.totals.reshape(-1)

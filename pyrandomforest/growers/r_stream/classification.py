@@ -6,6 +6,7 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.intrinsics import count_ones
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest.growers.base import (
     MAX_BARE_ROOTS,
@@ -20,7 +21,9 @@ from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.growers.r_stream.bags import Bagger, pick
 from pyrandomforest.growers.r_stream.class_factors import (
     LEFT_BELOW,
+    Codes,
     LevelTotals,
+    factor_codes,
     new_levels,
     search_sets,
     sum_by_level,
@@ -28,11 +31,11 @@ from pyrandomforest.growers.r_stream.class_factors import (
 from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, presort, stable_sort
 from pyrandomforest.growers.r_stream.tie_breaks import NO_WINNER, TieRule, choose_best, class_rule
 from pyrandomforest.growers.r_stream.tree_builder import (
+    FinishedTrees,
     TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
-    finish_tree,
     new_builder,
     partition,
 )
@@ -47,10 +50,11 @@ UNTIED = -1
 class ClassData(NamedTuple):
     x: Floats
     places: Ints
-    """Each row's position after R's sort, or a factor's code less 1, `(n_columns, n_rows)`."""
+    """Each row's position after R's sort of a numeric column, `(n_columns, n_rows)`."""
+    codes: Codes
     tied: Ints
-    """Each column's index in `sorted_ranks`, or `UNTIED` if it is a factor or has no ties."""
-    sorted_ranks: Ints
+    """Each column's index in `packed_ranks`, or `UNTIED` if it is a factor or has no ties."""
+    packed_ranks: Longs
     n_levels: Ints
     place_bits: int
     mtry: int
@@ -91,6 +95,7 @@ class ClassTrees:
         self._data, self._params, self._stream = data, params, stream
         self._bagger = Bagger(data, params, stream)
         self._builder = new_builder(data, params, stream.release)
+        self._finished = FinishedTrees(self._builder)
         self._ranks = rank_columns(data.x, data.n_levels)
         if data.task is not Task.UNSUPERVISED:
             self._ranked = self._prepare(data.x, self._ranks)
@@ -117,14 +122,20 @@ class ClassTrees:
         levels = new_levels(max_levels, data.n_classes) if max_levels else None
         self._arrays = work, sorter, levels, self._builder, self._bag
 
-    def grow(self) -> GrownTrees:
+    def grow(self, n_trees: int) -> GrownTrees:
+        inbag = np.empty((n_trees, len(self._data.y)), np.int32)
+        for counts in inbag:
+            self._finished.add(*self._grow_tree(counts))
+        return self._finished.take(inbag, self._ranked.x)
+
+    def _grow_tree(self, inbag: Ints) -> tuple[int, int]:
         if self._data.task is Task.UNSUPERVISED:
             self._ranked = self._prepare(*self._with_synthetic_rows())
         for _ in range(MAX_BARE_ROOTS):
-            inbag = self._draw_bag()
+            self._draw_bag(inbag)
             size, words = _grow(self._stream.state, self._ranked, *self._arrays, inbag)
             if size > 1:
-                return finish_tree(self._builder, size, words, inbag, self._ranked.x)
+                return size, words
         raise BareRoots
 
     def _with_synthetic_rows(self) -> tuple[Floats, Ints]:
@@ -142,8 +153,9 @@ class ClassTrees:
         return ClassData(
             x,
             ranks,
+            factor_codes(ranks, data.n_levels),
             np.where(has_ties, np.cumsum(has_ties) - 1, UNTIED).astype(np.int32),
-            presort(ranks, np.flatnonzero(has_ties)),
+            _pack_ranks(presort(ranks, np.flatnonzero(has_ties))),
             data.n_levels,
             size.bit_length(),
             params.mtry,
@@ -151,13 +163,29 @@ class ClassTrees:
             class_rule(self._stream.release, single=True),
         )
 
-    def _draw_bag(self) -> Ints:
-        inbag = np.empty(len(self._data.y), np.int32)
+    def _draw_bag(self, inbag: Ints) -> None:
         for _ in range(MAX_SINGLE_CLASS_BAGS):
             classes = _weigh(self._bagger.draw(), self._class_weights, self._bag, inbag)
             if classes > 1 or self._data.strata is not None:
-                return inbag
+                return
         raise SingleClassBags
+
+
+def _pack_ranks(sorted_ranks: Ints) -> Longs:
+    """Pack each 32 sorted ranks into a word, so that they stay in the cache.
+
+    Its high half is the first of them, and its bit i says whether the rank rises after the i-th.
+    """
+    firsts = sorted_ranks[:, ::32].astype(np.int64, order="C")
+    rises = np.zeros((len(firsts), 32 * firsts.shape[1]), np.bool_)
+    np.less(sorted_ranks[:, :-1], sorted_ranks[:, 1:], out=rises[:, : sorted_ranks.shape[1] - 1])
+    return firsts << 32 | np.packbits(rises, axis=1, bitorder="little").view("<u4")
+
+
+@inlined
+def _rank_at(packed: Longs, place: int) -> int:
+    word = packed[uint64(place >> 5)]
+    return (word >> 32) + count_ones(word & (1 << (place & 31)) - 1)
 
 
 @kernel
@@ -212,7 +240,7 @@ def _grow(
             continue
         if levels is not None and data.n_levels[column]:
             for i in range(len(rows)):
-                work.scores[i] = levels.sides[data.places[column, rows[i]]]
+                work.scores[i] = levels.sides[data.codes[column, uint32(rows[i])]]
             left = partition(rows, work.scores, LEFT_BELOW, work.order)
             threshold, sides = float(words), levels.sides[: data.n_levels[column]]
             words = add_level_set(tree.level_sets, words, sides, LEFT_BELOW)
@@ -270,7 +298,7 @@ def _search(
     for tried in range(data.mtry):
         column = pick(state, work.candidates, len(work.candidates) - tried)
         if levels is not None and data.n_levels[column]:
-            count, codes = int64(data.n_levels[column]), data.places[column]
+            count, codes = int64(data.n_levels[column]), data.codes[column]
             found = sum_by_level(levels, count, codes, rows, work.labels, work.weights)
             if found > 1:
                 score = search_sets(state, levels, sorter, count, found, work.totals, weight, best)
@@ -295,9 +323,9 @@ def _sort_rows(data: ClassData, sorter: Sorter, rows: Ints, column: int) -> None
         items[i] = places[uint32(rows[i])] << 32 | i
     stable_sort(sorter, len(rows), data.place_bits)
     if data.tied[column] != UNTIED:
-        ranks = data.sorted_ranks[data.tied[column]]
+        packed = data.packed_ranks[data.tied[column]]
         for i in range(len(rows)):
-            items[i] = ranks[uint64(items[i] >> 32)] << 32 | items[i] & ORIGIN
+            items[i] = _rank_at(packed, items[i] >> 32) << 32 | items[i] & ORIGIN
 
 
 @inlined

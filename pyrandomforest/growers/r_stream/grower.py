@@ -9,7 +9,6 @@ from pyrandomforest.growers.r_stream.bags import fill_with_permutations
 from pyrandomforest.growers.r_stream.classification import ClassTrees
 from pyrandomforest.growers.r_stream.regression import RegressionTrees
 from pyrandomforest.rbase.random.generator import Stream
-from pyrandomforest.trees.format import join
 
 
 class StreamGrower:
@@ -21,15 +20,7 @@ class StreamGrower:
         self._trees = kind(data, params, stream)
 
     def grow(self, numbers: range) -> GrownTrees:
-        batches = [self._trees.grow() for _ in numbers]
-        if len(batches) == 1:
-            return batches[0]
-        return GrownTrees(
-            join([batch.trees for batch in batches]),
-            np.concatenate([batch.impurity_decrease for batch in batches]),
-            np.concatenate([batch.inbag for batch in batches]),
-            batches[0].x,
-        )
+        return self._trees.grow(len(numbers))
 
     def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:
         orders = np.empty(n_used @ n_oob * n_permutations, np.int32)

@@ -18,11 +18,11 @@ from pyrandomforest.growers.r_stream.tie_breaks import (
     regression_rule,
 )
 from pyrandomforest.growers.r_stream.tree_builder import (
+    FinishedTrees,
     TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
-    finish_tree,
     new_builder,
     partition,
 )
@@ -71,6 +71,7 @@ class RegressionTrees:
         self._state = stream.state
         self._bagger = Bagger(data, params, stream)
         self._builder = new_builder(data, params, stream.release)
+        self._finished = FinishedTrees(self._builder)
         ranks = rank_columns(data.x, data.n_levels)
         size, max_levels = int(params.sampsize.sum()), int(data.n_levels.max())
         self._ranked = RegressionData(
@@ -99,11 +100,12 @@ class RegressionTrees:
         # None keeps the code for factors from being compiled.
         self._arrays = self._ranked, work, new_sorter(size), levels if max_levels else None
 
-    def grow(self) -> GrownTrees:
-        bag = self._bagger.draw()
-        size, words = _grow(self._state, *self._arrays, self._builder, bag)
-        inbag = np.bincount(bag, minlength=len(self._ranked.y)).astype(np.int32)
-        return finish_tree(self._builder, size, words, inbag, self._ranked.x)
+    def grow(self, n_trees: int) -> GrownTrees:
+        inbag = np.zeros((n_trees, len(self._ranked.y)), np.int32)
+        for counts in inbag:
+            bag = self._bagger.draw()
+            self._finished.add(*_grow(self._state, *self._arrays, self._builder, bag, counts))
+        return self._finished.take(inbag, self._ranked.x)
 
 
 def _untied_size(ranks: Ints, most: int) -> int:
@@ -121,10 +123,15 @@ def _grow(
     levels: LevelMeans | None,
     tree: TreeBuilder,
     bag: Ints,
+    inbag: Ints,
 ) -> tuple[int, int]:
-    """Grow a tree breadth first. Return its number of nodes, and of words of level sets."""
+    """Grow a tree breadth first, and count each row's draws in `inbag`.
+
+    Return the tree's number of nodes, and of words of level sets.
+    """
     for i in range(len(bag)):
         work.rows[i] = bag[i]
+        inbag[uint32(bag[i])] += 1
     node, size, words = int64(0), 1, int64(0)
     add_leaf(tree, node, node, len(bag))
     for node in range(len(tree.nodes)):
@@ -143,7 +150,8 @@ def _grow(
         )
         if column == NO_WINNER:
             continue
-        _load_keys(data, work, sorter, levels, rows, column)
+        if levels is not None and data.n_levels[column]:
+            _load_keys(data, work, sorter, levels, rows, column)  # For the levels' means.
         for i in range(len(rows)):
             work.scores[i] = _value(data, levels, column, rows[i])
         left = partition(rows, work.scores, threshold, work.spare)
@@ -211,8 +219,8 @@ def _search(
 @inlined
 def _value(data: RegressionData, levels: LevelMeans | None, column: int, row: int) -> float:
     if levels is not None and data.n_levels[column]:
-        return levels.means[data.ranks[column, row]]
-    return data.x[column, row]
+        return levels.means[uint32(data.ranks[uint64(column), uint32(row)])]
+    return data.x[uint64(column), uint32(row)]
 
 
 @inlined

@@ -22,6 +22,8 @@ ORIGIN = 2**32 - 1
 _BLOCK = 32
 _BLOCK_BITS = 2**_BLOCK - 1
 _LANES = 16
+_SHORT = 10
+"""R sorts a part by insertion if its ends are at most this far apart."""
 _FEW = 48
 _LARGEST_KEY = 2**31 - 1
 _WIDEST_DIGIT = 11
@@ -66,12 +68,11 @@ class Sorter(NamedTuple):
 
 
 def new_sorter(size: int) -> Sorter:
-    # R's sort also stacks its waiting parts in `spare`, past what `_sort_few` uses.
-    room = max(size + _BLOCK, 4 * _FEW)
+    room = size + _BLOCK
     return Sorter(
         np.zeros(room, np.int64),
         np.zeros(room, np.int64),
-        np.zeros(_FEW + _LANES, np.int32),
+        np.zeros(size + 2 * _LANES, np.int32),
         np.zeros(2**_WIDEST_DIGIT, np.uint32),
     )
 
@@ -80,23 +81,46 @@ def new_sorter(size: int) -> Sorter:
 def r_sort(sorter: Sorter, size: int) -> None:
     """Sort as R does, by Singleton's quicksort. It decides the order of every later sum."""
     items, stack = sorter.items, sorter.spare
-    low, high, top, ratio = 0, size - 1, _FEW, 0.375
-    while True:
-        if high - low > 10 or low == 0 < high:
-            if high - low <= 10 or high - low == size - 1:
-                ratio += 0.0390625 if ratio < 0.5898437 else -0.21875
-            pivot = _median_of_three(items, low, low + int((high - low) * ratio), high)
-            end, start = _partition(items, low, high, pivot)
-            lower_first = end - low <= high - start
-            stack[top] = start << 32 | high if lower_first else low << 32 | end
-            low, high = (low, end) if lower_first else (start, high)
-            top += 1
-        else:
-            _sort_few(sorter, low, high - low + 1)
-            if top == _FEW:
-                return
-            top -= 1
-            low, high = stack[top] >> 32, stack[top] & ORIGIN
+    stack[0], top, ratio = size - 1, int64(size > 1), 0.375
+    while top:
+        top -= 1
+        low, high = stack[uint64(top)] >> 32, stack[uint64(top)] & ORIGIN
+        if high - low <= _SHORT or high - low == size - 1:
+            ratio += 0.0390625 if ratio < 0.5898437 else -0.21875
+        pivot = _median_of_three(items, low, low + int((high - low) * ratio), high)
+        end, start = _partition(items, low, high, pivot)
+        lower, upper = low << 32 | end, start << 32 | high
+        lower_first = end - low <= high - start
+        top = _push(stack, top, upper if lower_first else lower)
+        top = _push(stack, top, lower if lower_first else upper)
+    _sort_short_parts(sorter, size)
+
+
+@inlined
+def _push(stack: Longs, top: int, part: int) -> int:
+    """Stack a part if R would partition it, as it does even a short one at the very start."""
+    low, high = part >> 32, part & ORIGIN
+    stack[uint64(top)] = part
+    return top + (high - low > (_SHORT if low else 0))
+
+
+@inlined
+def _sort_short_parts(sorter: Sorter, size: int) -> None:
+    """Do all of R's insertion sorts in one pass, with no branch that depends on the keys.
+
+    The parts are already in order, so an item has to pass only some of its `_LANES` neighbours
+    on each side: the larger ones before it, and the smaller ones after it.
+    """
+    items, spare, keys = sorter.items, sorter.spare, sorter.keys
+    for i in range(_LANES):
+        keys[i], keys[uint64(_LANES + size + i)] = -1, _LARGEST_KEY
+    for i in range(size):
+        spare[i], keys[uint64(_LANES + i)] = items[i], items[i] >> 32
+    for i in range(size):
+        key = spare[i] >> 32
+        larger_before = _LANES - count_ones(_keys_below(keys, i, key + 1))
+        smaller_after = count_ones(_keys_below(keys, _LANES + i + 1, key))
+        items[uint64(i - larger_before + smaller_after)] = spare[i]
 
 
 @inlined
@@ -147,7 +171,7 @@ def _partition(items: Longs, low: int, high: int, pivot: int) -> tuple[int, int]
 def stable_sort(sorter: Sorter, size: int, key_bits: int) -> None:
     """Sort keys below 2**key_bits, keeping equal ones in order."""
     if size <= _FEW:
-        _sort_few(sorter, int64(0), size)
+        _sort_few(sorter, size)
         return
     widest = min(64 - leading_zeros(size), _WIDEST_DIGIT)
     passes = (key_bits + widest - 1) // widest
@@ -178,9 +202,9 @@ def _sort_by_digit(source: Longs, target: Longs, counts: NDArray[np.uint32], shi
 
 
 @inlined
-def _sort_few(sorter: Sorter, start: int, size: int) -> None:
+def _sort_few(sorter: Sorter, size: int) -> None:
     """Sort stably, by counting each item's smaller keys and taking the next free place."""
-    items, spare, keys = sorter.items[start:], sorter.spare, sorter.keys
+    items, spare, keys = sorter.items, sorter.spare, sorter.keys
     for i in range(size):
         spare[i], keys[i] = items[i], items[i] >> 32
     for i in range(_LANES):
@@ -194,7 +218,7 @@ def _sort_few(sorter: Sorter, start: int, size: int) -> None:
             place += count_ones(_keys_below(keys, 2 * _LANES, keys[i]))
         place = trailing_zeros(free & -1 << place)
         free ^= 1 << place
-        items[place] = spare[i]
+        items[uint64(place)] = spare[i]
 
 
 def presort(ranks: Ints, columns: np.ndarray) -> Ints:

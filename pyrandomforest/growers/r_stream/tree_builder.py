@@ -44,18 +44,52 @@ def new_builder(data: TrainingArrays, params: TreeParams, release: str) -> TreeB
     )
 
 
-def finish_tree(tree: TreeBuilder, size: int, words: int, inbag: Ints, x: Floats) -> GrownTrees:
-    """Copy out a finished tree, which has this many nodes and words of level sets."""
-    trees = _NO_NODES._replace(
-        starts=np.array((0, size), np.int64),
-        # NumPy copies records field by field, which is many times slower than copying bytes.
-        nodes=np.frombuffer(bytearray(tree.nodes[:size].view(np.uint8)), NODE),
-        value=tree.value[:size].copy(),
-        n_node_samples=tree.n_node_samples[:size].copy(),
-        set_starts=np.array((0, words), np.int64),
-        level_sets=tree.level_sets[:words].copy(),
-    )
-    return GrownTrees(trees, tree.impurity_decrease[:size].copy(), inbag[None], x)
+class FinishedTrees:
+    """Copies of the trees that a builder has held, end to end.
+
+    They are kept as bytes, which are many times quicker to append than NumPy's records.
+    """
+
+    def __init__(self, tree: TreeBuilder) -> None:
+        arrays = (
+            tree.nodes,
+            tree.value,
+            tree.n_node_samples,
+            tree.impurity_decrease,
+            tree.level_sets,
+        )
+        self._sources = [(array.view(np.uint8).data, array.dtype) for array in arrays]
+        self._clear()
+
+    def _clear(self) -> None:
+        self._copies = [bytearray() for _ in self._sources]
+        self._starts, self._set_starts = [0], [0]
+
+    def add(self, size: int, words: int) -> None:
+        """Copy the builder's tree, which has this many nodes and words of level sets."""
+        counts = size, size, size, size, words
+        for copy, (source, dtype), count in zip(self._copies, self._sources, counts, strict=True):
+            copy.extend(source[: count * dtype.itemsize])
+        self._starts.append(self._starts[-1] + size)
+        self._set_starts.append(self._set_starts[-1] + words)
+
+    def take(self, inbag: Ints, x: Floats) -> GrownTrees:
+        """Hand over the trees added since the last call. `inbag` is `(n_trees, n_rows)`."""
+        nodes, value, n_node_samples, impurity_decrease, level_sets = (
+            np.frombuffer(copy, dtype)
+            for copy, (_, dtype) in zip(self._copies, self._sources, strict=True)
+        )
+        trees = _NO_NODES._replace(
+            starts=np.array(self._starts, np.int64),
+            nodes=nodes,
+            value=value,
+            n_node_samples=n_node_samples,
+            set_starts=np.array(self._set_starts, np.int64),
+            level_sets=level_sets,
+            vector_starts=np.zeros(len(self._starts), np.int64),
+        )
+        self._clear()
+        return GrownTrees(trees, impurity_decrease, inbag, x)
 
 
 @inlined
