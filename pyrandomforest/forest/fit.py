@@ -17,13 +17,15 @@ from pyrandomforest.forest import checks
 from pyrandomforest.forest.accumulators.errors import OutOfBag, TestErrors
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
 from pyrandomforest.forest.accumulators.scores import Votes
+from pyrandomforest.forest.background import Background
 from pyrandomforest.forest.base import PARALLEL, R_STREAM, Accumulator, Forest, OutputOptions, Run
 from pyrandomforest.forest.batches import BatchResult, BatchTask
 from pyrandomforest.forest.builder import ForestBuilder
 from pyrandomforest.forest.trace import Trace
-from pyrandomforest.growers.base import BareRoots, SingleClassBags, Task, TrainingArrays
+from pyrandomforest.growers.base import BareRoots, GrownTrees, SingleClassBags, Task, TrainingArrays
 from pyrandomforest.growers.params import NO_LIMIT, TreeParams
 from pyrandomforest.rbase.random import stream
+from pyrandomforest.trees.permutation import Permuted
 
 _BATCH_SECONDS = 0.05
 """Long enough to hide Python's cost for each batch, and short enough for Ctrl-C."""
@@ -177,24 +179,33 @@ def _grow_in_parallel(
 def _grow_on_stream(
     forest: Forest, task: BatchTask, how_many: int, execution: Execution
 ) -> Generator[object, None, None]:
-    """Grow, vote and permute in the order in which R draws, and yield after each batch."""
+    """Grow, vote and permute in the order in which R draws, and yield after each batch.
+
+    What draws nothing is left to a second thread, beside the growth of the next batch.
+    """
     from pyrandomforest.growers.r_stream import StreamGrower, draw_winners
 
     classifies, x = forest.task.classifies, task.data.x
     voters = [kind for kind in (OutOfBag, TestErrors) if classifies and kind in forest.results]
-    builder = _new_builder(forest, task, how_many, 1, left_out=voters)
+    builder = _new_builder(forest, task, how_many, min(execution.n_jobs, 2), left_out=voters)
     may_overflow = max(x.max(), -x.min()) > np.finfo(float).max / 2
     batches = _Batches(range(how_many), 1, singly=classifies or task.n_permutations > 0)
 
-    def vote(batch: BatchResult) -> None:
+    def vote(batch: BatchResult) -> BatchResult:
         for kind in reversed(voters):  # R draws for the test rows first.
             own: Any = forest[kind]
             if deferred := own.add(forest, batch, 0):
                 deferred()
             votes: Votes = own.scores
             votes.set_winners(draw_winners(source, votes.votes, votes.cutoff), batch.first)
+        return batch
 
-    with stream() as source:
+    def add(
+        numbers: range, grown: GrownTrees, batch: BatchResult | None, permuted: Permuted | None
+    ) -> None:
+        builder.submit(task.measure(batch or task.route(numbers, grown), grown.x, permuted))
+
+    with stream() as source, closing(Background(execution.n_jobs)) as background:
         state = hashlib.sha256(source.state.tobytes() + source.release.encode()).digest()
         _add_run(forest, int.from_bytes(state[:8], "little"), range(how_many))
         grower = StreamGrower(task.data, task.params, source)
@@ -203,8 +214,10 @@ def _grow_on_stream(
             grown = grower.grow(numbers)
             if may_overflow:
                 checks.refuse_infinite_thresholds(forest.schema, grown.trees)
-            vote(batch := task.route(numbers, grown))
-            builder.submit(task.measure(batch, grown.x, task.permute(grower, numbers, grown)))
+            # A vote draws, so in classification the next tree has to wait for the routing.
+            batch = vote(task.route(numbers, grown)) if classifies else None
+            background.run(add, numbers, grown, batch, task.permute(grower, numbers, grown))
             batches.note(numbers, started)
             yield None
+        background.wait()
     builder.finish(execution.n_jobs)
