@@ -58,7 +58,9 @@ class FinishedTrees:
             tree.impurity_decrease,
             tree.level_sets,
         )
-        self._sources = [(array.view(np.uint8).data, array.dtype) for array in arrays]
+        self._sources: list[tuple[memoryview, np.dtype]] = [
+            (array.view(np.uint8).data, array.dtype) for array in arrays
+        ]
         self._clear()
 
     def _clear(self) -> None:
