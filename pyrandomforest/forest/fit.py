@@ -78,7 +78,7 @@ def add_trees(forest: Forest, how_many: int, execution: Execution) -> None:
     steps, trace = grow(forest, task, how_many, execution), Trace(forest, execution.trace)
     show = execution.shows_progress and not execution.trace
     try:
-        with closing(steps), progress(how_many, show) as report:
+        with closing(steps), progress(how_many, show=show) as report:
             for _ in steps:
                 report(forest.n_trees - start)
                 trace.update()
