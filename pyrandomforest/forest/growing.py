@@ -11,7 +11,7 @@ from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, recover
 from pyrandomforest.forest.accumulators.errors import TestErrors
 from pyrandomforest.forest.accumulators.trees import KeptTrees
-from pyrandomforest.forest.base import MAX_TREES, PARALLEL, R_STREAM, Forest
+from pyrandomforest.forest.base import MAX_TREES, PARALLEL, R_STREAM, Accumulator, Forest
 from pyrandomforest.forest.fit import Execution, add_trees, fit
 from pyrandomforest.forest.merging import merge
 from pyrandomforest.forest.model import RandomForest, forest_of
@@ -91,9 +91,10 @@ def combine(
 
 def _grow_on_stream(forest: Forest, how_many: int, execution: Execution) -> Forest:
     """Fit afresh and combine, as R does: the new trees' tie draws ignore the old votes."""
-    settings = forest.params, forest.options, [KeptTrees, *forest.results]
+    settings = forest.params, forest.options
+    wanted: list[type[Accumulator]] = [KeptTrees, *forest.results]
     with stream():
-        more = fit(forest.rows, *settings, how_many, execution, forest.test_set)
+        more = fit(forest.rows, *settings, wanted, how_many, execution, forest.test_set)
         return merge([forest, more], execution.n_jobs)
 
 

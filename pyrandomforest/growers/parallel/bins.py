@@ -257,7 +257,9 @@ def _fill_bins(
 
 
 @inlined
-def _find_rows(ranks: Longs, slots: int, bins: Bins, lane: int, extras: Extras | None) -> None:
+def _find_rows(
+    ranks: NDArray[np.uint32], slots: int, bins: Bins, lane: int, extras: Extras | None
+) -> None:
     """Set a lane's `bins.rows` for a block of ranks. The arithmetic is in 32 bits, to vectorise."""
     lowest, shift = int32(bins.lanes[_LOWEST, lane]), bins.lanes[_SHIFT, lane] & 31
     for index in range(len(ranks)):
@@ -302,7 +304,12 @@ def _copy_without_missing(criterion: tuple, node: NodeStatistics, bins: Bins, la
 
 @inlined
 def _list_kept(
-    bins: Bins, lane: int, ranks: Longs, best_score: float, extras: Extras | None, keys: Longs
+    bins: Bins,
+    lane: int,
+    ranks: NDArray[np.uint32],
+    best_score: float,
+    extras: Extras | None,
+    keys: Longs,
 ) -> int:
     """Write and count the keys of the samples in kept bins. Bins of one rank need none."""
     lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]

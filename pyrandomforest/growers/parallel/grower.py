@@ -3,7 +3,7 @@
 import math
 import mmap
 import threading
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -85,8 +85,11 @@ class ParallelGrower:
         splits = streams(self._seed, SPLITS, numbers)
         trees = self._room_for_trees(len(numbers))
         decrease = _reserved(len(trees.nodes), np.float64)
-        setup: Any = data, self._params, *self._own.work, inbag, splits
-        tree = grow_trees(*setup, 0, trees, decrease)
+        criterion, work, bins, factors, extras = self._own.work
+        grow_from = partial(
+            grow_trees, data, self._params, criterion, work, bins, factors, extras, inbag, splits
+        )
+        tree = grow_from(0, trees, decrease)
         redrawn, attempts, single_class = -1, 0, 0
         while tree < len(numbers):
             if tree != redrawn:
@@ -102,7 +105,7 @@ class ParallelGrower:
             else:
                 again = streams(self._seed, BAG, numbers[tree : tree + 1], attempts)
                 inbag[tree] = self._sampler.draw(again)[0]
-            tree = grow_trees(*setup, tree, trees, decrease)
+            tree = grow_from(tree, trees, decrease)
         return GrownTrees(take(trees, 0, len(numbers)), decrease[: trees.starts[-1]], inbag, data.x)
 
     def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:

@@ -33,7 +33,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 _INTS, _FLOATS, _BOOLS = map(_LanesType, (types.int64, types.float64, types.boolean))
-_TWO_FLOATS = types.UniTuple(_FLOATS, 2)
+_TWO_FLOATS = types.containers.UniTuple(_FLOATS, 2)
 _INDEX = ir.IntType(32)
 _PAIR = ir.VectorType(ir.DoubleType(), 2)
 

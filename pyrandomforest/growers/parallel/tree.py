@@ -2,7 +2,7 @@
 
 from numba import int64, uint32, uint64
 
-from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.parallel.best_split import NO_SPLIT
@@ -194,7 +194,7 @@ def _choose_split(
 
 
 @inlined
-def _add_candidate(lanes: Ints, n_lanes: int, column: int, extras: Extras | None) -> int:
+def _add_candidate(lanes: Longs, n_lanes: int, column: int, extras: Extras | None) -> int:
     """Put a column in the next lane, or in two if it has missing values. Count the lanes used."""
     if n_lanes == 0:  # Spare lanes repeat a column that is being fetched anyway.
         store(lanes, COLUMN, column)
