@@ -11,6 +11,7 @@ from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.forest.results import TestResults, tree_numbers
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.notebook import invisible
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, height_for, legend, panels
 
 _USUAL_VARIABLES = 30
@@ -57,6 +58,7 @@ def plot_forest(
     return table if table.shape[1] > 1 else table["OOB"].to_numpy(copy=True)
 
 
+@invisible
 def varImpPlot(
     x: Any,
     sort: bool = True,

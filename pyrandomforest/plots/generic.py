@@ -3,7 +3,10 @@
 from functools import singledispatch
 from typing import Any
 
+from pyrandomforest.plots.notebook import invisible
 
+
+@invisible
 @singledispatch
 def plot(x: object, *args: Any, **kwargs: Any) -> Any:
     """Draw a model or a result, as R's `plot` does, and return what R returns.

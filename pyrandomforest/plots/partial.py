@@ -20,6 +20,7 @@ from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
 from pyrandomforest.forest.model import forest_on_own_columns
 from pyrandomforest.plots.effects import axis_title, draw_grid
 from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.notebook import invisible
 from pyrandomforest.plots.r_graphics import GREY
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend, literal, name_ticks
 
@@ -92,6 +93,7 @@ def _name_class(ax: Axes, label: object) -> None:
                 ax.set_ylabel(measure)
 
 
+@invisible
 def partialPlot(
     x: Any,
     pred_data: Any,

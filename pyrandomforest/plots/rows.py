@@ -17,6 +17,7 @@ from pyrandomforest.data import Label
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.notebook import invisible
 from pyrandomforest.plots.style import FAINT, Axes, axes, legend, panels
 
 MAX_DIMENSIONS = 10
@@ -71,6 +72,7 @@ def plot_outliers(x: Outliers, *, sort: bool = False, ax: Axes = None, **graphic
     _plot_by_class(x, sort, ax, graphics, "Distance from the rest of the class")
 
 
+@invisible
 def MDSplot(
     rf: RandomForest,
     fac: Any = None,

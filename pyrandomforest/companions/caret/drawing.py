@@ -14,6 +14,7 @@ from pyrandomforest.companions.caret.model import Train
 from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.notebook import invisible
 from pyrandomforest.plots.style import Axes, axes, height_for, legend, name_ticks, panels
 
 _RESAMPLING = {
@@ -78,6 +79,7 @@ def _compare(
     return x.values[[f"{model}~{name}" for model in x.models for name in names]]
 
 
+@invisible
 @plot.register(Resamples)
 def bwplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any) -> pd.DataFrame:
     """Draw each model's figures over the resamples as a box plot. Return those figures."""
@@ -93,6 +95,7 @@ def bwplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any
     return _compare("bwplot", x, metric, ax, graphics, draw)
 
 
+@invisible
 def dotplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any) -> pd.DataFrame:
     """Draw each model's mean over the resamples with its 95% t interval. Return the figures."""
     from scipy.stats import t
