@@ -42,8 +42,10 @@ def importance(x: Any, type: int | None = None, class_: Any = None, scale: bool 
 
     Args:
         x: The forest.
-        type: 1 for permutation importance, which needs a fit with `importance=True`; 2 for the
-            fall in node impurity. By default, every measure that the forest has.
+        type: 1 gives permutation importance, which is how much worse the out-of-bag predictions get
+            when the predictor is shuffled. It needs a fit with `importance=True`. 2 gives how much
+            the splits on the predictor reduced the nodes' impurity. By default you get every
+            measure that the forest has.
         class_: The one class whose permutation importance is wanted.
         scale: Whether permutation figures are divided by their standard errors.
 

@@ -83,7 +83,11 @@ def getTree(rfobj: RandomForest, k: int = 1, labelVar: bool = False) -> pd.DataF
 
 @named_arguments
 def treesize(x: RandomForest, terminal: bool = True) -> Longs:
-    """Count each tree's leaves or, with `terminal=False`, all its nodes.
+    """Count each tree's leaves.
+
+    Args:
+        x: The forest.
+        terminal: Whether to count only the leaves. If not, all the nodes are counted.
 
     >>> from pyrandomforest import load_dataset, randomForest
     >>> rf = randomForest("medv ~ .", load_dataset("Boston"), maxnodes=4, random_state=1)

@@ -140,9 +140,10 @@ def missForest(
         mtry: The columns tried at each split: the square root of their number by default.
         replace: Whether bags are drawn with replacement.
         classwt: For each factor, its classes' priors: a dict by column, or a list.
-        cutoff: Likewise its classes' cutoffs.
-        strata: Not ported. A `sampsize` for each class draws by class.
-        sampsize: Likewise the draws in a column's bags, or from each of its classes.
+        cutoff: For each factor, its classes' cutoffs, given like `classwt`.
+        strata: It is not ported. To draw by class, give a `sampsize` for each class.
+        sampsize: For each column, how many rows a bag draws in all, or from each class. It is given
+            like `classwt`.
         nodesize: The largest nodes left unsplit, for numbers and for factors: 5 and 1 by default.
         maxnodes: The most leaves in a tree.
         xtrue: The complete table, if it is known, for the true `error`.

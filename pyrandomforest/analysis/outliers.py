@@ -34,10 +34,11 @@ def _standardised(values: Floats) -> Floats:
 
 @named_arguments
 def outlier(x: Any, cls: Any = None) -> Outliers:
-    """Score how outlying each row is within its class. Above about 10 is worth a look.
+    """Score how far each row lies from the rest of its class. Above about 10 is worth a look.
 
-    The score is n over the row's sum of squared proximities to its class, less the class's median
-    of that, over its median absolute deviation.
+    A row's raw score is the number of rows divided by the sum of its squared proximities to its own
+    class. The class's median is subtracted from that, and the result is divided by the class's
+    median absolute deviation.
 
     Args:
         x: A forest fitted with `proximity=True`, or a proximity matrix.

@@ -43,9 +43,12 @@ class Scaling(RList):
     """What R's `cmdscale` returns. `eig` and `GOF` are costly, and wait until they are read."""
 
     points: pd.DataFrame
+    """Each row's coordinates, with a column for each dimension."""
     _proximity: Floats = field(repr=False)
     x: None = None
+    """Always None, as in R."""
     ac: float = 0.0
+    """The constant that was added to the distances, which is always 0."""
 
     @cached_property
     def eig(self) -> np.ndarray:

@@ -18,6 +18,13 @@ _MAX_PREDICTORS = 20
 def summary(object: Any, *args: Any, **kwargs: Any) -> Any:
     """Summarise a model: a tree's fit, a gbm's relative influence, or a forest's main figures.
 
+    Args:
+        object: The model, or a result of `resamples` or `diff`.
+        args: Further arguments for a gbm: `cBars` is how many predictors to draw, `n_trees` how
+            many trees to use, `plotit` whether to draw, `order` whether to sort, and `normalize`
+            whether the influences sum to 100.
+        kwargs: The same arguments, by name.
+
     >>> from pyrandomforest import load_dataset, randomForest
     >>> rf = randomForest("medv ~ .", load_dataset("Boston"), ntree=50, random_state=1)
     >>> sorted(summary(rf).importance.index[:2])

@@ -66,14 +66,18 @@ def combine(
 ) -> RandomForest:
     """Join forests into one, with the errors, votes, importance and proximity of all the trees.
 
-    Columns, levels and classes are matched by label. If the forests grew on different rows, the
-    fields that describe rows are None.
+    Columns, levels and classes are matched by label. The result has the measures that every forest
+    has. If the forests grew on different rows, the fields that describe rows are None.
+
+    It is an error if the forests predict different responses or repeat the same trees, if only some
+    have `corr_bias` or `na_learn`, or if their formulas stored different constants.
 
     Args:
         forests: Two or more forests.
-        data: The training table, if the forests were loaded or pickled and so lack it. The final
-            figures are right without it, but the error curve is NaN inside the later forests.
-        xtest: Likewise the test predictors, for the test error curve.
+        data: The training table. A forest that was saved or pickled, as one from a joblib worker
+            is, does not hold it. The final figures are right without it, but the error curve is NaN
+            inside the later forests.
+        xtest: The test predictors, which the test error curve needs for the same reason.
         n_jobs: The most threads to use.
 
     >>> from pyrandomforest import load_dataset, randomForest
@@ -123,11 +127,13 @@ def grow(
 
     On the parallel engine, 50 trees grown by 50 are exactly a fit of 100.
 
+    The errors, votes, importance and proximity of the result are those of all its trees.
+
     Args:
         x: The forest, which is left as it is.
         how_many: The number of trees to add.
         data: The training table, if the forest was loaded or pickled and so lacks it.
-        xtest: Likewise the test predictors.
+        xtest: The test predictors, if the fit had them and the forest was loaded or pickled.
         n_jobs: The most threads to use.
         client: A `dask.distributed.Client` on whose workers to grow the trees.
 

@@ -70,6 +70,8 @@ class _Model(Protocol[_Arguments, _Result]):
 class RandomForest(ForestFields):
     """A fitted forest, with R's fields as attributes. `rf["err.rate"]` works too.
 
+    A field that does not apply, or that the fit did not ask for, is None.
+
     >>> from pyrandomforest import load_dataset, randomForest
     >>> rf = randomForest("Species ~ .", load_dataset("iris"), ntree=50, random_state=1)
     >>> rf.type, rf.engine, rf.mtry, rf["err.rate"].shape
@@ -161,18 +163,27 @@ class RandomForest(ForestFields):
         """Predict `newdata` or, without it, return the out-of-bag predictions.
 
         Columns are matched by name and levels by label. A row with a missing predictor gets a
-        missing prediction.
+        missing prediction, unless the forest was fitted with `na_learn` or `na_roughfix`.
+
+        A tied vote goes to the first of the tied classes. The exception is a forest grown on R's
+        stream: while `set_seed` is in force, it settles a tie at random, as R does.
+
+        With `predict_all`, `proximity` or `nodes`, the result is a `Prediction`, which holds the
+        extra tables beside the predictions.
 
         Args:
-            newdata: A DataFrame, array or dict; or one row as a Series or dict. A Dask DataFrame
-                gives a lazy result, and an xarray raster gives a map.
-            type: "response" for a Series, or for a classifier "prob" or "vote" for a DataFrame.
-            norm_votes: Whether "vote" gives shares or counts.
+            newdata: The rows to predict, as a DataFrame, array or dict. One row can be a Series or
+                a dict. A Dask DataFrame gives a lazy result, and an xarray raster gives a map.
+            type: "response" gives a Series of predictions on the index of `newdata`. For a
+                classifier, "prob" and "vote" give a DataFrame with a column of votes for each
+                class.
+            norm_votes: Whether "vote" gives shares of the votes. If not, it gives counts.
             predict_all: Whether to add each tree's prediction, as `individual`.
-            proximity: Whether to add the rows' proximities.
-            nodes: Whether to add each row's leaf in each tree.
-            cutoff: The classes' cutoffs, in place of those at fit.
-            n_jobs: The most threads to use. Every core by default, or one for each Dask partition.
+            proximity: Whether to add how often each pair of rows falls in the same leaf.
+            nodes: Whether to add the leaf that each row falls into in each tree.
+            cutoff: The classes' cutoffs, as in `randomForest`, in place of those of the fit.
+            n_jobs: The most threads to use. By default, one for each core, or one for each Dask
+                partition.
 
         >>> from pyrandomforest import load_dataset, randomForest
         >>> iris = load_dataset("iris")
@@ -355,6 +366,12 @@ def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     """Predict from any model of this package: `predict(model, newdata)` is its `predict` method.
 
     With an xarray raster as the new data, any model gives a map on the same grid.
+
+    Args:
+        object: The fitted model.
+        args: The new data, and any further arguments of the model's `predict` method. For a forest,
+            see `RandomForest.predict`.
+        kwargs: Arguments of that method by name, such as `type="prob"`.
 
     >>> from pyrandomforest import load_dataset, randomForest
     >>> iris = load_dataset("iris")

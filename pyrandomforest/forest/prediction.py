@@ -68,13 +68,20 @@ class Prediction(RList):
     nodes: pd.DataFrame | None = None
     """Each row's leaf in each tree, numbered as by `getTree`."""
     proximity: Floats | None = None
+    """How often each pair of rows falls in the same leaf."""
+
+    def __repr__(self) -> str:
+        present = (name for name, value in vars(self).items() if value is not None)
+        return f"<prediction of {len(self.predicted):,} rows, in .{' and .'.join(present)}>"
 
     @property
     def aggregate(self) -> pd.Series | pd.DataFrame:
+        """Another name for `predicted`."""
         return self.predicted
 
     @property
     def pred(self) -> pd.Series | pd.DataFrame:
+        """Another name for `predicted`."""
         return self.predicted
 
 

@@ -97,43 +97,72 @@ def randomForest(
     n_jobs: int | None = None,
     client: Any = None,
 ) -> RandomForest:
-    """Grow a random forest: `randomForest(formula, data)`, `(x, y)`, or `(x)` for unsupervised.
+    """Grow a random forest, and return it as a `RandomForest`.
 
-    A categorical or text response means classification, and a numeric one regression. After
-    `set_seed` the forest is R's, bit for bit. Otherwise it grows on all cores.
+    Call it as `randomForest(formula, data)` or as `randomForest(x, y)`. A categorical or text
+    response means classification, and a numeric or boolean one means regression. With no response,
+    the forest is unsupervised: it learns to tell the real rows from shuffled ones, for the sake of
+    its proximities.
+
+    After `set_seed` the forest is R's, bit for bit. Otherwise it grows on all cores.
+
+    Each tree grows on a random sample of the rows, called its bag. The rows that the bag leaves out
+    are "out of bag" for that tree, and are used to estimate the error.
 
     Args:
-        x: A formula, or the predictors as a DataFrame, array or dict.
-        y: The response, or a formula's data.
-        xtest: Test predictors, scored after each tree. The results are in `rf.test`.
-        ytest: Their response.
+        x: A formula such as "y ~ .", or the predictors as a DataFrame, array or dict.
+        y: The response. If `x` is a formula, this is its data.
+        xtest: The predictors of a test set, which is scored after each tree. The results are in
+            `rf.test`. As in R, the trees are then not kept unless you pass `keep_forest=True`.
+        ytest: The test set's response, which is needed for its errors.
         ntree: The number of trees.
-        mtry: The columns tried at each split: p/3 in regression, else sqrt(p).
-        weights: Each row's weight in drawing the bags, or a column's name.
-        replace: Whether bags are drawn with replacement.
-        classwt: The classes' priors, in level order or as a dict by label.
-        cutoff: The winning class has the most votes for its cutoff.
-        strata: Each row's stratum, or a column's name. The classes by default.
-        sampsize: The draws in a bag, or from each stratum. n, or 0.632 n without replacement.
-        nodesize: The largest node left unsplit: 5 in regression, else 1.
-        maxnodes: The most leaves in a tree.
-        importance: Whether to measure permutation importance.
-        localImp: Whether to measure it for each row too.
-        nPerm: The shuffles of each column in each tree.
-        proximity: Whether to find how often rows share a leaf. True if unsupervised.
-        oob_prox: Whether only trees with both rows out of bag count. As `proximity` by default.
-        norm_votes: Whether `votes` holds shares or counts.
-        do_trace: Print the errors after every tree, or every so many.
-        keep_forest: Whether to keep the trees. True if there is a response and no `xtest`.
-        corr_bias: Whether to correct a regression's bias by a straight line.
-        keep_inbag: Whether to keep how often each bag drew each row.
-        formula: The formula, by R's keyword.
+        mtry: How many predictors are drawn at random and tried at each split. The default is a
+            third of them in regression, and otherwise the square root of their number, rounded
+            down.
+        weights: How likely each row is to be drawn into a bag, as numbers or a column's name. The
+            errors that the forest reports are not weighted.
+        replace: Whether a bag can draw the same row more than once.
+        classwt: The classes' prior probabilities, as a list in the order of the levels or a dict by
+            label. They weight each class's rows in the splits and in the leaves. The default is the
+            classes' own shares of the rows. So `[1, 1]` gives a rare class as much weight as a
+            common one, and it is then predicted far more often.
+        cutoff: A number for each class, given like `classwt`. The class whose share of the votes is
+            largest relative to its cutoff wins. By default the cutoffs are equal.
+        strata: The group that each row is drawn from, as labels or a column's name. The default is
+            the classes. It has an effect only if `sampsize` has a size for each group.
+        sampsize: How many rows each bag draws. The default is the number of rows, or 63.2% of it
+            without replacement. A list in the order of the levels, or a dict by label, gives the
+            number to draw from each of the `strata`.
+        nodesize: A node with this many rows or fewer is not split, though the root is always tried.
+            A leaf can therefore be smaller than this. The default is 5 in regression, and otherwise
+            1.
+        maxnodes: The most leaves that a tree may have. Nodes are split level by level, and not in
+            order of merit. By default there is no limit.
+        importance: Whether to measure permutation importance, which is how much worse the
+            out-of-bag predictions get when a predictor's values are shuffled.
+        localImp: Whether to measure permutation importance for each row too, as `localImportance`.
+        nPerm: How many times each predictor is shuffled for each tree, in measuring importance.
+        proximity: Whether to measure how often each pair of rows falls in the same leaf. By default
+            only an unsupervised forest does.
+        oob_prox: Whether a proximity counts only the trees for which both rows are out of bag. The
+            default is the value of `proximity`.
+        norm_votes: Whether the field `votes` holds shares of the votes. If not, it holds counts.
+        do_trace: True prints the errors after every tree, and a number prints them after every so
+            many trees.
+        keep_forest: Whether to keep the trees, which predicting needs. By default they are kept if
+            there is a response and no `xtest`.
+        corr_bias: Whether to correct a regression's bias, by fitting a straight line between the
+            out-of-bag predictions and the response.
+        keep_inbag: Whether to record how often each bag drew each row, as `inbag`.
+        formula: The formula, if you prefer to pass it by R's keyword.
         data: The table in which the formula's names are looked up.
         subset: The rows to use: positions from 0, a boolean mask, or a `pd.Index` of labels.
-        na_action: `na_fail` (the default), `na_omit`, `na_exclude`, `na_roughfix`, or
-            `na_learn`, with which the trees split on missing values.
-        random_state: A seed for the parallel engine, which it selects even after `set_seed`.
-        n_jobs: The most threads to use. Every core by default.
+        na_action: What to do about missing values. `na_fail`, the default, raises an error.
+            `na_omit` and `na_exclude` drop the incomplete rows, `na_roughfix` fills them in, and
+            `na_learn` lets the trees split on missing values.
+        random_state: A seed for the parallel engine. Passing it selects that engine even after
+            `set_seed`. One seed gives the same forest with any number of threads.
+        n_jobs: The most threads to use. By default, one for each core.
         client: A `dask.distributed.Client` on whose workers to grow the trees.
 
     >>> from pyrandomforest import load_dataset, set_seed

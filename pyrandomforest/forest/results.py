@@ -62,7 +62,10 @@ class ScoreFields(RList):
 
     @cached_property
     def predicted(self) -> pd.Series | None:
-        """Each row's prediction. Missing for a training row that was never out of bag."""
+        """Each row's out-of-bag prediction, as a Series on the data's index.
+
+        It is missing for a row that was never out of bag.
+        """
         scores, forest = self._scores, self._fitted
         if isinstance(scores, Means):
             values = scores.predictions(forest.bias_correction)
@@ -73,13 +76,13 @@ class ScoreFields(RList):
 
     @cached_property
     def mse(self) -> Floats | None:
-        """Regression: the mean squared error after each tree."""
+        """In regression, an array of the mean squared error after each tree."""
         judged = self._judged(Task.REGRESSION)
         return None if judged is None else judged.errors[:, 0].copy()
 
     @cached_property
     def rsq(self) -> Floats | None:
-        """Regression: 1 - `mse` / the response's variance."""
+        """In regression, the share of the response's variance explained after each tree."""
         if (scores := self._judged(Task.REGRESSION)) is None:
             return None
         if (y := self._rows.y) is not None:
@@ -90,7 +93,11 @@ class ScoreFields(RList):
 
     @cached_property
     def err_rate(self) -> pd.DataFrame | None:
-        """Classification: the error rates after each tree, overall and by class."""
+        """In classification, a DataFrame of the error rates after each tree.
+
+        Its rows count the trees from 1. The column `OOB` has the overall rate, and each class has a
+        column of its own.
+        """
         if (judged := self._judged(Task.CLASSIFICATION)) is None:
             return None
         names = ["Test" if self._is_test else "OOB", *self._fitted.schema.classes]
@@ -98,7 +105,10 @@ class ScoreFields(RList):
 
     @cached_property
     def confusion(self) -> pd.DataFrame | None:
-        """Classification: true classes in rows, predicted ones in columns, then `class.error`."""
+        """In classification, a DataFrame that counts the rows by true and predicted class.
+
+        The true classes are in rows. The last column, `class.error`, is each one's error rate.
+        """
         if (scores := self._judged(Task.CLASSIFICATION)) is None:
             return None
         y, classes = self._rows.y, list(self._fitted.schema.classes)
@@ -117,7 +127,10 @@ class ScoreFields(RList):
 
     @cached_property
     def votes(self) -> pd.DataFrame | None:
-        """Each row's votes by class: shares, or counts under `norm_votes=False`."""
+        """A DataFrame of each row's out-of-bag votes, with a column for each class.
+
+        They are shares, or counts if the fit had `norm_votes=False`.
+        """
         if not isinstance(self._scores, Votes):
             return None
         index, classes = self._rows.index, list(self._fitted.schema.class_labels)
@@ -126,7 +139,7 @@ class ScoreFields(RList):
 
     @property
     def proximity(self) -> Floats | None:
-        """How often two rows share a leaf. For `xtest`: against itself, then the training rows."""
+        """How often two rows fall in the same leaf, as an `(n_rows, n_rows)` array."""
         if (tables := self._fitted.get(Proximity)) is None:
             return None
         return tables.test_table if self._is_test else tables.table
@@ -134,17 +147,27 @@ class ScoreFields(RList):
 
 @record
 class TestResults(RList):
-    """The results for `xtest`. It holds these alone, so a pickle of it has no predictors."""
+    """The results for `xtest`, which a forest has as `rf.test`. The errors need `ytest`.
+
+    It holds these results alone, so a pickle of it has no predictors.
+    """
 
     __test__ = False
 
     confusion: pd.DataFrame | None
+    """The counts of test rows by true class, in rows, and predicted class, in columns."""
     err_rate: pd.DataFrame | None
+    """The error rates after each tree: overall in the column `Test`, and then by class."""
     mse: Floats | None
+    """In regression, the mean squared error after each tree."""
     predicted: pd.Series | None
+    """Each test row's prediction."""
     proximity: Floats | None
+    """Each test row's proximity to the test rows, and then to the training rows."""
     rsq: Floats | None
+    """In regression, the share of the response's variance explained after each tree."""
     votes: pd.DataFrame | None
+    """Each test row's votes, with a column for each class."""
 
     def __repr__(self) -> str:
         present = (name for name, value in vars(self).items() if value is not None)
@@ -156,11 +179,17 @@ class ForestSummary(RList):
     """What `rf.forest` says of the kept trees. `getTree` gives their nodes."""
 
     ntree: int
+    """The number of trees."""
     ndbigtree: Longs
+    """The number of nodes in each tree."""
     nrnodes: int
+    """The number of nodes in the largest tree."""
     ncat: pd.Series
+    """Each predictor's number of levels, or 1 if it is split by its order."""
     xlevels: dict[Label, list[Label] | None]
+    """Each predictor's levels, or None if it has none."""
     cutoff: Floats | None
+    """In classification, the classes' cutoffs."""
 
 
 class ForestFields(ScoreFields, Holder[Forest]):
@@ -181,19 +210,22 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @property
     def ntree(self) -> int:
+        """The number of trees."""
         return self._fitted.n_trees
 
     @property
     def mtry(self) -> int:
+        """The number of predictors tried at each split."""
         return self._fitted.params.mtry
 
     @property
     def classes(self) -> list[Label] | None:
+        """The labels of the classes, in order. It is None in regression."""
         return list(self._fitted.schema.class_labels) or None
 
     @cached_property
     def y(self) -> pd.Series | None:
-        """The training response."""
+        """The training response, as a Series on the data's index."""
         schema, scores = self._fitted.schema, self._scores
         if schema.response is None or scores is None or self._rows.y is None:
             return None
@@ -204,13 +236,13 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @cached_property
     def oob_times(self) -> Ints | None:
-        """How many trees had each row out of bag."""
+        """An array of how many trees had each row out of bag."""
         scores = self._scores
         return None if scores is None else scores.times[: len(self._rows)].copy()
 
     @cached_property
     def inbag(self) -> Ints | None:
-        """How often each tree's bag drew each row: rows by trees."""
+        """With `keep_inbag`, how often each bag drew each row, as `(n_rows, n_trees)`."""
         bags = self._fitted.get(InBag)
         return None if bags is None else bags.counts.T[: len(self._rows)].copy()
 
@@ -219,7 +251,12 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @cached_property
     def importance(self) -> pd.DataFrame:
-        """The mean permutation figures, if measured, and the purity figure. None is scaled."""
+        """A DataFrame of importance measures, with a row for each predictor.
+
+        Its last column is how much the splits on the predictor reduced impurity. With
+        `importance=True`, permutation importance comes before it. Nothing here is scaled, whereas
+        the function `importance` divides by the standard errors.
+        """
         forest = self._fitted
         table = forest[ImpurityDecrease].totals[:, None] / forest.n_trees
         names: list[Label] = ["MeanDecreaseGini" if self.classes else "IncNodePurity"]
@@ -230,7 +267,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @cached_property
     def importanceSD(self) -> pd.DataFrame | None:
-        """The standard errors of the permutation figures."""
+        """A DataFrame of the standard errors of the permutation importances."""
         totals, columns = self._fitted.get(PermutationImportance), self._fitted.schema.names
         if totals is None:
             return None
@@ -238,7 +275,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @cached_property
     def localImportance(self) -> pd.DataFrame | None:
-        """Permutation importance for each row: columns by rows."""
+        """With `localImp`, a DataFrame of permutation importance: predictors by rows."""
         local, scores = self._fitted.get(LocalImportance), self._scores
         if local is None or scores is None:
             return None
@@ -248,13 +285,13 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @property
     def coefs(self) -> Floats | None:
-        """The intercept and slope of the bias correction."""
+        """With `corr_bias`, the intercept and slope of the correction."""
         is_corrected = self._fitted.options.corr_bias
         return np.array(self._fitted.bias_correction) if is_corrected else None
 
     @cached_property
     def test(self) -> TestResults | None:
-        """The results for `xtest`."""
+        """The results for `xtest`, as `TestResults`."""
         if self._fitted.test_set is None:
             return None
         scores = ScoreFields(self._fitted, test=True)
@@ -262,7 +299,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @cached_property
     def forest(self) -> ForestSummary | None:
-        """A summary of the trees, if they were kept."""
+        """A `ForestSummary` of the trees, if they were kept."""
         forest, schema = self._fitted, self._fitted.schema
         if KeptTrees not in forest.results:
             return None

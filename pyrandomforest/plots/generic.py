@@ -11,15 +11,28 @@ from pyrandomforest.plots.notebook import invisible
 def plot(x: object, *args: Any, **kwargs: Any) -> Any:
     """Draw a model or a result, as R's `plot` does, and return what R returns.
 
-    | x | the picture | its own arguments |
+    | `x` | the picture | its own arguments |
     |---|---|---|
-    | a forest | the errors after each tree | `type`, `main` |
+    | a forest | the errors after each tree | `type` |
     | a `margin` | each row's margin, by class | `sort` |
     | an `outlier` | each row's outlying measure, by class | `sort` |
-    | `shap_values` | a beeswarm, a predictor's dependence or a row's waterfall | `x_var`, `row` |
+    | `shap_values` | a beeswarm, one predictor's values or one row's | `x_var`, `row`, `n_var` |
+    | a `tree` | its branches, for `text` to label | `type` |
+    | a `cv_tree` | the loss against the number of leaves | `order` |
+    | a `gbm` | the effect of one or two predictors | `i_var`, `n_trees`, `type` |
+    | a `train` fit | a metric against the tuning parameters | `metric` |
+    | a `varImp` | the most important predictors | `top` |
+    | `resamples` | a box plot for each model | `metric` |
+    | a `roc` | the ROC curve | `add`, `print_auc`, `print_thres`, `legacy_axes` |
+    | a `performance` | one measure against another | `add`, `colorize`, `print_cutoffs_at` |
+    | a `boot` | the replicates of one statistic | `index`, `nclass` |
 
-    The other models of this package have their pictures too. All take `ax`, the matplotlib axes
-    to draw on, and R's graphical parameters, such as `main`, `xlab`, `ylim`, `log` and `col`.
+    Args:
+        x: The model or result to draw.
+        args: The picture's own arguments. The table has the main ones, and the manual's guide to
+            each model explains them.
+        kwargs: The same by name. Every picture also takes `ax`, the matplotlib axes to draw on, and
+            R's graphical parameters, such as `main`, `xlab`, `ylim`, `log` and `col`.
 
     >>> from pyrandomforest import load_dataset, randomForest
     >>> rf = randomForest("Species ~ .", load_dataset("iris"), ntree=50, random_state=1)

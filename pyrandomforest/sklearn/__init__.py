@@ -165,11 +165,15 @@ class _Forest(BaseEstimator):
 
 
 class RandomForestClassifier(ClassifierMixin, _Forest):
-    """`randomForest` for a class label. Most parameters are `randomForest`'s.
+    """A scikit-learn classifier that grows its forest on the parallel engine.
 
-    Lists given for `classwt`, `cutoff` and `sampsize` are in the order of `classes_`. `max_depth`,
-    `min_bucket` and `splitrule` are `ranger`'s. `class_weight` is "balanced" or a dict by label,
-    and multiplies `sample_weight` as in scikit-learn.
+    `ntree`, `mtry`, `replace`, `classwt`, `cutoff`, `sampsize`, `nodesize`, `maxnodes`,
+    `importance`, `localImp`, `nPerm`, `proximity`, `oob_prox`, `norm_votes`, `do_trace`,
+    `keep_inbag`, `random_state` and `n_jobs` are as in `randomForest`. Lists given for `classwt`,
+    `cutoff` and `sampsize` are in the order of `classes_`. `strata` is the name of a column of `X`.
+
+    `max_depth`, `min_bucket` and `splitrule` are as in `ranger`. `class_weight` is "balanced" or a
+    dict by label, and multiplies `sample_weight` as in scikit-learn.
 
     Attributes:
         forest_: The fitted `RandomForest`.
@@ -266,9 +270,13 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
 
 
 class RandomForestRegressor(RegressorMixin, _Forest):
-    """`randomForest` for a number. Most parameters are `randomForest`'s.
+    """A scikit-learn regressor that grows its forest on the parallel engine.
 
-    `max_depth`, `min_bucket` and `splitrule` are `ranger`'s.
+    `ntree`, `mtry`, `replace`, `sampsize`, `nodesize`, `maxnodes`, `importance`, `localImp`,
+    `nPerm`, `proximity`, `oob_prox`, `do_trace`, `corr_bias`, `keep_inbag`, `random_state` and
+    `n_jobs` are as in `randomForest`. `strata` is the name of a column of `X`.
+
+    `max_depth`, `min_bucket` and `splitrule` are as in `ranger`.
 
     Attributes:
         forest_: The fitted `RandomForest`.

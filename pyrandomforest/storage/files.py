@@ -34,11 +34,13 @@ def _class_of(kind: str) -> Any:
 def save(model: Any, path: str | os.PathLike[str], *, keep_rows: bool = True) -> None:
     """Write a model to one file, without its training predictors.
 
-    It takes a forest, a tree, a gbm, a `train` fit or an estimator of `pyrandomforest.sklearn`.
     The file is replaced in one step, so a failed save leaves the old one whole.
 
-    With `keep_rows=False` the file is much smaller, and holds nothing of any training row: no
-    response, label, weight or out-of-bag result. The model still predicts new data exactly.
+    Args:
+        model: A fitted model of this package, or an estimator of `pyrandomforest.sklearn`.
+        path: The file to write.
+        keep_rows: With False the file is much smaller, and holds nothing of any training row: no
+            response, label, weight or out-of-bag result. The model still predicts new data exactly.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest
@@ -67,8 +69,10 @@ def load(path: str | os.PathLike[str], kind: None = None) -> Any: ...
 def load(path: str | os.PathLike[str], kind: type | None = None) -> Any:
     """Read a model that `save` wrote. Nothing in the file is run, and all of it is checked.
 
-    `kind` is the class that you expect, such as `RandomForest`. Any other model is then an error,
-    and a type checker knows the result.
+    Args:
+        path: The file to read.
+        kind: The class that you expect, such as `RandomForest`. Any other model is then an error,
+            and a type checker knows the result.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest

@@ -33,6 +33,7 @@ class BootIntervals(RList):
     R: int
     """The number of finite replicates."""
     t0: float
+    """The statistic on the original data."""
     normal: pd.DataFrame | None
     """`conf`, `lower` and `upper`."""
     basic: pd.DataFrame | None
@@ -40,6 +41,7 @@ class BootIntervals(RList):
     percent: pd.DataFrame | None
     """The columns of `basic`."""
     call: str = ""
+    """The text of the call."""
 
     def __repr__(self) -> str:
         parts = zip(_HEADINGS, (self.normal, self.basic, self.percent), strict=True)

@@ -40,10 +40,13 @@ class Boot(RList):
     t: Floats
     """The replicates, `(R, n_statistics)`."""
     R: int
+    """The number of replicates."""
     names: tuple[Label, ...]
     """The statistics' labels, if they came as a Series or dict."""
     stratified: bool
+    """Whether rows were drawn within strata."""
     call: str
+    """The text of the call."""
 
     def __repr__(self) -> str:
         known = {place: t[~np.isnan(t)] for place, t in enumerate(self.t.T, 1)}

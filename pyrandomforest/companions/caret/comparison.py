@@ -33,8 +33,11 @@ class Resamples(RList):
     values: pd.DataFrame
     """A row for each resample, and a column such as "rf~RMSE" for each model and metric."""
     models: list[str]
+    """The models' names."""
     metrics: list[str]
+    """The names of the figures that were measured."""
     methods: dict[str, str]
+    """Each model's method, such as "rf"."""
     _same_rows: bool
 
     def _table(self, metric: str) -> pd.DataFrame:
@@ -68,6 +71,10 @@ def resamples(x: Any, modelNames: Any = None) -> Resamples:
 
     Call `set_seed` with one seed before each `train`, or give them one `index`, so that they are
     judged on the same rows. `summary`, `diff`, `bwplot` and `dotplot` take the result.
+
+    Args:
+        x: The results of `train`, as a dict by name or as a list.
+        modelNames: A name for each model.
 
     >>> from pyrandomforest import load_dataset, train, trainControl
     >>> settings = {"trControl": trainControl("cv", 3), "tuneGrid": [2], "random_state": 1}
@@ -158,7 +165,17 @@ class Differences(RList):
 def diff(x: Resamples, *, metric: Any = None, adjustment: str = "bonferroni") -> Differences:
     """Subtract each model's figures from each earlier one's. `summary` then gives paired t tests.
 
-    `adjustment` is "bonferroni" or "none".
+    Args:
+        x: The result of `resamples`.
+        metric: The name of a metric, or a list of them. By default, all.
+        adjustment: How to correct the p-values for the number of pairs: "bonferroni" or "none".
+
+    >>> from pyrandomforest import caret, load_dataset
+    >>> iris, cv = load_dataset("iris"), caret.trainControl("cv", 3)
+    >>> how = {"ntree": 10, "trControl": cv, "random_state": 1}
+    >>> fits = {f"m{m}": caret.train("Species ~ .", iris, tuneGrid=[m], **how) for m in (1, 4)}
+    >>> diff(caret.resamples(fits)).difs["Accuracy"].shape
+    (3, 1)
     """
     if not isinstance(x, Resamples):
         raise TypeError(f"diff() takes the result of resamples(), not {type(x).__name__}.")

@@ -67,13 +67,18 @@ def _pairs(entries: list[tuple[str, str]]) -> list[str]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Confusion(RList):
+    """What `confusionMatrix` returns."""
+
     positive: Label | None
+    """Of two classes, the one that sensitivity is for."""
     table: pd.DataFrame
     """Counts, with predictions in rows."""
     overall: pd.Series
+    """The accuracy with its interval, kappa, and the p-values of caret's tests."""
     byClass: pd.Series | pd.DataFrame
     """The positive class's rates or, with more than two classes, a row for each."""
     mode: str
+    """Which rates are printed."""
 
     def __repr__(self) -> str:
         overall, gap = self.overall, ("", "")

@@ -15,7 +15,7 @@ from pyrandomforest.companions.unported import unported_arguments
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.look import Look
 from pyrandomforest.plots.notebook import invisible
-from pyrandomforest.plots.style import Axes, axes, height_for, legend, name_ticks, panels
+from pyrandomforest.plots.style import Axes, axes, height_for, legend, name_ticks, panels, wrapped
 
 _RESAMPLING = {
     "boot": "Bootstrap",
@@ -82,7 +82,21 @@ def _compare(
 @invisible
 @plot.register(Resamples)
 def bwplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any) -> pd.DataFrame:
-    """Draw each model's figures over the resamples as a box plot. Return those figures."""
+    """Draw each model's figures over the resamples as a box plot. Return those figures.
+
+    Args:
+        x: The result of `resamples`.
+        metric: The name of a metric, or a list of them. By default, all.
+        ax: The axes to draw on, or one for each metric.
+        graphics: R's graphical parameters, such as `main` and `xlim`.
+
+    >>> from pyrandomforest import caret, load_dataset
+    >>> iris, cv = load_dataset("iris"), caret.trainControl("cv", 3)
+    >>> how = {"ntree": 10, "trControl": cv, "random_state": 1}
+    >>> fits = {f"m{m}": caret.train("Species ~ .", iris, tuneGrid=[m], **how) for m in (1, 4)}
+    >>> bwplot(caret.resamples(fits), metric="Kappa").columns.tolist()
+    ['m1~Kappa', 'm4~Kappa']
+    """
 
     def draw(panel: Axes, samples: list[Any], look: Look) -> None:
         for row, values in enumerate(samples):
@@ -97,7 +111,21 @@ def bwplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any
 
 @invisible
 def dotplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any) -> pd.DataFrame:
-    """Draw each model's mean over the resamples with its 95% t interval. Return the figures."""
+    """Draw each model's mean over the resamples with its 95% t interval. Return the figures.
+
+    Args:
+        x: The result of `resamples`.
+        metric: The name of a metric, or a list of them. By default, all.
+        ax: The axes to draw on, or one for each metric.
+        graphics: R's graphical parameters, such as `main` and `xlim`.
+
+    >>> from pyrandomforest import caret, load_dataset
+    >>> iris, cv = load_dataset("iris"), caret.trainControl("cv", 3)
+    >>> how = {"ntree": 10, "trControl": cv, "random_state": 1}
+    >>> fits = {f"m{m}": caret.train("Species ~ .", iris, tuneGrid=[m], **how) for m in (1, 4)}
+    >>> dotplot(caret.resamples(fits), metric="Kappa").columns.tolist()
+    ['m1~Kappa', 'm4~Kappa']
+    """
     from scipy.stats import t
 
     def draw(panel: Axes, samples: list[Any], look: Look) -> None:
@@ -129,6 +157,10 @@ def plot_importance(
         panel.update_datalim([(table.min(axis=None), 0), (table.max(axis=None), 0)])
         panel.autoscale(axis="x")
         panel.tick_params(labelleft=place == 0)
-        look.frame(panel, "Importance" if count == 1 else f"Importance for\n{table.columns[place]}")
+        look.frame(panel, "Importance")
     look.title(grid)
+    if count > 1:
+        for panel, name in zip(grid, table.columns, strict=True):
+            above = panel.get_title()  # The caller's title, if these panels share a figure.
+            panel.set_title(f"{above}\n{wrapped(name, 20)}".lstrip("\n"), fontsize="medium")
     return table

@@ -20,13 +20,17 @@ class DummyVars(RList):
     """The columns that a formula makes. `predict` makes them from a table."""
 
     form: str
+    """The formula."""
     vars: list[str]
     """The columns that the formula names."""
     facVars: list[Label]
     """Those that are factors."""
     sep: str | None
+    """What stands between a factor's name and its level."""
     levelsOnly: bool
+    """Whether the columns are named by the levels alone."""
     fullRank: bool
+    """Whether each factor's first level is left out."""
     _schema: Schema
     _dummies: Dummies
 

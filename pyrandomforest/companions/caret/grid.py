@@ -23,6 +23,9 @@ def _values(given: Any, what: str) -> list[Any]:
 def expand_grid(**columns: Any) -> pd.DataFrame:
     """Return every combination of the values, as R's `expand.grid`. The first varies fastest.
 
+    Args:
+        columns: Each column's values, under its name.
+
     >>> expand_grid(mtry=[2, 4], splitrule="gini", min_node_size=[1, 5]).mtry.tolist()
     [2, 4, 2, 4]
     """

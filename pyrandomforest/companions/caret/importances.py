@@ -18,9 +18,12 @@ _MAX_SHOWN = 20
 
 @dataclass(frozen=True, repr=False, eq=False)
 class VariableImportance(RList):
+    """What `varImp` returns for a result of `train`. `plot` draws it."""
+
     importance: pd.DataFrame
     """Predictors in the model's order, by `Overall` or by class."""
     model: str = "rf"
+    """The method that was tuned, such as "rf"."""
 
     def _ranked(self) -> pd.DataFrame:
         """Put the largest row maximum first. Two classes have the same figures, so show one."""
@@ -48,8 +51,10 @@ class VariableImportance(RList):
 def varImp(object: Any, scale: bool = True) -> Any:
     """Return permutation importance if it was measured, and otherwise the fall in impurity.
 
-    A forest or a gbm gives a DataFrame. The result of `train` gives an object that prints and
-    plots, with the table as its `importance`; `scale` maps that table's range to 0 to 100.
+    Args:
+        object: A forest or a gbm, which gives a DataFrame. The result of `train` gives an object
+            that prints and plots, with the table as its `importance`.
+        scale: For the result of `train`, whether to rescale the table to run from 0 to 100.
 
     >>> from pyrandomforest import load_dataset, set_seed, train, trainControl
     >>> set_seed(1)

@@ -37,15 +37,27 @@ def column_schema(schema: Schema, dummies: Dummies | None) -> Schema:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Train(RList, Stored):
-    """A tuned model, with R's fields as attributes. A pickle of 0.1.0 lacks those with defaults."""
+    """A tuned model, as `train` returns it, with R's fields as attributes.
+
+    >>> from pyrandomforest import caret, load_dataset
+    >>> oob = caret.trainControl("oob")
+    >>> fit = caret.train("Species ~ .", load_dataset("iris"), ntree=50, trControl=oob)
+    >>> fit.metric, fit.results.mtry.tolist()
+    ('Accuracy', [2, 3, 4])
+    """
 
     call: str
+    """The text of the call."""
     metric: str
+    """The figure by which the best candidate was chosen."""
     maximize: bool
+    """Whether more of that figure is better."""
     control: Control
+    """The settings from `trainControl`."""
     results: pd.DataFrame
     """For each candidate, simplest first, each metric's mean and SD over the resamples."""
     bestTune: pd.DataFrame
+    """The tuning parameters of the best candidate, as a table of one row."""
     resample: pd.DataFrame | None
     """Each resample's figures."""
     pred: pd.DataFrame | None
@@ -57,8 +69,11 @@ class Train(RList, Stored):
     _held_out: Longs | None
     _rows: TrainingSet | None
     """The training rows, which are never stored."""
+    # A pickle of 0.1.0 lacks the fields from here on, and so takes their defaults.
     method: str = "rf"
+    """The kind of model: "rf", "gbm" or "ranger"."""
     preProcess: PreProcess | None = None
+    """The preprocessing that was learned from the training rows, if any."""
     _metrics: list[str] | None = None
     _n_rows: int | None = None
     _sizes: list[int] | None = None
@@ -67,10 +82,12 @@ class Train(RList, Stored):
 
     @property
     def modelType(self) -> str:
+        """Either "Classification" or "Regression"."""
         return self._schema.task.capitalize()
 
     @property
     def levels(self) -> list[Label] | None:
+        """The labels of the classes, or None in regression."""
         return list(self._schema.classes) or None
 
     @property

@@ -83,11 +83,17 @@ def linear_map(figures: Mapping[str, Floats], bounds: Sequence[float]) -> list[F
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PreProcess(RList, Stored):
-    """What `preProcess` learned. `predict` applies it to a table."""
+    """What `preProcess` learned. `predict` applies it to a table.
+
+    >>> from pyrandomforest import caret
+    >>> caret.preProcess({"a": [1.0, 2.0, 6.0]}, "center").mean.tolist()
+    [3.0]
+    """
 
     dim: tuple[int, int]
     """The numbers of complete rows and of columns."""
     rangeBounds: tuple[float, ...]
+    """The interval that the step "range" maps the training values to."""
     _names: list[Label]
     _steps: dict[str, Bools]
     """The columns that each transform, "ignore" and "remove" apply to, `(n_columns,)`."""
@@ -266,7 +272,7 @@ def preProcess(
             "range", rescale the rest, and "medianImpute" fills missing values.
         verbose: Has no effect.
         freqCut: For "nzv", as in `nearZeroVar`.
-        uniqueCut: Likewise.
+        uniqueCut: For "nzv", as in `nearZeroVar`.
         cutoff: For "corr", as in `findCorrelation`.
         rangeBounds: The interval that "range" maps the training values to.
 

@@ -51,9 +51,15 @@ def _balance(direction: str, x: Any, y: Any, as_dict: bool, yname: str, random_s
 def downSample(
     x: Any, y: Any, list: bool = False, yname: str = "Class", *, random_state: Any = None
 ) -> Any:
-    """Keep as many rows of each class as the smallest has.
+    """Keep as many rows of each class as the smallest class has.
 
-    The classes are added as the column `yname`. With `list=True` the result is a dict of x and y.
+    Args:
+        x: The predictors.
+        y: Each row's class.
+        list: Whether to return a dict of `x` and `y`. If not, the result is one table.
+        yname: The name of that table's column of classes.
+        random_state: A seed for this call alone. With it, R's stream is left alone even after
+            `set_seed`.
 
     >>> downSample({"a": [1, 2, 3]}, ["no", "no", "yes"]).Class.tolist()
     ['no', 'yes']
@@ -65,7 +71,9 @@ def downSample(
 def upSample(
     x: Any, y: Any, list: bool = False, yname: str = "Class", *, random_state: Any = None
 ) -> Any:
-    """Repeat rows until each class has as many as the largest. The result is as `downSample`'s.
+    """Repeat rows until each class has as many as the largest.
+
+    `x`, `y`, `list`, `yname` and `random_state` are as in `downSample`.
 
     >>> upSample({"a": [1, 2, 3]}, ["no", "no", "yes"]).a.tolist()
     [1, 2, 3, 3]

@@ -43,7 +43,12 @@ def _error(pred: Any, obs: Any, na_rm: Any, power: int) -> float:
 
 @named_arguments
 def RMSE(pred: Any, obs: Any, na_rm: bool = False) -> float:
-    """Return the root of the mean squared error. A missing value gives NaN unless `na_rm`.
+    """Return the square root of the mean squared error.
+
+    Args:
+        pred: The predictions.
+        obs: The true values.
+        na_rm: Whether to leave out rows with a missing value. If not, they make the result NaN.
 
     >>> RMSE([1, 5], [2, 12])
     5.0
@@ -53,7 +58,12 @@ def RMSE(pred: Any, obs: Any, na_rm: bool = False) -> float:
 
 @named_arguments
 def MAE(pred: Any, obs: Any, na_rm: bool = False) -> float:
-    """Return the mean absolute error. A missing value gives NaN unless `na_rm`.
+    """Return the mean absolute error.
+
+    Args:
+        pred: The predictions.
+        obs: The true values.
+        na_rm: Whether to leave out rows with a missing value. If not, they make the result NaN.
 
     >>> MAE([1, 5], [2, 12])
     4.0
@@ -65,9 +75,15 @@ def MAE(pred: Any, obs: Any, na_rm: bool = False) -> float:
 def R2(
     pred: Any, obs: Any, formula: str = "corr", na_rm: bool = False, *, form: str | None = None
 ) -> float:
-    """Return the squared correlation or, with "traditional", the share of variance explained.
+    """Return R squared, a measure of how well predictions follow the true values.
 
-    `form` is the short name for `formula` that R's help page uses.
+    Args:
+        pred: The predictions.
+        obs: The true values.
+        formula: "corr" gives the squared correlation, and "traditional" the share of the variance
+            that is explained.
+        na_rm: Whether to leave out rows with a missing value. If not, they make the result NaN.
+        form: The short name for `formula` that R's help page uses.
 
     >>> R2([1, 2, 3, 4], [1, 3, 3, 5], formula="traditional")
     0.75
@@ -87,6 +103,10 @@ def postResample(pred: Any, obs: Any) -> pd.Series:
     """Return RMSE, Rsquared and MAE or, for classes, Accuracy and Kappa.
 
     Rows with a missing value are left out.
+
+    Args:
+        pred: The predictions.
+        obs: The true values.
 
     >>> postResample(["a", "a", "b", "b"], ["a", "b", "b", "b"]).to_dict()
     {'Accuracy': 0.75, 'Kappa': 0.5}

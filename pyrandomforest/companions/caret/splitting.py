@@ -132,6 +132,14 @@ def createMultiFolds(
 ) -> dict[str, Longs]:
     """Deal `k` folds `times` times, and return the training rows of each, for `trainControl`.
 
+    Args:
+        y: The response.
+        k: The number of folds.
+        times: How many times the rows are dealt into folds.
+        ignore_minus: As in `createFolds`.
+        random_state: A seed for this call alone. With it, R's stream is left alone even after
+            `set_seed`.
+
     >>> list(createMultiFolds(["a", "b"] * 4, k=2, times=2))
     ['Fold1.Rep1', 'Fold2.Rep1', 'Fold1.Rep2', 'Fold2.Rep2']
     """
@@ -149,7 +157,14 @@ def draw_bootstrap(source: Stream, n_rows: int, times: int) -> list[Longs]:
 def createResample(
     y: Any, times: int = 10, list: bool = True, *, random_state: Any = None
 ) -> dict[str, Longs] | Longs:
-    """Draw bootstrap samples of the rows: by name or, with `list=False`, as a matrix's columns.
+    """Draw bootstrap samples of the rows, as positions from 0.
+
+    Args:
+        y: The response.
+        times: The number of samples.
+        list: Whether to return the samples by name. If not, they are a matrix's columns.
+        random_state: A seed for this call alone. With it, R's stream is left alone even after
+            `set_seed`.
 
     >>> createResample(range(5), times=3, list=False).shape
     (5, 3)

@@ -102,6 +102,14 @@ def _log_loss(read: _Classified) -> float:
 def defaultSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
     """Return `postResample` of the columns `pred` and `obs`.
 
+    This and the other summaries can be the `summaryFunction` of `trainControl`.
+
+    Args:
+        data: A table with the predictions in the column `pred` and the true values in `obs`. A
+            summary that needs probabilities finds them in a column for each class, under its label.
+        lev: The labels of the classes, in order. By default, the levels of `obs`.
+        model: The method's name, which `train` passes. It has no effect.
+
     >>> defaultSummary({"obs": ["a", "b"], "pred": ["a", "a"]}).to_dict()
     {'Accuracy': 0.5, 'Kappa': 0.0}
     """
@@ -110,6 +118,8 @@ def defaultSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
 
 def twoClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
     """Return the area under the ROC curve, and the first class's sensitivity and specificity.
+
+    `data`, `lev` and `model` are as in `defaultSummary`.
 
     >>> held_out = {"obs": ["a", "b"], "pred": ["a", "a"], "a": [0.9, 0.6], "b": [0.1, 0.4]}
     >>> twoClassSummary(held_out).to_dict()
@@ -124,6 +134,8 @@ def twoClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
 def prSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
     """Return the first class's area under the precision-recall curve, precision, recall and F.
 
+    `data`, `lev` and `model` are as in `defaultSummary`.
+
     >>> held_out = {"obs": ["a", "b"], "pred": ["a", "a"], "a": [0.9, 0.6], "b": [0.1, 0.4]}
     >>> float(prSummary(held_out).Precision)
     0.5
@@ -137,6 +149,8 @@ def prSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
 def mnLogLoss(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
     """Return the mean of minus the logarithm of the probability given to the true class.
 
+    `data`, `lev` and `model` are as in `defaultSummary`.
+
     >>> mnLogLoss({"obs": ["a", "b"], "a": [0.5, 0.5], "b": [0.5, 0.5]}).round(4).to_dict()
     {'logLoss': 0.6931}
     """
@@ -148,6 +162,8 @@ def multiClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Serie
 
     With probabilities, `logLoss`, `AUC` and `prAUC` come first. Of two classes, the rates are the
     first one's.
+
+    `data`, `lev` and `model` are as in `defaultSummary`.
 
     >>> held_out = {"obs": ["a", "b", "c", "c"], "pred": ["a", "b", "c", "a"]}
     >>> float(multiClassSummary(held_out).Mean_Recall.round(4))

@@ -84,6 +84,7 @@ class Gbm(Holder[FittedGbm]):
 
     @property
     def distribution(self) -> dict[str, str]:
+        """The loss, as a dict whose "name" is "gaussian" or "bernoulli"."""
         return {"name": "bernoulli" if self._fitted.settings.bernoulli else "gaussian"}
 
     @property

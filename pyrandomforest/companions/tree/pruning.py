@@ -35,9 +35,13 @@ class TreeSequence(RList):
     """Nested subtrees: each one's leaves, its loss, and the price per leaf at which it is best."""
 
     size: Longs
+    """Each subtree's number of leaves."""
     dev: Floats
+    """Each subtree's loss."""
     k: Floats
+    """The price of a leaf from which each subtree is the best."""
     method: str
+    """The loss that was measured: "deviance" or "misclass"."""
 
     def __repr__(self) -> str:
         columns = map(format_numbers, (self.size, self.dev, self.k))
@@ -137,6 +141,8 @@ def prune_misclass(
     tree: Tree, k: Any = None, best: float | None = None, newdata: Any = None
 ) -> Any:
     """Prune by the number of errors: `prune_tree` with `method="misclass"`.
+
+    `tree`, `k`, `best` and `newdata` are as in `prune_tree`.
 
     >>> from pyrandomforest import load_dataset, tree
     >>> prune_misclass(tree("Species ~ .", load_dataset("iris"))).dev

@@ -73,23 +73,30 @@ def ranger(
 ) -> Ranger:
     """Grow a classification, probability or regression forest with the arguments of R's ranger.
 
-    The trees follow ranger's rules, but are not its trees digit for digit. The arguments that are
-    not listed below belong to parts of ranger that are not ported, or have no effect.
+    The trees follow ranger's rules, but are not its trees digit for digit. Each grows on a random
+    sample of the rows, called its bag.
+
+    `alpha`, `minprop`, `poisson_tau`, `regularization_factor`, `regularization_usedepth`,
+    `holdout`, `time_interest` and `status_variable_name` belong to parts of ranger that are not
+    ported. `save_memory` and `verbose` have no effect.
 
     Args:
         formula: The model, such as "y ~ .". An interaction `a:b` is the product of two numbers.
         data: The table in which the formula's names are looked up.
         num_trees: The number of trees.
-        mtry: The predictors tried at each split, or a function of their number p. sqrt(p).
-        importance: "none", "impurity", "impurity_corrected" or "permutation".
+        mtry: How many predictors are tried at each split, or a function that gives this from the
+            number of predictors. The default is the square root of that number, rounded down.
+        importance: The measure of importance: "none", "impurity", "impurity_corrected" or
+            "permutation".
         write_forest: Whether to keep the trees, which predicting needs.
         probability: Whether to predict the classes' probabilities.
-        min_node_size: The largest node left unsplit: 1, 10 for probabilities, 5 in regression.
-        min_bucket: The fewest draws in a leaf.
+        min_node_size: A node with this many rows or fewer is not split. The default is 1 in
+            classification, 10 for probabilities and 5 in regression.
+        min_bucket: The fewest rows that a leaf may hold. A row counts as often as it was drawn.
         max_depth: The most splits on the way to a leaf. None or 0 for no limit.
         replace: Whether bags are drawn with replacement.
-        sample_fraction: A bag's size as a share of all the rows, or one such share for each
-            class. 1, or 0.632 without replacement.
+        sample_fraction: A bag's size as a share of all the rows, or one such share for each class.
+            The default is 1, or 0.632 without replacement.
         case_weights: Each row's weight in drawing the bags, or a column's name.
         class_weights: Each class's weight in splits and votes, in level order or as a dict.
         splitrule: "gini" or "variance" for the best split, or "extratrees" for random ones.
@@ -98,7 +105,8 @@ def ranger(
         always_split_variables: The names of predictors that are tried beside the `mtry`.
         respect_unordered_factors: "ignore" splits a factor in the order of its levels, "order"
             first orders them by the response, and "partition" searches sets of them.
-        scale_permutation_importance: Whether to divide it by its standard error.
+        scale_permutation_importance: Whether to divide permutation importance by its standard
+            error.
         local_importance: Whether to measure permutation importance for each row too.
         keep_inbag: Whether to keep the bags, which standard errors need.
         inbag: Bags of your own: for each tree, how often it draws each row.
@@ -111,7 +119,7 @@ def ranger(
         dependent_variable_name: The response's column in `data`, in place of a formula.
         classification: Whether the values of a numeric response are classes.
         x: The predictors, in place of a formula and data.
-        y: Their response.
+        y: The response that goes with `x`.
         client: A `dask.distributed.Client` on whose workers to grow the trees.
 
     >>> from pyrandomforest import load_dataset

@@ -36,6 +36,10 @@ def treeInfo(object: Ranger, tree: int = 1) -> pd.DataFrame:
     As in R, trees count from 1, and nodes and predictors from 0. A value up to `splitval` goes
     left. For a factor that is split into sets, `splitval` lists the levels that go right, from 1.
 
+    Args:
+        object: A forest from `ranger`.
+        tree: The number of the tree.
+
     >>> from pyrandomforest import load_dataset, ranger
     >>> fit = ranger("Species ~ .", load_dataset("iris"), num_trees=50, max_depth=1, seed=1)
     >>> treeInfo(fit, 1).terminal.tolist()

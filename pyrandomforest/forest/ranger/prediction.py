@@ -36,11 +36,17 @@ class RangerPrediction(RList):
     """The result of `predict`. `se` is None unless it was asked for."""
 
     predictions: Any
+    """The predictions, as a Series or DataFrame on the data's index."""
     num_trees: int
+    """The number of trees that were used."""
     num_independent_variables: int
+    """The number of predictors."""
     num_samples: int
+    """The number of rows that were predicted."""
     treetype: str
+    """The kind of forest, as in `Ranger.treetype`."""
     se: pd.Series | pd.DataFrame | None = None
+    """With `type="se"`, the standard error of each prediction."""
 
     def __repr__(self) -> str:
         entries: list[tuple[str, object]] = [

@@ -24,11 +24,17 @@ class RangerForestSummary(RList):
     """What `fit.forest` says of the kept trees. `treeInfo` gives their nodes."""
 
     num_trees: int
+    """The number of trees."""
     treetype: str
+    """The kind of forest, as in `Ranger.treetype`."""
     independent_variable_names: list[Label]
+    """The predictors' names."""
     is_ordered: list[bool]
+    """Whether each predictor is split by its order, and not into sets of levels."""
     covariate_levels: dict[Label, list[Label] | None]
+    """Each predictor's levels, or None if it has none."""
     levels: list[Label] | None
+    """The labels of the classes, or None in regression."""
 
 
 class RangerFields(Holder[RangerForest]):
@@ -41,49 +47,59 @@ class RangerFields(Holder[RangerForest]):
 
     @property
     def num_trees(self) -> int:
+        """The number of trees."""
         return self._fitted.n_trees
 
     @property
     def num_samples(self) -> int:
+        """The number of training rows."""
         return self._fitted.modes.n_rows
 
     @property
     def num_independent_variables(self) -> int:
+        """The number of predictors."""
         return len(self._fitted.schema.predictors)
 
     @property
     def dependent_variable_name(self) -> Label | None:
+        """The response's name."""
         response = self._fitted.schema.response
         return None if response is None else response.name
 
     @property
     def mtry(self) -> int:
+        """The number of predictors tried at each split."""
         return self._fitted.params.mtry
 
     @property
     def min_node_size(self) -> int:
+        """The size of the largest node that is left unsplit."""
         return self._fitted.params.min_node_size
 
     @property
     def max_depth(self) -> int:
-        """The limit that was set, or 0 for none."""
+        """The limit on the trees' depth, or 0 if there is none."""
         depth = self._fitted.params.max_depth
         return 0 if depth == NO_LIMIT else depth
 
     @property
     def splitrule(self) -> str:
+        """The rule by which splits were chosen."""
         return self._fitted.modes.splitrule
 
     @property
     def num_random_splits(self) -> int | None:
+        """For "extratrees", the number of splits tried in each predictor."""
         return self._fitted.params.num_random_splits or None
 
     @property
     def replace(self) -> bool:
+        """Whether the bags were drawn with replacement."""
         return self._fitted.modes.replace
 
     @property
     def importance_mode(self) -> str:
+        """The measure of importance that the fit asked for."""
         return self._fitted.modes.importance
 
     @property
@@ -121,7 +137,7 @@ class RangerFields(Holder[RangerForest]):
 
     @property
     def r_squared(self) -> float | None:
-        """Regression: 1 - `prediction_error` / the response's variance."""
+        """In regression, the share of the response's variance explained out of bag."""
         forest = self._fitted
         if forest.n_classes:
             return None

@@ -103,7 +103,7 @@ def readRDS(
         file: The file. The forest may be inside lists, or a fit of caret, parsnip or workflows.
         levels: The labels, in R's order, of the ordered factors and text columns for which R
             stored none. The error says which they are.
-        dates: Likewise "Date", "POSIXct" or "number" for each column of dates or times.
+        dates: For each column of dates or times, which it is: "Date", "POSIXct" or "number".
         name: Which of several forests to read, as R would reach it: "rf", "fits$rf" or "[[2]]".
         encoding: That of the R that wrote the file, if the file does not state it.
 
@@ -136,7 +136,7 @@ def readRData(
     Args:
         file: The file. Its other objects are passed over.
         levels: As for `readRDS`. They apply to every forest that lacks them.
-        dates: Likewise.
+        dates: As for `readRDS`.
         names: The forests to read, if not all of them. One in a list is named as "fits$rf".
         encoding: As for `readRDS`.
 

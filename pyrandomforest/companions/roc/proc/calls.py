@@ -165,14 +165,20 @@ def roc(
         response: The true classes, or a formula such as "y ~ score".
         predictor: A score for each row, or the formula's data.
         controls, cases: The scores of the two classes, in place of those two arguments.
+        formula: The formula, if you prefer to pass it by R's keyword.
+        data: The table in which the formula's names are looked up.
         levels: The class of the controls, then that of the cases. By default, the first two.
         percent: Whether rates and areas run to 100.
         na_rm: Whether to leave out rows with a missing value. If not, they make the result NaN.
         direction: "<" if cases score higher, and ">" if lower. "auto" compares the medians.
         quiet: Whether to keep back the messages that tell which levels and direction were chosen.
-        auc: Whether to work out the area. The `partial_auc` arguments are those of `auc`.
+        smooth: Smoothing is not ported, so it must be False.
+        auc: Whether to work out the area. `partial_auc`, `partial_auc_focus` and
+            `partial_auc_correct` are as in the function `auc`.
         ci: Whether to work out the area's interval, at `conf_level`.
-        plot: Whether to draw the curve. Further arguments, such as `print_auc`, go to `plot`.
+        plot: Whether to draw the curve.
+        ci_method: The method for that interval. Only "delong" is ported.
+        graphics: Arguments for `plot`, such as `print_auc`.
 
     >>> curve = roc(["no", "no", "yes", "no", "yes"], [0.1, 0.2, 0.3, 0.4, 0.5], quiet=True)
     >>> curve.auc
@@ -252,10 +258,12 @@ def auc(
     """Return the area under a curve, given the curve or the arguments of `roc`.
 
     Args:
+        args: A curve, or the positional arguments of `roc`.
         partial_auc: Two bounds, such as (1, 0.8), between which to measure the area.
         partial_auc_focus: Whether they are bounds on "specificity" or on "sensitivity".
         partial_auc_correct: Whether to rescale a partial area, so that chance gives 0.5 and a
             perfect curve 1.
+        options: Further arguments of `roc`.
 
     >>> round(auc([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4, 0.5], quiet=True), 6)
     0.833333
@@ -275,6 +283,12 @@ def ci_auc(*args: Any, conf_level: float = 0.95, method: str | None = None, **op
 
     The result is three numbers: the lower bound, the area and the upper bound.
 
+    Args:
+        args: A curve, or the positional arguments of `roc`.
+        conf_level: The confidence level.
+        method: Only "delong" is ported.
+        options: Further arguments of `roc`.
+
     >>> ci_auc([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4, 0.5], quiet=True)
     95% CI: 0.3714-1 (DeLong)
     """
@@ -284,6 +298,11 @@ def ci_auc(*args: Any, conf_level: float = 0.95, method: str | None = None, **op
 
 def ci(*args: Any, of: str = "auc", **options: Any) -> Any:
     """Return the interval for the area, as `ci_auc` does.
+
+    Args:
+        args: A curve, or the positional arguments of `roc`.
+        of: What the interval is for. Only "auc" is ported.
+        options: Further arguments of `ci_auc`, such as `conf_level`.
 
     >>> ci([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4, 0.5], quiet=True, conf_level=0.9)
     90% CI: 0.4456-1 (DeLong)
@@ -295,6 +314,11 @@ def ci(*args: Any, of: str = "auc", **options: Any) -> Any:
 
 def plot_roc(x: Any, *args: Any, **options: Any) -> Any:
     """Draw a curve and return it, given the curve or the arguments of `roc`.
+
+    Args:
+        x: A curve, or the first argument of `roc`.
+        args: Further positional arguments of `plot` or, without a curve, of `roc`.
+        options: Their arguments by name, such as `print_auc`.
 
     >>> plot_roc([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4, 0.5], quiet=True, print_auc=True).auc
     Area under the curve: 0.8333

@@ -30,17 +30,29 @@ class RocTest(RList):
     """The result of `roc_test`. A paired test has `conf_int`, and an unpaired one `parameter`."""
 
     method: str
+    """The name of the test."""
     data_names: str
+    """What was compared, in words."""
     statistic: float
+    """The test statistic."""
     parameter: float | None
+    """The degrees of freedom of an unpaired test."""
     p_value: float
+    """The p-value."""
     alternative: str
+    """The alternative hypothesis."""
     conf_int: tuple[float, float] | None
+    """A paired test's confidence interval for the difference between the areas."""
     conf_level: float
+    """The level of that interval."""
     estimate: pd.Series
+    """The two areas."""
     roc1: Roc
+    """The first curve."""
     roc2: Roc
+    """The second curve."""
     null_value: float = 0.0
+    """The difference between the areas under the null hypothesis."""
 
     def __repr__(self) -> str:
         figures = f"Z = {format_number(self.statistic, 5)}"
@@ -157,11 +169,13 @@ def roc_test(
     Args:
         roc1, roc2: Two curves. A response and two scores, or a formula with two scores and its
             data, will also do, and further arguments then go to `roc`.
+        predictor2: The second score, if `roc1` is a response and `roc2` the first score.
         method: "delong". It must be given if the curves have different directions.
         alternative: "two.sided", or "less" or "greater" for the first area against the second.
         paired: Whether both curves come from the same rows. By default, they do if their
             responses are the same. A row that lacks either score is then left out of both.
         conf_level: The level of the paired test's interval for the difference.
+        options: Further arguments of `roc`.
 
     >>> y = [0, 0, 0, 1, 1, 1]
     >>> test = roc_test(y, [1, 2, 4, 3, 5, 6], [1, 5, 3, 2, 4, 6], quiet=True)

@@ -72,9 +72,7 @@ def _thresholds(scores: Floats) -> Floats:
 class Roc(RList):
     """A ROC curve, as `roc` returns it.
 
-    `thresholds`, `sensitivities` and `specificities` have one entry for each point, in order of
-    rising specificity. `controls` and `cases` are the scores of the two classes in `levels`.
-    `auc` and `ci` are None unless they were asked for.
+    The controls are the rows of the negative class, and the cases are those of the positive one.
     """
 
     call = ""
@@ -99,45 +97,59 @@ class Roc(RList):
         self._ci: AucInterval | None = None
 
     levels = property(lambda self: list(self._levels))
+    """The class of the controls, then that of the cases."""
     direction = property(lambda self: self._direction)
+    """It is "<" if cases score higher than controls, and ">" if they score lower."""
     percent = property(lambda self: self._percent)
+    """Whether rates and areas run to 100."""
     auc = property(lambda self: self._auc)
+    """The area under the curve, or None if it was not asked for."""
     ci = property(lambda self: self._ci)
+    """The area's confidence interval, or None if it was not asked for."""
 
     @property
     def thresholds(self) -> Floats:
+        """The threshold of each point, in order of rising specificity."""
         return self._sign * _thresholds(self._curve.scores[::-1]) + 0.0
 
     @property
     def sensitivities(self) -> Floats:
+        """At each threshold, the share of the cases that are classified rightly."""
         return self._curve.tp[::-1] / self._curve.n_pos * self._scale
 
     @property
     def specificities(self) -> Floats:
+        """At each threshold, the share of the controls that are classified rightly."""
         return self._curve.tn[::-1] / self._curve.n_neg * self._scale
 
     @property
     def controls(self) -> Floats:
+        """The scores of the controls."""
         return self._rows.scores[self._is_control]
 
     @property
     def cases(self) -> Floats:
+        """The scores of the cases."""
         return self._rows.scores[self._is_case]
 
     @property
     def original_response(self) -> pd.Series:
+        """The true classes, as they were given."""
         return pd.Series(as_categorical(self._rows.classes), self._rows.labels)
 
     @property
     def original_predictor(self) -> pd.Series:
+        """The scores, as they were given."""
         return pd.Series(self._rows.scores, self._rows.labels, copy=True)
 
     @property
     def response(self) -> pd.Series:
+        """The true classes of the rows that the curve uses."""
         return self.original_response[self._used]
 
     @property
     def predictor(self) -> pd.Series:
+        """The scores of the rows that the curve uses."""
         return self.original_predictor[self._used]
 
     def __repr__(self) -> str:

@@ -19,11 +19,17 @@ class Performance(RList):
     """ROCR's slots. The values are lists with an array for each run, or empty if unused."""
 
     x_name: str
+    """The name of the measure on the x axis."""
     y_name: str
+    """The name of the measure on the y axis."""
     alpha_name: str
+    """The name of what varies along a curve of two measures."""
     x_values: list[Floats]
+    """The values on the x axis."""
     y_values: list[Floats]
+    """The values on the y axis, or the area."""
     alpha_values: list[Floats]
+    """The cutoff at each point of a curve of two measures."""
 
     def __repr__(self) -> str:
         lines = ["A performance instance", f"  '{self.y_name}'"]

@@ -20,10 +20,16 @@ from pyrandomforest.data.columns.column import Column, as_categorical, recode
 
 @record
 class Prediction(RList):
-    """ROCR's slots. Each is a list with an entry for each run, and cutoffs fall from infinity."""
+    """ROCR's slots. Each is a list with an entry for each run, and cutoffs fall from infinity.
+
+    `tp`, `fp`, `tn` and `fn` count the true and false positives and negatives at each cutoff.
+    `n_pos` and `n_neg` count the rows of each class.
+    """
 
     predictions: list[Floats]
+    """The scores."""
     labels: list[pd.Categorical]
+    """The true classes."""
     _curves: list[Curve]
 
     tp = property(lambda self: [curve.tp.copy() for curve in self._curves])
@@ -35,14 +41,17 @@ class Prediction(RList):
 
     @property
     def cutoffs(self) -> list[Floats]:
+        """The scores at and above which a row is called positive."""
         return [cutoffs_of(curve) for curve in self._curves]
 
     @property
     def n_pos_pred(self) -> list[Longs]:
+        """The number of rows called positive at each cutoff."""
         return [curve.tp + curve.fp for curve in self._curves]
 
     @property
     def n_neg_pred(self) -> list[Longs]:
+        """The number of rows called negative at each cutoff."""
         return [curve.tn + curve.fn for curve in self._curves]
 
     def __repr__(self) -> str:
