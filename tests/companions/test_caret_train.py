@@ -307,7 +307,8 @@ def test_plots_draw_the_results_and_the_top_predictors(sales):
     top = varImp(sales).importance.Overall.nlargest(3)
     assert [label.get_text() for label in plt.gca().get_yticklabels()] == top.index.tolist()
     plot(varImp(train("Species ~ .", IRIS, importance=True, **QUICK)))
-    assert len(plt.gcf().axes) == 3
+    labels = [(panel.get_title(), panel.get_xlabel()) for panel in plt.gcf().axes]
+    assert labels == [(name, "Importance") for name in IRIS.Species.cat.categories]
 
 
 @pytest.mark.parametrize(

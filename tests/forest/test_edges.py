@@ -45,6 +45,11 @@ def test_a_leaf_is_the_mean_of_its_rows_at_any_scale(y):
     np.testing.assert_array_equal(rf.predicted[draws == 0], found.predicted[draws == 0])
 
 
+def test_a_prediction_with_extras_prints_the_names_of_its_fields():
+    found = predict(randomForest("medv ~ .", BOSTON, ntree=1), X[:3], nodes=True)
+    assert repr(found) == "<prediction of 3 rows, in .predicted and .nodes>"
+
+
 def test_a_response_that_Rs_centring_wipes_out_is_refused():
     set_seed(1)
     with pytest.raises(ValueError, match=r"'medv'.*wipes out.*random_state"):
