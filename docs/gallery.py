@@ -18,7 +18,7 @@ def draw(folder=PAGE.parent, page=PAGE, namespace=None):
     run_page(page, namespace)
     for name, number in zip(names, plt.get_fignums(), strict=True):
         plt.figure(number).savefig(drawn := io.BytesIO(), dpi=80)
-        path = Path(folder, name)
+        path = Path(folder, name).resolve()
         path.parent.mkdir(exist_ok=True)
         Image.open(drawn).convert("RGB").quantize(128).save(path, optimize=True)
     plt.close("all")
