@@ -113,11 +113,7 @@ def bwplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any
 def dotplot(x: Resamples, *, metric: Any = None, ax: Axes = None, **graphics: Any) -> pd.DataFrame:
     """Draw each model's mean over the resamples with its 95% t interval. Return the figures.
 
-    Args:
-        x: The result of `resamples`.
-        metric: The name of a metric, or a list of them. By default, all.
-        ax: The axes to draw on, or one for each metric.
-        graphics: R's graphical parameters, such as `main` and `xlim`.
+    `x`, `metric`, `ax` and `graphics` are as in `bwplot`.
 
     >>> from pyrandomforest import caret, load_dataset
     >>> iris, cv = load_dataset("iris"), caret.trainControl("cv", 3)
