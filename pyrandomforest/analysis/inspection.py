@@ -20,7 +20,8 @@ _BITS_IN_A_DOUBLE = 53
 def _split_points(tree: Trees, n_levels: Ints) -> np.ndarray:
     """Return the thresholds, and for factors the integers whose bits are the left levels."""
     columns = tree.nodes["column"]
-    points = tree.nodes["threshold"].astype(object if n_levels.max() > _BITS_IN_A_DOUBLE else float)
+    points = np.where(columns == LEAF, 0.0, tree.nodes["threshold"])  # A leaf's is not a threshold.
+    points = points.astype(object if n_levels.max() > _BITS_IN_A_DOUBLE else float)
     for column in np.intersect1d(np.flatnonzero(n_levels), columns):
         splits = np.flatnonzero(columns == column)
         sets = np.packbits(

@@ -29,6 +29,9 @@ from pyrandomforest.trees.permutation import Permuted
 
 _BATCH_SECONDS = 0.05
 """Long enough to hide Python's cost for each batch, and short enough for Ctrl-C."""
+_LEAST_BATCH_SECONDS = 0.003
+_GUESSED_SECONDS = 2e-7
+"""A cautious first guess at a tree's time, for each row and each column that a node tries."""
 
 # Threads add up blocks of rows side by side. The rows alone decide them, or the sums' last bits
 # would depend on the threads.
@@ -128,22 +131,23 @@ def _add_run(forest: Forest, seed: int, numbers: range) -> None:
 class _Batches:
     """Cuts tree numbers into batches by how long the last one took. No result depends on it."""
 
-    def __init__(self, numbers: range, n_jobs: int, singly: bool) -> None:
+    def __init__(self, numbers: range, task: BatchTask, n_jobs: int, singly: bool) -> None:
         self.numbers, self.n_jobs, self.singly = numbers, n_jobs, singly
-        self.size = 1
+        guess = _GUESSED_SECONDS * len(task.data.y) * task.params.mtry
+        self.tree_seconds = max(guess, _BATCH_SECONDS / 8)  # Other settings can cost far more.
 
     def __iter__(self) -> Iterator[range]:
         left = self.numbers
         while left:
             # Batches shrink towards the end, so that the threads finish together.
-            size = max(1, min(self.size, len(left) // (2 * self.n_jobs)))
+            share = len(left) * self.tree_seconds / (1.5 * self.n_jobs)
+            seconds = min(max(share, _LEAST_BATCH_SECONDS), _BATCH_SECONDS)
+            size = 1 if self.singly else max(1, int(seconds / self.tree_seconds))
             yield left[:size]
             left = left[size:]
 
     def note(self, numbers: range, started: float) -> None:
-        if not self.singly:
-            seconds = max(time.perf_counter() - started, 1e-6) / len(numbers)
-            self.size = min(int(_BATCH_SECONDS / seconds), 8 * len(numbers))
+        self.tree_seconds = max(time.perf_counter() - started, 1e-6) / len(numbers)
 
 
 def _grow_in_parallel(
@@ -165,7 +169,7 @@ def _grow_in_parallel(
             yield from map(builder.submit, results)
     else:
         grower = ParallelGrower(task.data, task.params, seed, n_jobs)
-        batches = _Batches(numbers, n_jobs, singly=forest.task == Task.UNSUPERVISED)
+        batches = _Batches(numbers, task, n_jobs, singly=forest.task == Task.UNSUPERVISED)
 
         def run(some: range) -> None:
             started = time.perf_counter()
@@ -189,7 +193,7 @@ def _grow_on_stream(
     voters = [kind for kind in (OutOfBag, TestErrors) if classifies and kind in forest.results]
     builder = _new_builder(forest, task, how_many, min(execution.n_jobs, 2), left_out=voters)
     may_overflow = max(x.max(), -x.min()) > np.finfo(float).max / 2
-    batches = _Batches(range(how_many), 1, singly=classifies or task.n_permutations > 0)
+    batches = _Batches(range(how_many), task, 1, singly=classifies or task.n_permutations > 0)
 
     def vote(batch: BatchResult) -> BatchResult:
         for kind in reversed(voters):  # R draws for the test rows first.

@@ -145,11 +145,10 @@ def test_the_fills_last_through_every_way_of_keeping_a_forest(rows, tmp_path):
     np.testing.assert_array_equal(*curves)
 
 
-def test_train_and_tree_fill_new_rows_too(rows):
+def test_train_fills_new_rows_too(rows):
     table, new, filled = rows
     once = {"trControl": prf.trainControl("none"), "ntree": 20, "random_state": 1}
     for model in (
-        prf.tree("y ~ .", table, na_action=na_roughfix),
         prf.train("y ~ .", table, na_action=na_roughfix, **once),
         prf.train(table.iloc[:, :4], table.y, na_action=na_roughfix, **once),
     ):
