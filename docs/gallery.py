@@ -1,4 +1,4 @@
-"""Draw the pictures of gallery.md from that page's own examples: python -m docs.gallery"""
+"""Draw the pictures of the gallery from that page's own examples: python -m docs.gallery"""
 
 import io
 import re
@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.pages import run_page
 
-PAGE = Path(__file__).with_name("gallery.md")
+PAGE = Path(__file__).parent / "guides" / "gallery.md"
 
 
 def draw(folder=PAGE.parent, page=PAGE, namespace=None):

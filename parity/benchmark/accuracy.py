@@ -1,6 +1,6 @@
 """Cross-validated error on public tables, with every program at its own default settings.
 
-docs/accuracy.md has the method and the results.
+docs/reference/accuracy.md has the method and the results.
 """
 
 import tempfile
