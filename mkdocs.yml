@@ -17,7 +17,7 @@ theme:
     - toc.follow
 
 extra_css: [theme/style.css]
-hooks: [docs/theme/changelog.py]
+hooks: [docs/theme/hooks.py]
 exclude_docs: |
   *.py
   __pycache__/
