@@ -55,8 +55,8 @@ def save(model: Any, path: str | os.PathLike[str], *, keep_rows: bool = True) ->
         model = _class_of("estimator")(model)
     if not isinstance(model, Stored):
         raise TypeError(
-            "save(model, path) takes a forest, tree, gbm, train fit or estimator of "
-            f"pyrandomforest.sklearn first, not {type(model).__name__}. Pickle other objects."
+            "save(model, path) takes a fitted model of this package first, such as a forest, "
+            f"not {type(model).__name__}. Pickle other objects."
         )
     write_state(path, model._state(flag("keep_rows", keep_rows)))
 

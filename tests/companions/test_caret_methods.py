@@ -132,10 +132,11 @@ def test_incomplete_rows_are_predicted(method, action):
     assert (found == flowers.Species).mean() > 0.9
 
 
-def test_ranger_takes_weights_and_does_not_store_those_that_repeat_a_predictor():
+@pytest.mark.parametrize("method", ["rf", "ranger"])
+def test_forests_take_weights_and_do_not_store_those_that_repeat_a_predictor(method):
     weights = np.where(SEATS.US == "No", 1000.0, 1.0)
-    assert (predict(tuned("ranger", weights=weights)) == "No").mean() > 0.7
-    fit = tuned("ranger", weights="Age", preProcess="scale")
+    assert (predict(tuned(method, weights=weights)) == "No").mean() > 0.7
+    fit = tuned(method, weights="Age", preProcess="scale")
     assert SEATS.Age.to_numpy(float).tobytes() not in pickle.dumps(fit.finalModel)
 
 
@@ -147,9 +148,11 @@ def test_ranger_is_tuned_out_of_bag(probabilities):
     assert "Tuning parameter 'min.node.size' was held constant at a value of 1" in repr(fit)
 
 
-def test_a_forest_says_that_it_grows_without_the_weights():
+def test_a_forest_says_when_it_follows_r_in_growing_without_the_weights():
+    set_seed(1)
     with pytest.warns(UserWarning, match="weights reach only the summaryFunction"):
-        assert tuned(weights="Age").results.equals(tuned().results)
+        fit = tuned(weights=np.where(SEATS.US == "No", 1000.0, 1.0), random_state=None)
+    assert (predict(fit) == "No").mean() < 0.5
 
 
 def test_a_metric_that_was_not_measured_gives_way_aloud():

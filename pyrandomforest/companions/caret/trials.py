@@ -109,7 +109,7 @@ class Fitter:
             with stream() if seed is None else nullcontext(Stream(seed)) as source:
                 rows = rows[balanced_rows(source, self.y[rows], self.control.sampling)]
         training, learned = self.preprocess(rows)
-        if not self.method.takes_weights:
+        if self.method.r_drops_weights and self.r_stream is not None:
             training = replace(training, weights=None)
         options["probabilities"] = self.control.classProbs
         seed = None if seed is None else seed % 2**32  # The user's seeds may be negative.

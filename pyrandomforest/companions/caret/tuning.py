@@ -68,11 +68,6 @@ def _check_control(control: Control, name: str, training: TrainingSet) -> None:
         raise ValueError(f'method="{name}" has no out-of-bag figures. Use trainControl("cv").')
     if training.strata is not None and not method.takes_strata:
         raise TypeError(f'method="{name}" takes no strata.')
-    if training.weights is not None and not method.takes_weights:
-        warn(
-            f'As in R, with method="{name}" the weights reach only the summaryFunction. For '
-            'weighted trees use method="ranger", or give each class a sampsize.'
-        )
 
 
 def _check_metric(metric: Any, judge: Judge) -> None:
@@ -213,7 +208,8 @@ def train(
         form: The formula, by R's keyword.
         data: The table in which the formula's names are looked up.
         preProcess: Steps of `preProcess`, which each resample learns from its own rows.
-        weights: Each row's weight, or a column's name. As in R, "rf" grows its trees without.
+        weights: Each row's weight, or a column's name. After `set_seed`, "rf" grows its trees
+            without them, as in R.
         metric: What to choose by: "RMSE", "Rsquared" or "MAE"; "Accuracy" or "Kappa"; or a figure
             of the `summaryFunction`, such as "ROC".
         maximize: Whether more of it is better. By default, unless it is RMSE, MAE or logLoss.
@@ -266,6 +262,11 @@ def train(
     _check_control(control, method, training)
     training = replace(training, na_exclude_index=None, positions=np.arange(len(training)))
     rows, dummies, on_r_stream = training, None, follows_r(random_state)
+    if on_r_stream and training.weights is not None and METHODS[method].r_drops_weights:
+        warn(
+            f'After set_seed, with method="{method}" the weights reach only the summaryFunction, '
+            "as in R. For weighted trees, pass random_state."
+        )
     if training.schema.formula is not None:
         with quietly():
             design = read_design(x, y, data, scope)

@@ -77,5 +77,6 @@ class Method:
     is_serial: Callable[[Schema, bool], bool] = lambda schema, follows_r: False
     """Whether a fit uses only one thread."""
     keeps_missing: bool = False
-    takes_weights: bool = True
+    r_drops_weights: bool = False
+    """Whether R fits without the weights, as a fit on R's stream then must."""
     takes_strata: bool = False

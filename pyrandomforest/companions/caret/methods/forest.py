@@ -125,6 +125,6 @@ RF = Method(
     importance=_importance,
     out_of_bag=_out_of_bag,
     is_serial=lambda schema, follows_r: follows_r and has_r_digits(schema),
-    takes_weights=False,
+    r_drops_weights=True,
     takes_strata=True,
 )
