@@ -71,7 +71,8 @@ def _time_briefly(name, work, patience):
         times.append((trees, seconds))
         whole = _extend(times, work.ntree)
         if seconds > limit / 3 or (len(times) > 1 and seconds > patience / 4 and whole > patience):
-            return {"seconds": whole, "trees": trees}
+            # One time alone cannot tell a fixed cost from that of the trees.
+            return {"seconds": whole, "trees": trees} if len(times) > 1 else {}
         if whole <= patience and (len(times) == 1 or trees >= work.ntree / 8):
             trees = work.ntree
         else:

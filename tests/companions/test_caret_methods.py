@@ -51,7 +51,9 @@ def missed(data, lev, model):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-def test_threads_change_no_figure_and_no_later_draw(method):
+def test_threads_change_no_figure_and_no_later_draw(method, monkeypatch):
+    monkeypatch.setattr(search, "_MIN_SERIAL_FIT", 0)
+
     def run(n_jobs):
         set_seed(1)
         control = caret.trainControl("boot", 3, sampling="down", savePredictions=True)

@@ -22,6 +22,8 @@ from pyrandomforest.companions.caret.trials import Fitter, HeldOut
 
 _MAX_SMALL_FIT = 100_000
 """The most values in a table whose fits the parallel engine runs side by side."""
+_MIN_SERIAL_FIT = 2_000
+"""With fewer values, a classifier on R's stream is mostly Python, which threads only slow down."""
 _SPARE_BYTES = 2**31
 """About how much the copies of the table in fits that run side by side may take."""
 
@@ -141,7 +143,10 @@ def _fits_at_once(fitter: Fitter, n_fits: int, n_jobs: int) -> int:
     x, schema, settings = fitter.training.x, fitter.training.schema, fitter.settings
     if any(settings.get(name) for name in ("do_trace", "verbose")) or "client" in settings:
         return 1
-    if x.size > _MAX_SMALL_FIT and not fitter.method.is_serial(schema, fitter.r_stream is not None):
+    if fitter.method.is_serial(schema, fitter.r_stream is not None):
+        if schema.classes and x.size < _MIN_SERIAL_FIT:
+            return 1
+    elif x.size > _MAX_SMALL_FIT:
         return 1
     return max(1, min(n_jobs, n_fits, _SPARE_BYTES // (4 * x.nbytes)))
 
