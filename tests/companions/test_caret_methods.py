@@ -136,7 +136,8 @@ def test_incomplete_rows_are_predicted(method, action):
 
 @pytest.mark.parametrize("method", ["rf", "ranger"])
 def test_forests_take_weights_and_do_not_store_those_that_repeat_a_predictor(method):
-    weights = np.where(SEATS.US == "No", 1000.0, 1.0)
+    # Under heavier weights, randomForest refuses bags that hold a single class.
+    weights = np.where(SEATS.US == "No", 1000.0 if method == "ranger" else 100.0, 1.0)
     assert (predict(tuned(method, weights=weights)) == "No").mean() > 0.7
     fit = tuned(method, weights="Age", preProcess="scale")
     assert SEATS.Age.to_numpy(float).tobytes() not in pickle.dumps(fit.finalModel)
