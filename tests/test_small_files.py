@@ -179,9 +179,13 @@ def test_load_checks_the_class_that_is_expected(path):
 
 MODELS = {
     "tree": lambda t: tree("y ~ a + g", t),
-    "gbm": lambda t: gbm("y ~ a + g", "bernoulli", t, train_fraction=0.8, cv_folds=2, n_trees=40),
+    "gbm": lambda t: gbm(
+        "y ~ a + g", "bernoulli", t, train_fraction=0.8, cv_folds=2, n_trees=40, random_state=1
+    ),
     "estimator": lambda t: RandomForestClassifier(9, random_state=1).fit(t[["a", "g"]], t.y),
-    "ranger": lambda t: ranger("y ~ a + g", t, num_trees=9, keep_inbag=True, probability=True),
+    "ranger": lambda t: ranger(
+        "y ~ a + g", t, num_trees=9, keep_inbag=True, probability=True, seed=1
+    ),
     "train": lambda t: train(
         "y ~ a + g",
         t,

@@ -117,7 +117,7 @@ class TrainingSet:
 def _codes(values: np.ndarray) -> tuple[list[int], Ints]:
     """Return the distinct values as whole numbers, and each value's place among them."""
     distinct, codes = np.unique(values, return_inverse=True)
-    return np.nan_to_num(distinct).clip(0, 2**31).astype(int).tolist(), codes.astype(np.int32)
+    return np.nan_to_num(distinct).clip(0, 2**31 - 1).astype(int).tolist(), codes.astype(np.int32)
 
 
 def _with_absent_levels(variable: Variable, codes: Floats) -> Variable:

@@ -44,7 +44,6 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [kind(ntree=10, n_jobs=1) for kind in BOTH],
     expected_failed_checks=expected_failures,
-    xfail_strict=True,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

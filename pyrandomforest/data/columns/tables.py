@@ -99,7 +99,15 @@ def _unwrap(data: Any, argument: str) -> Any:
 
 def _from_arrow(table: Any) -> pd.DataFrame:
     """Convert an Arrow table. A column that polars wrote means what it meant in polars."""
-    frame = table.to_pandas()
+    import pyarrow as pa
+
+    fields = [  # polars numbers its labels without a sign, which older pyarrow cannot convert.
+        field.with_type(pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered))
+        if pa.types.is_dictionary(field.type)
+        else field
+        for field in table.schema
+    ]
+    frame = table.cast(pa.schema(fields, table.schema.metadata)).to_pandas()
     for field in table.schema:
         marks = b" ".join(field.metadata or ())
         if b"_PL_ENUM" in marks:
