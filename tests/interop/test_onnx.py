@@ -150,8 +150,9 @@ def test_a_forest_from_R_agrees(serve):
 
 def test_trees_that_are_only_a_leaf_agree(serve):
     table = random_table(0, 0)
-    rf = randomForest("y ~ .", table.assign(y=np.arange(90) == 0).astype({"y": float}), ntree=9)
-    stumps = randomForest("y ~ .", table, ntree=3, maxnodes=1)
+    one_outlier = table.assign(y=1.0 * (np.arange(90) == 0))
+    rf = randomForest("y ~ .", one_outlier, ntree=60, random_state=1)
+    stumps = randomForest("y ~ .", table, ntree=3, maxnodes=1, random_state=1)
     for each in (rf, stumps):
         assert_same(serve(each, table), each, table)
 

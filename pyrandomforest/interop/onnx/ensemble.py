@@ -56,7 +56,8 @@ def add_ensemble(
     """
     column, roots = trees.nodes["column"], trees.starts[:-1]
     is_leaf = column == LEAF
-    # A tree that is only a leaf is written as a split with that leaf on both sides.
+    # A tree that is only a leaf is written as a split between that leaf and a copy of it.
+    # ONNX Runtime 1.25 can give a wrong value if both sides are the same leaf.
     listed = ~is_leaf
     listed[roots] = True
     splits = np.flatnonzero(listed)
@@ -64,6 +65,9 @@ def add_ensemble(
     right = left + ~is_leaf[splits]
     split_number = np.cumsum(listed) - 1
     number = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_number)
+    false_ids, is_bare = number[right], is_leaf[splits]
+    leaves = np.concatenate([np.arange(len(weights)), false_ids[is_bare]])
+    false_ids[is_bare] = np.arange(len(weights), len(leaves))
 
     on_factor = ~is_leaf & (n_levels[column] > 0)
     owner, codes = _left_levels(trees, np.flatnonzero(on_factor), n_levels)
@@ -86,10 +90,10 @@ def add_ensemble(
         "nodes_splits": tensor(threshold[splits]),
         "nodes_truenodeids": number[left],
         "nodes_trueleafs": is_leaf[left],
-        "nodes_falsenodeids": number[right],
+        "nodes_falsenodeids": false_ids,
         "nodes_falseleafs": is_leaf[right],
-        "leaf_targetids": targets,
-        "leaf_weights": tensor(weights),
+        "leaf_targetids": targets[leaves],
+        "leaf_weights": tensor(weights[leaves]),
     }
     return graph.add("TreeEnsemble", x, output="", **attributes)
 
