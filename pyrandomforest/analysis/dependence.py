@@ -28,6 +28,7 @@ from pyrandomforest.forest.base import R_STREAM, Forest
 from pyrandomforest.forest.prediction import drawn_winners, mean_predictions
 from pyrandomforest.forest.ranger.fitted import RangerForest
 from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
+from pyrandomforest.rbase.exp_log import r_log
 from pyrandomforest.trees.routing import routable_rows
 from pyrandomforest.trees.scoring import total_predictions, zero_totals
 
@@ -210,8 +211,7 @@ class DependenceGrid:
 @lru_cache(maxsize=1)
 def _r_log_shares(n_trees: int) -> Floats:
     """Return the log share of each number of votes, where R takes a share of 0 as 2e-16."""
-    shares = (votes / n_trees for votes in range(n_trees + 1))
-    return np.array([math.log(share or sys.float_info.epsilon) for share in shares])
+    return r_log(np.maximum(np.arange(n_trees + 1) / n_trees, sys.float_info.epsilon))
 
 
 def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
@@ -226,7 +226,7 @@ def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
         logs = _r_log_shares(forest.n_trees)[votes]
         return logs[:, output.which] - r_row_sums(logs, forest.n_classes)
     # Under R's bound, the step from no vote to one outweighs all others, and draws false peaks.
-    logs = np.log(np.maximum(totals, _FEWEST_VOTES))
+    logs = r_log(np.maximum(totals, _FEWEST_VOTES))
     return logs[:, output.which] - np.cumsum(logs, axis=1)[:, -1] / forest.n_classes
 
 

@@ -19,6 +19,7 @@ from pyrandomforest.forest.accumulators.scores import Votes
 from pyrandomforest.forest.checks import is_constant
 from pyrandomforest.forest.model import RandomForest
 from pyrandomforest.rbase.arithmetic import r_mean
+from pyrandomforest.rbase.exp_log import r_log
 from pyrandomforest.rbase.random import Stream, draws_for
 
 _REGRESSION_STRATA = 5
@@ -50,7 +51,7 @@ def _column_counts(width: int, scale: str, step: float) -> list[int]:
         raise ValueError(f'With scale="log", step is a share between 0 and 1, not {step}.')
     # R's log() is exact for these two bases.
     exact = {2.0: math.log2, 10.0: math.log10}.get(1 / step)
-    steps = math.floor(exact(width) if exact else math.log(width) / math.log(1 / step))
+    steps = math.floor(exact(width) if exact else r_log(width) / r_log(1 / step))
     if width * (1 - step) < 0.5:  # The steps are countless, and too small to skip a number.
         return list(range(width, 0, -1))
     return list(dict.fromkeys([width, *(round(width * step**i) for i in range(steps)), 1]))

@@ -31,6 +31,7 @@ from pyrandomforest.forest.quantiles import (
 )
 from pyrandomforest.forest.random_forest import fit_by_arguments, read_rows
 from pyrandomforest.forest.ranger.settings import read_limits, read_splitrule
+from pyrandomforest.rbase.exp_log import r_log
 from pyrandomforest.trees.scoring import all_leaves
 
 require_extra("sklearn")
@@ -265,8 +266,7 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`, which is -inf for a probability of 0."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return r_log(self.predict_proba(X))
 
 
 class RandomForestRegressor(RegressorMixin, _Forest):

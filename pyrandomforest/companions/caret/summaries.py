@@ -22,6 +22,7 @@ from pyrandomforest.data.columns.column import as_factor, read_column
 from pyrandomforest.data.columns.tables import column_names, column_places
 from pyrandomforest.data.formula.functions import column_mean
 from pyrandomforest.rbase.arithmetic import r_sum
+from pyrandomforest.rbase.exp_log import r_log
 
 _LEAST_PROBABILITY = 1e-15
 _MEAN_RATES = (
@@ -96,7 +97,7 @@ def _log_loss(read: _Classified) -> float:
     given = np.clip(
         read.prob[read.observed[rows], rows], _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY
     )
-    return -1 / len(rows) * in_order_sum(np.array(list(map(math.log, given.tolist()))))
+    return -1 / len(rows) * in_order_sum(r_log(given))
 
 
 def defaultSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:

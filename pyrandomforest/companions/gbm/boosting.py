@@ -1,6 +1,5 @@
 """The loop of a fit: bag, residuals, tree, leaf values, losses."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from pyrandomforest.companions.gbm.growing import (
     put_sums,
 )
 from pyrandomforest.companions.ordering import in_order_sum
+from pyrandomforest.rbase.exp_log import exp, log, r_log
 from pyrandomforest.rbase.random.twister import State, uniform
 
 
@@ -44,7 +44,7 @@ class BoostingResult(NamedTuple):
 
 @inlined
 def _log_one_plus_exp(f: float) -> float:
-    return math.log(1.0 + math.exp(f)) if f < 700 else f
+    return log(1.0 + exp(f)) if f < 700 else f
 
 
 @routine
@@ -66,7 +66,7 @@ def _set_residuals(
     total = weight = 0.0
     for place in range(size):
         row = workspace.spare[0, place]
-        z[row] = y[row] - (1.0 / (1.0 + math.exp(-f[row])) if bernoulli else f[row])
+        z[row] = y[row] - (1.0 / (1.0 + exp(-f[row])) if bernoulli else f[row])
         workspace.terms[row, 0], workspace.terms[row, 1] = w[row] * z[row], w[row]
         total += w[row] * z[row]
         weight += w[row]
@@ -174,7 +174,9 @@ class Booster:
     ) -> None:
         self.settings = settings
         total, weight = in_order_sum((w * y)[:count]), in_order_sum(w[:count])
-        self.start = math.log(total / (weight - total)) if settings.bernoulli else total / weight
+        self.start = float(
+            r_log(total / (weight - total)) if settings.bernoulli else total / weight
+        )
         order = np.empty((len(x), count), np.uint32)
         for column, values in enumerate(x[:, :count]):
             order[column] = np.argsort(np.where(np.isnan(values), -np.inf, values), kind="stable")

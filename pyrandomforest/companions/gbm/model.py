@@ -1,6 +1,5 @@
 """`Gbm`: R's fields, `predict` and the printout."""
 
-import math
 import sys
 from copy import copy
 from operator import attrgetter
@@ -17,6 +16,7 @@ from pyrandomforest.companions.gbm.ensemble import UNUSED, add_trees
 from pyrandomforest.companions.gbm.fitted import FittedGbm, read_gbm, write_gbm
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Encoded
+from pyrandomforest.rbase.exp_log import r_exp
 from pyrandomforest.storage.base import Holder
 from pyrandomforest.storage.state import State
 
@@ -48,9 +48,7 @@ def on_scale(fitted: FittedGbm, f: Floats, type: str) -> Floats:
     """Return predictions as they are for "link", or as probabilities for bernoulli's "response"."""
     if type == "link" or not fitted.settings.bernoulli:
         return f
-    # NumPy's exp can differ from R's in the last place.
-    odds = [math.exp(-value) if value > -709 else math.inf for value in f.ravel().tolist()]
-    return 1 / (1 + np.reshape(odds, f.shape))
+    return 1 / (1 + r_exp(-f))
 
 
 class Gbm(Holder[FittedGbm]):

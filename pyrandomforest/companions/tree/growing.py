@@ -11,6 +11,7 @@ from pyrandomforest.companions.tree.control import TreeControl
 from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, NodeTable
 from pyrandomforest.companions.tree.splitting import ColumnSplit, Response, best_split
 from pyrandomforest.data import Schema
+from pyrandomforest.rbase.exp_log import r_log
 from pyrandomforest.rbase.offsets import large_offset
 from pyrandomforest.trees.format import LEAF
 
@@ -30,7 +31,7 @@ def _node_statistics(response: Response, parent_value: float) -> tuple[float, fl
         return weight, in_order_sum(w * (y - mean) * (y - mean)), mean, np.empty(0)
     codes = y.astype(np.intp)
     counts = sums_by(codes, w, n_classes)
-    logs = np.array([math.log(count / weight) if count else 0.0 for count in counts.tolist()])
+    logs = r_log(np.where(counts > 0, counts / weight, 1.0))
     largest = parent_value if counts[int(parent_value)] == counts.max() else counts.argmax()
     return weight, 0.0 - 2 * in_order_sum(w * logs[codes]), float(largest), counts
 

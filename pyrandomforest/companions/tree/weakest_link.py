@@ -9,6 +9,7 @@ import numpy as np
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest.companions.ordering import in_order_sum, sums_by
 from pyrandomforest.companions.tree.nodes import NO_PARENT, NodeTable
+from pyrandomforest.rbase.exp_log import r_log
 
 _TOLERANCE = 1e-4
 """R takes prices within this share of 1 + k as equal."""
@@ -29,7 +30,7 @@ def _node_losses(
     parent, _, depth = nodes.links
     y, w = routed.y, routed.w
     shares = np.where(nodes.shares > 0, nodes.shares, eps)
-    logs = np.array(list(map(math.log, shares.ravel().tolist()))).reshape(shares.shape)
+    logs = r_log(shares)
 
     def losses(at: Longs, rows: Longs) -> Floats:
         if misclass:

@@ -6,6 +6,7 @@ Parameters have R's names, with underscores for dots. Errors continue "Cannot co
 import functools
 import math
 from collections.abc import Callable
+from importlib import import_module
 from itertools import pairwise
 from types import ModuleType
 
@@ -44,6 +45,11 @@ def listed(labels: tuple[Label, ...] | list[Label]) -> Column:
 TRUE, FALSE = logical(np.array([True])), logical(np.array([False]))
 
 
+def _rbase(name: str) -> ModuleType:
+    """Import a part of `rbase` late, since it loads Numba, which reading data seldom needs."""
+    return import_module(f"pyrandomforest.rbase.{name}")
+
+
 def _labels(column: Column) -> list[Label]:
     column = as_factor(column)
     return [column.levels[int(code) - 1] for code in column.values if not math.isnan(code)]
@@ -69,7 +75,7 @@ def _exact(function: np.ufunc) -> Callable[..., Column]:
 
 def _log(x: Column, base: Column | None = None) -> Column:
     if base is None:
-        return Column(exactly(math.log, np.log, numbers(x)))
+        return Column(_rbase("exp_log").r_log(numbers(x)))
     if name := {2: "log2", 10: "log10"}.get(_one("base", base)):  # type: ignore[call-overload]
         return BY_ROW[name](x)
     return Column(_log(x).values / _log(base).values)
@@ -127,11 +133,12 @@ BY_ROW: dict[str, Callable[..., Column]] = {
     "as.Date": _as_date,
     "as.factor": lambda x: as_factor(x),
     "as.ordered": lambda x: make_factor(x, ordered=True)[0] if x.kind != "ordered" else x,
+    "exp": lambda x: Column(_rbase("exp_log").r_exp(numbers(x))),
     "ceiling": _exact(np.ceil),
     **{name: _exact(getattr(np, name)) for name in ["abs", "sqrt", "floor", "trunc", "sign"]},
     **{
         name: _elementary(getattr(math, name), getattr(np, name))
-        for name in "exp expm1 log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh".split()  # noqa: SIM905
+        for name in "expm1 log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh".split()  # noqa: SIM905
     },
 }
 
@@ -139,16 +146,12 @@ BY_ROW: dict[str, Callable[..., Column]] = {
 # Functions that give a constant, which is stored with the model.
 
 
-def _arithmetic() -> ModuleType:
-    from pyrandomforest.rbase import arithmetic  # It loads Numba, which reading data seldom needs.
-
-    return arithmetic
-
-
 def column_mean(values: Floats) -> float:
     """Average as R's `colMeans` does, without the second pass that `mean` makes."""
     return (
-        float(_arithmetic().r_row_sums(values[None], len(values))[0]) if len(values) else math.nan
+        float(_rbase("arithmetic").r_row_sums(values[None], len(values))[0])
+        if len(values)
+        else math.nan
     )
 
 
@@ -197,13 +200,13 @@ def sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
 
 
 SUMMARIES: dict[str, Callable[..., Column]] = {
-    "mean": _summary(lambda values: _arithmetic().r_mean(values)),
+    "mean": _summary(lambda values: _rbase("arithmetic").r_mean(values)),
     "median": _summary(median),
-    "sum": _summary(lambda values: _arithmetic().r_sum(values)),
+    "sum": _summary(lambda values: _rbase("arithmetic").r_sum(values)),
     "min": _summary(np.min),
     "max": _summary(np.max),
-    "var": _summary(lambda values: _arithmetic().r_variance(values)),
-    "sd": _summary(lambda values: math.sqrt(_arithmetic().r_variance(values))),
+    "var": _summary(lambda values: _rbase("arithmetic").r_variance(values)),
+    "sd": _summary(lambda values: math.sqrt(_rbase("arithmetic").r_variance(values))),
     "quantile": _quantile,
     "c": _concatenate,
     "seq": sequence,
@@ -223,7 +226,9 @@ def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
     if scale.kind == "logical":
         squares = values[present] * values[present]
         spread = (
-            math.sqrt(_arithmetic().r_sum(squares) / max(1, len(squares) - 1)) if spread else 1.0
+            math.sqrt(_rbase("arithmetic").r_sum(squares) / max(1, len(squares) - 1))
+            if spread
+            else 1.0
         )
     if math.isinf(spread):
         raise ValueError("its values are too large to square. Divide them first.")

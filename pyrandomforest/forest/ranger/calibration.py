@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.kernel import kernel
+from pyrandomforest.rbase.exp_log import r_exp, r_log
 
 _GRID = 1000
 _KNOTS = 200
@@ -18,18 +18,9 @@ _UNIFORM_SHARE = 0.1
 """The flat part of the prior, which keeps a large variance from being shrunk away."""
 
 
-@kernel
-def _exp(values: Floats) -> Floats:
-    """NumPy's own has a version for each kind of processor, and their last digits differ."""
-    result = np.empty(len(values))
-    for place in range(len(values)):
-        result[place] = math.exp(values[place])
-    return result
-
-
 def _prior(coefficients: Floats, grid: Floats) -> Floats:
     exponent = grid * (coefficients[0] + coefficients[1] * grid)
-    smooth = _exp(exponent - exponent.max())
+    smooth = r_exp(exponent - exponent.max())
     return (1 - _UNIFORM_SHARE) * smooth / smooth.sum() + _UNIFORM_SHARE / len(grid)
 
 
@@ -48,10 +39,10 @@ def calibrated(estimates: Floats, noise: float) -> Floats:
     def likelihoods(points: Floats) -> Floats:
         squares = np.square((points[:, None] - grid) * (spread / noise))
         squares -= squares.min(axis=1, keepdims=True)
-        return _exp(-0.5 * squares.ravel()).reshape(squares.shape)
+        return r_exp(-0.5 * squares)
 
     def cost(coefficients: Floats) -> float:
-        return -math.fsum(map(math.log, (at_knots * _prior(coefficients, grid)).sum(axis=1)))
+        return -math.fsum(r_log((at_knots * _prior(coefficients, grid)).sum(axis=1)))
 
     at_knots = likelihoods(knots)
     prior = _prior(minimize(cost, [-1.0, -0.1], method="Nelder-Mead").x, grid)
