@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(sys.modules["pyrandomforest"].__path__[0])
 _IMPORT = re.compile(r"^from pyrandomforest\.([\w.]+) import", re.MULTILINE)
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _source_file(module: str) -> Path:
@@ -33,30 +34,36 @@ def _source_digest(path: Path) -> str:
     return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
+def _called_from_python(function: Function, allocates: bool) -> Function:
     # The cache file is named after the function, so a change to it or a callee makes a new one.
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename))
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
     enable_cache(compiled)
     return compiled
 
 
-_INNER = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL and is cached on disk.
+
+    It can neither make nor return an array, since it counts no references. Counting would cost
+    an atomic operation for each array that a loop slices or passes on.
+    """
+    return _called_from_python(function, allocates=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a `kernel` that makes or returns arrays, and so counts references."""
+    return _called_from_python(function, allocates=True)
 
 
 def routine(function: Function) -> Function:
-    """Compile a function that only kernels call, and that neither makes nor returns an array.
-
-    It counts no references, which would otherwise cost an atomic operation per array per call.
-    Calling one from Python crashes the interpreter.
-    """
-    return numba.njit(_nrt=False, **_INNER)(function)
+    """Compile a `kernel` that only kernels call. Calling one from Python crashes it."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
     """Compile a `routine` small or hot enough to be merged into its callers."""
-    return numba.njit(_nrt=False, forceinline=True, **_INNER)(function)
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 class _CompileNotice(event.Listener):

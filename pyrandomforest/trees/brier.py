@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
-from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.kernel import allocating_kernel, inlined
 from pyrandomforest.trees.format import Nodes, Trees
 from pyrandomforest.trees.permutation import Permuted, list_oob_rows, permuted_leaves
 
@@ -16,7 +16,7 @@ def _score(nodes: Nodes, value: Floats, vectors: Floats, leaf: int, truth: int) 
     return wrong * wrong
 
 
-@kernel
+@allocating_kernel
 def brier_increase(
     trees: Trees, y: Floats, oob_mask: Bools, leaves: Ints, permuted: Permuted, local: Floats
 ) -> Floats:

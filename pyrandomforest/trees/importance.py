@@ -4,7 +4,7 @@ import numpy as np
 from numba import uint32
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
-from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel, routine
 from pyrandomforest.trees.format import Nodes, Trees
 from pyrandomforest.trees.permutation import Permuted, list_oob_rows, permuted_leaves
 
@@ -59,7 +59,7 @@ def _accuracy_decrease(
             out[place, group] /= max(1.0, sizes[group] * after.shape[1])
 
 
-@kernel
+@allocating_kernel
 def permutation_importance(
     trees: Trees, y: Floats, n_classes: int, oob_mask: Bools, leaves: Ints, permuted: Permuted
 ) -> Floats:
@@ -91,7 +91,7 @@ def add_importance(
             squares[columns[place], group] += _square(figures[place, group] / unit)
 
 
-@kernel
+@allocating_kernel
 def add_local_importance(
     trees: Trees,
     y: Floats,

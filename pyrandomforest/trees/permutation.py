@@ -7,7 +7,7 @@ import numpy as np
 from numba import uint32
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
-from pyrandomforest._util.kernel import kernel, routine
+from pyrandomforest._util.kernel import allocating_kernel, routine
 from pyrandomforest.trees.format import LEAF, Nodes, Trees
 from pyrandomforest.trees.routing import BLOCK, descend
 
@@ -42,7 +42,7 @@ def draw_permutations(
     return Permuted(columns, starts, n_oob, n_permutations, donors, leaf_starts)
 
 
-@kernel
+@allocating_kernel
 def _list_columns(
     trees: Trees, oob_mask: Bools, n_columns: int, n_permutations: int
 ) -> tuple[Ints, Longs, Longs, Longs]:
@@ -66,7 +66,7 @@ def _list_columns(
     return columns[: starts[-1]], starts, n_oob, leaf_starts
 
 
-@kernel
+@allocating_kernel
 def permuted_leaves(permuted: Permuted, tree: int) -> Ints:
     """Return one tree's part of `permuted.leaves`, as `(n_used, n_permutations, n_oob)`."""
     n_used = permuted.column_starts[tree + 1] - permuted.column_starts[tree]
@@ -115,7 +115,7 @@ def _list_affected_rows(
             counts[place], affected[place, count], highest[place, count] = count, i, node
 
 
-@kernel
+@allocating_kernel
 def reroute(
     trees: Trees, x: Floats, n_levels: Ints, oob_mask: Bools, leaves: Ints, permuted: Permuted
 ) -> None:

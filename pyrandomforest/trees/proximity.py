@@ -5,7 +5,7 @@ from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
 from pyrandomforest._util.intrinsics import count_ones
-from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.routing import NO_LEAF
@@ -22,7 +22,7 @@ def require_proximity_memory(rows: int, others: int, n_trees: int) -> None:
     )
 
 
-@kernel
+@allocating_kernel
 def _group_by_leaf(leaves: Ints, members: Ints, bounds: Ints) -> None:
     """Sort a tree's rows by leaf, and note where the rows of each row's leaf start and stop."""
     size = 0

@@ -7,7 +7,7 @@ from numba import uint32, uint64
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.intrinsics import prefetch
-from pyrandomforest._util.kernel import kernel, routine
+from pyrandomforest._util.kernel import allocating_kernel, kernel, routine
 from pyrandomforest.trees.routing import NO_LEAF
 
 _ROUNDING = 1e-12
@@ -76,7 +76,7 @@ def _read_quantiles(
         out[place] = sorted_y[found]
 
 
-@kernel
+@allocating_kernel
 def weighted_quantiles(
     members: LeafMembers, leaves: Ints, left_out: Ints, probabilities: Floats, out: Floats
 ) -> None:

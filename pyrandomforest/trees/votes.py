@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64, uint32
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
-from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel
 from pyrandomforest.trees.format import Trees
 from pyrandomforest.trees.routing import NO_LEAF
 
@@ -22,7 +22,7 @@ def _leader(votes: Ints, row: int, cutoff: Floats, leader: int, rival: int) -> i
     return rival if challenge > lead or (challenge == lead and rival < leader) else leader
 
 
-@kernel
+@allocating_kernel
 def first_winners(votes: Ints, cutoff: Floats) -> Ints:
     """Return each row's class, with ties going to the first."""
     winners = np.empty(len(votes), np.int32)
