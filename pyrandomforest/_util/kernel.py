@@ -19,6 +19,9 @@ _PACKAGE = Path(sys.modules["pyrandomforest"].__path__[0])
 _IMPORT = re.compile(r"^from pyrandomforest\.([\w.]+) import", re.MULTILINE)
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
+INLINED = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+"""The options that make one of Numba's overloads `inlined`."""
+
 
 def _source_file(module: str) -> Path:
     path = _PACKAGE.joinpath(*module.split("."))

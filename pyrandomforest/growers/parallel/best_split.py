@@ -13,12 +13,12 @@ from numba import int64
 from pyrandomforest._util.arrays import Words
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest.growers.parallel.lanes import (
-    LANES,
     Lanes,
     as_floats,
     greater,
+    greatest_of,
     in_lane,
-    lane_numbers,
+    least_of,
     spread,
     where,
 )
@@ -42,12 +42,12 @@ _MIN_BALANCE = 1e-10
 
 
 @inlined
-def start_search(stream: Words, half_noise: bool) -> BestSplits:
-    """Return the state before any split has been considered."""
-    seed = (lane_numbers() * 2 + 1) * 0x2545F4914F6CDD1D * (int64(random_bits(stream)) | 1)
+def start_search(numbers: Lanes, stream: Words, half_noise: bool) -> BestSplits:
+    """Return the state before any split has been considered. `numbers` are the lanes' own."""
+    seed = (numbers * 2 + 1) * 0x2545F4914F6CDD1D * (int64(random_bits(stream)) | 1)
     noise = (seed ^ seed >> 29) * 0x5851F42D4C957F2D
     step, acceleration = noise << 21 ^ seed >> 11, noise << 42 ^ seed << 7
-    return spread(NO_SPLIT), spread(0), noise, step, acceleration, 52 + half_noise
+    return spread(NO_SPLIT, numbers), spread(0, numbers), noise, step, acceleration, 52 + half_noise
 
 
 @inlined
@@ -75,12 +75,9 @@ def consider_split(splits: BestSplits, score: Lanes, key: Lanes, following: Lane
 
 
 @inlined
-def best_of_lanes(splits: BestSplits, n_lanes: int) -> tuple[float, int, int]:
+def best_of_lanes(splits: BestSplits, numbers: Lanes, n_lanes: int) -> tuple[float, int, int]:
     """Return the best score of the first `n_lanes` lanes, its lane and its candidate."""
-    scores = where(lane_numbers() < n_lanes, splits[0], NO_SPLIT)
-    best, best_lane = NO_SPLIT, 0
-    for lane in range(LANES):
-        score = in_lane(scores, lane)
-        best_lane += (lane - best_lane) * (score > best)
-        best = max(best, score)
-    return best, best_lane, in_lane(splits[1], best_lane)
+    scores = where(numbers < n_lanes, splits[0], NO_SPLIT)
+    best = greatest_of(scores)
+    lane = least_of(where(scores < best, n_lanes, numbers))
+    return best, lane, in_lane(splits[1], lane)

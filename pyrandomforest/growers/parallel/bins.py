@@ -17,7 +17,6 @@ import numpy as np
 from numba import int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
-from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE, sided_rank
 from pyrandomforest.growers.parallel.criteria import (
@@ -28,21 +27,18 @@ from pyrandomforest.growers.parallel.criteria import (
     write_remainder,
 )
 from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, NO_MISSING, Extras
-from pyrandomforest.growers.parallel.lanes import (
-    LANES,
-    add_pair,
-    copy_pair,
-    greater,
-    in_lane,
-    lane_at,
-    load,
-    rows_of_lanes,
-    set_lane,
-    spread,
-    store,
-    where,
-)
+from pyrandomforest.growers.parallel.lanes import greater, greatest_of, in_lane, spread, where
 from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_ranks, rank_of
+from pyrandomforest.growers.parallel.rows import (
+    Rows,
+    add_at,
+    copy_pair,
+    lane_numbers,
+    load,
+    n_lanes_of,
+    rows_of_lanes,
+    store,
+)
 from pyrandomforest.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
@@ -50,8 +46,12 @@ from pyrandomforest.growers.parallel.samples import (
     NodeStatistics,
     Samples,
     Statistics,
+    sums_at,
 )
 from pyrandomforest.growers.parallel.sparse import DENSE, SparseColumns, list_off_mode
+
+MAX_SORTED = 128
+"""A node with more samples is pruned before it is sorted."""
 
 _SAMPLES_PER_BIN = 4
 _USUAL_BINS = 256
@@ -65,34 +65,54 @@ _ROWS_AT_ONCE = 64
 _RECENT = 1024
 _WORTH_MERGING = 64
 
-_LOWEST, _SHIFT, _LAST, _KEYS, _ANY_MISSING, _N_ROWS = range(6)
+_LOWEST, _SHIFT, _LAST, _KEYS, _ANY_MISSING, _READ, _N_ROWS = range(7)
 
 
 class Bins(NamedTuple):
     ranks: NDArray[np.uint32]
-    """The node's ranks in each lane's column, `(LANES, n_samples)`."""
-    sums: Floats
+    """The node's ranks in each lane's column, `(n_lanes, n_samples)`."""
+    sums: Rows
     """The histogram (see `criteria`). Its first bin is empty."""
-    bounds: Floats
-    lanes: Longs
+    bounds: Rows
+    lanes: Rows
     """Each lane's lowest rank, the bits that it drops, its last bin, and so on, as named above."""
     recent: NDArray[np.uint32]
-    rows: NDArray[np.uint32]
-    """The row at which each bin of a block of samples starts, `(LANES * _ROWS_AT_ONCE,)`."""
+    places: NDArray[np.uint32]
+    """Where in `sums` each sample of a block adds, `(n_lanes * _ROWS_AT_ONCE,)`."""
     sparse: SparseColumns
 
 
-def make_bins(rows: int, slots: int, sparse: SparseColumns) -> Bins:
+def make_bins(rows: int, slots: int, sparse: SparseColumns, width: int) -> Bins:
     """Allocate one thread's bins."""
+    lanes = rows_of_lanes(_N_ROWS, np.int64, width)
+    lanes["lanes"][_READ] = -1
     return Bins(
-        np.empty((LANES, rows), np.uint32),
-        rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + 3 * slots, np.float64),
-        rows_of_lanes(_MAX_SUMS + 3, np.float64),
-        rows_of_lanes(_N_ROWS, np.int64),
+        np.empty((width, rows), np.uint32),
+        rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + 3 * slots, np.float64, width),
+        rows_of_lanes(_MAX_SUMS + 3, np.float64, width),
+        lanes,
         np.zeros(_RECENT, np.uint32),
-        np.empty(LANES * _ROWS_AT_ONCE, np.uint32),
+        np.empty(width * _ROWS_AT_ONCE, np.uint32),
         sparse,
     )
+
+
+@inlined
+def is_pruned(samples: Samples, bins: Bins | None) -> bool:
+    return bins is not None and len(samples) > MAX_SORTED
+
+
+@inlined
+def lane_with_ranks(samples: Samples, ranks: Ranks, column: int, bins: Bins) -> int:
+    """Return a lane of `bins.ranks` that holds a column, which the search may have left there."""
+    for lane in range(n_lanes_of(bins.lanes) if is_pruned(samples, bins) else 0):
+        if bins.lanes[_READ, lane] == column:
+            return lane
+    store(bins.lanes, _READ, -1)
+    bins.lanes[_READ, 0] = column
+    _read_ranks(samples, ranks, bins)
+    bins.lanes[_READ, 0] = -1
+    return 0
 
 
 @routine
@@ -102,12 +122,12 @@ def prune_bins(
     stats: Statistics,
     samples: Samples,
     ranks: Ranks,
-    lanes: Longs,
+    lanes: Rows,
     n_lanes: int,
     best_score: float,
     bins: Bins,
     extras: Extras | None,
-    keys: Longs,
+    keys: Rows,
 ) -> int:
     """Write the first `n_lanes` lanes' kept and merged keys. Return the most that a lane has."""
     size = free = len(samples)
@@ -119,15 +139,18 @@ def prune_bins(
                 criterion, node, stats, free, samples, ranks, lanes, lane, bins, keys
             )
         summed |= (bins.lanes[_KEYS, lane] == 0 and not _is_copy(lanes, lane, extras)) << lane
-    _read_ranks(samples, ranks, lanes, summed, bins)
+    is_summed = (spread(summed, lane_numbers(keys)) >> lane_numbers(keys) & 1) > 0
+    store(bins.lanes, _READ, where(is_summed, load(lanes, COLUMN), -1))
+    if summed:
+        _read_ranks(samples, ranks, bins)
     n_bins = _fill_bins(criterion, node, stats, size, lanes, n_lanes, summed, bins, extras)
-    best = highest = spread(0.0)
+    best = highest = spread(0.0, load(lanes, COLUMN))
     for bin_ in range(n_bins):
         score, inside = accumulate(criterion, node, bins.sums, (bin_ + 1) * node.slots)
         score = where(load(bins.lanes, _LAST) > bin_, score, 0.0)
         bound = where(load(bins.lanes, _SHIFT) > 0, greater(score, inside), score)
         if extras is not None:
-            cut = load(bins.lanes, _LOWEST) + (spread(bin_ + 1) << load(bins.lanes, _SHIFT))
+            cut = load(bins.lanes, _LOWEST) + (spread(bin_ + 1, score) << load(bins.lanes, _SHIFT))
             score = where((cut > load(lanes, LOW)) & (cut < load(lanes, HIGH) + 1), score, 0.0)
             if bin_ == 0:
                 has_missing = load(lanes, SIDE) > NO_MISSING
@@ -159,7 +182,7 @@ def prune_bins(
 
 
 @inlined
-def _is_copy(lanes: Longs, lane: int, extras: Extras | None) -> bool:
+def _is_copy(lanes: Rows, lane: int, extras: Extras | None) -> bool:
     """Say whether a lane has the column of the lane before, with its missing values sent right."""
     return extras is not None and lanes[SIDE, lane] == MISSING_RIGHT
 
@@ -172,10 +195,10 @@ def _list_sparse(
     free: int,
     samples: Samples,
     ranks: Ranks,
-    lanes: Longs,
+    lanes: Rows,
     lane: int,
     bins: Bins,
-    keys: Longs,
+    keys: Rows,
 ) -> int:
     """Write all of a lane's keys, if most samples have its mode. Return the next free index."""
     column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
@@ -204,15 +227,16 @@ def _bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
     return max(rank - lowest, 0) >> shift
 
 
-@inlined
-def _read_ranks(samples: Samples, ranks: Ranks, lanes: Longs, summed: int, bins: Bins) -> None:
-    """Copy each lane's ranks, in blocks small enough that a row's ranks stay in the cache."""
-    for first in range(0, len(samples) if summed else 0, _ROWS_AT_ONCE):
-        prefetch_ranks(ranks, lanes[COLUMN, 0], samples, first + _ROWS_AT_ONCE, _ROWS_AT_ONCE)
+@routine
+def _read_ranks(samples: Samples, ranks: Ranks, bins: Bins) -> None:
+    """Copy the ranks of the `_READ` columns, in blocks whose rows stay in the cache."""
+    some_column = greatest_of(load(bins.lanes, _READ))
+    for first in range(0, len(samples), _ROWS_AT_ONCE):
+        prefetch_ranks(ranks, some_column, samples, first + _ROWS_AT_ONCE, _ROWS_AT_ONCE)
         some = samples[first : first + _ROWS_AT_ONCE]
-        for lane in range(LANES):
-            own, column = bins.ranks[lane, first:], lanes[COLUMN, lane]
-            for index in range(len(some) * (summed >> lane & 1)):
+        for lane in range(n_lanes_of(bins.lanes)):
+            own, column = bins.ranks[lane, first:], bins.lanes[_READ, lane]
+            for index in range(len(some) if column >= 0 else 0):
                 own[index] = rank_of(ranks, column, some[index].row)
 
 
@@ -222,7 +246,7 @@ def _fill_bins(
     node: NodeStatistics,
     stats: Statistics,
     size: int,
-    lanes: Longs,
+    lanes: Rows,
     n_lanes: int,
     summed: int,
     bins: Bins,
@@ -242,14 +266,15 @@ def _fill_bins(
     for first in range(0, size if summed else 0, _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, size - first)
         for lane in range(n_lanes):
-            own = bins.ranks[lane, first:]
-            _find_rows(own[: count * (summed >> lane & 1)], node.slots, bins, lane, extras)
+            own = bins.ranks[lane, first:][: count * (summed >> lane & 1)]
+            _find_places(own, stats.slot[first:], node.slots, bins, lane, extras)
         # The lanes take turns, so that a run of samples in one bin does not wait on its own sum.
         for index in range(count):
-            for lane in range(LANES):
+            own_sums = sums_at(stats, first + index)
+            for lane in range(n_lanes_of(lanes)):
                 if summed >> lane & 1:
-                    row = int64(bins.rows[uint64(lane * _ROWS_AT_ONCE + index)])
-                    add_to_bin(criterion, stats, first + index, bins.sums, row, lane)
+                    place = int64(bins.places[uint64(lane * _ROWS_AT_ONCE + index)])
+                    add_to_bin(criterion, own_sums, bins.sums, place, lane)
     for lane in range(n_lanes):
         if _is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
             _copy_without_missing(criterion, node, bins, lane)
@@ -257,17 +282,23 @@ def _fill_bins(
 
 
 @inlined
-def _find_rows(
-    ranks: NDArray[np.uint32], slots: int, bins: Bins, lane: int, extras: Extras | None
+def _find_places(
+    ranks: NDArray[np.uint32],
+    slot: NDArray[np.uint32],
+    slots: int,
+    bins: Bins,
+    lane: int,
+    extras: Extras | None,
 ) -> None:
-    """Set a lane's `bins.rows` for a block of ranks. The arithmetic is in 32 bits, to vectorise."""
+    """Set a lane's `bins.places` for a block of ranks. The arithmetic is in 32 bits, to vectorise."""
     lowest, shift = int32(bins.lanes[_LOWEST, lane]), bins.lanes[_SHIFT, lane] & 31
     for index in range(len(ranks)):
         distance = int32(int32(ranks[index]) - lowest)
         if extras is not None:
             distance = max(distance, int32(0))
         bin_ = uint32(uint32(distance) >> uint32(shift))
-        bins.rows[uint64(lane * _ROWS_AT_ONCE + index)] = uint32(bin_ + uint32(1)) * uint32(slots)
+        row = uint32(uint32(bin_ + uint32(1)) * uint32(slots)) + slot[index]
+        bins.places[uint64(lane * _ROWS_AT_ONCE + index)] = row * n_lanes_of(bins.sums)
 
 
 @inlined
@@ -309,21 +340,21 @@ def _list_kept(
     ranks: NDArray[np.uint32],
     best_score: float,
     extras: Extras | None,
-    keys: Longs,
+    keys: Rows,
 ) -> int:
     """Write and count the keys of the samples in kept bins. Bins of one rank need none."""
     lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]
     kept = 0
     for index in range(len(ranks) if shift else 0):
         rank = int64(ranks[index])
-        set_lane(keys, kept, lane, rank << INDEX_BITS | index)
-        kept += lane_at(bins.bounds, _bin_of(rank, lowest, shift, extras), lane) >= best_score
+        keys[kept, lane] = rank << INDEX_BITS | index
+        kept += bins.bounds[_bin_of(rank, lowest, shift, extras), lane] >= best_score
     return kept
 
 
 @inlined
 def _merge_ties(
-    stats: Statistics, free: int, recent: NDArray[np.uint32], keys: Longs, lane: int, count: int
+    stats: Statistics, free: int, recent: NDArray[np.uint32], keys: Rows, lane: int, count: int
 ) -> int:
     """Merge the statistics of keys with the same rank and slot. Return how many keys are left.
 
@@ -336,7 +367,7 @@ def _merge_ties(
         place = (rank + 67 * slot) & (_RECENT - 1)
         old = int64(recent[place])
         if old < kept and keys[old, lane] >> INDEX_BITS == rank and stats.slot[free + old] == slot:
-            add_pair(stats.sums, free + old, stats.sums, index)
+            add_at(stats.sums, 2 * (free + old), sums_at(stats, index))
         else:
             new = free + kept
             copy_pair(stats.sums, new, stats.sums, index)
@@ -355,7 +386,7 @@ def _list_merged(
     bins: Bins,
     lane: int,
     best_score: float,
-    keys: Longs,
+    keys: Rows,
     kept: int,
 ) -> int:
     """Append keys for each run of pruned bins to the `kept` keys. Return the next free index."""

@@ -12,6 +12,7 @@ from pyrandomforest.growers.parallel.bags import find_weighted, set_weight
 from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, Extras
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.growers.parallel.rng import below, uniform
+from pyrandomforest.growers.parallel.rows import Rows
 from pyrandomforest.growers.parallel.samples import Samples
 from pyrandomforest.growers.params import TreeParams
 
@@ -78,7 +79,7 @@ def sided_rank(rank: int, side: int) -> int:
 
 
 @routine
-def limit_cuts(samples: Samples, ranks: Ranks, lanes: Longs, n_lanes: int, heap: Longs) -> None:
+def limit_cuts(samples: Samples, ranks: Ranks, lanes: Rows, n_lanes: int, heap: Longs) -> None:
     """Set each lane's LOW and HIGH so that both sides have `len(heap)` draws or more."""
     for lane in range(n_lanes):
         column, side = lanes[COLUMN, lane], lanes[SIDE, lane]

@@ -1,6 +1,6 @@
 """The steps that each criterion implements. A kernel compiles only the criterion it is given.
 
-A histogram, `sums`, is `((n_bins + 1) * node.slots, LANES)`: each bin has a row for each slot.
+A histogram, `sums`, is `((n_bins + 1) * node.slots, n_lanes)`: each bin has a row for each slot.
 """
 
 from collections.abc import Callable
@@ -8,20 +8,19 @@ from typing import Any
 
 from numba.extending import overload
 
-from pyrandomforest._util.arrays import Floats, Longs, Words
-from pyrandomforest._util.kernel import Function
+from pyrandomforest._util.arrays import Words
+from pyrandomforest._util.kernel import INLINED, Function
 from pyrandomforest.growers.parallel.best_split import BestSplits
 from pyrandomforest.growers.parallel.lanes import Lanes
+from pyrandomforest.growers.parallel.rows import Rows
 from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics
-
-_INLINED = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 
 
 def implements(step: Callable[..., Any]) -> Callable[[Function], Function]:
     """Register a function as a step's implementation for the annotated type of its `criterion`."""
 
     def register(function: Function) -> Function:
-        @overload(step, jit_options=_INLINED, strict=False)
+        @overload(step, jit_options=INLINED, strict=False)
         def choose(*kinds: Any) -> Function | None:
             suits = kinds[0].instance_class is function.__annotations__["criterion"]
             return function if suits else None
@@ -47,29 +46,27 @@ def scan(
     criterion: tuple,
     node: NodeStatistics,
     stats: Statistics,
-    keys: Longs,
+    keys: Rows,
     count: int,
     splits: BestSplits,
 ) -> BestSplits:
-    """Consider every split point among the first `count` sorted keys, `(n_keys, LANES)`."""
+    """Consider every split point among the first `count` sorted keys, `(n_keys, n_lanes)`."""
     raise NotImplementedError
 
 
 def add_to_bin(
-    criterion: tuple, stats: Statistics, index: int, sums: Floats, row: int, lane: int
+    criterion: tuple, own: tuple[float, float], sums: Rows, place: int, lane: int
 ) -> None:
-    """Add the statistics at an index to the bin that starts at this row."""
+    """Add a sample's statistics to a bin. `place` is the row of its slot times the row's width."""
     raise NotImplementedError
 
 
-def copy_bin(criterion: tuple, node: NodeStatistics, sums: Floats, row: int, lane: int) -> None:
+def copy_bin(criterion: tuple, node: NodeStatistics, sums: Rows, row: int, lane: int) -> None:
     """Copy the bin that starts at this row from the lane before."""
     raise NotImplementedError
 
 
-def accumulate(
-    criterion: tuple, node: NodeStatistics, sums: Floats, row: int
-) -> tuple[Lanes, Lanes]:
+def accumulate(criterion: tuple, node: NodeStatistics, sums: Rows, row: int) -> tuple[Lanes, Lanes]:
     """Make the sums of the bin that starts at this row cumulative.
 
     Return the score of a split just after the bin, and an upper bound for any split inside it.
@@ -81,7 +78,7 @@ def write_remainder(
     criterion: tuple,
     node: NodeStatistics,
     stats: Statistics,
-    keys: Longs,
+    keys: Rows,
     lane: int,
     count: int,
     index: int,
@@ -93,7 +90,7 @@ def write_remainder(
 def merge_bins(
     criterion: tuple,
     node: NodeStatistics,
-    sums: Floats,
+    sums: Rows,
     rows: tuple[int, int],
     lane: int,
     stats: Statistics,

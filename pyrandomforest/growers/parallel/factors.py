@@ -28,19 +28,17 @@ from pyrandomforest.growers.parallel.criteria import implements, scan
 from pyrandomforest.growers.parallel.extras import Extras
 from pyrandomforest.growers.parallel.gini import Gini, cost_of
 from pyrandomforest.growers.parallel.lanes import (
-    LANES,
+    NARROW,
     Lanes,
-    lane_numbers,
     lesser,
-    load,
-    rows_of_lanes,
+    narrow_numbers,
     spread,
-    store,
     where,
 )
 from pyrandomforest.growers.parallel.numeric import restrict_keys
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.growers.parallel.rng import below, random_bits
+from pyrandomforest.growers.parallel.rows import Rows, lane_numbers, load, rows_of_lanes, store
 from pyrandomforest.growers.parallel.samples import INDEX_BITS, NodeStatistics, Samples, Statistics
 from pyrandomforest.growers.parallel.sorting import sort_keys
 from pyrandomforest.growers.parallel.variance import Variance
@@ -63,8 +61,8 @@ class FactorWorkspace(NamedTuple):
     """Each place's terms of the separation, and then its weight, `(n_terms + 1, n_codes)`."""
     draws: Floats
     """Each place's draws, if there is a `min_bucket`."""
-    members: Floats
-    """1 where a lane's set includes a place, `(n_codes, LANES)`."""
+    members: Rows
+    """1 where a lane's set includes a place, `(n_codes, n_lanes)`."""
 
 
 def make_factors(slots: int) -> FactorWorkspace:
@@ -74,7 +72,7 @@ def make_factors(slots: int) -> FactorWorkspace:
         np.empty(_CODES, np.int64),
         np.empty((slots + 1, _CODES)),
         np.empty(_CODES),
-        rows_of_lanes(_CODES, np.float64),
+        rows_of_lanes(_CODES, np.float64, NARROW),
     )
 
 
@@ -89,7 +87,7 @@ def search_factor(
     best_score: float,
     factors: FactorWorkspace,
     extras: Extras | None,
-    keys: Longs,
+    keys: Rows,
     stream: Words,
 ) -> tuple[float, int]:
     """Return the top score and, if that beats `best_score`, the set that goes left."""
@@ -108,7 +106,7 @@ def _search_for_variance(
     best_score: float,
     factors: FactorWorkspace,
     extras: Extras | None,
-    keys: Longs,
+    keys: Rows,
     stream: Words,
 ) -> tuple[float, int]:
     present, terms = 0, factors.terms
@@ -126,7 +124,7 @@ def _search_for_variance(
         return NO_SPLIT, 0
     # Under `min_bucket`, the best set need not be a cut in the order of the means.
     if extras is not None and (_n_random(extras) or (len(extras.heap) > 1 and _are_few(present))):
-        return _search_sets(node, factors, 1, present, n_levels, extras, keys, stream)
+        return _search_sets(node, factors, 1, present, n_levels, extras, stream)
     score, cut = _search_by_means(
         criterion, node, stats, samples, factors, count, extras, keys, stream
     )
@@ -157,7 +155,7 @@ def _search_for_gini(
     best_score: float,
     factors: FactorWorkspace,
     extras: Extras | None,
-    keys: Longs,
+    keys: Rows,
     stream: Words,
 ) -> tuple[float, int]:
     present = 0
@@ -177,7 +175,7 @@ def _search_for_gini(
         factors.terms[node.slots, place] = weight
     if count < 2:
         return NO_SPLIT, 0
-    return _search_sets(node, factors, node.slots, present, n_levels, extras, keys, stream)
+    return _search_sets(node, factors, node.slots, present, n_levels, extras, stream)
 
 
 @inlined
@@ -228,7 +226,7 @@ def _search_by_means(
     factors: FactorWorkspace,
     count: int,
     extras: Extras | None,
-    keys: Longs,
+    keys: Rows,
     stream: Words,
 ) -> tuple[float, int]:
     """Sort the levels' keys by mean. Return the best score, and how many levels are below it."""
@@ -249,8 +247,9 @@ def _search_by_means(
             n_left += factors.draws[place]
     if extras is not None and len(extras.heap) > 1:
         restrict_keys(keys, count, low, high)
-    splits = start_search(stream, criterion.classifies)
-    score, _, cut = best_of_lanes(scan(criterion, node, stats, keys, count, splits), 1)
+    splits = start_search(lane_numbers(keys), stream, criterion.classifies)
+    splits = scan(criterion, node, stats, keys, count, splits)
+    score, _, cut = best_of_lanes(splits, lane_numbers(keys), 1)
     return score, cut
 
 
@@ -262,26 +261,24 @@ def _search_sets(
     present: int,
     n_levels: int,
     extras: Extras | None,
-    keys: Longs,
     stream: Words,
 ) -> tuple[float, int]:
     """Try every set of places, or random ones. Return the best score and its set of codes."""
     count, n_random = count_ones(present), 0 if _are_few(present) else RANDOM_SETS
     if extras is not None:
         n_random = _n_random(extras) or n_random
-    splits = start_search(stream, True)
-    for first in range(0, n_random or 1 << (count - 1), LANES):
-        sets = lane_numbers() + first
-        if n_random:
-            store(keys, 0, 0)
-            for lane in range(min(LANES, n_random - first)):
-                keys[0, lane] = 1 + below(stream, (1 << count) - 2)
-            sets = load(keys, 0)
+    numbers = narrow_numbers()
+    splits = start_search(numbers, stream, True)
+    for first in range(0, n_random or 1 << (count - 1), NARROW):
+        sets = spread(0, numbers) if n_random else numbers + first
+        for lane in range(min(NARROW, n_random - first)):
+            drawn = 1 + below(stream, (1 << count) - 2)
+            sets = where((numbers ^ lane) > 0, sets, drawn)
         score = _score_sets(node, factors, n_terms, count, sets)
         if extras is not None and len(extras.heap) > 1:
             score = where(_smaller_side(node, factors, count) < len(extras.heap), NO_SPLIT, score)
         splits = consider(splits, score, sets)
-    score, _, best = best_of_lanes(splits, 2 if count == 2 and not n_random else LANES)
+    score, _, best = best_of_lanes(splits, numbers, 2 if count == 2 and not n_random else NARROW)
     left = int64(random_bits(stream)) & ~present
     for place in range(count):
         left |= (best >> place & 1) << factors.codes[place]
@@ -293,13 +290,13 @@ def _score_sets(
     node: NodeStatistics, factors: FactorWorkspace, n_terms: int, count: int, sets: Lanes
 ) -> Lanes:
     """Score a set of places in each lane."""
-    left = separation = spread(0.0)
+    left = separation = spread(0.0, sets)
     for place in range(count):
         member = where((sets >> place & 1) > 0, 1.0, 0.0)
         store(factors.members, place, member)
         left = left + member * factors.terms[n_terms, place]
     for row in range(n_terms):
-        term = spread(0.0)
+        term = spread(0.0, sets)
         for place in range(count):
             term = term + load(factors.members, place) * factors.terms[row, place]
         separation = separation + term * term
@@ -310,7 +307,7 @@ def _score_sets(
 @inlined
 def _smaller_side(node: NodeStatistics, factors: FactorWorkspace, count: int) -> Lanes:
     """Return the draws on the smaller side of the sets that were last scored."""
-    n_left = spread(0.0)
+    n_left = spread(0.0, narrow_numbers())
     for place in range(count):
         n_left = n_left + load(factors.members, place) * factors.draws[place]
     return lesser(n_left, node.n_node_samples - n_left)

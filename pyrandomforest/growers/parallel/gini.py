@@ -13,7 +13,7 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest._util.arrays import Floats, Words
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest.growers.parallel.best_split import TIE, BestSplits, consider_split, score_of
 from pyrandomforest.growers.parallel.criteria import (
@@ -27,21 +27,19 @@ from pyrandomforest.growers.parallel.criteria import (
     scan,
     write_remainder,
 )
-from pyrandomforest.growers.parallel.lanes import (
-    Lanes,
-    greater,
-    lane_at,
-    lesser,
+from pyrandomforest.growers.parallel.lanes import Lanes, greater, lesser, spread
+from pyrandomforest.growers.parallel.rng import uniform
+from pyrandomforest.growers.parallel.rows import (
+    Rows,
+    add_at,
+    lane_numbers,
     load,
     pick,
     pick_pairs,
     put,
     rows_of_lanes,
-    set_lane,
-    spread,
     store,
 )
-from pyrandomforest.growers.parallel.rng import uniform
 from pyrandomforest.growers.parallel.samples import INDEX_MASK, NodeStatistics, Samples, Statistics
 
 CLASS = np.dtype(
@@ -54,19 +52,19 @@ class Gini(NamedTuple):
     classes: NDArray[np.void]
     """A record for each class. `term` is its T times its cost, and `draws` is 0 between nodes."""
     slots: NDArray[np.void]
-    left: Floats
-    """Each slot's total on the left during a scan, `(n_classes, LANES)`."""
+    left: Rows
+    """Each slot's total on the left during a scan, `(n_classes, n_lanes)`."""
     costs: Floats | None
     """If the classes' terms have costs, those by slot and then by class, `(2 * n_classes,)`."""
 
 
-def make_gini(class_weights: Floats, class_costs: Floats) -> Gini:
+def make_gini(class_weights: Floats, class_costs: Floats, width: int) -> Gini:
     """Return the criterion, with one thread's working arrays."""
     count = len(class_weights)
     classes = np.zeros(count, CLASS)
     classes["weight"] = class_weights
     costs = np.tile(class_costs, 2) if len(class_costs) else None
-    return Gini(classes, np.empty(count + 1, SLOT), rows_of_lanes(count, np.float64), costs)
+    return Gini(classes, np.empty(count + 1, SLOT), rows_of_lanes(count, np.float64, width), costs)
 
 
 @inlined
@@ -79,7 +77,7 @@ def cost_of(costs: Floats | None, slot: int) -> float:
 @inlined
 def _costs_of(costs: Floats | None, slots: Lanes) -> Lanes:
     if costs is None:
-        return spread(1.0)
+        return spread(1.0, slots)
     return pick(costs, slots)
 
 
@@ -89,17 +87,31 @@ def _set_cost(costs: Floats | None, slot: int, label: int) -> None:
         costs[slot] = costs[len(costs) // 2 + label]
 
 
+@inlined
+def _count_draws(criterion: Gini, samples: Samples) -> int:
+    """Add up each class's draws, give the classes present their slots, and count those."""
+    slots, classes = 0, criterion.classes
+    if len(samples) > 2 * len(classes):
+        for i in range(len(samples)):
+            classes[uint64(int64(samples[i].y))].draws += samples[i].draws
+        for label in range(len(classes)):
+            criterion.slots[uint64(slots)].label = label
+            slots += classes[label].draws > 0
+        return slots
+    for i in range(len(samples)):
+        label = int64(samples[i].y)
+        own = classes[uint64(label)]
+        criterion.slots[uint64(slots)].label = label
+        slots += own.draws == 0
+        own.draws += samples[i].draws
+    return slots
+
+
 @implements(node_statistics)
 def _node_statistics(
     criterion: Gini, samples: Samples, nodesize: int, stats: Statistics
 ) -> NodeStatistics:
-    slots = 0
-    for i in range(len(samples)):
-        label = int64(samples[i].y)
-        own = criterion.classes[uint64(label)]
-        criterion.slots[uint64(slots)].label = label
-        slots += own.draws == 0
-        own.draws += samples[i].draws
+    slots = _count_draws(criterion, samples)
     draws, weight, squares = 0, 0.0, 0.0
     for slot in range(slots):
         label = criterion.slots[slot].label
@@ -138,13 +150,13 @@ def _scan(
     criterion: Gini,
     node: NodeStatistics,
     stats: Statistics,
-    keys: Longs,
+    keys: Rows,
     count: int,
     splits: BestSplits,
 ) -> BestSplits:
     for slot in range(node.slots):
         store(criterion.left, slot, 0.0)
-    left = squares = weighted_sum = spread(0.0)
+    left = squares = weighted_sum = spread(0.0, splits[0])
     for position in range(count - 1):
         key = load(keys, position)
         weight, own_sum = pick_pairs(stats.sums, keys, position)
@@ -163,23 +175,20 @@ def _scan(
 
 @implements(add_to_bin)
 def _add_to_bin(
-    criterion: Gini, stats: Statistics, index: int, sums: Floats, row: int, lane: int
+    criterion: Gini, own: tuple[float, float], sums: Rows, place: int, lane: int
 ) -> None:
-    row += stats.slot[uint64(index)]
-    set_lane(sums, row, lane, lane_at(sums, row, lane) + stats.sums[uint64(index), 0])
+    add_at(sums, place + lane, own[:1])
 
 
 @implements(copy_bin)
-def _copy_bin(criterion: Gini, node: NodeStatistics, sums: Floats, row: int, lane: int) -> None:
+def _copy_bin(criterion: Gini, node: NodeStatistics, sums: Rows, row: int, lane: int) -> None:
     for slot in range(node.slots):
-        set_lane(sums, row + slot, lane, lane_at(sums, row + slot, lane - 1))
+        sums[row + slot, lane] = sums[row + slot, lane - 1]
 
 
 @implements(accumulate)
-def _accumulate(
-    criterion: Gini, node: NodeStatistics, sums: Floats, row: int
-) -> tuple[Lanes, Lanes]:
-    before = inside = separation = most = spread(0.0)
+def _accumulate(criterion: Gini, node: NodeStatistics, sums: Rows, row: int) -> tuple[Lanes, Lanes]:
+    before = inside = separation = most = spread(0.0, lane_numbers(sums))
     for slot in range(node.slots):
         before = before + load(sums, row - node.slots + slot)
         inside = inside + load(sums, row + slot)
@@ -208,7 +217,7 @@ def _write_remainder(
     criterion: Gini,
     node: NodeStatistics,
     stats: Statistics,
-    keys: Longs,
+    keys: Rows,
     lane: int,
     count: int,
     index: int,
@@ -216,7 +225,7 @@ def _write_remainder(
     for slot in range(node.slots):
         criterion.left[slot, 0] = criterion.slots[slot].total
     for position in range(count):
-        own = uint64(lane_at(keys, position, lane) & INDEX_MASK)
+        own = uint64(keys[position, lane] & INDEX_MASK)
         criterion.left[stats.slot[own], 0] -= stats.sums[own, 0]
     for slot in range(node.slots):
         weight = criterion.left[slot, 0]
@@ -235,7 +244,7 @@ def _write_total(criterion: Gini, slot: int, weight: float, stats: Statistics, i
 def _merge_bins(
     criterion: Gini,
     node: NodeStatistics,
-    sums: Floats,
+    sums: Rows,
     rows: tuple[int, int],
     lane: int,
     stats: Statistics,

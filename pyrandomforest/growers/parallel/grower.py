@@ -20,11 +20,11 @@ from pyrandomforest.growers.base import (
     TrainingArrays,
 )
 from pyrandomforest.growers.parallel.bags import Sampler
-from pyrandomforest.growers.parallel.bins import make_bins
+from pyrandomforest.growers.parallel.bins import MAX_SORTED, make_bins
 from pyrandomforest.growers.parallel.extras import make_extras, needs_extras
 from pyrandomforest.growers.parallel.factors import make_factors
 from pyrandomforest.growers.parallel.gini import make_gini
-from pyrandomforest.growers.parallel.numeric import MAX_SORTED
+from pyrandomforest.growers.parallel.lanes import NARROW, WIDE
 from pyrandomforest.growers.parallel.ranks import packed
 from pyrandomforest.growers.parallel.rng import (
     BAG,
@@ -151,17 +151,25 @@ class ParallelGrower:
         weights, slots = self._ranked.class_weights, max(data.n_classes, SLOTS)
         # With extras, one compiled kernel serves every table.
         extended = needs_extras(data, params, self._has_missing)
+        width = NARROW if extended else _n_lanes(params.mtry * np.mean(data.n_levels == 0))
         return (
-            make_gini(weights, params.class_costs)
+            make_gini(weights, params.class_costs, width)
             if data.n_classes > 2 or len(params.class_costs)
-            else Variance(weights, data.n_classes == 2, self._mean),
-            make_workspace(size, self._max_nodes, data.n_levels),
-            make_bins(size, slots, self._sparse) if extended or size > 2 * MAX_SORTED else None,
+            else Variance((weights[0], weights[1]), data.n_classes == 2, self._mean),
+            make_workspace(size, self._max_nodes, data.n_levels, width),
+            make_bins(size, slots, self._sparse, width)
+            if extended or size > 2 * MAX_SORTED
+            else None,
             make_factors(slots) if extended or self._max_levels else None,
             make_extras(data, params, self._has_missing, size, self._max_nodes)
             if extended
             else None,
         )
+
+
+def _n_lanes(n_numeric: float) -> int:
+    """Choose the lanes for so many numeric candidates a node. The CPU has no say in it."""
+    return WIDE if n_numeric > NARROW else NARROW
 
 
 def _reserved(length: int, dtype: DTypeLike) -> np.ndarray:

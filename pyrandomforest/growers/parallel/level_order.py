@@ -9,11 +9,11 @@ import math
 
 from numba import int64, uint32
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import routine
 from pyrandomforest.growers.parallel.extras import Extras
-from pyrandomforest.growers.parallel.lanes import store
 from pyrandomforest.growers.parallel.ranks import Ranks, set_rank
+from pyrandomforest.growers.parallel.rows import Rows, store
 from pyrandomforest.growers.parallel.samples import Samples
 from pyrandomforest.growers.parallel.sorting import sort_keys
 
@@ -24,7 +24,7 @@ _CONVERGED = 1 - 1e-9
 
 @routine
 def order_levels(
-    x: Floats, ranks: Ranks, n_levels: Ints, samples: Samples, extras: Extras, keys: Longs
+    x: Floats, ranks: Ranks, n_levels: Ints, samples: Samples, extras: Extras, keys: Rows
 ) -> None:
     """Rank the levels of each many-levelled factor, and write the samples' ranks to `ranks`."""
     for column in range(len(x)):
@@ -105,7 +105,7 @@ def _first_component(sums: Floats, component: Floats) -> None:
 
 
 @routine
-def _rank_levels(sums: Floats, direction: Floats, keys: Longs, level_ranks: Ints) -> None:
+def _rank_levels(sums: Floats, direction: Floats, keys: Rows, level_ranks: Ints) -> None:
     """Give the levels the ranks from 1, by their deviations along a direction."""
     largest = 1e-300
     for code in range(1, len(sums)):

@@ -1,14 +1,15 @@
 """The best split of a node among several numeric columns, one in each lane."""
 
-from pyrandomforest._util.arrays import Longs, Words
+from pyrandomforest._util.arrays import Words
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest.growers.parallel.best_split import best_of_lanes, start_search
-from pyrandomforest.growers.parallel.bins import Bins, prune_bins
+from pyrandomforest.growers.parallel.bins import Bins, is_pruned, prune_bins
 from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE, limit_cuts
 from pyrandomforest.growers.parallel.criteria import scan
 from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, Extras
-from pyrandomforest.growers.parallel.lanes import load, store, where
+from pyrandomforest.growers.parallel.lanes import where
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.growers.parallel.rows import Rows, lane_numbers, load, store
 from pyrandomforest.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
@@ -19,14 +20,6 @@ from pyrandomforest.growers.parallel.samples import (
 )
 from pyrandomforest.growers.parallel.sorting import sort_keys
 
-MAX_SORTED = 128
-"""A node with more samples is pruned before it is sorted."""
-
-
-@inlined
-def is_pruned(samples: Samples, bins: Bins | None) -> bool:
-    return bins is not None and len(samples) > MAX_SORTED
-
 
 @inlined
 def search_numbers(
@@ -35,12 +28,12 @@ def search_numbers(
     stats: Statistics,
     samples: Samples,
     ranks: Ranks,
-    lanes: Longs,
+    lanes: Rows,
     n_lanes: int,
     best_score: float,
     bins: Bins | None,
     extras: Extras | None,
-    keys: Longs,
+    keys: Rows,
     stream: Words,
 ) -> tuple[float, int, int]:
     """Return the best score, its lane, and its cut: the lowest rank that goes right.
@@ -65,12 +58,13 @@ def search_numbers(
     sort_keys(keys, count)
     if extras is not None and len(extras.heap) > 1:
         restrict_keys(keys, count, load(lanes, LOW), load(lanes, HIGH))
-    splits = scan(criterion, node, stats, keys, count, start_search(stream, False))
-    return best_of_lanes(splits, n_lanes)
+    splits = start_search(lane_numbers(keys), stream, False)
+    splits = scan(criterion, node, stats, keys, count, splits)
+    return best_of_lanes(splits, lane_numbers(keys), n_lanes)
 
 
 @inlined
-def restrict_keys(keys: Longs, count: int, low: int, high: int) -> None:
+def restrict_keys(keys: Rows, count: int, low: int, high: int) -> None:
     """Change sorted keys so that the only cuts left are above `low` and at most `high`."""
     for position in range(count):
         key = load(keys, position)

@@ -2,22 +2,21 @@
 
 from numba import int64, uint32, uint64
 
-from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.kernel import inlined, routine
+from pyrandomforest.growers.parallel.bins import Bins, lane_with_ranks
 from pyrandomforest.growers.parallel.candidates import sided_rank
 from pyrandomforest.growers.parallel.extras import MISSING_LEFT, MISSING_RIGHT, NO_MISSING, Extras
-from pyrandomforest.growers.parallel.lanes import copy_pair, lane_at
-from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_ranks, rank_of
+from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.growers.parallel.rows import Rows, copy_pair
 from pyrandomforest.growers.parallel.samples import INDEX_BITS, INDEX_MASK, Samples
-
-_BLOCK = 64
 
 
 @inlined
-def _move(samples: Samples, i: int, goes_left: int, n_left: int, moved: Samples) -> int:
-    """Copy a sample to the front or back of `moved`. `goes_left` is -1 or 0, to need no branch."""
-    copy_pair(moved, n_left + ((len(samples) - 1 - i) & ~goes_left), samples, i)
-    return n_left - goes_left
+def _move(samples: Samples, i: int, goes_left: bool, n_left: int, moved: Samples) -> int:
+    """Copy a sample to the first and the last free place of `moved`, and take up one of them."""
+    copy_pair(moved, n_left, samples, i)
+    copy_pair(moved, n_left + len(samples) - 1 - i, samples, i)
+    return n_left + goes_left
 
 
 @routine
@@ -27,6 +26,7 @@ def split_at(
     column: int,
     cut: int,
     side: int,
+    bins: Bins,
     extras: Extras | None,
     moved: Samples,
 ) -> tuple[int, int, int, int]:
@@ -34,19 +34,18 @@ def split_at(
 
     Return how many samples went left, the two rows nearest the cut, and the side if any took it.
     """
+    own = bins.ranks[lane_with_ranks(samples, ranks, column, bins)]
     n_left, lower, upper, any_zero = 0, uint64(0), ~uint64(0), False
-    for first in range(0, len(samples), _BLOCK):
-        prefetch_ranks(ranks, column, samples, first + _BLOCK, _BLOCK)
-        for i in range(first, min(first + _BLOCK, len(samples))):
-            row = int64(samples[uint64(i)].row)
-            rank = rank_of(ranks, column, row)
-            if extras is not None:
-                any_zero, rank = any_zero | (rank == 0), sided_rank(rank, side)
-            # Negative distances wrap round, so the nearest on the left is the largest of all.
-            marked = (rank - cut) << 32 | row
-            lower, upper = max(lower, uint64(marked)), min(upper, uint64(marked))
-            n_left = _move(samples, i, marked >> 63, n_left, moved)
-    return n_left, uint32(lower), uint32(upper), side if any_zero else NO_MISSING
+    for i in range(len(samples)):
+        if extras is not None:
+            any_zero, own[i] = any_zero | (own[i] == 0), sided_rank(own[i], side)
+        # Negative distances wrap round, so the nearest on the left is the largest of all.
+        marked = uint64((int64(own[i]) - cut) << 32 | i)
+        lower, upper = max(lower, marked), min(upper, marked)
+    for i in range(len(samples)):
+        n_left = _move(samples, i, own[i] < uint32(cut), n_left, moved)
+    nearest = samples[uint32(lower)].row, samples[uint32(upper)].row
+    return n_left, nearest[0], nearest[1], side if any_zero else NO_MISSING
 
 
 @inlined
@@ -54,7 +53,7 @@ def split_sorted(
     samples: Samples,
     ranks: Ranks,
     column: int,
-    keys: Longs,
+    keys: Rows,
     lane: int,
     cut: int,
     side: int,
@@ -63,7 +62,7 @@ def split_sorted(
     """Do what `split_at` does, given a lane that holds the sorted keys of all the samples."""
     n_left = 0
     for position in range(len(samples)):
-        key = lane_at(keys, position, lane)
+        key = keys[position, lane]
         copy_pair(moved, position, samples, key & INDEX_MASK)
         n_left += key < cut << INDEX_BITS
     if side != NO_MISSING and rank_of(ranks, column, moved[-(side == MISSING_RIGHT)].row):
@@ -80,5 +79,5 @@ def split_by_set(
     for i in range(len(samples)):
         code = rank_of(ranks, column, samples[i].row)
         present |= 1 << code
-        n_left = _move(samples, i, left << (63 - code) >> 63, n_left, moved)
+        n_left = _move(samples, i, left >> code & 1 != 0, n_left, moved)
     return n_left, (MISSING_LEFT if left & 1 else MISSING_RIGHT) if present & 1 else NO_MISSING

@@ -14,10 +14,11 @@ from pyrandomforest.growers.parallel.extras import (
     NO_MISSING,
     Extras,
 )
-from pyrandomforest.growers.parallel.lanes import in_lane, store
+from pyrandomforest.growers.parallel.lanes import in_lane
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.growers.parallel.rng import uniform
-from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics
+from pyrandomforest.growers.parallel.rows import Rows, n_lanes_of, store
+from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples, Statistics, sums_at
 
 
 @routine
@@ -29,7 +30,7 @@ def search_random_splits(
     x: Floats,
     ranks: Ranks,
     column: int,
-    sums: Floats,
+    sums: Rows,
     extras: Extras,
     stream: Words,
 ) -> tuple[float, float, int]:
@@ -55,7 +56,8 @@ def search_random_splits(
         for place in range(len(thresholds)):
             bin_ += values[i] > thresholds[place]
         draws[bin_] += samples[i].draws
-        add_to_bin(criterion, stats, i, sums, (bin_ + 1) * node.slots, 0)
+        row = (bin_ + 1) * node.slots + stats.slot[i]
+        add_to_bin(criterion, sums_at(stats, i), sums, row * n_lanes_of(sums), 0)
     for bin_ in range(1, len(draws)):
         copy_bin(criterion, node, sums, (bin_ + 1) * node.slots, 1)
 

@@ -10,7 +10,8 @@ from pyrandomforest._util.arrays import Ints
 from pyrandomforest._util.intrinsics import prefetch
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest._util.threads import for_each, spans
-from pyrandomforest.growers.parallel.lanes import Lanes, word_at
+from pyrandomforest.growers.parallel.lanes import Lanes
+from pyrandomforest.growers.parallel.rows import word_at
 from pyrandomforest.growers.parallel.samples import Samples
 
 _CACHE_BYTES = 1 << 21

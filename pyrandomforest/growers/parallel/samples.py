@@ -8,9 +8,11 @@ key is `rank << INDEX_BITS | index`, so sorting keys puts the statistics in a co
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.kernel import inlined
 
 SAMPLE = np.dtype([("row", np.uint32), ("draws", np.uint32), ("y", np.float64)])
 Samples = NDArray[np.void]
@@ -27,7 +29,12 @@ class Statistics(NamedTuple):
     sums: Floats
     """Each one's weight and weighted sum, `(n, 2)`, side by side so that they move together."""
     slot: NDArray[np.uint32]
-    """Which of a bin's sums each one adds to."""
+    """Which of a bin's rows each one adds to."""
+
+
+@inlined
+def sums_at(stats: Statistics, index: int) -> tuple[float, float]:
+    return stats.sums[uint64(index), 0], stats.sums[uint64(index), 1]
 
 
 class NodeStatistics(NamedTuple):

@@ -1,8 +1,8 @@
 """Sorting every lane of keys at once, with a bitonic network."""
 
-from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.kernel import inlined, routine
-from pyrandomforest.growers.parallel.lanes import greater, lesser, load, network, store
+from pyrandomforest.growers.parallel.lanes import greater, lesser
+from pyrandomforest.growers.parallel.rows import Rows, load, network, store
 from pyrandomforest.growers.parallel.samples import PADDING
 
 BLOCK = 8
@@ -18,15 +18,15 @@ _merge_block = network([(i, i + step) for step in (4, 2, 1) for i in range(BLOCK
 
 
 @inlined
-def _order(keys: Longs, low: int, high: int) -> None:
+def _order(keys: Rows, low: int, high: int) -> None:
     a, b = load(keys, low), load(keys, high)
     store(keys, low, lesser(a, b))
     store(keys, high, greater(a, b))
 
 
 @routine
-def sort_keys(keys: Longs, count: int) -> None:
-    """Sort the first `count` rows of `keys`, `(n_keys, LANES)`, in each lane separately."""
+def sort_keys(keys: Rows, count: int) -> None:
+    """Sort the first `count` rows of `keys`, `(n_keys, n_lanes)`, in each lane separately."""
     for offset in range(BLOCK):
         store(keys, count + offset, PADDING)
     blocks = (count + BLOCK - 1) // BLOCK

@@ -9,9 +9,9 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from pyrandomforest._util.arrays import Bools, Ints, Longs
+from pyrandomforest._util.arrays import Bools, Ints
 from pyrandomforest._util.kernel import inlined
-from pyrandomforest.growers.parallel.lanes import set_lane
+from pyrandomforest.growers.parallel.rows import Rows
 from pyrandomforest.growers.parallel.samples import Samples
 
 DENSE = -1
@@ -46,11 +46,11 @@ def find_sparse_columns(ranks: Ints, eligible: Bools) -> SparseColumns:
 
 
 @inlined
-def list_off_mode(differs: NDArray[np.uint64], samples: Samples, keys: Longs, lane: int) -> int:
+def list_off_mode(differs: NDArray[np.uint64], samples: Samples, keys: Rows, lane: int) -> int:
     """Write in a lane the indices of the samples that lack the mode, and count them."""
     count = 0
     for index in range(len(samples)):
         row = uint64(samples[index].row)
-        set_lane(keys, count, lane, index)
+        keys[count, lane] = index
         count += int64(differs[row >> uint64(6)] >> (row & uint64(63)) & uint64(1))
     return count

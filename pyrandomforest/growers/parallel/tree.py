@@ -2,11 +2,11 @@
 
 from numba import int64, uint32, uint64
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
+from pyrandomforest._util.arrays import Floats, Ints, Words
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.parallel.best_split import NO_SPLIT
-from pyrandomforest.growers.parallel.bins import Bins
+from pyrandomforest.growers.parallel.bins import Bins, is_pruned
 from pyrandomforest.growers.parallel.candidates import (
     COLUMN,
     SIDE,
@@ -19,11 +19,11 @@ from pyrandomforest.growers.parallel.criteria import leaf_value, node_statistics
 from pyrandomforest.growers.parallel.extras import MISSING_LEFT, MISSING_RIGHT, NO_MISSING, Extras
 from pyrandomforest.growers.parallel.factors import FactorWorkspace, search_factor
 from pyrandomforest.growers.parallel.gini import Gini
-from pyrandomforest.growers.parallel.lanes import LANES, store
 from pyrandomforest.growers.parallel.level_order import order_levels
-from pyrandomforest.growers.parallel.numeric import is_pruned, search_numbers
+from pyrandomforest.growers.parallel.numeric import search_numbers
 from pyrandomforest.growers.parallel.partition import split_at, split_by_set, split_sorted
 from pyrandomforest.growers.parallel.random_splits import cut_above, search_random_splits
+from pyrandomforest.growers.parallel.rows import Rows, n_lanes_of, store
 from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples
 from pyrandomforest.growers.parallel.variance import Variance
 from pyrandomforest.growers.parallel.workspace import SPARE_KEYS, RankedData, Workspace
@@ -96,13 +96,13 @@ def grow_trees(
             if factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
                 n_left, side = split_by_set(own, data.ranks, column, cut, moved)
                 record.start, record.stop = uint32(cut), uint32(cut >> 32)
-            elif sorted_at >= 0:
-                n_left, record.start, record.stop, side = split_sorted(
-                    own, data.ranks, column, work.keys, sorted_at, cut, side, moved
+            elif bins is not None and sorted_at < 0:
+                n_left, record.start, record.stop, side = split_at(
+                    own, data.ranks, column, cut, side, bins, extras, moved
                 )
             else:
-                n_left, record.start, record.stop, side = split_at(
-                    own, data.ranks, column, cut, side, extras, moved
+                n_left, record.start, record.stop, side = split_sorted(
+                    own, data.ranks, column, work.keys, sorted_at, cut, side, moved
                 )
             record.value = node.value
             record.column, record.left, record.missing_side = column, nodes, side
@@ -175,7 +175,7 @@ def _choose_split(
         else:
             n_lanes = _add_candidate(lanes, n_lanes, column, extras)
         is_last = column < 0 or n_drawn >= n_wanted
-        if n_lanes + lanes_per_column > LANES or (n_lanes and is_last):
+        if n_lanes + lanes_per_column > n_lanes_of(lanes) or (n_lanes and is_last):
             score, lane, cut = search_numbers(
                 criterion, node, stats, samples, ranks, lanes, n_lanes, best, bins, extras, keys,
                 stream,
@@ -184,7 +184,10 @@ def _choose_split(
                 best, best_cut = score, cut
                 best_column, best_side = lanes[COLUMN, lane], lanes[SIDE, lane]
                 if keeps_order:
-                    sorted_at, first_key = first_key * LANES + lane, SPARE_KEYS - first_key
+                    sorted_at, first_key = (
+                        first_key * n_lanes_of(lanes) + lane,
+                        SPARE_KEYS - first_key,
+                    )
             n_lanes = 0
         needs_more = best == NO_SPLIT and node.n_node_samples > MAX_DRAWS_TO_GIVE_UP
         goes_on = column >= 0 and (needs_more or not is_last)
@@ -194,7 +197,7 @@ def _choose_split(
 
 
 @inlined
-def _add_candidate(lanes: Longs, n_lanes: int, column: int, extras: Extras | None) -> int:
+def _add_candidate(lanes: Rows, n_lanes: int, column: int, extras: Extras | None) -> int:
     """Put a column in the next lane, or in two if it has missing values. Count the lanes used."""
     if n_lanes == 0:  # Spare lanes repeat a column that is being fetched anyway.
         store(lanes, COLUMN, column)

@@ -10,9 +10,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import uint64
 
-from pyrandomforest._util.arrays import Floats, Longs, Words
+from pyrandomforest._util.arrays import Words
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest.growers.parallel.best_split import TIE, BestSplits, consider_split, score_of
 from pyrandomforest.growers.parallel.criteria import (
@@ -27,20 +27,32 @@ from pyrandomforest.growers.parallel.criteria import (
     write_remainder,
 )
 from pyrandomforest.growers.parallel.lanes import (
-    LANES,
+    NARROW,
     Lanes,
-    add_pair,
-    copy_pair,
+    as_bits,
     greater,
-    lane_at,
+    greatest_of,
+    least_of,
     lesser,
-    load,
-    load_pairs,
-    pick_pairs,
+    narrow_numbers,
     spread,
-    store,
+    sum_of,
+    to_floats,
+    where,
 )
 from pyrandomforest.growers.parallel.rng import uniform
+from pyrandomforest.growers.parallel.rows import (
+    Rows,
+    add_at,
+    copy_pair,
+    load,
+    load_pairs,
+    n_lanes_of,
+    pick_pairs,
+    put,
+    store,
+    store_pairs,
+)
 from pyrandomforest.growers.parallel.samples import INDEX_MASK, NodeStatistics, Samples, Statistics
 
 SLOTS = 4
@@ -50,8 +62,8 @@ _MIN_RANGE = 1e-300
 
 
 class Variance(NamedTuple):
-    class_weights: Floats
-    """The weight of one draw of each class, `(2,)`. Both are 1 in regression."""
+    class_weights: tuple[float, float]
+    """The weight of one draw of each class. Both are 1 in regression."""
     classifies: bool
     mean: float
     """The training rows' mean response."""
@@ -62,27 +74,40 @@ def _node_statistics(
     criterion: Variance, samples: Samples, nodesize: int, stats: Statistics
 ) -> NodeStatistics:
     # Subtracting one of the node's own responses keeps precision when they share a large offset.
-    origin = samples[0].y
-    draws, weight, total, low, high = 0, 0.0, 0.0, 0.0, 0.0
-    first_weight, second_weight = criterion.class_weights[0], criterion.class_weights[1]
-    for i in range(len(samples)):
-        y, n_draws = samples[i].y, int64(samples[i].draws)
-        own = n_draws * (second_weight if y > 0.5 else first_weight)
-        draws, weight, total = draws + n_draws, weight + own, total + own * (y - origin)
-        low, high = min(low, y - origin), max(high, y - origin)
-        stats.sums[i, 0] = own
-    mean = total / weight
-    value, size = origin + mean, len(samples) if criterion.classifies else draws
+    origin, numbers = samples[0].y, narrow_numbers()
+    draws = spread(0, numbers)
+    weights = totals = lows = highs = spread(0.0, numbers)
+    for first in range(0, len(samples), NARROW):
+        drawn, own, y = _read_samples(criterion, samples, first, origin)
+        draws, weights, totals = draws + drawn, weights + own, totals + own * y
+        lows, highs = lesser(lows, y), greater(highs, y)
+    n_draws, weight, low, high = sum_of(draws), sum_of(weights), least_of(lows), greatest_of(highs)
+    mean = sum_of(totals) / weight
+    value, size = origin + mean, len(samples) if criterion.classifies else n_draws
     if size <= nodesize or low == high:
-        return NodeStatistics(value, draws, False, 0.0, SLOTS, 0.0, 0.0, 0.0, 0.0)
+        return NodeStatistics(value, n_draws, False, 0.0, SLOTS, 0.0, 0.0, 0.0, 0.0)
     extent = max(high - low, _MIN_RANGE)
     scale = 1 / extent
-    for i in range(len(samples)):
-        weighted_sum = stats.sums[i, 0] * ((samples[i].y - origin - mean) * scale)
-        stats.sums[i, 1] = weighted_sum
-        stats.slot[i] = LANES * (weighted_sum < 0)
+    for first in range(0, len(samples), NARROW):
+        _, own, y = _read_samples(criterion, samples, first, origin)
+        weighted_sums = own * ((y - mean) * scale)
+        store_pairs(stats.sums, first, own, weighted_sums)
+        put(stats.slot, numbers + first, where(weighted_sums < 0.0, SLOTS // 2, 0))
     unit, top = math.sqrt(weight * (1 + criterion.classifies)) * extent, (high - mean) * scale
-    return NodeStatistics(value, draws, True, weight, SLOTS, unit, extent, top, 0.0)
+    return NodeStatistics(value, n_draws, True, weight, SLOTS, unit, extent, top, 0.0)
+
+
+@inlined
+def _read_samples(
+    criterion: Variance, samples: Samples, first: int, origin: float
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return a sample's draws, weight and response less `origin` in each lane, or 0 past the end."""
+    numbers = narrow_numbers()
+    row_and_draws, y = load_pairs(samples, first, numbers)
+    is_sample = numbers < len(samples) - first
+    draws = where(is_sample, as_bits(row_and_draws) >> 32, 0)
+    weight = where(y > 0.5, criterion.class_weights[1], criterion.class_weights[0])
+    return draws, to_floats(draws) * weight, where(is_sample, y - origin, 0.0)
 
 
 @implements(leaf_value)
@@ -97,11 +122,11 @@ def _scan(
     criterion: Variance,
     node: NodeStatistics,
     stats: Statistics,
-    keys: Longs,
+    keys: Rows,
     count: int,
     splits: BestSplits,
 ) -> BestSplits:
-    left = weighted_sum = spread(0.0)
+    left = weighted_sum = spread(0.0, splits[0])
     for position in range(count - 1):
         key = load(keys, position)
         own_weight, own_sum = pick_pairs(stats.sums, keys, position)
@@ -113,24 +138,25 @@ def _scan(
 
 @implements(add_to_bin)
 def _add_to_bin(
-    criterion: Variance, stats: Statistics, index: int, sums: Floats, row: int, lane: int
+    criterion: Variance, own: tuple[float, float], sums: Rows, place: int, lane: int
 ) -> None:
-    add_pair(sums, row * (LANES // 2) + stats.slot[uint64(index)] + lane, stats.sums, index)
+    add_at(sums, place + 2 * lane, own)
 
 
 @implements(copy_bin)
-def _copy_bin(criterion: Variance, node: NodeStatistics, sums: Floats, row: int, lane: int) -> None:
-    for place in range(row * (LANES // 2) + lane, (row + SLOTS) * (LANES // 2), LANES):
+def _copy_bin(criterion: Variance, node: NodeStatistics, sums: Rows, row: int, lane: int) -> None:
+    n_pairs = n_lanes_of(sums) // 2
+    for place in range(row * n_pairs + lane, (row + SLOTS) * n_pairs, 2 * n_pairs):
         copy_pair(sums, place, sums, place - 1)
 
 
 @implements(accumulate)
 def _accumulate(
-    criterion: Variance, node: NodeStatistics, sums: Floats, row: int
+    criterion: Variance, node: NodeStatistics, sums: Rows, row: int
 ) -> tuple[Lanes, Lanes]:
     before = load(sums, row - SLOTS + WEIGHT)
-    positive_weight, positive = load_pairs(sums, row)
-    negative_weight, negative = load_pairs(sums, row + 2)
+    positive_weight, positive = load_pairs(sums, row * n_lanes_of(sums) // 2, before)
+    negative_weight, negative = load_pairs(sums, (row + 2) * n_lanes_of(sums) // 2, before)
     after = before + positive_weight + negative_weight
     all_positive = load(sums, row - SLOTS + POSITIVE) + positive
     all_negative = load(sums, row - SLOTS + NEGATIVE) + negative
@@ -161,14 +187,14 @@ def _write_remainder(
     criterion: Variance,
     node: NodeStatistics,
     stats: Statistics,
-    keys: Longs,
+    keys: Rows,
     lane: int,
     count: int,
     index: int,
 ) -> int:
     weight, weighted_sum = node.weight, 0.0
     for position in range(count):
-        own = uint64(lane_at(keys, position, lane) & INDEX_MASK)
+        own = uint64(keys[position, lane] & INDEX_MASK)
         weight, weighted_sum = weight - stats.sums[own, 0], weighted_sum - stats.sums[own, 1]
     stats.sums[index, 0], stats.sums[index, 1] = weight, weighted_sum
     return index + 1
@@ -178,7 +204,7 @@ def _write_remainder(
 def _merge_bins(
     criterion: Variance,
     node: NodeStatistics,
-    sums: Floats,
+    sums: Rows,
     rows: tuple[int, int],
     lane: int,
     stats: Statistics,

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest.growers.parallel.candidates import N_ROWS
 from pyrandomforest.growers.parallel.extras import LAST_RANK
-from pyrandomforest.growers.parallel.lanes import LANES, rows_of_lanes
+from pyrandomforest.growers.parallel.lanes import NARROW
 from pyrandomforest.growers.parallel.ranks import Ranks
+from pyrandomforest.growers.parallel.rows import Rows, rows_of_lanes
 from pyrandomforest.growers.parallel.samples import SAMPLE, Samples, Statistics
 from pyrandomforest.growers.parallel.sorting import BLOCK
 
@@ -52,24 +53,26 @@ class Workspace(NamedTuple):
     samples: Samples
     """`(2 * (max_samples + 1),)`. A split moves a node's samples from one half to the other."""
     stats: Statistics
-    keys: Longs
+    keys: Rows
     columns: Ints
     """Every column, with those that the current node has drawn first."""
-    lanes: Longs
+    lanes: Rows
     """The candidates that are being searched, as `candidates` describes."""
     records: NDArray[np.void]
     pending: NDArray[np.uint32]
 
 
-def make_workspace(max_samples: int, max_nodes: int, n_levels: Ints) -> Workspace:
-    # Pruning can copy each sample's statistics once a lane, and merging writes one extra.
-    n_stats = (1 + LANES) * max_samples + 1
-    lanes = rows_of_lanes(N_ROWS, np.int64)
-    lanes[:] = np.array([[0], [0], [-1], [LAST_RANK]])
+def make_workspace(max_samples: int, max_nodes: int, n_levels: Ints, width: int) -> Workspace:
+    # Pruning can copy each sample's statistics once a lane, and they are written in whole lanes.
+    n_stats = (1 + width) * max_samples + NARROW
+    lanes = rows_of_lanes(N_ROWS, np.int64, width)
+    lanes["lanes"] = np.array([[0], [0], [-1], [LAST_RANK]])
     return Workspace(
-        samples=np.empty(2 * max_samples + 2, SAMPLE),
+        samples=np.empty(2 * max_samples + 2 + NARROW, SAMPLE)[:-NARROW],  # They are read in lanes.
         stats=Statistics(np.empty((n_stats, 2)), np.empty(n_stats, np.uint32)),
-        keys=rows_of_lanes(max(max_samples, int(n_levels.max())) + BLOCK + SPARE_KEYS, np.int64),
+        keys=rows_of_lanes(
+            max(max_samples, int(n_levels.max())) + BLOCK + SPARE_KEYS, np.int64, width
+        ),
         columns=np.empty(len(n_levels), np.int32),
         lanes=lanes,
         records=np.empty(max_nodes, NODE_RECORD),
