@@ -6,22 +6,35 @@ from numba import int64, uint32, uint64
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
 from pyrandomforest._util.intrinsics import prefetch
 from pyrandomforest._util.kernel import inlined, kernel, routine
-from pyrandomforest.trees.format import LEAF, Nodes, Trees
+from pyrandomforest.trees.format import Nodes, Trees
 
 BLOCK = 256
 """How many rows go down a tree together."""
 
-_CACHED_VALUES = 1 << 17
+_CACHED_VALUES = 1 << 15
+"""How many values of `x` stay in the cache beside a tree."""
 _FEW_COLUMNS = 48
+_VALUES_PER_LINE = 8
 
 NO_LEAF = -1
 """In a table of leaves, a row that was not sent down that tree."""
 
 
 @inlined
+def _level_bit(start: float, code: float) -> int:
+    """Return a level's bit among the level sets. Any other two numbers give some whole number."""
+    bit = 64 * start + (code - 1)
+    return int64(min(bit if bit > 0 else 0.0, 2.0**62))
+
+
+@inlined
+def _is_set(level_sets: Words, bit: int) -> bool:
+    return int64(level_sets[uint64(bit >> 6)]) >> (bit & 63) & 1 != 0
+
+
+@inlined
 def is_left_level(level_sets: Words, start: float, code: float) -> bool:
-    bit = uint64(code) - uint64(1)
-    return (level_sets[uint64(start) + (bit >> uint64(6))] >> (bit & uint64(63))) & uint64(1) != 0
+    return _is_set(level_sets, _level_bit(start, code))
 
 
 @routine
@@ -38,56 +51,88 @@ def descend(
     """Take the first `count` of `rows` from their nodes `at` to their leaves, overwriting both.
 
     `tree` is one tree's nodes, level sets and sides for missing values.
-    Row i is `x[:, origin + i]` and ends in `leaves[i]`. All move one level at a time and without
-    a branch, so the processor overlaps their loads and has no branch to guess. Unsigned indices
-    spare Numba's test for negative ones.
+    Row i is `x[:, origin + i]` and ends in `leaves[i]`.
+    """
+    while count > 0:
+        if len(tree[1]) or len(tree[2]):
+            count = _move_down(tree, x, n_levels, rows, at, count, leaves, origin, False)
+        else:
+            count = _move_down(tree, x, n_levels, rows, at, count, leaves, origin, True)
+
+
+@inlined
+def _move_down(
+    tree: tuple[Nodes, Words, Bools],
+    x: Floats,
+    n_levels: Ints,
+    rows: Ints,
+    at: Ints,
+    count: int,
+    leaves: Ints,
+    origin: int,
+    only_numbers: bool,
+) -> int:
+    """Move rows down one level, drop those that were in a leaf, and count the rest.
+
+    Masks of all ones or all zeros stand in for branches, which the processor could not guess.
+    Unsigned indices spare Numba's test for negative ones.
     """
     nodes, level_sets, missing_go_to_left = tree
-    has_factors = len(level_sets) > 0
-    while count > 0:
-        moving = uint64(0)
-        for i in range(uint64(count)):
-            row = rows[i]
-            node = nodes[uint32(at[i])]
-            leaves[uint32(row)] = at[i]
-            splits = node["column"] != LEAF
-            column = uint32(node["column"] if splits else 0)
-            value = x[column, uint64(origin + row)]
-            goes_left = value <= node["threshold"]
-            if value != value:
-                goes_left = missing_go_to_left[uint32(at[i])]
-            elif has_factors and splits and n_levels[column] > 0:
-                goes_left = is_left_level(level_sets, node["threshold"], value)
-            child = node["left"] + 1 - goes_left
-            prefetch(nodes, child)
-            rows[moving], at[moving] = row, child
-            moving += uint64(splits)
-        count = int64(moving)
+    moving = uint64(0)
+    for i in range(uint64(count)):
+        row, place = uint32(rows[i]), uint32(at[i])
+        node, leaves[row] = nodes[place], place
+        in_leaf = int64(node["column"]) >> 63
+        column = uint64(node["column"] & ~in_leaf)
+        value = x[column, uint64(origin + row)]
+        goes_right = int64(value > node["threshold"])
+        if not only_numbers and value != value:
+            goes_right = int64(not missing_go_to_left[place])
+        elif not only_numbers and len(level_sets):
+            is_factor = -int64(n_levels[column]) >> 63 & ~in_leaf
+            bit = _level_bit(node["threshold"], value) & is_factor
+            goes_right ^= (goes_right ^ (not _is_set(level_sets, bit))) & is_factor
+        child = node["left"] + goes_right
+        prefetch(nodes, child)
+        rows[moving], at[moving] = row, child
+        moving += uint64(1 + in_leaf)
+    return int64(moving)
+
+
+@inlined
+def _fetch(x: Floats, start: int, stop: int) -> float:
+    """Bring some rows into the cache by summing a value of each line. Prefetches get dropped."""
+    total = 0.0
+    for column in range(len(x)):
+        for row in range(start, stop, _VALUES_PER_LINE):
+            total += x[column, uint64(row)]
+    return total
 
 
 @kernel
 def _fill_leaves(
     trees: Trees, x: Floats, n_levels: Ints, origin: int, wanted: Bools, leaves: Ints, work: Ints
-) -> None:
-    rows, at = work[0], work[1]
-    # Rows that outgrow the cache are fetched for each tree, unless a path meets few of the columns.
-    fetched = len(x) if len(x) * leaves.shape[1] > _CACHED_VALUES and len(x) <= _FEW_COLUMNS else 0
-    for tree in range(len(leaves)):
-        first, stop = trees.starts[tree], trees.starts[tree + 1]
-        level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
-        own = trees.nodes[first:stop], level_sets, trees.missing_go_to_left[first:stop]
-        chosen, found = wanted[min(tree, len(wanted) - 1)], leaves[tree]
-        count = 0
-        for row in range(len(found)):
-            found[row] = NO_LEAF
-            rows[uint64(count)] = row
-            at[uint64(count)] = 0
-            count += chosen[row]
-            for column in range(fetched if row % 8 == 0 else 0):
-                prefetch(x, column * x.shape[1] + origin + row)
-            if count == BLOCK or row == len(found) - 1:
-                descend(own, x, n_levels, rows, at, count, found, origin)
-                count = 0
+) -> float:
+    """Send a block of rows down every tree, then the next. The result only keeps `_fetch` in."""
+    rows, at, fetched = work[0], work[1], 0.0
+    n_rows, step = leaves.shape[1], max(_CACHED_VALUES // len(x), 2 * BLOCK)
+    for start in range(0, n_rows, step):
+        stop = min(start + step, n_rows)
+        if len(x) <= _FEW_COLUMNS * len(leaves):  # Otherwise the paths meet few of the values.
+            fetched += _fetch(x, origin + start, origin + stop)
+        for tree in range(len(leaves)):
+            first, last = trees.starts[tree], trees.starts[tree + 1]
+            level_sets = trees.level_sets[trees.set_starts[tree] : trees.set_starts[tree + 1]]
+            own = trees.nodes[first:last], level_sets, trees.missing_go_to_left[first:last]
+            chosen, found, count = wanted[min(tree, len(wanted) - 1)], leaves[tree], 0
+            for row in range(uint64(start), uint64(stop)):
+                found[row], rows[uint64(count)], at[uint64(count)] = NO_LEAF, row, 0
+                count += chosen[row]
+                if count == BLOCK:
+                    descend(own, x, n_levels, rows, at, count, found, origin)
+                    count = 0
+            descend(own, x, n_levels, rows, at, count, found, origin)
+    return fetched
 
 
 def find_leaves(trees: Trees, x: Floats, n_levels: Ints, wanted: Bools, origin: int = 0) -> Ints:
