@@ -1,14 +1,7 @@
-"""Pruning a large node to the few keys that could hold its best split, before they are sorted.
-
-Each lane's samples are summed into bins by the high bits of their ranks. A bin's sums give an upper
-bound on the score of any split inside it. A bin is kept, with all its samples, if that bound
-reaches the best score known. Each run of other bins is merged into its totals, so the splits in the
-kept bins still have their true scores, and the best split is exact.
+"""Summing a large node's samples into bins of neighbouring ranks, a histogram for each lane.
 
 In a column with missing values, bin 0 holds them and nothing else. The lane that sends them right
 copies the other lane's histogram without that bin, so its samples are summed only once.
-
-A sparse column needs no histogram: its mode is merged, and its few other samples are kept.
 """
 
 from typing import NamedTuple
@@ -18,54 +11,36 @@ from numba import int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.kernel import inlined, routine
-from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE, sided_rank
+from pyrandomforest.growers.parallel.candidates import SIDE
 from pyrandomforest.growers.parallel.criteria import (
-    accumulate,
     add_to_bin,
     copy_bin,
-    merge_bins,
-    write_remainder,
 )
-from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, NO_MISSING, Extras
-from pyrandomforest.growers.parallel.lanes import greater, greatest_of, in_lane, spread, where
+from pyrandomforest.growers.parallel.extras import MISSING_RIGHT, NO_MISSING, Extras
+from pyrandomforest.growers.parallel.lanes import greatest_of
 from pyrandomforest.growers.parallel.ranks import Ranks, prefetch_ranks, rank_of
-from pyrandomforest.growers.parallel.rows import (
-    Rows,
-    add_at,
-    copy_pair,
-    lane_numbers,
-    load,
-    n_lanes_of,
-    rows_of_lanes,
-    store,
-)
+from pyrandomforest.growers.parallel.rows import Rows, load, n_lanes_of, rows_of_lanes, store
 from pyrandomforest.growers.parallel.samples import (
-    INDEX_BITS,
-    INDEX_MASK,
-    PADDING,
     NodeStatistics,
     Samples,
     Statistics,
     sums_at,
 )
-from pyrandomforest.growers.parallel.sparse import DENSE, SparseColumns, list_off_mode
+from pyrandomforest.growers.parallel.sparse import SparseColumns, SparseWorkspace, make_sparse
 
 MAX_SORTED = 128
 """A node with more samples is pruned before it is sorted."""
 
-_SAMPLES_PER_BIN = 4
+SAMPLES_PER_BIN = 4
 _USUAL_BINS = 256
 _MAX_SAMPLES_PER_BIN = 32
 """A very large node gets more than the usual bins, or the kept ones would be slow to sort."""
 _MAX_SUMS = 4 * 4096
 """The most rows of a histogram that stay in the cache."""
-_MARGIN = 1 - 1e-9
-"""Lowers the best score by far more than rounding and the tie-breaking noise can move a score."""
 _ROWS_AT_ONCE = 64
-_RECENT = 1024
-_WORTH_MERGING = 64
+RECENT = 1024
 
-_LOWEST, _SHIFT, _LAST, _KEYS, _ANY_MISSING, _READ, _N_ROWS = range(7)
+LOWEST, SHIFT, LAST, KEYS, ANY_MISSING, READ, _N_ROWS = range(7)
 
 
 class Bins(NamedTuple):
@@ -75,25 +50,26 @@ class Bins(NamedTuple):
     """The histogram (see `criteria`). Its first bin is empty."""
     bounds: Rows
     lanes: Rows
-    """Each lane's lowest rank, the bits that it drops, its last bin, and so on, as named above."""
+    """Each lane's lowest rank, the bits that it drops, its last bin, its number of keys, whether it
+    has missing values, and the column that it has in `ranks`, or -1."""
     recent: NDArray[np.uint32]
     places: NDArray[np.uint32]
     """Where in `sums` each sample of a block adds, `(n_lanes * _ROWS_AT_ONCE,)`."""
-    sparse: SparseColumns
+    sparse: SparseWorkspace
 
 
 def make_bins(rows: int, slots: int, sparse: SparseColumns, width: int) -> Bins:
     """Allocate one thread's bins."""
     lanes = rows_of_lanes(_N_ROWS, np.int64, width)
-    lanes["lanes"][_READ] = -1
+    lanes["lanes"][READ] = -1
     return Bins(
         np.empty((width, rows), np.uint32),
         rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + 3 * slots, np.float64, width),
         rows_of_lanes(_MAX_SUMS + 3, np.float64, width),
         lanes,
-        np.zeros(_RECENT, np.uint32),
+        np.zeros(RECENT, np.uint32),
         np.empty(width * _ROWS_AT_ONCE, np.uint32),
-        sparse,
+        make_sparse(sparse),
     )
 
 
@@ -103,145 +79,33 @@ def is_pruned(samples: Samples, bins: Bins | None) -> bool:
 
 
 @inlined
-def lane_with_ranks(samples: Samples, ranks: Ranks, column: int, bins: Bins) -> int:
-    """Return a lane of `bins.ranks` that holds a column, which the search may have left there."""
-    for lane in range(n_lanes_of(bins.lanes) if is_pruned(samples, bins) else 0):
-        if bins.lanes[_READ, lane] == column:
-            return lane
-    store(bins.lanes, _READ, -1)
-    bins.lanes[_READ, 0] = column
-    _read_ranks(samples, ranks, bins)
-    bins.lanes[_READ, 0] = -1
-    return 0
-
-
-@routine
-def prune_bins(
-    criterion: tuple,
-    node: NodeStatistics,
-    stats: Statistics,
-    samples: Samples,
-    ranks: Ranks,
-    lanes: Rows,
-    n_lanes: int,
-    best_score: float,
-    bins: Bins,
-    extras: Extras | None,
-    keys: Rows,
-) -> int:
-    """Write the first `n_lanes` lanes' kept and merged keys. Return the most that a lane has."""
-    size = free = len(samples)
-    store(bins.lanes, _KEYS, 0)
-    summed = 0  # A bit for each lane that needs a histogram of its own.
-    for lane in range(n_lanes):
-        if bins.sparse.places[lanes[COLUMN, lane]] != DENSE:
-            free = _list_sparse(
-                criterion, node, stats, free, samples, ranks, lanes, lane, bins, keys
-            )
-        summed |= (bins.lanes[_KEYS, lane] == 0 and not _is_copy(lanes, lane, extras)) << lane
-    is_summed = (spread(summed, lane_numbers(keys)) >> lane_numbers(keys) & 1) > 0
-    store(bins.lanes, _READ, where(is_summed, load(lanes, COLUMN), -1))
-    if summed:
-        _read_ranks(samples, ranks, bins)
-    n_bins = _fill_bins(criterion, node, stats, size, lanes, n_lanes, summed, bins, extras)
-    best = highest = spread(0.0, load(lanes, COLUMN))
-    for bin_ in range(n_bins):
-        score, inside = accumulate(criterion, node, bins.sums, (bin_ + 1) * node.slots)
-        score = where(load(bins.lanes, _LAST) > bin_, score, 0.0)
-        bound = where(load(bins.lanes, _SHIFT) > 0, greater(score, inside), score)
-        if extras is not None:
-            cut = load(bins.lanes, _LOWEST) + (spread(bin_ + 1, score) << load(bins.lanes, _SHIFT))
-            score = where((cut > load(lanes, LOW)) & (cut < load(lanes, HIGH) + 1), score, 0.0)
-            if bin_ == 0:
-                has_missing = load(lanes, SIDE) > NO_MISSING
-                score, bound = where(has_missing, 0.0, score), where(has_missing, -1.0, bound)
-        store(bins.bounds, bin_, bound)
-        best, highest = greater(score, best), greater(bound, highest)
-    for lane in range(n_lanes):
-        best_score = max(best_score, in_lane(best, lane))
-    best_score *= _MARGIN
-
-    longest = 0
-    for lane in range(n_lanes):
-        if bins.lanes[_KEYS, lane] == 0 and in_lane(highest, lane) >= best_score:
-            is_copy = _is_copy(lanes, lane, extras)
-            kept = _list_kept(
-                bins, lane, bins.ranks[lane - is_copy, :size], best_score, extras, keys
-            )
-            if kept > _WORTH_MERGING:
-                kept = _merge_ties(stats, free, bins.recent, keys, lane, kept)
-                free += kept
-            free = _list_merged(criterion, node, stats, free, bins, lane, best_score, keys, kept)
-            if is_copy and bins.lanes[_LAST, lane]:
-                keys[bins.lanes[_KEYS, lane], lane] = LAST_RANK << INDEX_BITS
-                bins.lanes[_KEYS, lane] += 1
-        longest = max(longest, bins.lanes[_KEYS, lane])
-    for row in range(longest):
-        store(keys, row, where(load(bins.lanes, _KEYS) > row, load(keys, row), PADDING))
-    return longest
-
-
-@inlined
-def _is_copy(lanes: Rows, lane: int, extras: Extras | None) -> bool:
+def is_copy(lanes: Rows, lane: int, extras: Extras | None) -> bool:
     """Say whether a lane has the column of the lane before, with its missing values sent right."""
     return extras is not None and lanes[SIDE, lane] == MISSING_RIGHT
 
 
 @inlined
-def _list_sparse(
-    criterion: tuple,
-    node: NodeStatistics,
-    stats: Statistics,
-    free: int,
-    samples: Samples,
-    ranks: Ranks,
-    lanes: Rows,
-    lane: int,
-    bins: Bins,
-    keys: Rows,
-) -> int:
-    """Write all of a lane's keys, if most samples have its mode. Return the next free index."""
-    column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
-    place = bins.sparse.places[column]
-    kept = list_off_mode(bins.sparse.differs[place], samples, keys, lane)
-    if kept > len(samples) // _SAMPLES_PER_BIN:
-        return free
-    for position in range(kept):
-        rank = rank_of(ranks, column, samples[keys[position, lane]].row)
-        keys[position, lane] |= sided_rank(rank, side) << INDEX_BITS
-    if kept > _WORTH_MERGING:
-        kept = _merge_ties(stats, free, bins.recent, keys, lane, kept)
-        free += kept
-    made = write_remainder(criterion, node, stats, keys, lane, kept, free)
-    for index in range(free, made):
-        keys[kept, lane] = sided_rank(int64(bins.sparse.modes[place]), side) << INDEX_BITS | index
-        kept += 1
-    bins.lanes[_KEYS, lane] = kept
-    return made
-
-
-@inlined
-def _bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
+def bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
     if extras is None:
         return (rank - lowest) >> shift
     return max(rank - lowest, 0) >> shift
 
 
 @routine
-def _read_ranks(samples: Samples, ranks: Ranks, bins: Bins) -> None:
-    """Copy the ranks of the `_READ` columns, in blocks whose rows stay in the cache."""
-    some_column = greatest_of(load(bins.lanes, _READ))
+def read_ranks(samples: Samples, ranks: Ranks, bins: Bins) -> None:
+    """Copy the ranks of the `READ` columns, in blocks whose rows stay in the cache."""
+    some_column = greatest_of(load(bins.lanes, READ))
     for first in range(0, len(samples), _ROWS_AT_ONCE):
         prefetch_ranks(ranks, some_column, samples, first + _ROWS_AT_ONCE, _ROWS_AT_ONCE)
         some = samples[first : first + _ROWS_AT_ONCE]
         for lane in range(n_lanes_of(bins.lanes)):
-            own, column = bins.ranks[lane, first:], bins.lanes[_READ, lane]
+            own, column = bins.ranks[lane, first:], bins.lanes[READ, lane]
             for index in range(len(some) if column >= 0 else 0):
                 own[index] = rank_of(ranks, column, some[index].row)
 
 
 @inlined
-def _fill_bins(
+def fill_bins(
     criterion: tuple,
     node: NodeStatistics,
     stats: Statistics,
@@ -254,13 +118,13 @@ def _fill_bins(
 ) -> int:
     """Make each lane's histogram, and return the most bins that a lane has."""
     max_bins = max(_USUAL_BINS, min(size // _MAX_SAMPLES_PER_BIN, _MAX_SUMS // node.slots))
-    max_bins, n_bins = min(max_bins, size // _SAMPLES_PER_BIN), 0
-    store(bins.lanes, _LAST, 0)
+    max_bins, n_bins = min(max_bins, size // SAMPLES_PER_BIN), 0
+    store(bins.lanes, LAST, 0)
     for lane in range(n_lanes):
         if summed >> lane & 1:
             has_missing = extras is not None and lanes[SIDE, lane] != NO_MISSING
             _choose_bins(size, max_bins, has_missing, bins, lane)
-            n_bins = max(n_bins, bins.lanes[_LAST, lane] + 1 + has_missing)
+            n_bins = max(n_bins, bins.lanes[LAST, lane] + 1 + has_missing)
     for row in range((n_bins + 1) * node.slots):
         store(bins.sums, row, 0.0)
     for first in range(0, size if summed else 0, _ROWS_AT_ONCE):
@@ -276,7 +140,7 @@ def _fill_bins(
                     place = int64(bins.places[uint64(lane * _ROWS_AT_ONCE + index)])
                     add_to_bin(criterion, own_sums, bins.sums, place, lane)
     for lane in range(n_lanes):
-        if _is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
+        if is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
             _copy_without_missing(criterion, node, bins, lane)
     return n_bins
 
@@ -290,8 +154,8 @@ def _find_places(
     lane: int,
     extras: Extras | None,
 ) -> None:
-    """Set a lane's `bins.places` for a block of ranks. The arithmetic is in 32 bits, to vectorise."""
-    lowest, shift = int32(bins.lanes[_LOWEST, lane]), bins.lanes[_SHIFT, lane] & 31
+    """Set a lane's `bins.places` for a block of samples, in 32 bits so that it vectorises."""
+    lowest, shift = int32(bins.lanes[LOWEST, lane]), bins.lanes[SHIFT, lane] & 31
     for index in range(len(ranks)):
         distance = int32(int32(ranks[index]) - lowest)
         if extras is not None:
@@ -310,98 +174,24 @@ def _choose_bins(size: int, max_bins: int, has_missing: bool, bins: Bins, lane: 
         least, most = min(least, uint32(own[index] - first)), max(most, own[index])
     for index in range(size if has_missing else 0):
         any_zero |= own[index] == 0
-    bins.lanes[_ANY_MISSING, lane] = any_zero
+    bins.lanes[ANY_MISSING, lane] = any_zero
     highest = max(int64(most), int64(first))
     lowest = min(int64(least) + int64(first), highest)
     last, shift = highest - lowest, 0
     while last >= max_bins:
         last, shift = last >> 1, shift + 1
-    bins.lanes[_LOWEST, lane] = lowest - (int64(first) << shift)
-    bins.lanes[_SHIFT, lane] = shift
-    bins.lanes[_LAST, lane] = last + int64(first) if most else 0
+    bins.lanes[LOWEST, lane] = lowest - (int64(first) << shift)
+    bins.lanes[SHIFT, lane] = shift
+    bins.lanes[LAST, lane] = last + int64(first) if most else 0
 
 
 @inlined
 def _copy_without_missing(criterion: tuple, node: NodeStatistics, bins: Bins, lane: int) -> None:
     """Copy the lane before, but for bin 0. If that bin is empty, leave this lane with no bins."""
-    any_missing, last = bins.lanes[_ANY_MISSING, lane - 1], bins.lanes[_LAST, lane - 1]
-    bins.lanes[_LOWEST, lane] = bins.lanes[_LOWEST, lane - 1]
-    bins.lanes[_SHIFT, lane] = bins.lanes[_SHIFT, lane - 1] * any_missing
+    any_missing, last = bins.lanes[ANY_MISSING, lane - 1], bins.lanes[LAST, lane - 1]
+    bins.lanes[LOWEST, lane] = bins.lanes[LOWEST, lane - 1]
+    bins.lanes[SHIFT, lane] = bins.lanes[SHIFT, lane - 1] * any_missing
     if any_missing and last:
-        bins.lanes[_LAST, lane] = last + 1  # So the split after the last value is scored too.
+        bins.lanes[LAST, lane] = last + 1  # So the split after the last value is scored too.
         for bin_ in range(1, last + 1):
             copy_bin(criterion, node, bins.sums, (bin_ + 1) * node.slots, lane)
-
-
-@inlined
-def _list_kept(
-    bins: Bins,
-    lane: int,
-    ranks: NDArray[np.uint32],
-    best_score: float,
-    extras: Extras | None,
-    keys: Rows,
-) -> int:
-    """Write and count the keys of the samples in kept bins. Bins of one rank need none."""
-    lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]
-    kept = 0
-    for index in range(len(ranks) if shift else 0):
-        rank = int64(ranks[index])
-        keys[kept, lane] = rank << INDEX_BITS | index
-        kept += bins.bounds[_bin_of(rank, lowest, shift, extras), lane] >= best_score
-    return kept
-
-
-@inlined
-def _merge_ties(
-    stats: Statistics, free: int, recent: NDArray[np.uint32], keys: Rows, lane: int, count: int
-) -> int:
-    """Merge the statistics of keys with the same rank and slot. Return how many keys are left.
-
-    Otherwise a common value, such as a column's zeros, would be sorted row by row at every node.
-    """
-    kept = 0
-    for position in range(count):
-        rank, index = keys[position, lane] >> INDEX_BITS, keys[position, lane] & INDEX_MASK
-        slot = stats.slot[index]
-        place = (rank + 67 * slot) & (_RECENT - 1)
-        old = int64(recent[place])
-        if old < kept and keys[old, lane] >> INDEX_BITS == rank and stats.slot[free + old] == slot:
-            add_at(stats.sums, 2 * (free + old), sums_at(stats, index))
-        else:
-            new = free + kept
-            copy_pair(stats.sums, new, stats.sums, index)
-            stats.slot[new] = slot
-            keys[kept, lane], recent[place] = rank << INDEX_BITS | new, kept
-            kept += 1
-    return kept
-
-
-@inlined
-def _list_merged(
-    criterion: tuple,
-    node: NodeStatistics,
-    stats: Statistics,
-    free: int,
-    bins: Bins,
-    lane: int,
-    best_score: float,
-    keys: Rows,
-    kept: int,
-) -> int:
-    """Append keys for each run of pruned bins to the `kept` keys. Return the next free index."""
-    lowest, shift = bins.lanes[_LOWEST, lane], bins.lanes[_SHIFT, lane]
-    count = bins.lanes[_LAST, lane] + 1
-    bins.bounds[count, lane] = np.inf
-    first = 0
-    for bin_ in range(count + 1):
-        if bins.bounds[bin_, lane] >= best_score:
-            stop = min(bin_ + (shift == 0), count)
-            rows = first * node.slots, stop * node.slots
-            made = merge_bins(criterion, node, bins.sums, rows, lane, stats, free)
-            for index in range(free, made):
-                keys[kept, lane] = max(lowest + (first << shift), 0) << INDEX_BITS | index
-                kept += 1
-            free, first = made, bin_ + 1
-    bins.lanes[_KEYS, lane] = kept
-    return free

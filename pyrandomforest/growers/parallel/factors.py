@@ -11,7 +11,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint32
 
 from pyrandomforest._util.arrays import Floats, Longs, Words
 from pyrandomforest._util.intrinsics import count_ones, leading_zeros, trailing_zeros
@@ -33,13 +33,28 @@ from pyrandomforest.growers.parallel.lanes import (
     lesser,
     narrow_numbers,
     spread,
+    sum_of,
     where,
 )
 from pyrandomforest.growers.parallel.numeric import restrict_keys
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.growers.parallel.rng import below, random_bits
-from pyrandomforest.growers.parallel.rows import Rows, lane_numbers, load, rows_of_lanes, store
-from pyrandomforest.growers.parallel.samples import INDEX_BITS, NodeStatistics, Samples, Statistics
+from pyrandomforest.growers.parallel.rows import (
+    Rows,
+    add_at,
+    lane_numbers,
+    load,
+    load_pairs,
+    rows_of_lanes,
+    store,
+)
+from pyrandomforest.growers.parallel.samples import (
+    INDEX_BITS,
+    NodeStatistics,
+    Samples,
+    Statistics,
+    sums_at,
+)
 from pyrandomforest.growers.parallel.sorting import sort_keys
 from pyrandomforest.growers.parallel.variance import Variance
 
@@ -53,8 +68,11 @@ _PLACE_BITS = 6
 class FactorWorkspace(NamedTuple):
     """A level's place is its position among the levels that the node has."""
 
-    sums: Floats
-    """Each code's sums, `(n_codes, n_slots)`. All 0 between searches."""
+    sums: Rows
+    """Each code's sums, a row for each slot. All 0 between searches.
+
+    The samples take turns at the lanes, so that one seldom waits for the sum of the one before.
+    """
     codes: Longs
     """Each place's code."""
     terms: Floats
@@ -67,8 +85,10 @@ class FactorWorkspace(NamedTuple):
 
 def make_factors(slots: int) -> FactorWorkspace:
     """Allocate one thread's workspace."""
+    sums = rows_of_lanes(_CODES * slots, np.float64, NARROW)
+    sums["lanes"] = 0.0
     return FactorWorkspace(
-        np.zeros((_CODES, slots)),
+        sums,
         np.empty(_CODES, np.int64),
         np.empty((slots + 1, _CODES)),
         np.empty(_CODES),
@@ -113,13 +133,14 @@ def _search_for_variance(
     for index in range(len(samples)):
         code = rank_of(ranks, column, samples[index].row)
         present |= 1 << code
-        factors.sums[uint64(code), 0] += stats.sums[index, 1]
-        factors.sums[uint64(code), 1] += stats.sums[index, 0]
+        add_at(factors.sums, 2 * (code * NARROW + index % NARROW), sums_at(stats, index))
     count = _list_levels(present, samples, ranks, column, factors, extras)
     for place in range(count):
-        code = uint64(factors.codes[place])
-        terms[0, place], terms[1, place] = factors.sums[code, 0], factors.sums[code, 1]
-        factors.sums[code, 0] = factors.sums[code, 1] = 0.0
+        code = factors.codes[place]
+        weights, weighted_sums = load_pairs(factors.sums, code * NARROW, narrow_numbers())
+        terms[0, place], terms[1, place] = sum_of(weighted_sums), sum_of(weights)
+        store(factors.sums, 2 * code, 0.0)
+        store(factors.sums, 2 * code + 1, 0.0)
     if count < 2:
         return NO_SPLIT, 0
     # Under `min_bucket`, the best set need not be a cut in the order of the means.
@@ -162,16 +183,17 @@ def _search_for_gini(
     for index in range(len(samples)):
         code = rank_of(ranks, column, samples[index].row)
         present |= 1 << code
-        factors.sums[uint64(code), stats.slot[index]] += stats.sums[index, 0]
+        factors.sums[code * node.slots + stats.slot[index], index % NARROW] += stats.sums[index, 0]
     count = _list_levels(present, samples, ranks, column, factors, extras)
     for place in range(count):
-        code, weight = uint64(factors.codes[place]), 0.0
+        row, weight = factors.codes[place] * node.slots, 0.0
         for slot in range(node.slots):
-            weight += factors.sums[code, slot]
+            factors.terms[slot, place] = own = sum_of(load(factors.sums, row + slot))
+            store(factors.sums, row + slot, 0.0)
+            weight += own
         for slot in range(node.slots):
-            term = factors.sums[code, slot] * node.weight - weight * criterion.slots[slot].total
+            term = factors.terms[slot, place] * node.weight - weight * criterion.slots[slot].total
             factors.terms[slot, place] = term * math.sqrt(cost_of(criterion.costs, slot))
-            factors.sums[code, slot] = 0.0
         factors.terms[node.slots, place] = weight
     if count < 2:
         return NO_SPLIT, 0

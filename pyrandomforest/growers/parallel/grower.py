@@ -69,7 +69,7 @@ class ParallelGrower:
         self._sparse = find_sparse_columns(ranks, (n_levels == 0) & (len(self._real_ranks) == 0))
         self._mean = float(data.y.mean())
         self._own = threading.local()
-        table = packed(ranks, params.mtry, n_jobs, len(self._sparse.modes))
+        table = packed(ranks, params.mtry, n_jobs)
         y, weights = _plain(data.y, np.float64), _class_weights(data, params)
         self._ranked = RankedData(x, table, n_levels, y, data.task.classifies, weights)
 

@@ -3,11 +3,12 @@
 from pyrandomforest._util.arrays import Words
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest.growers.parallel.best_split import best_of_lanes, start_search
-from pyrandomforest.growers.parallel.bins import Bins, is_pruned, prune_bins
+from pyrandomforest.growers.parallel.bins import Bins, is_pruned
 from pyrandomforest.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE, limit_cuts
 from pyrandomforest.growers.parallel.criteria import scan
 from pyrandomforest.growers.parallel.extras import LAST_RANK, MISSING_RIGHT, Extras
 from pyrandomforest.growers.parallel.lanes import where
+from pyrandomforest.growers.parallel.pruning import prune_bins
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.growers.parallel.rows import Rows, lane_numbers, load, store
 from pyrandomforest.growers.parallel.samples import (

@@ -3,12 +3,13 @@
 from numba import int64, uint32, uint64
 
 from pyrandomforest._util.kernel import inlined, routine
-from pyrandomforest.growers.parallel.bins import Bins, lane_with_ranks
+from pyrandomforest.growers.parallel.bins import READ, Bins, is_pruned, read_ranks
 from pyrandomforest.growers.parallel.candidates import sided_rank
 from pyrandomforest.growers.parallel.extras import MISSING_LEFT, MISSING_RIGHT, NO_MISSING, Extras
 from pyrandomforest.growers.parallel.ranks import Ranks, rank_of
-from pyrandomforest.growers.parallel.rows import Rows, copy_pair
+from pyrandomforest.growers.parallel.rows import Rows, copy_pair, n_lanes_of, store
 from pyrandomforest.growers.parallel.samples import INDEX_BITS, INDEX_MASK, Samples
+from pyrandomforest.growers.parallel.sparse import DENSE, list_off_mode
 
 
 @inlined
@@ -17,6 +18,26 @@ def _move(samples: Samples, i: int, goes_left: bool, n_left: int, moved: Samples
     copy_pair(moved, n_left, samples, i)
     copy_pair(moved, n_left + len(samples) - 1 - i, samples, i)
     return n_left + goes_left
+
+
+@inlined
+def _lane_with_ranks(samples: Samples, ranks: Ranks, column: int, bins: Bins, keys: Rows) -> int:
+    """Return a lane of `bins.ranks` that holds a column, which the search may have left there."""
+    for lane in range(n_lanes_of(bins.lanes) if is_pruned(samples, bins) else 0):
+        if bins.lanes[READ, lane] == column:
+            return lane
+    place, own = int64(bins.sparse.columns.places[column]), bins.ranks[0]
+    store(bins.lanes, READ, -1)
+    if place == DENSE or not is_pruned(samples, bins):
+        bins.lanes[READ, 0] = column
+        read_ranks(samples, ranks, bins)
+        bins.lanes[READ, 0] = -1
+        return 0
+    own[: len(samples)] = bins.sparse.columns.modes[place]
+    for position in range(list_off_mode(bins.sparse, place, samples, keys, 0)):
+        index = uint64(keys[position, 0])
+        own[index] = rank_of(ranks, column, samples[index].row)
+    return 0
 
 
 @routine
@@ -28,13 +49,14 @@ def split_at(
     side: int,
     bins: Bins,
     extras: Extras | None,
+    keys: Rows,
     moved: Samples,
 ) -> tuple[int, int, int, int]:
     """Send ranks below `cut` left, and missing values to `side`.
 
     Return how many samples went left, the two rows nearest the cut, and the side if any took it.
     """
-    own = bins.ranks[lane_with_ranks(samples, ranks, column, bins)]
+    own = bins.ranks[_lane_with_ranks(samples, ranks, column, bins, keys)]
     n_left, lower, upper, any_zero = 0, uint64(0), ~uint64(0), False
     for i in range(len(samples)):
         if extras is not None:

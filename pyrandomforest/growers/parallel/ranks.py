@@ -64,14 +64,13 @@ def prefetch_ranks(ranks: Ranks, column: int, samples: Samples, first: int, coun
             prefetch(ranks.data, high + samples[i].row * ranks.width)
 
 
-def packed(table: Ints, mtry: int, n_jobs: int = 1, n_sparse: int = 0) -> Ranks:
+def packed(table: Ints, mtry: int, n_jobs: int = 1) -> Ranks:
     """Pack a table of ranks, `(n_columns, n_rows)`."""
     columns, rows = table.shape
     size = max(1, (int(table.max()).bit_length() + 7) // 8)
     # Once the table outgrows the cache, a small node misses it for each row in each candidate
     # column. Keeping a row's ranks together makes that one miss a row.
     by_row = table.size * size > _CACHE_BYTES and columns * size <= mtry * _LINE_BYTES // 2
-    by_row &= 2 * n_sparse <= columns  # With sparse columns, most of the work is in large nodes.
     width, stride = (-(-columns * size // 16) * 16, size) if by_row else (size, rows * size)
     # Spare bytes let the last rank be read as 32 bits too. Rows align to cache lines.
     data = np.empty(max(rows * width, columns * stride) + 3 + _LINE_BYTES, np.uint8)

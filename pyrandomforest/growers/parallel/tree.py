@@ -25,6 +25,7 @@ from pyrandomforest.growers.parallel.partition import split_at, split_by_set, sp
 from pyrandomforest.growers.parallel.random_splits import cut_above, search_random_splits
 from pyrandomforest.growers.parallel.rows import Rows, n_lanes_of, store
 from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples
+from pyrandomforest.growers.parallel.sparse import begin_node
 from pyrandomforest.growers.parallel.variance import Variance
 from pyrandomforest.growers.parallel.workspace import SPARE_KEYS, RankedData, Workspace
 from pyrandomforest.growers.parallel.writing import write_tree
@@ -84,6 +85,8 @@ def grow_trees(
             is_small = node.n_node_samples <= max(params.min_node_size, 2 * params.min_bucket - 1)
             is_limited = (nodes >= len(records)) | (record.depth >= params.max_depth)
             if node.searchable and not (is_small | is_limited):
+                if bins is not None and is_pruned(own, bins):
+                    begin_node(bins.sparse, start % half, start % half + len(own), place == 0)
                 score, column, cut, side, sorted_at = _choose_split(
                     data, params, criterion, node, place, own, work, bins, factors, extras, stream
                 )
@@ -98,7 +101,7 @@ def grow_trees(
                 record.start, record.stop = uint32(cut), uint32(cut >> 32)
             elif bins is not None and sorted_at < 0:
                 n_left, record.start, record.stop, side = split_at(
-                    own, data.ranks, column, cut, side, bins, extras, moved
+                    own, data.ranks, column, cut, side, bins, extras, work.keys, moved
                 )
             else:
                 n_left, record.start, record.stop, side = split_sorted(
