@@ -38,7 +38,8 @@ class RList:
 
         def __setattr__(self, name: str, value: Any) -> None:
             # A field is a view of the model, so a new value would change no prediction.
-            is_unset = name in getattr(self, "__dataclass_fields__", ()) and name not in vars(self)
+            declared = getattr(type(self), "__dataclass_fields__", ())
+            is_unset = name in declared and name not in vars(self)
             if not (is_unset or name.startswith("_") or name == "call"):
                 raise AttributeError(_read_only(self, name))
             super().__setattr__(name, value)

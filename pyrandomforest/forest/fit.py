@@ -1,8 +1,9 @@
 """The one fit: asking a grower for trees, and adding them to a forest."""
 
 import hashlib
+import threading
 import time
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator
 from contextlib import closing
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -27,9 +28,10 @@ from pyrandomforest.growers.params import NO_LIMIT, TreeParams
 from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees.permutation import Permuted
 
-_BATCH_SECONDS = 0.05
-"""Long enough to hide Python's cost for each batch, and short enough for Ctrl-C."""
-_LEAST_BATCH_SECONDS = 0.003
+_LEAST_SECONDS, _USUAL_SECONDS, _MOST_SECONDS = 0.003, 0.05, 0.25
+"""A batch must be long enough to hide Python's cost for it, and short enough for Ctrl-C."""
+_BATCHES_PER_THREAD = 24
+"""A batch is longer than usual only if a thread still has this many, which bounds their memory."""
 _GUESSED_SECONDS = 2e-7
 """A cautious first guess at a tree's time, for each row and each column that a node tries."""
 
@@ -132,22 +134,28 @@ class _Batches:
     """Cuts tree numbers into batches by how long the last one took. No result depends on it."""
 
     def __init__(self, numbers: range, task: BatchTask, n_jobs: int, singly: bool) -> None:
-        self.numbers, self.n_jobs, self.singly = numbers, n_jobs, singly
+        self._left, self._n_jobs, self._singly = numbers, n_jobs, singly
+        self._n_each, self._lock = len(numbers) / n_jobs, threading.Lock()
         guess = _GUESSED_SECONDS * len(task.data.y) * task.params.mtry
-        self.tree_seconds = max(guess, _BATCH_SECONDS / 8)  # Other settings can cost far more.
+        self._tree_seconds = max(guess, _USUAL_SECONDS / 8)  # Other settings can cost far more.
 
-    def __iter__(self) -> Iterator[range]:
-        left = self.numbers
-        while left:
+    def remain(self) -> bool:
+        return bool(self._left)
+
+    def take(self) -> range:
+        """Return the next numbers, if any are left."""
+        with self._lock:
+            seconds = self._n_each * self._tree_seconds / _BATCHES_PER_THREAD
+            seconds = min(max(seconds, _USUAL_SECONDS), _MOST_SECONDS)
             # Batches shrink towards the end, so that the threads finish together.
-            share = len(left) * self.tree_seconds / (1.5 * self.n_jobs)
-            seconds = min(max(share, _LEAST_BATCH_SECONDS), _BATCH_SECONDS)
-            size = 1 if self.singly else max(1, int(seconds / self.tree_seconds))
-            yield left[:size]
-            left = left[size:]
+            share = len(self._left) * self._tree_seconds / (1.5 * self._n_jobs)
+            seconds = min(max(share, _LEAST_SECONDS), seconds)
+            size = 1 if self._singly else max(1, int(seconds / self._tree_seconds))
+            numbers, self._left = self._left[:size], self._left[size:]
+        return numbers
 
     def note(self, numbers: range, started: float) -> None:
-        self.tree_seconds = max(time.perf_counter() - started, 1e-6) / len(numbers)
+        self._tree_seconds = max(time.perf_counter() - started, 1e-6) / len(numbers)
 
 
 def _grow_in_parallel(
@@ -171,12 +179,13 @@ def _grow_in_parallel(
         grower = ParallelGrower(task.data, task.params, seed, n_jobs)
         batches = _Batches(numbers, task, n_jobs, singly=forest.task == Task.UNSUPERVISED)
 
-        def run(some: range) -> None:
-            started = time.perf_counter()
-            builder.submit(task.run(grower, some))
-            batches.note(some, started)
+        def run(_: bool) -> None:
+            if some := batches.take():
+                started = time.perf_counter()
+                builder.submit(task.run(grower, some))
+                batches.note(some, started)
 
-        yield from in_order(run, batches, n_jobs)
+        yield from in_order(run, iter(batches.remain, False), n_jobs)
     builder.finish(n_jobs)
 
 
@@ -213,7 +222,7 @@ def _grow_on_stream(
         state = hashlib.sha256(source.state.tobytes() + source.release.encode()).digest()
         _add_run(forest, int.from_bytes(state[:8], "little"), range(how_many))
         grower = StreamGrower(task.data, task.params, source)
-        for numbers in batches:
+        while numbers := batches.take():
             started = time.perf_counter()
             grown = grower.grow(numbers)
             if may_overflow:

@@ -1,14 +1,16 @@
 """The predictors as small integers, which sort faster than their values and in the same order."""
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.kernel import kernel
+from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest._util.threads import for_each, spans
 
 _VALUES_AT_ONCE = 1 << 16
 _PROBES = 128
+_RECENT_BITS = 8
+_N_RECENT = 1 << _RECENT_BITS
 
 
 def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
@@ -24,37 +26,82 @@ def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
         if np.isnan(values.max()):
             values = np.fmax(values, np.where(factors, 0, -np.inf)[:, None])
         if not factors.all():
-            if _has_few_values(values):
-                _look_up(values, np.sort(values), ranks[block])
-            else:
-                _count_steps(values, values.argsort(), ranks[block])
+            _rank_numbers(values, ranks[block])
         ranks[block][factors] = values[factors] - 1
 
     for_each(rank_block, spans(0, len(x), max(1, _VALUES_AT_ONCE // x.shape[1])), n_jobs)
     return ranks
 
 
+def _rank_numbers(values: Floats, ranks: Ints) -> None:
+    if _has_few_values(values):
+        _look_up(values, np.sort(values), np.empty(_N_RECENT), np.empty(_N_RECENT, np.int32), ranks)
+        return
+    # Sorting whole numbers that end in their row is several times as fast as `argsort`.
+    keys, row_mask = np.empty(values.shape, np.int64), 2 ** values.shape[1].bit_length() - 1
+    _fill_with_keys(values, row_mask, keys)
+    keys.sort()
+    if not _finish_order(values, row_mask, keys):
+        keys = values.argsort()
+    _count_steps(values, keys, ranks)
+
+
 def _has_few_values(values: Floats) -> bool:
-    """Say whether most values in long columns are repeats, on which `argsort` is slow."""
+    """Say whether most values in long columns are repeats, which are quicker to look up."""
     if values.shape[1] < 32 * _PROBES:
         return False
     probes = np.sort(values[:, :: values.shape[1] // _PROBES])
     return bool(np.mean(probes[:, 1:] == probes[:, :-1]) > 0.75)
 
 
+@inlined
+def _bits(value: float) -> int:
+    return np.float64(value).view(np.int64)
+
+
 @kernel
-def _look_up(values: Floats, ordered: Floats, ranks: Ints) -> None:
+def _look_up(values: Floats, ordered: Floats, recent: Floats, found: Ints, ranks: Ints) -> None:
+    """Search for each value among the distinct ones, unless a hash table has it from before."""
     for column in range(len(values)):
         distinct, count = ordered[column], 1
         for position in range(1, len(distinct)):
             if distinct[position] > distinct[count - 1]:
                 distinct[count], count = distinct[position], count + 1
+        recent[:] = np.nan
         for row in range(values.shape[1]):
-            value, rank, left = values[column, row], 0, count
-            while left > 1:
-                half = left >> 1
-                rank, left = rank + half * (distinct[uint64(rank + half)] <= value), left - half
-            ranks[column, row] = rank
+            value = values[column, row]
+            place = uint64(_bits(value) * 0x2545F4914F6CDD1D) >> uint64(64 - _RECENT_BITS)
+            if recent[place] != value:
+                recent[place], found[place] = value, np.searchsorted(distinct[:count], value)
+            ranks[column, row] = found[place]
+
+
+@kernel
+def _fill_with_keys(values: Floats, row_mask: int, keys: Longs) -> None:
+    """Write whole numbers in the values' order, with the row in place of their last bits."""
+    for column in range(len(values)):
+        for row in range(values.shape[1]):
+            bits = _bits(values[column, row])
+            keys[column, row] = (bits ^ int64(uint64(bits >> 63) >> uint64(1))) & ~row_mask | row
+
+
+@kernel
+def _finish_order(values: Floats, row_mask: int, keys: Longs) -> bool:
+    """Turn sorted keys into rows, and sort by insertion those that only the lost bits tell apart.
+
+    Give up, and return False, if that takes more moves than there are rows.
+    """
+    for column in range(len(values)):
+        own, order, n_moves, before = values[column], keys[column], 0, ~keys[column, 0]
+        for position in range(len(order)):
+            key, place = order[position], position
+            row = key & row_mask
+            while (key ^ before) & ~row_mask == 0 and place and own[order[place - 1]] > own[row]:
+                order[place], place, n_moves = order[place - 1], place - 1, n_moves + 1
+            order[place], before = row, key
+            if n_moves > len(order):
+                return False
+    return True
 
 
 @kernel

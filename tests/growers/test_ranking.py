@@ -14,3 +14,13 @@ def test_a_rank_counts_the_distinct_values_below(rows, filled):
     x[1], x[2, 3::17] = x[1].round(), np.nan
     expected = [np.unique(np.nan_to_num(own, nan=-9), return_inverse=True)[1] for own in x]
     np.testing.assert_array_equal(rank_columns(x, np.zeros(3, np.int32)), expected)
+
+
+@pytest.mark.parametrize("close", [30, 3000])
+def test_values_that_differ_only_in_their_last_bits_have_their_own_ranks(close):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(2, 3000))
+    x[:, :close] = [[1], [-1]] * (1 + rng.integers(2000, size=(2, close)) * 2.0**-52)
+    x[:, -7:] = [0.0, -0.0, 5e-324, -5e-324, 0.0, 1.7e308, -1.7e308]
+    expected = [np.unique(own, return_inverse=True)[1] for own in x]
+    np.testing.assert_array_equal(rank_columns(x, np.zeros(2, np.int32)), expected)

@@ -64,8 +64,7 @@ class Column(NamedTuple):
 
     def counts(self) -> Longs:
         """Count the rows of each level."""
-        codes = self.values[~np.isnan(self.values)].astype(np.intp)
-        return np.bincount(codes, minlength=len(self.levels) + 1)[1:]
+        return np.bincount(self._codes(), minlength=len(self.levels) + 1)[1:]
 
     def used_levels(self) -> list[Label]:
         return [self.levels[place] for place in np.flatnonzero(self.counts())]
@@ -73,7 +72,11 @@ class Column(NamedTuple):
     def lookup(self, by_level: Sequence[float] | Floats) -> Floats:
         """Replace each code by its level's entry."""
         table = np.concatenate(([np.nan], by_level))
-        return table[np.fmax(self.values, 0).astype(np.intp)]
+        return table[self._codes()]
+
+    def _codes(self) -> Longs:
+        """Return the codes as whole numbers, with 0 for missing."""
+        return np.fmax(self.values, 0).astype(np.intp)
 
 
 def read_column(series: pd.Series, what: str) -> Column:

@@ -101,7 +101,7 @@ def _node_statistics(
 def _read_samples(
     criterion: Variance, samples: Samples, first: int, origin: float
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Return a sample's draws, weight and response less `origin` in each lane, or 0 past the end."""
+    """Return a sample's draws, weight and response less `origin` in each lane. Others get 0."""
     numbers = narrow_numbers()
     row_and_draws, y = load_pairs(samples, first, numbers)
     is_sample = numbers < len(samples) - first
