@@ -28,8 +28,8 @@ class PagePool:
             pages = free.pop()
         except IndexError:
             pages = None
-        if pages is None or len(pages) < size:
-            pages = mmap.mmap(-1, size + size // 2, access=mmap.ACCESS_COPY)
+        if pages is None or not size <= len(pages) <= 1.5 * size:
+            pages = mmap.mmap(-1, size + size // 4, access=mmap.ACCESS_COPY)
         array: np.ndarray = np.ndarray(length, dtype, pages)
         weakref.finalize(array, free.append, pages)  # Every view of the array keeps it alive.
         return array

@@ -74,6 +74,15 @@ def accumulate(criterion: tuple, node: NodeStatistics, sums: Rows, row: int) -> 
     raise NotImplementedError
 
 
+def write_terms(criterion: tuple, node: NodeStatistics, sums: Rows, row: int) -> tuple[Lanes, int]:
+    """Replace the sums of the bin that starts at this row by its terms of the separation.
+
+    A split's separation is the sum of the squares of its left side's terms. Return the bin's weight
+    and the number of terms.
+    """
+    raise NotImplementedError
+
+
 def write_remainder(
     criterion: tuple,
     node: NodeStatistics,

@@ -55,6 +55,7 @@ from pyrandomforest.growers.parallel.samples import (
     Statistics,
     sums_at,
 )
+from pyrandomforest.growers.parallel.small_factors import SmallFactors, make_small_factors
 from pyrandomforest.growers.parallel.sorting import sort_keys
 from pyrandomforest.growers.parallel.variance import Variance
 
@@ -81,9 +82,10 @@ class FactorWorkspace(NamedTuple):
     """Each place's draws, if there is a `min_bucket`."""
     members: Rows
     """1 where a lane's set includes a place, `(n_codes, n_lanes)`."""
+    small: SmallFactors
 
 
-def make_factors(slots: int) -> FactorWorkspace:
+def make_factors(slots: int, width: int) -> FactorWorkspace:
     """Allocate one thread's workspace."""
     sums = rows_of_lanes(_CODES * slots, np.float64, NARROW)
     sums["lanes"] = 0.0
@@ -93,6 +95,7 @@ def make_factors(slots: int) -> FactorWorkspace:
         np.empty((slots + 1, _CODES)),
         np.empty(_CODES),
         rows_of_lanes(_CODES, np.float64, NARROW),
+        make_small_factors(slots, width),
     )
 
 

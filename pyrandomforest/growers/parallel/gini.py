@@ -26,6 +26,7 @@ from pyrandomforest.growers.parallel.criteria import (
     node_statistics,
     scan,
     write_remainder,
+    write_terms,
 )
 from pyrandomforest.growers.parallel.lanes import Lanes, greater, lesser, spread
 from pyrandomforest.growers.parallel.rng import uniform
@@ -210,6 +211,17 @@ def _accumulate(criterion: Gini, node: NodeStatistics, sums: Rows, row: int) -> 
         side * side * (2 * top_cost * node.weight * node.weight), side, node.weight
     )
     return score_of(separation, after, node.weight), lesser(bound, at_an_end)
+
+
+@implements(write_terms)
+def _write_terms(criterion: Gini, node: NodeStatistics, sums: Rows, row: int) -> tuple[Lanes, int]:
+    weight = load(sums, row)
+    for slot in range(1, node.slots):
+        weight = weight + load(sums, row + slot)
+    for slot in range(node.slots):
+        term = load(sums, row + slot) * node.weight - weight * criterion.slots[slot].total
+        store(sums, row + slot, term * math.sqrt(cost_of(criterion.costs, slot)))
+    return weight, node.slots
 
 
 @implements(write_remainder)

@@ -34,6 +34,7 @@ from pyrandomforest.growers.parallel.rng import (
     fill_with_permutations,
     streams,
 )
+from pyrandomforest.growers.parallel.small_factors import MAX_SMALL_LEVELS
 from pyrandomforest.growers.parallel.sparse import find_sparse_columns
 from pyrandomforest.growers.parallel.tree import grow_trees
 from pyrandomforest.growers.parallel.variance import SLOTS, Variance
@@ -148,7 +149,7 @@ class ParallelGrower:
         weights, slots = self._ranked.class_weights, max(data.n_classes, SLOTS)
         # With extras, one compiled kernel serves every table.
         extended = needs_extras(data, params, self._has_missing)
-        width = NARROW if extended else _n_lanes(params.mtry * np.mean(data.n_levels == 0))
+        width = NARROW if extended else _n_lanes(data, params.mtry)
         return (
             make_gini(weights, params.class_costs, width)
             if data.n_classes > 2 or len(params.class_costs)
@@ -157,16 +158,18 @@ class ParallelGrower:
             make_bins(size, slots, self._sparse, width)
             if extended or size > 2 * MAX_SORTED
             else None,
-            make_factors(slots) if extended or self._max_levels else None,
+            make_factors(slots, width) if extended or self._max_levels else None,
             make_extras(data, params, self._has_missing, size, self._max_nodes)
             if extended
             else None,
         )
 
 
-def _n_lanes(n_numeric: float) -> int:
-    """Choose the lanes for so many numeric candidates a node. The CPU has no say in it."""
-    return WIDE if n_numeric > NARROW else NARROW
+def _n_lanes(data: TrainingArrays, mtry: int) -> int:
+    """Use wide lanes if a node's candidates would overflow narrow ones. The CPU has no say."""
+    numbers = np.mean(data.n_levels == 0)
+    small_factors = (np.mean(data.n_levels <= MAX_SMALL_LEVELS) - numbers) * data.task.classifies
+    return WIDE if mtry * max(numbers, small_factors) > NARROW else NARROW
 
 
 def _plain(array: np.ndarray, dtype: type) -> np.ndarray:

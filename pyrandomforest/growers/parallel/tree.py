@@ -23,8 +23,10 @@ from pyrandomforest.growers.parallel.level_order import order_levels
 from pyrandomforest.growers.parallel.numeric import search_numbers
 from pyrandomforest.growers.parallel.partition import split_at, split_by_set, split_sorted
 from pyrandomforest.growers.parallel.random_splits import cut_above, search_random_splits
+from pyrandomforest.growers.parallel.ranks import Ranks
 from pyrandomforest.growers.parallel.rows import Rows, n_lanes_of, store
 from pyrandomforest.growers.parallel.samples import NodeStatistics, Samples
+from pyrandomforest.growers.parallel.small_factors import MAX_SMALL_LEVELS, search_small_factors
 from pyrandomforest.growers.parallel.sparse import begin_node
 from pyrandomforest.growers.parallel.variance import Variance
 from pyrandomforest.growers.parallel.workspace import SPARE_KEYS, RankedData, Workspace
@@ -153,12 +155,15 @@ def _choose_split(
     stats, ranks, lanes = work.stats, data.ranks, work.lanes
     n_wanted, n_drawn, n_lanes = params.mtry + len(params.always_split), 0, 0
     lanes_per_column = 1 + (extras is not None and params.na_learn)
-    goes_on = True
+    most_levels = MAX_SMALL_LEVELS * (data.classifies and extras is None)
+    n_small, goes_on = 0, True
     while goes_on:
         column = draw_column(params, extras, work.columns, n_drawn, stream)
         n_drawn, keys = n_drawn + (column >= 0), work.keys[first_key:]
-        if column < 0 or (n_drawn > n_wanted and not varies(ranks, column, samples)):
+        if column < 0 or (n_drawn > n_wanted and not _may_vary(ranks, column, samples, bins)):
             pass
+        elif factors is not None and 0 < data.n_levels[column] <= most_levels:
+            factors.small.columns[0, n_small], n_small = column, n_small + 1
         elif factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
             count = int64(data.n_levels[column])
             score, left = search_factor(
@@ -192,11 +197,27 @@ def _choose_split(
                         SPARE_KEYS - first_key,
                     )
             n_lanes = 0
+        if factors is not None and (n_small == n_lanes_of(lanes) or (n_small and is_last)):
+            score, winner, left = search_small_factors(
+                criterion, node, stats, samples, ranks, data.n_levels, factors.small, n_small,
+                stream,
+            )  # fmt: skip
+            if score > best:
+                best, best_column, best_cut = score, winner, left
+            n_small = 0
         needs_more = best == NO_SPLIT and node.n_node_samples > MAX_DRAWS_TO_GIVE_UP
         goes_on = column >= 0 and (needs_more or not is_last)
     if extras is not None and len(extras.column_sums):
         restore_weights(params, extras.column_sums, work.columns[:n_drawn])
     return best, best_column, best_cut, best_side, sorted_at
+
+
+@inlined
+def _may_vary(ranks: Ranks, column: int, samples: Samples, bins: Bins | None) -> bool:
+    """In a large node, a sparse column is quicker to search than to check."""
+    if bins is not None and is_pruned(samples, bins) and bins.sparse.columns.places[column] >= 0:
+        return True
+    return varies(ranks, column, samples)
 
 
 @inlined

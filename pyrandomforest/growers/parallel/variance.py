@@ -25,6 +25,7 @@ from pyrandomforest.growers.parallel.criteria import (
     node_statistics,
     scan,
     write_remainder,
+    write_terms,
 )
 from pyrandomforest.growers.parallel.lanes import (
     NARROW,
@@ -45,6 +46,7 @@ from pyrandomforest.growers.parallel.rows import (
     Rows,
     add_at,
     copy_pair,
+    lane_numbers,
     load,
     load_pairs,
     n_lanes_of,
@@ -150,13 +152,19 @@ def _copy_bin(criterion: Variance, node: NodeStatistics, sums: Rows, row: int, l
         copy_pair(sums, place, sums, place - 1)
 
 
+@inlined
+def _read_pairs(sums: Rows, row: int) -> tuple[Lanes, Lanes]:
+    """Return the weights and the weighted sums that two rows of a bin hold as pairs."""
+    return load_pairs(sums, row * (n_lanes_of(sums) // 2), lane_numbers(sums))
+
+
 @implements(accumulate)
 def _accumulate(
     criterion: Variance, node: NodeStatistics, sums: Rows, row: int
 ) -> tuple[Lanes, Lanes]:
     before = load(sums, row - SLOTS + WEIGHT)
-    positive_weight, positive = load_pairs(sums, row * n_lanes_of(sums) // 2, before)
-    negative_weight, negative = load_pairs(sums, (row + 2) * n_lanes_of(sums) // 2, before)
+    positive_weight, positive = _read_pairs(sums, row)
+    negative_weight, negative = _read_pairs(sums, row + 2)
     after = before + positive_weight + negative_weight
     all_positive = load(sums, row - SLOTS + POSITIVE) + positive
     all_negative = load(sums, row - SLOTS + NEGATIVE) + negative
@@ -180,6 +188,16 @@ def _accumulate(
 def _lighter_side(least: Lanes, most: Lanes, node: NodeStatistics) -> Lanes:
     """Return the least weight of either side, if the left one weighs from `least` to `most`."""
     return lesser(least, node.weight - most)
+
+
+@implements(write_terms)
+def _write_terms(
+    criterion: Variance, node: NodeStatistics, sums: Rows, row: int
+) -> tuple[Lanes, int]:
+    positive_weight, positive = _read_pairs(sums, row)
+    negative_weight, negative = _read_pairs(sums, row + 2)
+    store(sums, row, positive + negative)
+    return positive_weight + negative_weight, 1
 
 
 @implements(write_remainder)
