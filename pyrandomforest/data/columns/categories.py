@@ -22,7 +22,9 @@ def category_places(categories: pd.Index, levels: Sequence[Label]) -> list[int] 
 
 def own_categories(categories: pd.Index | None, levels: Sequence[Label]) -> pd.Index | None:
     """Return the categories that the levels came from, or None if the levels equal them."""
-    if categories is None or category_places(categories, levels) is None:
+    if categories is None or (categories.dtype == np.int64 and categories.tolist() == [*levels]):
+        return None
+    if category_places(categories, levels) is None:
         return None
     plain = pd.Index(list(levels))
     same = plain.dtype == categories.dtype and plain.equals(categories)

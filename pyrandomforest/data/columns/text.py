@@ -107,7 +107,7 @@ def text_fault(column: Column) -> tuple[str, str] | None:
 
 def _spelling_fault(column: Column) -> tuple[str, str] | None:
     """Find one label in two spellings. A factor's levels may differ by spaces or case."""
-    if not column.labelled:
+    if not column.labelled or not any(isinstance(level, str) for level in column.levels):
         return None
     keys: dict[str, Callable[[str], str]] = {
         "accents": lambda text: unicodedata.normalize("NFC", text)
