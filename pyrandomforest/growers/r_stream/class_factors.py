@@ -59,9 +59,9 @@ def sum_by_level(
     levels: LevelTotals, n_levels: int, codes: Codes, rows: Ints, labels: Ints, weights: Floats
 ) -> int:
     """Total the node's weights by level and class. List the levels present, and count them."""
-    cells = levels.totals.reshape(-1)
-    for cell in range(n_levels * levels.totals.shape[1]):
-        cells[cell] = 0.0
+    for level in range(n_levels):
+        for label in range(levels.totals.shape[1]):
+            levels.totals[level, label] = 0.0
     for i in range(len(rows)):
         levels.totals[uint32(codes[uint32(rows[i])]), uint32(labels[i])] += weights[i]
     n_present = 0
