@@ -78,7 +78,8 @@ def _case(name, n_classes=0, formula="y ~ .", replace=True, **settings):
             found["jack"] = fit.predict(new, type="se", se_method="jack").se
         return found
 
-    rng, n_rows = np.random.RandomState(1), 150 if n_classes > 2 else 300
+    # At these sizes no split and no leaf's vote is tied.
+    rng, n_rows = np.random.RandomState(1), 158 if n_classes > 2 else 300
     table = _table(rng, n_rows + 15, n_classes)
     bags = rng.poisson(1, (n_rows, _TREES)) if replace else rng.binomial(1, 0.6, (n_rows, _TREES))
     new = table[n_rows:].assign(**{"b:c": table.b * table.c})  # R needs the product given.

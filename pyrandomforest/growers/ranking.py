@@ -55,7 +55,7 @@ def _has_few_values(values: Floats) -> bool:
 
 
 @inlined
-def _bits(value: float) -> int:
+def _bits(value: float) -> np.int64:
     return np.float64(value).view(np.int64)
 
 

@@ -87,7 +87,7 @@ def test_untidy_columns_keep_their_types(engine):
     ).set_axis([7] * 60)
     x = whole.mask(np.arange(60)[:, None] == 6 * np.arange(9))
     before = x.copy()
-    filled = rfImpute(x, np.where(late, "q", "p"), 2, 30, **engine())
+    filled = rfImpute(x, np.where(late, "q", "p"), 2, 200, **engine())
     assert x.isna().any().all()
     assert filled.columns.tolist() == ["y_", *whole]
     assert (filled.pop("when") - whole.pop("when")).abs().max() < pd.Timedelta("0.1s")

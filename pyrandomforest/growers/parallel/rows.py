@@ -46,7 +46,7 @@ def rows_of_lanes(n_rows: int, dtype: type, width: int) -> Rows:
     return np.ndarray(n_rows, row, room, -room.__array_interface__["data"][0] % row.itemsize)
 
 
-def _lanes_in(kind: types.Type) -> LanesType | None:
+def _lanes_in(kind: Any) -> LanesType | None:
     """Return the type of one row, or None if this is no array of rows."""
     if "lanes" not in getattr(getattr(kind, "dtype", None), "fields", ()):
         return None
@@ -129,14 +129,14 @@ def _set_lane(_: Any, rows: Any, row: Any, lane: Any, value: Any) -> Any:
 
 @overload(operator.getitem, jit_options=INLINED, strict=False)
 def _getitem(rows: Any, at: Any) -> Any:
-    if _lanes_in(rows) and isinstance(at, types.BaseTuple):
+    if _lanes_in(rows) and isinstance(at, types.containers.BaseTuple):
         return lambda rows, at: _lane_at(rows, at[0], at[1])
     return None
 
 
 @overload(operator.setitem, jit_options=INLINED, strict=False)
 def _setitem(rows: Any, at: Any, value: Any) -> Any:
-    if _lanes_in(rows) and isinstance(at, types.BaseTuple):
+    if _lanes_in(rows) and isinstance(at, types.containers.BaseTuple):
         return lambda rows, at, value: _set_lane(rows, at[0], at[1], value)
     return None
 
@@ -179,7 +179,7 @@ def put(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.none(array, index, lanes), lower
 
 
-def _two_floats(like: LanesType) -> types.Type:
+def _two_floats(like: LanesType) -> Any:
     return types.containers.UniTuple(LanesType(types.float64, like.width), 2)
 
 
@@ -196,11 +196,11 @@ def pick_pairs(_: Any, pairs: Any, keys: Any, row: Any) -> Any:
     result = _two_floats(_row_of(keys))
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        addresses = []
+        addresses, (array, rows, at) = [], values
         for lane in range(result.dtype.width):
-            key = builder.load(_lane_address(context, builder, keys, *values[1:], INDEX(lane)))
+            key = builder.load(_lane_address(context, builder, keys, rows, at, INDEX(lane)))
             index = builder.and_(key, key.type(2**32 - 1))
-            addresses.append(_address(context, builder, pairs, values[0], index, _PAIR))
+            addresses.append(_address(context, builder, pairs, array, index, _PAIR))
         return _unzipped(context, builder, result, addresses)
 
     return result(pairs, keys, types.int64), lower
@@ -222,7 +222,8 @@ def load_pairs(_: Any, array: Any, first: Any, like: Any) -> Any:
     result, width = _two_floats(like), like.width
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        run = builder.load(_run_address(context, builder, array, *values[:2], width), align=8)
+        address = _run_address(context, builder, array, values[0], values[1], width)
+        run = builder.load(address, align=8)
         halves = [_shuffled(builder, run, run, range(k, 2 * width, 2)) for k in (0, 1)]
         return context.make_tuple(builder, result, halves)
 
@@ -235,8 +236,8 @@ def store_pairs(_: Any, array: Any, first: Any, a: Any, b: Any) -> Any:
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
         order = [lane + k * a.width for lane in range(a.width) for k in (0, 1)]
-        address = _run_address(context, builder, array, *values[:2], a.width)
-        builder.store(_shuffled(builder, *values[2:], order), address, align=8)
+        address = _run_address(context, builder, array, values[0], values[1], a.width)
+        builder.store(_shuffled(builder, values[2], values[3], order), address, align=8)
 
     return types.none(array, types.int64, a, b), lower
 
@@ -246,8 +247,9 @@ def copy_pair(_: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
     """Set the i-th 16 bytes of one array from the j-th of another."""
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
-        pair = builder.load(_address(context, builder, source, *values[2:], _PAIR), align=8)
-        builder.store(pair, _address(context, builder, target, *values[:2], _PAIR), align=8)
+        to = _address(context, builder, target, values[0], values[1], _PAIR)
+        origin = _address(context, builder, source, values[2], values[3], _PAIR)
+        builder.store(builder.load(origin, align=8), to, align=8)
 
     return types.none(target, types.int64, source, types.int64), lower
 
@@ -258,7 +260,7 @@ def add_at(_: Any, array: Any, place: Any, amounts: Any) -> Any:
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
         vector = gathered(builder, cgutils.unpack_tuple(builder, values[2]))
-        start = _address(context, builder, array, *values[:2], _PAIR.element)
+        start = _address(context, builder, array, values[0], values[1], _PAIR.element)
         address = builder.bitcast(start, vector.type.as_pointer())
         builder.store(builder.fadd(builder.load(address, align=8), vector), address, align=8)
 
