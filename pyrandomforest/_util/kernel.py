@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.types import unliteral
 
 from pyrandomforest._util.kernel_cache import enable_cache
 
@@ -59,14 +60,24 @@ def allocating_kernel(function: Function) -> Function:
     return _called_from_python(function, allocates=True)
 
 
+def _called_from_kernels(function: Function, forceinline: bool) -> Function:
+    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)(
+        function
+    )
+    # Numba would compile it again for each constant, such as the 0 that a counter starts from.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: template([*map(unliteral, kinds)], named)
+    return compiled
+
+
 def routine(function: Function) -> Function:
     """Compile a `kernel` that only kernels call. Calling one from Python crashes it."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _called_from_kernels(function, forceinline=False)
 
 
 def inlined(function: Function) -> Function:
     """Compile a `routine` small or hot enough to be merged into its callers."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _called_from_kernels(function, forceinline=True)
 
 
 class _CompileNotice(event.Listener):

@@ -33,7 +33,8 @@ def _lane_with_ranks(samples: Samples, ranks: Ranks, column: int, bins: Bins, ke
         read_ranks(samples, ranks, bins)
         bins.lanes[READ, 0] = -1
         return 0
-    own[: len(samples)] = bins.sparse.columns.modes[place]
+    for position in range(len(samples)):
+        own[position] = bins.sparse.columns.modes[place]
     for position in range(list_off_mode(bins.sparse, place, samples, keys, 0)):
         index = uint64(keys[position, 0])
         own[index] = rank_of(ranks, column, samples[index].row)

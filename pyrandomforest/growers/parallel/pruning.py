@@ -134,7 +134,7 @@ def _list_sparse(
 ) -> int:
     """Write all of a lane's keys, if most samples have its mode. Return the next free index."""
     column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
-    place = bins.sparse.columns.places[column]
+    place = int64(bins.sparse.columns.places[column])
     kept = list_off_mode(bins.sparse, place, samples, keys, lane)
     if kept > len(samples) // SAMPLES_PER_BIN:
         return free
