@@ -13,14 +13,16 @@ from numba.core import event
 from numba.core.types import unliteral
 
 from pyrandomforest._util.kernel_cache import enable_cache
+from pyrandomforest._util.linking import LinkOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(sys.modules["pyrandomforest"].__path__[0])
 _IMPORT = re.compile(r"^from pyrandomforest\.([\w.]+) import", re.MULTILINE)
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ROUTINE = {"_nrt": False, "pipeline_class": LinkOnly, "error_model": "numpy"}
 
-INLINED = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+INLINED = _ROUTINE | {"forceinline": True}
 """The options that make one of Numba's overloads `inlined`."""
 
 
@@ -60,10 +62,8 @@ def allocating_kernel(function: Function) -> Function:
     return _called_from_python(function, allocates=True)
 
 
-def _called_from_kernels(function: Function, forceinline: bool) -> Function:
-    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)(
-        function
-    )
+def _called_from_kernels(function: Function, options: dict[str, Any]) -> Function:
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS | options)(function)
     # Numba would compile it again for each constant, such as the 0 that a counter starts from.
     template = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template([*map(unliteral, kinds)], named)
@@ -72,12 +72,12 @@ def _called_from_kernels(function: Function, forceinline: bool) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a `kernel` that only kernels call. Calling one from Python crashes it."""
-    return _called_from_kernels(function, forceinline=False)
+    return _called_from_kernels(function, _ROUTINE)
 
 
 def inlined(function: Function) -> Function:
     """Compile a `routine` small or hot enough to be merged into its callers."""
-    return _called_from_kernels(function, forceinline=True)
+    return _called_from_kernels(function, INLINED)
 
 
 class _CompileNotice(event.Listener):

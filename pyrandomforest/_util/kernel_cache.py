@@ -1,6 +1,6 @@
 """Keeping compiled kernels on disk. A cache that is damaged or unwritable only costs a compile.
 
-This is the one module that uses Numba's private classes, which is why Numba has an upper bound.
+This module and `linking` use Numba's private classes, which is why Numba has an upper bound.
 """
 
 import hashlib

@@ -140,7 +140,7 @@ def fill_bins(
                     place = int64(bins.places[uint64(lane * _ROWS_AT_ONCE + index)])
                     add_to_bin(criterion, own_sums, bins.sums, place, lane)
     for lane in range(n_lanes):
-        if is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
+        if extras is not None and is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
             _copy_without_missing(criterion, node, bins, lane)
     return n_bins
 
