@@ -181,6 +181,39 @@ def test_sparse_columns_keep_their_best_split(
     check_tree(inputs, batch, nodes_of(inputs, batch))
 
 
+@pytest.mark.parametrize("classes", [0, 2, 5])
+@pytest.mark.parametrize("maxnodes", [150, 6000])  # Level by level, and depth first.
+def test_a_sparse_column_is_exact_whichever_node_last_tried_it(
+    make_inputs, grow, nodes_of, classes, maxnodes
+):
+    rng = np.random.default_rng(classes)
+    x = rng.normal(size=(12, 6000)) * (rng.random((12, 6000)) < 0.04)
+    x[0] = rng.normal(size=6000)
+    y = response(rng, x.sum(axis=0) - 0.7 * x[0], classes, noise=0.2)
+    settings = {"sampsize": 6000, "nodesize": 128, "mtry": 3, "maxnodes": maxnodes}
+    inputs = make_inputs([*x, np.ones(6000)], y, classes, [0] * 12 + [1], **settings)
+    batch, targets = grow(inputs, 2), np.eye(classes)[y] if classes else y[:, None]
+    splits = [node for node in nodes_of(inputs, batch, 1) if node.column > 0]
+    assert len(splits) > 40
+    for node in splits:
+        draws = batch.inbag[1, node.rows]
+        sums = targets[node.rows] * draws[:, None]
+        best = best_gain(x[node.column, node.rows], 0, sums, draws, draws, 1)
+        assert node.impurity_decrease == pytest.approx(best, rel=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 9])
+@pytest.mark.parametrize("n_factors", [3, 19])  # Less than one set of lanes, and over two.
+def test_small_factors_side_by_side(make_inputs, grow, nodes_of, classes, n_factors):
+    rng = np.random.default_rng(classes)
+    levels = [6 - column % 6 for column in range(n_factors)]
+    columns = [1 + (count * rng.random(400) ** 2).astype(int) for count in levels]
+    y = response(rng, np.sin(2 * np.array(columns)).sum(axis=0), classes)
+    inputs = make_inputs(columns, y, classes, levels, sampsize=400, classwt=1 + rng.random(classes))
+    batch = grow(inputs)
+    check_tree(inputs, batch, nodes_of(inputs, batch))
+
+
 def with_missing(rng, columns, y):
     """Blank cells at random, by the response, in nearly every row, and in none."""
     chances = [0.2, 0.5 * (y > np.median(y)), 0.97, 0, 0.3, 0.1, 0.4 * (y == y.max()), 0.2, 0.2]
