@@ -68,7 +68,7 @@ def _measure(work):
     fit = partial(prf.randomForest, random_state=1, n_jobs=THREADS)
     head = work.head(600, 2)
     fit(head.x, head.y, ntree=40, importance=True).predict(head.x)
-    forest = fit(work.x, work.y, ntree=min(work.ntree, 100))
+    forest = fit(work.x, work.y, ntree=N_TREES)
     rows = min(100_000, 20_000_000 // work.x.shape[1])
     newdata = work.x.sample(rows, replace=True, random_state=1, ignore_index=True)
     plain = serial_shares(lambda: fit(work.x, work.y, ntree=N_TREES))
