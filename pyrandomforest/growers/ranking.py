@@ -59,6 +59,16 @@ def _bits(value: float) -> np.int64:
     return np.float64(value).view(np.int64)
 
 
+@inlined
+def _bisect(ordered: Floats, value: float) -> int:
+    """Do as `np.searchsorted`, for which even a cached kernel would import SciPy."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low
+
+
 @kernel
 def _look_up(values: Floats, ordered: Floats, recent: Floats, found: Ints, ranks: Ints) -> None:
     """Search for each value among the distinct ones, unless a hash table has it from before."""
@@ -67,12 +77,13 @@ def _look_up(values: Floats, ordered: Floats, recent: Floats, found: Ints, ranks
         for position in range(1, len(distinct)):
             if distinct[position] > distinct[count - 1]:
                 distinct[count], count = distinct[position], count + 1
-        recent[:] = np.nan
+        for entry in range(len(recent)):
+            recent[entry] = np.nan
         for row in range(values.shape[1]):
             value = values[column, row]
             place = uint64(_bits(value) * 0x2545F4914F6CDD1D) >> uint64(64 - _RECENT_BITS)
             if recent[place] != value:
-                recent[place], found[place] = value, np.searchsorted(distinct[:count], value)
+                recent[place], found[place] = value, _bisect(distinct[:count], value)
             ranks[column, row] = found[place]
 
 
