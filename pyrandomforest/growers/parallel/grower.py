@@ -1,13 +1,14 @@
 """The parallel `Grower`. It ranks the data once, allocates arrays, and redraws unusable bags."""
 
 import math
+import mmap
 import threading
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.pages import PagePool
 from pyrandomforest.growers.base import (
     MAX_BARE_ROOTS,
     MAX_SET_LEVELS,
@@ -43,6 +44,8 @@ from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.growers.ranking import rank_columns
 from pyrandomforest.trees.format import Trees, empty_trees, take
 
+_HEAP_BYTES = 1 << 20
+
 _MIN_CLASS_WEIGHT = 1e-30
 """Keeps a weight's fourth power from underflowing."""
 
@@ -66,7 +69,7 @@ class ParallelGrower:
         # The ranks of synthetic rows, and of levels that each tree puts in order, are not fixed.
         self._sparse = find_sparse_columns(ranks, (n_levels == 0) & (len(self._real_ranks) == 0))
         self._mean = float(data.y.mean())
-        self._own, self._pages = threading.local(), PagePool()
+        self._own = threading.local()
         table = packed(ranks, params.mtry, n_jobs)
         y, weights = _plain(data.y, np.float64), _class_weights(data, params)
         self._ranked = RankedData(x, table, n_levels, y, data.task.classifies, weights)
@@ -82,7 +85,7 @@ class ParallelGrower:
             inbag = self._data.inbag[numbers.start : numbers.stop]
         splits = streams(self._seed, SPLITS, numbers)
         trees = self._room_for_trees(len(numbers))
-        decrease = self._pages.reserve(len(trees.nodes), np.float64)
+        decrease = _reserved(len(trees.nodes), np.float64)
         criterion, work, bins, factors, extras = self._own.work
         grow_from = partial(
             grow_trees, data, self._params, criterion, work, bins, factors, extras, inbag, splits
@@ -126,13 +129,13 @@ class ParallelGrower:
     def _room_for_trees(self, n_trees: int) -> Trees:
         n_nodes = n_trees * self._max_nodes
         n_words = n_nodes // 2 * -(-self._max_levels // 64)
-        trees = empty_trees(n_trees, n_nodes, n_words, self._pages.reserve)
+        trees = empty_trees(n_trees, n_nodes, n_words, _reserved)
         if self._params.na_learn:
-            trees = trees._replace(missing_go_to_left=self._pages.reserve(n_nodes, np.bool_))
+            trees = trees._replace(missing_go_to_left=_reserved(n_nodes, np.bool_))
         if self._params.class_shares:
             # A leaf that keeps its shares has two samples or more.
             n_vectors = n_trees * min(self._max_samples // 2, self._params.maxnodes)
-            vectors = self._pages.reserve(n_vectors * self._data.n_classes, np.float64)
+            vectors = _reserved(n_vectors * self._data.n_classes, np.float64)
             trees = trees._replace(leaf_vectors=vectors.reshape(-1, self._data.n_classes))
         return trees
 
@@ -170,6 +173,16 @@ def _n_lanes(data: TrainingArrays, mtry: int) -> int:
     numbers = np.mean(data.n_levels == 0)
     small_factors = (np.mean(data.n_levels <= MAX_SMALL_LEVELS) - numbers) * data.task.classifies
     return WIDE if mtry * max(numbers, small_factors) > NARROW else NARROW
+
+
+def _reserved(length: int, dtype: DTypeLike) -> np.ndarray:
+    """Allocate for the worst case. Pages that are never written take no memory.
+
+    A large array is mapped afresh, since on the heap each in turn would touch other pages.
+    """
+    size = length * np.dtype(dtype).itemsize
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY) if size > _HEAP_BYTES else None
+    return np.ndarray(length, dtype, pages)
 
 
 def _plain(array: np.ndarray, dtype: type) -> np.ndarray:
