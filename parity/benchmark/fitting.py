@@ -18,6 +18,9 @@ PEERS = [*FORESTS, *BOOSTERS]
 PATIENCE = 4
 """A peer grows the whole forest if that promises to take no more seconds than this."""
 
+R_PATIENCE = 5
+"""R gets this many times as long, since its time decides a ratio."""
+
 REPEAT_SECONDS = 4
 """A fit that decides a ratio is repeated until so many seconds have gone."""
 
@@ -97,7 +100,8 @@ def _read(work, patience):
     for name in PEERS:
         if name not in first:
             try:
-                rows[name] = apart(_time_briefly, name, work, patience)
+                seconds = patience * (R_PATIENCE if name == "R" else 1)
+                rows[name] = apart(_time_briefly, name, work, seconds)
             except BrokenProcessPool:
                 print(f"{name} ran out of time, or crashed", file=sys.stderr)
                 rows[name] = {}
