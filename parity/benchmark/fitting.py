@@ -1,7 +1,8 @@
 """The section `fit`: each program's time, error and memory on each workload."""
 
+import faulthandler
 import math
-import signal
+import os
 import sys
 from concurrent.futures.process import BrokenProcessPool
 
@@ -65,9 +66,10 @@ def _time_briefly(name, work, patience):
     limit, step = math.ceil(4 * patience), program.fewest_trees
     trees, times = step, []
     while True:
-        signal.alarm(limit)  # Ends this process, which nothing else can do within a library's call.
+        # This ends the process even within a library's call. ydf would catch a signal.
+        faulthandler.dump_traceback_later(limit, exit=True, file=os.open(os.devnull, os.O_WRONLY))
         reading = _time(program, work._replace(ntree=trees), 1 if trees == work.ntree else 1e-9)
-        signal.alarm(0)
+        faulthandler.cancel_dump_traceback_later()
         if trees == work.ntree:
             return reading
         seconds = reading["seconds"]
