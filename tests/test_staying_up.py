@@ -7,15 +7,19 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from pyrandomforest import predict, randomForest, runif, set_seed
+from pyrandomforest._util.threads import in_order, stop_if_abandoned
 from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.forest.builder import ForestBuilder
+from pyrandomforest.growers.r_stream import steps
 from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees import scoring
 from tests.forest.sameness import assert_same_forest, assert_same_value, forest_of, table_for
@@ -55,6 +59,35 @@ def test_ctrl_c_ends_a_fit_and_leaves_the_package_usable(random_state, monkeypat
     with ThreadPoolExecutor(1) as pool:  # Another thread would wait for ever on a leaked lock.
         pool.submit(set_seed, 1).result(timeout=60)
     assert_same_forest(forest_of("regression", random_state=random_state), expected)
+
+
+def test_a_worker_gives_up_once_its_result_is_not_wanted():
+    started, outcomes = threading.Event(), []
+
+    def work(item):
+        if item == 0:
+            return started.wait(60)
+        started.set()
+        try:
+            for _ in range(6000):
+                stop_if_abandoned()
+                time.sleep(0.01)
+        except CancelledError:
+            outcomes.append("gave up")
+
+    with closing(in_order(work, range(2), 2)) as results:
+        assert next(results)
+    assert outcomes == ["gave up"]
+    stop_if_abandoned()  # The caller's own thread goes on.
+
+
+@pytest.mark.parametrize("kind", ["regression", "classification"])
+def test_a_seeded_tree_is_the_same_in_steps_of_one_node(kind, monkeypatch):
+    set_seed(1)
+    expected = forest_of(kind)
+    monkeypatch.setattr(steps, "_VALUES_PER_STEP", 1)
+    set_seed(1)
+    assert_same_forest(forest_of(kind), expected)
 
 
 @posix

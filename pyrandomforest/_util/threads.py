@@ -5,9 +5,10 @@ number of concurrent callers.
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
+
+_worker = threading.local()
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -55,7 +58,8 @@ def in_order(
         yield from map(function, chain(first, pending))
         return
     ahead: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(n_jobs)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(n_jobs, initializer=lambda: setattr(_worker, "abandoned", abandoned))
     try:
         for item in chain(first, pending):
             ahead.append(pool.submit(function, item))
@@ -65,7 +69,14 @@ def in_order(
         while ahead:
             yield ahead.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """On a thread of `in_order`, give up if nobody waits for the result, as after Ctrl-C."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
 
 
 def for_each(function: Callable[[Item], object], items: Iterable[Item], n_jobs: int) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.threads import stop_if_abandoned
 from pyrandomforest.growers.base import Grower, GrownTrees, TrainingArrays
 from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.trees.format import Trees
@@ -56,6 +57,7 @@ class BatchTask:
 
     def route(self, numbers: range, grown: GrownTrees) -> BatchResult:
         """Find the leaves of the out-of-bag rows, and of any others that are wanted."""
+        stop_if_abandoned()
         trees, n_levels, oob_mask = grown.trees, self.data.n_levels, grown.inbag == 0
         wanted = np.ones((1, oob_mask.shape[1]), np.bool_) if self.route_inbag else oob_mask
         test_leaves = None
@@ -87,6 +89,7 @@ class BatchTask:
     def measure(self, batch: BatchResult, x: Floats, permuted: Permuted | None) -> BatchResult:
         """Work out what the permutations cost. This draws nothing."""
         if permuted is not None:
+            stop_if_abandoned()
             data, oob = self.data, (batch.oob_mask, batch.leaves, permuted)
             reroute(batch.trees, x, data.n_levels, *oob)
             batch.importance = permutation_importance(batch.trees, data.y, data.n_classes, *oob)

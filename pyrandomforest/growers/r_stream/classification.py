@@ -29,6 +29,7 @@ from pyrandomforest.growers.r_stream.class_factors import (
     sum_by_level,
 )
 from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, presort, stable_sort
+from pyrandomforest.growers.r_stream.steps import Progress, grow_in_steps
 from pyrandomforest.growers.r_stream.tie_breaks import NO_WINNER, TieRule, choose_best, class_rule
 from pyrandomforest.growers.r_stream.tree_builder import (
     FinishedTrees,
@@ -133,7 +134,9 @@ class ClassTrees:
             self._ranked = self._prepare(*self._with_synthetic_rows())
         for _ in range(MAX_BARE_ROOTS):
             self._draw_bag(inbag)
-            size, words = _grow(self._stream.state, self._ranked, *self._arrays, inbag)
+            size, words = grow_in_steps(
+                _grow, self._stream.state, self._ranked, *self._arrays, inbag
+            )
             if size > 1:
                 return size, words
         raise BareRoots
@@ -215,18 +218,24 @@ def _grow(
     tree: TreeBuilder,
     bag: Bag,
     inbag: Ints,
-) -> tuple[int, int]:
-    """Grow a tree breadth first. Return its number of nodes, and of words of level sets."""
-    distinct = 0
-    for row in range(len(inbag)):
-        work.rows[distinct] = row
-        distinct += inbag[row] > 0
-    node, size, words = int64(0), 1, int64(0)
-    add_leaf(tree, node, node, distinct)
-    for node in range(len(tree.nodes)):
+    progress: Progress,
+    n_values: int,
+) -> Progress:
+    """Take a step in growing a tree breadth first. The last one gives the leaves their classes."""
+    first, size, words = progress
+    if first == 0:
+        distinct = 0
+        for row in range(len(inbag)):
+            work.rows[distinct] = row
+            distinct += inbag[row] > 0
+        add_leaf(tree, first, first, distinct)
+    for node in range(first, len(tree.nodes)):
         if node == size or size == len(tree.nodes):
             break
+        if n_values <= 0:
+            return node, size, words
         rows = work.rows[tree.start[node] : tree.stop[node]]
+        n_values -= len(rows) * data.mtry
         if node > 0 and len(rows) <= data.nodesize:
             continue
         _load_node(work, bag, rows, node)
@@ -263,7 +272,7 @@ def _grow(
         child = tree.nodes[node]["left"]
         if child:
             tree.n_node_samples[node] = tree.n_node_samples[child] + tree.n_node_samples[child + 1]
-    return size, words
+    return size, size, words
 
 
 @inlined

@@ -11,6 +11,7 @@ from pyrandomforest.growers.base import GrownTrees, TrainingArrays
 from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.growers.r_stream.bags import Bagger, pick
 from pyrandomforest.growers.r_stream.sorting import ORIGIN, Sorter, new_sorter, r_sort, stable_sort
+from pyrandomforest.growers.r_stream.steps import Progress, grow_in_steps
 from pyrandomforest.growers.r_stream.tie_breaks import (
     NO_WINNER,
     TieRule,
@@ -103,8 +104,8 @@ class RegressionTrees:
     def grow(self, n_trees: int) -> GrownTrees:
         inbag = np.zeros((n_trees, len(self._ranked.y)), np.int32)
         for counts in inbag:
-            bag = self._bagger.draw()
-            self._finished.add(*_grow(self._state, *self._arrays, self._builder, bag, counts))
+            own = self._builder, self._bagger.draw(), counts
+            self._finished.add(*grow_in_steps(_grow, self._state, *self._arrays, *own))
         return self._finished.take(inbag, self._ranked.x)
 
 
@@ -124,20 +125,21 @@ def _grow(
     tree: TreeBuilder,
     bag: Ints,
     inbag: Ints,
-) -> tuple[int, int]:
-    """Grow a tree breadth first, and count each row's draws in `inbag`.
-
-    Return the tree's number of nodes, and of words of level sets.
-    """
-    for i in range(len(bag)):
-        work.rows[i] = bag[i]
-        inbag[uint32(bag[i])] += 1
-    node, size, words = int64(0), 1, int64(0)
-    add_leaf(tree, node, node, len(bag))
-    for node in range(len(tree.nodes)):
-        if node == size:
-            break
+    progress: Progress,
+    n_values: int,
+) -> Progress:
+    """Take a step in growing a tree breadth first. The first counts each row's draws in `inbag`."""
+    first, size, words = progress
+    if first == 0:
+        for i in range(len(bag)):
+            work.rows[i] = bag[i]
+            inbag[uint32(bag[i])] += 1
+        add_leaf(tree, first, first, len(bag))
+    for node in range(first, len(tree.nodes)):
+        if node == size or n_values <= 0:
+            return node, size, words
         rows = work.rows[tree.start[node] : tree.stop[node]]
+        n_values -= len(rows) * data.mtry
         mean = 0.0
         for i in range(len(rows)):
             work.y[i] = data.y[uint32(rows[i])]
@@ -170,7 +172,7 @@ def _grow(
         add_split(tree, node, column, threshold, size, min(max(left, 1), len(rows) - 1))
         tree.impurity_decrease[node] = impurity_decrease
         size += 2
-    return size, words
+    return size, size, words
 
 
 @inlined
