@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 
 from pyrandomforest._util.kernel_cache import enable_cache
 from pyrandomforest._util.linking import LinkOnly
