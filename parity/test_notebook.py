@@ -1,5 +1,6 @@
 """In a notebook, a plot does not also print the figures that it returns."""
 
+import matplotlib.pyplot as plt
 import pytest
 
 from pyrandomforest import MDSplot, load_dataset, partialPlot, plot, randomForest, varImpPlot
@@ -23,6 +24,7 @@ def output_of(capsys, monkeypatch, tmp_path):
         return capsys.readouterr().out.removeprefix("Out[0]: ")  # A notebook has no such prompt.
 
     yield run
+    plt.uninstall_repl_displayhook()  # Or a later test's pyplot would look for this shell.
     InteractiveShell.clear_instance()
 
 
