@@ -4,6 +4,7 @@ import numpy as np
 from numba import int64, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.bisection import bisect_left
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest._util.threads import for_each, spans
 
@@ -59,16 +60,6 @@ def _bits(value: float) -> np.int64:
     return np.float64(value).view(np.int64)
 
 
-@inlined
-def _bisect(ordered: Floats, value: float) -> int:
-    """Do as `np.searchsorted`, for which even a cached kernel would import SciPy."""
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
-    return low
-
-
 @kernel
 def _look_up(values: Floats, ordered: Floats, recent: Floats, found: Ints, ranks: Ints) -> None:
     """Search for each value among the distinct ones, unless a hash table has it from before."""
@@ -83,7 +74,7 @@ def _look_up(values: Floats, ordered: Floats, recent: Floats, found: Ints, ranks
             value = values[column, row]
             place = uint64(_bits(value) * 0x2545F4914F6CDD1D) >> uint64(64 - _RECENT_BITS)
             if recent[place] != value:
-                recent[place], found[place] = value, _bisect(distinct[:count], value)
+                recent[place], found[place] = value, bisect_left(distinct[:count], value)
             ranks[column, row] = found[place]
 
 

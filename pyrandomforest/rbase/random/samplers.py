@@ -3,6 +3,7 @@
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.bisection import bisect_left
 from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.rbase.random.twister import State, uniform
 
@@ -77,7 +78,7 @@ def _sum_tree(shares: Floats) -> Floats:
 @kernel
 def _search_sums(state: State, sums: Floats, drawn: Longs) -> None:
     for i in range(len(drawn)):
-        drawn[i] = np.searchsorted(sums, uniform(state))
+        drawn[i] = bisect_left(sums, uniform(state))
 
 
 @kernel
