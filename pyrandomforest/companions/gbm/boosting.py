@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import inlined, kernel, routine
@@ -158,7 +157,7 @@ def _boost(
             if not bernoulli:
                 value[node] = workspace.sums[node, 0] / weight[node]
         _average_upward(workspace.sums, result.trees.node[tree], splits, min_rows, value)
-        loss, decrease = _add_tree(data, workspace, value, f, settings, int64(0), n_train)
+        loss, decrease = _add_tree(data, workspace, value, f, settings, 0, n_train)
         result.train_error[tree], result.oobag_improve[tree] = loss, decrease
         loss, _ = _add_tree(data, workspace, value, f, settings, n_train, n_rows)
         result.valid_error[tree] = loss

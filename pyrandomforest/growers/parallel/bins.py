@@ -140,6 +140,7 @@ def fill_bins(
                     place = int64(bins.places[uint64(lane * _ROWS_AT_ONCE + index)])
                     add_to_bin(criterion, own_sums, bins.sums, place, lane)
     for lane in range(n_lanes):
+        # `is_copy` tests `extras` too, but only a test here keeps the copy from being compiled.
         if extras is not None and is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
             _copy_without_missing(criterion, node, bins, lane)
     return n_bins
