@@ -3,7 +3,7 @@
 import numpy as np
 
 from parity.case import Case
-from pyrandomforest.rbase.exp_log import r_exp, r_log
+from pyrandomforest.rbase.arithmetic import r_exp, r_log
 
 LIVE, RECORDED = 100, 1
 

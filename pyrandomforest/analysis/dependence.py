@@ -27,8 +27,7 @@ from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.base import R_STREAM, Forest
 from pyrandomforest.forest.prediction import drawn_winners, mean_predictions
 from pyrandomforest.forest.ranger.fitted import RangerForest
-from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
-from pyrandomforest.rbase.exp_log import r_log
+from pyrandomforest.rbase.arithmetic import r_log, r_row_sums, r_sum
 from pyrandomforest.trees.routing import routable_rows
 from pyrandomforest.trees.scoring import total_predictions, zero_totals
 

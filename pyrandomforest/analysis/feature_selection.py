@@ -18,8 +18,7 @@ from pyrandomforest.forest.accumulators.errors import TestErrors
 from pyrandomforest.forest.accumulators.scores import Votes
 from pyrandomforest.forest.checks import is_constant
 from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.rbase.arithmetic import r_mean
-from pyrandomforest.rbase.exp_log import r_log
+from pyrandomforest.rbase.arithmetic import r_log, r_mean
 from pyrandomforest.rbase.random import Stream, draws_for
 
 _REGRESSION_STRATA = 5

@@ -1,7 +1,10 @@
-"""R's sums, means and variance, which work in 80-bit floats on x86.
+"""R's sums, means, variance, `exp` and `log`.
 
-NumPy's long double is another type on Arm and on Windows, so the 80-bit sums are made here with
-integers, and are the same everywhere.
+R's sums work in 80-bit floats on x86. NumPy's long double is another type on Arm and on Windows, so
+the 80-bit sums are made here with integers, and are the same everywhere.
+
+R takes `exp` and `log` from the platform's C library, and so do these. NumPy has routines of its
+own, which differ in the last digit on processors with AVX-512.
 """
 
 import math
@@ -98,6 +101,40 @@ def r_row_sums(table: Floats, divisor: int = 1) -> Floats:
     sums = np.empty(len(table))
     _sum_rows(table, divisor, sums)
     return sums
+
+
+def r_exp(values: ArrayLike) -> Floats:
+    """Return R's `exp` of each value, in the same shape.
+
+    >>> r_exp([0, 1000]).tolist()
+    [1.0, inf]
+    """
+    result = np.array(values, np.float64, order="C")
+    _exp_in_place(result.reshape(-1))
+    return result
+
+
+def r_log(values: ArrayLike) -> Floats:
+    """Return R's `log` of each value, in the same shape.
+
+    >>> r_log([1, 0, -1]).tolist()
+    [0.0, -inf, nan]
+    """
+    result = np.array(values, np.float64, order="C")
+    _log_in_place(result.reshape(-1))
+    return result
+
+
+@kernel
+def _exp_in_place(values: Floats) -> None:
+    for i in range(len(values)):
+        values[i] = math.exp(values[i])
+
+
+@kernel
+def _log_in_place(values: Floats) -> None:
+    for i in range(len(values)):
+        values[i] = math.log(values[i])
 
 
 def _double(value: Fraction) -> float:

@@ -31,7 +31,7 @@ from pyrandomforest.forest.quantiles import (
 )
 from pyrandomforest.forest.random_forest import fit_by_arguments, read_rows
 from pyrandomforest.forest.ranger.settings import read_limits, read_splitrule
-from pyrandomforest.rbase.exp_log import r_log
+from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.trees.scoring import all_leaves
 
 require_extra("sklearn")

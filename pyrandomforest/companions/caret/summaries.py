@@ -21,8 +21,7 @@ from pyrandomforest.data import Schema, Variable, as_frame, as_label
 from pyrandomforest.data.columns.column import as_factor, read_column
 from pyrandomforest.data.columns.tables import column_names, column_places
 from pyrandomforest.data.formula.functions import column_mean
-from pyrandomforest.rbase.arithmetic import r_sum
-from pyrandomforest.rbase.exp_log import r_log
+from pyrandomforest.rbase.arithmetic import r_log, r_sum
 
 _LEAST_PROBABILITY = 1e-15
 _MEAN_RATES = (

@@ -1,5 +1,6 @@
 """The loop of a fit: bag, residuals, tree, leaf values, losses."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from pyrandomforest.companions.gbm.growing import (
     put_sums,
 )
 from pyrandomforest.companions.ordering import in_order_sum
-from pyrandomforest.rbase.exp_log import exp, log, r_log
+from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.rbase.random.twister import State, uniform
 
 
@@ -43,7 +44,7 @@ class BoostingResult(NamedTuple):
 
 @inlined
 def _log_one_plus_exp(f: float) -> float:
-    return log(1.0 + exp(f)) if f < 700 else f
+    return math.log(1.0 + math.exp(f)) if f < 700 else f
 
 
 @routine
@@ -65,7 +66,7 @@ def _set_residuals(
     total = weight = 0.0
     for place in range(size):
         row = workspace.spare[0, place]
-        z[row] = y[row] - (1.0 / (1.0 + exp(-f[row])) if bernoulli else f[row])
+        z[row] = y[row] - (1.0 / (1.0 + math.exp(-f[row])) if bernoulli else f[row])
         workspace.terms[row, 0], workspace.terms[row, 1] = w[row] * z[row], w[row]
         total += w[row] * z[row]
         weight += w[row]

@@ -16,7 +16,7 @@ from pyrandomforest.companions.gbm.ensemble import UNUSED, add_trees
 from pyrandomforest.companions.gbm.fitted import FittedGbm, read_gbm, write_gbm
 from pyrandomforest.companions.unported import not_ported
 from pyrandomforest.data import Encoded
-from pyrandomforest.rbase.exp_log import r_exp
+from pyrandomforest.rbase.arithmetic import r_exp
 from pyrandomforest.storage.base import Holder
 from pyrandomforest.storage.state import State
 

@@ -11,7 +11,7 @@ from pyrandomforest.companions.tree.control import TreeControl
 from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, NodeTable
 from pyrandomforest.companions.tree.splitting import ColumnSplit, Response, best_split
 from pyrandomforest.data import Schema
-from pyrandomforest.rbase.exp_log import r_log
+from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.rbase.offsets import large_offset
 from pyrandomforest.trees.format import LEAF
 

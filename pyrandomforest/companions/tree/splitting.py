@@ -16,7 +16,7 @@ from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.companions.ordering import in_order_sum, shell_sort, sums_by
 from pyrandomforest.companions.tree.nodes import LEFT, RIGHT, STAY, Sides
 from pyrandomforest.data import Variable
-from pyrandomforest.rbase.exp_log import log, r_log
+from pyrandomforest.rbase.arithmetic import r_log
 
 MAX_LEVELS_SEARCHED = 24
 """With three or more classes every set of levels is tried, so each level doubles the work."""
@@ -118,7 +118,7 @@ def _candidate_sets(
 
 @inlined
 def _x_log_x(x: float) -> float:
-    return x * log(x) if x > 0 else 0.0
+    return x * math.log(x) if x > 0 else 0.0
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest.companions.ordering import in_order_sum, sums_by
 from pyrandomforest.companions.tree.nodes import NO_PARENT, NodeTable
-from pyrandomforest.rbase.exp_log import r_log
+from pyrandomforest.rbase.arithmetic import r_log
 
 _TOLERANCE = 1e-4
 """R takes prices within this share of 1 + k as equal."""

@@ -75,7 +75,7 @@ def _exact(function: np.ufunc) -> Callable[..., Column]:
 
 def _log(x: Column, base: Column | None = None) -> Column:
     if base is None:
-        return Column(_rbase("exp_log").r_log(numbers(x)))
+        return Column(_rbase("arithmetic").r_log(numbers(x)))
     if name := {2: "log2", 10: "log10"}.get(_one("base", base)):  # type: ignore[call-overload]
         return BY_ROW[name](x)
     return Column(_log(x).values / _log(base).values)
@@ -133,7 +133,7 @@ BY_ROW: dict[str, Callable[..., Column]] = {
     "as.Date": _as_date,
     "as.factor": lambda x: as_factor(x),
     "as.ordered": lambda x: make_factor(x, ordered=True)[0] if x.kind != "ordered" else x,
-    "exp": lambda x: Column(_rbase("exp_log").r_exp(numbers(x))),
+    "exp": lambda x: Column(_rbase("arithmetic").r_exp(numbers(x))),
     "ceiling": _exact(np.ceil),
     **{name: _exact(getattr(np, name)) for name in ["abs", "sqrt", "floor", "trunc", "sign"]},
     **{

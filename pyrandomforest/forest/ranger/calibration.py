@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest.rbase.exp_log import r_exp, r_log
+from pyrandomforest.rbase.arithmetic import r_exp, r_log
 
 _GRID = 1000
 _KNOTS = 200

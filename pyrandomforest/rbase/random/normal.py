@@ -4,7 +4,6 @@ import math
 
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.kernel import inlined, kernel
-from pyrandomforest.rbase.exp_log import log
 from pyrandomforest.rbase.random.twister import State, uniform
 
 # Wichura's algorithm AS 241: three ratios of polynomials, with the highest power first.
@@ -49,7 +48,7 @@ def quantile(p: float) -> float:
     if abs(q) <= 0.425:
         r = 0.180625 - q * q
         return q * _polynomial(_CENTRE[0], r) / _polynomial(_CENTRE[1], r)
-    r = math.sqrt(-log(p if q < 0 else 1 - p))
+    r = math.sqrt(-math.log(p if q < 0 else 1 - p))
     ratio, r = (_TAIL, r - 1.6) if r <= 5 else (_FAR_TAIL, r - 5)
     return math.copysign(_polynomial(ratio[0], r) / _polynomial(ratio[1], r), q)
 
