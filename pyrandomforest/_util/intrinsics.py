@@ -39,10 +39,3 @@ def _bit_counter(count: Callable[[Any, Any], Any]) -> Callable[[Any], int]:
 count_ones = _bit_counter(lambda builder, word: builder.ctpop(word))
 trailing_zeros = _bit_counter(lambda builder, word: builder.cttz(word, _ZERO_IS_ALLOWED))
 leading_zeros = _bit_counter(lambda builder, word: builder.ctlz(word, _ZERO_IS_ALLOWED))
-
-
-@intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c, rounded once. A processor that lacks the instruction calls a function."""
-    real = types.float64
-    return real(real, real, real), lambda _, builder, __, values: builder.fma(*values)

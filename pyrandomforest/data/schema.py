@@ -48,9 +48,11 @@ class Schema:
     With "learn", its splits learned a side for missing values. With "follow", the training rows had
     none, and they follow the larger child. With "fill", they are filled as by `na_roughfix`.
     """
+    incomplete: bool = False
+    """Whether any training row that the model used lacked a predictor, before any was filled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.predictors, self.response, self.formula, self.missing)
+        return Schema, (self.predictors, self.response, self.formula, self.missing, self.incomplete)
 
     @property
     def names(self) -> list[Label]:
@@ -210,13 +212,15 @@ class Schema:
             "predictors": [variable.to_json() for variable in self.predictors],
             "response": self.response and self.response.to_json(),
             "formula": self.formula,
-        } | ({"missing": self.missing} if self.missing else {})
+            "missing": self.missing,
+            "incomplete": self.incomplete,
+        }
 
     @classmethod
     @parsing("the schema", ValueError)
     def from_json(cls, state: Any) -> "Schema":
         """Rebuild a schema from data that may be damaged or hostile, or raise ValueError."""
-        if not isinstance(state, dict) or state.keys() - {"missing"} != _FIELDS:
+        if not isinstance(state, dict) or state.keys() - {"missing", "incomplete"} != _FIELDS:
             raise ValueError("The description of the variables has missing or unknown fields.")
         predictors, response, formula = state["predictors"], state["response"], state["formula"]
         if not isinstance(predictors, list) or not predictors:
@@ -230,7 +234,11 @@ class Schema:
             None if response is None else Variable.from_json(response),
             formula,
             state.get("missing"),
+            # Before version 3, only "learn" told of missing values in the training rows.
+            state.get("incomplete", state.get("missing") == "learn"),
         )
+        if not isinstance(schema.incomplete, bool):
+            raise ValueError("Whether the training rows were complete is not true or false.")
         if schema.missing not in (None, "learn", "follow", "fill"):
             raise ValueError("The handling of missing values is unknown.")
         if any((v.fill is not None) != (schema.missing == "fill") for v in schema.predictors):

@@ -78,6 +78,7 @@ def read_training(
         predictors.x = predictors.x.take(kept, axis=1)
         response = response and response._replace(column=response.column.take(kept))
     fill = action == "na_roughfix"
+    incomplete = bool(np.isnan(predictors.largest()).any())
     if rows.positions is not None or fill:
         predictors.compute_again(rows.positions, fill)
     if fill:
@@ -88,8 +89,9 @@ def read_training(
 
     target, values = _read_response(response) if response else (None, None)
     groups, group_levels = (None, ()) if strata is None else read_strata(strata, sources, rows)
+    schema = Schema(predictors.variables(), target, design.formula, incomplete=incomplete)
     return TrainingSet(
-        schema=Schema(predictors.variables(), target, design.formula).handling(handling),
+        schema=schema.handling(handling),
         x=predictors.x,
         y=values,
         index=labels,

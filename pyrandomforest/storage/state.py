@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 FORMAT = "pyrandomforest"
-VERSION = 2
+VERSION = 3
 
 
 class InvalidState(ValueError):
