@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import os
 import pickle
 import re
 import shutil
@@ -20,7 +21,9 @@ from pyrandomforest import (
     predict,
     randomForest,
     save,
+    saveRDS,
     set_seed,
+    to_onnx,
 )
 from pyrandomforest.storage.state import VERSION, InvalidState
 from tests.forest.sameness import (
@@ -152,8 +155,21 @@ def test_foreign_and_newer_files_are_refused_by_name(members, path):
     assert_refused(path, "kind of model that this release lacks")
 
 
-def test_new_files_are_version_2(members):
-    assert json.loads(members["header"].tobytes())["version"] == 2
+def test_new_files_are_version_3(members):
+    assert json.loads(members["header"].tobytes())["version"] == 3
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("write", [save, saveRDS, to_onnx])
+def test_only_a_regular_file_is_replaced(write, tmp_path):
+    rf, pipe, link = forest_of("regression"), tmp_path / "pipe", tmp_path / "link"
+    os.mkfifo(pipe)
+    link.symlink_to(pipe)
+    for target in pipe, link, tmp_path:
+        with pytest.raises(ValueError, match="folder, pipe or device"):
+            write(rf, target)
+    assert pipe.is_fifo()
+    assert sorted(tmp_path.iterdir()) == [link, pipe]
 
 
 @pytest.mark.parametrize(

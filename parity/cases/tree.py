@@ -6,7 +6,9 @@ R is steered round the faults that are not copied:
   between a constant ordered column and a constant numeric one.
 - It gives a tie between classes to some training row's class, so `mended` applies the parent's.
 - Under weights it misses the best split of a numeric column, so those cases have only
-  factors. Its cv.tree does not weight the rows held out, so `by_hand` does.
+  factors.
+- Its cv.tree neither weights the rows held out nor gives the folds the tree's limits, so `by_hand`
+  does.
 - Its predict stops a row at a split on the 27th to 32nd level, so factors have at most 26.
 """
 
@@ -49,13 +51,14 @@ by_hand <- function(t, method) {{
   k <- prune.tree(t, method = method)$k
   Reduce(`+`, lapply(unique(folds), function(fold) {{
     held <- folds == fold
-    grown <- tree(y ~ ., rows[!held, ], weights = t$weights[!held], control = tree.control(5000))
+    grown <- tree(y ~ ., rows[!held, ], weights = t$weights[!held], control = limits)
     prune.tree(if (classifies) mended(grown) else grown, k = k, newdata = rows[held, ],
                nwts = t$weights[held], method = method)$dev
   }}))
 }}
 classifies <- is.factor(d$y)
-t <- tree(y ~ ., d, model = TRUE{arguments}, control = tree.control(5000{limits}))
+limits <- tree.control(5000{limits})
+t <- tree(y ~ ., d, model = TRUE{arguments}, control = limits)
 if (classifies) t <- mended(t)
 f <- t$frame
 s <- summary(t)
@@ -71,7 +74,8 @@ out <- list(
 if (classifies) out <- c(out, list(
   class = predict(t, new, type = "class"), misclass = unlist(prune.misclass(t)[1:3]),
   misclass_tested = prune.misclass(t, newdata = new)$dev))
-out$cv <- if (all(t$weights == 1)) cv.tree(t, K = 4)$dev else by_hand(t, "deviance")
+usual <- all(t$weights == 1) && identical(limits, tree.control(5000))
+out$cv <- if (usual) cv.tree(t, K = 4)$dev else by_hand(t, "deviance")
 if (classifies) out$cv_misclass <- by_hand(t, "misclass")
 out
 """

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.messages import listing
 from pyrandomforest.data.columns.column import Column, read_column, same_values
 from pyrandomforest.data.columns.labels import Label, as_label, repeated
 from pyrandomforest.data.columns.tables import (
@@ -119,8 +119,6 @@ def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Desig
     on_left = set(sources.inputs)
     dot = [name for name in map(str, sources.names) if name not in on_left]
     terms = expand(right, None if data is None else dot)
-    if terms.offsets:
-        warn(f"{deparse(terms.offsets[0]):.80} is ignored: the model has no offset.")
 
     def locate(variable: str | Node) -> int | Node:
         if isinstance(variable, Node):
@@ -145,7 +143,7 @@ def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Desig
     if left and response:
         _refuse_self_prediction(left, response.name, predictors, sources)
         _refuse_copies(response, on_left, predictors, sources)
-    return Design(sources, names, predictors, response, [*removed, *terms.offsets], formula)
+    return Design(sources, names, predictors, response, removed, formula)
 
 
 def _refuse_self_prediction(

@@ -14,12 +14,7 @@ from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import DESCRIPTIONS, as_numbers, drop_unused
 from pyrandomforest.data.columns.labels import MAX_LEVELS, Label
-from pyrandomforest.data.columns.missing import (
-    action_name,
-    count_listing,
-    missing_error,
-    rough_fill,
-)
+from pyrandomforest.data.columns.missing import action_name, count_listing, missing_error
 from pyrandomforest.data.design import Computed, compute, read_design
 from pyrandomforest.data.formula.syntax import Node, deparse
 from pyrandomforest.data.predictors import Predictors
@@ -45,12 +40,12 @@ def read_training(
     """Read a formula with `data`, or a table `x` with or without `y`.
 
     `keep_missing` is for a model with its own way with missing predictors: with no `na_action` they
-    may be NaN, and new rows are never filled. `can_learn` is for one that has `na_learn`.
+    may be NaN. `can_learn` is for one that has `na_learn`.
     """
     action = action_name(na_action) or "na_pass"
     if action == "na_learn" and not (can_learn or keep_missing):
         raise ValueError("This model has no na_learn. Pass na_action=na_roughfix or na_omit.")
-    handling = None if keep_missing else {"na_learn": "learn", "na_roughfix": "fill"}.get(action)
+    handling = {"na_learn": None if keep_missing else "learn", "na_roughfix": "fill"}.get(action)
     keep_missing = action == "na_learn" or (keep_missing and action == "na_pass")
     design = read_design(x, y, data, scope)
     predictors = Predictors(design)
@@ -73,6 +68,8 @@ def read_training(
             f"subset is missing for {chosen.unknown.sum():,} rows. "
             "Pass na_action=na_omit to drop them."
         )
+    elif action == "na_roughfix" and response:
+        kept = _rows_with_response(response, chosen_labels)
     rows = Rows(index, chosen.rows, kept)
     if kept is not None:
         predictors.x = predictors.x.take(kept, axis=1)
@@ -83,7 +80,6 @@ def read_training(
         predictors.compute_again(rows.positions, fill)
     if fill:
         predictors.fill()
-        response = response and _filled_response(response)
     labels = rows.labels(rows.positions)
     _refuse_non_finite(predictors, response, keep_missing, can_learn, labels)
 
@@ -98,7 +94,9 @@ def read_training(
         weights=None if weights is None else read_weights(weights, sources, rows),
         strata=groups,
         strata_levels=group_levels,
-        na_exclude_index=None if kept is None or action == "na_omit" else (chosen_labels, kept),
+        na_exclude_index=(chosen_labels, kept)
+        if kept is not None and action == "na_exclude"
+        else None,
         text_columns=predictors.text_columns,
         positions=np.arange(len(index)) if rows.positions is None else rows.positions,
     )
@@ -151,14 +149,18 @@ def _complete_rows(
     return np.flatnonzero(~dropped) if dropped.any() else None
 
 
-def _filled_response(response: Computed) -> Computed:
-    column = rough_fill(response.column, response.name)
-    if count := np.isnan(response.column.values).sum():
-        warn(
-            f"na_roughfix filled {count:,} missing values of the response {response.name!r}, as "
-            "R does. It is usually better to drop those rows."
-        )
-    return response._replace(column=column)
+def _rows_with_response(response: Computed, index: pd.Index) -> Longs | None:
+    """Return the positions of the rows whose response is known, or None if all are."""
+    missing = np.isnan(response.column.values)
+    if not missing.any():
+        return None
+    if missing.all():
+        raise ValueError(f"The response {response.name!r} is missing in every row.")
+    warn(
+        f"{missing.sum():,} of {len(index):,} rows were dropped, since their response "
+        f"{response.name!r} is missing. na_roughfix fills only the predictors."
+    )
+    return np.flatnonzero(~missing)
 
 
 def _refuse_non_finite(

@@ -267,7 +267,11 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     @cached_property
     def importanceSD(self) -> pd.DataFrame | None:
-        """A DataFrame of the standard errors of the permutation importances."""
+        """A DataFrame of how much each permutation importance varies with the trees' randomness.
+
+        It says nothing of how they would vary on new data, so it is no basis for an interval or a
+        test.
+        """
         totals, columns = self._fitted.get(PermutationImportance), self._fitted.schema.names
         if totals is None:
             return None

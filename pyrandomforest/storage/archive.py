@@ -32,6 +32,11 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[IO[bytes]], 
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {os.fspath(path)!r}: its folder does not exist.")
+    if target.exists() and not target.is_file():
+        raise ValueError(
+            f"Cannot write {os.fspath(path)!r}: it is a folder, pipe or device, which the new file "
+            "would replace. Give the path of a regular file."
+        )
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:

@@ -229,3 +229,11 @@ def test_offsets_and_units_change_no_fit(offset, unit):
 def test_a_response_too_small_to_square_is_refused():
     with pytest.raises(ValueError, match="'medv' is too small to square"):
         gbm("medv ~ .", "gaussian", load_dataset("Boston") * 1e-170)
+
+
+def test_the_remedy_for_an_offset_gives_what_R_does_with_one():
+    options = {"data": load_dataset("Boston"), "bag_fraction": 1, "n_trees": 20}
+    with pytest.raises(ValueError, match="offset"):
+        gbm("medv ~ rm + offset(lstat)", "gaussian", **options)
+    boosted = gbm("I(medv - lstat) ~ rm", "gaussian", **options)
+    assert boosted.train_error[-1] == pytest.approx(117.751198975, 1e-11)

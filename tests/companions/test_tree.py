@@ -1,5 +1,7 @@
 """tree, pruning and cross-validation, where R is no judge. tests/recorded holds R's own numbers."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -259,8 +261,29 @@ def test_assigning_to_a_result_is_an_error(boston):
             setattr(result, field, 1)
 
 
-def test_after_na_roughfix_an_incomplete_new_row_stops_at_its_split_as_in_r():
-    homes = load_dataset("Boston")
-    homes.loc[homes.index[:5], "rm"] = np.nan
-    fit = tree("medv ~ .", homes, na_action="na_roughfix")
-    assert predict(fit, homes[:1]).item() == pytest.approx(29.7292452830189, rel=1e-14)
+def test_the_folds_trees_have_the_trees_own_limits():
+    """The figures are those of R's `tree` and `prune.tree`, called for each fold."""
+    grown, folds = tree("medv ~ .", BOSTON, mindev=0.001), np.arange(506) % 5
+    for each in grown, pickle.loads(pickle.dumps(grown)):
+        losses = cv_tree(each, folds, data=BOSTON).dev
+        assert (losses[0], losses.min()) == pytest.approx((10162.49948580, 9962.59465373), 1e-11)
+    assert cv_tree(prune_tree(grown, best=25), folds).dev[0] == losses[0]
+
+
+def test_an_older_file_is_cross_validated_only_if_its_limits_were_the_defaults(boston):
+    def without_limits(model):
+        rebuild, (header, arrays) = model.__reduce__()
+        del arrays["control"]
+        return pickle.loads(pickle.dumps(rebuild(header | {"version": 2}, arrays)))
+
+    options = {"K": 2, "random_state": 1, "data": BOSTON}
+    assert str(cv_tree(without_limits(boston), **options)) == str(cv_tree(boston, **options))
+    for limits in {"mindev": 0.1}, {"control": tree_control(mincut=50)}:
+        with pytest.raises(ValueError, match="Grow it again"):
+            cv_tree(without_limits(tree("medv ~ .", BOSTON, **limits)), **options)
+
+
+def test_the_remedy_for_an_offset_gives_what_R_does_with_one():
+    with pytest.raises(ValueError, match="offset"):
+        tree("medv ~ rm + offset(lstat)", BOSTON)
+    assert tree("I(medv - lstat) ~ rm", BOSTON).frame.yval[1] == pytest.approx(9.879743083, 1e-10)

@@ -219,8 +219,27 @@ def test_misread_text_is_named_as_what_it_is_unless_made_a_factor(read, values, 
 
 
 @pytest.mark.parametrize(
+    "form",
+    [
+        *("%d %b %Y", "%b %d, %Y", "%B %dth, %Y", "%d%b%Y", "%d %b %y", "%b %d %y", "%Y %b %d"),
+        *("%d-%B-%Y", "%a, %d %b %Y %H:%M:%S", "%A, %B %d, %Y", "%a %b %d %H:%M:%S %Y"),
+        *("%d. März %Y", "%d de enero de %Y", "%d. %m. %Y", "%Y年%m月%d日"),
+    ],
+)
+def test_dates_are_known_however_they_are_written(read, form):
+    with pytest.raises(ValueError, match="Dates stored as text: 'v'"):
+        read({"v": pd.date_range("2024-01-04", periods=8).strftime(form)})
+
+
+@pytest.mark.parametrize(
     "values",
-    [["0", "1"], ["2", "4", "more"], ["+", "-"], ["a", "?", ""], [f"id{i}" for i in range(53)]],
+    [
+        *(["0", "1"], ["2", "4", "more"], ["+", "-"], ["a", "?", ""]),
+        [f"id{i}" for i in range(53)],
+        [f"Class {year}" for year in range(2010, 2018)],
+        [f"{age} to {age + 9}" for age in range(10, 90, 10)],
+        [f"{count} marks {count}" for count in range(8)],
+    ],
 )
 def test_text_that_may_be_categories_is_a_factor(read, values):
     assert read({"v": values}).schema.n_levels.tolist() == [len(values)]

@@ -180,12 +180,9 @@ def test_the_deepest_formula_allowed_can_be_stored(read, df):
     assert_array_equal(read(f"y ~ {term}", df, scope={"k": -1}).x[0], [1, 5, 3, 4, 6, 2])
 
 
-def test_an_offset_is_ignored_with_a_warning_but_its_gaps_count(read, df):
-    df.loc[0, "b"] = np.nan
-    with pytest.warns(UserWarning, match=r"offset\(b\)"):
-        training = read("y ~ a + offset(b)", df, na_action=na_omit)
-    assert training.schema.names == ["a"]
-    assert training.index.tolist() == [1, 2, 3, 4, 5]
+def test_an_offset_is_refused(read, df):
+    with pytest.raises(ValueError, match=r"offset\(b\).*subtract it from the response"):
+        read("y ~ a + offset(b)", df)
 
 
 def test_the_left_side_is_arithmetic(read, df):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -155,12 +156,15 @@ def test_train_fills_new_rows_too(rows):
         assert pickle.loads(pickle.dumps(model)).predict(new).equals(model.predict(filled))
 
 
-def test_a_gbm_keeps_its_own_branch_for_missing_values(rows):
-    table, new, _ = rows
-    schema = read_training(
-        "y ~ .", None, table, na_action=na_roughfix, scope={}, keep_missing=True
-    ).schema
-    assert np.isnan(schema.encode(new).x).sum() == new.isna().sum().sum()
+@pytest.mark.parametrize("fit", [prf.tree, partial(prf.gbm, distribution="gaussian")])
+def test_a_tree_and_a_gbm_fill_new_rows_too(rows, fit):
+    table, new, filled = rows
+    # A gbm drops an unused level, which moves the codes of the others.
+    table = table.assign(g=table.g.cat.set_categories([-1, *table.g.cat.categories]))
+    model = fit("y ~ .", data=table, na_action=na_roughfix)
+    np.testing.assert_allclose(model.predict(table), model.predict(), rtol=1e-12)
+    for each in model, pickle.loads(pickle.dumps(model)):
+        assert each.predict(new).equals(model.predict(filled))
 
 
 def test_rows_with_no_prediction_are_counted_in_a_warning(rows):

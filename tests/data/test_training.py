@@ -150,11 +150,36 @@ def test_na_exclude_remembers_the_rows_it_dropped(read, df):
     assert read("y ~ .", df, na_action=na_omit).na_exclude_index is None
 
 
-def test_na_roughfix_fills_from_the_chosen_rows_and_warns_of_the_response(read):
+def test_na_roughfix_drops_a_row_with_no_response_and_its_weight(read):
     air = load_dataset("airquality")
-    with pytest.warns(UserWarning, match="37 missing values of the response 'Ozone'"):
-        training = read("Ozone ~ .", air, na_action=na_roughfix)
-    assert (training.y[4], training.x[0, 4]) == (31.5, 205)
+    known = air.dropna(subset="Ozone")
+    with pytest.warns(UserWarning, match="37 of 153 rows were dropped"):
+        training = read("Ozone ~ .", air, na_action=na_roughfix, weights=air.Day, strata="Month")
+    assert_array_equal(training.y, known.Ozone)
+    assert_array_equal(training.x[0], known["Solar.R"].fillna(known["Solar.R"].median()))
+    assert_array_equal(training.weights, known.Day)
+    assert_array_equal(training.strata, known.Month - 5)
+    assert_array_equal(recover(training.schema, air, training.positions), training.x)
+    with pytest.raises(ValueError, match="'Ozone' is missing in every row"):
+        read("Ozone ~ .", air[air.Ozone.isna()], na_action=na_roughfix)
+
+
+@pytest.mark.parametrize(
+    ("action", "formula", "incomplete"),
+    [
+        ("na_roughfix", "Wind ~ Solar.R", True),
+        ("na_roughfix", "Wind ~ log(Solar.R)", True),
+        ("na_roughfix", "Wind ~ Temp", False),
+        ("na_omit", "Wind ~ Solar.R", False),
+    ],
+)
+def test_the_schema_knows_whether_the_rows_used_lacked_a_value(read, action, formula, incomplete):
+    schema = read(formula, load_dataset("airquality"), na_action=action).schema
+    assert schema.incomplete is schema.from_json(schema.to_json()).incomplete is incomplete
+
+
+def test_na_roughfix_fills_from_the_chosen_rows(read):
+    air = load_dataset("airquality")
     training = read("Wind ~ Solar.R", air, subset=range(5), na_action="na.roughfix")
     assert training.x.tolist() == [[190, 118, 149, 313, 169.5]]
     assert_array_equal(recover(training.schema, air, training.positions), training.x)

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pyrandomforest import combine, factor, importance, na_roughfix, predict, runif, set_seed
+from pyrandomforest import combine, factor, importance, predict, runif, set_seed
 from pyrandomforest.forest.accumulators.trees import KeptTrees
-from tests.faults.tables import Boston, G, X, Y, airquality, bx, by, gy, new, noisy_x, noisy_y
+from tests.faults.tables import Boston, G, X, Y, bx, by, gy, new, noisy_x, noisy_y
 
 
 def test_tied_votes_are_broken_as_the_engine_says(RF, engine):
@@ -114,15 +114,10 @@ def test_few_values_and_filled_responses(RF):
     constant = RF(bx, np.full(506, 3), ntree=5)
     assert (predict(constant, bx) == 3).all()
     assert np.isnan(constant.rsq).all()
-    with pytest.warns(UserWarning, match="Ozone"):
-        rf = RF("Ozone ~ .", airquality, na_action=na_roughfix)
-    assert_array_equal(rf.y, airquality.Ozone.fillna(airquality.Ozone.median()))
 
 
-def test_no_products_no_offsets_and_no_way_back_from_logs(RF):
+def test_no_products_and_no_way_back_from_logs(RF):
     assert_array_equal(RF("medv ~ rm * lstat", Boston).mse, RF(bx[["rm", "lstat"]], by).mse)
-    with pytest.warns(UserWarning, match="offset"):
-        assert_array_equal(RF("medv ~ lstat + offset(age)", Boston).mse, RF(bx.lstat, by).mse)
     assert predict(RF("log(medv) ~ .", Boston), bx).max() <= np.log(50)
 
 

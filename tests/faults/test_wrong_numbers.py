@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import combine, grow, na_omit, na_roughfix, predict
-from tests.faults.tables import Boston, X, Y, bx, by, iris, noisy_x, noisy_y
+from tests.faults.tables import Boston, X, Y, airquality, bx, by, iris, noisy_x, noisy_y
 
 
 def test_test_rsq_uses_the_variance_of_ytest(RF):
@@ -163,3 +163,11 @@ def test_a_small_test_error_is_not_printed_as_zero(RF):
 def test_an_empty_column_is_not_filled(RF):
     with pytest.raises(ValueError, match="'b'"):
         RF(bx.assign(b=np.nan), by, na_action=na_roughfix)
+
+
+def test_a_missing_response_is_never_made_up(RF):
+    with pytest.warns(UserWarning, match="37 of 153 rows were dropped.*'Ozone'"):
+        rf = RF("Ozone ~ .", airquality, na_action=na_roughfix)
+    known = airquality.dropna(subset="Ozone")
+    assert rf.y.index.equals(known.index)
+    assert_array_equal(rf.mse, RF("Ozone ~ .", known.fillna(known.median())).mse)

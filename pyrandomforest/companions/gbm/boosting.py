@@ -8,7 +8,7 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import inlined, kernel, routine
-from pyrandomforest._util.threads import spans
+from pyrandomforest._util.threads import spans, stop_if_abandoned
 from pyrandomforest.companions.gbm.ensemble import STEPS_PER_CALL, Ensemble, layout
 from pyrandomforest.companions.gbm.growing import (
     GbmWorkspace,
@@ -193,5 +193,6 @@ class Booster:
         workspace = new_workspace(data, int(settings.bag_fraction * count), self.result.trees)
         steps = (data.order.size + 4 * len(data.y)) * settings.interaction_depth
         for some in spans(0, settings.n_trees, 1 + STEPS_PER_CALL // steps):
+            stop_if_abandoned()
             _boost(data, settings, state, workspace, self.result, some.start, some.stop)
             yield some

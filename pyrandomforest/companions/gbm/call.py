@@ -77,7 +77,8 @@ def _without_unused_levels(schema: Schema, x: Floats) -> Schema:
             used, new_codes = np.unique(codes[known], return_inverse=True)
             codes[known] = new_codes + 1
             levels = tuple(variable.levels[int(code) - 1] for code in used)
-            predictors[place] = replace(variable, levels=levels, absent=())
+            fill = variable.fill and float(np.searchsorted(used, variable.fill) + 1)
+            predictors[place] = replace(variable, levels=levels, absent=(), fill=fill)
     return replace(schema, predictors=tuple(predictors))
 
 

@@ -1,6 +1,5 @@
 """`tree()` itself."""
 
-from dataclasses import replace
 from typing import Any
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
@@ -70,8 +69,6 @@ def tree(
     training = read_formula(
         "tree", formula, data, subset=subset, weights=weights, na_action=action or "na_exclude"
     )
-    # A new row with a missing value stops at a split, as in R, so the fills are not kept.
-    training = replace(training, schema=training.schema.handling(None))
     schema, x, y = training.schema, training.x, training.targets
     assert schema.response is not None
     if action is None and training.na_exclude_index is not None:
@@ -94,4 +91,4 @@ def tree(
             "They count as numbers of rows: divide them by their mean."
         )
     nodes, where = grow_tree(schema, x, y, w, limits)
-    return Tree(FittedTree("", nodes, training, where))
+    return Tree(FittedTree("", limits, nodes, training, where))

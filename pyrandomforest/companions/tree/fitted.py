@@ -1,12 +1,14 @@
 """All that a fitted tree holds, and its stored form."""
 
-from dataclasses import dataclass, fields
+import re
+from dataclasses import astuple, dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.companions.inputs import row_weights
+from pyrandomforest.companions.tree.control import TreeControl, tree_control
 from pyrandomforest.companions.tree.nodes import LEFT, STAY, NodeTable
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.storage.row_labels import get_index, put_index
@@ -21,6 +23,8 @@ class FittedTree:
     """A tree's nodes and its training rows, whose predictors are not stored."""
 
     call: str
+    control: TreeControl | None
+    """The limits of its growth, or None if an older file does not tell them."""
     nodes: NodeTable
     training: TrainingSet
     where: Longs
@@ -36,13 +40,14 @@ class FittedTree:
 
     def without_rows(self) -> "FittedTree":
         training = TrainingSet.of(self.schema, None, np.empty(0), pd.RangeIndex(0))
-        return FittedTree(self.call, self.nodes, training, self.where[:0])
+        return replace(self, training=training, where=self.where[:0])
 
 
 def write_tree(fitted: FittedTree, state: State) -> None:
     training = fitted.training
     state.put("schema", training.schema.to_json())
     state.put("call", fitted.call)
+    state.put("control", fitted.control and np.array(astuple(fitted.control)))
     for field in fields(NodeTable):
         state.put(f"nodes.{field.name}", getattr(fitted.nodes, field.name))
     state.put("rows.where", fitted.where)
@@ -80,6 +85,14 @@ def _read_nodes(state: State, schema: Schema) -> NodeTable:
     return nodes
 
 
+def _read_control(state: State) -> TreeControl | None:
+    if "control" in state:
+        return TreeControl(*state.array("control", np.float64, 3, within=(0, np.inf)).tolist())
+    # Before version 3 no file held the limits, but the call shows whether they were the defaults.
+    given = re.search(r"\b(control|mincut|minsize|mindev) = ", state.value("call", str))
+    return None if given else tree_control()
+
+
 def read_tree(state: State) -> FittedTree:
     """Rebuild a tree, checking every shape and index."""
     schema = Schema.from_json(state.value("schema", dict))
@@ -103,4 +116,4 @@ def read_tree(state: State) -> FittedTree:
         saved_fingerprint=digest,  # Format version 1 has none.
         saved_as_column=repeated,
     )
-    return FittedTree(state.value("call", str), nodes, training, where)
+    return FittedTree(state.value("call", str), _read_control(state), nodes, training, where)

@@ -77,7 +77,7 @@ class Tree(Holder[FittedTree]):
         """Predict `newdata` or, without it, the training rows.
 
         A row stops at the first split for which it has no value, or a level that the node never
-        saw, and gets that node's prediction.
+        saw, and gets that node's prediction. After `na_roughfix`, missing values are filled first.
 
         Args:
             newdata: A DataFrame or dict; or one row as a Series or dict.

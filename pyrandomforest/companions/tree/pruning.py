@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import warn
 from pyrandomforest._util.progress import progress
 from pyrandomforest.companions.inputs import row_weights
-from pyrandomforest.companions.tree.control import tree_control
 from pyrandomforest.companions.tree.fitted import FittedTree
 from pyrandomforest.companions.tree.growing import grow_tree
 from pyrandomforest.companions.tree.model import Tree, fitted_tree
@@ -132,7 +131,7 @@ def prune_tree(
     function = "prune_misclass" if subtrees.misclass else "prune_tree"
     wanted = f"k = {price:g}" if best is None else f"best = {np.ravel(best)[0]:g}"
     call = f"{function}({fitted.call}, {wanted})"
-    return Tree(FittedTree(call, nodes, fitted.training, moved[fitted.where]))
+    return Tree(replace(fitted, call=call, nodes=nodes, where=moved[fitted.where]))
 
 
 @unported_arguments("nwts", "loss", "eps")
@@ -205,7 +204,7 @@ def cv_tree(
 ) -> TreeSequence:
     """Cross-validate a tree's pruning sequence: `dev` is each size's loss on rows held out.
 
-    As in R, the folds' trees are grown with the default `tree_control`, whatever this one had.
+    Each fold's tree is grown with this tree's `mincut`, `minsize` and `mindev`.
 
     Args:
         object: The tree.
@@ -222,6 +221,11 @@ def cv_tree(
     array([11744.91, 12306.7 ])
     """
     fitted, method = fitted_tree(object, "object"), _read_method(FUN, method)
+    if fitted.control is None:
+        raise ValueError(
+            "This tree's file does not hold its mincut, minsize and mindev, which the folds' trees "
+            "need. Grow it again to cross-validate it."
+        )
     whole, training = _subtrees_of(fitted, method), _training_set(fitted, data)
     x, y, w = training.x, training.targets, row_weights(training)
     if rand is None:
@@ -237,7 +241,7 @@ def cv_tree(
     with progress(len(names), "fold") as report:
         for done, name in enumerate(names, 1):
             held = folds == name
-            nodes, _ = grow_tree(fitted.schema, x[:, ~held], y[~held], w[~held], tree_control())
+            nodes, _ = grow_tree(fitted.schema, x[:, ~held], y[~held], w[~held], fitted.control)
             tested = RoutedRows(nodes.route(x[:, held]), y[held], w[held])
             losses += Subtrees(nodes, whole.misclass).losses(prices, tested, _MIN_SHARE)
             report(done)

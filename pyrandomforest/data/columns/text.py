@@ -17,7 +17,22 @@ _MISSING = {"na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "nil", "m
 _MARK = re.compile(r"[\W_]*|#[A-Z/0]+[!?]?")  # Punctuation, or a spreadsheet's error.
 _SEPARATED = re.compile(r"[-+\u2212]?\d+(?:[.,'\u2019\s]\d{3})*(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 _UNITS = "$€£¥%()' \u00a0"
-_DATE = re.compile(r"\d{1,4}([-/.])(?:\d\d?|[A-Za-z]{3})\1\d{1,4}(?:[T ].*)?")
+_DAY, _WORD, _GAP = r"\d\d?(?:st|nd|rd|th|er)?", r"[^\W\d_]{3,10}", r"(?:[-/.,\s]*|\sde\s|\sof\s)"
+_ENGLISH_MONTH = (
+    r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)"
+)
+_DATE_FORMS = (
+    r"\d{1,4}(?P<sign>[-/.]) ?(?:\d\d?|[A-Za-z]{3})(?P=sign) ?\d{1,4}",
+    # With a full year, any word may be the month, so that other languages count too.
+    rf"(?:{_DAY}{_GAP}{_WORD}|{_WORD}{_GAP}{_DAY}[-/.,\s]){_GAP}(?:1[89]|20)\d\d",
+    rf"\d{{1,4}}{_GAP}{_ENGLISH_MONTH}{_GAP}\d\d?",
+    rf"{_ENGLISH_MONTH}{_GAP}{_DAY}[-/.,\s]+\d\d",
+    rf"{_ENGLISH_MONTH}\s+\d\d? \d\d:\d\d",
+    r"\d{4}[\u5e74\ub144] ?\d\d?[\u6708\uc6d4] ?\d\d?[\u65e5\uc77c]",
+)
+# A weekday may come before the date, and a time after it.
+_DATE = re.compile(rf"(?:{_WORD}[.,]*\s)?(?:{'|'.join(_DATE_FORMS)})(?:[T ,:].*)?")
 
 _REMEDIES = {
     "marks": "Numbers read as text because of stray marks: {}. Name the marks in read_csv's "

@@ -19,7 +19,6 @@ class Terms(NamedTuple):
 
     predictors: list[str | Node]
     removed: list[str | Node]  # Mentioned, but in no term.
-    offsets: list[Node]
 
 
 def expand(right: Node, dot: Sequence[str] | None) -> Terms:
@@ -30,11 +29,14 @@ def expand(right: Node, dot: Sequence[str] | None) -> Terms:
     groups = algebra.groups
     chosen = [variable for member in used for variable in groups[member]]
     offsets = [v for v in chosen if isinstance(v, Node) and (v.op, v.value) == ("call", "offset")]
-    return Terms(
-        [variable for variable in chosen if variable not in offsets] if offsets else chosen,
-        [v for member, group in enumerate(groups) if member not in used for v in group],
-        offsets,
-    )
+    if offsets:
+        raise ValueError(
+            f"The formula has {deparse(offsets[0]):.80}, but these models take no offset. For a "
+            "regression, subtract it from the response, as in I(y - exposure) ~ a + b, and add it "
+            "to the predictions. Or use the column as an ordinary predictor."
+        )
+    removed = [v for member, group in enumerate(groups) if member not in used for v in group]
+    return Terms(chosen, removed)
 
 
 class TermAlgebra:
