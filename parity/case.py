@@ -48,8 +48,11 @@ def in_python(case):
     return {name: flat(value) for name, value in results.items() if value is not None}
 
 
-def assert_agrees(case, expected):
-    """Hold the Python side to what R gave: every bit, and the generator's next draw."""
+def assert_agrees(case, expected, last_digits=0.0):
+    """Hold the Python side to what R gave: every bit, and the generator's next draw.
+
+    If R ran on another C library, `last_digits` is the share of a result's size that may differ.
+    """
     assert not isinstance(expected, str), f"R stopped with: {expected}\n{case.r}"
     found = in_python(case)
     assert sorted(found) == sorted(expected), case.r
@@ -60,5 +63,8 @@ def assert_agrees(case, expected):
             assert list(found[name]) == value, where
         elif name in case.close:
             np.testing.assert_allclose(found[name], value, case.close[name], err_msg=where)
+        elif last_digits:
+            size = np.abs(value[np.isfinite(value)]).max(initial=0)
+            np.testing.assert_allclose(found[name], value, 0, last_digits * size, err_msg=where)
         else:
             np.testing.assert_array_equal(found[name], value, err_msg=where)

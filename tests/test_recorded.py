@@ -1,10 +1,25 @@
 """The cases of parity/cases against what R gave when `python -m parity.record` last ran."""
 
+import math
+from functools import cache
+
 import pytest
 
 from parity import cases
 from parity.case import assert_agrees
 from parity.record import FOLDER, recorded
+
+THROUGH_EXP_OR_LOG = {"analysis", "caret_tuning", "exp_log", "gbm", "generator", "tree"}
+
+
+@cache
+def has_the_recorded_exp_and_log():
+    """Say whether this platform rounds as glibc did, on the processor that made the recordings."""
+    case, known = cases.find("exp_log", "random-0"), recorded("exp_log")["random-0"]
+    powers = zip(case.inputs["powers"], known["exp"], strict=True)
+    numbers = zip(case.inputs["numbers"], known["log"], strict=True)
+    same_exp = all(math.exp(x) == y for x, y in powers if x < 700)
+    return same_exp and all(math.log(x) == y for x, y in numbers)
 
 
 @pytest.mark.parametrize(
@@ -12,7 +27,8 @@ from parity.record import FOLDER, recorded
     [(group, name) for group in cases.GROUPS for name in cases.names(group, live=False)],
 )
 def test_python_gives_what_R_gave(group, name):
-    assert_agrees(cases.find(group, name), recorded(group)[name])
+    exact = group not in THROUGH_EXP_OR_LOG or has_the_recorded_exp_and_log()
+    assert_agrees(cases.find(group, name), recorded(group)[name], 0.0 if exact else 1e-13)
 
 
 def test_the_fixtures_stay_small():
