@@ -12,7 +12,7 @@ import numpy as np
 
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.progress import progress
-from pyrandomforest._util.threads import in_order
+from pyrandomforest._util.threads import in_order, stop_if_abandoned
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.forest import checks
 from pyrandomforest.forest.accumulators.errors import OutOfBag, TestErrors
@@ -85,6 +85,7 @@ def add_trees(forest: Forest, how_many: int, execution: Execution) -> None:
     try:
         with closing(steps), progress(how_many, show=show) as report:
             for _ in steps:
+                stop_if_abandoned()
                 report(forest.n_trees - start)
                 trace.update()
     except SingleClassBags:

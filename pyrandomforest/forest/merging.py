@@ -79,7 +79,8 @@ def _common_schema(schemas: Sequence[Schema]) -> Schema:
             predictors[j] = replace(
                 variable, absent=tuple(filter(everywhere.__contains__, variable.absent))
             )
-    return replace(schemas[0], predictors=tuple(predictors)).handling(common)
+    incomplete = any(schema.incomplete for schema in schemas)
+    return replace(schemas[0], predictors=tuple(predictors), incomplete=incomplete).handling(common)
 
 
 def _check_different_rows(parts: Sequence[Forest]) -> None:
