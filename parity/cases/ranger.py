@@ -47,6 +47,19 @@ def _in_r(value):
     return str(value).upper() if isinstance(value, bool) else repr(value)
 
 
+def _arguments_in_r(settings):
+    return "".join(f", {key.replace('_', '.')} = {_in_r(each)}" for key, each in settings.items())
+
+
+def _inputs(n_classes, replace=True):
+    # At these sizes no split and no leaf's vote is tied.
+    rng, n_rows = np.random.RandomState(1), 158 if n_classes > 2 else 300
+    table = _table(rng, n_rows + 15, n_classes)
+    bags = rng.poisson(1, (n_rows, _TREES)) if replace else rng.binomial(1, 0.6, (n_rows, _TREES))
+    new = table[n_rows:].assign(**{"b:c": table.b * table.c})  # R needs the product given.
+    return {"d": table[:n_rows], "new": new, "bags": bags.astype(float)}
+
+
 def _case(name, n_classes=0, formula="y ~ .", replace=True, **settings):
     def python(d, new, bags):
         fit = ranger(
@@ -78,14 +91,29 @@ def _case(name, n_classes=0, formula="y ~ .", replace=True, **settings):
             found["jack"] = fit.predict(new, type="se", se_method="jack").se
         return found
 
-    # At these sizes no split and no leaf's vote is tied.
-    rng, n_rows = np.random.RandomState(1), 158 if n_classes > 2 else 300
-    table = _table(rng, n_rows + 15, n_classes)
-    bags = rng.poisson(1, (n_rows, _TREES)) if replace else rng.binomial(1, 0.6, (n_rows, _TREES))
-    new = table[n_rows:].assign(**{"b:c": table.b * table.c})  # R needs the product given.
-    inputs = {"d": table[:n_rows], "new": new, "bags": bags.astype(float)}
-    given = "".join(f", {key.replace('_', '.')} = {_in_r(each)}" for key, each in settings.items())
-    return Case(name, _R % (formula, given), python, inputs, close=dict.fromkeys(_CLOSE, 1e-9))
+    code, inputs = _R % (formula, _arguments_in_r(settings)), _inputs(n_classes, replace)
+    return Case(name, code, python, inputs, close=dict.fromkeys(_CLOSE, 1e-9))
+
+
+# R orders the levels by all the rows that it is given, so each of its trees is given only its bag.
+_ORDERED = """
+list(each = sapply(seq_len(ncol(bags)), function(tree) {
+  fit <- ranger::ranger(y ~ ., d[rep(seq_len(nrow(d)), bags[, tree]), ], num.trees = 1, mtry = 4,
+    replace = FALSE, sample.fraction = 1, respect.unordered.factors = "order", seed = 1%s)
+  as.matrix(predict(fit, d, seed = 1)$predictions)[, 1]
+}))
+"""
+
+
+def _ordered_case(name, n_classes, **settings):
+    def python(d, new, bags):
+        how = {"inbag": bags.T, "respect_unordered_factors": "order", "seed": 1}
+        fit = ranger("y ~ .", d, _TREES, 4, **how, **settings)
+        each = fit.predict(d, predict_all=True, seed=1).predictions
+        return {"each": each[:, 0] if n_classes else each}
+
+    code = _ORDERED % _arguments_in_r(settings)
+    return Case(name, code, python, _inputs(n_classes), close={"each": 1e-9})
 
 
 _STREAM = """
@@ -125,12 +153,13 @@ FIXED = [
     _case("regression", min_node_size=80),
     _case("subsampled", replace=False, max_depth=3, min_node_size=20),
     _case("product", formula="y ~ a + b * c", min_node_size=60),
-    _case("ordered-levels", respect_unordered_factors="order", min_node_size=60),
+    _ordered_case("ordered-levels", 0, min_node_size=60),
+    _ordered_case("ordered-shares", 2, probability=True, max_depth=2),
     _case("min-bucket", min_bucket=25),
     _case("two-classes", 2, max_depth=2),
     _case("three-classes", 3, max_depth=2),
     _case("class-weights", 3, max_depth=2, class_weights=[1.0, 2.3, 0.7]),
-    _case("probability", 2, probability=True, max_depth=2, respect_unordered_factors=True),
+    _case("probability", 2, probability=True, max_depth=2),
     _case("weighted-shares", 3, probability=True, max_depth=2, class_weights=[1.0, 2.3, 0.7]),
     Case("stream", _STREAM, _stream, {"d": load_dataset("Boston")}),
 ]

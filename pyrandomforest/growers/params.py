@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.storage.state import State, require
 
 MAX_DRAWS = 500_000_000
@@ -52,6 +53,8 @@ class TreeParams(NamedTuple):
     """ranger's class weights, `(n_classes,)`: of each class's squared count, and of its vote."""
     redraw_bags: bool = True
     """Whether a classification tree that finds no split gets a new bag, as in randomForest."""
+    max_set_levels: int = MAX_SET_LEVELS
+    """A factor with more levels has them put in order by each tree's bag, and is split in order."""
 
     def changed(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults."""
@@ -76,6 +79,7 @@ class TreeParams(NamedTuple):
             "column_weights": (0, 1, n_columns),
             "always_split": (0, n_columns - 1, None),
             "class_costs": (0, 1e100, n_classes),
+            "max_set_levels": (0, MAX_SET_LEVELS, None),
         }
         found: dict[str, Any] = {}
         for name, default in cls._field_defaults.items():

@@ -18,6 +18,7 @@ from pyrandomforest import (
     na_roughfix,
     predict,
     ranger,
+    runif,
     save,
     set_seed,
     treeInfo,
@@ -26,6 +27,7 @@ from pyrandomforest import (
 from pyrandomforest.forest.ranger.jackknife import Jackknife
 
 BOSTON, IRIS, CARSEATS = map(load_dataset, ("Boston", "iris", "Carseats"))
+NOISE = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 4)), columns=list("yabc"))
 
 
 def boston(**settings):
@@ -104,9 +106,60 @@ def test_a_partition_lists_the_levels_that_go_right():
     assert_array_equal(leaves(fit, CARSEATS)[:, 0] == 2, CARSEATS.ShelveLoc.cat.codes.isin(right))
 
 
-def test_reordered_levels_are_read_by_label_and_filled_with_the_commonest():
-    fit = ranger("Sales ~ .", CARSEATS, 20, respect_unordered_factors=True, na_action=na_roughfix)
-    assert fit.forest.covariate_levels["ShelveLoc"] == ["Bad", "Medium", "Good"]
+def test_factors_split_as_sets_unless_the_fit_is_seeded_as_in_r():
+    def by_sets(**seeding):
+        fit = ranger("Sales ~ Price + ShelveLoc", CARSEATS, 30, **seeding)
+        return not fit.forest.is_ordered[1]
+
+    assert (by_sets(), by_sets(random_state=1), by_sets(seed=1)) == (True, True, False)
+    set_seed(1)
+    assert (by_sets(), by_sets(random_state=1), by_sets(seed=1)) == (False, True, False)
+    assert by_sets(splitrule="extratrees")
+
+
+def test_by_default_a_factor_whose_levels_alternate_is_fitted_down_to_the_noise():
+    level = np.arange(600) % 20
+    table = NOISE.assign(f=pd.Categorical(level), y=3 * (level % 2) + NOISE.y / 2)
+    assert ranger("y ~ .", table, 50, random_state=1).prediction_error < 0.35  # The noise has 0.25.
+
+
+def test_random_state_fixes_the_forest_and_leaves_rs_stream_alone():
+    def fit(random_state):
+        return boston(seed=None, random_state=random_state, quantreg=True).predictions
+
+    set_seed(1)
+    expected = runif(1)
+    set_seed(1)
+    assert fit(0).equals(fit(0))
+    assert not fit(0).equals(fit(1))
+    assert fit(np.random.default_rng(1)).equals(fit(np.random.default_rng(1)))
+    assert runif(1) == expected
+
+
+@pytest.mark.parametrize("n_levels", [5, 300])
+def test_rows_out_of_bag_have_no_say_in_the_order_of_levels(n_levels):
+    table = NOISE.assign(f=pd.Categorical(NOISE.index % n_levels))
+    bags = np.tile(np.arange(600) % 7 < 4, (3, 1))
+    first, second = (
+        ranger("y ~ .", each, 3, inbag=bags, respect_unordered_factors="order", seed=1)
+        for each in (table, table.assign(y=table.y.where(bags[0], 100 * table.a)))
+    )
+    assert "f" in set(splits(first).splitvarName)
+    assert first.predict(table).predictions.equals(second.predict(table).predictions)
+
+
+def test_ordered_levels_of_noise_show_no_skill():
+    table = NOISE.assign(f=pd.Categorical(NOISE.index % 300))
+    assert ranger("y ~ .", table, 50, respect_unordered_factors="order", seed=1).r_squared < 0
+
+
+def test_levels_in_order_are_filled_with_the_commonest_and_survive_a_pickle():
+    fit = ranger("Sales ~ .", CARSEATS, 30, respect_unordered_factors=True, na_action=na_roughfix)
+    assert (
+        pickle.loads(pickle.dumps(fit))
+        .predict(CARSEATS)
+        .predictions.equals(fit.predict(CARSEATS).predictions)
+    )
     filled, medium = (fit.predict(CARSEATS.assign(ShelveLoc=label)) for label in (None, "Medium"))
     assert filled.predictions.equals(medium.predictions)
 
@@ -238,6 +291,7 @@ def test_what_is_not_ported_says_so(settings):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
+        ({"random_state": 1}, "only one of them"),
         ({"mtry": 5}, "only 4 predictors"),
         ({"mtry": 0.5}, "cannot be a share"),
         ({"mtry": 4, "always_split_variables": ["Petal.Width"]}, "outside always_split"),

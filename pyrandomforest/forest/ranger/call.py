@@ -18,7 +18,11 @@ from pyrandomforest.forest.fit import fit
 from pyrandomforest.forest.ranger import importance as measures, inputs, settings
 from pyrandomforest.forest.ranger.fitted import Modes, RangerForest
 from pyrandomforest.forest.ranger.model import Ranger
-from pyrandomforest.forest.ranger.seeding import read_seeding, skip_quantreg_draws
+from pyrandomforest.forest.ranger.seeding import (
+    is_seeded_as_in_r,
+    read_seeding,
+    skip_quantreg_draws,
+)
 from pyrandomforest.forest.settings import read_cutoff
 
 
@@ -69,6 +73,7 @@ def ranger(
     classification: bool | None = None,
     x: Any = None,
     y: Any = None,
+    random_state: Any = None,
     client: Any = None,
 ) -> Ranger:
     """Grow a classification, probability or regression forest with the arguments of R's ranger.
@@ -78,7 +83,7 @@ def ranger(
 
     `alpha`, `minprop`, `poisson_tau`, `regularization_factor`, `regularization_usedepth`,
     `holdout`, `time_interest` and `status_variable_name` belong to parts of ranger that are not
-    ported. `save_memory` and `verbose` have no effect.
+    ported. `save_memory` has no effect.
 
     Args:
         formula: The model, such as "y ~ .". An interaction `a:b` is the product of two numbers.
@@ -103,8 +108,10 @@ def ranger(
         num_random_splits: The splits that "extratrees" tries in each predictor.
         split_select_weights: Each predictor's weight, from 0 to 1, in being tried.
         always_split_variables: The names of predictors that are tried beside the `mtry`.
-        respect_unordered_factors: "ignore" splits a factor in the order of its levels, "order"
-            first orders them by the response, and "partition" searches sets of them.
+        respect_unordered_factors: "partition" searches sets of a factor's levels at each split,
+            "order" has each tree order them by the response in its bag, and "ignore" splits them
+            in the order that they have. The default is "partition". With `seed`, or after
+            `set_seed` without `random_state`, it is R's: "ignore", except for "extratrees".
         scale_permutation_importance: Whether to divide permutation importance by its standard
             error.
         local_importance: Whether to measure permutation importance for each row too.
@@ -113,18 +120,22 @@ def ranger(
         quantreg: Whether to keep the leaves' responses, which quantiles need.
         oob_error: Whether to report the out-of-bag predictions and their error.
         num_threads: The most threads to use. Every core by default.
+        verbose: Whether a long fit shows a progress bar.
         node_stats: Whether `treeInfo` gives the size of each node.
-        seed: It fixes the forest. Without it, the seed comes from R's stream after `set_seed`.
+        seed: It fixes the forest, and keeps R's default for factors. With neither this nor
+            `random_state`, the seed comes from R's stream after `set_seed`.
         na_action: "na.learn" to split on missing values, "na.omit" or "na.fail".
         dependent_variable_name: The response's column in `data`, in place of a formula.
         classification: Whether the values of a numeric response are classes.
         x: The predictors, in place of a formula and data.
         y: The response that goes with `x`.
+        random_state: A whole number or a NumPy generator that fixes the forest, in place of
+            `seed`. The fit then takes nothing from R's stream.
         client: A `dask.distributed.Client` on whose workers to grow the trees.
 
     >>> from pyrandomforest import load_dataset
     >>> iris = load_dataset("iris")
-    >>> fit = ranger("Species ~ .", data=iris, num_trees=50, seed=1)
+    >>> fit = ranger("Species ~ .", data=iris, num_trees=50, random_state=1)
     >>> fit.predict(iris.iloc[[0, 100]]).predictions.tolist()
     ['setosa', 'virginica']
     """
@@ -163,8 +174,7 @@ def _wanted(
 def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     """Fit encoded rows with `ranger`'s arguments, except those that describe the data.
 
-    The case weights are the rows' own. Under `respect_unordered_factors="order"` the forest has
-    its own codes for the levels, and `inputs.recoded` converts other rows of the same table.
+    The case weights are the rows' own.
     """
     given = {**DEFAULTS, **arguments}
     settings.refuse_unported(given)
@@ -177,37 +187,39 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     rows = inputs.with_missing_sides(inputs.with_classes(training) if numeric_classes else training)
     schema, n_trees = rows.schema, whole_number("num_trees", given["num_trees"], most=MAX_TREES)
     splitrule = settings.read_splitrule(given["splitrule"], bool(schema.classes))
+    seed, random_state = given["seed"], given["random_state"]
+    as_in_r = is_seeded_as_in_r(seed, random_state)
     modes = Modes(
         n_rows=len(rows),
         splitrule=splitrule,
         importance=measures.read_mode(given["importance"]),
         scale_importance=chosen("scale_permutation_importance"),
-        factors=settings.read_factor_mode(given["respect_unordered_factors"], splitrule),
+        factors=settings.read_factor_mode(given["respect_unordered_factors"], splitrule, as_in_r),
         replace=chosen("replace"),
         oob_error=chosen("oob_error"),
         node_stats=chosen("node_stats"),
         numeric_classes=numeric_classes,
     )
-    params, rows = settings.read_params(given, rows, n_trees, splitrule, probability)
+    params, rows = settings.read_params(given, rows, n_trees, modes, probability)
     wanted = _wanted(given, modes, bool(schema.classes), probability)
     if schema.response is not None and not schema.classes:
         checks.check_response(schema.response.name, rows.targets)
     checks.check_predictors(rows)
-    execution = read_seeding(given["seed"], given["num_threads"], given["client"])
+    execution = read_seeding(seed, given["num_threads"], given["client"], random_state)
     execution = execution._replace(shows_progress=chosen("verbose"))
     options = OutputOptions(read_cutoff(None, schema.classes))
-    coded = inputs.with_factors(rows, modes.factors)
-    grown = fit(coded, params, options, wanted, n_trees, execution)
+    rows = inputs.with_factors(rows, modes.factors)
+    grown = fit(rows, params, options, wanted, n_trees, execution)
     forest = RangerForest(**vars(grown), modes=modes)
     forest.training = dataclasses.replace(forest.rows, inbag=None)
     if modes.importance == "impurity":
         forest.figures["importance"] = forest[ImpurityDecrease].totals / n_trees
     elif modes.importance == "impurity_corrected":
         how = params, options, n_trees, execution
-        forest.figures["importance"] = measures.corrected_impurity(rows, modes.factors, *how)
+        forest.figures["importance"] = measures.corrected_impurity(rows, *how)
     elif modes.importance == "permutation":
         local = chosen("local_importance")
         forest.figures |= measures.permutation_figures(forest, modes.scale_importance, local)
     if TrainingLeaves in wanted:
-        skip_quantreg_draws(len(rows), n_trees)
+        skip_quantreg_draws(len(rows), n_trees, random_state)
     return Ranger(forest)

@@ -17,7 +17,6 @@ from pyrandomforest.forest.accumulators.importance import (
 from pyrandomforest.forest.base import Accumulator, Forest, OutputOptions
 from pyrandomforest.forest.batches import BatchResult, BatchTask
 from pyrandomforest.forest.fit import Execution, fit
-from pyrandomforest.forest.ranger.inputs import with_factors
 from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.state import State
@@ -97,7 +96,6 @@ def permutation_figures(forest: Forest, scale: bool, local: bool) -> dict[str, F
 
 def corrected_impurity(
     rows: TrainingSet,
-    factor_mode: str,
     params: TreeParams,
     options: OutputOptions,
     n_trees: int,
@@ -106,7 +104,7 @@ def corrected_impurity(
     """Return each column's impurity decrease less that of a permuted copy (Nembrini et al., 2018).
 
     The copies compete in a forest of their own, so that the one that predicts never splits on
-    them. Their levels are put in order too, since an order by the response is itself a bias.
+    them.
     """
     width, seed = len(rows.x), execution.seed or 0
     order = Stream(seed % 2**31).sample(len(rows))
@@ -117,6 +115,6 @@ def corrected_impurity(
         column_weights=np.tile(params.column_weights, 2),
         always_split=np.concatenate([params.always_split, params.always_split + width]),
     )
-    forest = fit(with_factors(doubled, factor_mode), params, options, [], n_trees, execution)
+    forest = fit(doubled, params, options, [], n_trees, execution)
     totals = forest[ImpurityDecrease].totals
     return (totals[:width] - totals[width:]) / n_trees

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import quietly
 from pyrandomforest.data import (
     Schema,
@@ -26,7 +26,6 @@ from pyrandomforest.data.formula.syntax import quote_name
 from pyrandomforest.forest.ranger.settings import not_ported
 
 _SURVIVAL = re.compile(r"\s*(survival::)?Surv\s*\(")
-_MAX_ITERATIONS = 1000
 
 
 def _interface(given: Mapping[str, Any]) -> tuple[Any, Any, Any]:
@@ -99,56 +98,22 @@ def with_missing_sides(rows: TrainingSet) -> TrainingSet:
     return replace(rows, schema=replace(rows.schema, missing=missing))
 
 
-def _first_component(shares: Floats, sizes: Floats) -> Floats:
-    """Score the levels' class shares, `(n_levels, n_classes)`, by their first principal component.
-
-    This is the power method, in sums whose order is the same on any machine.
-    """
-    centred = shares - (sizes[:, None] * shares).sum(axis=0) / sizes.sum()
-    direction = centred[np.argmax(sizes * (centred * centred).sum(axis=1))]
-    for _ in range(_MAX_ITERATIONS):
-        scores = (centred * direction).sum(axis=1)
-        following = ((sizes * scores)[:, None] * centred).sum(axis=0)
-        following /= np.abs(following).max() or 1.0
-        if np.abs(following - direction).max() < 1e-13:
-            break
-        direction = following
-    return scores
-
-
-def _level_order(codes: Floats, n_levels: int, y: Floats, n_classes: int) -> Longs:
-    """Order levels by their mean response or their class shares. Those with no row come last."""
-    known = ~np.isnan(codes)
-    places, y = codes[known].astype(np.intp) - 1, y[known]
-    sizes = np.bincount(places, minlength=n_levels).astype(float)
-    used, scores = sizes > 0, np.full(n_levels, np.inf)
-    if n_classes <= 2:
-        scores[used] = np.bincount(places, y, n_levels)[used] / sizes[used]
-    elif used.any():
-        counts = np.bincount(places * n_classes + y.astype(np.intp), None, n_levels * n_classes)
-        shares = counts.reshape(n_levels, -1)[used] / sizes[used, None]
-        scores[used] = _first_component(shares, sizes[used])
-    return np.argsort(scores, kind="stable")
-
-
 def with_factors(rows: TrainingSet, mode: str) -> TrainingSet:
-    """Treat the unordered factors as `respect_unordered_factors` says."""
-    if mode == "partition" or not rows.schema.n_levels.any():
+    """Under `respect_unordered_factors="ignore"`, take each factor as an ordered one."""
+    if mode != "ignore":
         return rows
-    predictors, n_classes = list(rows.schema.predictors), len(rows.schema.classes)
-    for column in np.flatnonzero(rows.schema.n_levels):
-        levels, fill = predictors[column].levels, predictors[column].fill
-        if mode == "order":
-            order = _level_order(rows.x[column], len(levels), rows.targets, n_classes)
-            levels = tuple(levels[place] for place in order)
-            fill = fill and float(order.tolist().index(fill - 1) + 1)
-        predictors[column] = replace(predictors[column], kind="ordered", levels=levels, fill=fill)
-    schema = replace(rows.schema, predictors=tuple(predictors))
-    return replace(rows, schema=schema, x=recoded(rows.x, rows.schema, schema))
+    predictors = (
+        replace(each, kind="ordered") if n_levels else each
+        for each, n_levels in zip(rows.schema.predictors, rows.schema.n_levels, strict=True)
+    )
+    return replace(rows, schema=replace(rows.schema, predictors=tuple(predictors)))
 
 
 def recoded(x: Floats, source: Schema, target: Schema) -> Floats:
-    """Return rows that one schema encoded, in the codes of one with its levels reordered."""
+    """Return rows that one schema encoded, in the codes of one with its levels reordered.
+
+    A forest from R's file, or from one before format 3, may have one order for all its trees.
+    """
     result = x
     for column, (old, new) in enumerate(zip(source.predictors, target.predictors, strict=True)):
         if old.levels != new.levels:

@@ -12,6 +12,8 @@ from pyrandomforest._util.arguments import choice, flag, number, scalar, whole_n
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest.data import Schema, TrainingSet, by_label
+from pyrandomforest.forest.ranger.fitted import Modes
+from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.params import (
     MAX_DEPTH,
     MAX_DRAWS,
@@ -43,10 +45,11 @@ def read_splitrule(splitrule: Any, classifies: bool) -> str:
     return usual if splitrule is None else choice("splitrule", splitrule, [usual, "extratrees"])
 
 
-def read_factor_mode(value: Any, splitrule: str) -> str:
+def read_factor_mode(value: Any, splitrule: str, is_seeded_as_in_r: bool) -> str:
+    """Read `respect_unordered_factors`. Only a fit that is seeded as in R has R's default."""
     name, value = "respect_unordered_factors", scalar(value)
     if value is None:
-        return "partition" if splitrule == "extratrees" else "ignore"
+        return "ignore" if is_seeded_as_in_r and splitrule != "extratrees" else "partition"
     if isinstance(value, str):
         return choice(name, value, ["ignore", "order", "partition"])
     return "order" if flag(name, value) else "ignore"
@@ -193,10 +196,10 @@ def _read_bags(
 
 
 def read_params(
-    given: Mapping[str, Any], rows: TrainingSet, n_trees: int, splitrule: str, probability: bool
+    given: Mapping[str, Any], rows: TrainingSet, n_trees: int, modes: Modes, probability: bool
 ) -> tuple[TreeParams, TrainingSet]:
     """Read `ranger`'s tree settings. Also return the rows, with the strata or bags in force."""
-    schema, replaces = rows.schema, flag("replace", given["replace"])
+    schema, replaces = rows.schema, modes.replace
     sampsize, rows = _read_bags(given, replaces, n_trees, rows)
     weights = _read_column_weights(given["split_select_weights"], schema)
     always = _read_always_split(given["always_split_variables"], schema)
@@ -213,6 +216,7 @@ def read_params(
         always_split=always,
         class_costs=_read_class_weights(given["class_weights"], schema),
         redraw_bags=False,
-        **read_limits(given, splitrule),
+        max_set_levels=0 if modes.factors == "order" else MAX_SET_LEVELS,
+        **read_limits(given, modes.splitrule),
     )
     return params, rows

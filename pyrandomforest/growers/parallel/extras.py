@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
-from pyrandomforest.growers.base import MAX_SET_LEVELS, TrainingArrays
+from pyrandomforest.growers.base import TrainingArrays
 from pyrandomforest.growers.params import TreeParams
 
 NO_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
@@ -16,7 +16,7 @@ LAST_RANK = 2**31 - 2
 
 
 class Extras(NamedTuple):
-    """One thread's arrays for missing values, many-levelled factors and the optional settings."""
+    """One thread's arrays for missing values, orders of levels and the optional settings."""
 
     has_missing: Bools
     """Whether each column has a missing value, `(n_columns,)`."""
@@ -42,14 +42,14 @@ class Extras(NamedTuple):
 
 def needs_extras(data: TrainingArrays, params: TreeParams, has_missing: Bools) -> bool:
     settings = params.min_bucket > 1, params.num_random_splits, len(params.column_weights)
-    return bool(any(settings) or has_missing.any() or data.n_levels.max() > MAX_SET_LEVELS)
+    return bool(any(settings) or has_missing.any() or data.n_levels.max() > params.max_set_levels)
 
 
 def make_extras(
     data: TrainingArrays, params: TreeParams, has_missing: Bools, max_samples: int, max_nodes: int
 ) -> Extras:
     """Allocate one thread's extras."""
-    is_ordered, is_random = data.n_levels > MAX_SET_LEVELS, params.num_random_splits > 0
+    is_ordered, is_random = data.n_levels > params.max_set_levels, params.num_random_splits > 0
     n_codes = 1 + int(data.n_levels.max()) * bool(is_ordered.any())
     n_sums = data.n_classes if data.n_classes > 2 else 1
     column_sums = np.concatenate([params.column_weights, params.column_weights])

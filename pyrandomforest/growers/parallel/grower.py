@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest.growers.base import (
     MAX_BARE_ROOTS,
-    MAX_SET_LEVELS,
     MAX_SINGLE_CLASS_BAGS,
     BareRoots,
     GrownTrees,
@@ -70,7 +69,7 @@ class ParallelGrower:
         self._sparse = find_sparse_columns(ranks, (n_levels == 0) & (len(self._real_ranks) == 0))
         self._mean = float(data.y.mean())
         self._own = threading.local()
-        table = packed(ranks, params.mtry, n_jobs)
+        table = packed(ranks, self._max_levels, params.mtry, n_jobs)
         y, weights = _plain(data.y, np.float64), _class_weights(data, params)
         self._ranked = RankedData(x, table, n_levels, y, data.task.classifies, weights)
 
@@ -124,7 +123,7 @@ class ParallelGrower:
             np.hstack([table, np.take_along_axis(table, donors, axis=1)])
             for table in (self._ranked.x, self._real_ranks)
         )
-        return self._ranked._replace(x=x, ranks=packed(ranks, self._params.mtry))
+        return self._ranked._replace(x=x, ranks=packed(ranks, self._max_levels, self._params.mtry))
 
     def _room_for_trees(self, n_trees: int) -> Trees:
         n_nodes = n_trees * self._max_nodes
@@ -142,7 +141,7 @@ class ParallelGrower:
     def _thread_data(self) -> RankedData:
         """Return the data, with ranks of the thread's own if each tree puts levels in order."""
         ranks = self._ranked.ranks
-        if self._max_levels <= MAX_SET_LEVELS:
+        if self._max_levels <= self._params.max_set_levels:
             return self._ranked
         return self._ranked._replace(ranks=ranks._replace(data=ranks.data.copy()))
 

@@ -1,6 +1,6 @@
-"""Putting a factor's many levels in order, once for each tree and from its own bag alone.
+"""Putting a factor's levels in order, once for each tree and from its own bag alone.
 
-The factor is then split like a number. Searching its sets of levels at every node would overfit.
+The factor is then split like a number. Searching sets of many levels at each node would overfit.
 The order is by mean response or, with three classes or more, by the first principal component of
 the levels' class shares (Coppersmith, Hong and Hosking, 1999).
 """
@@ -26,7 +26,7 @@ _CONVERGED = 1 - 1e-9
 def order_levels(
     x: Floats, ranks: Ranks, n_levels: Ints, samples: Samples, extras: Extras, keys: Rows
 ) -> None:
-    """Rank the levels of each many-levelled factor, and write the samples' ranks to `ranks`."""
+    """Rank the levels of each factor that has a slot, and write the samples' ranks to `ranks`."""
     for column in range(len(x)):
         if extras.order_slots[column] < 0:
             continue

@@ -64,10 +64,10 @@ def prefetch_ranks(ranks: Ranks, column: int, samples: Samples, first: int, coun
             prefetch(ranks.data, high + samples[i].row * ranks.width)
 
 
-def packed(table: Ints, mtry: int, n_jobs: int = 1) -> Ranks:
-    """Pack a table of ranks, `(n_columns, n_rows)`."""
+def packed(table: Ints, max_levels: int, mtry: int, n_jobs: int = 1) -> Ranks:
+    """Pack a table of ranks, `(n_columns, n_rows)`, with room for any order of levels."""
     columns, rows = table.shape
-    size = max(1, (int(table.max()).bit_length() + 7) // 8)
+    size = max(1, (max(int(table.max()), max_levels).bit_length() + 7) // 8)
     # Once the table outgrows the cache, a small node misses it for each row in each candidate
     # column. Keeping a row's ranks together makes that one miss a row.
     by_row = table.size * size > _CACHE_BYTES and columns * size <= mtry * _LINE_BYTES // 2

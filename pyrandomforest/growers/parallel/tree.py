@@ -4,7 +4,6 @@ from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Words
 from pyrandomforest._util.kernel import inlined, kernel
-from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.parallel.best_split import NO_SPLIT
 from pyrandomforest.growers.parallel.bins import Bins, is_pruned
 from pyrandomforest.growers.parallel.candidates import (
@@ -98,7 +97,7 @@ def grow_trees(
                 continue
             start = start - half if start >= half else start + half
             moved = samples[start : start + len(own)]
-            if factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
+            if factors is not None and 0 < data.n_levels[column] <= params.max_set_levels:
                 n_left, side = split_by_set(own, data.ranks, column, cut, moved)
                 record.start, record.stop = uint32(cut), uint32(cut >> 32)
             elif bins is not None and sorted_at < 0:
@@ -164,7 +163,7 @@ def _choose_split(
             pass
         elif factors is not None and 0 < data.n_levels[column] <= most_levels:
             factors.small.columns[0, n_small], n_small = column, n_small + 1
-        elif factors is not None and 0 < data.n_levels[column] <= MAX_SET_LEVELS:
+        elif factors is not None and 0 < data.n_levels[column] <= params.max_set_levels:
             count = int64(data.n_levels[column])
             score, left = search_factor(
                 criterion, node, stats, samples, ranks, column, count, best, factors, extras, keys,

@@ -6,7 +6,6 @@ from numba import int64, uint32, uint64
 from pyrandomforest._util.arrays import Floats, Ints, Words
 from pyrandomforest._util.intrinsics import prefetch
 from pyrandomforest._util.kernel import inlined, routine
-from pyrandomforest.growers.base import MAX_SET_LEVELS
 from pyrandomforest.growers.parallel.extras import MISSING_LEFT, NO_MISSING, Extras
 from pyrandomforest.growers.parallel.ranks import rank_of
 from pyrandomforest.growers.parallel.samples import Samples
@@ -61,7 +60,7 @@ def write_tree(
                 node.threshold = extras.thresholds[order[position]]
             continue
         node.threshold = n_words
-        if extras is not None and n_levels > MAX_SET_LEVELS:
+        if extras is not None and extras.order_slots[column] >= 0:
             lower = rank_of(data.ranks, column, record.start)
             upper = rank_of(data.ranks, column, record.stop)
             level_ranks = extras.level_ranks[extras.order_slots[column], 1 : 1 + n_levels]

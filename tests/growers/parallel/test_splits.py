@@ -16,16 +16,16 @@ def gains(left_sums, left_weights, total, weight):
     return (difference**2).sum(axis=1) * left_weights * right_weights / weight
 
 
-def best_gain(values, n_levels, sums, weights, draws, min_bucket):
+def best_gain(values, n_levels, sums, weights, draws, min_bucket, max_set_levels=53):
     """The best gain on one column, None if it has no split, or NaN if the search is not exact."""
     distinct, group = np.unique(values, return_inverse=True)  # Missing values are the last group.
     by_group = np.array([np.bincount(group, column) for column in (draws, weights, *sums.T)]).T
     if len(distinct) < 2:
         return None
-    if 0 < n_levels <= 53 and np.isfinite(distinct).sum() <= 10:
+    if 0 < n_levels <= max_set_levels and np.isfinite(distinct).sum() <= 10:
         sets = np.array([(*bits, 0) for bits in product((0, 1), repeat=len(distinct) - 1)])
         left = sets[1:] @ by_group
-    elif n_levels > 53 or (n_levels and (sums.shape[1] > 2 or min_bucket > 1)):
+    elif n_levels > max_set_levels or (n_levels and (sums.shape[1] > 2 or min_bucket > 1)):
         return np.nan
     elif n_levels:
         left = by_group[np.argsort(by_group[:, 2] / by_group[:, 1])].cumsum(axis=0)[:-1]
@@ -68,8 +68,8 @@ def check_tree(inputs, batch, nodes):
             assert node.column == LEAF
             continue
         columns = zip(batch.x[:, node.rows], inputs.data.n_levels, strict=True)
-        own, min_bucket = draws[node.rows], inputs.params.min_bucket
-        best = [best_gain(values, levels, sums, w, own, min_bucket) for values, levels in columns]
+        own, limits = draws[node.rows], (inputs.params.min_bucket, inputs.params.max_set_levels)
+        best = [best_gain(values, levels, sums, w, own, *limits) for values, levels in columns]
         if node.column == LEAF:
             assert all(gain is None or np.isnan(gain) for gain in best)
             continue
@@ -251,14 +251,15 @@ def test_class_costs_weight_each_squared_count(make_inputs, grow, nodes_of, clas
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-@pytest.mark.parametrize("n_levels", [54, 1024])
+@pytest.mark.parametrize(("n_levels", "max_set_levels"), [(40, 0), (54, 53), (1024, 53)])
 def test_many_levels_are_split_in_one_order_from_the_bag(
-    make_inputs, grow, nodes_of, classes, n_levels
+    make_inputs, grow, nodes_of, classes, n_levels, max_set_levels
 ):
     rng = np.random.default_rng(0)
     codes = rng.integers(n_levels, size=8000)
     y = response(rng, 2 * np.sin(codes), classes)
-    inputs = make_inputs([codes + 1], y, classes, [n_levels], sampsize=8000, nodesize=200)
+    settings = {"sampsize": 8000, "nodesize": 200, "max_set_levels": max_set_levels}
+    inputs = make_inputs([codes + 1], y, classes, [n_levels], **settings)
     batch = grow(inputs)
     draws, targets = batch.inbag[0], np.eye(classes)[y] if classes else y[:, None]
     sizes = np.bincount(codes, draws, n_levels)
@@ -273,6 +274,13 @@ def test_many_levels_are_split_in_one_order_from_the_bag(
         left, right = score[is_left], score[~is_left]
         assert min(left.max() - right.min(), right.max() - left.min()) < 1e-3
     check_tree(inputs, batch, nodes)
+
+
+def test_levels_are_put_in_order_when_most_of_them_have_no_row(make_inputs, grow, nodes_of):
+    codes = np.arange(200) % 100 + 1  # These fit in a byte, and the ranks of 300 levels do not.
+    inputs = make_inputs([codes], np.sin(codes), 0, [300], max_depth=1)
+    left = nodes_of(inputs, grow(inputs))[0].goes_left
+    assert np.sin(codes[left]).max() < np.sin(codes[~left]).min()
 
 
 def test_out_of_bag_rows_do_not_inform_the_order_of_levels(make_inputs, grow):
