@@ -78,7 +78,7 @@ def check_tree(inputs, batch, nodes):
         slack = 1e-12 * w.sum() * (1 if inputs.data.n_classes else np.ptp(y) ** 2)
         assert node.impurity_decrease == pytest.approx(gain, rel=1e-9, abs=slack)
         assert gain >= np.nanmax([0, *(g for g in best if g is not None)]) * (1 - 1e-9) - slack
-        assert min(own[left].sum(), own[~left].sum()) >= min_bucket
+        assert min(own[left].sum(), own[~left].sum()) >= inputs.params.min_bucket
         values = batch.x[node.column, node.rows]
         known = ~np.isnan(values)
         if inputs.params.na_learn and known.all():
