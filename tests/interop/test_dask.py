@@ -11,6 +11,7 @@ from distributed import Client
 
 from pyrandomforest import grow, load_dataset, randomForest, runif, set_seed
 from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.sklearn import RandomForestClassifier
 from tests.forest.sameness import KINDS, assert_same_forest, assert_same_value, forest_of
 from tests.interop.clusters import assert_fit_outlives, local_client
 from tests.trees.slow import mixed_table
@@ -131,6 +132,21 @@ def test_nothing_is_read_until_asked_and_then_only_that_partition():
     assert read == []
     assert lazy.partitions[1].compute(scheduler="sync").equals(rf.predict(table[30:60]))
     assert read == [1]
+
+
+def test_a_lazy_result_keeps_the_fit_and_the_arguments_that_it_was_given():
+    table = mixed_table(90, 5, classes=2)
+    X, cutoff = table[["a", "b"]], np.array([0.1, 0.9])
+    estimator = RandomForestClassifier(10, random_state=1).fit(X, table.y)
+    rf = randomForest(X, table.y, ntree=10, random_state=1)
+    expected = [each.predict(X, cutoff=cutoff) for each in (rf, estimator.forest_)]
+    frame = dd.from_pandas(X, npartitions=2)
+    lazy = [each.predict(frame, cutoff=cutoff) for each in (rf, estimator.forest_)]
+    grow(rf, 30)
+    estimator.fit(X, table.y[::-1])
+    cutoff[:] = 0.9, 0.1
+    for later, now in zip(lazy, expected, strict=True):
+        assert later.compute(scheduler="sync").equals(now)
 
 
 def test_the_training_rows_stay_out_of_the_graph():

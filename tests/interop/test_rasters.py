@@ -7,22 +7,26 @@ from numpy.testing import assert_array_equal
 
 from pyrandomforest import (
     gbm,
+    load,
     load_dataset,
     predict,
     randomForest,
     ranger,
     runif,
+    save,
     set_seed,
     train,
     trainControl,
     tree,
 )
-from pyrandomforest.sklearn import RandomForestClassifier
+from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.trees.slow import mixed_table
 
 xr = pytest.importorskip("xarray")
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*never out of bag")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore:.*never out of bag", "ignore:Scales differ across bands"
+)
 
 IRIS = load_dataset("iris")
 X = IRIS.drop(columns="Species")
@@ -43,12 +47,28 @@ def numbered(bands):
     return bands.to_dataarray("band").assign_coords(band=np.arange(len(bands)) + 1)
 
 
+def described(bands):
+    """Return the bands as rioxarray reads a file that names them."""
+    return numbered(bands).assign_attrs(long_name=tuple(bands))
+
+
+def with_spare(bands):
+    return bands.assign(spare=bands["Petal.Width"] * 0)[["spare", *bands]]
+
+
 LAYOUTS = {
     "dataset": lambda bands: bands[list(bands)[::-1]].assign(other=bands["Petal.Width"] * 0),
     "named bands": lambda bands: bands.to_dataarray("band").isel(band=[3, 1, 0, 2]),
     "bands last": lambda bands: bands.to_dataarray().transpose("y", "x", "variable"),
     "numbered bands": numbered,
-    "described bands": lambda b: numbered(b)[::-1].assign_attrs(long_name=tuple(b)[::-1]),
+    "described bands": lambda bands: described(bands[list(bands)[::-1]]),
+    "described, reordered": lambda bands: described(bands).sel(band=[2, 4, 1, 3]),
+    "described, selected": lambda bands: described(with_spare(bands)).sel(band=[5, 4, 3, 2]),
+    "described, split": lambda bands: described(bands).sel(band=[2, 4, 1, 3]).to_dataset("band"),
+    "described, no numbers": lambda bands: described(bands[list(bands)[::-1]]).drop_vars("band"),
+    "described wavelengths": lambda bands: described(bands[list(bands)[::-1]]).assign_coords(
+        band=[0.48, 0.56, 0.65, 0.86]
+    ),
     "one variable": lambda bands: numbered(bands).to_dataset(name="band_data"),
     "one file each": lambda bands: bands.expand_dims(band=[1]),
     "transposed band": lambda bands: bands.assign({"Petal.Width": bands["Petal.Width"].T}),
@@ -68,26 +88,140 @@ def test_every_layout_gives_the_tables_predictions_on_the_grid(rf, layout):
     assert_array_equal(prob.to_numpy().reshape(3, -1).T, predict(rf, X, "prob"))
 
 
-MODELS = {
-    "forest": lambda t: randomForest("y ~ .", t, ntree=30, random_state=1),
-    "na_learn": lambda t: randomForest("y ~ .", t, ntree=30, random_state=1, na_action="na_learn"),
-    "gbm": lambda t: gbm("y ~ .", "gaussian", t, n_trees=10, random_state=1),
-    "tree": lambda t: tree("y ~ .", t),
-    "train": lambda t: train("y ~ .", t, ntree=30, trControl=trainControl("none"), random_state=1),
+UNFITTING_NAMES = {
+    "joined files": lambda b: xr.concat([described(b[[name]]) for name in list(b)[::-1]], "band"),
+    "joined stacks": lambda b: xr.concat([described(b)[:2], described(b)[:2]], "band"),
+    "renumbered": lambda b: described(with_spare(b))[1:].assign_coords(band=[10, 20, 30, 40]),
+    "numbers reversed": lambda b: described(b).assign_coords(band=[40, 30, 20, 10]),
 }
 
 
+@pytest.mark.parametrize("layout", UNFITTING_NAMES)
+def test_names_that_do_not_fit_never_give_way_to_positions(rf, layout):
+    with pytest.raises(ValueError, match="names do not fit the bands"):
+        predict(rf, UNFITTING_NAMES[layout](as_dataset(X)))
+
+
+def test_one_selected_band_keeps_its_own_name():
+    model = tree("Sepal.Length ~ Petal.Length", IRIS)
+    stack = described(as_dataset(X))
+    for band in (stack.sel(band=3), stack.sel(band=[3]), stack.sel(band=3).to_dataset(name="data")):
+        assert_array_equal(predict(model, band).to_numpy().ravel(), predict(model, X))
+    with pytest.raises(ValueError, match=r"lacks the column 'Petal\.Length'"):
+        predict(model, stack.sel(band=1))
+
+
+ARRANGEMENTS = {
+    "as read": lambda stack: stack,
+    "reordered": lambda stack: stack.sel(band=[3, 1, 4, 2]),
+    "labelled": lambda stack: stack.assign_coords(band=list(X)).isel(band=[2, 0, 3, 1]),
+    "split": lambda stack: stack.assign_coords(band=list(X)).to_dataset("band"),
+    "split by number": lambda stack: stack.sel(band=[3, 1, 4, 2]).to_dataset("band"),
+    "one variable": lambda stack: stack.to_dataset(name="band_data"),
+    "picked": lambda s: xr.Dataset({n: s.isel(band=k, drop=True) for k, n in enumerate(X)}),
+    "tiles": lambda stack: stack.chunk(band=1, y=5),
+}
+PACKINGS = [
+    {"scale_factor": 0.5, "add_offset": -3.0, "_FillValue": -9999},
+    {"scales": (0.5, 0.25, 2.0, 1.0), "offsets": (1, -2, 0, 3), "nodatavals": (-1, -2, -3, -4)},
+    {"add_offset": 2.0, "nodatavals": (-9999,) * 4},
+]
+
+
+@pytest.mark.parametrize("attrs", PACKINGS)
+@pytest.mark.parametrize("arrangement", ARRANGEMENTS)
+def test_each_band_is_unpacked_by_its_own_scale_offset_and_mark(rf, arrangement, attrs):
+    scale = np.array(attrs.get("scales", attrs.get("scale_factor", 1)))
+    offset = np.array(attrs.get("offsets", attrs.get("add_offset")))
+    stored = ((X - offset) / scale).round().astype(int)
+    stored.iloc[:4] = np.diag(np.broadcast_to(attrs.get("nodatavals", -9999), 4))
+    expected = predict(rf, (stored * scale + offset)[4:], "prob").reindex(X.index)
+    if "scales" in attrs:  # The last band has real values that are the marks of other bands.
+        assert stored["Petal.Width"][4:].isin([-1, -2, -3]).any()
+    raster = ARRANGEMENTS[arrangement](described(as_dataset(stored)).assign_attrs(attrs))
+    assert_array_equal(predict(rf, raster, "prob").to_numpy().reshape(3, -1).T, expected)
+
+
+def test_a_band_that_is_already_unpacked_ignores_its_datasets_scale(rf):
+    raster = as_dataset(X * [4, 4, 1, 1]).assign_attrs(scale_factor=0.25)
+    raster["Petal.Length"].encoding["scale_factor"] = 0.25
+    raster["Petal.Width"].attrs["scale_factor"] = 1.0
+    assert predict(rf, raster, "prob").equals(predict(rf, as_dataset(X), "prob"))
+
+
+def test_a_scale_that_may_be_another_bands_is_refused(rf):
+    bands = as_dataset(X)
+    with pytest.raises(ValueError, match=r"'scales'.*which is for the band 'Sepal\.Length'"):
+        predict(rf, bands.to_dataarray("band").assign_attrs(scales=(1, 2, 3, 4)))
+    files = [described(bands[[name]]).assign_attrs(scale_factor=2.0) for name in X]
+    joined = xr.concat(files, "band")
+    for raster in (joined.assign_coords(band=list(X)), joined.drop_attrs().assign_attrs(scales=2)):
+        with pytest.raises(ValueError, match="only the first file's scale"):
+            predict(rf, raster)
+
+
+@pytest.mark.parametrize(
+    ("labels", "values"),
+    [
+        ([42, 11, 21], [42, 11, 21]),
+        (["42", "11", "21"], [42, 11, 21]),
+        ([0.1, 2**24 + 1, -5], [0.1, 2**24 + 1, -5]),
+        (["1", "01", "2"], [1, 0, 2]),
+        (["11", "water", "21"], [0, 2, 1]),
+    ],
+)
+def test_a_map_holds_the_classes_own_numbers_or_else_their_positions(labels, values):
+    model = randomForest(X, pd.Categorical(np.repeat(labels, 50)), ntree=30, random_state=1)
+    expected = list(map(dict(zip(labels, values, strict=True)).get, predict(model, X)))
+    for raster in (as_dataset(X), as_dataset(X).chunk(y=5)):
+        result = predict(model, raster)
+        assert result.to_numpy().ravel().tolist() == expected
+        assert result.attrs.get("classes") == (sorted(labels) if 0 in values else None)
+
+
+def test_every_classifier_maps_numeric_classes_alike():
+    table = X.assign(y=np.repeat([11, 21, 42], 50))
+    for model, options in [
+        (RandomForestClassifier(30, random_state=1).fit(X, table.y), {}),
+        (ranger("y ~ .", table, num_trees=30, classification=True, seed=1), {}),
+        (tree("factor(y) ~ .", table), {"type": "class"}),
+    ]:
+        cells = predict(model, as_dataset(X), **options).to_numpy().ravel()
+        assert cells[[0, 60, 120]].tolist() == [11, 21, 42]
+
+
+SMALL = {"ntree": 30, "random_state": 1}
+MODELS = {
+    "na_omit": lambda t: randomForest("y ~ .", t, na_action="na_omit", **SMALL),
+    "na_learn": lambda t: randomForest("y ~ .", t, na_action="na_learn", **SMALL),
+    "na_roughfix": lambda t: randomForest("y ~ .", t, na_action="na_roughfix", **SMALL),
+    "ranger": lambda t: ranger("y ~ .", t, num_trees=30, seed=1),
+    "estimator": lambda t: RandomForestRegressor(**SMALL).fit(t.drop(columns="y"), t.y),
+    "gbm": lambda t: gbm("y ~ .", "gaussian", t, n_trees=10, random_state=1),
+    "tree": lambda t: tree("y ~ .", t, na_action="na_roughfix"),
+    "train": lambda t: train(
+        "y ~ .", t, trControl=trainControl("none"), na_action="na_roughfix", **SMALL
+    ),
+}
+
+
+@pytest.mark.parametrize("complete", [True, False])
 @pytest.mark.parametrize("kind", MODELS)
-def test_cells_without_data_stay_missing_for_every_model(kind):
+def test_a_cell_that_lacks_a_band_is_predicted_only_if_training_rows_did(kind, complete, tmp_path):
     table = mixed_table(150, 1).drop(columns="h")
-    model = MODELS[kind](table)
+    model = MODELS[kind](table if complete else table.assign(a=table.a.mask(table.index < 9)))
     holes = table.drop(columns="y").astype(float)
     holes.iloc[:20], holes.iloc[30, 1] = np.nan, np.nan
     raster = as_dataset(holes.fillna({"b": -9999, "g": 255}).astype({"b": "int16", "g": "uint8"}))
     raster.b.attrs["_FillValue"], raster.g.attrs["nodata"] = np.int16(-9999), 255
-    expected = predict(model, holes.dropna() if kind in ("forest", "train") else holes[20:])
-    for each in (raster, raster.chunk(y=1)):
-        assert_array_equal(predict(model, each).to_numpy().ravel(), expected.reindex(holes.index))
+    rows = holes.dropna() if complete or kind == "na_omit" else holes[20:]
+    predicted = predict(model, rows).predictions if kind == "ranger" else predict(model, rows)
+    expected = pd.Series(predicted, rows.index).reindex(holes.index)
+    assert expected.count() == len(rows)
+    assert_array_equal(predict(model, raster).to_numpy().ravel(), expected)
+    save(model, tmp_path / "model")
+    lazy = predict(load(tmp_path / "model"), raster.chunk(y=1))
+    assert_array_equal(lazy.to_numpy().ravel(), expected)
 
 
 def test_a_nodata_value_is_matched_in_the_bands_own_precision(rf):
@@ -126,6 +260,22 @@ def test_tiles_are_read_only_when_asked_for(rf):
     assert sizes == [100]
 
 
+def test_a_lazy_map_keeps_the_fit_and_the_arguments_that_it_was_given(rf):
+    raster, model = as_dataset(X), RandomForestClassifier(**SMALL)
+    expected, lazy = [], []
+    for species in IRIS.Species.unique():
+        model.fit(X, IRIS.Species == species)
+        expected.append(model.predict(X))
+        lazy.append(predict(model, raster.chunk(y=5)))
+    assert_array_equal([each.to_numpy().ravel() for each in lazy], expected)
+    assert model.n_jobs is None
+
+    cutoff = [0.01, 0.01, 0.98]
+    now, later = predict(rf, raster, cutoff=cutoff), predict(rf, raster.chunk(), cutoff=cutoff)
+    cutoff.reverse()
+    assert later.equals(now)
+
+
 def test_tiles_give_ties_to_the_first_class_even_after_set_seed():
     set_seed(1)
     with pytest.warns(UserWarning, match="never out of bag"):
@@ -148,6 +298,18 @@ def test_ranger_maps_its_quantiles_and_errors_without_moving_Rs_stream():
     expected = predict(fit, table, type="quantiles").predictions
     assert_array_equal(quantiles.reshape(3, -1).T, expected)
     assert errors.ravel() == pytest.approx(predict(fit, table, **jack).se.to_numpy())
+
+
+@pytest.mark.parametrize("what", [np.mean, lambda values: [values.min(), values.max()]])
+def test_a_summary_of_the_quantiles_has_a_layer_for_each_value(what):
+    table = mixed_table(150, 1)
+    fit = ranger("y ~ a + b", table, num_trees=30, quantreg=True, seed=1)
+    expected = predict(fit, table, type="quantiles", what=what).predictions
+    for raster in (as_dataset(table[["a", "b"]]), as_dataset(table[["a", "b"]]).chunk(y=4)):
+        result = predict(fit, raster, type="quantiles", what=what)
+        assert_array_equal(result.to_numpy().reshape(-1, 150).T, expected)
+    with pytest.raises(ValueError, match="would have no layers"):
+        predict(fit, raster, type="quantiles", what=lambda values: [])
 
 
 def test_faults_are_named_before_any_tile_is_read(rf):
@@ -177,3 +339,27 @@ def test_a_geotiff_keeps_its_place_on_earth(rf, options, tmp_path):
         assert (written.rio.crs, written.rio.transform()) == (bands.rio.crs, bands.rio.transform())
         expected = predict(rf, X, "prob").drop(7).reindex(X.index)
         assert_array_equal(written.to_numpy().reshape(3, -1).T, expected)
+        assert np.isnan(written.rio.nodata)
+
+
+@pytest.mark.parametrize("scales", [(0.25,) * 4, (0.25, 0.5, 0.125, 1.0)])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"masked": True}, {"mask_and_scale": True}, {"band_as_variable": True}, {"chunks": 5}],
+)
+def test_a_packed_geotiff_becomes_a_file_of_class_numbers(scales, options, tmp_path):
+    rioxarray = pytest.importorskip("rioxarray")
+    model = randomForest(X, pd.Categorical(np.repeat([11, 21, 42], 50)), **SMALL)
+    stored = ((X - 1) / scales).round().astype("int16")
+    stored.iloc[7, 2] = -9999
+    packed = described(as_dataset(stored)).assign_attrs(scales=scales, offsets=(1.0,) * 4)
+    packed.rio.write_nodata(-9999).rio.write_crs(32633).rio.to_raster(tmp_path / "bands.tif")
+    expected = predict(model, (stored * scales + 1).drop(7)).astype(float).reindex(X.index)
+    with rioxarray.open_rasterio(tmp_path / "bands.tif", **options) as raster:
+        mixed = raster if "band_as_variable" in options else raster.sel(band=[3, 1, 4, 2])
+        for each in [mixed] if mixed is raster else [mixed, mixed.to_dataset("band")]:
+            predict(model, each).rio.to_raster(tmp_path / "map.tif")
+            with rioxarray.open_rasterio(tmp_path / "map.tif") as written:
+                assert_array_equal(written.to_numpy().ravel(), expected)
+                assert (written.rio.crs.to_epsg(), written.dtype) == (32633, "float32")
+                assert np.isnan(written.rio.nodata)

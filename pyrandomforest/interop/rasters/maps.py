@@ -1,5 +1,6 @@
 """Predicting every cell of a raster that xarray holds, at once or lazily by tiles."""
 
+import copy
 import inspect
 import math
 from collections.abc import Hashable, Iterator
@@ -11,79 +12,35 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pyrandomforest._util.messages import listing, quietly
+from pyrandomforest._util.messages import quietly
 from pyrandomforest._util.threads import spans
-from pyrandomforest.data import Schema
 from pyrandomforest.forest.model import RandomForest, schema_of
 from pyrandomforest.forest.prediction import expecting_missing_rows, without_draws
+from pyrandomforest.interop.rasters.bands import Packing, predictor_bands
 from pyrandomforest.rbase.random import Stream, is_seeded, own_stream
 
-_BAND_DIMS = ("band", "variable")
-_NODATA_ATTRS = ("_FillValue", "missing_value", "nodata")
 _TABLE_OPTIONS = ("predict_all", "nodes", "proximity")
 
 _MAX_VALUES = 1 << 21
 """The most values, over all bands, that are predicted at once."""
 
 
-def is_raster(data: xr.Dataset | xr.DataArray) -> bool:
-    """Tell a raster from a DataArray that is only a table of rows and columns."""
-    if isinstance(data, xr.Dataset):
-        return True
-    return data.ndim > 2 or _band_dim(data) is not None or set(data.dims) == {"x", "y"}
+def _class_numbers(classes: pd.Index) -> np.ndarray | None:
+    """Return the numbers that the classes are, or None. In R's files, numbers are always text."""
+    try:
+        numbers = np.array([float(label) for label in classes])
+    except (TypeError, ValueError):
+        return None
+    return numbers if np.isfinite(numbers).all() and len(set(numbers)) == len(classes) else None
 
 
-def _band_dim(data: xr.DataArray) -> str | None:
-    return next((dim for dim in _BAND_DIMS if dim in data.dims), None)
-
-
-def _split_bands(stack: xr.DataArray) -> tuple[list[xr.DataArray], list[list[Any]]]:
-    """Return the bands, and the lists of names that they go by."""
-    if (dim := _band_dim(stack)) is None:
-        if stack.ndim > 2:
-            raise ValueError(
-                f"newdata has the dimensions {listing(stack.dims)}, and none is called 'band'. "
-                "Rename the one that holds the predictors: newdata.rename(old_name='band')."
-            )
-        stack, dim = stack.expand_dims(band=[stack.name or 1]), "band"
-    bands = [stack.isel({dim: place}, drop=True) for place in range(stack.sizes[dim])]
-    # rioxarray numbers the bands, and puts a file's own names for them in `long_name`.
-    described = np.atleast_1d(np.array(stack.attrs.get("long_name", ()), object)).tolist()
-    return bands, [stack[dim].to_numpy().tolist(), described]
-
-
-def _bands(raster: xr.Dataset | xr.DataArray) -> tuple[list[xr.DataArray], list[list[Any]]]:
-    if isinstance(raster, xr.DataArray):
-        return _split_bands(raster)
-    bands = list(raster.data_vars.values())
-    if len(bands) == 1 and bands[0].sizes.get("band", 1) > 1:  # As open_dataset reads a GeoTIFF.
-        return _split_bands(bands[0])
-    bands = [b.squeeze("band", drop=True) if b.sizes.get("band") == 1 else b for b in bands]
-    return bands, [list(raster.data_vars), [band.attrs.get("long_name") for band in bands]]
-
-
-def _predictor_bands(raster: xr.Dataset | xr.DataArray, schema: Schema) -> list[xr.DataArray]:
-    """Return a band for each of the model's columns, matched as a table's columns are."""
-    bands, namings = _bands(raster)
-    named = [n for n in namings if len(n) == len(bands) and any(isinstance(x, str) for x in n)]
-    complete = [names for names in named if set(schema.inputs) <= set(map(str, names))]
-    names = (complete or named or [list(range(len(bands)))])[0]
-    places = schema.locate(pd.DataFrame(columns=names), "newdata").places
-    return [bands[places[name]] for name in schema.inputs]
-
-
-def _nodata(band: xr.DataArray) -> list[float]:
-    """Return the numbers that stand for no data. xarray drops them once it has made them NaN."""
-    given = [np.ravel(band.attrs[name]) for name in _NODATA_ATTRS if name in band.attrs]
-    return [float(value) for values in given if values.dtype.kind in "iuf" for value in values]
-
-
-def _with_nan(cells: np.ndarray, nodata: list[float]) -> np.ndarray:
-    if cells.dtype.kind in "iuf":
-        for value in nodata:
-            with np.errstate(over="ignore"):  # The number is rounded to the band's own type.
-                cells = np.where(cells == value, np.nan, cells)
-    return cells
+def _cell_values(table: pd.Series | pd.DataFrame) -> np.ndarray:
+    """Return predictions as numbers, `(n_cells,)` or `(n_layers, n_cells)`."""
+    if isinstance(table, pd.DataFrame) or table.dtype != "category":
+        return table.to_numpy(np.float64).T
+    if (numbers := _class_numbers(table.cat.categories)) is None:
+        numbers = np.arange(len(table.cat.categories))
+    return np.append(numbers, np.nan)[table.cat.codes]
 
 
 @dataclass
@@ -92,7 +49,7 @@ class _TilePredictor:
 
     model: Any
     options: dict[str, Any]
-    nodata: list[list[float]]
+    packings: list[Packing]
 
     def table(self, columns: list[np.ndarray]) -> pd.Series | pd.DataFrame:
         """Predict cells, given as one vector for each band."""
@@ -110,19 +67,30 @@ class _TilePredictor:
             return result.predictions
         return pd.DataFrame({"predictions": result.predictions, "se": result.se})
 
+    def sample(self) -> pd.Series | pd.DataFrame:
+        """Check the arguments, and show what a prediction looks like, without reading a cell."""
+        with _apart_from_r(), quietly():
+            sample = self.table([np.empty(0) for _ in self.packings])
+            if sample.shape == (0, 0):  # ranger learns the columns of `what` only by calling it.
+                sample = self.table([np.full(1, np.nan) for _ in self.packings])
+        if sample.shape[1:] == (0,):
+            raise ValueError("These arguments ask for no values, so the map would have no layers.")
+        return sample
+
     def tile(self, bands: tuple[np.ndarray, ...], layers: tuple[int, ...], dtype: Any) -> Any:
         """Return the predictions for bands of one shape, as `(*layers, *shape)`."""
         shape = bands[0].shape
         result = np.full((math.prod(layers), math.prod(shape)), np.nan, dtype)
+        # A model that never met a missing value could only guess at one.
+        enough = np.logical_or if schema_of(self.model).incomplete else np.logical_and
         for span in spans(0, result.shape[1], max(_MAX_VALUES // (len(bands) + len(result)), 1)):
             cells = slice(span.start, span.stop)
-            columns = list(map(_with_nan, (band.flat[cells] for band in bands), self.nodata))
-            has_data = np.logical_or.reduce([pd.notna(column) for column in columns])
+            stored = (band.flat[cells] for band in bands)
+            columns = list(map(Packing.unpack, self.packings, stored))
+            has_data = enough.reduce([pd.notna(column) for column in columns])
             if has_data.any():
                 table = self.table([column[has_data] for column in columns])
-                if isinstance(table, pd.Series) and table.dtype == "category":
-                    table = table.cat.codes.where(table.notna())
-                result[:, cells][:, has_data] = table.to_numpy(dtype).T
+                result[:, cells][:, has_data] = _cell_values(table)
         return result.reshape(*layers, *shape)
 
 
@@ -153,22 +121,29 @@ def _lazy_tile(predictor: _TilePredictor, *bands: np.ndarray, layers: Any, kind:
         return predictor.tile(bands, layers, kind)
 
 
+def _for_later(predictor: _TilePredictor) -> _TilePredictor:
+    """Return a predictor on one thread, which no later fit or change of an argument can alter."""
+    model, options = predictor.model, copy.deepcopy(predictor.options)
+    for name in inspect.signature(model.predict).parameters.keys() & {"n_jobs", "num_threads"}:
+        options[name] = options.get(name) or 1
+    if type(model) is RandomForest:
+        model = model._without_rows()
+    elif hasattr(model, "forest_"):  # Only an estimator is fitted in place.
+        model = copy.copy(model).set_params(n_jobs=model.n_jobs or 1)
+    return _TilePredictor(model, options, predictor.packings)
+
+
 def _lazy_tiles(
     predictor: _TilePredictor, bands: list[Any], layers: tuple[int, ...], dtype: Any
 ) -> Any:
     import dask
     import dask.array
 
-    model, options = predictor.model, predictor.options
-    for name in inspect.signature(model.predict).parameters.keys() & {"n_jobs", "num_threads"}:
-        options[name] = options.get(name) or 1
-    if type(model) is RandomForest:
-        predictor.model = model._without_rows()
     grid = tuple(range(1, 1 + bands[0].ndim))
     return dask.array.blockwise(
         _lazy_tile,
         (0,) * len(layers) + grid,
-        dask.delayed(predictor, traverse=False, pure=False),
+        dask.delayed(_for_later(predictor), traverse=False, pure=False),
         None,
         *(part for band in bands for part in (dask.array.asarray(band), grid)),
         new_axes=dict(enumerate(layers)),
@@ -201,19 +176,20 @@ def predict_raster(
 ) -> xr.DataArray:
     """Return a model's predictions on the raster's grid. They are lazy if the raster is."""
     schema = schema_of(model)
-    bands = _predictor_bands(raster, schema)
-    predictor = _TilePredictor(model, _read_options(model, args, kwargs), list(map(_nodata, bands)))
-    # Predicting no cells checks the arguments at once, and shows what a prediction looks like.
-    with _apart_from_r(), quietly():
-        sample = predictor.table([np.empty(0) for _ in bands])
+    bands, packings = predictor_bands(raster, schema)
+    predictor = _TilePredictor(model, _read_options(model, args, kwargs), packings)
+    sample, dtype = predictor.sample(), np.dtype(np.float64)
     layer: dict[Hashable, Any] = {}
     attrs: dict[str, Any] = {}
     if isinstance(sample, pd.DataFrame):
         by_class = sample.columns.tolist() == list(schema.classes)
         layer = {"class" if by_class else "layer": np.array(sample.columns.tolist())}
     elif sample.dtype == "category":
-        attrs["classes"] = sample.cat.categories.tolist()
-    dtype, layers = np.float32 if attrs else np.float64, sample.shape[1:]
+        if (numbers := _class_numbers(sample.cat.categories)) is None:
+            attrs["classes"] = sample.cat.categories.tolist()
+        if numbers is None or np.array_equal(numbers, numbers.astype(np.float32)):
+            dtype = np.dtype(np.float32)
+    layers = sample.shape[1:]
 
     widest = max(bands, key=lambda band: band.ndim)
     sizes = {dim: size for band in (widest, *bands) for dim, size in band.sizes.items()}
@@ -223,7 +199,10 @@ def predict_raster(
     else:
         values = predictor.tile(tuple(arrays), layers, dtype)
     coords = {name: coord.variable for band in bands for name, coord in band.coords.items()}
-    result = xr.DataArray(values, coords | layer, (*layer, *sizes), "predicted", attrs)
+    result = xr.DataArray(
+        values, copy.deepcopy(coords) | layer, (*layer, *sizes), "predicted", attrs
+    )
+    result.encoding["_FillValue"] = dtype.type(np.nan)  # A file declares this as its no data.
     return _with_crs(result, raster, widest)
 
 
