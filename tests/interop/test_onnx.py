@@ -177,6 +177,45 @@ def test_a_label_that_predict_refuses_gets_no_prediction(serve):
     assert np.isnan(served["predicted"]).tolist() == [False, True]
 
 
+def test_an_empty_label_is_refused_since_it_stands_for_a_missing_value(tmp_path):
+    table, path = random_table(0, 0, holes=True), tmp_path / "model.onnx"
+    table["o"] = table.o.cat.rename_categories({"mid": ""})
+    for model in (
+        randomForest("y ~ a + o", table, ntree=2, na_action="na_learn", random_state=1),
+        randomForest("y ~ a + o", table, ntree=2, na_action="na_roughfix", random_state=1),
+        randomForest("y ~ factor(o)", table.dropna(), ntree=2, random_state=1),
+        gbm("y ~ a + o", "gaussian", table, n_trees=2, random_state=1),
+    ):
+        with pytest.raises(ValueError, match="column 'o' has the label ''"):
+            to_onnx(model, path)
+    with pytest.raises(ValueError, match="response has the class ''"):
+        to_onnx(randomForest("o ~ a", table.dropna(), ntree=2, random_state=1), path)
+    assert not path.exists()
+
+
+SIZED = {
+    "numbers": lambda t: randomForest("y ~ a + b", t, ntree=60, random_state=1),
+    "levels": lambda t: randomForest("y ~ g", t, ntree=300, random_state=1),
+    "bare leaves": lambda t: randomForest("y ~ a", t, ntree=3000, maxnodes=1, random_state=1),
+    "votes": lambda t: randomForest("g ~ a + b", t, ntree=60, random_state=1),
+    "shares": lambda t: ranger("g ~ a + b", t, num_trees=30, probability=True, seed=1),
+    "gbm": lambda t: gbm("y ~ a + g", "gaussian", t, n_trees=400, random_state=1),
+}
+
+
+@pytest.mark.parametrize("kind", SIZED)
+def test_the_limit_is_on_the_files_bytes(kind, tmp_path, monkeypatch):
+    model, path = SIZED[kind](random_table(2, 0)), tmp_path / "model.onnx"
+    to_onnx(model, path)
+    size = path.stat().st_size
+    monkeypatch.setattr("pyrandomforest.interop.onnx.size._MAX_BYTES", 1.1 * size + 4096)
+    to_onnx(model, path)
+    monkeypatch.setattr("pyrandomforest.interop.onnx.size._MAX_BYTES", size - 1)
+    monkeypatch.delattr("pyrandomforest.interop.onnx.ensemble.add_ensemble")  # It is never reached.
+    with pytest.raises(ValueError, match=r"bytes as ONNX.*(fewer trees|lower n_trees)"):
+        to_onnx(model, path)
+
+
 def test_what_cannot_be_written_is_refused_by_name(tmp_path):
     table, path = random_table(0, 0), tmp_path / "model.onnx"
     for formula, data, cause in [

@@ -7,14 +7,10 @@ from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest._util.extras import require_extra
 from pyrandomforest.analysis.leaf_outputs import averages_shares
 from pyrandomforest.companions.gbm.model import Gbm, read_tree_count
-from pyrandomforest.forest.accumulators.trees import kept_trees
 from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.model import forest_of
 from pyrandomforest.growers.base import Task
 from pyrandomforest.storage.archive import write_atomically
-
-_MAX_NODES = 40_000_000
-"""A node takes about 25 bytes, and an ONNX file holds at most 2 GB."""
 
 
 def _exportable(model: Any) -> Forest:
@@ -31,11 +27,6 @@ def _exportable(model: Any) -> Forest:
     forest = forest_of(model)
     if forest.task == Task.UNSUPERVISED:
         raise ValueError("An unsupervised forest has no response to predict.")
-    if (n_nodes := len(kept_trees(forest).nodes)) > _MAX_NODES:
-        raise ValueError(
-            f"This forest has {n_nodes:,} nodes, and an ONNX file has room for {_MAX_NODES:,}. "
-            "Lower ntree or raise nodesize."
-        )
     return forest
 
 

@@ -72,6 +72,11 @@ class _Reader:
         if node.op != "name":
             raise _refuse(variable, "it computes a factor")
         codes = _spellings(variable, left_out)
+        if "" in codes:
+            raise ValueError(
+                f"The column {node.value!r} has the label '', which in an ONNX input stands for a "
+                "missing value. Rename that label or make it missing, and fit again."
+            )
         return self.graph.add(
             "LabelEncoder",
             self.column(variable, node.value, STRING),

@@ -16,6 +16,7 @@ from pyrandomforest.forest.base import Forest
 from pyrandomforest.interop.onnx.ensemble import add_shares, add_sums, add_votes
 from pyrandomforest.interop.onnx.graph import DOUBLE, IR_VERSION, OPSETS, STRING, Graph, declare
 from pyrandomforest.interop.onnx.inputs import before_logarithm, read_inputs
+from pyrandomforest.interop.onnx.size import file_size, require_room
 from pyrandomforest.trees.format import Trees
 
 _OUTPUTS = ("predicted", "prob")
@@ -25,7 +26,8 @@ _ROWS = "rows"
 class _Writer:
     """A graph that reads a model's columns, and the trees that suit what it has read."""
 
-    def __init__(self, schema: Schema, trees: Trees) -> None:
+    def __init__(self, schema: Schema, trees: Trees, remedy: str) -> None:
+        """`remedy` says how to make a smaller model of this kind."""
         for name in schema.inputs:
             if name in ("", *_OUTPUTS):
                 raise ValueError(
@@ -37,6 +39,7 @@ class _Writer:
             prefix += "_"
         self.schema, self.graph = schema, Graph(prefix)
         self.inputs = read_inputs(self.graph, schema, len(trees.missing_go_to_left) > 0)
+        require_room(file_size(self.graph, schema, trees), remedy)
         self.trees = trees._replace(nodes=trees.nodes.copy())
         column, threshold = self.trees.nodes["column"], self.trees.nodes["threshold"]
         for place, name in self.inputs.logarithms.items():
@@ -58,6 +61,11 @@ class _Writer:
 
     def put_classes(self, strength: str) -> None:
         """Predict the class with the most strength, `(n_rows, n_classes)`; in a tie, the first."""
+        if "" in self.schema.classes and self.inputs.unpredictable is not None:
+            raise ValueError(
+                "The response has the class '', which in an ONNX output stands for no prediction. "
+                "Rename that class, and fit again."
+            )
         add, labels = self.graph.add, [*map(str, self.schema.classes), ""]
         winners = self._masked(add("ArgMax", strength, axis=1), len(labels) - 1)
         add("Gather", labels, add("Reshape", winners, [-1]), output="predicted")
@@ -88,7 +96,10 @@ def _row_sums(graph: Graph, table: str, width: int) -> str:
 
 def forest_model(forest: Forest, by_shares: bool) -> ModelProto:
     """With `by_shares`, a classifier averages its leaves' class shares instead of voting."""
-    writer = _Writer(forest.schema, kept_trees(forest))
+    trees = kept_trees(forest)
+    if not by_shares:
+        trees = trees._replace(leaf_vectors=np.empty((0, 0)))
+    writer = _Writer(forest.schema, trees, "Fit fewer trees, or smaller ones.")
     add, n_trees, n_classes = writer.graph.add, float(forest.n_trees), forest.n_classes
     if not n_classes:
         values = add("Div", add_sums(*writer.ensemble), n_trees)
@@ -109,7 +120,7 @@ def forest_model(forest: Forest, by_shares: bool) -> ModelProto:
 
 
 def gbm_model(fitted: FittedGbm, n_trees: int) -> ModelProto:
-    writer = _Writer(fitted.schema, as_trees(fitted, n_trees).trees)
+    writer = _Writer(fitted.schema, as_trees(fitted, n_trees).trees, "Give a lower n_trees.")
     add = writer.graph.add
     writer.put_numbers(link := add("Add", add_sums(*writer.ensemble), float(fitted.start)))
     if fitted.settings.bernoulli:
