@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pyrandomforest import runif, sample, set_seed
@@ -58,3 +59,39 @@ def test_unseeded_weighted_draws_have_the_chances_of_drawing_in_turn():
         chance = weights[first] * weights[second] / (1 - weights[first])
         assert abs(counts[first, second] - trials * chance) < 7 * (trials * chance) ** 0.5
     assert sample(3, prob=[1e-200, 1e200, 1]).tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize("replace", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "Int64", "category", "string", "datetime64[s, UTC]"])
+def test_a_shuffled_column_stays_shuffled_when_it_is_assigned(dtype, replace):
+    table = pd.DataFrame({"v": range(30)}, range(90, 0, -3)).astype(dtype)
+    set_seed(1)
+    expected = table.iloc[sample(30, replace=replace)].set_axis(table.index)
+    set_seed(1)
+    pd.testing.assert_frame_equal(table.assign(v=sample(table.v, replace=replace)), expected)
+
+
+def test_values_drawn_from_some_rows_can_fill_others():
+    column = pd.Series([1, np.nan, 2, np.nan, 3])
+    column.loc[column.isna()] = sample(column.dropna(), 2)
+    assert column.isin([1, 2, 3]).all()
+
+
+def test_a_seed_that_changes_the_way_of_sampling_warns():
+    set_seed(1, sample_kind="Rounding")
+    with pytest.warns(UserWarning, match='R would have kept "Rounding". Pass sample_kind='):
+        set_seed(2)
+    assert (sample(506, 3) + 1).tolist() == [341, 463, 198]  # R's, with "Rejection".
+    set_seed(1, release="4.6-12")
+    with pytest.warns(UserWarning, match='R would have kept "4.6-12". Pass release='):
+        set_seed(2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_seed_that_names_its_way_of_sampling_or_starts_afresh_is_quiet():
+    set_seed(1, sample_kind="Rounding")
+    set_seed(2, sample_kind="Rejection")
+    set_seed(2, sample_kind="Rounding")
+    assert (sample(506, 3) + 1).tolist() == [94, 355, 289]  # R's.
+    set_seed(None)
+    set_seed(2)

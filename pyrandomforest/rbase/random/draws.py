@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyrandomforest._util.arguments import flag, named_arguments, number
@@ -23,8 +24,9 @@ def sample(
 
     Args:
         x: A number n, to draw positions from 0 to n - 1 (R's result less 1), or the items to
-            draw from. A Series, Index or Categorical gives one of its own kind; any other
-            sequence gives an array. Up to 20 numbers, drawn more often than there are numbers,
+            draw from. An Index or Categorical gives one of its own kind, and any other sequence an
+            array. A Series gives an array of its dtype without its row labels, so the result can
+            be assigned to a column. Up to 20 numbers, drawn more often than there are numbers,
             may be meant as labels from 1, so they must be given as a list or range.
         size: How many to draw; by default, as many as there are. A fraction is cut off.
         replace: Whether an item may come up again.
@@ -115,6 +117,8 @@ def _population(x: Any) -> tuple[int, Callable[[Longs], Any]]:
         )
     if isinstance(x, str | bytes | Set | Mapping) or not _is_sized(x):
         raise TypeError(f"x must be a number, or items in order such as a list, not {x!r:.60}.")
+    if isinstance(x, pd.Series):  # By its labels, pandas would put each value back where it was.
+        x = x.to_numpy() if isinstance(x.dtype, np.dtype) else x.array
     items = x if hasattr(x, "take") and hasattr(x, "dtype") else _as_array(list(x))
     return len(items), items.take
 

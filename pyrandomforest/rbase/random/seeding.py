@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest._util.arguments import choice, named_arguments, number, whole_number
+from pyrandomforest._util.messages import warn
 from pyrandomforest.rbase.random.generator import RELEASES, SAMPLE_KINDS, Stream
 
 _LARGEST_SEED = 2**31 - 1
@@ -31,15 +32,20 @@ if hasattr(os, "register_at_fork"):
 
 
 @named_arguments
-def set_seed(seed: float | None, sample_kind: str = "Rejection", release: str = "4.7-1.2") -> None:
+def set_seed(
+    seed: float | None, sample_kind: str | None = None, release: str | None = None
+) -> None:
     """Make everything that follows draw the numbers that R draws after `set.seed(seed)`.
 
     Args:
         seed: A whole number; a fraction is cut off, as in R. None returns to the unseeded state,
             in which forests grow on all cores.
-        sample_kind: "Rounding" gives the `sample` of R before 3.6.
-        release: "4.6-12" gives the forests of that release of randomForest, which books and
-            courses from before 2018 print. Each call sets all three.
+        sample_kind: "Rejection" by default. "Rounding" gives the `sample` of R before 3.6.
+        release: "4.7-1.2" by default. "4.6-12" gives the forests of that release of randomForest,
+            which books and courses from before 2018 print.
+
+    Each call sets all three. R keeps the last two from one seed to the next, so a call that changes
+    one of them by leaving it out warns.
 
     >>> from pyrandomforest import sample
     >>> set_seed(1, sample_kind="Rounding")
@@ -47,12 +53,27 @@ def set_seed(seed: float | None, sample_kind: str = "Rejection", release: str = 
     array([135, 188, 289])
     """
     global _seeded
-    choice("sample_kind", sample_kind, SAMPLE_KINDS)
-    choice("release", release, RELEASES)
+    kind = SAMPLE_KINDS[0] if sample_kind is None else sample_kind
+    version = RELEASES[0] if release is None else release
+    choice("sample_kind", kind, SAMPLE_KINDS)
+    choice("release", version, RELEASES)
     if seed is not None:
         seed = int(number("seed", seed, -_LARGEST_SEED, _LARGEST_SEED))
     with _lock:
-        _seeded = None if seed is None else Stream(seed, sample_kind, release)
+        before, _seeded = _seeded, None if seed is None else Stream(seed, kind, version)
+    if before is not None and seed is not None:
+        if sample_kind is None:
+            _warn_of_reset("sample_kind", before.sample_kind, kind)
+        if release is None:
+            _warn_of_reset("release", before.release, version)
+
+
+def _warn_of_reset(name: str, before: str, now: str) -> None:
+    if before != now:
+        warn(
+            f'set_seed() went back to {name}="{now}", where R would have kept "{before}". '
+            f'Pass {name}="{before}" again for R\'s digits, or {name}="{now}" to go on.'
+        )
 
 
 def is_seeded() -> bool:
