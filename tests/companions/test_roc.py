@@ -1,6 +1,7 @@
 """pROC and ROCR on data as people hold it. tests/test_recorded.py holds their numbers to R's."""
 
 import pickle
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,6 +18,7 @@ S = pd.Series([0.1, 0.4, 0.35, 0.2, 0.8, 0.4, 0.7, 0.9, 0.6, 0.3, 0.4], Y.index,
 OTHER = S.to_numpy()[::-1] + Y / 7
 WORDS = Y.map({0: "no", 1: "yes"})
 PROB = pd.DataFrame({"no": 1 - S, "yes": S})
+POOR = pd.Series([0.9, 0.8, 0.4, 0.5, 0.2, 0.1])
 AREA = pytest.approx(0.8)  # R's.
 
 
@@ -87,9 +89,58 @@ def test_missing_rows_are_left_out_or_make_the_result_missing():
     assert np.isnan(roc(Y, holed, na_rm=False))
 
 
-def test_a_third_class_is_left_out_with_a_warning():
-    with pytest.warns(UserWarning, match="more than two classes"):
-        assert len(roc(Y.where(S != 0.7, 2), S).controls) == 4
+@pytest.mark.parametrize(
+    "call", [roc, auc, ci_auc, pROC.ci, pROC.plot_roc, partial(roc_test, predictor2=OTHER)]
+)
+def test_a_third_class_is_left_out_only_on_request(call):
+    three = Y.where(S != 0.7, 2)
+    with pytest.raises(ValueError, match=r"classes 0, 1, 2.*levels=\[0, 1\]"):
+        call(three, S)
+    assert len(roc(three, S, levels=[0, 1]).controls) == 4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("classes", [("No", "Yes"), (0, 1), (False, True)])
+def test_a_score_named_after_a_class_can_be_worse_than_chance(classes):
+    y, score = pd.Series(np.repeat(classes, 3), name="y"), POOR.rename(classes[1])
+    areas = [auc(y, score), auc(y, score.to_frame()), ci_auc(y, score)[1], rocr_area(score, y)]
+    areas += [pROC.plot_roc(y, score).auc, *roc_test(y, score, score**2).estimate]
+    assert areas == pytest.approx([1 / 9] * 7)  # One of the nine pairs is in the right order.
+    assert auc(y, score, direction=">") == auc(y, score.to_numpy()) == pytest.approx(8 / 9)
+
+
+def test_a_formulas_score_is_named_by_its_column():
+    table = pd.DataFrame({"y": ["No"] * 3 + ["Yes"] * 3, "Yes": POOR})
+    assert auc("y ~ Yes", table) == auc(table, "y", "Yes") == pytest.approx(1 / 9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_first_classs_score_has_the_area_of_the_seconds():
+    assert auc(WORDS, PROB.no) == AREA
+    assert rocr_area(PROB.no, WORDS) == AREA
+    assert rocr_area([PROB.no, PROB.no], [WORDS, WORDS]) == AREA
+    assert rocr_area(PROB.no, WORDS, label_ordering=["no", "yes"]) == pytest.approx(0.2)
+
+
+def test_a_complement_that_kept_its_name_is_warned_of():
+    with pytest.warns(UserWarning, match='named .no.*direction="<"'):
+        assert auc(WORDS, 1 - PROB.no) == pytest.approx(0.2)
+    with pytest.warns(UserWarning, match=r"named .no.*label_ordering=\['no', 'yes'\]"):
+        assert rocr_area(1 - PROB.no, WORDS) == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores"),
+    [
+        (Y, S.to_numpy()[:, None]),
+        (Y, pd.DataFrame(S.to_numpy(), S.index)),
+        (Y, S.rename(0) * 10),
+        (Y == 1, S.rename(0)),
+    ],
+)
+def test_a_columns_number_is_not_taken_for_a_class(labels, scores):
+    assert auc(labels, scores) == AREA
+    assert rocr_area(scores, labels) == AREA
 
 
 def test_curves_on_the_same_rows_in_another_order_are_paired():

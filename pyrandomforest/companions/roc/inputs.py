@@ -1,5 +1,6 @@
 """Reading the true classes and the scores that go with them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,13 @@ from pyrandomforest.data.columns.column import (
     as_numbers,
     drop_unused,
 )
-from pyrandomforest.data.columns.labels import Label, as_label, match_labels, unknown_labels
+from pyrandomforest.data.columns.labels import (
+    Label,
+    as_label,
+    match_labels,
+    r_labels,
+    unknown_labels,
+)
 from pyrandomforest.data.columns.tables import as_series, has_index, read_vector
 from pyrandomforest.data.columns.text import TextFaults
 
@@ -26,6 +33,8 @@ class Scored(NamedTuple):
     classes: Column
     scores: Floats
     labels: pd.Index | None
+    name: Label | None = None
+    """The name of the scores' column."""
 
 
 def read_classes(column: Column, what: str) -> Column:
@@ -81,7 +90,32 @@ def read_scored(classes: Any, scores: Any, class_name: str, score_name: str) -> 
             f"{score_name} has {len(values):,} values, but {class_name} has {len(series):,}. "
             "Both must come from the same rows."
         )
-    return Scored(read_classes(read_vector(series, class_name), class_name), values, labels)
+    name = as_series(scores, score_name).name
+    if name is not None:
+        name = as_label(name)
+    if name == 0 and len(getattr(scores, "shape", ())) == 2:  # pandas numbers a nameless column.
+        name = None
+    return Scored(read_classes(read_vector(series, class_name), class_name), values, labels, name)
+
+
+def named_class(rows: Scored, levels: Sequence[Label]) -> int | None:
+    """Return the position of the class that the scores are named after, and so rise with."""
+    # As text, so that in roc(y == 0, prob[0]) the name 0 is not the class False.
+    texts = r_labels(levels)
+    if rows.name is None or (name := r_labels([rows.name])[0]) not in texts:
+        return None
+    place = texts.index(name)
+    # Any table may have numbered columns, so a number names a class only for a probability.
+    is_probability = not ((rows.scores < 0) | (rows.scores > 1)).any()
+    return place if isinstance(levels[place], str) or is_probability else None
+
+
+def warn_of_stale_name(name: Label, remedy: str) -> None:
+    """Say that scores fall with the class that they are named after, as a complement's would."""
+    warn(
+        f"The scores are named {name!r}, so they are taken to rise with that class, and they do "
+        f"worse than chance. If they are another class's, as 1 - prob[{name!r}] is, {remedy}."
+    )
 
 
 def read_two_levels(given: Any, classes: Column, what: str) -> tuple[Label, Label]:

@@ -11,13 +11,15 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, unknown_argument
 from pyrandomforest._util.calls import call_text
-from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.messages import listing
 from pyrandomforest.companions.roc.inputs import (
     Scored,
+    named_class,
     read_classes,
     read_scored,
     read_scores,
     read_two_levels,
+    warn_of_stale_name,
 )
 from pyrandomforest.companions.roc.proc.area import area_under, read_partial
 from pyrandomforest.companions.roc.proc.delong import interval
@@ -57,7 +59,7 @@ def _from_formula(formula: str, data: Any) -> list[Input]:
             (Node("name", value=term), term) if isinstance(term, str) else (term, deparse(term))
         )
         scores = read_scores(evaluate(node, sources)[0], name)
-        rows = Scored(classes, scores, sources.index if sources.labelled else None)
+        rows = Scored(classes, scores, sources.index if sources.labelled else None, name)
         inputs.append((rows, (deparse(left), name)))
     return inputs
 
@@ -93,17 +95,29 @@ def _read_inputs(
     raise TypeError("Give response and predictor, or a formula and data, or controls and cases.")
 
 
-def _first_two_levels(classes: Column) -> tuple[Label, Label]:
+def _two_levels(classes: Column) -> tuple[Label, Label]:
     if len(classes.levels) < 2:
         raise ValueError(
             f"response must have two classes, but it has {listing(classes.levels) or 'none'}."
         )
     if len(classes.levels) > 2:
-        warn(
-            f"response has more than two classes, and only {listing(classes.levels[:2])} are "
-            "used. Choose two with levels=, or check that the true classes come before the scores."
+        raise ValueError(
+            f"response has the classes {listing(classes.levels)}, but a curve compares two. Choose "
+            f"them, as in levels={list(classes.levels[:2])!r}, or check that the true classes come "
+            "before the scores."
         )
     return classes.levels[0], classes.levels[1]
+
+
+def _direction(rows: Scored, levels: tuple[Label, Label]) -> str:
+    """Follow the class that the scores are named after, or else compare the medians as R does."""
+    of_controls, of_cases = (np.median(rows.scores[mask]) for mask in class_masks(rows, levels))
+    named = named_class(rows, levels)
+    if named is None:
+        return "<" if of_controls <= of_cases else ">"
+    if named == 0 and of_controls < of_cases:
+        warn_of_stale_name(levels[0], 'pass direction="<"')
+    return "<" if named else ">"
 
 
 def _build(given: Input, levels: Any, direction: str, percent: bool, quiet: bool) -> Roc:
@@ -112,13 +126,12 @@ def _build(given: Input, levels: Any, direction: str, percent: bool, quiet: bool
     if levels is not None:
         levels = read_two_levels(levels, rows.classes, "levels")
     else:
-        levels = _first_two_levels(rows.classes)
+        levels = _two_levels(rows.classes)
         if names is not None and not quiet:
             control, case = r_labels(levels)
             print(f"Setting levels: control = {control}, case = {case}", file=sys.stderr)
     if direction == "auto":
-        of_controls, of_cases = (np.median(rows.scores[mask]) for mask in class_masks(rows, levels))
-        direction = "<" if of_controls <= of_cases else ">"
+        direction = _direction(rows, levels)
         if not quiet:
             print(f"Setting direction: controls {direction} cases", file=sys.stderr)
     return Roc(rows, levels, direction, percent, names)
@@ -167,10 +180,12 @@ def roc(
         controls, cases: The scores of the two classes, in place of those two arguments.
         formula: The formula, if you prefer to pass it by R's keyword.
         data: The table in which the formula's names are looked up.
-        levels: The class of the controls, then that of the cases. By default, the first two.
+        levels: The class of the controls, then that of the cases. It is needed if there are
+            more than two classes.
         percent: Whether rates and areas run to 100.
         na_rm: Whether to leave out rows with a missing value. If not, they make the result NaN.
-        direction: "<" if cases score higher, and ">" if lower. "auto" compares the medians.
+        direction: "<" if cases score higher, and ">" if lower. With "auto", a score that is named
+            after a class rises with that class, and for any other the medians decide.
         quiet: Whether to keep back the messages that tell which levels and direction were chosen.
         smooth: Smoothing is not ported, so it must be False.
         auc: Whether to work out the area. `partial_auc`, `partial_auc_focus` and

@@ -95,7 +95,7 @@ def _on_shared_rows(first: Roc, second: Roc, order: Longs) -> list[Roc]:
     shared = np.flatnonzero(first._used & second._used[order])
     curves = []
     for curve, places in ((first, shared), (second, order[shared])):
-        classes, scores, labels = curve._rows
+        classes, scores, labels, _ = curve._rows
         rows = Scored(
             classes.take(places), scores[places], None if labels is None else labels[places]
         )

@@ -12,7 +12,14 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.messages import listing
 from pyrandomforest.companions.roc.curve import Curve, count_curve
-from pyrandomforest.companions.roc.inputs import Scored, read_scored, read_two_levels, refuse_table
+from pyrandomforest.companions.roc.inputs import (
+    Scored,
+    named_class,
+    read_scored,
+    read_two_levels,
+    refuse_table,
+    warn_of_stale_name,
+)
 from pyrandomforest.data import Label, as_frame
 from pyrandomforest.data.columns.collation import text_order
 from pyrandomforest.data.columns.column import Column, as_categorical, recode
@@ -75,7 +82,8 @@ def _runs(values: Any, what: str) -> list[Any]:
         return list(values.values())
     if isinstance(values, list | tuple) and values and all(map(is_list_like, values)):
         return list(values)
-    if len(getattr(values, "shape", ())) != 2:
+    shape: Any = getattr(values, "shape", ())
+    if len(shape) != 2 or shape[1] == 1:
         return [values]
     columns = [column for _, column in as_frame(values, what).items()]
     return columns if isinstance(values, pd.DataFrame) else [column.array for column in columns]
@@ -112,7 +120,8 @@ def prediction(
         predictions: A score for each row, higher for the positive class. A list of vectors, or
             the columns of a table, are several runs, such as the folds of a cross-validation.
         labels: The true classes, in the same shape.
-        label_ordering: The negative class, then the positive one. By default they are sorted.
+        label_ordering: The negative class, then the positive one. By default they are sorted,
+            but a class that the scores are named after is the positive one.
 
     >>> prediction([0.1, 0.4, 0.35, 0.8], ["no", "no", "yes", "yes"]).tp
     [array([0, 1, 1, 2, 2])]
@@ -131,7 +140,10 @@ def prediction(
     for run in runs:
         _check(run)
     ordering: Sequence[Label] = _default_ordering(runs[0].classes)
-    if label_ordering is not None:
+    by_name = label_ordering is None and all(named_class(run, ordering) == 0 for run in runs)
+    if by_name:
+        ordering = ordering[::-1]
+    elif label_ordering is not None:
         ordering = read_two_levels(label_ordering, runs[0].classes, "label_ordering")
     truths, curves = [], []
     for run in runs:
@@ -142,4 +154,6 @@ def prediction(
             )
         truths.append(as_categorical(truth).as_ordered())
         curves.append(count_curve(run.scores, truth.values == 2))
+    if by_name and np.mean([curve.area() for curve in curves]) < 0.5:
+        warn_of_stale_name(ordering[1], f"pass label_ordering={list(ordering[::-1])!r}")
     return Prediction([run.scores for run in runs], truths, curves)
