@@ -88,16 +88,22 @@ def test_the_shap_package_draws_the_result():
 
 
 @needs_outside_data
-def test_Titanics_false_peak_for_Age_is_kept_only_on_Rs_stream():
+def test_Titanics_false_peak_for_Age_is_drawn_by_neither_engine():
     people = pd.read_csv(DATA / "titanic-train.csv", dtype={"Sex": "category"})
     people = na_roughfix(people[["Survived", "Pclass", "Sex", "Age", "SibSp", "Parch", "Fare"]])
 
+    step = slice(23, 25)  # From 37 to 38.6.
+    ages = np.linspace(people.Age.min(), people.Age.max(), 51)[step]
+
     def fall(rf, prob=False):
-        curve = partialPlot(rf, people, "Age", prob=prob, plot=False)
-        return -np.diff(curve.y)[np.searchsorted(curve.x, 38) - 1]  # From 37 to 38.6.
+        return -np.diff(partialPlot(rf, people, "Age", prob=prob, plot=False).y[step])[0]
 
     ours = randomForest("factor(Survived) ~ .", people, random_state=1)
     set_seed(1)
     in_r = randomForest("factor(Survived) ~ .", people)
     assert max(abs(fall(rf, prob=True)) for rf in (ours, in_r)) < 0.03
-    assert abs(fall(ours)) < fall(in_r) / 4
+    # R's own curve, in which a share of 0 counts as 2e-16.
+    shares = [in_r.predict(people.assign(Age=age), "prob") for age in ages]
+    logs = [np.log(each.clip(lower=np.finfo(float).eps)) for each in shares]
+    peak = -np.diff([(each[0] - each.mean(axis=1)).mean() for each in logs])[0]
+    assert max(abs(fall(rf)) for rf in (ours, in_r)) < peak / 4

@@ -6,6 +6,7 @@ library and the processor: `rfImpute`'s numbers (BLAS) and `MDSplot`'s (LAPACK).
 
 import io
 from contextlib import redirect_stdout
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -99,19 +100,47 @@ def _map(x, y, ntree, k):
     return {"points": 1 + abs(found.points), "eig": 1 + abs(found.eig), "GOF": found.GOF}
 
 
+# R is wrong for a row that gives some class no votes. So a classifier's whole curves are held to
+# R's arithmetic on R's votes, with half a vote for none, and R's own curve is taken on the other
+# rows. Every partialPlot breaks ties, which shows in `later`.
 _PARTIAL = """rf <- randomForest(x, y, ntree = ntree)
 focus <- if (is.factor(y)) list(which.class = levels(y)[2])
-plain <- do.call(partialPlot, list(rf, x, name, plot = FALSE))
-other <- do.call(partialPlot, c(list(rf, x, name, w = w, n.pt = points, plot = FALSE), focus))
-list(x = plain$x, y = plain$y, other_x = other$x, other_y = other$y, later = predict(rf, x))"""
+curve <- function(...) do.call(partialPlot, list(rf, x, name, plot = FALSE, ...))
+weighted <- function(w) do.call(curve, c(list(w = w, n.pt = points), focus))
+plain <- curve()
+other <- weighted(w)
+later <- predict(rf, x)
+voted <- NULL
+if (is.factor(y)) {
+  votes <- function(grid) lapply(grid, function(value) {
+    x[[name]] <- if (is.character(value)) factor(value, levels(x[[name]])) else value
+    rf$forest$xlevels[[name]] <- if (is.character(value)) levels(x[[name]]) else 0
+    predict(rf, x, type = "vote", norm.votes = FALSE)
+  })
+  floored <- function(counts, class, w) {
+    logs <- log(pmax(counts, 0.5) / ntree)
+    weighted.mean(logs[, class] - rowMeans(logs), w)
+  }
+  plain$y <- sapply(votes(plain$x), floored, 1, rep(1, nrow(x)))
+  other$y <- sapply(counts <- votes(other$x), floored, 2, w)
+  sound <- w * (rowSums(do.call(cbind, counts) == 0) == 0)
+  if (any(sound > 0)) voted <- weighted(sound)$y
+}
+list(x = plain$x, y = plain$y, other_x = other$x, other_y = other$y, later = later,
+  voted = voted)"""
 
 
 def _partial(x, y, ntree, name, w, points):
     rf = randomForest(x, y, ntree=ntree)
-    plain = partialPlot(rf, x, name, plot=False)
-    other = partialPlot(rf, x, name, rf.classes and rf.classes[1], w, n_pt=points, plot=False)
-    curves = {"x": plain.x, "y": plain.y, "other_x": other.x, "other_y": other.y}
-    return {**curves, "later": predict(rf, x)}
+    curve, focus = partial(partialPlot, rf, x, name, plot=False), rf.classes and rf.classes[1]
+    plain, other = curve(), curve(focus, w, n_pt=points)
+    found = {"x": plain.x, "y": plain.y, "other_x": other.x, "other_y": other.y}
+    found["later"] = predict(rf, x)
+    if rf.classes:
+        shares = [curve(each, n_pt=points, prob=True, ice=True).individual for each in rf.classes]
+        if (sound := w * np.hstack(shares).all(axis=1)).any():
+            found["voted"] = curve(focus, sound, n_pt=points).y
+    return found
 
 
 _TUNE = """text <- capture.output(table <- tuneRF(x, y, start, ntree, factor, improve))
@@ -160,6 +189,7 @@ def _split(name, response, rows=slice(None)):
 
 
 _IRIS, _SEATS = _split("iris", "Species"), _split("Carseats", "Sales", slice(120))
+_SHELVES = _split("Carseats", "ShelveLoc", slice(120))
 _STEPS = {"folds": 3, "scale": "log", "step": 0.5, "recursive": False, "ntree": 10}
 _SEARCH = {"start": 3, "ntree": 10, "factor": 1.5, "improve": 1e-5}
 _CURVE = {"ntree": 10, "points": 7}
@@ -180,6 +210,12 @@ FIXED = [
         _PARTIAL,
         _partial,
         {**_SEATS, **_CURVE, "name": "ShelveLoc", "w": np.arange(120.0)},
+    ),
+    Case(
+        "Carseats-partial-classes",
+        _PARTIAL,
+        _partial,
+        {**_SHELVES, "ntree": 40, "points": 7, "name": "Price", "w": np.arange(120.0)},
     ),
     Case("iris-tune", _TUNE, _tune, {**_IRIS, **_SEARCH}),
     Case("Carseats-tune", _TUNE, _tune, {**_SEATS, **_SEARCH, "start": 2.5}),

@@ -1,7 +1,6 @@
 """Partial dependence: the mean prediction as variables are set to value after value."""
 
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -34,6 +33,7 @@ from pyrandomforest.trees.scoring import total_predictions, zero_totals
 MAX_POINTS = 100_000
 _USUAL_POINTS = 51
 _FEWEST_VOTES = 0.5
+"""What no votes count as. With R's share of 2e-16, the step to one vote draws false peaks."""
 _CELLS_AT_ONCE = 1 << 23
 
 
@@ -209,8 +209,8 @@ class DependenceGrid:
 
 @lru_cache(maxsize=1)
 def _r_log_shares(n_trees: int) -> Floats:
-    """Return the log share of each number of votes, where R takes a share of 0 as 2e-16."""
-    return r_log(np.maximum(np.arange(n_trees + 1) / n_trees, sys.float_info.epsilon))
+    """Return the log share of each number of votes, in R's arithmetic."""
+    return r_log(np.maximum(np.arange(n_trees + 1), _FEWEST_VOTES) / n_trees)
 
 
 def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
@@ -224,7 +224,6 @@ def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
         drawn_winners(forest, votes, forest.options.cutoff)  # R predicts here, which draws.
         logs = _r_log_shares(forest.n_trees)[votes]
         return logs[:, output.which] - r_row_sums(logs, forest.n_classes)
-    # Under R's bound, the step from no vote to one outweighs all others, and draws false peaks.
     logs = r_log(np.maximum(totals, _FEWEST_VOTES))
     return logs[:, output.which] - np.cumsum(logs, axis=1)[:, -1] / forest.n_classes
 

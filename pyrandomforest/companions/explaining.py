@@ -28,7 +28,9 @@ def _read_class(schema: Schema, which_class: Any) -> tuple[int, str]:
     """Return the position of the class to explain, and the words for what is explained."""
     if (response := schema.response) is None:
         raise ValueError("An unsupervised forest has no prediction to explain.")
-    which = 0 if which_class is None else class_position(schema, which_class, "which_class")
+    which = int(len(response.levels) == 2)
+    if which_class is not None:
+        which = class_position(schema, which_class, "which_class")
     if not response.levels:
         return which, f"Predicted {response.name}"
     return which, f"Probability of {response.name} = {response.levels[which]}"
@@ -63,8 +65,8 @@ def _gbm_sum(model: Gbm, schema: Schema, which_class: Any, n_trees: Any) -> tupl
         sign, output = 1.0, _read_class(fitted.schema, which_class)[1]
     else:
         # `train` turns two classes into a response that is 1 for the first.
-        which = modelled = int(len(classes) == len(fitted.schema.classes))
-        if classes and which_class is not None:
+        which, modelled = 1, int(len(classes) == len(fitted.schema.classes))
+        if classes:
             which = _read_class(schema, which_class)[0]
         elif which_class is not None:
             which = whole_number("which_class", which_class, least=0, most=1)
@@ -127,8 +129,7 @@ def shap_values(
     Args:
         model: A fit from `randomForest`, `ranger`, `train`, `tree` or `gbm`, or an estimator.
         data: The rows to explain, as for `predict`.
-        which_class: The class to explain. The first by default, but for a `gbm` the second, as in
-            its `predict`.
+        which_class: The class to explain. By default the second of two, or the first of more.
         background: Rows to count in each node, in place of the training rows. A forest from R's
             files has no such counts, so it needs them.
         n_trees: How many of a `gbm`'s trees to use, as in its `predict`.

@@ -16,8 +16,7 @@ def by_predicting(rf, data, name, grid, focus=None, w=None):
     for value in grid:
         found = predict(rf, data.assign(**{name: value}), "prob" if rf.classes else "response")
         if rf.classes:
-            least = np.finfo(float).eps if rf.engine == "R" else 0.5 / rf.ntree
-            logs = np.log(found.replace(0, least))
+            logs = np.log(found.replace(0, 0.5 / rf.ntree))
             found = logs[focus or rf.classes[0]] - logs.mean(axis=1)
         means.append(np.average(found.dropna(), weights=None if w is None else w[found.notna()]))
     return means

@@ -107,9 +107,9 @@ def test_a_forests_values_are_shapleys(engine, seats, response, which):
 def test_an_estimator_is_explained_by_its_class_shares_and_takes_missing_values(holed):
     x = holed[COLUMNS]
     model = RandomForestClassifier(3, nodesize=8, random_state=1).fit(x, holed.US)
-    check_forest(shap_values(model, x[:6]), model, x[:6], shares=True)
+    check_forest(shap_values(model, x[:6]), model, x[:6], which=1, shares=True)
     assert_adds_up(shap_values(model, x, "Yes"), model.predict_proba(x)[:, 1])
-    assert_adds_up(shap_values(model.forest_, x), model.forest_.predict(x, "prob")["No"])
+    assert_adds_up(shap_values(model.forest_, x), model.forest_.predict(x, "prob")["Yes"])
 
 
 def test_a_ranger_forest_is_explained_on_the_scale_of_its_predictions(holed):
@@ -199,7 +199,28 @@ def test_a_trees_values_are_shapleys_for_rows_that_stop_at_a_split(seats, holed)
         return nodes.shares[at, 1] if side == 2 else worth(row, known, children[side])
 
     check(shap_values(model, holed[:8], "Yes"), worth, schema.encode(holed[:8]).x.T)
-    assert_adds_up(shap_values(model, holed), predict(model, holed)["No"])
+    assert_adds_up(shap_values(model, holed, "No"), predict(model, holed)["No"])
+
+
+def test_every_model_explains_the_second_of_two_classes(seats):
+    formula, once = f"US ~ {TERMS}", trainControl("none")
+    grid = {"n_trees": [3], "interaction_depth": [1], "shrinkage": [0.1], "n_minobsinnode": [5]}
+    for model in (
+        randomForest(formula, seats, ntree=3, random_state=1),
+        ranger(formula, seats, num_trees=3, seed=1),
+        tree(formula, seats),
+        gbm(formula, data=seats, n_trees=3, random_state=1),
+        train(formula, seats, ntree=3, trControl=once, random_state=1),
+        train(formula, seats, "gbm", tuneGrid=pd.DataFrame(grid), trControl=once, random_state=1),
+    ):
+        found = shap_values(model, seats[:3])
+        assert found.output.endswith("US = Yes")
+        assert found.values.equals(shap_values(model, seats[:3], "Yes").values)
+
+
+def test_the_first_of_three_classes_is_explained(X, Y):
+    rf = randomForest(X, Y, ntree=3, random_state=1)
+    assert_adds_up(shap_values(rf, X), predict(rf, X, "prob")["setosa"])
 
 
 def test_a_bias_correction_is_explained_too(engine, boston):
