@@ -33,7 +33,7 @@ class Round(NamedTuple):
     forests: dict[int, Forest | None]
     """By column, in the order of the pass. None where there was nothing to learn."""
     errors: Floats
-    """Each column's out-of-bag error, `(n_columns,)`, which is 0 for a complete one."""
+    """Each column's out-of-bag error, `(n_columns,)`, which is NaN for a complete one."""
     changes: Floats
     """How far the numbers moved, and the share of the labels that changed, `(2,)`."""
 
@@ -83,7 +83,7 @@ class ColumnForests:
         labelled = is_labelled(self.variables)
         for round_ in itertools.count(1):
             before, x = x, x.copy()
-            forests, errors = {}, np.zeros(len(x))
+            forests, errors = {}, np.full(len(x), np.nan)
             for column in order:
                 known = np.flatnonzero(~missing[column])
                 forests[column], errors[column] = self.grow(x, column, known, round_)
@@ -105,7 +105,7 @@ def _by_kind(labelled: Bools, nrmse: float, pfc: float) -> pd.Series:
 
 
 def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if values.size else 0.0
+    return float(values.mean()) if values.size else math.nan
 
 
 def _normalised(mse: float, values: Floats) -> float:
@@ -114,9 +114,11 @@ def _normalised(mse: float, values: Floats) -> float:
 
 
 def estimated_error(errors: Floats, labelled: Bools, x: Floats, missing: Bools) -> pd.Series:
-    """Pool the columns' out-of-bag errors as R does, against the variance of all known numbers."""
-    known = x[~missing & ~labelled[:, None]]
-    return _by_kind(labelled, _normalised(_mean(errors[~labelled]), known), _mean(errors[labelled]))
+    """Pool the incomplete columns' out-of-bag errors, against the variance of their numbers."""
+    incomplete = missing.any(axis=1)
+    numbers, labels = incomplete & ~labelled, incomplete & labelled
+    nrmse = _normalised(_mean(errors[numbers]), x[~missing & numbers[:, None]])
+    return _by_kind(labelled, nrmse, _mean(errors[labels]))
 
 
 def true_error(truth: Floats, labelled: Bools, x: Floats, missing: Bools) -> pd.Series:

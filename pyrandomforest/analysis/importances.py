@@ -47,7 +47,7 @@ def importance(x: Any, type: int | None = None, class_: Any = None, scale: bool 
             the splits on the predictor reduced the nodes' impurity. By default you get every
             measure that the forest has.
         class_: The one class whose permutation importance is wanted.
-        scale: Whether permutation figures are divided by their standard errors.
+        scale: Whether permutation figures are divided by the forest's `importanceSD`.
 
     >>> from pyrandomforest import load_dataset, randomForest, set_seed
     >>> set_seed(71)

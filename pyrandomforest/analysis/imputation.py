@@ -143,4 +143,5 @@ def rfImpute(
             report(done + 1)
     for j in incomplete:
         columns[j] = with_fills(columns[j], variables[j], table[j])
-    return pd.concat([response, *columns], axis=1).set_axis(training.index)
+    # The complete columns may still be views of the caller's array.
+    return pd.concat([response, *columns], axis=1).set_axis(training.index).copy()

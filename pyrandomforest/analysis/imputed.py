@@ -75,7 +75,7 @@ def filled_table(
     """Return a copy of the table, with its missing cells taken from `x`, `(n_columns, n_rows)`."""
     filled = frame.copy()
     for place, variable, values in zip(places, schema.predictors, x, strict=True):
-        series = frame.iloc[:, place].reset_index(drop=True)
+        series = filled.iloc[:, place].reset_index(drop=True)
         filled.isetitem(place, with_fills(series, variable, values).set_axis(frame.index))
     return filled
 
@@ -95,7 +95,10 @@ class MissForest(Holder[Imputation]):
 
     @property
     def OOBerror(self) -> pd.Series:
-        """The out-of-bag "NRMSE" of the numbers and "PFC" of the labels, or each column's error."""
+        """The out-of-bag "NRMSE" of the numbers and "PFC" of the labels, or each column's error.
+
+        Only columns that had missing cells count. Where there is none, the figure is NaN.
+        """
         return self._fitted.oob_error.copy()
 
     @property
@@ -155,9 +158,7 @@ class MissForest(Holder[Imputation]):
             put_index(state, "ximp.index", table.index)
             put_index(state, "ximp.columns", table.columns)
             for place, (_, series) in enumerate(table.items()):
-                put_index(
-                    state, f"ximp.{place}", pd.Index(series, series.dtype, tupleize_cols=False)
-                )
+                _put_column(state, f"ximp.{place}", series)
         for column, forest in fitted.forests.items():
             own = State() if forest is None else RandomForest(forest)._state(keep_rows=False)
             state.put(f"forest.{column}", own.header)
@@ -213,10 +214,48 @@ def _read_series(state: State, name: str) -> pd.Series:
     return pd.Series(values, get_index(state, f"{name}.index", len(values)))
 
 
+def _put_column(state: State, name: str, series: pd.Series) -> None:
+    """Store a column as an index, and beside it whatever a stored index loses of its dtype."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        state.put(f"{name}.n_levels", len(series.cat.categories))
+        state.put(f"{name}.ordered", bool(series.cat.ordered))
+        state.put(f"{name}.codes", series.cat.codes.to_numpy(np.int64))
+        put_index(state, f"{name}.levels", series.cat.categories)
+    elif isinstance(series.dtype, pd.SparseDtype):
+        put_index(state, f"{name}.fill", pd.Index([series.dtype.fill_value], dtype=object))
+        _put_column(state, name, series.sparse.to_dense())
+    elif series.dtype == np.float16:
+        state.put(f"{name}.float16", series.to_numpy())
+    else:
+        put_index(state, name, pd.Index(series, series.dtype, tupleize_cols=False))
+
+
+def _read_column(state: State, name: str, n_rows: int) -> pd.Series:
+    series = _read_dense_column(state, name, n_rows)
+    if f"{name}.fill" not in state:
+        return series
+    fill = get_index(state, f"{name}.fill", 1)[0]
+    with parsing(name, ValueError, TypeError, OverflowError):
+        return series.astype(pd.SparseDtype(series.dtype, fill))
+
+
+def _read_dense_column(state: State, name: str, n_rows: int) -> pd.Series:
+    if f"{name}.codes" in state:
+        count = state.count(f"{name}.n_levels", 0, 2**31)
+        codes = state.array(f"{name}.codes", np.int64, n_rows, within=(-1, count - 1))
+        levels = get_index(state, f"{name}.levels", count)
+        with parsing(name, ValueError, TypeError):
+            dtype = pd.CategoricalDtype(levels, state.value(f"{name}.ordered", bool))
+        return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
+    if f"{name}.float16" in state:
+        return pd.Series(state.array(f"{name}.float16", np.float16, n_rows))
+    values = get_index(state, name, n_rows)
+    return pd.Series(values, dtype=values.dtype)
+
+
 def _read_table(state: State, width: int) -> pd.DataFrame:
     n_rows = state.count("n_rows", 1, 2**31)
-    columns = [get_index(state, f"ximp.{place}", n_rows) for place in range(width)]
-    table = pd.concat([pd.Series(each, dtype=each.dtype) for each in columns], axis=1)
+    table = pd.concat([_read_column(state, f"ximp.{j}", n_rows) for j in range(width)], axis=1)
     table = table.set_axis(get_index(state, "ximp.columns", width), axis=1)
     return table.set_axis(get_index(state, "ximp.index", n_rows))
 

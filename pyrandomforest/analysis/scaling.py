@@ -73,4 +73,4 @@ def scale_proximity(proximity: Floats, k: int, index: pd.Index | None) -> Scalin
     # An axis's sign is arbitrary, so fix it: the farthest point is on the positive side.
     points *= np.sign(points[abs(points).argmax(axis=0), range(k)])
     names = [f"Dim {number}" for number in range(1, k + 1)]
-    return Scaling(pd.DataFrame(points, index, names), proximity)
+    return Scaling(pd.DataFrame(points, index, names), proximity.copy())

@@ -34,6 +34,41 @@ def test_only_missing_cells_change_and_the_error_is_measured_on_them():
     assert fit["OOBerror"].to_dict() == pytest.approx({"NRMSE": nrmse, "PFC": each.Species})
 
 
+def test_complete_columns_have_no_part_in_the_estimated_error():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6)), columns=list("abcdef"))
+    truth = noise.assign(b=noise.b * 1000, **(noise[list("cdef")] > 0))
+    table = truth.astype({"c": "boolean"})
+    table.loc[:99, ["a", "c"]] = None
+    fit = missForest(table, 1, xtrue=truth, **QUICK)
+    # Noise cannot be predicted: the error is its own spread, or that of tossing a coin.
+    assert fit.OOBerror.tolist() == pytest.approx([1, 0.5], rel=0.25)
+    each = missForest(table, 1, variablewise=True, **QUICK).OOBerror
+    assert each.dropna().index.tolist() == ["a", "c"]
+    assert fit.OOBerror.tolist() == pytest.approx([np.sqrt(each.a / table.a.var()), each.c])
+    fit = missForest(table.assign(a=truth.a), 1, xtrue=truth, **QUICK)
+    assert fit.OOBerror.isna().tolist() == fit.error.isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        pd.CategoricalDtype([9, 2, 1, 0]),
+        pd.CategoricalDtype([0, 1, 2, 9], ordered=True),
+        np.float16,
+        pd.SparseDtype(float, 0.0),
+    ],
+    ids=str,
+)
+def test_a_saved_table_keeps_its_dtypes(dtype, tmp_path):
+    codes = IRIS.Species.cat.codes
+    table = pd.DataFrame({"whole": codes, "holed": codes.where(BLANKED.Species.notna())})
+    fit = missForest(table.astype(dtype), 1, **QUICK)
+    prf.save(fit, tmp_path / "fit.npz")
+    loaded = prf.load(tmp_path / "fit.npz").ximp
+    pd.testing.assert_frame_equal(loaded, fit.ximp, check_exact=True)
+    assert loaded.dtypes.tolist() == [dtype, dtype]
+
+
 def test_the_round_before_the_last_is_returned(capsys):
     fit = missForest(BLANKED, verbose=True, **QUICK)
     rounds = len(capsys.readouterr().out.splitlines())
@@ -105,7 +140,7 @@ def test_an_array_gives_an_array_and_a_complete_table_itself():
     assert isinstance(fit.predict(x[:5]), np.ndarray)
     complete = missForest(IRIS)
     assert complete.ximp.equals(IRIS)
-    assert complete.OOBerror.tolist() == [0, 0]
+    assert complete.OOBerror.isna().tolist() == [True, True]
 
 
 def test_a_columns_own_settings_reach_its_forest():
