@@ -1,6 +1,7 @@
 """Predicting quantiles, for new rows or out of bag, a block of rows at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ _ROWS_TIMES_TREES = 1 << 22
 _STEP = 128
 """The rows in one call of the kernel."""
 
+_LEAST_WEIGHT = 1e-100
+"""Relative to the largest case weight. The kernel needs every share of a leaf to stay above 0."""
+
 
 def read_probabilities(quantiles: Any) -> Floats:
     values = np.ravel(np.asarray(quantiles, object)).tolist()
@@ -42,7 +46,7 @@ def keep_training_leaves(forest: Forest, n_jobs: int) -> None:
     if TrainingLeaves not in forest.results and forest.training and forest.rows.has_x:
         what = f"The leaves of {len(forest.rows):,} rows in {forest.n_trees:,} trees"
         require_memory(4 * forest.n_trees * len(forest.rows), what, "Use fewer trees.")
-        kept = TrainingLeaves.start(forest)
+        kept = replace(TrainingLeaves.start(forest), is_stored=False)
         kept.leaves = all_leaves(kept_trees(forest), forest.rows.x, forest.schema.n_levels, n_jobs)
         forest.results = forest.results | {TrainingLeaves: kept}  # Threads may hold the old dict.
 
@@ -53,16 +57,29 @@ def _ranks(y: Floats) -> Ints:
     return ranks
 
 
+def _case_weights(weights: Floats, y: Floats) -> Floats:
+    """Return the weights in the order of the responses, or none if the positive ones are equal."""
+    scaled = np.maximum(weights / (weights.max() or 1.0), _LEAST_WEIGHT)
+    return np.empty(0) if (scaled[weights > 0] == 1).all() else scaled[np.argsort(y, kind="stable")]
+
+
 def _members(forest: Forest, n_jobs: int) -> LeafMembers:
     kept, y = forest[TrainingLeaves], forest.rows.targets
     if kept.members is None:
         starts = kept_trees(forest).starts + np.arange(forest.n_trees + 1)
         require_memory(kept.leaves.nbytes + 4 * starts[-1], "The leaves' rows", "Use fewer trees.")
         firsts, ranks = np.zeros(starts[-1], np.int32), _ranks(y)
-        members = LeafMembers(np.sort(y), starts, firsts, np.empty_like(kept.leaves))
-        groups = spans(0, forest.n_trees, 1 + (1 << 19) // len(y))
-        rows = kept.leaves, ranks, kept.counted
-        for_each(lambda some: list_members(members, *rows, some.start, some.stop), groups, n_jobs)
+        weights, oob = _case_weights(kept.counted, y), forest[OutOfBag]
+        members = LeafMembers(np.sort(y), weights, starts, firsts, np.empty_like(kept.leaves))
+
+        def list_trees(some: range) -> None:
+            leaves = kept.leaves[some.start : some.stop]
+            # A user's bags may leave out related rows together, which must not judge each other.
+            skipped = oob.oob_mask(some) if oob.given_bags else kept.counted == 0
+            leaves = np.where(skipped, NO_LEAF, leaves) if skipped.any() else leaves
+            list_members(members, leaves, ranks, some.start)
+
+        for_each(list_trees, spans(0, forest.n_trees, 1 + (1 << 19) // len(y)), n_jobs)
         kept.members = members
     return kept.members
 
@@ -109,5 +126,6 @@ def oob_quantiles(forest: Forest, probabilities: Floats, n_jobs: int) -> Floats:
         is_oob = np.unpackbits(packed, axis=1, count=rows.stop - rows.start)
         return np.where(is_oob, leaves[: forest.n_trees, rows], NO_LEAF)
 
-    left_out = np.where(forest[TrainingLeaves].counted, _ranks(forest.rows.targets), -1)
+    is_member = (forest[TrainingLeaves].counted > 0) & (not forest[OutOfBag].given_bags)
+    left_out = np.where(is_member, _ranks(forest.rows.targets), -1)
     return _quantiles(forest, leaves_of, left_out, probabilities, n_jobs)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint32, uint64
 
-from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.intrinsics import prefetch
 from pyrandomforest._util.kernel import allocating_kernel, kernel, routine
 from pyrandomforest.trees.routing import NO_LEAF
@@ -20,6 +20,8 @@ class LeafMembers(NamedTuple):
     """The training rows in each leaf. A row is known by its rank: its place in `sorted_y`."""
 
     sorted_y: Floats
+    case_weights: Floats
+    """By rank, `(n_rows,)`, or empty if the rows in a leaf share it equally."""
     starts: Longs
     """Where each tree's nodes start in `firsts`, which has a spare place after each tree."""
     firsts: Ints
@@ -29,22 +31,20 @@ class LeafMembers(NamedTuple):
 
 
 @kernel
-def list_members(
-    members: LeafMembers, leaves: Ints, ranks: Ints, counted: Bools, first: int, stop: int
-) -> None:
-    """Sort the rows of some trees by their leaves, `(n_trees, n_rows)`, by counting.
+def list_members(members: LeafMembers, leaves: Ints, ranks: Ints, first: int) -> None:
+    """Sort the rows of the trees from `first` on by their leaves, `(n_trees, n_rows)`, by counting.
 
-    Rows that are not `counted` go last, as if the spare place were their leaf.
+    Rows with `NO_LEAF` go last, as if the spare place were their leaf.
     """
-    for tree in range(first, stop):
+    for tree in range(first, first + len(leaves)):
         firsts = members.firsts[members.starts[tree] : members.starts[tree + 1]]
-        own, listed, spare = leaves[tree], members.ranks[tree], len(firsts) - 1
+        own, listed, spare = leaves[tree - first], members.ranks[tree], len(firsts) - 1
         for row in range(len(own)):
-            firsts[uint32(own[row] if counted[row] else spare)] += 1
+            firsts[uint32(spare if own[row] == NO_LEAF else own[row])] += 1
         for node in range(1, len(firsts)):
             firsts[node] += firsts[node - 1]
         for row in range(len(own)):
-            leaf = uint32(own[row] if counted[row] else spare)
+            leaf = uint32(spare if own[row] == NO_LEAF else own[row])
             firsts[leaf] -= 1
             listed[uint32(firsts[leaf])] = ranks[row]
 
@@ -82,16 +82,18 @@ def weighted_quantiles(
 ) -> None:
     """Set `out`, `(n_rows, n_probabilities)`, for rows whose leaves are `(n_trees, n_rows)`.
 
-    Each tree shares a weight of 1 among the training rows in the leaf, except the one whose rank
-    is in `left_out`, `(n_rows,)`, which must be in the leaf or -1. Weights are also summed by
-    blocks of about the square root of the training rows, so that a search skips most of them.
+    Each tree shares a weight of 1 among the training rows in the leaf, by their case weights. It
+    skips the one whose rank is in `left_out`, `(n_rows,)`, which must be in the leaf or -1. Weights
+    are also summed by blocks of about the square root of the training rows, so that a search skips
+    most of them.
     """
     n_trained, n_trees, shift = len(members.sorted_y), len(leaves), 0
     while 1 << 2 * shift < n_trained:
         shift += 1
     weights, block_weights = np.zeros(n_trained), np.zeros((n_trained >> shift) + 1)
     touched, spans = np.empty(n_trained + 1, np.int32), np.zeros((n_trees + _AHEAD, 2), np.int64)
-    ranks = members.ranks.reshape(-1)
+    ranks, case_weights = members.ranks.reshape(-1), members.case_weights
+    is_weighted = len(case_weights) > 0
     for row in range(leaves.shape[1]):
         n_touched, total, own = 0, 0.0, left_out[row]
         # The leaves are looked up first, so that the processor overlaps these scattered loads.
@@ -104,10 +106,16 @@ def weighted_quantiles(
             first, size = spans[tree, 0], spans[tree, 1]
             if leaves[tree, row] == NO_LEAF or size <= (own >= 0):
                 continue
-            share, total = 1.0 / (size - (own >= 0)), total + 1
+            leaf_weight = 0.0 if is_weighted else float(size - (own >= 0))
+            if is_weighted:
+                for place in range(first, first + size):
+                    rank = uint32(ranks[uint64(place)])
+                    leaf_weight += case_weights[rank] * (rank != own)
+            unit, total = 1.0 / leaf_weight, total + 1
             for place in range(first, first + size):
                 rank = uint32(ranks[uint64(place)])
                 if rank != own:
+                    share = unit * case_weights[rank] if is_weighted else unit
                     touched[uint64(n_touched)] = rank
                     n_touched += weights[rank] == 0
                     weights[rank] += share

@@ -36,6 +36,8 @@ class OutOfBag(Accumulator):
     """Each tree's out-of-bag rows, eight to a byte. R's files do not have them."""
     lines: Floats = field(default_factory=lambda: np.empty((0, 2)))
     """While trees are added, the bias correction after each, `(n_trees, 2)`."""
+    given_bags: bool = False
+    """Whether the user gave the bags, which were otherwise drawn row by row."""
     by_rows = True
 
     def oob_mask(self, trees: range) -> Bools:
@@ -47,7 +49,11 @@ class OutOfBag(Accumulator):
     @classmethod
     def start(cls, forest: Forest) -> Self:
         y = forest.rows.targets
-        return cls(new_scores(y, len(y), forest.options), np.empty((0, -(-len(y) // 8)), np.uint8))
+        scores, masks = (
+            new_scores(y, len(y), forest.options),
+            np.empty((0, -(-len(y) // 8)), np.uint8),
+        )
+        return cls(scores, masks, given_bags=forest.rows.inbag is not None)
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         assert self.packed_masks is not None
@@ -85,14 +91,16 @@ class OutOfBag(Accumulator):
     def write(self, state: State) -> None:
         self.scores.write(state, "oob")
         state.put("masks", self.packed_masks)
+        state.put("given_bags", self.given_bags or None)
 
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self:
         scores = read_scores(state, "oob", cls.start(forest).scores, forest.n_trees)
         masks = state.optional_array("masks", np.uint8, forest.n_trees, -(-len(scores.times) // 8))
         from_r = not (forest.rows.fingerprint or len(forest.params.sampsize))
-        require(masks is not None or from_r, "masks is missing")
-        return cls(scores, masks)
+        given_bags = "given_bags" in state and state.value("given_bags", bool)
+        require(masks is not None or (from_r and not given_bags), "masks is missing")
+        return cls(scores, masks, given_bags=given_bags)
 
 
 @dataclass

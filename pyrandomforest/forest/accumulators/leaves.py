@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Bools, Ints
+from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest.forest.accumulators.trees import KeptTrees, lengthened
 from pyrandomforest.forest.base import Accumulator, Forest
 from pyrandomforest.forest.batches import BatchResult, BatchTask
@@ -19,15 +19,17 @@ from pyrandomforest.trees.quantiles import LeafMembers
 class TrainingLeaves(Accumulator):
     leaves: Ints
     """`(n_trees, n_rows)`, whether a row was in the bag or not."""
-    counted: Bools
-    """The rows whose weight is not 0, `(n_rows,)`. A file may lack the weights themselves."""
+    counted: Floats
+    """How much each row counts in a leaf, which is its case weight, `(n_rows,)`."""
+    is_stored: bool = True
+    """Whether files and pickles hold the leaves, from which the predictors can be worked out."""
     members: LeafMembers | None = None
     """The same by leaf, once a prediction has needed that."""
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
         n_rows, weights = len(forest.rows), forest.rows.weights
-        counted = np.ones(n_rows, np.bool_) if weights is None else weights > 0
+        counted = np.ones(n_rows) if weights is None else weights
         return cls(np.empty((0, n_rows), np.int32), counted)
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
@@ -38,12 +40,14 @@ class TrainingLeaves(Accumulator):
         return functools.partial(np.copyto, self.leaves[batch.places], batch.leaves)
 
     @classmethod
-    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
-        counted = np.any([part[cls].counted for part in parts], axis=0)
-        return cls(np.concatenate([part[cls].leaves for part in parts]), counted)
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> None:
+        """Keep no leaves, since a combined forest does not predict quantiles."""
 
     def write(self, state: State) -> None:
-        state.put("counted_rows", self.counted)
+        if not self.is_stored:
+            return
+        if (self.counted != 1).any():
+            state.put("leaf_weights", self.counted)
         is_small = self.leaves.max() < 2**16
         state.put("training_leaves", self.leaves.astype(np.uint16) if is_small else self.leaves)
 
@@ -55,5 +59,10 @@ class TrainingLeaves(Accumulator):
         shape, sizes = (forest.n_trees, len(forest.rows)), np.diff(forest[KeptTrees].trees.starts)
         leaves = state.array("training_leaves", dtype, *shape, within=(0, sizes.max()))
         require((leaves.max(axis=1) < sizes).all(), "training_leaves is out of range")
-        counted = state.array("counted_rows", np.bool_, len(forest.rows))
+        counted = cls.start(forest).counted
+        if "leaf_weights" in state:
+            within = 0, np.finfo(float).max
+            counted = state.array("leaf_weights", np.float64, len(counted), within=within)
+        elif "counted_rows" in state:  # Version 2 has only this of weights that repeat a predictor.
+            counted = counted * state.array("counted_rows", np.bool_, len(counted))
         return cls(leaves.astype(np.int32, copy=False), counted)
