@@ -1,5 +1,6 @@
 """The forest as users hold it."""
 
+import functools
 import sys
 from importlib import import_module
 from typing import (
@@ -61,6 +62,10 @@ class Raster(Protocol):
 
 class _DaskFrame(Protocol):
     def persist(self) -> Any: ...
+
+
+class _Estimator(Protocol):
+    def get_params(self) -> Any: ...
 
 
 class _Model(Protocol[_Arguments, _Result]):
@@ -247,13 +252,18 @@ def forest_of(rf: object, argument: str = "x") -> Forest:
     return forest
 
 
-def forest_on_own_columns(rf: object, argument: str = "x") -> Forest:
-    """Return a forest that will be given the user's columns, and so must need no preprocessing."""
+def refuse_preprocessing(rf: object) -> None:
+    """Refuse a `train` fit whose forest has other units or columns than the user's table."""
     if getattr(rf, "preProcess", None) is not None:
         raise ValueError(
             "This fit preprocesses its columns, and its forest alone does not. Pass "
             "fit.finalModel, which takes the columns of predict(fit.preProcess, table)."
         )
+
+
+def forest_on_own_columns(rf: object, argument: str = "x") -> Forest:
+    """Return a forest that will be given the user's columns, and so must need no preprocessing."""
+    refuse_preprocessing(rf)
     return forest_of(rf, argument)
 
 
@@ -277,6 +287,12 @@ def _is_raster(data: object) -> bool:
 
 def _predict_raster(*args: Any, **kwargs: Any) -> Any:
     return import_module("pyrandomforest.interop.rasters").predict_raster(*args, **kwargs)
+
+
+@functools.singledispatch
+def predict_table(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Predict rows. A class whose `predict` method lacks R's arguments registers a function."""
+    return model.predict(*args, **kwargs)
 
 
 @overload
@@ -359,13 +375,16 @@ def predict(
     n_jobs: int | None = ...,
 ) -> "xarray.DataArray": ...
 @overload
+def predict(object: _Estimator, newdata: Any, type: str, *, quantiles: Any = ...) -> Any: ...
+@overload
 def predict(
     object: _Model[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
 ) -> _Result: ...
 def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     """Predict from any model of this package: `predict(model, newdata)` is its `predict` method.
 
-    With an xarray raster as the new data, any model gives a map on the same grid.
+    With an xarray raster as the new data, any model gives a map on the same grid. A
+    scikit-learn estimator also takes `type`, and a classifier's "prob" is a DataFrame.
 
     Args:
         object: The fitted model.
@@ -386,4 +405,4 @@ def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     for name in ("newdata", "data", "X"):
         if not args and _is_raster(kwargs.get(name)):
             return _predict_raster(object, kwargs.pop(name), **kwargs)
-    return object.predict(*args, **kwargs)
+    return predict_table(object, *args, **kwargs)

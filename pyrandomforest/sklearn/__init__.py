@@ -1,24 +1,25 @@
 """The forest as scikit-learn estimators, with R's parameter names and defaults."""
 
+import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import choice, named_arguments
+from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import as_frame
+from pyrandomforest.data import TrainingSet, as_frame
 from pyrandomforest.forest import RandomForest
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
 from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
 from pyrandomforest.forest.accumulators.shares import OutOfBagShares, probabilities
 from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.forest.model import forest_of, predict_table
 from pyrandomforest.forest.prediction import (
     mean_predictions,
     predicted_probabilities,
@@ -36,7 +37,7 @@ from pyrandomforest.trees.scoring import all_leaves
 
 require_extra("sklearn")
 
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier  # noqa: E402
 from sklearn.utils import check_array, check_random_state, column_or_1d  # noqa: E402
 from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
@@ -69,12 +70,19 @@ def _refuse(names: Any, found: Any, what: str, remedy: str) -> None:
         )
 
 
+def _is_share(value: Any) -> bool:
+    """Tell whether scikit-learn would take a setting, or any part of it, for a share of a total."""
+    parts = value.values() if isinstance(value, dict) else np.asarray(value, object).flat
+    return any(isinstance(part, float | np.floating) and 0 < part <= 1 for part in parts)
+
+
 class _Forest(BaseEstimator):
     """What the two estimators share. Rows are paired by position, as scikit-learn pairs them."""
 
     # A pickle from before a parameter existed lacks it, and so finds its default in the class.
     max_depth: int | None = None
     min_bucket: int = 1
+    store_rows: bool = False
 
     def _keep(self, parameters: dict[str, Any]) -> None:
         for name in parameters.keys() - {"self"}:
@@ -104,19 +112,32 @@ class _Forest(BaseEstimator):
             raise ValueError(f"y is missing (NaN) in {missing:,} rows. Drop those rows.")
         return values
 
-    def _grow(
-        self, frame: pd.DataFrame, y: pd.Series, sample_weight: Any, class_weights: Any = None
-    ) -> None:
+    def _refuse_shares(self, n_rows: int, n_columns: int) -> None:
+        if _is_share(self.mtry):
+            raise ValueError(
+                f"mtry counts columns, so mtry={self.mtry} is not a share of them. For one column "
+                f"give mtry=1, and for all give mtry={n_columns}, which is X.shape[1]."
+            )
+        for name in ("sampsize", "nodesize", "min_bucket"):
+            # A limit of 1.0 on a node must mean one row, since all of them would allow no split.
+            if _is_share(value := getattr(self, name)) and (name == "sampsize" or value != 1):
+                raise ValueError(
+                    f"{name} counts rows, so {name}={value} is not a share of them. Multiply the "
+                    f"share by the number of rows, which is {n_rows} in all."
+                )
+
+    def _weigh_classes(self, training: TrainingSet, settings: dict[str, Any]) -> TrainingSet:
+        """Return the rows with any weights of their classes, or put those in `settings`."""
+        return training
+
+    def _grow(self, frame: pd.DataFrame, y: pd.Series, sample_weight: Any) -> None:
         settings = self.get_params()
+        flag("store_rows", self.store_rows)
         if not isinstance(self.strata, str | None):
             raise TypeError(
                 "strata must be the name of a column of X, so that it is split along with the rows."
             )
-        if isinstance(self.mtry, float | np.floating) and 0 < self.mtry <= 1:
-            raise ValueError(
-                f"mtry counts columns, so mtry={self.mtry} is not a share of them. For one column "
-                f"give mtry=1, and for all give mtry={frame.shape[1]}, which is X.shape[1]."
-            )
+        self._refuse_shares(*frame.shape)
         if self.random_state is None:  # NumPy's global generator, and never R's stream.
             settings["random_state"] = check_random_state(None)
         if len(y) != len(frame):
@@ -128,15 +149,13 @@ class _Forest(BaseEstimator):
             raise ValueError("sample_weight is zero for every row, so none could be drawn.")
         settings |= {"x": frame, "y": y.set_axis(frame.index), "weights": weights}
         training = read_rows("fit", settings | {"na_action": "na_learn"})
-        if not np.isnan(training.x.max()):
+        if not training.schema.incomplete:
             training = replace(training, schema=replace(training.schema, missing="follow"))
-        if class_weights is not None:
-            weights = class_weights * (1.0 if training.weights is None else training.weights)
-            training = replace(training, weights=weights)
+        training = self._weigh_classes(training, settings)
         classifies = training.schema.task.classifies
         limits = read_limits(settings, read_splitrule(self.splitrule, classifies))
         # These can rightly leave a tree with no split, for which randomForest draws a new bag.
-        limits["redraw_bags"] = class_weights is None and limits["min_bucket"] == 1
+        limits["redraw_bags"] = settings.get("class_weight") is None and limits["min_bucket"] == 1
         also = [OutOfBagShares] * classifies
         forest = fit_by_arguments(training, settings, None, also, class_shares=classifies, **limits)
         self.forest_ = RandomForest(forest)
@@ -164,6 +183,35 @@ class _Forest(BaseEstimator):
             kept_trees(forest), x, forest.schema.n_levels, thread_count(self.n_jobs)
         ).T
 
+    def _stored_forest(self) -> RandomForest:
+        """Return the forest for a file or a pickle: with its rows' labels and leaves, if asked."""
+        forest = forest_of(self.forest_)
+        if forest.training is None:
+            return self.forest_
+        if self.store_rows and not forest.n_classes:
+            keep_training_leaves(forest, thread_count(self.n_jobs))
+        rows, results = forest.rows, dict(forest.results)
+        if kept := forest.get(TrainingLeaves):
+            results[TrainingLeaves] = replace(kept, is_stored=self.store_rows)
+        if not self.store_rows:
+            rows = replace(rows, index=pd.RangeIndex(len(rows)))
+        return RandomForest(replace(forest, training=rows, results=results))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"forest_": self._stored_forest()} if "forest_" in state else state
+
+    # Copies would otherwise go the way of pickles, and lose the rows' labels and leaves.
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
 
 class RandomForestClassifier(ClassifierMixin, _Forest):
     """A scikit-learn classifier that grows its forest on the parallel engine.
@@ -175,6 +223,8 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
 
     `max_depth`, `min_bucket` and `splitrule` are as in `ranger`. `class_weight` is "balanced" or a
     dict by label, and multiplies `sample_weight` as in scikit-learn.
+
+    With `store_rows=True`, a pickle or a saved file holds the labels of the training rows.
 
     Attributes:
         forest_: The fitted `RandomForest`.
@@ -219,6 +269,7 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         norm_votes: bool = True,
         do_trace: bool | int = False,
         keep_inbag: bool = False,
+        store_rows: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -232,10 +283,7 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         if len(classes) == 1:
             raise ValueError(f"y has only one class, {listing(classes.tolist())}; it needs two.")
         response = pd.Categorical.from_codes(codes, classes.tolist())
-        weights = None if self.class_weight is None else self._class_weights(classes, labels)[codes]
-        self._grow(
-            frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight, weights
-        )
+        self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight)
         self.classes_ = classes
         shares = probabilities(forest_of(self.forest_)[OutOfBagShares].sums)
         right = (self._winners(shares) == codes)[~np.isnan(shares[:, 0])]
@@ -243,10 +291,35 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         self.oob_decision_function_ = shares
         return self
 
-    def _class_weights(self, classes: np.ndarray, labels: np.ndarray) -> Floats:
+    def _weigh_classes(self, training: TrainingSet, settings: dict[str, Any]) -> TrainingSet:
+        if self.class_weight is None:
+            return training
+        if self.strata is None and (isinstance(self.sampsize, dict) or np.size(self.sampsize) > 1):
+            raise ValueError(
+                "A sampsize for each class fixes the classes' shares of a bag, which leaves "
+                "class_weight nothing to do. Drop one of them."
+            )
+        codes = training.targets.astype(np.intp)
+        weights = np.ones(len(codes)) if training.weights is None else training.weights
+        totals = np.bincount(codes, weights)
+        by_class = self._class_weights(np.array(training.schema.classes, object), totals)
+        if flag("replace", self.replace):
+            return replace(training, weights=by_class[codes] * weights)
+        # Drawing a row at most once cannot multiply its weight, so the splits and leaves do that.
+        if self.classwt is not None or np.ptp(weights):
+            raise ValueError(
+                "With replace=False, class_weight cannot go with classwt or unequal sample_weight. "
+                "Pass replace=True."
+            )
+        settings["classwt"] = by_class * totals
+        return training
+
+    def _class_weights(self, classes: np.ndarray, totals: Floats) -> Floats:
+        """Return each class's weight, given the total weight of its rows."""
         if not isinstance(self.class_weight, dict):
             choice("class_weight, unless it is a dict,", self.class_weight, ["balanced"])
-        weights = compute_class_weight(self.class_weight, classes=classes, y=labels)
+            return totals.sum() / (len(totals) * np.where(totals > 0, totals, np.inf))
+        weights = compute_class_weight(self.class_weight, classes=classes, y=classes)
         if not (np.isfinite(weights) & (weights > 0)).all():
             raise ValueError(f"class_weight must be positive and finite, not {listing(weights)}.")
         return weights
@@ -277,6 +350,9 @@ class RandomForestRegressor(RegressorMixin, _Forest):
     `n_jobs` are as in `randomForest`. `strata` is the name of a column of `X`.
 
     `max_depth`, `min_bucket` and `splitrule` are as in `ranger`.
+
+    With `store_rows=True`, a pickle or a saved file holds the labels of the training rows and their
+    leaves. A loaded model needs the leaves for `predict_quantiles`, but they reveal the predictors.
 
     Attributes:
         forest_: The fitted `RandomForest`.
@@ -315,6 +391,7 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         do_trace: bool | int = False,
         corr_bias: bool = False,
         keep_inbag: bool = False,
+        store_rows: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -341,24 +418,39 @@ class RandomForestRegressor(RegressorMixin, _Forest):
     def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> Floats:
         """Return quantiles of the response, `(n_rows, n_quantiles)`, or `(n_rows,)` for one number.
 
-        They are Meinshausen's: those of the training responses that share a row's leaves.
+        They are Meinshausen's: those of the training responses that share a row's leaves,
+        weighted by `sample_weight`. A model that was pickled or saved needs `store_rows=True`.
         """
         x, probabilities = self._encode(X), read_probabilities(quantiles)
         forest, n_jobs = forest_of(self.forest_), thread_count(self.n_jobs)
         keep_training_leaves(forest, n_jobs)
         if TrainingLeaves not in forest.results:
             raise ValueError(
-                "Quantiles need the training rows' leaves, which this estimator was saved without. "
-                "Fit it again."
+                "Quantiles need the training rows' leaves, which this model was stored without. "
+                "Fit it again with store_rows=True, and do not save it with keep_rows=False."
             )
         table = predicted_quantiles(forest, x, probabilities, n_jobs)
         return table if np.ndim(quantiles) else table[:, 0]
 
-    def _prepare_to_store(self) -> None:
-        """Find the leaves that quantiles need, since the training predictors are never stored."""
-        if hasattr(self, "forest_"):
-            keep_training_leaves(forest_of(self.forest_), thread_count(self.n_jobs))
 
-    def __getstate__(self) -> dict[str, Any]:
-        self._prepare_to_store()
-        return super().__getstate__()
+@predict_table.register(_Forest)
+def _predict(model: Any, newdata: Any = None, type: str = "response", **options: Any) -> Any:
+    """Answer `pyrandomforest.predict`, which has R's arguments as well as scikit-learn's `X`."""
+    X = options.pop("X", newdata)
+    kind = choice(
+        "type", type, ["response", *(["class", "prob"] if is_classifier(model) else ["quantiles"])]
+    )
+    if unknown := sorted(options.keys() - ({"quantiles"} if kind == "quantiles" else set())):
+        raise TypeError(
+            f"predict() of an estimator takes newdata and type, not {listing(unknown)}. Use "
+            "set_params for n_jobs or cutoff, and model.forest_ for a forest's other arguments."
+        )
+    if X is None:
+        raise ValueError(
+            "predict() of an estimator needs newdata. The out-of-bag results are in "
+            "oob_prediction_ or oob_decision_function_."
+        )
+    if kind == "prob":
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(model.predict_proba(X), index, model.classes_)
+    return model.predict_quantiles(X, **options) if kind == "quantiles" else model.predict(X)

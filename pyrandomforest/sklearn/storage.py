@@ -73,9 +73,7 @@ class StoredEstimator(Stored):
 
     def _write(self, state: State) -> None:
         estimator = self._estimator
-        if isinstance(estimator, RandomForestRegressor):
-            estimator._prepare_to_store()
-        estimator.forest_._write(state)
+        estimator._stored_forest()._write(state)
         parameters = estimator.get_params()
         if not isinstance(parameters["random_state"], numbers.Real):  # A generator has moved on.
             parameters["random_state"] = None

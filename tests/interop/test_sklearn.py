@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from pyrandomforest import getTree, load, load_dataset, randomForest, runif, save, set_seed
+from pyrandomforest import getTree, load_dataset, predict, randomForest, runif, set_seed
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.forest.sameness import assert_same_forest
 from tests.pages import ROOT
@@ -81,7 +81,7 @@ def test_the_forest_is_randomForests_with_its_defaults(kind):
 def test_every_setting_of_randomForest_is_a_parameter():
     data = {"x", "y", "xtest", "ytest", "weights", "formula", "data", "subset", "na_action"}
     settings = inspect.signature(randomForest).parameters.keys() - data - {"keep_forest", "client"}
-    more = {"max_depth", "min_bucket", "splitrule", "class_weight"}
+    more = {"max_depth", "min_bucket", "splitrule", "class_weight", "store_rows"}
     assert {name for kind in BOTH for name in kind().get_params()} == settings | more
 
 
@@ -258,7 +258,7 @@ def test_class_weight_multiplies_the_rows_weights():
         assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
         return model.predict_log_proba(X)
 
-    by_class = (400 / (y.nunique() * y.value_counts())).to_dict()
+    by_class = {label: weights.sum() / (2 * weights[y == label].sum()) for label in set(y)}
     expected = log_proba(weights * np.array([by_class[label] for label in y]))
     assert_array_equal(log_proba(weights, class_weight="balanced"), expected)
     assert_array_equal(log_proba(weights, class_weight=by_class), expected)
@@ -266,29 +266,84 @@ def test_class_weight_multiplies_the_rows_weights():
         log_proba(None, class_weight="balanced_subsample")
 
 
-def test_quantiles_need_no_argument_and_survive_storing(tmp_path):
-    X, y = carseats(RandomForestRegressor)
+@pytest.mark.parametrize(
+    ("settings", "rare_weight", "expected"),
+    [
+        ({"class_weight": "balanced"}, 9, 0.5),
+        ({"class_weight": "balanced", "replace": False}, 1, 0.5),
+        ({"class_weight": {True: 3}, "replace": False}, 1, 3 * 40 / (3 * 40 + 360)),
+        ({"class_weight": {True: 3}}, 9, 27 * 40 / (27 * 40 + 360)),
+    ],
+)
+def test_on_noise_a_class_has_its_share_of_the_weight(settings, rare_weight, expected):
+    X, rare = np.arange(400)[:, None] % 2, np.arange(400) < 40
+    model = RandomForestClassifier(100, random_state=1, **settings)
+    model.fit(X, rare, np.where(rare, rare_weight, 1))
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(expected, abs=0.02)
 
-    def fitted():
-        return RandomForestRegressor(1, nodesize=60, random_state=1).fit(X, y)
 
-    by_leaf = pd.Series(np.asarray(y)).groupby(fitted().apply(X)[:, 0])
-    expected = by_leaf.transform(lambda own: np.quantile(own, 0.3, method="inverted_cdf"))
-    save(fitted(), tmp_path / "model.npz")
-    for model in (fitted(), pickle.loads(pickle.dumps(fitted())), load(tmp_path / "model.npz")):
-        assert_array_equal(model.predict_quantiles(X, 0.3), expected)
-    assert model.predict_quantiles(X).shape == (400, 3)
-    save(model, tmp_path / "small.npz", keep_rows=False)
-    assert_array_equal(load(tmp_path / "small.npz").predict(X), model.predict(X))
-    with pytest.raises(ValueError, match="Fit it again"):
-        load(tmp_path / "small.npz").predict_quantiles(X)
+def test_a_class_of_no_weight_is_left_out_of_the_balance():
+    X, y = np.arange(90)[:, None] % 2, np.repeat([0, 1, 2], [10, 20, 60])
+    model = RandomForestClassifier(100, class_weight="balanced", random_state=1).fit(X, y, y)
+    assert_allclose(model.predict_proba(X).mean(axis=0), [0, 0.5, 0.5], atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights", "message"),
+    [
+        ({"replace": False}, [1, 2, 1, 1], "Pass replace=True"),
+        ({"replace": False, "classwt": [1, 2]}, None, "Pass replace=True"),
+        ({"sampsize": [2, 2]}, None, "leaves class_weight nothing to do"),
+    ],
+)
+def test_class_weight_is_refused_where_the_bags_would_undo_it(settings, weights, message):
+    model = RandomForestClassifier(class_weight="balanced", **settings)
+    with pytest.raises(ValueError, match=message):
+        model.fit(np.eye(4), [0, 1, 0, 1], weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("sampsize", 1.0),
+        ("sampsize", 0.5),
+        ("sampsize", [1.0, 1.0]),
+        ("sampsize", {0: 2, 1: 1.0}),
+        ("nodesize", 0.1),
+        ("min_bucket", 0.1),
+    ],
+)
+@pytest.mark.parametrize("estimator", BOTH)
+def test_a_fraction_is_not_taken_for_a_count_of_rows(estimator, name, value):
+    with pytest.raises(ValueError, match=f"{name} counts rows.*4 in all"):
+        estimator(**{name: value}).fit(np.eye(4), [0, 1, 0, 1])
+
+
+def test_predict_takes_the_type_of_an_estimators_prediction():
+    X, y = carseats(RandomForestClassifier)
+    model = RandomForestClassifier(10, nodesize=30, random_state=1).fit(X, y)
+    expected = pd.DataFrame(model.predict_proba(X), X.index, ["high", "low"])
+    assert predict(model, X, type="prob").equals(expected)
+    assert predict(model, newdata=X, type="prob").equals(expected)
+    for found in (predict(model, X), predict(model, X=X), predict(model, X, "class")):
+        assert_array_equal(found, model.predict(X), strict=True)
+    with pytest.raises(TypeError, match=r"'nodes'.*model\.forest_"):
+        predict(model, X, nodes=True)
+    with pytest.raises(ValueError, match="oob_decision_function_"):
+        predict(model)
+    model = RandomForestRegressor(10, random_state=1).fit(X, np.arange(400.0))
+    found = predict(model, X, type="quantiles", quantiles=[0.2, 0.7])
+    assert_array_equal(found, model.predict_quantiles(X, [0.2, 0.7]))
+    with pytest.raises(ValueError, match="type must be one of"):
+        predict(model, X, type="prob")
 
 
 @pytest.mark.parametrize("kind", BOTH)
 def test_a_pickle_of_the_first_release_has_the_defaults_of_later_parameters(kind):
     name = kind.__name__.removeprefix("RandomForest").lower()
     old = pickle.loads((ROOT / "tests" / "saved" / f"version-1-{name}.pickle").read_bytes())
-    later = {"max_depth", "min_bucket", "splitrule", "class_weight"} & kind().get_params().keys()
+    later = {"max_depth", "min_bucket", "splitrule", "class_weight", "store_rows"}
+    later &= kind().get_params().keys()
     assert all(old.get_params()[each] == kind().get_params()[each] for each in later)
     assert pickle.loads(pickle.dumps(old)).get_params() == old.get_params()
 
