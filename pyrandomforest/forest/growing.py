@@ -6,7 +6,7 @@ from typing import Any
 
 from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.messages import warn
+from pyrandomforest._util.messages import listing, warn
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, recover
 from pyrandomforest.forest.accumulators.errors import TestErrors
@@ -14,16 +14,23 @@ from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.forest.base import MAX_TREES, PARALLEL, R_STREAM, Accumulator, Forest
 from pyrandomforest.forest.fit import Execution, add_trees, fit
 from pyrandomforest.forest.merging import merge
-from pyrandomforest.forest.model import RandomForest, forest_of
+from pyrandomforest.forest.model import RandomForest, forest_on_own_columns, schema_of
 from pyrandomforest.forest.ranger.fitted import RangerForest
 from pyrandomforest.forest.settings import read_execution
 from pyrandomforest.rbase.random import stream
 
 
 def _random_forest(rf: object, argument: str) -> Forest:
-    if isinstance(forest := forest_of(rf, argument), RangerForest):
+    if isinstance(forest := forest_on_own_columns(rf, argument), RangerForest):
         raise TypeError(
             f"{argument} must come from randomForest, not ranger. Fit again with more num_trees."
+        )
+    made = getattr(rf, "coefnames", None)
+    if made and (lacking := [name for name in made if name not in schema_of(rf).inputs]):
+        raise ValueError(
+            f"This fit makes the columns {listing(lacking)} from its formula, and its forest alone "
+            "does not. Train again with a larger ntree, or pass fit.finalModel, which takes the "
+            "columns in fit.coefnames."
         )
     return forest
 

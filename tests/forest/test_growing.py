@@ -10,7 +10,17 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from pyrandomforest import RandomForest, combine, grow, predict, randomForest, set_seed
+from pyrandomforest import (
+    RandomForest,
+    combine,
+    getTree,
+    grow,
+    predict,
+    randomForest,
+    set_seed,
+    train,
+    trainControl,
+)
 from pyrandomforest.forest.fit import Execution, add_trees
 from tests.forest.sameness import KINDS, assert_same_forest, forest_of, table_for
 from tests.trees.slow import mixed_table
@@ -133,3 +143,29 @@ def test_forests_from_joblib_workers_combine():
     remote = joblib.Parallel(n_jobs=2)(calls)
     local = [function(*args, **kwargs) for function, args, kwargs in calls]
     assert_same_forest(combine(*remote, data=table), combine(*local))
+
+
+def trained(formula, seed=1, **settings):
+    settings |= {"tuneGrid": [1], "trControl": trainControl("none"), "random_state": seed}
+    return train(formula, mixed_table(80, 1), ntree=5, **settings)
+
+
+def test_a_fit_with_preprocessing_does_not_stand_for_its_forest():
+    fit, plain = trained("y ~ a + b", preProcess=["center", "scale"]), trained("y ~ a + b", 2)
+    for use in (lambda: grow(fit, 2), lambda: combine(plain, fit), lambda: getTree(fit)):
+        with pytest.raises(ValueError, match=r"preprocesses its columns.*fit\.finalModel"):
+            use()
+    assert grow(fit.finalModel, 2).ntree == 7
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + g", "y ~ a + exp(b)", "y ~ a * b"])
+def test_a_fit_that_makes_its_own_columns_is_not_grown_or_combined(formula):
+    fit = trained(formula)
+    for use in (lambda: grow(fit, 2), lambda: combine(fit, trained(formula, 2))):
+        with pytest.raises(ValueError, match=r"makes the columns.*fit\.coefnames"):
+            use()
+
+
+def test_a_fit_on_the_tables_own_columns_grows_as_its_forest_does():
+    fit, table = trained("y ~ a + b"), mixed_table(20, 2)
+    assert grow(fit, 2).predict(table).equals(grow(fit.finalModel, 2).predict(table))
