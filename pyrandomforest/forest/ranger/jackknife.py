@@ -40,10 +40,13 @@ def _multiply(left: Floats, right: Floats, out: Floats, n_jobs: int) -> Floats:
 class Jackknife:
     """The jackknife after bootstrap, or the infinitesimal one, for bags `(n_trees, n_rows)`.
 
-    For the first, every row must be out of some bag.
+    For the first, every row must be out of some bag. Its published correction for the number of
+    trees holds only for `usual_bags`, which leave out about 1/e of the rows.
     """
 
-    def __init__(self, inbag: Ints, infinitesimal: bool, n_new: int, n_jobs: int) -> None:
+    def __init__(
+        self, inbag: Ints, infinitesimal: bool, n_new: int, n_jobs: int, usual_bags: bool = True
+    ) -> None:
         self._inbag, self._infinitesimal, self._n_jobs = inbag, infinitesimal, n_jobs
         n_trees, n_rows = inbag.shape
         if infinitesimal:
@@ -51,9 +54,14 @@ class Jackknife:
             # Without replacement the bags vary less, by the finite population correction.
             self._scale = 1.0 if inbag.max() > 1 else 1 / (1 - inbag.mean()) ** 2
             self._bias = self._scale * spread / n_trees
-        else:
+        elif usual_bags:
             self._scale = (n_rows - 1) / n_rows
             self._bias = (math.e - 1) * n_rows / n_trees**2
+        else:
+            # A mean of k of the trees strays from that of all by (1/k - 1/n_trees) variances.
+            strays = math.fsum(1 / np.count_nonzero(inbag == 0, axis=0) - 1 / n_trees)
+            self._scale = (n_rows - 1) / n_rows
+            self._bias = self._scale * strays / (n_trees - 1)
         # For many new rows, it is cheaper to sum over the training rows once and for all.
         self._gram: Floats | None = None
         if n_new * n_rows > n_trees * (n_new + n_rows):

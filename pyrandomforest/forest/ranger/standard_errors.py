@@ -18,6 +18,9 @@ from pyrandomforest.trees.scoring import all_leaves
 
 _MAX_UNCALIBRATED = 20
 
+_USUAL_MARGIN = 0.05
+"""Bags whose out-of-bag share is this near 1/e get ranger's correction of the jackknife."""
+
 
 def leaf_values(trees: Trees, leaves: Ints, label: int | None = None) -> Floats:
     """Return the values of leaves, `(n_trees, n_rows)`, or their shares of the class `label`."""
@@ -34,7 +37,8 @@ def leaf_values(trees: Trees, leaves: Ints, label: int | None = None) -> Floats:
     return values
 
 
-def _bags(forest: RangerForest) -> Ints:
+def _bags(forest: RangerForest) -> tuple[Ints, bool]:
+    """Return the counts of the rows that some bag left out, and whether the bags are as usual."""
     if kept := forest.get(InBag):
         inbag = kept.counts[: forest.n_trees]
     elif "inbag" in forest.figures:
@@ -47,17 +51,18 @@ def _bags(forest: RangerForest) -> Ints:
             "Standard errors need several trees, and bags that leave rows out. Raise num_trees, "
             "or lower sample_fraction."
         )
-    return inbag if left_out.all() else inbag[:, left_out]
+    usual = abs(1 - np.count_nonzero(inbag) / inbag.size - 1 / math.e) < _USUAL_MARGIN
+    return inbag if left_out.all() else inbag[:, left_out], bool(usual)
 
 
 def _variances(
     forest: RangerForest, x: Floats, infinitesimal: bool, subsets: list[Longs], n_jobs: int
 ) -> Floats:
     """Return the variances from each subset of the trees, `(n_subsets, n_rows, n_outputs)`."""
-    trees, inbag = kept_trees(forest), _bags(forest)
+    trees, (inbag, usual) = kept_trees(forest), _bags(forest)
     labels = range(forest.n_classes) if forest.n_classes else [None]
     n_new = x.shape[1] * len(labels)
-    jackknives = [Jackknife(inbag[some], infinitesimal, n_new, n_jobs) for some in subsets]
+    jackknives = [Jackknife(inbag[some], infinitesimal, n_new, n_jobs, usual) for some in subsets]
     table = np.empty((len(subsets), x.shape[1], len(labels)))
     for rows in row_blocks(x.shape[1], forest.n_trees):
         leaves = all_leaves(trees, np.ascontiguousarray(x[:, rows]), forest.schema.n_levels, n_jobs)
