@@ -131,6 +131,48 @@ def _summaries_case(name, rng, classes, rows, trees, **seeding):
     return Case(name, PREAMBLE + _SUMMARIES, _summaries, inputs, **seeding)
 
 
+_RATES = """
+all <- list(sensitivity, specificity, posPredValue, negPredValue, precision, recall, F_meas)
+each <- function(...) sapply(all, function(f) f(...))
+last <- tail(levels(d$obs), 1)
+counts <- table(d$pred, d$obs)
+two <- nlevels(d$obs) == 2
+list(table = each(counts, last), first = if (two) each(d$pred, d$obs),
+     last = if (two) each(d$pred, d$obs, last), several = if (!two) each(counts, levels(d$obs)[-1]),
+     unpredicted = if (two) c(each(d$some, d$obs), each(d$some, d$obs, na.rm = FALSE)),
+     options = c(posPredValue(counts, last, 0.25), negPredValue(counts, last, 0.25),
+                 F_meas(counts, last, 2)))"""
+
+
+def _rates(d):
+    functions = [caret.sensitivity, caret.specificity, caret.posPredValue, caret.negPredValue]
+    functions += [caret.precision, caret.recall, caret.F_meas]
+
+    def each(*given):
+        return [function(*given) for function in functions]
+
+    levels, counts = list(d.obs.cat.categories), pd.crosstab(d.pred, d.obs)
+    last, results = levels[-1], {"table": each(counts, levels[-1])}
+    results["options"] = [
+        *(function(counts, last, prevalence=0.25) for function in functions[2:4]),
+        caret.F_meas(counts, last, beta=2),
+    ]
+    if len(levels) > 2:
+        return results | {"several": each(counts, levels[1:])}
+    results["unpredicted"] = each(d.some, d.obs) + [
+        function(d.some, d.obs, **({} if function in functions[2:4] else {"na_rm": False}))
+        for function in functions
+    ]
+    return results | {"first": each(d.pred, d.obs), "last": each(d.pred, d.obs, last)}
+
+
+def _rates_case(name, rng, classes):
+    truth = rng.randint(0, classes, 70)
+    guess = np.where(rng.rand(70) < 0.4, truth, rng.randint(0, classes, 70))
+    d = pd.DataFrame({"obs": labelled(truth, classes), "pred": labelled(guess, classes)})
+    return Case(name, PREAMBLE + _RATES, _rates, {"d": d.assign(some=d.pred.mask(d.index < 9))})
+
+
 _RNG = np.random.RandomState(0)
 FIXED = [
     _preprocess_case("center-and-scale", untidy(_RNG), ["center", "scale"]),
@@ -149,6 +191,8 @@ FIXED = [
     _dummies_case("dummies-no-intercept", "~ v0 + (g + f + flag)^2 - 1", full=True),
     _summaries_case("summaries-two", _RNG, 2, 60, 10),
     _summaries_case("summaries-four", _RNG, 4, 60, 5),
+    _rates_case("rates-two", _RNG, 2),
+    _rates_case("rates-three", _RNG, 3),
 ]
 
 

@@ -26,6 +26,9 @@ _TRAIN = """
 library(gbm)
 own_summary <- function(data, lev, model) c(last = max(data$rowIndex), worst =
   max(abs(data$obs - data$pred) * if (is.null(data$weights)) 1 else data$weights))[2:1]
+weighted_rf <- getModelInfo("rf", regex = FALSE)$rf
+weighted_rf$fit <- function(x, y, wts, param, lev, last, classProbs, ...)
+  randomForest::randomForest(x, y, mtry = param$mtry, weights = wts, ...)
 control <- trainControl(verboseIter = TRUE, savePredictions = "all", {control})
 log <- capture.output(fit <- train({data}, trControl = control, {arguments}))
 tuned <- names(fit$bestTune)
@@ -38,7 +41,7 @@ list(results = if (judged) fit$results[sort(names(fit$results), method = "radix"
      held_out_prob = if (fit$control$classProbs) pred[levels(d$y)],
      resample = sorted(fit$resample, "Resample")[fit$perfNames],
      log = if (judged) grep("^([-+] |Agg|Sel|Fit)", log, value = TRUE),
-     text = if (fit$method == "rf" || nrow(fit$results) > 1) shown(fit),
+     text = if (fit$method != "gbm" || nrow(fit$results) > 1) shown(fit),
      predicted = predict(fit, d, na.action = na.pass), importance = varImp(fit)$importance,
      prob = if (is.factor(d$y)) predict(fit, d, type = "prob", na.action = na.pass))"""
 
@@ -82,7 +85,7 @@ def _results(fit, d, log):
 def _case(name, d, control, formula="y ~ .", method="rf", weighted=False, seed=1, **arguments):
     arguments |= {"method": method} | ({"ntree": 8} if method == "rf" else {"verbose": False})
     data = f"{formula}, d, na.action = na.pass" if formula else 'd[names(d) != "y"], d$y'
-    data += ", weights = w" * weighted
+    data += ", weights = w" * bool(weighted)
 
     def translation(d, w):
         given = (formula, d) if formula else (d.drop(columns="y"), d.y)
@@ -94,7 +97,9 @@ def _case(name, d, control, formula="y ~ .", method="rf", weighted=False, seed=1
         return _results(fit, d, log.getvalue())
 
     texts = {"control": _arguments_in_r(control), "arguments": _arguments_in_r(arguments)}
-    inputs = {"d": d, "w": 1 + np.arange(len(d)) % 4 / 3}
+    if weighted is True:  # caret's own "rf" drops the weights, which is right only for equal ones.
+        texts["arguments"] = texts["arguments"].replace("'rf'", "weighted_rf")
+    inputs = {"d": d, "w": 1 + np.arange(len(d)) % 4 / 3 * (weighted != "equally")}
     return Case(name, PREAMBLE + _TRAIN.format(data=data, **texts), translation, inputs, seed)
 
 
@@ -165,7 +170,8 @@ FIXED = [
     _case("medians", _HOLES, _CV | {"preProcOptions": {"cutoff": 0.6}}, "",
           preProcess=["medianImpute", "center", "scale", "corr", "zv"]),
     _case("oob-balanced", _TWO, {"method": "oob", "sampling": "down"}, preProcess="center"),
-    _case("none-weighted", _TWO, {"method": "none", "sampling": "up"}, weighted=True,
+    _case("none-weighted", _TWO, {"method": "none"}, weighted=True, tuneGrid=_ONE_MTRY),
+    _case("none-equal-weights", _TWO, {"method": "none", "sampling": "up"}, weighted="equally",
           tuneGrid=_ONE_MTRY),
     _case("gbm-default-grid", _TWO, _ROC, method="gbm", metric="ROC", tuneLength=2),
     _case("gbm-weighted", _NUMBERS, _CV, method="gbm", weighted=True, tuneGrid=_BOOSTS),

@@ -40,32 +40,44 @@ _OTHER_NAMES = {
     "num_threads": ("n_jobs",),
     "seed": ("random_state",),
     "verbose": ("do_trace",),
+    "newdata": ("data",),
+    "data": ("newdata",),
 }
 
-# In R these take `...`, and drop what they do not know without a word.
-_IGNORE_UNKNOWN_IN_R = {
-    *("randomForest", "predict", "grow", "importance", "margin", "outlier"),
-    *("tuneRF", "rfcv", "rfImpute", "train", "ranger"),
+# In R these take `...`, and drop without a word any name but ours and those listed here.
+_IGNORE_UNKNOWN_IN_R: dict[str, Sequence[str]] = {
+    **dict.fromkeys(["randomForest", "grow", "importance", "margin", "outlier"], ()),
+    **dict.fromkeys(["tuneRF", "rfcv", "rfImpute", "ranger"], ()),
+    **dict.fromkeys(["RandomForest.predict", "Gbm.predict", "PreProcess.predict"], ()),
+    **dict.fromkeys(["Train.predict", "DummyVars.predict"], ("na_action",)),
+    "Tree.predict": ("nwts", "eps"),
+    "Ranger.predict": ("newdata", "inbag_counts"),  # R stops for lack of data.
 }
 
 
-def unknown_argument(function: str, name: str, known: Sequence[str]) -> TypeError:
-    """Return the error for a keyword that a function lacks, with the likeliest remedy."""
+def unknown_argument(
+    function: str, name: str, known: Sequence[str], r_reads: Sequence[str] | None = None
+) -> TypeError:
+    """Return the error for a keyword that a function or a class's method lacks, with a remedy.
+
+    `r_reads` says that R ignores all but these and the `known` names.
+    """
     ours = next((each for each in _OTHER_NAMES.get(name, ()) if each in known), None)
     hint = f" Here it is called {ours!r}." if ours else suggestion(name, known)
     hint = hint or f" It takes {listing(known, most=40)}."
+    r_reads = _IGNORE_UNKNOWN_IN_R.get(function, r_reads)
     # R reads the start of a name as the whole name.
-    abbreviates = any(each.startswith(name.replace(".", "_")) for each in known)
-    if function in _IGNORE_UNKNOWN_IN_R and not abbreviates:
+    start = name.replace(".", "_")
+    if r_reads is not None and not any(each.startswith(start) for each in (*known, *r_reads)):
         hint += f" R ignores {name}=, so if your R script has it, deleting it gives R's digits."
-    return TypeError(f"{function}() has no argument {name!r}.{hint}")
+    return TypeError(f"{function.rpartition('.')[2]}() has no argument {name!r}.{hint}")
 
 
 def named_arguments(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Make an unknown keyword an error that suggests the nearest one."""
     parameters = inspect.signature(function).parameters.values()
     known = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
-    title = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
+    title = function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)
     def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

@@ -151,13 +151,6 @@ def test_ranger_is_tuned_out_of_bag(probabilities):
     assert "Tuning parameter 'min.node.size' was held constant at a value of 1" in repr(fit)
 
 
-def test_a_forest_says_when_it_follows_r_in_growing_without_the_weights():
-    set_seed(1)
-    with pytest.warns(UserWarning, match="weights reach only the summaryFunction"):
-        fit = tuned(weights=np.where(SEATS.US == "No", 1000.0, 1.0), random_state=None)
-    assert (predict(fit) == "No").mean() < 0.5
-
-
 def test_a_metric_that_was_not_measured_gives_way_aloud():
     with pytest.warns(UserWarning, match="Accuracy is used.*summaryFunction=twoClassSummary"):
         fit = tuned(metric="ROC", trControl=caret.trainControl("cv", 2, classProbs=True))

@@ -1,6 +1,15 @@
 # ruff: noqa: F401
 """R's caret, for forests and boosting: splitting, preprocessing, tuning and judging."""
 
+from pyrandomforest.companions.caret.class_scores import (
+    F_meas,
+    negPredValue,
+    posPredValue,
+    precision,
+    recall,
+    sensitivity,
+    specificity,
+)
 from pyrandomforest.companions.caret.comparison import diff, resamples
 from pyrandomforest.companions.caret.confusion import confusionMatrix
 from pyrandomforest.companions.caret.control import trainControl

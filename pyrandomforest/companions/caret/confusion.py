@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, named_arguments, number
-from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.companions.caret.confusion_text import MODES, Confusion, ResampledConfusion
 from pyrandomforest.companions.caret.metrics import agreement, cross_table
@@ -56,8 +56,8 @@ def _codes(predicted: Column, observed: Column, levels: list[Label]) -> tuple[Fl
     return rows, columns
 
 
-def _from_vectors(data: Any, reference: Any) -> pd.DataFrame:
-    """Cross predicted classes, in rows, with the true ones."""
+def read_classes(data: Any, reference: Any) -> tuple[Floats, Floats, list[Label]]:
+    """Return the predicted and the true classes, from 0 or NaN, `(n_rows,)`, and their labels."""
     series = as_series(data, "data")
     predicted = read_column(series, "data")
     observed = read_vector(reference, "reference", series.index if has_index(data) else None)
@@ -66,17 +66,22 @@ def _from_vectors(data: Any, reference: Any) -> pd.DataFrame:
             f"data has {len(series):,} values, but reference has {len(observed.values):,}."
         )
     levels = _shared_levels(predicted, observed)
-    rows, columns = _codes(predicted, observed, levels)
+    return *_codes(predicted, observed, levels), levels
+
+
+def _from_vectors(data: Any, reference: Any) -> pd.DataFrame:
+    """Cross predicted classes, in rows, with the true ones."""
+    rows, columns, levels = read_classes(data, reference)
     known = ~np.isnan(rows + columns)
     if not known.all():
         warn(f"{np.count_nonzero(~known):,} rows with a missing class are left out.")
     return pd.DataFrame(cross_table(rows[known], columns[known], len(levels)), levels, levels)
 
 
-def _from_counts(data: Any) -> pd.DataFrame:
+def read_counts(function: str, data: Any) -> pd.DataFrame:
     """Read a table by its labels: `pd.crosstab` leaves out a class that was never predicted."""
     if np.ndim(data) != 2:
-        raise TypeError("confusionMatrix() needs data and reference, or a table of counts.")
+        raise TypeError(f"{function}() needs data and reference, or a table of counts.")
     frame = as_frame(data)
     counts = frame.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     whole = (np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))).all()
@@ -97,6 +102,21 @@ def _from_counts(data: Any) -> pd.DataFrame:
     table = np.zeros((len(levels), len(levels)), np.int64)
     np.add.at(table, np.ix_(rows, columns), counts.astype(np.int64))
     return pd.DataFrame(table, levels, levels)
+
+
+def check_counts(counts: Longs, levels: list[Label]) -> None:
+    if len(levels) < 2 or not counts.any():
+        raise ValueError(
+            f"It takes some rows and two classes, not {counts.sum():,.0f} rows and the classes "
+            f"[{listing(levels)}]. Name an absent class with factor(reference, levels=...)."
+        )
+
+
+def class_place(argument: str, label: Any, levels: list[Label]) -> int:
+    place = match_labels([as_label(label)], levels)[0]
+    if place < 0:
+        raise ValueError(unknown_labels(argument, [as_label(label)], levels, "classes"))
+    return place
 
 
 def _from_resamples(fit: Train, norm: str, dnn: list[str]) -> ResampledConfusion:
@@ -163,16 +183,14 @@ def confusionMatrix(
         return _from_resamples(data, norm, titles)
     if norm is not None:
         raise TypeError("norm is only for the result of train().")
-    table = _from_counts(data) if reference is None else _from_vectors(data, reference)
+    table = (
+        read_counts("confusionMatrix", data)
+        if reference is None
+        else _from_vectors(data, reference)
+    )
     counts, levels = table.to_numpy(), list(table.index)
-    if len(levels) < 2 or not counts.any():
-        raise ValueError(
-            f"It takes some rows and two classes, not {counts.sum():,.0f} rows and the classes "
-            f"[{listing(levels)}]. Name an absent class with factor(reference, levels=...)."
-        )
-    place = 0 if positive is None else match_labels([as_label(positive)], levels)[0]
-    if place < 0:
-        raise ValueError(unknown_labels("positive", [as_label(positive)], levels, "classes"))
+    check_counts(counts, levels)
+    place = 0 if positive is None else class_place("positive", positive, levels)
     rates = class_rates(counts, _read_prevalence(prevalence, levels, place))
     rates.index = [f"Class: {level}" for level in levels]
     return Confusion(

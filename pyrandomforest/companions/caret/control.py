@@ -1,5 +1,6 @@
 """`trainControl()`, and the resamples that it asks for."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -89,9 +90,9 @@ def _read_index(argument: str, index: Any, method: str) -> dict[str, Any] | None
     if method in ("oob", "none"):
         raise ValueError(f'method="{method}" makes no resamples, so it takes no {argument}.')
     if isinstance(index, Mapping) and index:
-        return {str(name): rows for name, rows in index.items()}
+        return {str(name): copy.deepcopy(rows) for name, rows in index.items()}
     if isinstance(index, list | tuple) and index and all(np.ndim(rows) == 1 for rows in index):
-        return numbered("Resample", index)
+        return numbered("Resample", copy.deepcopy(index))
     raise TypeError(
         f"{argument} must be a list or dict with the "
         f"{'training' if argument == 'index' else 'held-out'} rows of each resample, as from "
@@ -168,8 +169,10 @@ def trainControl(
             standard error, "tolerance" within 1.5 percent.
         preProcOptions: `cutoff`, `freqCut`, `uniqueCut` or `rangeBounds`, as in `preProcess`.
         sampling: "down" or "up", to balance the classes of the rows that each model is fitted on.
+            "oob" takes only "down".
         index: The training rows of each resample, in place of drawn ones.
-        indexOut: The rows that judge each resample, in place of all that it leaves out.
+        indexOut: The rows that judge each resample, in place of all that it leaves out. Without
+            `index`, each resample trains on all the other rows.
         seeds: For each resample a seed for each of its fits, and then one for the final model.
         allowParallel: Has no effect. `train` takes `n_jobs`.
         ignore_minus: As in `createFolds`.
@@ -194,12 +197,13 @@ def trainControl(
     selection = choice("selectionFunction", selectionFunction, ("best", "oneSE", "tolerance"))
     if selection == "oneSE" and method in ("LOOCV", "oob"):
         raise ValueError(f'"oneSE" needs a figure for each resample, which "{method}" lacks.')
-    index = _read_index("index", index, method)
+    index, indexOut = _read_index("index", index, method), _read_index("indexOut", indexOut, method)
+    given = index or indexOut
     if number is None:
-        number = len(index) if index and method == "cv" else 10 if folded else 25
+        number = len(given) if given and method == "cv" else 10 if folded else 25
     return Control(
         method=method,
-        number=whole_number("number", number, least=2 if folded and not index else 1),
+        number=whole_number("number", number, least=2 if folded and not given else 1),
         repeats=1 if repeats is None else whole_number("repeats", repeats),
         verboseIter=flag("verboseIter", verboseIter),
         returnResamp=choice("returnResamp", returnResamp, _WHICH),
@@ -213,7 +217,7 @@ def trainControl(
         selectionFunction=selection,
         preProcOptions=Options.read(preProcOptions)._asdict() if preProcOptions else None,
         sampling=None if sampling is None else choice("sampling", sampling, ("down", "up")),
-        indexOut=_read_index("indexOut", indexOut, method),
+        indexOut=indexOut,
         seeds=_read_seeds(seeds),
     )
 

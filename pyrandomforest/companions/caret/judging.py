@@ -1,19 +1,22 @@
 """Turning held-out predictions into tables and figures, and choosing a candidate by them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.messages import listing
 from pyrandomforest.companions.caret import metrics
 from pyrandomforest.companions.caret.control import Control
+from pyrandomforest.companions.caret.summaries import GAINS, SUMMARIES
 from pyrandomforest.companions.caret.trials import HeldOut
 from pyrandomforest.data import TrainingSet
 
 _TOLERANCE_PERCENT = 1.5
+_COLUMNS = ("pred", "obs", "rowIndex")
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,40 @@ class Judge:
     control: Control
     method_name: str
     follows_r: bool
+    metric: str | None
+    """The figure that the user asked to choose by."""
+    needs_direction: bool = False
+    """Whether there are candidates to choose from, and no `maximize` to say how."""
 
     @property
     def usual_metrics(self) -> tuple[str, ...]:
         """What is measured without a `summaryFunction`."""
         names = metrics.CLASSIFICATION if self.training.schema.classes else metrics.REGRESSION
         return names[:2] if self.control.method == "oob" else names
+
+    @property
+    def _has_own_summary(self) -> bool:
+        return self.control.summaryFunction not in (None, *SUMMARIES.values())
+
+    def metric_among(self, measured: Sequence[str]) -> str:
+        """Return the metric to choose by. As in R, the first stands in for one not measured."""
+        wanted = self.metric or self.usual_metrics[0]
+        return wanted if wanted in measured else measured[0]
+
+    def check_class_names(self, parameters: Iterable[str]) -> None:
+        """Refuse a class whose probabilities would share a name in a table that the user gets."""
+        control, taken = self.control, set()
+        if not (control.classProbs and control.resamples):
+            return
+        if self._has_own_summary:
+            taken |= {*_COLUMNS, *["weights"] * (self.training.weights is not None)}
+        if control.savePredictions != "none" or control.method == "LOOCV":
+            taken |= {*_COLUMNS, *parameters, "Resample"}
+        if names := [label for label in self.training.schema.classes if label in taken]:
+            raise ValueError(
+                f"The class {listing(names)} has the name of another column of the held-out "
+                "predictions, so classProbs=True cannot give it one of its own. Rename the class."
+            )
 
     def counts(self, found: HeldOut) -> Longs:
         observed = self.training.targets[found.rows]
@@ -51,6 +82,12 @@ class Judge:
                 observed = self.training.targets[found.rows]
                 values = metrics.regression_figures(found.predicted, observed, self.follows_r)
             return dict(zip(self.usual_metrics, values, strict=True))
+        if classes and not self._has_own_summary:
+            # Numbered classes cannot share a name with another column.
+            codes = list(range(len(classes)))
+            pair = {"pred": found.predicted, "obs": self.training.targets[found.rows]}
+            shares = {} if found.prob is None else dict(enumerate(found.prob.T))
+            return function(pd.DataFrame(pair | shares), codes).to_dict()
         data = self.table(found)
         if self.training.weights is not None:
             data.insert(2, "weights", self.training.weights[found.rows], allow_duplicates=True)
@@ -62,6 +99,12 @@ class Judge:
             raise TypeError(
                 'summaryFunction must return one number for each name, such as {"MAE": 1.5}, not '
                 f"{given!r:.60}."
+            )
+        metric = self.metric_among(list(given.keys()))
+        if self.needs_direction and metric not in (*metrics.LOSSES, *GAINS):
+            raise ValueError(
+                f"The metric {metric!r} is not one of caret's, so train() cannot tell which "
+                "candidate is best. Pass maximize=False if less of it is better, or maximize=True."
             )
         return {name: math.nan if pd.isna(v) else float(v) for name, v in given.items()}
 

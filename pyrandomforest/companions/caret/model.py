@@ -32,7 +32,7 @@ def column_schema(schema: Schema, dummies: Dummies | None) -> Schema:
         return schema
     response = replace(schema.response, expression=None, term_inputs=())
     missing = schema.missing if schema.learns_missing else None
-    return Schema(tuple(map(Variable, dummies.names)), response, None, missing)
+    return Schema(tuple(map(Variable, dummies.names)), response, None, missing, schema.incomplete)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

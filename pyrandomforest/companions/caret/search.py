@@ -16,7 +16,6 @@ from pyrandomforest._util.messages import listing, warn
 from pyrandomforest._util.progress import progress
 from pyrandomforest.companions.caret.grid import Grid
 from pyrandomforest.companions.caret.judging import Judge
-from pyrandomforest.companions.caret.methods.base import Unfittable
 from pyrandomforest.companions.caret.metrics import mean_and_sd
 from pyrandomforest.companions.caret.trials import Fitter, HeldOut
 
@@ -118,8 +117,8 @@ def _held_out_rows(fitter: Fitter) -> dict[str, Longs | None]:
     every_row = np.arange(len(fitter.y))
     given = control.indexOut and control.indexOut.values()
     held_out = given or (np.delete(every_row, rows) for rows in control.index.values())
-    # R's models refuse a class with no rows, so R's figures leave such resamples out.
-    needs_every_class = bool(n_classes) and fitter.r_stream is not None
+    follows_r = fitter.r_stream is not None
+    needs_every_class = bool(n_classes) and follows_r and fitter.method.r_needs_every_class
     usable = {}
     for (name, rows), out in zip(control.index.items(), held_out, strict=True):
         lacks_class = needs_every_class and len(fitter.classes_in(rows)) < n_classes
@@ -192,8 +191,8 @@ def search(
                 if (out := held_out[name]) is None:
                     return None
                 return fitter.trial(candidates, seed, control.index[name], out, threads_each)
-        except Unfittable as fault:
-            return fault
+        except ValueError as fault:  # Another candidate, or other rows, may still do.
+            return fault.with_traceback(None)  # Its frames hold copies of the table.
 
     labels, faults = grid.labels(fitter.method), []
     with (
@@ -203,7 +202,7 @@ def search(
         for done, (resample, fit) in enumerate(pairs, 1):
             control.say(f"+ {found.resamples[resample]}: {labels[fit]} ")
             outcome, places = next(outcomes), grid.fits[fit]
-            if isinstance(outcome, Unfittable):
+            if isinstance(outcome, ValueError):
                 faults.append(outcome)
             elif control.index is None:
                 found.figures[0, places[0]] = dict(zip(judge.usual_metrics, outcome, strict=True))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.arguments import whole_number
 from pyrandomforest.companions.caret.control import Control, trainControl
 from pyrandomforest.companions.caret.dummies import Dummies
 from pyrandomforest.companions.caret.methods import METHODS
@@ -95,7 +96,10 @@ def _read_control(state: State, n_rows: int) -> Control:
     summary = settings.pop("summaryFunction")
     require(isinstance(summary, str | None), "summaryFunction is not a name")
     with parsing("control", TypeError, ValueError):
-        return replace(trainControl(**settings), summaryFunction=SUMMARIES.get(summary, summary))
+        # One fold needs an index, which a file without the rows lacks.
+        number = whole_number("number", settings.pop("number"))
+        function = SUMMARIES.get(summary, summary)
+        return replace(trainControl(**settings), number=number, summaryFunction=function)
 
 
 def _put_part(state: State, name: str, part: Stored) -> None:
@@ -150,6 +154,9 @@ def read_train(state: State) -> dict[str, Any]:
     schema, name = Schema.from_json(state.value("schema", dict)), state.value("method", str)
     require(schema.response is not None, "the response is missing")
     require(name in METHODS, "the method is unknown")
+    if state.version < 3 and name == "rf" and schema.learns_missing:
+        # A forest that was stored without its strata or weights lost this setting with them.
+        state.value("finalModel", dict).setdefault("recipe.na_learn", True)
     model = _read_part(state, "finalModel", METHODS[name].model_class)
     learned = _read_part(state, "preProcess", PreProcess) if "preProcess" in state else None
     dummies = None if schema.formula is None else Dummies.read(state, schema)

@@ -28,6 +28,11 @@ _MEAN_RATES = (
     *("F1", "Sensitivity", "Specificity", "Pos Pred Value", "Neg Pred Value", "Precision"),
     *("Recall", "Detection Rate", "Balanced Accuracy"),
 )
+GAINS = (
+    *("Rsquared", *metrics.CLASSIFICATION, "ROC", "Sens", "Spec", "AUC", "prAUC", "F"),
+    *(mean + rate.replace(" ", "_") for mean in ("", "Mean_") for rate in _MEAN_RATES),
+)
+"""The summaries' figures of which more is better."""
 
 
 class _Classified(NamedTuple):
@@ -55,6 +60,11 @@ def _read(function: str, data: Any, lev: Any, two: bool, needs_prob: bool = True
     observed, *others = (schema.response_values(each, name) for name, each in columns.items())
     prob = np.empty((0, len(frame)))
     if all(str(level) in places for level in levels):
+        if names := [level for level in levels if level in columns]:
+            raise ValueError(
+                f"{function}() cannot tell the probabilities of the class {listing(names)} from "
+                "the column of classes with that name. Rename the class."
+            )
         prob = frame.iloc[:, [places[str(level)] for level in levels]].to_numpy(np.float64).T
     elif needs_prob:
         raise ValueError(

@@ -109,20 +109,18 @@ class Fitter:
             with stream() if seed is None else nullcontext(Stream(seed)) as source:
                 rows = rows[balanced_rows(source, self.y[rows], self.control.sampling)]
         training, learned = self.preprocess(rows)
-        if self.method.r_drops_weights and self.r_stream is not None:
-            training = replace(training, weights=None)
         options["probabilities"] = self.control.classProbs
         seed = None if seed is None else seed % 2**32  # The user's seeds may be negative.
         request = FitRequest(training, rows, candidate | self.settings, seed, **options)
         return self.method.fit(request), training, learned
 
     def fit_final(
-        self, candidate: Candidate, seed: int | None, n_jobs: int, hides_sampling: bool
+        self, candidate: Candidate, seed: int | None, n_jobs: int, repeated: tuple[str, ...]
     ) -> tuple[Any, PreProcess | None]:
         """Fit all the rows. With no seed, R's stream carries on."""
         if self.r_stream is not None and seed is not None:
             self.r_stream.reseed(seed)
-        options = {"n_jobs": n_jobs, "is_final": True, "hides_sampling": hides_sampling}
+        options = {"n_jobs": n_jobs, "is_final": True, "repeated": repeated}
         model, _, learned = self._fit(candidate, seed, None, **options)
         return model, learned
 

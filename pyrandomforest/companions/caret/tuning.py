@@ -37,6 +37,10 @@ _REFUSED = {
     "probability": "Pass classProbs=True to trainControl.",
     "case_weights": "Give it weights.",
 }
+_USED_INSIDE_CARET = (
+    *("contrasts", "wts", "tuneValue", "obsLevels", "pp", "ppOpts", "last", "info", "ctrl"),
+    *("lev", "param", "sampling", "classProbs"),
+)
 _SUMMARY_OF = {
     **dict.fromkeys(["ROC", "Sens", "Spec"], "twoClassSummary"),
     **dict.fromkeys(["AUC", "Precision", "Recall", "F"], "prSummary"),
@@ -50,9 +54,16 @@ def _check_settings(method: Method, settings: dict[str, Any]) -> None:
             raise TypeError(f"train() takes no {name}. Give tuneGrid={{{name!r}: [...]}}.")
         if name in _REFUSED and not (name == "keep_forest" and value is True):
             raise TypeError(f"train() takes no {name}. {_REFUSED[name]}")
+        if name in method.unported:
+            raise not_ported(f"The argument {name!r} of train()")
         if name not in method.settings:
-            own = list(inspect.signature(train).parameters)[:-1]
-            raise unknown_argument("train", name, [*own, *method.settings])
+            known = [*list(inspect.signature(train).parameters)[:-1], *method.settings]
+            if name in inspect.signature(trainControl).parameters:
+                raise TypeError(f"train() takes no {name}. Give it to trainControl.")
+            r_reads = [*_REFUSED, *method.parameters, *method.unported, *_USED_INSIDE_CARET]
+            raise unknown_argument(
+                "train", name, known, r_reads if method.r_ignores_others else None
+            )
 
 
 def _check_control(control: Control, name: str, training: TrainingSet) -> None:
@@ -66,13 +77,18 @@ def _check_control(control: Control, name: str, training: TrainingSet) -> None:
         raise ValueError("This summaryFunction needs classProbs=True in trainControl.")
     if control.method == "oob" and method.out_of_bag is None:
         raise ValueError(f'method="{name}" has no out-of-bag figures. Use trainControl("cv").')
+    if control.method == "oob" and control.sampling == "up":
+        raise ValueError(
+            'sampling="up" copies rows, so a tree would be judged by copies of the rows that it '
+            'grew on. Use trainControl("cv") in place of "oob", or sampling="down".'
+        )
     if training.strata is not None and not method.takes_strata:
         raise TypeError(f'method="{name}" takes no strata.')
 
 
-def _check_metric(metric: Any, judge: Judge) -> None:
+def _check_metric(judge: Judge) -> None:
     """Refuse, before any fit, a metric that neither R nor the user's function can stand in for."""
-    control, classes = judge.control, judge.training.schema.classes
+    metric, control, classes = judge.metric, judge.control, judge.training.schema.classes
     if metric is None:
         return
     if not isinstance(metric, str):
@@ -90,26 +106,17 @@ def _check_metric(metric: Any, judge: Judge) -> None:
         )
 
 
-def _measured_metric(metric: str | None, found: Search) -> str:
-    """Return the metric to choose by. As in R, the first stands in for one not measured."""
-    measured, usual = found.metrics, found.judge.usual_metrics[0]
-    if metric is None or metric in measured:
-        return metric or (usual if usual in measured else measured[0])
+def _measured_metric(found: Search) -> str:
+    """Return the metric to choose by, and warn if it is not the one that was asked for."""
+    metric, measured = found.judge.metric, found.metrics
+    chosen = found.judge.metric_among(measured)
+    if metric is None or metric == chosen:
+        return chosen
     remedy = suggestion(metric, measured)
     if metric in _SUMMARY_OF:
         remedy = f" It needs resamples, and summaryFunction={_SUMMARY_OF[metric]} in trainControl."
-    warn(f'The metric "{metric}" was not measured, so as in R {measured[0]} is used.{remedy}')
-    return measured[0]
-
-
-def _sampling_repeats_predictor(training: TrainingSet) -> bool:
-    """Say whether the strata or the weights group the rows just as a predictor does."""
-    given = [each for each in (training.strata, training.weights) if each is not None]
-    return any(
-        (pd.factorize(values)[0] == groups).all()
-        for groups, _ in map(pd.factorize, given)
-        for values in training.x
-    )
+    warn(f'The metric "{metric}" was not measured, so as in R {chosen} is used.{remedy}')
+    return chosen
 
 
 def _warn_of_text(training: TrainingSet) -> None:
@@ -149,10 +156,10 @@ def _make_grid(fitter: Fitter, tuneGrid: Any, tuneLength: Any, source: Stream) -
 
 
 def _try_candidates(
-    fitter: Fitter, judge: Judge, grid: Grid, metric: str | None, source: Stream, n_jobs: int
+    fitter: Fitter, judge: Judge, grid: Grid, source: Stream, n_jobs: int
 ) -> tuple[Search, int | None]:
     """Return what the trials found, and the final model's seed. None lets R's stream carry on."""
-    control = fitter.control
+    control, metric = fitter.control, judge.metric
     if control.method != "none":
         seeds = plan.draw_seeds(control, len(grid.fits), source)
         return search(fitter, judge, grid, seeds, n_jobs), seeds[-1][0]
@@ -208,11 +215,11 @@ def train(
         form: The formula, by R's keyword.
         data: The table in which the formula's names are looked up.
         preProcess: Steps of `preProcess`, which each resample learns from its own rows.
-        weights: Each row's weight, or a column's name. After `set_seed`, "rf" grows its trees
-            without them, as in R.
+        weights: Each row's weight in the fits, or a column's name.
         metric: What to choose by: "RMSE", "Rsquared" or "MAE"; "Accuracy" or "Kappa"; or a figure
             of the `summaryFunction`, such as "ROC".
-        maximize: Whether more of it is better. By default, unless it is RMSE, MAE or logLoss.
+        maximize: Whether more of it is better. That is known of caret's metrics, and must be
+            given for one of your own.
         trControl: The resampling, from `trainControl`: 25 bootstrap resamples by default.
         tuneGrid: The candidates, as a DataFrame or dict with a column for each tuning parameter.
             For "rf", a list of values of `mtry` will do.
@@ -262,19 +269,15 @@ def train(
     _check_control(control, method, training)
     training = replace(training, na_exclude_index=None, positions=np.arange(len(training)))
     rows, dummies, on_r_stream = training, None, follows_r(random_state)
-    if on_r_stream and training.weights is not None and METHODS[method].r_drops_weights:
-        warn(
-            f'After set_seed, with method="{method}" the weights reach only the summaryFunction, '
-            "as in R. For weighted trees, pass random_state."
-        )
     if training.schema.formula is not None:
         with quietly():
             design = read_design(x, y, data, scope)
         dummies = Dummies.of(design, training.schema, training.text_columns)
         schema = column_schema(training.schema, dummies)
         rows = replace(training, schema=schema, x=dummies.columns(training.x))
-    judge = Judge(rows, control, method, on_r_stream)
-    _check_metric(metric, judge)
+    judge = Judge(rows, control, method, on_r_stream, metric)
+    _check_metric(judge)
+    judge.check_class_names(model.parameters)
     if on_r_stream:
         _warn_of_text(training)
 
@@ -282,14 +285,15 @@ def train(
         control = plan.with_resamples(control, training, source)
         fitter = Fitter(model, rows, settings, steps, control, source if on_r_stream else None)
         grid = _make_grid(fitter, tuneGrid, tuneLength, source)
-        found, seed = _try_candidates(fitter, judge, grid, metric, source, threads)
-        metric, results = _measured_metric(metric, found), found.results()
+        judge = replace(judge, needs_direction=maximize is None and len(grid.candidates) > 1)
+        found, seed = _try_candidates(fitter, judge, grid, source, threads)
+        metric, results = _measured_metric(found), found.results()
         maximize = metric not in metrics.LOSSES if maximize is None else maximize
         best = 0 if control.method == "none" else select(results, metric, maximize, control)
         bestTune = grid.table([best])[list(model.parameters)].reset_index(drop=True)
         _announce(control, bestTune, len(grid.candidates))
-        hides = _sampling_repeats_predictor(training)
-        final, learned = fitter.fit_final(grid.candidates[best], seed, threads, hides)
+        repeated = tuple(training.repeated_columns())
+        final, learned = fitter.fit_final(grid.candidates[best], seed, threads, repeated)
 
     return Train(
         call=call_text("train", {name: v for name, v in given.items() if v is not None}),

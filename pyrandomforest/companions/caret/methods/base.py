@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
@@ -12,10 +13,6 @@ from pyrandomforest.rbase.random import Stream
 
 Candidate = dict[str, Any]
 """One row of the grid: a value for each tuning parameter."""
-
-
-class Unfittable(ValueError):
-    """This candidate cannot be fitted to these rows, though another may."""
 
 
 class FitRequest(NamedTuple):
@@ -29,8 +26,13 @@ class FitRequest(NamedTuple):
     n_jobs: int
     probabilities: bool
     is_final: bool
-    hides_sampling: bool = False
-    """Whether the strata or weights repeat a predictor, and so may not be stored."""
+    repeated: tuple[str, ...] = ()
+    """Which of "weights" and "strata" repeat a predictor, and so may not be stored."""
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether some row comes more than once, and so can be in a bag and out of it."""
+        return self.rows is not None and len(np.unique(self.rows)) < len(self.rows)
 
     @property
     def part(self) -> TrainingSet:
@@ -77,6 +79,10 @@ class Method:
     is_serial: Callable[[Schema, bool], bool] = lambda schema, follows_r: False
     """Whether a fit uses only one thread."""
     keeps_missing: bool = False
-    r_drops_weights: bool = False
-    """Whether R fits without the weights, as a fit on R's stream then must."""
+    r_needs_every_class: bool = True
+    """Whether R passes over a resample that lacks a class, as a fit on R's stream then must."""
     takes_strata: bool = False
+    unported: Collection[str] = ()
+    """Further arguments that R passes on, and that its model uses."""
+    r_ignores_others: bool = True
+    """Whether R's model drops an argument that it does not know."""

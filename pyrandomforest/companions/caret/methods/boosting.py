@@ -13,7 +13,6 @@ from pyrandomforest.companions.caret.methods.base import (
     FitRequest,
     Method,
     PredictRequest,
-    Unfittable,
 )
 from pyrandomforest.companions.gbm.call import DEFAULTS, fit_encoded
 from pyrandomforest.companions.gbm.influence import summarise_gbm
@@ -63,7 +62,7 @@ def _fit(request: FitRequest) -> Gbm:
     settings = {"distribution": usual, **request.settings}
     share = number("bag_fraction", settings.get("bag_fraction", DEFAULTS["bag_fraction"]), 0, 1)
     if len(rows) * share <= 2 * settings["n_minobsinnode"] + 1:
-        raise Unfittable(
+        raise ValueError(
             f"A bag of {len(rows):,} rows times bag_fraction is too small for n_minobsinnode="
             f"{settings['n_minobsinnode']}. Lower that in tuneGrid, or raise bag_fraction."
         )
@@ -102,4 +101,9 @@ GBM = Method(
     sorted_by=("n_trees", "interaction_depth", "shrinkage"),
     is_serial=lambda schema, follows_r: True,
     keeps_missing=True,
+    unported=(
+        *("var_monotone", "offset", "misc", "w", "nTrain", "train_fraction", "var_names"),
+        *("response_name", "group"),
+    ),
+    r_ignores_others=False,
 )

@@ -1,6 +1,7 @@
 """`method="rf"`."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from pyrandomforest.companions.caret.methods.base import (
 from pyrandomforest.companions.caret.metrics import agreement
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.data.columns.column import read_column
+from pyrandomforest.forest.accumulators.errors import OutOfBag
+from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.model import RandomForest, forest_of
 from pyrandomforest.forest.prediction import Request, predict_encoded
 from pyrandomforest.forest.random_forest import DEFAULTS
@@ -32,9 +35,9 @@ MTRY_TITLE = "Randomly selected predictors (mtry)"
 
 
 class FinalForest(RandomForest):
-    """A forest whose strata repeat a predictor that it does not know as a column.
+    """A forest whose strata or weights repeat a predictor that it does not know as a column.
 
-    It is stored without them, and so without the settings that only `grow` needs.
+    It is stored without its way of drawing bags, and so cannot grow once it is loaded.
     """
 
     _unpickle: Any = RandomForest._unpickle
@@ -42,8 +45,8 @@ class FinalForest(RandomForest):
     def _write(self, state: State) -> None:
         super()._write(state)
         for part in (state.header, state.arrays):
-            for name in [name for name in part if name.startswith("recipe.")]:
-                del part[name]
+            for name in ("weights", "strata", "sampsize"):
+                part.pop(f"recipe.{name}", None)
 
 
 def mtry_steps(schema: Schema, length: int) -> list[int]:
@@ -69,18 +72,34 @@ def _check(schema: Schema, grid: list[Candidate]) -> None:
         read_mtry(candidate["mtry"], schema)  # It warns of one that is out of range.
 
 
+def _clear_out_of_bag(forest: Forest) -> None:
+    """Count no row as out of bag."""
+    cleared, found = OutOfBag.start(forest), forest[OutOfBag]
+    cleared.scores.errors = np.full_like(found.scores.errors, np.nan)
+    cleared.packed_masks = np.zeros_like(found.packed_masks)
+    forest.put(cleared)
+
+
 def _fit(request: FitRequest) -> RandomForest:
     own: dict[str, Any] = {"random_state": request.seed, "n_jobs": request.n_jobs}
     rows = request.training
+    # caret fits without the weights. If they are all equal, that is right, and gives R's digits.
+    if request.seed is None and rows.weights is not None and not np.ptp(rows.weights):
+        rows = replace(rows, weights=None)
     if not request.is_final:
         own |= {"proximity": False, "oob_prox": False, "keep_inbag": False}
         # On R's stream the shuffles draw, and so change later trees.
         if request.seed is not None or not has_r_digits(rows.schema):
             own |= {"importance": False, "localImp": False}
     forest = Refits(rows, request.settings).fit(request.rows, **own)
-    if request.is_final:
-        forest.call = call_text("randomForest", {"x": rows.x.T, "y": rows.y, **request.settings})
-    hides = request.hides_sampling and not forest.rows.repeated_columns()
+    if not request.is_final:
+        return RandomForest(forest)
+    forest.call = call_text("randomForest", {"x": rows.x.T, "y": rows.y, **request.settings})
+    if request.has_copies:
+        _clear_out_of_bag(forest)
+    known = forest.rows.repeated_columns()
+    used = {"weights": forest.rows.weights, "strata": forest.rows.strata}
+    hides = any(used[name] is not None and name not in known for name in request.repeated)
     return (FinalForest if hides else RandomForest)(forest)
 
 
@@ -125,6 +144,5 @@ RF = Method(
     importance=_importance,
     out_of_bag=_out_of_bag,
     is_serial=lambda schema, follows_r: follows_r and has_r_digits(schema),
-    r_drops_weights=True,
     takes_strata=True,
 )

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arguments import whole_number
+from pyrandomforest._util.arguments import scalar, whole_number
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.calls import call_text
 from pyrandomforest.companions.caret.methods.base import (
@@ -17,7 +18,7 @@ from pyrandomforest.companions.caret.methods.base import (
 )
 from pyrandomforest.companions.caret.methods.forest import MTRY_TITLE, mtry_steps
 from pyrandomforest.companions.caret.scores import postResample
-from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.data import Schema, TrainingSet, by_label
 from pyrandomforest.forest.ranger import Ranger, fit_ranger
 from pyrandomforest.forest.ranger.call import DEFAULTS
 from pyrandomforest.forest.ranger.inputs import recoded
@@ -26,10 +27,8 @@ from pyrandomforest.forest.ranger.seeding import read_seeding
 from pyrandomforest.forest.ranger.settings import read_splitrule
 from pyrandomforest.rbase.random import Stream, is_seeded
 
-_SET_BY_TRAIN = (
-    *("write_forest", "probability", "case_weights", "inbag", "classification"),
-    "dependent_variable_name",
-)
+_SET_BY_TRAIN = ("write_forest", "probability", "case_weights")
+_UNPORTED = ("inbag", "classification", "dependent_variable_name")
 _MAX_RANDOM_NODE_SIZE = 20
 
 
@@ -67,13 +66,20 @@ def _fit(request: FitRequest) -> Ranger:
     rows = request.part
     settings = request.settings | {"mtry": min(request.settings["mtry"], len(rows.x))}
     settings["probability"] = request.probabilities and bool(rows.schema.classes)
+    if request.is_final and request.has_copies:
+        settings["oob_error"] = False
+    classes = request.training.schema.classes
+    for name in ("class_weights", "sample_fraction"):  # These rows may lack a class.
+        if len(rows.schema.classes) < len(classes) and is_list_like(scalar(settings.get(name))):
+            kept = [label in rows.schema.classes for label in classes]
+            settings[name] = by_label(name, settings[name], classes, "classes")[kept]
     own = {"num_threads": request.n_jobs}
     if request.seed is not None and settings.get("seed") is None:
         own["seed"] = request.seed % 2**32 or 1  # To ranger, 0 means an unpredictable seed.
     spared = {} if request.is_final else {"importance": "none", "local_importance": False}
     model = fit_ranger(rows, settings | own | spared)
     model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
-    if request.hides_sampling:
+    if "weights" in request.repeated:
         model._fitted.training = replace(model._fitted.rows, weights=None)
     return model
 
@@ -123,7 +129,7 @@ RANGER = Method(
         "splitrule": "Splitting rule",
         "min_node_size": "Largest node left unsplit (min_node_size)",
     },
-    settings=[name for name in DEFAULTS if name not in _SET_BY_TRAIN],
+    settings=[name for name in DEFAULTS if name not in (*_SET_BY_TRAIN, *_UNPORTED)],
     grid=_grid,
     random_grid=_random_grid,
     check=_check,
@@ -132,4 +138,6 @@ RANGER = Method(
     importance=_importance,
     out_of_bag=_out_of_bag,
     keeps_missing=True,
+    r_needs_every_class=False,
+    unported=_UNPORTED,
 )

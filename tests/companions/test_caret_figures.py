@@ -1,0 +1,147 @@
+"""train's figures come from rows that no fit saw, and choose the right candidate."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pyrandomforest import caret, load_dataset, predict, set_seed, train, trainControl
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
+
+BOSTON, IRIS = load_dataset("Boston")[::3], load_dataset("iris")
+NOISE = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("yabc"))
+RARE = NOISE.assign(y=np.where(NOISE.index < 30, "yes", "no"))
+THIRDS = [np.arange(k, 300, 3) for k in range(3)]
+SMALL = {"ntree": 20, "tuneGrid": [2], "random_state": 1}
+RANGER = {"method": "ranger", "num_trees": 20, "tuneLength": 1}
+CV = trainControl("cv", 3)
+
+
+@pytest.mark.parametrize("settings", [SMALL, RANGER])
+def test_copies_of_a_row_do_not_judge_each_other(settings):
+    with pytest.raises(ValueError, match=r'copies rows.*trainControl\("cv"\)'):
+        train("y ~ .", RARE, trControl=trainControl("oob", sampling="up"), **settings)
+
+
+def test_a_final_forest_on_copied_rows_reports_no_out_of_bag_error():
+    up, down = (trainControl("none", sampling=each) for each in ("up", "down"))
+    fit = pickle.loads(pickle.dumps(train("y ~ .", RARE, trControl=up, **SMALL)))
+    assert fit.finalModel.y.value_counts().tolist() == [270, 270]
+    assert fit.finalModel.err_rate.isna().all(axis=None)
+    assert fit.finalModel.predicted.isna().all()
+    assert "Number of trees: 20" in repr(fit.finalModel)
+    assert np.isnan(train("y ~ .", RARE, trControl=up, **RANGER).finalModel.prediction_error)
+    assert train("y ~ .", RARE, trControl=down, **SMALL).finalModel.err_rate.OOB.iloc[-1] > 0.3
+
+
+@pytest.mark.parametrize("method", ["cv", "boot", "LGOCV"])
+def test_without_an_index_each_resample_trains_on_the_rows_that_it_does_not_hold_out(method):
+    fit = train("y ~ .", NOISE, trControl=trainControl(method, indexOut=THIRDS), **SMALL)
+    others = [np.setdiff1d(NOISE.index, rows) for rows in THIRDS]
+    np.testing.assert_array_equal(list(fit.control.index.values()), others)
+    assert fit.results.Rsquared[0] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("index", "held_out", "message"),
+    [
+        ([range(200)], [range(190, 300)], "trains on 10 of the rows"),
+        (None, [range(300)], "holds out every row"),
+        ([range(9), range(9)], [[10]], "1 sets of rows for 2"),
+    ],
+)
+def test_held_out_rows_must_be_apart_from_the_training_rows(index, held_out, message):
+    with pytest.raises(ValueError, match=message):
+        train("y ~ .", NOISE, trControl=trainControl(index=index, indexOut=held_out), **SMALL)
+
+
+@pytest.mark.parametrize("random_state", [None, 1])
+def test_the_trees_use_the_weights_on_either_engine(random_state):
+    set_seed(1)
+    control, weights = trainControl("cv", 2, savePredictions=True), (BOSTON.medv < 20) * 1.0
+    settings = SMALL | {"random_state": random_state}
+    fit = train("medv ~ .", BOSTON, weights=weights, trControl=control, **settings)
+    assert max(predict(fit).max(), fit.pred.pred.max()) < 20
+
+
+def relative_error(data, lev, model):
+    return {"MAPE": (abs(data.pred - data.obs) / data.obs).mean(), "MAE": 1, "ROC": 1}
+
+
+@pytest.mark.parametrize("metric", [None, "MAPE"])
+def test_a_metric_of_ones_own_needs_its_direction(metric):
+    control = trainControl("cv", 2, summaryFunction=relative_error)
+    settings = SMALL | {"tuneGrid": [1, 6], "trControl": control, "metric": metric}
+    with pytest.raises(ValueError, match=r"'MAPE' is not one of caret's.*maximize=False"):
+        train("medv ~ .", BOSTON, **settings)
+    fit = train("medv ~ .", BOSTON, maximize=False, **settings)
+    assert fit.bestTune.mtry[0] == fit.results.set_index("mtry").MAPE.idxmin()
+
+
+@pytest.mark.parametrize(("metric", "maximize"), [("MAE", False), ("ROC", True)])
+def test_carets_metrics_keep_their_direction_in_any_summary(metric, maximize):
+    control = trainControl("cv", 2, summaryFunction=relative_error)
+    settings = SMALL | {"tuneGrid": [1, 6], "trControl": control, "metric": metric}
+    assert train("medv ~ .", BOSTON, **settings).maximize is maximize
+
+
+def with_class(label, weights=None, **control):
+    flowers = IRIS[50:].assign(Species=np.repeat([label, "zebra"], 50))
+    settings = trainControl("cv", 2, classProbs=True, **control)
+    return train("Species ~ .", flowers, trControl=settings, weights=weights, **SMALL)
+
+
+@pytest.mark.parametrize("summary", [caret.twoClassSummary, caret.multiClassSummary])
+@pytest.mark.parametrize("label", ["pred", "obs", "rowIndex", "weights"])
+def test_the_name_of_a_class_changes_no_figure(label, summary):
+    found, expected = (
+        with_class(name, np.ones(100), summaryFunction=summary).results for name in (label, "ant")
+    )
+    assert found.equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("label", "control"),
+    [
+        ("obs", {"summaryFunction": relative_error}),
+        *((label, {"savePredictions": True}) for label in ("rowIndex", "mtry", "Resample")),
+    ],
+)
+def test_a_class_cannot_share_a_column_of_the_predictions(label, control):
+    with pytest.raises(ValueError, match=f"The class '{label}' has the name of another column"):
+        with_class(label, **control)
+
+
+def test_a_summary_does_not_read_classes_as_probabilities():
+    with pytest.raises(ValueError, match="the class 'obs'"):
+        caret.mnLogLoss({"obs": ["obs", "b"], "b": [0.5, 0.5]})
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize(
+    "setting", [{"class_weights": [1, 1, 5]}, {"sample_fraction": [0.3, 0.3, 0.1]}]
+)
+def test_rangers_settings_by_class_follow_a_resample_that_lacks_one(setting, seed):
+    set_seed(seed)
+    fit = train("Species ~ .", IRIS[:101], trControl=CV, **RANGER, **setting)
+    assert (fit.resample.Accuracy > 0.8).tolist() == [True] * 3
+
+
+@pytest.mark.parametrize(("method", "failed"), [("cv", "4 of 12"), ("oob", "2 of 6")])
+def test_a_candidate_that_cannot_be_fitted_is_passed_over(method, failed):
+    settings = RANGER | {"tuneLength": 3, "trControl": trainControl(method, 2)}
+    with pytest.warns(UserWarning, match=f"{failed} fits failed.*always_split_variables"):
+        fit = train("medv ~ .", BOSTON, always_split_variables="rm", **settings)
+    assert fit.results.RMSE.isna().tolist() == (fit.results.mtry == 13).tolist()
+    assert fit.bestTune.mtry[0] < 13
+    assert repr(pickle.loads(pickle.dumps(fit))) == repr(fit)
+
+
+def test_a_resample_that_cannot_be_fitted_is_passed_over():
+    control = trainControl(index=[range(50), range(200)])
+    with pytest.warns(UserWarning, match="1 of 2 fits failed.*sampsize"):
+        fit = train("y ~ .", NOISE, trControl=control, replace=False, sampsize=100, **SMALL)
+    assert fit.resample.RMSE.isna().tolist() == [True, False]
+    assert fit.results.RMSE[0] == fit.resample.RMSE[1]
