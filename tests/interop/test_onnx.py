@@ -127,10 +127,11 @@ def test_columns_without_names_are_inputs_by_number(serve):
 
 
 @pytest.mark.parametrize("distribution", ["gaussian", "bernoulli"])
-def test_a_gbm_agrees_with_values_missing(serve, distribution):
+@pytest.mark.parametrize("na_action", [None, "na_roughfix"])
+def test_a_gbm_agrees_with_values_missing(serve, distribution, na_action):
     table = random_table(2, 2 * (distribution == "bernoulli"), holes=True)
     settings = {"interaction_depth": 3, "n_minobsinnode": 3, "random_state": 1}
-    model = gbm("y ~ .", distribution, table, n_trees=20, **settings)
+    model = gbm("y ~ .", distribution, table, n_trees=20, na_action=na_action, **settings)
     rows = on_thresholds(table, model._fitted.schema, as_trees(model._fitted, 20).trees, 1)
     rows.loc[:9, "g"] = "unseen"
     served = serve(model, rows, n_trees=15)

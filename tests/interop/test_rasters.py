@@ -124,7 +124,7 @@ ARRANGEMENTS = {
 PACKINGS = [
     {"scale_factor": 0.5, "add_offset": -3.0, "_FillValue": -9999},
     {"scales": (0.5, 0.25, 2.0, 1.0), "offsets": (1, -2, 0, 3), "nodatavals": (-1, -2, -3, -4)},
-    {"add_offset": 2.0, "nodatavals": (-9999,) * 4},
+    {"scale_factor": (0.5, 0.25, 2.0, 1.0), "add_offset": 2.0, "nodatavals": (-9999,) * 4},
 ]
 
 
@@ -140,6 +140,13 @@ def test_each_band_is_unpacked_by_its_own_scale_offset_and_mark(rf, arrangement,
         assert stored["Petal.Width"][4:].isin([-1, -2, -3]).any()
     raster = ARRANGEMENTS[arrangement](described(as_dataset(stored)).assign_attrs(attrs))
     assert_array_equal(predict(rf, raster, "prob").to_numpy().reshape(3, -1).T, expected)
+
+
+def test_attributes_may_hold_their_numbers_as_text(rf):
+    raster = numbered(as_dataset(X * 4)).assign_attrs(scale_factor="0.25", nodatavals=(None,) * 4)
+    raster[0, 0, 0], raster.attrs["nodata"] = -9999, "-9999"
+    expected = predict(rf, X[1:]).cat.codes.reindex(X.index)
+    assert_array_equal(predict(rf, raster).to_numpy().ravel(), expected)
 
 
 def test_a_band_that_is_already_unpacked_ignores_its_datasets_scale(rf):

@@ -5,7 +5,7 @@ leaves those lists as they are when bands are selected, reordered or joined.
 """
 
 from collections.abc import Hashable
-from numbers import Real
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +17,12 @@ from pyrandomforest.data import Schema
 
 _BAND_DIMS = ("band", "variable")
 
-# The attributes that say each thing. Only those in `_PER_BAND` list a value for each band.
+# The attributes that say each thing. A list has a value for each band only in `_PER_BAND`.
 _NAME = ("long_name",)
 _NODATA = ("_FillValue", "missing_value", "nodata", "nodatavals")
 _SCALE = ("scale_factor", "scales")
 _OFFSET = ("add_offset", "offsets")
-_PER_BAND = ("nodatavals", "scales", "offsets")
+_PER_BAND = ("nodatavals", *_SCALE, *_OFFSET)
 
 _UNPACK_FIRST = "Open each file with mask_and_scale=True."
 
@@ -95,7 +95,9 @@ class _Band(NamedTuple):
                         f"nothing says which is for the band {self.label!r}. {_UNPACK_FIRST}"
                     )
                 values = [values[place]]
-            found += [float(value) for value in values if isinstance(value, Real)]
+            for value in values:
+                with suppress(TypeError, ValueError):  # A number may be text, and "none" is none.
+                    found.append(float(value))
         return found
 
     def packing(self) -> Packing:
