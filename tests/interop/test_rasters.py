@@ -1,5 +1,7 @@
 """A raster's cells get the predictions that they would get as the rows of a table."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -241,10 +243,18 @@ def test_a_nodata_value_is_matched_in_the_bands_own_precision(rf):
 def test_an_estimator_maps_its_classes_and_probabilities(rows):
     model = RandomForestClassifier(30, random_state=1).fit(rows, IRIS.Species)
     raster = numbered(as_dataset(X))
-    classes, prob = predict(model, raster), predict(model, raster, type="prob")
+    classes, prob = predict(model, raster, "class"), predict(model, raster, type="prob")
     labels = np.array(classes.attrs["classes"])[classes.to_numpy().astype(int).ravel()]
     assert_array_equal(labels, model.predict(rows))
     assert_array_equal(prob.to_numpy().reshape(3, -1).T, model.predict_proba(rows))
+
+
+def test_an_estimator_maps_its_quantiles_even_in_another_process():
+    rows, y = X.iloc[:, 1:], X.iloc[:, 0]
+    model = RandomForestRegressor(30, random_state=1).fit(rows, y)
+    lazy = predict(model, as_dataset(rows).chunk(y=5), type="quantiles", quantiles=[0.2, 0.8])
+    cells = pickle.loads(pickle.dumps(lazy)).to_numpy()
+    assert_array_equal(cells.reshape(2, -1).T, model.predict_quantiles(rows, [0.2, 0.8]))
 
 
 def test_a_band_without_time_serves_every_time(rf):
@@ -357,11 +367,11 @@ def test_a_geotiff_keeps_its_place_on_earth(rf, options, tmp_path):
 def test_a_packed_geotiff_becomes_a_file_of_class_numbers(scales, options, tmp_path):
     rioxarray = pytest.importorskip("rioxarray")
     model = randomForest(X, pd.Categorical(np.repeat([11, 21, 42], 50)), **SMALL)
-    stored = ((X - 1) / scales).round().astype("int16")
+    stored = ((X - 1) / list(scales)).round().astype("int16")
     stored.iloc[7, 2] = -9999
     packed = described(as_dataset(stored)).assign_attrs(scales=scales, offsets=(1.0,) * 4)
     packed.rio.write_nodata(-9999).rio.write_crs(32633).rio.to_raster(tmp_path / "bands.tif")
-    expected = predict(model, (stored * scales + 1).drop(7)).astype(float).reindex(X.index)
+    expected = predict(model, (stored * list(scales) + 1).drop(7)).astype(float).reindex(X.index)
     with rioxarray.open_rasterio(tmp_path / "bands.tif", **options) as raster:
         mixed = raster if "band_as_variable" in options else raster.sel(band=[3, 1, 4, 2])
         for each in [mixed] if mixed is raster else [mixed, mixed.to_dataset("band")]:

@@ -14,7 +14,7 @@ import xarray as xr
 
 from pyrandomforest._util.messages import quietly
 from pyrandomforest._util.threads import spans
-from pyrandomforest.forest.model import RandomForest, schema_of
+from pyrandomforest.forest.model import RandomForest, predict_table, schema_of
 from pyrandomforest.forest.prediction import expecting_missing_rows, without_draws
 from pyrandomforest.interop.rasters.bands import Packing, predictor_bands
 from pyrandomforest.rbase.random import Stream, is_seeded, own_stream
@@ -94,18 +94,18 @@ class _TilePredictor:
         return result.reshape(*layers, *shape)
 
 
-def _estimator_table(
-    estimator: Any, frame: pd.DataFrame, type: str = "response"
-) -> pd.Series | pd.DataFrame:
+def _estimator_table(estimator: Any, frame: pd.DataFrame, /, **options: Any) -> Any:
     """Label an estimator's arrays. Unlike the other models, it refuses a table with no rows."""
-    classes = getattr(estimator, "classes_", None)
-    if type != "response" and (type != "prob" or classes is None):
-        raise ValueError(f'type must be "response" or, for a classifier, "prob", not {type!r:.60}.')
+    if not len(frame):
+        schema = schema_of(estimator)
+        row = [np.nan if schema.learns_missing else (*v.levels, 0)[0] for v in schema.predictors]
+        return _estimator_table(estimator, pd.DataFrame([row], columns=frame.columns), **options)
     if not hasattr(estimator, "feature_names_in_"):
         frame = frame.set_axis(range(frame.shape[1]), axis=1)
-    if type == "prob":
-        return pd.DataFrame(estimator.predict_proba(frame) if len(frame) else [], columns=classes)
-    values = estimator.predict(frame) if len(frame) else np.empty(0)
+    values = predict_table(estimator, frame, **options)
+    if values.ndim == 2:
+        return pd.DataFrame(values)
+    classes = getattr(estimator, "classes_", None)
     return pd.Series(values if classes is None else pd.Categorical(values, classes))
 
 
@@ -129,7 +129,8 @@ def _for_later(predictor: _TilePredictor) -> _TilePredictor:
     if type(model) is RandomForest:
         model = model._without_rows()
     elif hasattr(model, "forest_"):  # Only an estimator is fitted in place.
-        model = copy.copy(model).set_params(n_jobs=model.n_jobs or 1)
+        needs_leaves = options.get("type") == "quantiles"  # A worker gets it as a pickle.
+        model = copy.copy(model).set_params(n_jobs=model.n_jobs or 1, store_rows=needs_leaves)
     return _TilePredictor(model, options, predictor.packings)
 
 
@@ -178,7 +179,8 @@ def predict_raster(
     schema = schema_of(model)
     bands, packings = predictor_bands(raster, schema)
     predictor = _TilePredictor(model, _read_options(model, args, kwargs), packings)
-    sample, dtype = predictor.sample(), np.dtype(np.float64)
+    sample = predictor.sample()
+    dtype: type[np.floating] = np.float64
     layer: dict[Hashable, Any] = {}
     attrs: dict[str, Any] = {}
     if isinstance(sample, pd.DataFrame):
@@ -188,7 +190,7 @@ def predict_raster(
         if (numbers := _class_numbers(sample.cat.categories)) is None:
             attrs["classes"] = sample.cat.categories.tolist()
         if numbers is None or np.array_equal(numbers, numbers.astype(np.float32)):
-            dtype = np.dtype(np.float32)
+            dtype = np.float32
     layers = sample.shape[1:]
 
     widest = max(bands, key=lambda band: band.ndim)
@@ -202,7 +204,7 @@ def predict_raster(
     result = xr.DataArray(
         values, copy.deepcopy(coords) | layer, (*layer, *sizes), "predicted", attrs
     )
-    result.encoding["_FillValue"] = dtype.type(np.nan)  # A file declares this as its no data.
+    result.encoding["_FillValue"] = dtype(np.nan)  # A file declares this as its no data.
     return _with_crs(result, raster, widest)
 
 
