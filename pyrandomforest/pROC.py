@@ -22,7 +22,7 @@ _NOT_PORTED = {
         "It needs pROC's bootstrap. ci_auc() gives DeLong's interval for the area.",
     ),
     "smooth": "Use the curve as roc() returns it.",
-    "multiclass_roc": "Take one class against the rest: roc(y == label, prob[label]).",
+    "multiclass_roc": 'Take each class in turn: roc(y == label, prob[label], direction="<").',
     "ggroc": "Use plot(curve), and plot(other, add=True) for each further curve.",
     "lines_roc": "Use plot(curve, add=True).",
     "power_roc_test": "",

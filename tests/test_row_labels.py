@@ -31,6 +31,8 @@ EXACT = {
     "repeated": pd.Index([7, 8] * 10, dtype="int16"),
     "float": pd.Index([0.1, np.nan] * 10),
     "text": pd.Index(["é\0", None, "", "\ud7ff"] * 5),
+    "arrow text": arrow(["a"], pa.string()),
+    "python text": pd.Index(["a", None] * 10, dtype="string[python]"),
     "nullable": pd.Index([2**60 + 1, None] * 10, dtype="Int64"),
     "nullable truth": pd.Index([True, None] * 10, dtype="boolean"),
     "objects": pd.Index(
@@ -67,7 +69,7 @@ CONVERTED = {
     "categories with one text": (TWINS, "1j"),
     "sparse": (pd.Index(pd.arrays.SparseArray([3, 0] * 10)), 3),
     "numpy durations": (pd.Index([np.timedelta64(1, "D"), "a"] * 10, dtype=object), "1 days"),
-    "arrow text": (arrow(["a"], pa.string()), "a"),
+    "python durations": (pd.Index([datetime.timedelta(1), "a"] * 10), pd.Timedelta(days=1)),
     "arrow decimal": (arrow([decimal.Decimal("1.5")], pa.decimal128(4, 1)), 1.5),
     "arrow dictionary": (arrow(["a"], pa.dictionary(pa.int8(), pa.string())), "a"),
     "arrow fixed bytes": (arrow([b"ab"], pa.binary(2)), b"ab"),

@@ -18,12 +18,13 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "timestamp": (datetime.datetime, lambda value: value.isoformat(), pd.Timestamp),
     "date": (datetime.date, str, datetime.date.fromisoformat),
     "time": (datetime.time, str, datetime.time.fromisoformat),
-    "duration": (pd.Timedelta, str, pd.Timedelta),
+    "duration": (datetime.timedelta, lambda value: str(pd.Timedelta(value)), pd.Timedelta),
     "decimal": (decimal.Decimal, str, decimal.Decimal),
     "uuid": (uuid.UUID, str, uuid.UUID),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
 }
 _ARROW_TIMES = ("timestamp", "duration")
+_EXTENSION_TYPES = ("str", "string", "string[python]", "boolean")
 _MAX_NESTING = 12
 _PANDAS_REFUSALS = (ValueError, TypeError, OverflowError)
 
@@ -63,6 +64,14 @@ def _zone(index: pd.DatetimeIndex) -> str | float:
     return name or (index.tz.utcoffset(None) or datetime.timedelta()).total_seconds()
 
 
+def _dtype_name(dtype: Any) -> str:
+    """Return a name from which pandas makes this very type, which for text `str` does not."""
+    name = str(dtype)
+    if name == "string":
+        return f"string[{dtype.storage}]"
+    return "utf8[pyarrow]" if name == "string[pyarrow]" else name
+
+
 def put_index(state: State, name: str, index: pd.Index) -> None:
     about: dict[str, Any] = {"names": label_to_json(tuple(index.names))}
     values, inner = f"{name}.values", []
@@ -93,7 +102,8 @@ def put_index(state: State, name: str, index: pd.Index) -> None:
         about.update(kind="array")
         state.put(values, index.to_numpy())
     else:
-        about.update(kind="labels", dtype=str(index.dtype), labels=list(map(label_to_json, index)))
+        labels = list(map(label_to_json, index))
+        about.update(kind="labels", dtype=_dtype_name(index.dtype), labels=labels)
     state.put(name, about)
     for place, part in enumerate(inner):
         put_index(state, f"{name}.{place}", part)
@@ -102,7 +112,7 @@ def put_index(state: State, name: str, index: pd.Index) -> None:
 def _cast(index: pd.Index, dtype_name: str) -> pd.Index:
     """Give labels back their extension type. They stay as they are if this pandas cannot."""
     # Any other name could ask NumPy for any size.
-    known = dtype_name in ("str", "string", "boolean") or dtype_name.endswith("[pyarrow]")
+    known = dtype_name in _EXTENSION_TYPES or dtype_name.endswith("[pyarrow]")
     if known or dtype_name.rstrip("123468") in ("Int", "UInt", "Float"):
         with suppress(ImportError, NotImplementedError, *_PANDAS_REFUSALS):
             dtype = pd.api.types.pandas_dtype(dtype_name)
