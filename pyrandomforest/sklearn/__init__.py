@@ -203,13 +203,14 @@ class _Forest(BaseEstimator):
 
     # Copies would otherwise go the way of pickles, and lose the rows' labels and leaves.
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin: Self = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin: Self = object.__new__(type(self))
+        memo[id(self)] = twin
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
 
@@ -301,7 +302,7 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
             )
         codes = training.targets.astype(np.intp)
         weights = np.ones(len(codes)) if training.weights is None else training.weights
-        totals = np.bincount(codes, weights)
+        totals = np.bincount(codes, weights).astype(np.float64)
         by_class = self._class_weights(np.array(training.schema.classes, object), totals)
         if flag("replace", self.replace):
             return replace(training, weights=by_class[codes] * weights)
