@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.forest.base import Forest
 from pyrandomforest.growers.base import MAX_BARE_ROOTS, MAX_SINGLE_CLASS_BAGS
 from pyrandomforest.growers.params import MAX_DRAWS
 from pyrandomforest.trees.format import Trees
@@ -16,6 +17,9 @@ HOW_TO_CLASSIFY = (
 
 _GLANCE = 32
 """How many rows usually show that a column varies, without a pass over the rest."""
+_CROWDED = 4
+"""A row that a bag draws more often than this, on average, is left out of under 2% of them."""
+_MORE_TREES = "More trees would help."
 
 
 def check_response(name: object, y: Floats) -> None:
@@ -102,18 +106,50 @@ def check_bag(sampsize: np.ndarray, replace: bool, rows: TrainingSet) -> None:
             )
 
 
-def warn_of_unscored_rows(times: Ints) -> None:
-    """Warn if any row was out of bag for no tree."""
-    never = np.count_nonzero(times == 0)
-    if never == len(times):
+def _expected_draws(forest: Forest) -> Floats:
+    """Return about how often a bag draws each row, `(n_rows,)`."""
+    rows = forest.rows
+    strata = np.zeros(len(rows.targets), np.int32) if rows.strata is None else rows.strata
+    weights = np.ones(len(strata)) if rows.weights is None else rows.weights / rows.weights.max()
+    totals = np.maximum(np.bincount(strata, weights), np.finfo(float).tiny)
+    return weights / totals[strata] * forest.params.sampsize[strata]
+
+
+def _why_unscored(never: Bools, forest: Forest, sampsize: str) -> str:
+    """Say what keeps rows in the bags, and which class loses most by it."""
+    rows = forest.rows
+    if rows.inbag is not None:
+        return "Every bag of inbag draws them."
+    draws = _expected_draws(forest)[: len(never)]
+    held = never & (draws > (_CROWDED if forest.params.replace else 1 - 1e-9))
+    if not held.any():
+        return _MORE_TREES
+    which = f"{np.count_nonzero(held):,} of them"
+    if rows.schema.classes:
+        codes = rows.targets.astype(np.intp)
+        lost, sizes = np.bincount(codes, held), np.bincount(codes)
+        worst = int(np.argmax(lost / sizes))
+        label = rows.schema.classes[worst]
+        which = f"{lost[worst]:,.0f} of the {sizes[worst]:,} rows of the class {label!r}"
+    cause = f"{sampsize} puts" if rows.weights is None else "The weights put"
+    return f"{cause} {which} in every bag, so the errors say little of such rows. Lower {sampsize}."
+
+
+def warn_of_unscored_rows(
+    times: Ints, forest: Forest | None = None, sampsize: str = "sampsize"
+) -> None:
+    """Warn if any row was out of bag for no tree. `sampsize` names what sets a bag's size."""
+    never = times == 0
+    if never.all():
         warn(
             "No row was ever out of bag, so the out-of-bag errors and permutation importances "
-            "are NaN. Lower sampsize."
+            f"are NaN. Lower {sampsize}."
         )
-    elif never:
+    elif never.any():
+        why = _MORE_TREES if forest is None else _why_unscored(never, forest, sampsize)
         warn(
-            f"{never:,} of {len(times):,} rows were never out of bag. They have no prediction and "
-            "are left out of the errors. More trees would help."
+            f"{np.count_nonzero(never):,} of {len(times):,} rows were never out of bag. They have "
+            f"no prediction and are left out of the errors. {why}"
         )
 
 

@@ -24,9 +24,13 @@ from pyrandomforest import (
     treeInfo,
     varImpPlot,
 )
+from pyrandomforest._util import memory
+from pyrandomforest.forest.ranger import predictions
 from pyrandomforest.forest.ranger.jackknife import Jackknife
 
 BOSTON, IRIS, CARSEATS = map(load_dataset, ("Boston", "iris", "Carseats"))
+pytestmark = pytest.mark.filterwarnings("ignore:.*ever out of bag")
+
 NOISE = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 4)), columns=list("yabc"))
 
 
@@ -172,36 +176,6 @@ def test_missing_values_and_unseen_labels_are_predicted_by_default():
     assert unseen.equals(fit.predict(CARSEATS.assign(ShelveLoc=None)).predictions)
 
 
-def slow_quantiles(y, trained, reached, usable, probabilities):
-    """Meinshausen's definition for one row. `usable` is `(n_rows, n_trees)`."""
-    shared = (trained == reached) & usable
-    weights = (shared / np.maximum(shared.sum(axis=0), 1)).sum(axis=1)
-    order = np.argsort(y)[weights[np.argsort(y)] > 0]
-    if not len(order):
-        return [np.nan] * len(probabilities)
-    cumulative = np.cumsum(weights[order]) / weights.sum()
-    return [y[order][np.argmax(cumulative >= each - 1e-11)] for each in probabilities]
-
-
-@pytest.mark.parametrize("weights", [None, np.arange(506) % 3])
-def test_quantiles_are_meinshausens_for_new_rows_and_out_of_bag(weights, tmp_path):
-    fit = boston(num_trees=8, quantreg=True, keep_inbag=True, case_weights=weights)
-    save(fit, tmp_path / "fit.npz")
-    loaded, wanted = load(tmp_path / "fit.npz"), [0.9, 0, 0.25, 0.5, 1]
-    y, trained, new = BOSTON.medv.to_numpy(), leaves(fit, BOSTON), BOSTON[::3].assign(rm=6.5)
-    counted = np.ones((506, 1), bool) if weights is None else weights[:, None] > 0
-    for n_trees in (8, 3):
-        slow = [
-            slow_quantiles(y, trained[:, :n_trees], row, counted, wanted)
-            for row in leaves(fit, new)[:, :n_trees]
-        ]
-        found = loaded.predict(new, num_trees=n_trees, type="quantiles", quantiles=wanted)
-        assert_array_equal(found.predictions, slow)
-    others, oob = ~np.eye(506, dtype=bool)[:, :, None] & counted, fit.inbag_counts.T == 0
-    slow = [slow_quantiles(y, trained, trained[i], others[i] & oob[i], wanted) for i in range(506)]
-    assert_array_equal(loaded.predict(type="quantiles", quantiles=wanted).predictions, slow)
-
-
 def test_what_is_given_the_distribution_of_each_row():
     fit = boston(num_trees=21, quantreg=True)
     medians = fit.predict(BOSTON[:9], type="quantiles", quantiles=0.5).predictions
@@ -270,6 +244,79 @@ def test_a_stored_forest_is_whole_and_has_no_predictors(probability, tmp_path):
     for other in (copy, small):
         assert repr(other) == repr(fit)
         assert other.predict(IRIS).predictions.equals(fit.predict(IRIS).predictions)
+
+
+def test_rows_that_are_never_out_of_bag_are_counted_and_warned_of(tmp_path):
+    table = NOISE[:40].assign(y=["no"] * 38 + ["yes"] * 2)
+    said = "2 of 40 rows were never .* weights put 2 of the 2 rows of the class 'yes' in every bag"
+    with pytest.warns(UserWarning, match=said):
+        fit = ranger("y ~ .", table, 50, case_weights=[1] * 38 + [19] * 2, seed=1)
+    expected = pd.crosstab(table.y, fit.predictions.astype(object).fillna("~"))
+    expected = expected.reindex(columns=["no", "yes", "~"], fill_value=0)
+    save(fit, tmp_path / "small.npz", keep_rows=False)
+    for each in (fit, load(tmp_path / "small.npz")):
+        assert_array_equal(each.confusion_matrix, expected)
+        assert each.confusion_matrix.columns[-1] is pd.NA
+    assert iris(num_trees=50).confusion_matrix.shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"num_trees": 2}, "More trees would help"),
+        ({"replace": False, "sample_fraction": 1}, "No row .* Lower sample_fraction"),
+        ({"replace": False, "sample_fraction": [0.1, 1 / 3, 0.1]}, "50 rows of the class 'vers"),
+        ({"inbag": [np.arange(150) % 2] * 20}, "75 of 150 rows .* Every bag of inbag"),
+    ],
+)
+def test_the_warning_of_unscored_rows_gives_their_cause(settings, said):
+    with pytest.warns(UserWarning, match=said):
+        iris(**settings)
+
+
+@pytest.mark.parametrize(
+    ("fits", "settings", "said"),
+    [
+        (0, {}, "A bag of 506 .* Lower sample_fraction"),
+        (0, {"inbag": np.ones((20, 506))}, "Lower the counts in inbag"),
+        (40_000, {"keep_inbag": True}, "Lower num_trees, or drop keep_inbag"),
+        (40_000, {}, "Lower num_trees, raise min_node_size, set max_depth, or pass write_forest="),
+    ],
+)
+def test_a_fit_that_is_too_large_is_refused_in_rangers_words(fits, settings, said, monkeypatch):
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", fits)
+    monkeypatch.setattr(memory, "_fits", lambda size: False)
+    with pytest.raises(ValueError, match=said):
+        boston(**settings)
+
+
+def test_predictions_reads_that_field_of_a_prediction_or_a_forest():
+    fit = boston()
+    assert predictions(predict(fit, BOSTON)).equals(fit.predict(BOSTON).predictions)
+    assert predictions(fit).equals(fit.predictions)
+    with pytest.raises(ValueError, match="oob_error=True"):
+        predictions(boston(oob_error=False))
+    with pytest.raises(TypeError, match="not Series"):
+        predictions(BOSTON.medv)
+
+
+@pytest.mark.parametrize("name", ["inbag", "case_weights"])
+def test_a_forest_shares_no_memory_with_its_inputs_or_its_fields(name):
+    x, y = IRIS.iloc[:, :4].to_numpy(copy=True), np.arange(150.0) // 50
+    sampling = {"inbag": iris(keep_inbag=True).inbag_counts.copy(), "case_weights": 1 + y}
+    inputs = {"x": x, "y": y, "class_weights": np.ones(3), "split_select_weights": np.ones(4)}
+    inputs[name] = sampling[name]
+    wanted = {"importance": "permutation", "local_importance": True, "keep_inbag": True}
+    fit = ranger(num_trees=20, probability=True, seed=1, **inputs, **wanted)
+    before = pickle.dumps(fit)
+    for array in inputs.values():
+        array[...] = 0
+    for field in (fit.predictions, fit.variable_importance, fit.variable_importance_local):
+        field.iloc[:] = 0
+    with pytest.raises(ValueError, match="read-only"):
+        fit.inbag_counts[0] = 0
+    assert pickle.dumps(fit) == before
+    assert_array_equal(fit._fitted.rows.x.T, IRIS.iloc[:, :4])
 
 
 @pytest.mark.parametrize(

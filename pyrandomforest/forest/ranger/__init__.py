@@ -2,6 +2,6 @@
 
 from pyrandomforest.forest.ranger.call import fit_ranger, ranger
 from pyrandomforest.forest.ranger.inspection import treeInfo
-from pyrandomforest.forest.ranger.model import Ranger
+from pyrandomforest.forest.ranger.model import Ranger, predictions
 
-__all__ = ["Ranger", "fit_ranger", "ranger", "treeInfo"]
+__all__ = ["Ranger", "fit_ranger", "predictions", "ranger", "treeInfo"]

@@ -9,6 +9,7 @@ from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest._util.calls import records_call
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.forest import checks
+from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
 from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
 from pyrandomforest.forest.accumulators.shares import OutOfBagShares
@@ -23,6 +24,7 @@ from pyrandomforest.forest.ranger.seeding import (
     read_seeding,
     skip_quantreg_draws,
 )
+from pyrandomforest.forest.ranger.wording import in_rangers_words
 from pyrandomforest.forest.settings import read_cutoff
 
 
@@ -116,7 +118,8 @@ def ranger(
             error.
         local_importance: Whether to measure permutation importance for each row too.
         keep_inbag: Whether to keep the bags, which standard errors need.
-        inbag: Bags of your own: for each tree, how often it draws each row.
+        inbag: Bags of your own: for each tree, how often it draws each row. Rows that every bag
+            draws equally often are one subject, which corrected importance shuffles as a whole.
         quantreg: Whether to keep the leaves' responses, which quantiles need.
         oob_error: Whether to report the out-of-bag predictions and their error.
         num_threads: The most threads to use. Every core by default.
@@ -161,7 +164,8 @@ def _wanted(
         raise ValueError('local_importance=True needs importance="permutation".')
     wanted: dict[Any, bool] = {
         KeptTrees: keeps_trees,
-        InBag: keeps_bags,
+        # `importance_pvalues` refits on the user's bags.
+        InBag: keeps_bags or (modes.given_bags and modes.importance != "none"),
         TrainingLeaves: quantreg,
         OutOfBagShares: probability and modes.oob_error,
     }
@@ -199,6 +203,8 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         oob_error=chosen("oob_error"),
         node_stats=chosen("node_stats"),
         numeric_classes=numeric_classes,
+        weighted=rows.weights is not None,
+        given_bags=given["inbag"] is not None,
     )
     params, rows = settings.read_params(given, rows, n_trees, modes, probability)
     wanted = _wanted(given, modes, bool(schema.classes), probability)
@@ -209,7 +215,11 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     execution = execution._replace(shows_progress=chosen("verbose"))
     options = OutputOptions(read_cutoff(None, schema.classes))
     rows = inputs.with_factors(rows, modes.factors)
-    grown = fit(rows, params, options, wanted, n_trees, execution)
+    sampsize = "the counts in inbag" if modes.given_bags else "sample_fraction"
+    with in_rangers_words(sampsize):
+        grown = fit(rows, params, options, wanted, n_trees, execution)
+    if modes.oob_error or modes.importance == "permutation":
+        checks.warn_of_unscored_rows(grown[OutOfBag].scores.times, grown, sampsize)
     forest = RangerForest(**vars(grown), modes=modes)
     forest.training = dataclasses.replace(forest.rows, inbag=None)
     if modes.importance == "impurity":

@@ -24,6 +24,13 @@ class Modes(NamedTuple):
     node_stats: bool = False
     numeric_classes: bool = False
     """Whether the classes were given as numbers, and so are predicted as numbers."""
+    weighted: bool = False
+    """Whether the fit had `case_weights`."""
+    given_bags: bool = False
+    """Whether the fit had `inbag`."""
+
+
+_SINCE_VERSION_3 = ("weighted", "given_bags")
 
 
 @dataclass
@@ -50,7 +57,7 @@ def _figure_shapes(forest: RangerForest) -> dict[str, tuple[int | None, ...]]:
         # The rest come from R's files, which lack the response that they are worked out from.
         "predictions": (n_rows, n_classes) if forest.params.class_shares else (n_rows,),
         "errors": (2,),
-        "confusion": (n_classes, n_classes),
+        "confusion": (n_classes, None),
         "inbag": (forest.n_trees, n_rows),
         "node_responses": (0 if kept is None else len(kept.trees.nodes),),
         "oob_responses": (n_rows, None),
@@ -67,7 +74,8 @@ def write_ranger(forest: RangerForest, state: State) -> None:
 
 def read_ranger(state: State) -> RangerForest:
     usual = Modes._field_defaults
-    modes = Modes(**{name: state.value(f"ranger.{name}", type(usual[name])) for name in usual})
+    names = [name for name in usual if f"ranger.{name}" in state or name not in _SINCE_VERSION_3]
+    modes = Modes(**{name: state.value(f"ranger.{name}", type(usual[name])) for name in names})
     forest = RangerForest(**vars(read_forest(state)), modes=modes)
     n_rows = modes.n_rows if forest.training is None else len(forest.training)
     require(0 < modes.n_rows == n_rows < 2**31, "ranger.n_rows is out of range")
@@ -78,6 +86,8 @@ def read_ranger(state: State) -> RangerForest:
     for name, shape in _figure_shapes(forest).items():
         if (key := f"ranger.figures.{name}") in state:
             forest.figures[name] = state.array(key, np.float64, *shape)
+    if (counts := forest.figures.get("confusion")) is not None:
+        require(counts.shape[1] - forest.n_classes in (0, 1), "confusion has the wrong shape")
     if forest.treetype == "Classification" and "predictions" in forest.figures:
         codes = forest.figures["predictions"]
         require(np.isin(codes, np.arange(-1, forest.n_classes)).all(), "a class is unknown")

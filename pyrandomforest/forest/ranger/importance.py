@@ -17,6 +17,7 @@ from pyrandomforest.forest.accumulators.importance import (
 from pyrandomforest.forest.base import Accumulator, Forest, OutputOptions
 from pyrandomforest.forest.batches import BatchResult, BatchTask
 from pyrandomforest.forest.fit import Execution, fit
+from pyrandomforest.forest.ranger.subjects import shuffled_rows, subjects_of
 from pyrandomforest.growers.params import TreeParams
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.state import State
@@ -104,10 +105,10 @@ def corrected_impurity(
     """Return each column's impurity decrease less that of a permuted copy (Nembrini et al., 2018).
 
     The copies compete in a forest of their own, so that the one that predicts never splits on
-    them.
+    them. Under bags of whole subjects a copy is shuffled by subject, or it would be a weaker rival.
     """
     width, seed = len(rows.x), execution.seed or 0
-    order = Stream(seed % 2**31).sample(len(rows))
+    order = shuffled_rows(subjects_of(rows.inbag, len(rows)), Stream(seed % 2**31))
     schema = replace(rows.schema, predictors=rows.schema.predictors * 2)
     doubled = replace(rows, schema=schema, x=np.vstack([rows.x, rows.x.take(order, axis=1)]))
     params = params._replace(

@@ -157,6 +157,32 @@ class Ranger(RangerFields):
         return cls(read_ranger(state))
 
 
+@named_arguments
+def predictions(x: Ranger | RangerPrediction) -> Any:
+    """Return the field `predictions` of a ranger prediction, or a forest's out-of-bag ones.
+
+    Args:
+        x: A result of `predict` on a ranger forest, or the forest itself.
+
+    >>> from pyrandomforest import load_dataset, predict, ranger
+    >>> iris = load_dataset("iris")
+    >>> fit = ranger("Species ~ .", iris, num_trees=50, random_state=1)
+    >>> predictions(predict(fit, iris.iloc[[0, 100]])).tolist()
+    ['setosa', 'virginica']
+    """
+    if not isinstance(x, Ranger | RangerPrediction):
+        raise TypeError(
+            f"x must be a result of ranger(), or of predict() on one, not {type(x).__name__}. "
+            "For other models, predict() itself returns the predictions."
+        )
+    if x.predictions is None:
+        raise ValueError(
+            "This forest has no out-of-bag predictions. Fit it with oob_error=True, and do not "
+            "save it with keep_rows=False."
+        )
+    return x.predictions
+
+
 def ranger_forest_of(fit: object, argument: str) -> RangerForest:
     """Return what a ranger forest holds. A `train` fit stands for its final model."""
     fit = getattr(fit, "finalModel", None) or fit

@@ -134,7 +134,7 @@ def quantile_table(
             table = predicted_quantiles(forest, x, wanted, n_jobs)
         rows: Any = list(map(what, table)) if what else table
     elif x is None and "oob_responses" in forest.figures:
-        rows = list(map(summarise, forest.figures["oob_responses"]))
+        rows = list(map(summarise, forest.figures["oob_responses"].copy()))
     elif x is not None and "node_responses" in forest.figures:
         blocks = (np.ascontiguousarray(x[:, b]) for b in row_blocks(len(index), forest.n_trees))
         rows = [

@@ -148,16 +148,22 @@ class RangerFields(Holder[RangerForest]):
 
     @cached_property
     def confusion_matrix(self) -> pd.DataFrame | None:
-        """Classification: true classes in rows, and out-of-bag predictions in columns."""
+        """Classification: true classes in rows, and out-of-bag predictions in columns.
+
+        If some rows were never out of bag, a last column, `pd.NA`, counts them.
+        """
         forest, counts = self._fitted, self._fitted.figures.get("confusion")
         if forest.treetype != "Classification" or not forest.modes.oob_error:
             return None
         if (table := ScoreFields(forest, test=False).confusion) is not None:
             counts = table.to_numpy()[:, :-1]
+            unscored = np.bincount(forest.rows.targets.astype(np.intp)) - counts.sum(axis=1)
+            counts = np.column_stack([counts, unscored]) if unscored.any() else counts
         if counts is None:
             return None
-        axes = (pd.Index(forest.schema.classes, name=name) for name in ("true", "predicted"))
-        return pd.DataFrame(counts.astype(np.int64), *axes)
+        true = pd.Index(forest.schema.classes, name="true")
+        predicted = true if counts.shape[1] == len(true) else pd.Index([*true, pd.NA], object)
+        return pd.DataFrame(counts.astype(np.int64), true, predicted.rename("predicted"))
 
     @cached_property
     def variable_importance(self) -> pd.Series | None:
@@ -175,10 +181,17 @@ class RangerFields(Holder[RangerForest]):
 
     @cached_property
     def inbag_counts(self) -> Ints | None:
-        """How often each tree's bag drew each row: trees by rows, as `inbag` takes them."""
+        """How often each tree's bag drew each row: trees by rows, as `inbag` takes them.
+
+        The array is read-only.
+        """
         kept = self._fitted.get(InBag)
         counts = self._fitted.figures.get("inbag") if kept is None else kept.counts
-        return None if counts is None else counts.astype(np.int32)
+        if counts is None:
+            return None
+        counts = counts.astype(np.int32)
+        counts.flags.writeable = False
+        return counts
 
     @cached_property
     def forest(self) -> RangerForestSummary | None:

@@ -9,7 +9,7 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import choice, flag, number, scalar, whole_number
-from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest.data import Schema, TrainingSet, by_label
 from pyrandomforest.forest.ranger.fitted import Modes
@@ -129,12 +129,13 @@ def _read_class_weights(value: Any, schema: Schema) -> Floats:
     return weights
 
 
-def _with_given_bags(inbag: Any, n_trees: int, rows: TrainingSet) -> tuple[Longs, TrainingSet]:
+def read_given_bags(inbag: Any, n_trees: int, n_rows: int) -> Ints:
+    """Check `inbag`, and return a copy of it, `(n_trees, n_rows)`."""
     shapes = [np.shape(bag) for bag in inbag] if is_list_like(inbag) else []
-    if shapes != [(len(rows),)] * n_trees:
+    if shapes != [(n_rows,)] * n_trees:
         raise ValueError(
             f"inbag must have a list for each of the {n_trees:,} trees (num_trees), with a count "
-            f"for each of the {len(rows):,} training rows."
+            f"for each of the {n_rows:,} training rows."
         )
     counts = np.asarray(inbag, np.float64)
     sizes = counts.sum(axis=1)
@@ -142,7 +143,7 @@ def _with_given_bags(inbag: Any, n_trees: int, rows: TrainingSet) -> tuple[Longs
         raise ValueError("inbag must hold counts: whole numbers that are at least 0.")
     if not 1 <= sizes.min() <= sizes.max() <= MAX_DRAWS:
         raise ValueError(f"Each bag of inbag must draw from 1 to {MAX_DRAWS:,} rows.")
-    return np.array([sizes.max()], np.int64), replace(rows, inbag=counts.astype(np.int32, "C"))
+    return counts.astype(np.int32, "C")
 
 
 def _by_class(fractions: Any, replaces: bool, rows: TrainingSet) -> tuple[Longs, TrainingSet]:
@@ -180,7 +181,8 @@ def _read_bags(
     if given["inbag"] is not None:
         if is_by_class or rows.weights is not None:
             raise ValueError("inbag fixes the bags, so drop case_weights and sample_fraction.")
-        return _with_given_bags(given["inbag"], n_trees, rows)
+        bags = read_given_bags(given["inbag"], n_trees, len(rows))
+        return np.array([bags.sum(axis=1).max()], np.int64), replace(rows, inbag=bags)
     if is_by_class:
         return _by_class(fraction, replaces, rows)
     fraction = (1 if replaces else 0.632) if fraction is None else fraction
