@@ -311,8 +311,10 @@ def test_a_forest_shares_no_memory_with_its_inputs_or_its_fields(name):
     before = pickle.dumps(fit)
     for array in inputs.values():
         array[...] = 0
-    for field in (fit.predictions, fit.variable_importance, fit.variable_importance_local):
-        field.iloc[:] = 0
+    for field in ("predictions", "variable_importance", "variable_importance_local"):
+        table = fit[field]
+        table.iloc[:] = 0
+        assert fit[field].to_numpy().any()
     with pytest.raises(ValueError, match="read-only"):
         fit.inbag_counts[0] = 0
     assert pickle.dumps(fit) == before

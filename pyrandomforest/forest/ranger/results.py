@@ -1,4 +1,4 @@
-"""ranger's result fields, made from a forest's totals when first read."""
+"""ranger's result fields, made from a forest's totals each time that they are read."""
 
 from functools import cached_property
 
@@ -117,7 +117,7 @@ class RangerFields(Holder[RangerForest]):
         scores: Means | Votes = forest[OutOfBag].scores
         return scores.predictions(None) if isinstance(scores, Means) else scores.winners
 
-    @cached_property
+    @property
     def predictions(self) -> pd.Series | pd.DataFrame | None:
         """Each training row's out-of-bag prediction. Missing if it was never out of bag."""
         values = self._out_of_bag()
@@ -146,7 +146,7 @@ class RangerFields(Holder[RangerForest]):
         variance = float(np.var(forest.rows.targets, ddof=1)) if len(forest.rows) > 1 else 0.0
         return 1 - self.prediction_error / (variance or np.nan)
 
-    @cached_property
+    @property
     def confusion_matrix(self) -> pd.DataFrame | None:
         """Classification: true classes in rows, and out-of-bag predictions in columns.
 
@@ -165,14 +165,14 @@ class RangerFields(Holder[RangerForest]):
         predicted = true if counts.shape[1] == len(true) else pd.Index([*true, pd.NA], object)
         return pd.DataFrame(counts.astype(np.int64), true, predicted.rename("predicted"))
 
-    @cached_property
+    @property
     def variable_importance(self) -> pd.Series | None:
         """The measure that `importance` asked for."""
         if (values := self._fitted.figures.get("importance")) is None:
             return None
         return pd.Series(values, self._fitted.schema.names, name="importance", copy=True)
 
-    @cached_property
+    @property
     def variable_importance_local(self) -> pd.DataFrame | None:
         """Permutation importance for each row: rows by predictors."""
         if (table := self._fitted.figures.get("local_importance")) is None:
@@ -193,7 +193,7 @@ class RangerFields(Holder[RangerForest]):
         counts.flags.writeable = False
         return counts
 
-    @cached_property
+    @property
     def forest(self) -> RangerForestSummary | None:
         """A summary of the trees, if they were kept."""
         schema = self._fitted.schema
