@@ -21,6 +21,8 @@ from pyrandomforest import (
     runif,
     save,
     set_seed,
+    train,
+    trainControl,
     treeInfo,
     varImpPlot,
 )
@@ -372,6 +374,14 @@ def test_a_bad_argument_is_named(settings, message):
 def test_a_prediction_that_the_fit_did_not_prepare_names_the_remedy(settings, kind, remedy):
     with pytest.raises(ValueError, match=remedy):
         boston(**settings).predict(BOSTON, type=kind)
+
+
+def test_tree_info_refuses_splits_in_preprocessed_units():
+    grid = {"mtry": [2], "splitrule": ["variance"], "min_node_size": [5]}
+    how = {"tuneGrid": grid, "trControl": trainControl("none"), "num_trees": 2}
+    fit = train("medv ~ .", BOSTON, method="ranger", preProcess="scale", random_state=1, **how)
+    with pytest.raises(ValueError, match="preprocesses its columns"):
+        treeInfo(fit)
 
 
 def test_grow_and_combine_refuse_a_ranger_forest():

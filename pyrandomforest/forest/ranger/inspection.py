@@ -7,6 +7,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.model import refuse_preprocessing
 from pyrandomforest.forest.ranger.model import Ranger, ranger_forest_of, require_trees
 from pyrandomforest.forest.ranger.prediction import labelled
 from pyrandomforest.forest.ranger.standard_errors import leaf_values
@@ -45,6 +46,7 @@ def treeInfo(object: Ranger, tree: int = 1) -> pd.DataFrame:
     >>> treeInfo(fit, 1).terminal.tolist()
     [False, True, True]
     """
+    refuse_preprocessing(object)
     require_trees(forest := ranger_forest_of(object, "object"))
     number = whole_number("tree", tree, most=forest.n_trees)
     own = take(forest[KeptTrees].trees, number - 1, number)
