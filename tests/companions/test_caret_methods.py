@@ -25,6 +25,7 @@ from pyrandomforest import (
     summary,
 )
 from pyrandomforest.companions.caret import search
+from pyrandomforest.companions.caret.trials import Fitter
 from tests.interop.r_forests import FIXTURES, read, table
 
 SEATS, IRIS = load_dataset("Carseats")[:120], load_dataset("iris")
@@ -66,19 +67,53 @@ def test_threads_change_no_figure_and_no_later_draw(method, monkeypatch):
     assert draw == same_draw
 
 
-def test_a_failure_stops_the_fits_that_are_still_running():
-    started, stopped = threading.Event(), []
+@pytest.mark.parametrize("random_state", [None, 1])
+def test_an_interrupt_stops_the_fits_that_are_still_running(random_state, monkeypatch):
+    trial, started, ends = Fitter.trial, threading.Event(), []
 
-    def work(number, is_stopped):
-        if number == 0:
+    def interrupt_or_try(self, candidates, *args):
+        if candidates[0]["mtry"] == 1:
             started.wait(10)
             raise KeyboardInterrupt
         started.set()
-        stopped.append(any(is_stopped() or threading.Event().wait(0.01) for _ in range(1000)))
+        ends.append("stopped")
+        trial(self, candidates, *args)
+        ends.append("finished")
 
+    monkeypatch.setattr(Fitter, "trial", interrupt_or_try)
+    set_seed(1)
+    settings = {"ntree": 20_000, "tuneGrid": [1, 2], "random_state": random_state, "n_jobs": 2}
     with pytest.raises(KeyboardInterrupt):
-        list(search._side_by_side(work, 2, 2))
-    assert stopped == [True]
+        tuned(given=("Sales ~ .", SEATS), **settings)
+    assert set(ends) == {"stopped"}
+
+
+@pytest.mark.parametrize(
+    ("seed", "seeding", "as_sets"),
+    [
+        (None, {}, True),
+        (1, {"random_state": 1}, True),
+        (1, {}, False),
+        (None, {"seed": 1}, False),
+        (None, {"seed": 1, "random_state": 1}, False),
+    ],
+)
+def test_ranger_splits_factors_as_sets_unless_it_is_seeded_as_in_r(seed, seeding, as_sets):
+    levels = np.arange(200) % 20
+    x, y = pd.DataFrame({"f": pd.Categorical(levels)}), levels % 2 + levels / 1000
+    grid = {"mtry": 1, "splitrule": "variance", "min_node_size": 1}
+    set_seed(seed)
+    fit = caret.train(
+        x, y, "ranger", trControl=CV, tuneGrid=grid, num_trees=20, max_depth=1, **seeding
+    )
+    assert (fit.results.RMSE[0] < 0.2) == (caret.RMSE(predict(fit), y) < 0.2) == as_sets
+
+
+@pytest.mark.parametrize("method", SETTINGS)
+def test_random_state_leaves_rs_stream_alone(method):
+    set_seed(1)
+    tuned(method)
+    assert runif(1)[0] == pytest.approx(0.2655087)
 
 
 @pytest.mark.parametrize("method", SETTINGS)

@@ -77,6 +77,8 @@ class Control(RList):
             "repeatedcv": f"Cross-Validated ({self.number} fold, repeated {self.repeats} times)",
             "LOOCV": "Leave-One-Out Cross-Validation",
             "LGOCV": f"Repeated Train/Test Splits Estimated ({count} reps, {percent}%)",
+            "oob": "Out of Bag Resampling",
+            "none": "None",
         }[self.method]
 
     def say(self, line: str) -> None:

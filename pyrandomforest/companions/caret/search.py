@@ -2,8 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ import pandas as pd
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest._util.progress import progress
+from pyrandomforest._util.threads import in_order
 from pyrandomforest.companions.caret.grid import Grid
 from pyrandomforest.companions.caret.judging import Judge
 from pyrandomforest.companions.caret.metrics import mean_and_sd
@@ -150,25 +150,6 @@ def _fits_at_once(fitter: Fitter, n_fits: int, n_jobs: int) -> int:
     return max(1, min(n_jobs, n_fits, _SPARE_BYTES // (4 * x.nbytes)))
 
 
-def _side_by_side(
-    work: Callable[[int, Callable[[], bool]], Any], count: int, n_threads: int
-) -> Generator[Any, None, None]:
-    """Yield `work(k, is_stopped)` in order. If that ends early, the running fits are stopped."""
-    stopped = False
-
-    def run(number: int) -> Any:
-        return work(number, lambda: stopped)
-
-    if n_threads == 1:
-        yield from map(run, range(count))
-        return
-    with ThreadPoolExecutor(n_threads) as pool:
-        try:
-            yield from pool.map(run, range(count))
-        finally:
-            stopped = True
-
-
 def search(
     fitter: Fitter, judge: Judge, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
 ) -> Search:
@@ -180,12 +161,12 @@ def search(
     at_once = _fits_at_once(fitter, len(pairs), n_jobs)
     threads_each = math.ceil(n_jobs / at_once)
 
-    def work(number: int, is_stopped: Callable[[], bool]) -> Any:
-        resample, fit = pairs[number]
+    def work(pair: tuple[int, int]) -> Any:
+        resample, fit = pair
         name, seed = found.resamples[resample], seeds[resample][fit]
         candidates = [grid.candidates[place] for place in grid.fits[fit]]
         try:
-            with fitter.seeded(seed, is_stopped):
+            with fitter.seeded(seed):
                 if control.index is None:
                     return fitter.out_of_bag(candidates[0], seed, threads_each)
                 if (out := held_out[name]) is None:
@@ -196,7 +177,7 @@ def search(
 
     labels, faults = grid.labels(fitter.method), []
     with (
-        closing(_side_by_side(work, len(pairs), at_once)) as outcomes,
+        closing(in_order(work, pairs, at_once)) as outcomes,
         progress(len(pairs), unit="fit", show=not control.verboseIter) as report,
     ):
         for done, (resample, fit) in enumerate(pairs, 1):

@@ -1,6 +1,5 @@
 """Fitting one model on one resample, and predicting the rows left out."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from pyrandomforest.companions.caret.methods.base import (
 from pyrandomforest.companions.caret.preprocessing import Options, PreProcess, learn
 from pyrandomforest.companions.caret.sampling import balanced_rows
 from pyrandomforest.data import Schema, TrainingSet
-from pyrandomforest.rbase.random import State, Stream, own_stream, stream
+from pyrandomforest.rbase.random import Stream, own_stream, stream
 
 
 class HeldOut(NamedTuple):
@@ -31,24 +30,6 @@ class HeldOut(NamedTuple):
     """Numbers, or classes from 0."""
     prob: Floats | None
     """`(n_rows, n_classes)`, under `classProbs`."""
-
-
-class _StoppableStream(Stream):
-    """A thread's stream, which ends a fit at its next tree, since Ctrl-C reaches no such thread."""
-
-    def __init__(self, seed: int, like: Stream, is_stopped: Callable[[], bool]) -> None:
-        self._is_stopped = is_stopped
-        super().__init__(seed, like.sample_kind, like.release)
-
-    @property
-    def state(self) -> State:
-        if self._is_stopped():
-            raise KeyboardInterrupt
-        return self._state
-
-    @state.setter
-    def state(self, value: State) -> None:
-        self._state = value
 
 
 def kept_columns(schema: Schema, learned: PreProcess | None) -> Schema:
@@ -124,11 +105,11 @@ class Fitter:
         model, _, learned = self._fit(candidate, seed, None, **options)
         return model, learned
 
-    def seeded(self, seed: int, is_stopped: Callable[[], bool]) -> AbstractContextManager[None]:
+    def seeded(self, seed: int) -> AbstractContextManager[None]:
         """Give this thread the stream that R has after `set.seed(seed)`, if the fits follow R."""
         if self.r_stream is None:
             return nullcontext()
-        return own_stream(_StoppableStream(seed, self.r_stream, is_stopped))
+        return own_stream(Stream(seed, self.r_stream.sample_kind, self.r_stream.release))
 
     def classes_in(self, rows: Longs) -> Longs:
         return np.flatnonzero(np.bincount(self.y[rows].astype(np.intp)))
@@ -143,7 +124,7 @@ class Fitter:
         self, candidates: list[Candidate], seed: int, rows: Longs, held_out: Longs, n_jobs: int
     ) -> list[HeldOut]:
         """Fit the first candidate to `rows`, and predict `held_out` for each."""
-        n_classes = len(self.training.schema.classes)
+        n_classes, follows_r = len(self.training.schema.classes), self.r_stream is not None
         learned = self.classes_in(rows) if n_classes else np.empty(0, np.int64)
         with quietly():  # What holds of the data and the settings, the final fit will say once.
             if len(learned) != 1:  # With a single class there is nothing to learn.
@@ -154,7 +135,7 @@ class Fitter:
                 if len(learned) == 1:
                     return np.ones((len(held_out), 1)) if probabilities else np.zeros(len(held_out))
                 request = PredictRequest(data.schema, x, index, candidate, probabilities, n_jobs)
-                return self.method.predict(model, request)
+                return self.method.predict(model, request._replace(may_draw=follows_r))
 
             def judge(candidate: Candidate) -> HeldOut:
                 values, prob = predict(candidate, False), None

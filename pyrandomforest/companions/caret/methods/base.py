@@ -47,6 +47,8 @@ class PredictRequest(NamedTuple):
     candidate: Candidate
     probabilities: bool
     n_jobs: int
+    may_draw: bool = True
+    """Whether to make, after `set_seed`, the draws that R's `predict` makes."""
 
 
 @dataclass(frozen=True)

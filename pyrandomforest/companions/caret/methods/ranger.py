@@ -75,7 +75,7 @@ def _fit(request: FitRequest) -> Ranger:
             settings[name] = by_label(name, settings[name], classes, "classes")[kept]
     own = {"num_threads": request.n_jobs}
     if request.seed is not None and settings.get("seed") is None:
-        own["seed"] = request.seed % 2**32 or 1  # To ranger, 0 means an unpredictable seed.
+        own["random_state"] = request.seed
     spared = {} if request.is_final else {"importance": "none", "local_importance": False}
     model = fit_ranger(rows, settings | own | spared)
     model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
@@ -90,7 +90,7 @@ def _predict(model: Ranger, request: PredictRequest) -> Floats:
         raise ValueError(
             'With method="ranger", probabilities need classProbs=True in trainControl.'
         )
-    if is_seeded():  # Keep R's stream in step with ranger's predict.
+    if request.may_draw and is_seeded():  # Keep R's stream in step with ranger's predict.
         read_seeding(None, request.n_jobs)
     found = responses(forest, recoded(request.x, request.schema, forest.schema), request.n_jobs)
     if request.probabilities or not forest.n_classes:
