@@ -279,8 +279,8 @@ def test_many_levels_are_split_in_one_order_from_the_bag(
 def test_levels_are_put_in_order_when_most_of_them_have_no_row(make_inputs, grow, nodes_of):
     codes = np.arange(200) % 100 + 1  # These fit in a byte, and the ranks of 300 levels do not.
     inputs = make_inputs([codes], codes % 2, 0, [300], max_depth=1)
-    left = nodes_of(inputs, grow(inputs))[0].goes_left
-    np.testing.assert_array_equal(left, codes % 2 == 0)
+    _, left, right = nodes_of(inputs, grow(inputs))
+    assert [(leaf.value, leaf.n_node_samples) for leaf in (left, right)] == [(0, 100), (1, 100)]
 
 
 def test_out_of_bag_rows_do_not_inform_the_order_of_levels(make_inputs, grow):
