@@ -25,8 +25,9 @@ def wrap_in_r(script, folder, rows, trees):
     run_r("\n".join([settings, *parts]), folder)
 
 
-def fit_ranger_in_r(folder, rows, trees):
-    script = Path(__file__).with_name("r_ranger.R").read_text(encoding="utf-8")
+def fit_ranger_in_r(folder, rows, trees, script="r_ranger.R"):
+    """Run r_ranger.R or r_unusual.R."""
+    script = Path(__file__).with_name(script).read_text(encoding="utf-8")
     run_r(f"rows <- {rows}; trees <- {trees}\n{script}", folder)
 
 
@@ -34,5 +35,6 @@ if __name__ == "__main__":
     FIXTURES.mkdir(exist_ok=True)
     fit_in_r(FIXTURES, seed=1, rows=40, trees=6, widest=35)
     fit_ranger_in_r(FIXTURES, rows=40, trees=5)
+    fit_ranger_in_r(FIXTURES, rows=30, trees=4, script="r_unusual.R")
     for script in ("r_caret.R", "r_tidymodels.R"):
         wrap_in_r(script, FIXTURES, rows=40, trees=6)

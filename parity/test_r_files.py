@@ -7,20 +7,22 @@ import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 
 from parity.r import run_r
-from parity.record_r_files import fit_in_r, wrap_in_r
+from parity.record_r_files import fit_in_r, fit_ranger_in_r, wrap_in_r
 from pyrandomforest import (
     combine,
     getTree,
     importance,
     na_exclude,
     randomForest,
+    ranger,
     readRData,
     saveRDS,
     set_seed,
 )
-from tests.interop import r_forests
+from tests.interop import r_forests, rangers, test_unusual_fits as unusual
 from tests.interop.r_forests import ANSWERS, NAMES, as_numeric, assert_is_rs_forest, read
 from tests.interop.r_models import CARET, TIDYMODELS, assert_predicts_as_r
+from tests.interop.test_ranger_files import assert_comes_back
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(never out of bag|Text pred|constant|no training)"
@@ -59,6 +61,14 @@ def test_whole_parsnip_fits_and_workflows(tmp_path):
     wrap_in_r("r_tidymodels.R", tmp_path, rows=150, trees=40)
     for name in TIDYMODELS:
         assert_predicts_as_r(name, tmp_path)
+
+
+def test_unusual_fits(tmp_path):
+    fit_ranger_in_r(tmp_path, rows=150, trees=20, script="r_unusual.R")
+    for name in unusual.RANGER + unusual.CARET:
+        unusual.assert_gives_rs_numbers(name, tmp_path, tmp_path)
+    for name in unusual.expected_in(tmp_path).keys() & unusual.CLASSIFIERS:
+        unusual.assert_classifies_as_r(name, tmp_path)
 
 
 ODD_NAMES = [
@@ -285,3 +295,135 @@ def test_a_very_wide_forest_and_the_use_of_rs_other_functions(tmp_path):
         tmp_path,
     )
     assert_array_equal(np.fromfile(tmp_path / "predicted"), rf.predict(wide))
+
+
+def test_a_forest_without_its_rows_predicts_the_same_in_r(tmp_path):
+    d = r_forests.table()[["y", "a", "g"]]
+    numbers = randomForest("y ~ .", d, ntree=20, corr_bias=True, random_state=1)
+    classes = randomForest("g ~ .", d, ntree=20, random_state=1)
+    saveRDS(numbers, tmp_path / "numbers.rds", keep_rows=False)
+    saveRDS(classes, tmp_path / "classes.rds", keep_rows=False)
+    rdata.write_rds(tmp_path / "rows.rds", d.astype({"g": object}))
+    run_r(
+        """
+        suppressMessages(library(randomForest)); d <- readRDS("rows.rds")
+        numbers <- readRDS("numbers.rds"); classes <- readRDS("classes.rds")
+        print(numbers); print(classes); predict(classes, d)
+        writeBin(as.numeric(c(predict(numbers, d), predict(classes, d, type = "prob"))), "said")
+        """,
+        tmp_path,
+    )
+    ours = [as_numeric(numbers.predict(d)), as_numeric(classes.predict(d, type="prob"))]
+    assert_allclose(np.fromfile(tmp_path / "said"), np.concatenate(ours), rtol=1e-13)
+
+
+_ASK_RANGER = """
+library(ranger)
+d <- readRDS("rows.rds")
+d[] <- lapply(d, function(column) replace(column, column %in% "", NA))
+d$g <- factor(d$g); d$flag <- as.logical(d$flag)
+d$day <- as.Date(d$day); d$when <- as.POSIXct(d$when, tz = "Asia/Tokyo")
+use <- function(fit) {
+  p <- function(...) predict(fit, d, ...)
+  treeInfo(fit)
+  found <- list(
+    nodes = p(type = "terminalNodes")$predictions, new = p()$predictions,
+    alone = predict(fit, d[1, ], type = "terminalNodes")$predictions,
+    each = p(predict.all = TRUE)$predictions, out_of_bag = fit$predictions,
+    importance = if (fit$importance.mode != "none") importance(fit))
+  if (!is.null(fit$inbag.counts) && fit$treetype == "Regression")
+    found$se <- p(type = "se", se.method = "jack")$se
+  if (!is.null(fit$random.node.values)) {
+    found$quantiles <- p(type = "quantiles")$predictions
+    found$oob_quantiles <- predict(fit, type = "quantiles")$predictions
+  }
+  c(lapply(Filter(length, found), as.numeric), list(printed = capture.output(print(fit))))
+}
+files <- list.files(pattern = "^fit")
+saveRDS(sapply(files, function(file) use(readRDS(file)), simplify = FALSE), "said.rds")
+"""
+
+
+def _ranger_of(kind):
+    return rangers.fitted(kind, 1000, 200 if kind == "quantiles" else 20)
+
+
+@pytest.fixture(scope="module")
+def written_rangers(tmp_path_factory):
+    """Return the new rows, and what R's ranger said of each file."""
+    folder, new = tmp_path_factory.mktemp("for_ranger"), rangers.table(2, 500)[0]
+    for kind in rangers.KINDS:
+        for keep_rows in (True, False):
+            saveRDS(_ranger_of(kind), folder / f"fit {kind} {keep_rows}", keep_rows=keep_rows)
+    plain = new.assign(
+        day=(new.day - pd.Timestamp(0)).dt.days,
+        when=(new.when - pd.Timestamp(0, tz="UTC")).dt.total_seconds(),
+        **{name: new[name].astype(object).fillna("") for name in [*rangers.WIDTHS, "size"]},
+    )
+    rdata.write_rds(folder / "rows.rds", plain)
+    run_r(_ASK_RANGER, folder)
+    return new, rdata.read_rds(folder / "said.rds")
+
+
+@pytest.mark.parametrize("keep_rows", [True, False])
+@pytest.mark.parametrize("kind", rangers.KINDS)
+def test_writing_for_ranger(written_rangers, kind, keep_rows):
+    fit, new, said = (
+        _ranger_of(kind),
+        written_rangers[0],
+        written_rangers[1][f"fit {kind} {keep_rows}"],
+    )
+    nodes = fit.predict(new, type="terminalNodes").predictions
+    assert_array_equal(said["nodes"], as_numeric(nodes))
+    assert_array_equal(said["alone"], nodes.iloc[0])
+    each = fit.predict(new, predict_all=True).predictions
+    assert_array_equal(said["each"], as_numeric(each))
+    clear = slice(None)
+    if fit.treetype == "Classification":  # R draws for a tie.
+        clear = each.mode(axis=1).count(axis=1) == 1
+    assert_allclose(
+        said["new"][clear], as_numeric(fit.predict(new).predictions)[clear], 1e-12, 1e-14
+    )
+    assert " ".join(said["printed"]).split() == repr(fit).split()
+    if fit.variable_importance is not None:
+        assert_array_equal(said["importance"], fit.variable_importance)
+    if not keep_rows:
+        assert not said.keys() & {"out_of_bag", "se", "quantiles"}
+        return
+    assert_array_equal(said["out_of_bag"], as_numeric(fit.predictions))
+    if kind == "regression":
+        assert_allclose(said["se"], fit.predict(new, type="se", se_method="jack").se, 1e-9)
+    if kind == "quantiles":
+        assert_allclose(
+            said["oob_quantiles"], as_numeric(fit.predict(type="quantiles").predictions)
+        )
+        # R has one response of each leaf, so its figure is near the quantile that was asked for.
+        low, high = (
+            as_numeric(
+                fit.predict(
+                    new, type="quantiles", quantiles=np.add([0.1, 0.5, 0.9], off)
+                ).predictions
+            )
+            for off in (-0.08, 0.08)
+        )
+        assert ((low <= said["quantiles"]) & (said["quantiles"] <= high)).all()
+
+
+@pytest.mark.parametrize("kind", rangers.KINDS)
+def test_a_file_for_ranger_is_read_here_too(kind, tmp_path):
+    assert_comes_back(_ranger_of(kind), rangers.table(2, 500)[0], tmp_path)
+
+
+def test_rs_ranger_takes_a_bare_matrix_as_a_data_frame(tmp_path):
+    x = np.random.default_rng(1).random((30, 2))
+    fit = ranger(x=x, y=x[:, 0], num_trees=5, seed=1)
+    saveRDS(fit, tmp_path / "fit.rds")
+    x.tofile(tmp_path / "x")
+    run_r(
+        """
+        library(ranger); x <- matrix(readBin("x", 0, 60), 30, byrow = TRUE)
+        writeBin(predict(readRDS("fit.rds"), data.frame(x))$predictions, "said")
+        """,
+        tmp_path,
+    )
+    assert_allclose(np.fromfile(tmp_path / "said"), fit.predict(x).predictions, 1e-13)

@@ -54,6 +54,8 @@ class Variable:
     """What the columns that `expression` reads held at the fit, if that is known."""
     fill: float | None = None
     """Under `na_roughfix`, the number or the code that stands in for a missing value."""
+    may_be_codes: bool = field(default=False, compare=False, repr=False)
+    """Whether it comes from a file of R's that does not tell numbers from a factor's codes."""
 
     def __getstate__(self) -> list[Any]:
         return [getattr(self, each.name) for each in fields(self)]
@@ -124,6 +126,12 @@ class Variable:
             return column.values
         if self.levels:
             return self._codes(column, what, unseen)
+        if self.may_be_codes and column.labelled:
+            raise ValueError(
+                f"{what} holds labels, but R's file has none for it. If it was a factor or text in "
+                f"R, read the file again with levels={{{self.name!r}: [...]}}, as R's "
+                "levels(as.factor(column)) lists them. Otherwise pass numbers."
+            )
         return as_numbers(conform_kind(column, self.kind, self.zone, what), what).values
 
     def _codes(self, column: Column, what: str, unseen: str) -> Floats:
@@ -169,6 +177,7 @@ class Variable:
         if self.categories is not None:
             state["categories"] = categories_to_json(self.categories)
         state["term_inputs"] = tuple(each.to_json() for each in self.term_inputs)
+        state["may_be_codes"] = self.may_be_codes or None
         return {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in state.items()
@@ -193,6 +202,7 @@ class Variable:
             and set(absent) <= set(levels)
             and (state["kind"] != "factor" or len(levels) <= MAX_LEVELS)
             and all(isinstance(state.get(key), str | None) for key in ("zone", "expression"))
+            and isinstance(state.get("may_be_codes", False), bool)
             and (fill is None or (isinstance(fill, float) and math.isfinite(fill)))
             and (fill is None or not levels or fill in range(1, len(levels) + 1))
         )
@@ -204,9 +214,8 @@ class Variable:
             raise ValueError(f"The variable {state['name']!r:.60} lists a column it does not read.")
         categories = categories_from_json(state["categories"]) if "categories" in state else None
         name, kind, zone = state["name"], state["kind"], state.get("zone")
-        return cls(
-            name, kind, tuple(levels), tuple(absent), zone, expression, categories, inputs, fill
-        )
+        read_as = zone, expression, categories, inputs, fill, state.get("may_be_codes", False)
+        return cls(name, kind, tuple(levels), tuple(absent), *read_as)
 
 
 def _is_label(value: object) -> bool:

@@ -104,6 +104,22 @@ def test_the_training_predictors_stay_out_of_the_file(tmp_path):
         assert repr(value).encode() not in stored
 
 
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_rows_can_be_left_out(classes, tmp_path):
+    table = table_of(classes).set_axis([f"patient-{k}" for k in range(90)])
+    rf = fit("y ~ .", table, table[:40], table.y[:40], **EVERYTHING)
+    back = there_and_back(rf, tmp_path, keep_rows=False)
+    assert back.predict(table).equals(rf.predict(table))
+    assert_same_value(back.importance, rf.importance, "importance", rtol=1e-9)
+    assert b"patient" not in gzip.decompress((tmp_path / "rf.rds").read_bytes())
+    with (tmp_path / "rf.rds").open("rb") as file:
+        held = {name for name, value in parse(file)[0].fields().items() if value}
+    assert held - {"classes"} == {
+        *("call", "type", "ntree", "mtry", "forest", "terms", "pyrandomforest"),
+        *("importance", "importanceSD"),
+    }
+
+
 @pytest.mark.parametrize(
     ("formula", "columns", "message"),
     [

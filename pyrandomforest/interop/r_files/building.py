@@ -20,8 +20,10 @@ def new_object(kind: RObjectType, value: Any = None, tag: RObject | None = None)
 NULL, BASE_ENVIRONMENT = new_object(RObjectType.NILVALUE), new_object(RObjectType.BASEENV)
 
 
-def _string(text: str) -> bytes:
+def _string(text: str | None) -> bytes:
     """Return a string as it is written. An object for each row's name would be slow and large."""
+    if text is None:  # NA
+        return struct.pack(">ii", RObjectType.CHAR.value, -1)
     if "\0" in text:
         raise ValueError(f"R cannot hold the text {text!r:.60}, which has a null character.")
     flag = CharFlags.ASCII if text.isascii() else CharFlags.UTF8

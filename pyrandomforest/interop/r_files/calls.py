@@ -10,11 +10,18 @@ from typing import IO, Any
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.forest.model import RandomForest, forest_on_own_columns
+from pyrandomforest.forest.model import RandomForest, forest_of, forest_on_own_columns
 from pyrandomforest.forest.ranger import Ranger
 from pyrandomforest.forest.ranger.fitted import RangerForest
+from pyrandomforest.forest.storage import without_rows
+from pyrandomforest.interop.r_files.classifier import RangerClassifier
 from pyrandomforest.interop.r_files.compression import METHODS, open_compressed
-from pyrandomforest.interop.r_files.models import bare_forests, find_models, read_model
+from pyrandomforest.interop.r_files.models import (
+    bare_forests,
+    find_models,
+    read_model,
+    refuse_clipping,
+)
 from pyrandomforest.interop.r_files.ranger import as_ranger
 from pyrandomforest.interop.r_files.reading import as_forest
 from pyrandomforest.interop.r_files.values import Value
@@ -76,8 +83,12 @@ def _only_model(value: Value, name: str | None) -> Value:
 
 def _forest(value: Value, hints: ColumnHints) -> RandomForest | Ranger:
     if (model := read_model(value)).forest.inherits("ranger"):
-        return as_ranger(model, hints)
+        forest = as_ranger(model, hints)
+        refuse_clipping(value, forest)
+        predicts_classes = forest.n_classes and not value.inherits("ranger")
+        return RangerClassifier(forest) if predicts_classes else Ranger(forest)
     rf = as_forest(model, hints)
+    refuse_clipping(value, forest_of(rf))
     if rf.coefs is not None:
         warn(
             "This forest has a bias correction, which R's predict misapplies. Its predictions here "
@@ -171,15 +182,23 @@ def readRData(
 
 
 @named_arguments
-def saveRDS(object: RandomForest, file: FilePath, compress: bool | str = True) -> None:
-    """Write a forest for R's randomForest package, without its training predictors.
+def saveRDS(
+    object: RandomForest | Ranger,
+    file: FilePath,
+    compress: bool | str = True,
+    *,
+    keep_rows: bool = True,
+) -> None:
+    """Write a forest for R's randomForest or ranger package, without its training predictors.
 
     The file is replaced in one step, so a failed save leaves the old one whole.
 
     Args:
-        object: The forest.
+        object: A forest from `randomForest` or `ranger`. R's package of that name reads it.
         file: The file.
         compress: True for "gzip", False for none, or "bzip2", "xz" or "zstd".
+        keep_rows: With False, the file has no responses, row labels, bags or out-of-bag
+            predictions. R still predicts new data, but gives no quantiles or standard errors.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest
@@ -190,17 +209,20 @@ def saveRDS(object: RandomForest, file: FilePath, compress: bool | str = True) -
     ['boston.rds']
     """
     fitted = forest_on_own_columns(object, "The first argument of saveRDS(object, file)")
-    if isinstance(fitted, RangerForest):
-        raise TypeError("saveRDS writes randomForest's forests, not ranger's. Use save.")
+    keep_rows = flag("keep_rows", keep_rows)
     if isinstance(compress, str):
         method = choice("compress", compress, METHODS)
     else:
         method = "gzip" if flag("compress", compress) else ""
     require_extra("r")
     from pyrandomforest.interop.r_files.building import write
+    from pyrandomforest.interop.r_files.ranger_writing import as_r_ranger
     from pyrandomforest.interop.r_files.writing import as_r_object
 
-    built = as_r_object(fitted)
+    if isinstance(fitted, RangerForest):
+        built = as_r_ranger(fitted if keep_rows else Ranger(fitted)._without_rows()._fitted)
+    else:
+        built = as_r_object(fitted if keep_rows else without_rows(fitted))
 
     def write_to(draft: IO[bytes]) -> None:
         with open_compressed(draft, method, "wb") if method else nullcontext(draft) as stream:

@@ -82,7 +82,7 @@ class ModelMatrix:
         assert model.contrasts is not None
         self._model, self._contrasts, self._classes = model, model.contrasts, classes
         self._levels = {
-            name: model.levels[name].texts() for name in classes if name in model.levels
+            name: model.levels[name].strings() for name in classes if name in model.levels
         }
         self._levels |= {n: ["FALSE", "TRUE"] for n, kind in classes.items() if kind == "logical"}
         self._steps = Steps(model.preprocessing) if model.preprocessing else None
@@ -114,7 +114,8 @@ class ModelMatrix:
         levels, coding = self._levels[name], self._coding(name)
         if full or coding in ("contr.treatment", "contr.SAS"):
             places = range(int(not full and coding == "contr.treatment"), len(levels))
-            return {levels[place]: Part(name, level=place) for place in places}
+            texts = ["NA" if label is None else label for label in levels]
+            return {texts[place]: Part(name, level=place) for place in places}
         suffixes = []
         if isinstance(coding, Value):
             count = len(coding) // max(len(levels), 1)
@@ -167,12 +168,18 @@ class ModelMatrix:
         return _contrasts_of_fit(name, n_levels, thresholds)
 
     def _indicator(self, name: str, code: str, level: int) -> str:
-        """A factor's first indicator lists its levels, so that an unknown one is an error."""
+        """Return the code for a level's 0/1 column. After `addNA`, a missing label is a level."""
+        levels = self._levels[name]
+        if (label := levels[level]) is None:
+            return f"is.na({code})"
+        known = [each for each in levels if each is not None]
         if name in self._checked:
-            return f"({code} == {deparse(Node('constant', value=self._levels[name][level]))})"
-        self._checked.add(name)
-        labels = Node("call", tuple(Node("constant", value=x) for x in self._levels[name]), "c")
-        return f"(as.numeric({code}, levels = {deparse(labels)}) == {level + 1})"
+            test = f"({code} == {deparse(Node('constant', value=label))})"
+        else:  # A factor's first indicator lists its levels, so that an unknown one is an error.
+            self._checked.add(name)
+            labels = Node("call", tuple(Node("constant", value=each) for each in known), "c")
+            test = f"(as.numeric({code}, levels = {deparse(labels)}) == {known.index(label) + 1})"
+        return test if len(known) == len(levels) else f"(!is.na({code}) & {test})"
 
     def _part_code(self, part: Part, code: str) -> str:
         name = part.variable

@@ -3,13 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from pyrandomforest._util.messages import listing
+from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.base import Forest
 from pyrandomforest.interop.r_files.caret_steps import unported_steps
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.storage.state import require
+from pyrandomforest.trees.format import LEAF
 
 _WRAPPERS = {"train": ("finalModel",), "model_fit": ("fit",), "workflow": ("fit", "fit", "fit")}
 """Where the fits of caret, parsnip and workflows keep their forest."""
+
+_CARET_METHODS = ("rf", "parRF", "ranger")
+"""The methods of caret that predict what their forest predicts."""
 
 
 class Model(NamedTuple):
@@ -25,6 +33,11 @@ class Model(NamedTuple):
     contrasts: Value | None = None
     """None unless the forest's columns are those of a model matrix, or are preprocessed."""
     preprocessing: Value | None = None
+
+    def labels(self, name: str, own: Value) -> list[str | None]:
+        """Return a column's levels, from the forest's `own` or else the wrapper's. NA is None."""
+        labels = own if own.kind == "STR" else self.levels.get(name, own)
+        return labels.strings() if labels.kind == "STR" else []
 
 
 def _forest_in(value: Value) -> tuple[Value, tuple[str, ...]]:
@@ -70,6 +83,32 @@ def _refuse_preprocessing(package: str, transforms: object, steps: tuple[str, ..
     )
 
 
+def _refuse_other_methods(value: Value, steps: tuple[str, ...]) -> None:
+    method = "".join(value["method"].texts())
+    own = "your own code" if method == "custom" else repr(method)
+    require(
+        method in ("", *_CARET_METHODS),
+        f"the method of this caret model is {own:.60}, which may change the predictors or "
+        "predictions and cannot be run here. To do that yourself, ask for the forest alone, by a "
+        f"name that ends in {'$'.join(steps)!r}",
+    )
+
+
+def refuse_clipping(value: Value, forest: Forest) -> None:
+    """Refuse caret's `predictionBounds`, unless no prediction of the forest can pass them."""
+    bounds, kept = value["control"]["predictionBounds"], forest.get(KeptTrees)
+    if not len(bounds) or forest.n_classes or kept is None:
+        return
+    limits = bounds.numbers(2)
+    if bounds.kind == "LGL":  # TRUE stands for a limit that caret took from the response.
+        limits = np.where(limits == 1, value["yLimits"].numbers(2) if limits.any() else 0, np.nan)
+    reached = kept.trees.value[kept.trees.nodes["column"] == LEAF]
+    if (line := forest.bias_correction) is not None:
+        reached = forest.options.center + line[0] + line[1] * (reached - forest.options.center)
+    clips = reached.min() < limits[0] or reached.max() > limits[1]
+    _refuse_preprocessing("with predictionBounds, caret", clips, _WRAPPERS["train"])
+
+
 def _workflow(value: Value, forest: Value) -> Model:
     blueprint = value["pre"]["mold"]["blueprint"]
     columns = blueprint["ptypes"]["predictors"].fields()
@@ -90,6 +129,7 @@ def read_model(value: Value) -> Model:
     forest, steps = _forest_in(value)
     if value.inherits("train"):
         terms, learned = value["terms"], value["preProcess"]
+        _refuse_other_methods(value, steps)
         _refuse_preprocessing("caret", value["recipe"], steps)
         others = unported_steps(learned)
         _refuse_preprocessing(f"with {listing(others):.200}, caret", others, steps)

@@ -1,5 +1,6 @@
 """A `ranger` object of R's as a forest."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,31 +8,37 @@ import numpy as np
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data import Label, Schema, Variable, as_label, match_labels
-from pyrandomforest.data.columns.labels import repeated
+from pyrandomforest.data.columns.labels import r_labels, repeated
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
 from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.forest.base import MAX_TREES, PARALLEL, OutputOptions
 from pyrandomforest.forest.ranger import Ranger
-from pyrandomforest.forest.ranger.fitted import Modes, RangerForest
+from pyrandomforest.forest.ranger.fitted import Modes, RangerForest, read_ranger
 from pyrandomforest.forest.settings import read_cutoff
 from pyrandomforest.growers.params import NO_LIMIT, TreeParams
 from pyrandomforest.interop.r_files.language import call_text
 from pyrandomforest.interop.r_files.models import Model
+from pyrandomforest.interop.r_files.ranger_trees import (
+    covariate_levels,
+    end_to_end,
+    has_missing_sides,
+    is_ordered,
+    read_ranger_trees,
+)
 from pyrandomforest.interop.r_files.reading import origin
-from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, in_days
+from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS
 from pyrandomforest.interop.r_files.values import Value, as_integers
-from pyrandomforest.interop.r_files.variables import ColumnHints, read_predictors
+from pyrandomforest.interop.r_files.variables import (
+    UNNAMED_PREFIX,
+    ColumnHints,
+    r_names,
+    read_predictors,
+    stored_schema,
+)
 from pyrandomforest.storage.state import require
-from pyrandomforest.trees.assembly import assemble
-from pyrandomforest.trees.format import LEAF, Trees
 
 _PROBABILITY = "Probability estimation"
 _ERRORS = ("prediction.error", "r.squared")
-
-
-def _end_to_end(parts: list[Value], sizes: list[int]) -> Floats:
-    require(len(parts) == len(sizes), "the trees' parts differ in number")
-    return np.concatenate([part.numbers(size) for part, size in zip(parts, sizes, strict=True)])
 
 
 def _response(rf: Value, values: Floats) -> Variable:
@@ -46,65 +53,44 @@ def _response(rf: Value, values: Floats) -> Variable:
     return Variable(name, "factor", tuple(texts[code - 1] for code in codes))
 
 
-def _predictors(model: Model, hints: ColumnHints) -> list[Variable]:
+def _predictors(model: Model, names: list[str], hints: ColumnHints) -> list[Variable]:
     kept = model.forest["forest"]
-    names = kept["independent.variable.names"].texts()
-    require(names and not repeated(names), "the predictors' names are missing or repeated")
     labels = [kept["covariate.levels"][name] for name in names]
-    is_ordered = kept["is.ordered"].numbers(len(names))
     ncats = [
-        1 if ordered else len(own) or len(hints.levels.get(name, ())) or 2
-        for name, ordered, own in zip(names, is_ordered, labels, strict=True)
+        1 if ordered else len(model.labels(name, own)) or len(hints.levels.get(name, ())) or 2
+        for name, ordered, own in zip(names, is_ordered(kept), labels, strict=True)
     ]
     require(max(ncats) <= MAX_R_LEVELS, "a factor has more levels than ranger can partition")
-    return read_predictors(model, list[Label](names), ncats, labels, hints)
+    predictors = read_predictors(model, list[Label](names), ncats, labels, hints)
+    if kept["covariate.levels"]:  # It has the labels of every factor and text column.
+        return [replace(each, may_be_codes=False) for each in predictors]
+    return predictors
 
 
-def _leaf_shares(kept: Value, sizes: list[int], is_leaf: np.ndarray) -> Floats:
-    """Return the class shares of the leaves, `(n_leaves, n_classes)`, in sorted class order."""
-    values = kept["class.values"].numbers()
-    nodes = [node for tree in kept["terminal.class.counts"].items() for node in tree.items()]
-    require(len(nodes) == sum(sizes), "terminal.class.counts has the wrong size")
-    shares = [nodes[place].numbers(len(values)) for place in np.flatnonzero(is_leaf)]
-    return np.array(shares).take(np.argsort(values), axis=1)
+def _own_schema(rf: Value, names: list[str], labels: list[list[str | None]]) -> Schema | None:
+    """Return the schema that `saveRDS` stored, unless names or labels were changed in R since."""
+    if (schema := stored_schema(rf)) is None:
+        return None
+    classes = rf["forest"]["levels"].texts()
+    same = r_names(schema, UNNAMED_PREFIX) == names
+    same &= [covariate_levels(each) for each in schema.predictors] == labels
+    return schema if same and classes in ([], r_labels(schema.classes)) else None
 
 
-def _trees(kept: Value, schema: Schema, classes: Floats, probability: bool) -> Trees:
-    sizes = [len(tree) for tree in kept["split.varIDs"].items()]
-    children = [tree.items() for tree in kept["child.nodeIDs"].items()]
-    require(sizes and all(len(each) in (2, 3) for each in children), "child.nodeIDs is not valid")
-    # A third list, which only a fit on missing values has, holds the child that they go to.
-    left, right, default = (_end_to_end([c[k] for c in children], sizes) for k in (0, 1, -1))
-    has_default = len(children[0]) == 3
-    is_leaf, values = left == 0, _end_to_end(kept["split.values"].items(), sizes)
-    column = as_integers(_end_to_end(kept["split.varIDs"].items(), sizes), "split.varIDs")
-    require(((column >= 0) & (column < len(schema.names))).all(), "a split's column is unknown")
-    column[is_leaf] = LEAF
-    n_levels = np.append(schema.n_levels, 0)[column]
-    by_set, threshold = n_levels > 0, np.where(is_leaf, 0.0, values)
-    require(((values[by_set] >= 0) & (values[by_set] < 2.0**64)).all(), "a split is not valid")
-    # ranger lists the levels that go right.
-    every_level = (np.uint64(1) << n_levels[by_set].astype(np.uint64)) - np.uint64(1)
-    level_sets = ~values[by_set].astype(np.uint64) & every_level
-    missing_go_to_left = (default != right) | (not has_default)
-    if not has_default:  # In a set, ranger then reads a missing value as the first level.
-        missing_go_to_left[by_set] = level_sets & np.uint64(1) > 0
-    timed = np.array([*(each.zone is not None for each in schema.predictors), False])[column]
-    threshold[timed] = in_days(threshold[timed])
-    value, vectors = np.where(is_leaf, values, 0.0), None
-    if probability:
-        shares = _leaf_shares(kept, sizes, is_leaf)
-        value[is_leaf], threshold[is_leaf] = shares.argmax(axis=1), shares.max(axis=1) < 1
-        vectors = shares[shares.max(axis=1) < 1]
-    elif len(classes):
-        require(np.isin(value[is_leaf], classes).all(), "a leaf has an unknown class")
-        value[is_leaf] = np.searchsorted(classes, value[is_leaf])
-    starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-    nodes = starts, column, threshold, value, np.zeros(len(column), np.int32), level_sets
-    trees = assemble(*nodes, schema.n_levels, len(classes), missing_go_to_left, vectors)
-    in_order = (left == trees.nodes["left"]) & (right == left + 1)
-    require(in_order[~is_leaf].all(), "a tree's nodes are not in the order in which R makes them")
-    return trees
+def _schema(model: Model, classes: Floats, hints: ColumnHints) -> tuple[Schema, list[int]]:
+    """Also return the code of each predictor's level NA, or 0 if it has none."""
+    rf, kept = model.forest, model.forest["forest"]
+    names = kept["independent.variable.names"].texts()
+    require(names and not repeated(names), "the predictors' names are missing or repeated")
+    labels = [model.labels(name, kept["covariate.levels"][name]) for name in names]
+    na_codes = [each.index(None) + 1 if None in each else 0 for each in labels]
+    schema = _own_schema(rf, names, labels)
+    if schema is None:
+        predictors, incomplete = _predictors(model, names, hints), has_missing_sides(kept)
+        response = _response(rf, classes)
+        schema = Schema(tuple(predictors), response, None, "learn", incomplete or any(na_codes))
+    require(len(schema.classes) == len(classes), "class.values does not match the classes")
+    return schema, na_codes
 
 
 def _places(labels: list[Any], schema: Schema) -> Ints:
@@ -127,6 +113,16 @@ def _predictions(rf: Value, forest: RangerForest) -> Floats:
     return np.array([codes.get(number, -1) for number in given.numbers(n_rows).tolist()], float)
 
 
+def _confusion(table: Value, schema: Schema) -> Floats:
+    """Return the counts by class, and then those of any rows that were never out of bag."""
+    true, predicted = table.dimnames(0), table.dimnames(1)
+    counts = np.pad(table.numbers(len(true), len(predicted)), (0, 1))  # For the place -1.
+    counts = counts[_places(true, schema)]
+    scored = counts[:, _places(predicted, schema)]
+    unscored = counts.sum(axis=1) - scored.sum(axis=1)
+    return np.column_stack([scored, unscored]) if unscored.any() else scored
+
+
 def _figures(rf: Value, forest: RangerForest) -> dict[str, np.ndarray]:
     n_rows, n_trees, schema = forest.modes.n_rows, forest.n_trees, forest.schema
     errors = [rf[name].numbers(1)[0] if rf[name] else np.nan for name in _ERRORS]
@@ -134,15 +130,13 @@ def _figures(rf: Value, forest: RangerForest) -> dict[str, np.ndarray]:
     if len(rf["predictions"]):
         found["predictions"] = _predictions(rf, forest)
     if table := rf["confusion.matrix"]:
-        true, predicted = table.dimnames(0), table.dimnames(1)
-        counts = np.pad(table.numbers(len(true), len(predicted)), (0, 1))  # For the place -1.
-        found["confusion"] = counts[np.ix_(_places(true, schema), _places(predicted, schema))]
+        found["confusion"] = _confusion(table, schema)
     if rf["variable.importance"]:
         found["importance"] = rf["variable.importance"].numbers(len(schema.names))
     if local := rf["variable.importance.local"]:
         found["local_importance"] = local.numbers(n_rows, len(schema.names))
     if rf["inbag.counts"]:
-        counts = _end_to_end(rf["inbag.counts"].items(), [n_rows] * n_trees)
+        counts = end_to_end(rf["inbag.counts"].items(), [n_rows] * n_trees)
         found["inbag"] = as_integers(counts, "inbag.counts").reshape(n_trees, n_rows).astype(float)
     if sampled := rf["random.node.values"]:
         values, sizes = sampled.numbers(len(sampled) // n_trees, n_trees).T, _sizes(forest)
@@ -162,7 +156,7 @@ def _setting(rf: Value, name: str, default: int = 0) -> int:
     return int(rf[name].numbers().max()) if len(rf[name]) else default
 
 
-def as_ranger(model: Model, hints: ColumnHints) -> Ranger:
+def as_ranger(model: Model, hints: ColumnHints) -> RangerForest:
     """Convert R's forest, and put it through all the checks that `load` makes."""
     rf, kept = model.forest, model.forest["forest"]
     treetype, n_trees = "".join(rf["treetype"].texts()), rf["num.trees"].count()
@@ -170,9 +164,8 @@ def as_ranger(model: Model, hints: ColumnHints) -> Ranger:
     require(treetype in ("Classification", "Regression", _PROBABILITY), "its treetype is unknown")
     require(kept, "the forest has no trees. In R, fit it with write.forest = TRUE")
     require(0 < n_trees <= MAX_TREES, "num.trees is out of range")
-    require(not kept["dependent.varID"], "a ranger before 0.12 wrote it. Fit it with a later one")
     classes = np.empty(0) if treetype == "Regression" else np.sort(kept["class.values"].numbers())
-    schema = Schema(tuple(_predictors(model, hints)), _response(rf, classes), None, "learn")
+    schema, na_codes = _schema(model, classes, hints)
     params = TreeParams(
         mtry=rf["mtry"].count(),
         na_learn=True,
@@ -195,11 +188,11 @@ def as_ranger(model: Model, hints: ColumnHints) -> Ranger:
     )
     forest = RangerForest(schema, params, options, PARALLEL, call, n_trees, modes=modes)
     forest.put(ImpurityDecrease(np.full(len(schema.names), np.nan)))
-    forest.put(KeptTrees(_trees(kept, schema, classes, params.class_shares)))
+    forest.put(KeptTrees(read_ranger_trees(kept, schema, na_codes, classes, params.class_shares)))
     require(len(_sizes(forest)) == n_trees, "num.trees does not match the trees")
     forest.runs = (origin(forest),)
     try:
         forest.figures = _figures(rf, forest)
     except ValueError as fault:  # People cut these results down, to make the file small.
         warn(f"The forest predicts, but its other results are left out, since {fault}.")
-    return Ranger._read(Ranger(forest)._state())
+    return read_ranger(Ranger(forest)._state())

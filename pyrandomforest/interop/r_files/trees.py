@@ -21,8 +21,17 @@ _SECONDS_A_DAY = 86_400
 
 def in_days(seconds: Floats) -> Floats:
     """Divide as times are read, so that a time on a threshold goes the way that it goes in R."""
-    days, rest = np.divmod(seconds, _SECONDS_A_DAY)
-    return days + rest / _SECONDS_A_DAY
+    finite = np.isfinite(seconds)  # A split of the missing values from all others is at infinity.
+    days, rest = np.divmod(np.where(finite, seconds, 0), _SECONDS_A_DAY)
+    return np.where(finite, days + rest / _SECONDS_A_DAY, seconds)
+
+
+def in_seconds(days: Floats) -> Floats:
+    """Multiply so that a time of whole milliseconds goes the same way in R as here."""
+    seconds = days * _SECONDS_A_DAY
+    nearest = np.round(seconds, 3)
+    below = np.minimum(seconds, np.nextafter(nearest, -np.inf))
+    return np.where(in_days(nearest) <= days, np.maximum(seconds, nearest), below)
 
 
 def read_trees(forest: Value, schema: Schema, ntree: int, n_classes: int, own: bool) -> Trees:

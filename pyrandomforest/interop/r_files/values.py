@@ -133,7 +133,10 @@ class Value:
         return int(self.integers(1)[0])
 
     def strings(self, errors: str = "strict") -> list[str | None]:
-        """Return text, with None for NA. NULL has none."""
+        """Return text or a factor's labels, with None for NA. NULL has none."""
+        if self.kind == "INT" and self.inherits("factor"):
+            labels = [None, *self.attribute("levels").strings(errors)]
+            return [labels[code] for code in self.integers(missing=0)]
         require(self.kind in ("STR", "NILVALUE"), f"{self.name} is not text")
         if not isinstance(self._data, Value):
             return [self._source.decode(flags, text, errors) for flags, text in self._data or ()]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +22,9 @@ from pyrandomforest.storage.state import require
 OWN_SCHEMA = "pyrandomforest"
 """The field in which `saveRDS` keeps the schema, since R's own fields cannot hold all of it."""
 
+UNNAMED_PREFIX = "X"
+"""ranger needs names, and R's `data.frame` calls the columns of a bare matrix X1, X2 and so on."""
+
 R_CONSTANTS = {"pi": math.pi, "T": True, "F": False}
 
 _NUMERIC = ("numeric", "logical", "nmatrix.1")
@@ -33,9 +36,16 @@ def is_unnamed(schema: Schema) -> bool:
     return schema.formula is None and schema.names == list(range(len(schema.names)))
 
 
-def r_names(schema: Schema) -> list[str]:
+def r_names(schema: Schema, prefix: str = "") -> list[str]:
     """Return the predictors' names. R numbers the columns of a bare matrix from 1."""
-    return [str(int(name) + 1 if is_unnamed(schema) else name) for name in schema.names]
+    if is_unnamed(schema):
+        return [f"{prefix}{place + 1}" for place in range(len(schema.names))]
+    return list(map(str, schema.names))
+
+
+def stored_schema(rf: Value) -> Schema | None:
+    """Return the schema that `saveRDS` stored, if it wrote this forest."""
+    return Schema.from_json(json.loads("".join(rf[OWN_SCHEMA].texts()))) if rf[OWN_SCHEMA] else None
 
 
 @dataclass
@@ -72,7 +82,10 @@ class ColumnHints:
 class _Terms:
     """The class and the code of each variable of a formula. A fit on x and y has none."""
 
-    def __init__(self, terms: Value, corrections: Mapping[str, str]) -> None:
+    def __init__(
+        self, terms: Value, corrections: Mapping[str, str], with_na: Collection[str] = ()
+    ) -> None:
+        self.with_na = with_na  # The factors that have NA as a level.
         classes = terms.attribute("dataClasses")
         names = classes.attribute("names").texts()
         self.classes = dict(zip(names, classes.texts(), strict=True))
@@ -122,21 +135,21 @@ class _Terms:
             node.op == "call" and node.value in ("ifelse", *_TO_CODES) and len(node.args) != 2
         )
         require(not (takes_codes and kinds & {"factor", "ordered"}), "it uses a factor's codes")
+        require(node.op != "name" or node.value not in self.with_na, "it uses NA as a level")
         if node.op == "name" and self.classes.get(node.value) == "other":
             column = known.get(node.value)
             require(column and column.zone is None, "it uses a date or a time")
 
 
 def _column(
-    name: Label, ncat: int, labels: Value, kind: str | None, hints: ColumnHints
+    name: Label, ncat: int, labels: list[str | None], kind: str | None, hints: ColumnHints
 ) -> Variable | str:
     """Describe a predictor, or return "levels" or "dates" if the user must give that for it."""
     key = str(name)
-    if labels.kind == "STR":
-        levels = labels.strings()
-        require(None not in levels, f"the factor {name!r} has NA as a level. In R, give it a label")
-        require(ncat in (1, len(levels)), f"the levels of {name!r} do not match its trees")
-        return Variable(name, "factor" if ncat > 1 else "ordered", tuple(labels.texts()))
+    if labels:
+        require(ncat in (1, len(labels)), f"the levels of {name!r} do not match its trees")
+        levels = tuple(label for label in labels if label is not None)
+        return Variable(name, "factor" if ncat > 1 else "ordered", levels)
     if key in hints.levels and kind not in _NUMERIC:
         hints.used.add(key)
         require(ncat in (1, len(hints.levels[key])), f"{name!r} had {ncat} levels in R")
@@ -147,7 +160,7 @@ def _column(
         return Variable(name, "number" if hints.dates[key] == "number" else "date", zone=zone)
     if ncat > 1 or kind in ("factor", "ordered", "character"):
         return "levels"
-    return "dates" if kind == "other" else Variable(name)
+    return "dates" if kind == "other" else Variable(name, may_be_codes=kind is None)
 
 
 def _require_hints(columns: Mapping[Label, Variable | str]) -> None:
@@ -180,7 +193,10 @@ def read_predictors(
     model: Model, names: list[Label], ncats: list[int], labels: list[Value], hints: ColumnHints
 ) -> list[Variable]:
     """Describe a forest's columns. `ncats` has the levels of each unordered factor, and else 1."""
-    terms = _Terms(model.terms, model.classes)
+    is_ranger = model.forest.inherits("ranger")
+    stored = [*model.levels.items(), *zip(map(str, names), labels, strict=True)]
+    with_na = {name for name, own in stored if None in model.labels(name, own)}
+    terms = _Terms(model.terms, model.classes, with_na)
     made: dict[Label, tuple[Part, ...]] = {}  # The dummies, contrasts and products.
     if model.contrasts is not None:
         matrix, names = ModelMatrix(model, terms.classes, list(map(str, names))), list(names)
@@ -193,8 +209,12 @@ def read_predictors(
     for name, ncat, own in zip(names, ncats, labels, strict=True):
         if name not in made:
             require(not model.terms or name in terms.code, "terms lacks a predictor")
-            levels = own if own.kind == "STR" else model.levels.get(str(name), own)
-            columns[name] = _column(name, ncat, levels, terms.classes.get(str(name)), hints)
+            require(
+                is_ranger or name not in with_na,
+                f"the factor {name!r} has NA as a level. In R, give it a label",
+            )
+            levels, kind = model.labels(str(name), own), terms.classes.get(str(name))
+            columns[name] = _column(name, ncat, levels, kind, hints)
     _require_hints(columns)
     known = {
         name: Variable(name, "factor", tuple(levels.keywords()))
@@ -232,9 +252,8 @@ def _response(model: Model, kind: str) -> Variable | None:
 
 def _own_schema(rf: Value, names: list[str]) -> Schema | None:
     """Return the schema that `saveRDS` stored, unless names or labels were changed in R since."""
-    if not rf[OWN_SCHEMA]:
+    if (schema := stored_schema(rf)) is None:
         return None
-    schema = Schema.from_json(json.loads("".join(rf[OWN_SCHEMA].texts())))
     labels = [
         each.texts() if each.kind == "STR" else [] for each in rf["forest"]["xlevels"].items()
     ]

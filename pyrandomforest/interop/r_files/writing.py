@@ -9,7 +9,7 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.messages import listing
-from pyrandomforest.data import Label, Schema
+from pyrandomforest.data import Label, Schema, Variable
 from pyrandomforest.data.columns.column import read_column
 from pyrandomforest.data.columns.labels import r_labels, repeated
 from pyrandomforest.forest.accumulators.trees import KeptTrees, kept_trees
@@ -22,6 +22,19 @@ from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, tree_tables
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, is_unnamed, r_names
 
 _MAX_CALL_CHARACTERS = 2000
+
+
+def refuse_equal_labels(variables: Sequence[Variable]) -> None:
+    for variable in variables:
+        if twice := repeated(r_labels(variable.levels)):
+            raise ValueError(
+                f"R's levels are text, so two of {variable.name!r} would both be {listing(twice)}."
+            )
+
+
+def call_name(text: str, function: str) -> Any:
+    """Build a name, which prints as its text. A call that R could run would refit on other data."""
+    return symbol(text[:_MAX_CALL_CHARACTERS] or f"{function}()")
 
 
 def _refuse_what_r_cannot_hold(forest: Forest) -> None:
@@ -37,11 +50,7 @@ def _refuse_what_r_cannot_hold(forest: Forest) -> None:
             f"R's forests allow a factor {MAX_R_LEVELS} levels, and there are more in "
             f"{listing(wide)}. Drop unused levels or merge rare ones, and fit again."
         )
-    for variable in (*kept, *filter(None, [schema.response])):
-        if twice := repeated(r_labels(variable.levels)):
-            raise ValueError(
-                f"R's levels are text, so two of {variable.name!r} would both be {listing(twice)}."
-            )
+    refuse_equal_labels([*kept, *filter(None, [schema.response])])
     if is_unnamed(schema) and (special := [v.name for v in kept if v.kind != "number"]):
         raise ValueError(
             f"R reads columns with no names as numbers, but column {listing(special)} is not "
@@ -65,7 +74,7 @@ def _vector(values: pd.Series | None, rows: list[str] | None) -> Any:
     return None if values is None else build(values.to_numpy(), {"names": rows})
 
 
-def _response(
+def build_response(
     values: pd.Series | None, schema: Schema, rows: list[str] | None, ordered: bool = False
 ) -> Any:
     """Build numbers, or a factor of the model's classes, which may be fewer than the categories."""
@@ -77,7 +86,9 @@ def _response(
     return build(codes, {"levels": r_labels(schema.classes), "class": kind, "names": rows})
 
 
-def _matrix(table: Any, rows: Any, columns: Sequence[Label] | None = None, kind: Any = None) -> Any:
+def build_matrix(
+    table: Any, rows: Any, columns: Sequence[Label] | None = None, kind: Any = None
+) -> Any:
     if table is None:
         return None
     named = rows or columns
@@ -85,13 +96,13 @@ def _matrix(table: Any, rows: Any, columns: Sequence[Label] | None = None, kind:
 
 
 def _frame(table: pd.DataFrame | None, rows: Any, kind: Any = None) -> Any:
-    return None if table is None else _matrix(table, rows, r_labels(table.columns), kind)
+    return None if table is None else build_matrix(table, rows, r_labels(table.columns), kind)
 
 
 def _scores(
     fields: ScoreFields | TestResults, forest: Forest, rows: list[str] | None
 ) -> dict[str, Any]:
-    predicted = _response(fields.predicted, forest.schema, rows)
+    predicted = build_response(fields.predicted, forest.schema, rows)
     if not forest.n_classes:
         return {"predicted": predicted, "mse": fields.mse, "rsq": fields.rsq}
     return {
@@ -147,22 +158,21 @@ def as_r_object(forest: Forest) -> Any:
     if rf.importanceSD is not None and not forest.n_classes:
         errors = _vector(rf.importanceSD.iloc[:, 0], names)
     fields = {
-        # A name prints as its text. A call that R could run would refit on other data.
-        "call": symbol(rf.call[:_MAX_CALL_CHARACTERS] or "randomForest()"),
+        "call": call_name(rf.call, "randomForest"),
         "type": rf.type,
         **_scores(rf, forest, rows),
         "oob.times": rf.oob_times,
         "classes": rf.classes and r_labels(rf.classes),
         "importance": _frame(rf.importance, names),
         "importanceSD": errors,
-        "localImportance": _matrix(rf.localImportance, names, rows),
-        "proximity": _matrix(rf.proximity, rows, rows),
+        "localImportance": build_matrix(rf.localImportance, names, rows),
+        "proximity": build_matrix(rf.proximity, rows, rows),
         "ntree": rf.ntree,
         "mtry": rf.mtry,
         "forest": _forest(forest),
-        "y": _response(rf.y, schema, rows, ordered=True),
+        "y": build_response(rf.y, schema, rows, ordered=True),
         "test": _test(rf, forest),
-        "inbag": _matrix(rf.inbag, rows),
+        "inbag": build_matrix(rf.inbag, rows),
         "na.action": dropped,
         OWN_SCHEMA: json.dumps(schema.to_json()),
     }

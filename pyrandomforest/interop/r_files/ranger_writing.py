@@ -1,0 +1,215 @@
+"""A ranger forest as a `ranger` object of R's."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest.data import Schema
+from pyrandomforest.data.columns.labels import r_labels
+from pyrandomforest.forest.accumulators.errors import OutOfBag
+from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
+from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.ranger import Ranger
+from pyrandomforest.forest.ranger.fitted import RangerForest
+from pyrandomforest.forest.ranger.prediction import quantile_table
+from pyrandomforest.forest.ranger.seeding import read_threads
+from pyrandomforest.forest.ranger.standard_errors import leaf_values
+from pyrandomforest.interop.r_files.building import build
+from pyrandomforest.interop.r_files.ranger_trees import (
+    covariate_levels,
+    fits_a_double,
+    tree_vectors,
+)
+from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, UNNAMED_PREFIX, r_names
+from pyrandomforest.interop.r_files.writing import (
+    build_matrix,
+    build_response,
+    call_name,
+    refuse_equal_labels,
+)
+from pyrandomforest.trees.format import LEAF, Trees, take
+
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_PERCENTS = np.arange(101) / 100
+"""R interpolates between the values that it is given, so it finds whole percents as they are."""
+
+
+def _refuse_what_r_cannot_read(forest: RangerForest, trees: Trees) -> None:
+    """R's ranger takes each predictor from a column, as the number that R holds for it."""
+    for column, variable in enumerate(forest.schema.predictors):
+        if variable.expression is not None:
+            raise ValueError(
+                f"R's ranger computes no terms, so it cannot compute {variable.name!s:.80}. Make "
+                "that a column of the data and fit again, or write the forest with save()."
+            )
+        if variable.kind == "duration":
+            raise ValueError(
+                f"R's ranger ignores the unit of a duration such as {variable.name!r}. Make it a "
+                "number and fit again."
+            )
+        if (
+            variable.kind == "date"
+            and variable.zone is None
+            and not forest.params.num_random_splits
+        ):
+            thresholds = trees.nodes["threshold"][trees.nodes["column"] == column]
+            if (thresholds[np.isfinite(thresholds)] % 0.5).any():
+                raise ValueError(
+                    f"R's times have a time zone, and {variable.name!r} has none. Give it one "
+                    "with .dt.tz_localize() and fit again."
+                )
+
+
+def _written_schema(schema: Schema) -> Schema:
+    """Return the schema of the trees as R gets them, in which every split takes missing values.
+
+    A level that no training row had counts as missing, which only a set of levels can express.
+    """
+    if not schema.learns_missing:
+        predictors = (replace(each, absent=()) for each in schema.handling("learn").predictors)
+        return replace(schema, predictors=tuple(predictors), missing="learn")
+    predictors = (
+        replace(each, kind="factor") if each.absent else each for each in schema.predictors
+    )
+    return replace(schema, predictors=tuple(predictors))
+
+
+def _class_shares(tree: Trees, n_classes: int, size: int) -> tuple[Any, ...]:
+    """Return a vector for each of R's `size` nodes, which is empty for a split."""
+    leaves = np.flatnonzero(tree.nodes["column"] == LEAF).astype(np.int32)
+    shares = [leaf_values(tree, leaves[None], label)[0] for label in range(n_classes)]
+    vectors: list[Any] = [build(np.empty(0))] * size
+    for leaf, own in zip(leaves, np.column_stack(shares), strict=True):
+        vectors[leaf] = own
+    return tuple(vectors)
+
+
+def _forest(forest: RangerForest, trees: Trees, written: Schema) -> dict[str, Any]:
+    schema, names, lists = forest.schema, r_names(written, UNNAMED_PREFIX), dict[str, list[Any]]()
+    numbers = schema.classes if forest.modes.numeric_classes else range(1, forest.n_classes + 1)
+    classes = np.array(numbers, float)
+    for number in range(forest.n_trees):
+        tree = take(trees, number, number + 1)
+        leaves = classes[tree.value.astype(np.intp)] if forest.n_classes else tree.value
+        vectors = tree_vectors(tree, schema, written, leaves)
+        if forest.params.class_shares:
+            size = len(vectors["split.values"])
+            vectors["terminal.class.counts"] = _class_shares(tree, forest.n_classes, size)
+        for name, vector in vectors.items():
+            lists.setdefault(name, []).append(vector)
+    levels = [covariate_levels(each) or None for each in written.predictors]
+    return {
+        "num.trees": float(forest.n_trees),
+        **{name: tuple(vectors) for name, vectors in lists.items()},
+        "is.ordered": np.array([not fits_a_double(each) for each in written.predictors]),
+        "class.values": classes if forest.n_classes else None,
+        "levels": None if forest.modes.numeric_classes else r_labels(schema.classes) or None,
+        "independent.variable.names": names,
+        "treetype": forest.treetype,
+        "covariate.levels": dict(zip(names, levels, strict=True)),
+    }
+
+
+def _one_response_a_leaf(forest: RangerForest, trees: Trees) -> Floats:
+    """Pick a response in each leaf by the rows' weights, `(n_nodes,)`. R keeps no more than that.
+
+    Each tree picks at another quantile of its leaves, spread evenly over any run of trees.
+    """
+    kept, picked = forest[TrainingLeaves], np.full(len(trees.nodes), np.nan)
+    ascending, oob = np.argsort(forest.rows.targets, kind="stable"), forest[OutOfBag]
+    for number in range(forest.n_trees):
+        skipped = (
+            oob.oob_mask(range(number, number + 1))[0] if oob.given_bags else kept.counted == 0
+        )
+        rows = ascending[~skipped[ascending]]
+        order = rows[np.argsort(kept.leaves[number, rows], kind="stable")]
+        leaves, firsts = np.unique(kept.leaves[number, order], return_index=True)
+        stops = np.append(firsts[1:], len(order))
+        before = np.append(0, np.cumsum(kept.counted[order]))
+        share = (0.5 + number * _GOLDEN_RATIO) % 1
+        wanted = before[firsts] + share * (before[stops] - before[firsts])
+        places = np.clip(np.searchsorted(before, wanted) - 1, firsts, stops - 1)
+        picked[trees.starts[number] + leaves] = forest.rows.targets[order[places]]
+    return picked
+
+
+def _quantile_fields(forest: RangerForest, trees: Trees) -> dict[str, Any]:
+    picked, out_of_bag = map(forest.figures.get, ("node_responses", "oob_responses"))
+    if TrainingLeaves in forest.results:
+        picked = _one_response_a_leaf(forest, trees)
+        out_of_bag = quantile_table(
+            forest, None, forest.rows.index, _PERCENTS, None, read_threads(None)
+        ).to_numpy()
+    if picked is None:
+        return {}
+    sizes = np.diff(trees.starts)
+    table = np.full((forest.n_trees, sizes.max()), np.nan)
+    table[np.arange(sizes.max()) < sizes[:, None]] = picked
+    return {"random.node.values": table.T, "random.node.values.oob": out_of_bag}
+
+
+def _predictions(fit: Ranger, forest: RangerForest) -> Any:
+    if isinstance(values := fit.predictions, pd.DataFrame):
+        return build_matrix(values, None, r_labels(values.columns))
+    if values is None or forest.modes.numeric_classes:
+        return None if values is None else values.to_numpy()
+    return build_response(values, forest.schema, None)
+
+
+def _confusion(table: pd.DataFrame | None) -> Any:
+    if table is None:
+        return None
+    classes = r_labels(table.index)  # A last column, NA, has the rows that were never out of bag.
+    labels = {"true": classes, "predicted": [*classes, None][: table.shape[1]]}
+    return build(table.to_numpy(), {"dimnames": labels, "class": "table"})
+
+
+def _r_list(fields: dict[str, Any], kind: str) -> Any:
+    """R leaves out a field that does not apply."""
+    return build({name: each for name, each in fields.items() if each is not None}, {"class": kind})
+
+
+def as_r_ranger(forest: RangerForest) -> Any:
+    """Return all that R would hold, which leaves out the training predictors."""
+    fit, written = Ranger(forest), _written_schema(forest.schema)
+    assert written.response is not None
+    refuse_equal_labels([*written.predictors, written.response])
+    names, importance, bags = (
+        r_names(written, UNNAMED_PREFIX),
+        fit.variable_importance,
+        fit.inbag_counts,
+    )
+    fields = {
+        "predictions": _predictions(fit, forest),
+        "num.trees": float(fit.num_trees),
+        "num.independent.variables": float(len(names)),
+        "mtry": float(fit.mtry),
+        "min.node.size": float(fit.min_node_size),
+        "variable.importance": None
+        if importance is None
+        else build(importance.to_numpy(), {"names": names}),
+        "variable.importance.local": build_matrix(fit.variable_importance_local, None, names),
+        "prediction.error": fit.prediction_error,
+        "inbag.counts": None if bags is None else tuple(bags.astype(float)),
+        "confusion.matrix": _confusion(fit.confusion_matrix),
+        "splitrule": fit.splitrule,
+        "num.random.splits": fit.num_random_splits,
+        "treetype": fit.treetype,
+        "r.squared": fit.r_squared,
+        "call": call_name(fit.call, "ranger"),
+        "importance.mode": fit.importance_mode,
+        "num.samples": fit.num_samples,
+        "replace": fit.replace,
+        "dependent.variable.name": str(fit.dependent_variable_name),
+        "max.depth": float(fit.max_depth),
+        OWN_SCHEMA: json.dumps(written.to_json()),
+    }
+    if kept := forest.get(KeptTrees):
+        _refuse_what_r_cannot_read(forest, kept.trees)
+        fields["forest"] = _r_list(_forest(forest, kept.trees, written), "ranger.forest")
+        fields |= _quantile_fields(forest, kept.trees)
+    return _r_list(fields, "ranger")
