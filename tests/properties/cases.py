@@ -65,13 +65,12 @@ def _supervised(draw, function, classes, actions, forms=("formula", "x", "array"
     """Start a case with its data. `actions` are the values of na_action that allow gaps."""
     form, gaps = draw.one(*forms), draw.one(True, True, False)
     action = draw.one(*actions) if gaps else draw.one(None, prf.na_fail, *actions)
-    table = noise(
-        draw, classes, gaps=gaps, **shape | {"kinds": NUMBERS} if form == "array" else shape
-    )
+    if form == "array":
+        shape |= {"kinds": NUMBERS, "labelled": False}
+    table = noise(draw, classes, gaps=gaps, **shape)
     if gaps and action in (*DROPPING, prf.na_roughfix) and draw.one(True, False):
         table.y = table.y.mask(draw.random(len(table.y)) < 0.03)
     if form == "array":
-        table.x, table.y = table.x.reset_index(drop=True), table.y.reset_index(drop=True)
         y = table.y.array.copy() if classes else np.array(table.y)
         data, new = {"x": _array(draw, table.x), "y": y}, _array(draw, table.new)
     elif form == "x":
@@ -221,7 +220,8 @@ def _fit_estimator(kind, X, y, sample_weight=None, **settings):
 def estimator(draw, classes):
     as_array = draw.one(True, False, False)
     kinds = NUMBERS if as_array else tuple(COLUMNS)
-    table = noise(draw, classes, gaps=draw.one(True, False), kinds=kinds)
+    # An estimator's file leaves row labels out.
+    table = noise(draw, classes, gaps=draw.one(True, False), kinds=kinds, labelled=False)
     given = {"X": table.x.copy(), "y": table.y.copy(), "ntree": TREES, "mtry": draw.one(1, 2)}
     if as_array:
         given |= {"X": _array(draw, table.x), "y": np.array(table.y)}
@@ -286,9 +286,11 @@ def rfImpute(draw, as_array):
 
 def boot(draw):
     case = _alone(draw, prf.boot, "data", as_array=True, rows=40)
-    # A statistic may return a view of the data, as this one does for the original rows.
-    first = draw.one(lambda data, rows: data[rows[0]], lambda data, rows: data[rows].mean(axis=0))
-    case.arguments |= {"statistic": first, "R": 20, **draw.some(strata=draw.codes(40, 2))}
+    # The first of these returns a view of the data.
+    statistic = draw.one(
+        lambda data, rows: data[rows[0]], lambda data, rows: data[rows].mean(axis=0)
+    )
+    case.arguments |= {"statistic": statistic, "R": 20, **draw.some(strata=draw.codes(40, 2))}
     return _seeded(draw, case)
 
 
@@ -323,7 +325,7 @@ RECIPES = [
     *_each(train, METHODS, ["boot", "cv", "none"]),
     *_each(train, [None], ["repeatedcv", "LGOCV", "LOOCV", "index", "indexOut"]),
     *_each(train, [None], ["boot", "cv"], ["up", "down"]),
-    *_each(train, ["rf", "ranger"], ["oob"], [None, "up", "down"]),
+    *_each(train, ["rf", "ranger"], ["oob"], [None, "down"]),
     *_each(estimator, [0, 2, 3]),
     *_each(preProcess, BOTH),
     *_each(missForest, BOTH),

@@ -68,12 +68,13 @@ def _with_gaps(draw, x, share):
     return x.mask(gaps)
 
 
-def noise(draw, classes=0, rows=400, gaps=False, kinds=tuple(COLUMNS), also=()):
+def noise(draw, classes=0, rows=400, gaps=False, kinds=tuple(COLUMNS), also=(), labelled=True):
     """Return a table with two of the `kinds` of column, and all of those in `also`."""
     chosen = {"a": "number", "b": "number"} | ({"group": "factor"} if "factor" in kinds else {})
     chosen |= {kind: kind for kind in (draw.one(*kinds), draw.one(*kinds), *also)}
     labels = draw.one(None, draw.permutation(rows) + 5, [f"row {row}" for row in range(rows)])
-    x = pd.DataFrame({name: COLUMNS[kind](draw, rows) for name, kind in chosen.items()}, labels)
+    columns = {name: COLUMNS[kind](draw, rows) for name, kind in chosen.items()}
+    x = pd.DataFrame(columns, labels if labelled else None)
     y = pd.Series(_response(draw, rows, classes), x.index, name="y")
     new = pd.DataFrame({name: x[name].array[draw.integers(rows, size=30)] for name in x})
     return Table(_with_gaps(draw, x, 0.06) if gaps else x, y, _with_gaps(draw, new, 0.1))

@@ -174,7 +174,7 @@ def test_no_candidate_of_train_shows_skill(number):
     for name in fit.results.columns.intersection(list(most)):
         assert not (fit.results[name] > most[name]).any(), name
     if "RMSE" in fit.results:
-        assert (fit.results.RMSE**2 >= least_loss(losses, in_all)).all()
+        assert fit.results.RMSE.pow(2).ge(least_loss(losses, in_all)).all()
     if fit.pred is not None:
         held = fit.pred.drop_duplicates("rowIndex", keep="last").reset_index(drop=True)
         assert_unrelated(held.pred, held.obs)

@@ -23,9 +23,7 @@ def overwrite(value):
             value.iloc[:, place] = _other_values(value.iloc[:, place].values)
     elif isinstance(value, pd.Series):
         value.iloc[:] = _other_values(value.values)
-    elif isinstance(value, pd.Categorical):
-        value[:] = _other_values(value)
-    elif isinstance(value, np.ndarray) and value.flags.writeable:
+    elif isinstance(value, np.ndarray | pd.Categorical) and np.asarray(value).flags.writeable:
         value[:] = _other_values(value)
     elif isinstance(value, dict | list | tuple):
         for part in value.values() if isinstance(value, dict) else value:
