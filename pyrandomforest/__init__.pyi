@@ -75,7 +75,12 @@ from .forest import (
     predict as predict,
     randomForest as randomForest,
 )
-from .forest.ranger import Ranger as Ranger, ranger as ranger, treeInfo as treeInfo
+from .forest.ranger import (
+    Ranger as Ranger,
+    predictions as predictions,
+    ranger as ranger,
+    treeInfo as treeInfo,
+)
 from .interop.onnx.export import to_onnx as to_onnx
 from .interop.r_files.calls import readRData as readRData, readRDS as readRDS, saveRDS as saveRDS
 from .plots import (
