@@ -25,6 +25,15 @@ def test_copies_of_a_row_do_not_judge_each_other(settings):
         train("y ~ .", RARE, trControl=trainControl("oob", sampling="up"), **settings)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [SMALL | {"importance": True}, SMALL | {"localImp": 1}, RANGER | {"importance": "permutation"}],
+)
+def test_copies_of_a_row_do_not_make_noise_important(settings):
+    with pytest.raises(ValueError, match=r"copies rows.*noise would look important"):
+        train("y ~ .", RARE, trControl=trainControl("cv", sampling="up"), **settings)
+
+
 def test_a_final_forest_on_copied_rows_reports_no_out_of_bag_error():
     up, down = (trainControl("none", sampling=each) for each in ("up", "down"))
     fit = pickle.loads(pickle.dumps(train("y ~ .", RARE, trControl=up, **SMALL)))

@@ -32,8 +32,8 @@ def _counts(function: str, data: Any, reference: Any, argument: str, chosen: Any
         levels, table = list(frame.index), np.pad(frame.to_numpy(), ((0, 1), (0, 0)))
     else:
         predicted, observed, levels = read_classes(data, reference)
-        pairs = np.array([np.nan_to_num(predicted, nan=len(levels)), observed])
-        table = cross_table(*pairs[:, ~np.isnan(observed)], len(levels) + 1)[:, :-1]
+        predicted, known = np.nan_to_num(predicted, nan=len(levels)), ~np.isnan(observed)
+        table = cross_table(predicted[known], observed[known], len(levels) + 1)[:, :-1]
     check_counts(table[:-1], levels)
     positive = np.arange(len(levels)) == 0
     if chosen is not None:

@@ -46,7 +46,8 @@ def _read_column(state: State, name: str, kind: Any, schema: Schema, n_rows: int
         return schema.decode_response(codes)
     texts = isinstance(kind, list) and all(isinstance(text, str) for text in kind)
     require(texts, f"{name} has an unknown type")
-    return pd.Series(np.array(kind)[state.array(name, np.int64, n_rows, within=(0, len(kind) - 1))])
+    codes = state.array(name, np.int64, n_rows, within=(0, len(kind) - 1))
+    return pd.Series(np.array(kind, str)[codes])
 
 
 def _read_table(state: State, name: str, schema: Schema) -> pd.DataFrame:

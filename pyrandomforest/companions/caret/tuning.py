@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import choice, flag, unknown_argument, whole_number
+from pyrandomforest._util.arguments import choice, flag, scalar, unknown_argument, whole_number
 from pyrandomforest._util.calls import call_text
 from pyrandomforest._util.messages import listing, quietly, suggestion, warn
 from pyrandomforest._util.threads import thread_count
@@ -77,13 +77,23 @@ def _check_control(control: Control, name: str, training: TrainingSet) -> None:
         raise ValueError("This summaryFunction needs classProbs=True in trainControl.")
     if control.method == "oob" and method.out_of_bag is None:
         raise ValueError(f'method="{name}" has no out-of-bag figures. Use trainControl("cv").')
-    if control.method == "oob" and control.sampling == "up":
-        raise ValueError(
-            'sampling="up" copies rows, so a tree would be judged by copies of the rows that it '
-            'grew on. Use trainControl("cv") in place of "oob", or sampling="down".'
-        )
     if training.strata is not None and not method.takes_strata:
         raise TypeError(f'method="{name}" takes no strata.')
+
+
+def _check_copies(control: Control, settings: dict[str, Any]) -> None:
+    """Refuse the figures that count on each row being unlike the others."""
+    if control.sampling != "up":
+        return
+    cause = 'sampling="up" copies rows, so a tree would be judged by copies of those it grew on.'
+    if control.method == "oob":
+        raise ValueError(f'{cause} Use trainControl("cv") in place of "oob", or sampling="down".')
+    for name in ("importance", "localImp"):
+        if scalar(settings.get(name)) in (True, "permutation", "impurity_corrected"):
+            raise ValueError(
+                f"{cause} With {name}={settings[name]!r}, even noise would look important. Rank "
+                'the predictors by impurity instead, or use sampling="down".'
+            )
 
 
 def _check_metric(judge: Judge) -> None:
@@ -267,6 +277,7 @@ def train(
     if training.y is None:
         raise TypeError("train() needs a response: y, or the left side of the formula.")
     _check_control(control, method, training)
+    _check_copies(control, settings)
     training = replace(training, na_exclude_index=None, positions=np.arange(len(training)))
     rows, dummies, on_r_stream = training, None, follows_r(random_state)
     if training.schema.formula is not None:
