@@ -118,7 +118,7 @@ def forest(draw, classes, follows_r):
 
 def unsupervised(draw, follows_r):
     action = draw.one(None, *DROPPING, *FILLING)
-    x = noise(draw, rows=120, gaps=action is not None).x
+    x = noise(draw, gaps=action is not None).x
     arguments = {"x": x.copy(), "ntree": TREES, "na_action": action}
     arguments |= draw.some(importance=True, keep_forest=True, keep_inbag=True, replace=False)
     rows = x.dropna() if action in DROPPING else x
@@ -191,7 +191,7 @@ def train(draw, method, resampling, sampling=None):
     method = method or draw.one(*METHODS)
     classes = draw.one(*[0, 0] * (not sampling), 2, 2 if method == "gbm" else 3)
     actions = (*DROPPING, *FILLING, *[None] * (method != "rf"))
-    shape = {"rows": 60, "kinds": NARROW} if resampling == "LOOCV" else {}
+    shape = {"rows": 100, "kinds": NARROW} if resampling == "LOOCV" else {}
     case, table = _supervised(draw, _train, classes, actions, **shape)
     sizes = [2] if resampling in ("none", "LOOCV") else [1, 2]
     trees = 5 if resampling == "LOOCV" else TREES
@@ -313,7 +313,7 @@ def _each(maker, *options):
 
 BOTH = [True, False]
 RECIPES = [
-    *_each(forest, [0, 2, 3], BOTH),
+    *_each(forest, [0, 0, 0, 2, 2, 3], BOTH),
     *_each(unsupervised, BOTH),
     *_each(
         ranger,
@@ -322,8 +322,8 @@ RECIPES = [
     ),
     *_each(tree, [0, 2, 3]),
     *_each(gbm, [0, 2]),
-    *_each(train, METHODS, ["boot", "cv", "none"]),
-    *_each(train, [None], ["repeatedcv", "LGOCV", "LOOCV", "index", "indexOut"]),
+    *_each(train, METHODS, ["boot", "cv", "indexOut"]),
+    *_each(train, [None], ["repeatedcv", "LGOCV", "LOOCV", "index", "none"]),
     *_each(train, [None], ["boot", "cv"], ["up", "down"]),
     *_each(train, ["rf", "ranger"], ["oob"], [None, "down"]),
     *_each(estimator, [0, 2, 3]),

@@ -67,6 +67,8 @@ def _assert_same_value(one, other):
     elif isinstance(one, list):
         for pair in zip(one, other, strict=True):
             _assert_same_value(*pair)
+    elif isinstance(one, bytes):
+        assert hash(one) == hash(other)  # Their difference would be too long to print.
     else:
         assert_equal(one, other)
 

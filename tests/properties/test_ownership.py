@@ -1,10 +1,13 @@
 """A result owns its values: changing its input, or a field that it handed out, leaves it as is."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
+from pyrandomforest.storage.state import Stored
 from tests.properties.cases import MODELS, case, numbers
 from tests.properties.observations import assert_same, fields, observe
 
@@ -32,20 +35,26 @@ def overwrite(value):
             value.clear()
 
 
+def everything(result, new):
+    """A model's file also shows what no field does, such as the weights that `grow` will use."""
+    seen, model = observe(result, new), getattr(result, "forest_", result)
+    return seen | {"file": pickle.dumps(model) if isinstance(model, Stored) else None}
+
+
 @numbers()
 def test_a_result_does_not_change_with_its_input(number):
     # The expected values come from a twin, so that the result is first read after the change.
     twin, call = case(number), case(number)
-    expected, result = observe(twin.run(), twin.new), call.run()
+    expected, result = everything(twin.run(), twin.new), call.run()
     overwrite(call.arguments)
-    assert_same(observe(result, call.new), expected)
+    assert_same(everything(result, call.new), expected)
 
 
 @numbers(MODELS)
 def test_writing_into_its_fields_does_not_change_a_model(number):
     call = case(number)
     model = call.run()
-    expected = observe(model, call.new)
+    expected = everything(model, call.new)
     # An estimator's own attributes are plain variables, as everywhere in scikit-learn.
     overwrite(fields(getattr(model, "forest_", model)))
-    assert_same(observe(model, call.new), expected)
+    assert_same(everything(model, call.new), expected)
