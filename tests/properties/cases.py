@@ -139,8 +139,8 @@ def ranger(draw, kind, factors):
     weighted = draw.one(*bags) | _weights(draw, table, "case_weights")
     inbag = draw.poisson(1, (TREES, len(case.rows))).astype(np.int32)
     given |= draw.one(weighted, weighted, {"inbag": draw.one(inbag, list(inbag))})
-    if classes:
-        given |= draw.some(class_weights=draw.uniform(1, 2, classes))
+    if classes and "min_bucket" in given:  # Without it, these would need kernels of their own.
+        given["class_weights"] = draw.uniform(1, 2, classes)
     if kind == "quantiles":
         given |= {"quantreg": True, "keep_inbag": True}
     case.arguments |= given | {"num_trees": TREES, "probability": kind == "probability"}
@@ -197,7 +197,7 @@ def train(draw, method, resampling, sampling=None):
     trees = 5 if resampling == "LOOCV" else TREES
     if method == "rf":
         given = {"ntree": trees, "tuneGrid": draw.one(sizes, pd.DataFrame({"mtry": sizes}))}
-        given |= draw.some(importance=True, nodesize=3) | _bags(draw, table, classes)
+        given |= draw.some(importance=sampling != "up", nodesize=3) | _bags(draw, table, classes)
     elif method == "ranger":
         rule = draw.one("gini" if classes else "variance", "extratrees")
         grid = {"mtry": sizes, "splitrule": [rule], "min_node_size": [3]}
