@@ -18,6 +18,18 @@ from pyrandomforest._util.kernel import kernel
 def twice(values):
     return 2 * values[0]
 """
+WITH_CALLEES = """
+from pyrandomforest._util.intrinsics import count_ones
+from pyrandomforest._util.kernel import kernel, routine
+
+@routine
+def ones(values):
+    return count_ones(max(values[0], values[1]))
+
+@kernel
+def twice(values):
+    return 2 * ones(values)
+"""
 INTEGERS, FLOATS = np.array([3]), np.array([0.25])
 
 
@@ -91,3 +103,18 @@ def test_a_changed_source_is_compiled_again(new_kernel, tmp_path):
     (tmp_path / "toy.py").write_text(SOURCE.replace("2 *", "5 *"))
     _source_digest.cache_clear()
     assert new_kernel()(INTEGERS) == 15
+
+
+def test_other_peoples_numba_code_is_left_alone():
+    exec("def same(x): return x", names := {})  # It has no module.
+    assert numba.njit(names["same"])(1) == 1
+
+
+def test_kernels_compile_although_numba_is_switched_off_for_debugging(
+    new_kernel, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
+    (tmp_path / "toy.py").write_text(WITH_CALLEES)
+    _source_digest.cache_clear()
+    assert new_kernel()(np.array([3, 7], np.int16)) == 6
+    assert numba.njit(files_of) is files_of  # It is still off for everyone else.

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyrandomforest import predict, randomForest, runif, set_seed
+from pyrandomforest import load_dataset, predict, randomForest, runif, set_seed
 from pyrandomforest._util.threads import in_order, stop_if_abandoned
 from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.forest.builder import ForestBuilder
@@ -151,6 +151,15 @@ def run_python(code, folder=ROOT, **environment):
     command, env = [sys.executable, "-B", "-c", code], {**os.environ, **environment}
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=200)
     return done.stdout + done.stderr
+
+
+def test_a_forest_fits_although_numba_is_switched_off_for_debugging():
+    code = (
+        "import pyrandomforest as p; "
+        "print(p.randomForest('medv ~ .', p.load_dataset('Boston'), random_state=1).mse[-1])"
+    )
+    expected = randomForest("medv ~ .", load_dataset("Boston"), random_state=1).mse[-1]
+    assert run_python(code, NUMBA_DISABLE_JIT="1").strip() == str(expected)
 
 
 def test_kernels_run_with_nowhere_to_cache_them(tmp_path):

@@ -3,13 +3,15 @@
 import hashlib
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.types.misc import unliteral
 
 from pyrandomforest._util.kernel_cache import enable_cache
@@ -40,10 +42,42 @@ def _source_digest(path: Path) -> str:
     return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Suspend `NUMBA_DISABLE_JIT`, since kernels use instructions that Python cannot run."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+@cache
+def _announce_compiling() -> None:
+    """Say once, in a terminal, why the first call is slow."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("pyrandomforest: compiling for first use ...", file=sys.stderr)
+
+
+class _KernelCompiler(Compiler):
+    """The `pipeline_class` of a function that Python calls. Its callees are compiled within it."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        _announce_compiling()
+        with _jit_enabled():
+            return super().compile_extra(func)
+
+
+def _njit(function: Function, **options: Any) -> Any:
+    with _jit_enabled():
+        return numba.njit(**_OPTIONS | options)(function)
+
+
 def _called_from_python(function: Function, allocates: bool) -> Function:
     # The cache file is named after the function, so a change to it or a callee makes a new one.
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename))
-    compiled = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
+    compiled = _njit(function, nogil=True, _nrt=allocates, pipeline_class=_KernelCompiler)
     enable_cache(compiled)
     return compiled
 
@@ -63,7 +97,7 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _called_from_kernels(function: Function, options: dict[str, Any]) -> Function:
-    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS | options)(function)
+    compiled = _njit(function, no_cpython_wrapper=True, **options)
     # Numba would compile it again for each constant, such as the 0 that a counter starts from.
     template = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template([*map(unliteral, kinds)], named)
@@ -78,21 +112,3 @@ def routine(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a `routine` small or hot enough to be merged into its callers."""
     return _called_from_kernels(function, INLINED)
-
-
-class _CompileNotice(event.Listener):
-    """Says once, in a terminal, why the first call is slow."""
-
-    said = False
-
-    def on_start(self, started: event.Event) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("pyrandomforest.")
-        if ours and not self.said and sys.stderr is not None and sys.stderr.isatty():
-            self.said = True
-            print("pyrandomforest: compiling for first use ...", file=sys.stderr)
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
