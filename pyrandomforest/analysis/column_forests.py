@@ -60,8 +60,7 @@ class ColumnForests:
         seed = np.random.SeedSequence([self.seed, round_, column]).generate_state(1, np.uint64)
         arguments = self.arguments[column]
         leaf_size = int(number("nodesize", arguments.get("min_bucket", 1), 0, MAX_DRAWS)) or 1
-        # A rare label must not stop the fit, so a bag that cannot be split is kept.
-        refits = Refits(table, arguments, {"redraw_bags": False, "min_bucket": leaf_size})
+        refits = Refits(table, arguments, {"min_bucket": leaf_size})
         with quietly():
             forest = refits.fit(rows, random_state=int(seed[0]), n_jobs=self.n_jobs)
         return without_rows(forest), float(forest[OutOfBag].scores.errors[-1, 0])

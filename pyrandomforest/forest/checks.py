@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.base import Forest
 from pyrandomforest.growers.base import MAX_BARE_ROOTS, MAX_SINGLE_CLASS_BAGS
 from pyrandomforest.growers.params import MAX_DRAWS
@@ -135,20 +136,18 @@ def _why_unscored(never: Bools, forest: Forest, sampsize: str) -> str:
     return f"{cause} {which} in every bag, so the errors say little of such rows. Lower {sampsize}."
 
 
-def warn_of_unscored_rows(
-    times: Ints, forest: Forest | None = None, sampsize: str = "sampsize"
-) -> None:
+def warn_of_unscored_rows(forest: Forest, sampsize: str = "sampsize") -> None:
     """Warn if any row was out of bag for no tree. `sampsize` names what sets a bag's size."""
-    never = times == 0
+    never = forest[OutOfBag].scores.times[: len(forest.rows)] == 0
     if never.all():
         warn(
             "No row was ever out of bag, so the out-of-bag errors and permutation importances "
             f"are NaN. Lower {sampsize}."
         )
     elif never.any():
-        why = _MORE_TREES if forest is None else _why_unscored(never, forest, sampsize)
+        why = _why_unscored(never, forest, sampsize)
         warn(
-            f"{np.count_nonzero(never):,} of {len(times):,} rows were never out of bag. They have "
+            f"{np.count_nonzero(never):,} of {len(never):,} rows were never out of bag. They have "
             f"no prediction and are left out of the errors. {why}"
         )
 
@@ -159,7 +158,7 @@ def single_class_message(training: TrainingSet) -> str:
     return (
         f"{MAX_SINGLE_CLASS_BAGS} bags in a row held a single class. The rarest class, {rare!r}, "
         f"has {counts.min():,} of {counts.sum():,} rows. Give a sampsize for each class, or a "
-        "larger one."
+        "larger one. Or pass random_state: the parallel engine keeps such bags."
     )
 
 

@@ -232,5 +232,5 @@ def fit_by_arguments(
     kinds = [*also, *(kind for kind, is_wanted in wanted.items() if is_wanted)]
     params = params._replace(**tree_params)
     forest = fit(training, params, options, kinds, n_trees, execution, test_set)
-    checks.warn_of_unscored_rows(forest[OutOfBag].scores.times[: len(training)])
+    checks.warn_of_unscored_rows(forest)
     return forest

@@ -76,8 +76,8 @@ class Grower(Protocol):
 
 
 class SingleClassBags(ValueError):
-    """`MAX_SINGLE_CLASS_BAGS` unstratified bags in a row each held a single class."""
+    """On R's stream, `MAX_SINGLE_CLASS_BAGS` unstratified bags in a row held a single class."""
 
 
 class BareRoots(ValueError):
-    """`MAX_BARE_ROOTS` classification trees in a row found no split."""
+    """On R's stream, `MAX_BARE_ROOTS` classification trees in a row found no split."""

@@ -51,8 +51,6 @@ class TreeParams(NamedTuple):
     """The columns, ascending, that every node tries beside its `mtry`."""
     class_costs: Floats = np.empty(0)
     """ranger's class weights, `(n_classes,)`: of each class's squared count, and of its vote."""
-    redraw_bags: bool = True
-    """Whether a classification tree that finds no split gets a new bag, as in randomForest."""
     max_set_levels: int = MAX_SET_LEVELS
     """A factor with more levels has them put in order by each tree's bag, and is split in order."""
 

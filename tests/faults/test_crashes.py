@@ -15,7 +15,8 @@ def test_data_in_which_no_predictor_varies_is_refused(RF, column, y):
         RF(new(column), y)
 
 
-def test_a_fit_gives_up_when_no_bag_varies(RF):
+@pytest.mark.parametrize("engine", ["R"])
+def test_a_fit_that_draws_bags_again_gives_up_when_none_varies(RF):
     with pytest.raises(ValueError, match="10,000 trees in a row found no split"):
         RF(new([1] + [0] * 19), factor([1, 2] * 10), weights=[0] + [1] * 19)
 

@@ -171,3 +171,12 @@ def test_a_missing_response_is_never_made_up(RF):
     known = airquality.dropna(subset="Ozone")
     assert rf.y.index.equals(known.index)
     assert_array_equal(rf.mse, RF("Ozone ~ .", known.fillna(known.median())).mse)
+
+
+@pytest.mark.parametrize("n_rare", [60, 10])
+@pytest.mark.parametrize("engine", ["parallel"])
+def test_small_bags_do_not_make_a_rare_class_commoner(RF, n_rare):
+    x = np.random.default_rng(0).normal(size=(20_000, 2))
+    rf = RF(x, pd.Categorical(np.arange(20_000) < n_rare), sampsize=100, ntree=500, keep_inbag=True)
+    expected = 500 * 100 * n_rare / 20_000  # The rare rows' draws are nearly Poisson.
+    assert rf.inbag[:n_rare].sum() == pytest.approx(expected, abs=4 * expected**0.5)

@@ -219,7 +219,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     with in_rangers_words(sampsize):
         grown = fit(rows, params, options, wanted, n_trees, execution)
     if modes.oob_error or modes.importance == "permutation":
-        checks.warn_of_unscored_rows(grown[OutOfBag].scores.times, grown, sampsize)
+        checks.warn_of_unscored_rows(grown, sampsize)
     forest = RangerForest(**vars(grown), modes=modes)
     forest.training = dataclasses.replace(forest.rows, inbag=None)
     if modes.importance == "impurity":

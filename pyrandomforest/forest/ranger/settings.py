@@ -217,7 +217,6 @@ def read_params(
         column_weights=weights,
         always_split=always,
         class_costs=_read_class_weights(given["class_weights"], schema),
-        redraw_bags=False,
         max_set_levels=0 if modes.factors == "order" else MAX_SET_LEVELS,
         **read_limits(given, modes.splitrule),
     )

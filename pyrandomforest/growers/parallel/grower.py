@@ -1,23 +1,14 @@
-"""The parallel `Grower`. It ranks the data once, allocates arrays, and redraws unusable bags."""
+"""The parallel `Grower`. It ranks the data once, and allocates the arrays that trees grow in."""
 
 import math
 import mmap
 import threading
-from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest.growers.base import (
-    MAX_BARE_ROOTS,
-    MAX_SINGLE_CLASS_BAGS,
-    BareRoots,
-    GrownTrees,
-    SingleClassBags,
-    Task,
-    TrainingArrays,
-)
+from pyrandomforest.growers.base import GrownTrees, Task, TrainingArrays
 from pyrandomforest.growers.parallel.bags import Sampler
 from pyrandomforest.growers.parallel.bins import MAX_SORTED, make_bins
 from pyrandomforest.growers.parallel.extras import make_extras, needs_extras
@@ -85,27 +76,7 @@ class ParallelGrower:
         splits = streams(self._seed, SPLITS, numbers)
         trees = self._room_for_trees(len(numbers))
         decrease = _reserved(len(trees.nodes), np.float64)
-        criterion, work, bins, factors, extras = self._own.work
-        grow_from = partial(
-            grow_trees, data, self._params, criterion, work, bins, factors, extras, inbag, splits
-        )
-        tree = grow_from(0, trees, decrease)
-        redrawn, attempts, single_class = -1, 0, 0
-        while tree < len(numbers):
-            if tree != redrawn:
-                redrawn, attempts, single_class = tree, 0, 0
-            attempts += 1
-            single_class = single_class + 1 if np.ptp(data.y[inbag[tree] > 0]) == 0 else 0
-            if single_class and self._data.strata is not None:
-                tree += 1  # The strata asked for this one class, so the root is the right tree.
-            elif single_class == MAX_SINGLE_CLASS_BAGS:
-                raise SingleClassBags
-            elif attempts == MAX_BARE_ROOTS:
-                raise BareRoots
-            else:
-                again = streams(self._seed, BAG, numbers[tree : tree + 1], attempts)
-                inbag[tree] = self._sampler.draw(again)[0]
-            tree = grow_from(tree, trees, decrease)
+        grow_trees(data, self._params, *self._own.work, inbag, splits, trees, decrease)
         return GrownTrees(take(trees, 0, len(numbers)), decrease[: trees.starts[-1]], inbag, data.x)
 
     def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:

@@ -16,17 +16,16 @@ _STEP = 0x9E3779B97F4A7C15
 _MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 
 
-def streams(seed: np.uint64, purpose: int, numbers: range, attempt: int = 0) -> Words:
+def streams(seed: np.uint64, purpose: int, numbers: range) -> Words:
     """Return the first state of each of these trees' streams, `(n_trees, 1)`."""
     states = np.empty((len(numbers), 1), np.uint64)
-    _fill_with_states(seed, purpose, attempt, numbers.start, states)
+    _fill_with_states(seed, purpose, numbers.start, states)
     return states
 
 
 @kernel
-def _fill_with_states(seed: np.uint64, purpose: int, attempt: int, first: int, out: Words) -> None:
-    for part in purpose, attempt:
-        seed = _mix(_mix(seed) + uint64(part))
+def _fill_with_states(seed: np.uint64, purpose: int, first: int, out: Words) -> None:
+    seed = _mix(_mix(_mix(_mix(seed) + uint64(purpose))))
     for tree in range(len(out)):
         out[tree, 0] = _mix(seed + uint64(_STEP) * uint64(first + tree))
 

@@ -56,19 +56,15 @@ def grow_trees(
     extras: Extras | None,
     inbag: Ints,
     streams: Words,
-    first: int,
     trees: Trees,
     impurity_decrease: Floats,
-) -> int:
-    """Grow a tree from each bag of `inbag`, `(n_trees, n_rows)`, from `first` on. Return n_trees.
-
-    If a classification tree finds no split, write it and return its index, for a new bag.
-    """
+) -> None:
+    """Grow a tree from each bag of `inbag`, `(n_trees, n_rows)`."""
     samples, records, pending = work.samples, work.records, work.pending
     half = len(samples) // 2
     # Depth first is kinder to the cache, but R's order matters if `maxnodes` can be reached.
     breadth_first = params.maxnodes < half - 1
-    for tree in range(first, len(inbag)):
+    for tree in range(len(inbag)):
         stream, n_samples = streams[tree], _load_bag(inbag[tree], data.y, samples)
         records[0].start, records[0].stop, records[0].depth = 0, n_samples, 0
         list_columns(params.always_split, work.columns)
@@ -118,9 +114,6 @@ def grow_trees(
             pending[tail], pending[tail + 1] = nodes, nodes + 1
             tail, nodes = tail + 2, nodes + 2
         write_tree(data, work, extras, nodes, trees, tree, impurity_decrease)
-        if nodes == 1 and data.classifies and params.redraw_bags:
-            return tree
-    return len(inbag)
 
 
 @inlined

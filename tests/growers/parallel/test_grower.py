@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from pyrandomforest._util.threads import in_order, spans
-from pyrandomforest.growers.base import BareRoots, SingleClassBags
 from pyrandomforest.growers.parallel import ParallelGrower
 from pyrandomforest.trees.format import join
 
@@ -17,7 +16,6 @@ CONSTANT = np.ones(ROWS)
 @pytest.mark.parametrize("classes", [0, 2, 4])
 def test_a_tree_depends_only_on_the_seed_and_its_number(make_inputs, classes):
     rng = np.random.default_rng(0)
-    # With mtry 2 the constant columns leave many bare roots, which classification redraws.
     columns = [rng.normal(size=ROWS).round(2), rng.integers(1, 21, ROWS), *[CONSTANT] * 2]
     y = rng.integers(classes or 50, size=ROWS)
     inputs = make_inputs(columns, y, classes, [0, 20, 0, 0], sampsize=ROWS, mtry=2)
@@ -70,22 +68,14 @@ def test_synthetic_rows_keep_each_column_and_lose_the_link(make_inputs):
     assert (first != second).any()
 
 
-def test_bags_that_give_a_bare_root_are_redrawn(make_inputs, grow):
-    only_first = np.arange(ROWS) == 0
-    inputs = make_inputs([only_first, CONSTANT], np.arange(ROWS) % 2, 2, [0, 1], sampsize=ROWS)
-    assert grow(inputs, 50).inbag[:, 0].all()
-
-
-def test_gives_up_on_data_that_nothing_splits(make_inputs, grow):
-    with pytest.raises(BareRoots):
-        grow(make_inputs([CONSTANT], np.arange(ROWS) % 2, 2, [1]))
-
-
-def test_single_class_bags_are_redrawn_but_not_for_ever(make_inputs, grow):
-    table = [range(ROWS), CONSTANT], np.arange(ROWS) == 0, 2, [0, 1]
-    assert grow(make_inputs(*table, sampsize=ROWS), 50).inbag[:, 0].all()
-    with pytest.raises(SingleClassBags):
-        grow(make_inputs(*table, sampsize=ROWS, weights=np.arange(ROWS) * 1.0))
+@pytest.mark.parametrize("y", [np.arange(ROWS) % 2, np.arange(ROWS) == 0])
+def test_a_bag_that_cannot_be_split_is_kept(make_inputs, grow, y):
+    """Only a bag that draws the first row can be split, and 1 - 1 / e of them do."""
+    inputs = make_inputs([np.arange(ROWS) == 0, CONSTANT], y, 2, [0, 1], sampsize=ROWS)
+    grown = grow(inputs, 400)
+    has_first = grown.inbag[:, 0] > 0
+    assert has_first.mean() == pytest.approx(0.632, abs=4 * 0.024)
+    np.testing.assert_array_equal(np.diff(grown.trees.starts), 1 + 2 * has_first)
 
 
 def test_strata_that_ask_for_one_class_give_leaves_of_it(make_inputs, grow):

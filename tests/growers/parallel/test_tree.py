@@ -129,8 +129,6 @@ def test_constant_columns_use_up_mtry_in_a_node_of_20_draws(inputs_of, grow):
     columns = [[0, 0], [0, 0], [0, 1]]
     bare = roots(grow(inputs_of(columns, [0, 1], mtry=2, sampsize=20), 1000))["column"] == LEAF
     assert_even(bare, 2)
-    redrawn = inputs_of(columns, [0, 1], 2, mtry=2, sampsize=20)
-    assert (roots(grow(redrawn, 100))["column"] == 2).all()
 
 
 def test_a_larger_node_draws_columns_until_one_can_split(inputs_of, grow):
