@@ -11,7 +11,6 @@ from pyrandomforest._util.calls import records_call
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data import Schema, TrainingSet, caller_scope, formula_or_table, read_training
 from pyrandomforest.forest import checks
-from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.importance import LocalImportance, PermutationImportance
 from pyrandomforest.forest.accumulators.proximity import Proximity
 from pyrandomforest.forest.accumulators.trees import InBag, KeptTrees

@@ -154,8 +154,6 @@ class _Forest(BaseEstimator):
         training = self._weigh_classes(training, settings)
         classifies = training.schema.task.classifies
         limits = read_limits(settings, read_splitrule(self.splitrule, classifies))
-        # These can rightly leave a tree with no split, for which randomForest draws a new bag.
-        limits["redraw_bags"] = settings.get("class_weight") is None and limits["min_bucket"] == 1
         also = [OutOfBagShares] * classifies
         forest = fit_by_arguments(training, settings, None, also, class_shares=classifies, **limits)
         self.forest_ = RandomForest(forest)

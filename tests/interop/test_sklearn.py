@@ -352,3 +352,10 @@ def test_a_pickle_of_the_first_release_has_the_defaults_of_later_parameters(kind
 def test_scikit_learns_name_for_a_parameter_is_answered_with_ours(kind):
     with pytest.raises(TypeError, match="Here it is called 'ntree'"):
         kind(n_estimators=10)
+
+
+def test_weights_that_put_a_class_in_every_bag_are_named():
+    Boston = load_dataset("Boston")
+    model = RandomForestClassifier(50, class_weight="balanced", random_state=1)
+    with pytest.warns(UserWarning, match="weights put 22 of the 22 rows of the class True"):
+        model.fit(Boston.drop(columns="medv"), Boston.medv > 45)

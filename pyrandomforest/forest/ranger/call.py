@@ -9,7 +9,6 @@ from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest._util.calls import records_call
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.forest import checks
-from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
 from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
 from pyrandomforest.forest.accumulators.shares import OutOfBagShares
