@@ -162,7 +162,8 @@ def test_new_files_are_version_3(members):
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 @pytest.mark.parametrize("write", [save, saveRDS, to_onnx])
 def test_only_a_regular_file_is_replaced(write, tmp_path):
-    rf, pipe, link = forest_of("regression"), tmp_path / "pipe", tmp_path / "link"
+    rf = randomForest("y ~ a", mixed_table(20, 1), ntree=2)
+    pipe, link = tmp_path / "pipe", tmp_path / "link"
     os.mkfifo(pipe)
     link.symlink_to(pipe)
     for target in pipe, link, tmp_path:

@@ -6,6 +6,8 @@ import griffe
 
 _EXAMPLE = re.compile(r"^>>> .*(?:\n.+)*", re.MULTILINE)
 
+griffe.stdlib_decorators["pyrandomforest._util.fields.cached_field"] = {"property"}
+
 
 class PlainDocstrings(griffe.Extension):
     def on_instance(self, *, obj, **_):

@@ -1,7 +1,12 @@
 """Reading a result's fields by R's names."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, dataclass_transform
+
+import numpy as np
+import pandas as pd
 
 from pyrandomforest._util.messages import suggestion
 
@@ -60,3 +65,33 @@ def record(cls: type[Fields]) -> type[Fields]:
     frozen = dataclass(frozen=True, repr="__repr__" not in vars(cls))(cls)
     del frozen.__setattr__
     return frozen
+
+
+Value = TypeVar("Value")
+
+_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
+
+
+def handed_out(value: Any) -> Any:
+    """Return a value in a form through which the caller cannot change the original."""
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return value.copy(deep=not _COPIES_ON_WRITE)
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        return np.broadcast_to(value, value.shape)  # Too large to copy, and this view is read-only.
+    return copy.deepcopy(value)
+
+
+class cached_field(property, Generic[Value]):
+    """A field that is worked out once, and that writing into what it returns does not change."""
+
+    def __init__(self, function: Callable[[Any], Value]) -> None:
+        super().__init__(function)
+        self.__doc__, self._function = function.__doc__, function
+
+    def __get__(self, result: Any, owner: type | None = None) -> Value:  # type: ignore[override]
+        if result is None:
+            return self  # type: ignore[return-value]
+        known = vars(result).setdefault("_known_fields", {})
+        if self._function.__name__ not in known:
+            known[self._function.__name__] = self._function(result)
+        return handed_out(known[self._function.__name__])

@@ -165,10 +165,18 @@ class Schema:
             return None
         return [_safe_codes(v) if v.levels else None for v in self.predictors]
 
+    @cached_property
+    def _maybe_codes(self) -> list[str]:
+        return [str(variable.name) for variable in self.predictors if variable.may_be_codes]
+
     def _encode_cells(self, data: NewData) -> Floats | None:
         """Read a few rows without pandas' cost per column; give up on anything unusual."""
         if self._cell_codes is None:
             return None
+        if self._maybe_codes:  # A cell does not show that its number is a category's label.
+            dtypes = data.frame.dtypes.tolist()
+            if any(dtypes[data.places[name]].kind == "O" for name in self._maybe_codes):
+                return None
         cells, values = data.frame.to_numpy(object).T.tolist(), []
         for name, codes in zip(self.inputs, self._cell_codes, strict=True):
             for cell in cells[data.places[name]]:

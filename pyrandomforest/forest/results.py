@@ -1,13 +1,12 @@
 """R's result fields, made from a forest's totals when first read."""
 
 from dataclasses import fields
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.fields import RList, cached_field, record
 from pyrandomforest.data import Label, Schema, TrainingSet
 from pyrandomforest.forest.accumulators.errors import OutOfBag, TestErrors
 from pyrandomforest.forest.accumulators.importance import (
@@ -60,7 +59,7 @@ class ScoreFields(RList):
             return None
         return self._scores if self._rows.y is not None or self._summary is not None else None
 
-    @cached_property
+    @cached_field
     def predicted(self) -> pd.Series | None:
         """Each row's out-of-bag prediction, as a Series on the data's index.
 
@@ -74,13 +73,13 @@ class ScoreFields(RList):
             return class_series(forest.schema, scores.winners, self._rows.index, "predicted")
         return None
 
-    @cached_property
+    @cached_field
     def mse(self) -> Floats | None:
         """In regression, an array of the mean squared error after each tree."""
         judged = self._judged(Task.REGRESSION)
         return None if judged is None else judged.errors[:, 0].copy()
 
-    @cached_property
+    @cached_field
     def rsq(self) -> Floats | None:
         """In regression, the share of the response's variance explained after each tree."""
         if (scores := self._judged(Task.REGRESSION)) is None:
@@ -91,7 +90,7 @@ class ScoreFields(RList):
             variance = np.asarray(self._summary).item()
         return 1 - scores.errors[:, 0] / (variance or np.nan)
 
-    @cached_property
+    @cached_field
     def err_rate(self) -> pd.DataFrame | None:
         """In classification, a DataFrame of the error rates after each tree.
 
@@ -103,7 +102,7 @@ class ScoreFields(RList):
         names = ["Test" if self._is_test else "OOB", *self._fitted.schema.classes]
         return pd.DataFrame(judged.errors, tree_numbers(self._fitted.n_trees), names, copy=True)
 
-    @cached_property
+    @cached_field
     def confusion(self) -> pd.DataFrame | None:
         """In classification, a DataFrame that counts the rows by true and predicted class.
 
@@ -125,7 +124,7 @@ class ScoreFields(RList):
         table.insert(len(classes), "class.error", errors, allow_duplicates=True)
         return table
 
-    @cached_property
+    @cached_field
     def votes(self) -> pd.DataFrame | None:
         """A DataFrame of each row's out-of-bag votes, with a column for each class.
 
@@ -137,9 +136,9 @@ class ScoreFields(RList):
         table = self._scores.shares() if self._fitted.options.norm_votes else self._scores.votes
         return pd.DataFrame(table[: len(index)], index, classes, copy=True)
 
-    @property
+    @cached_field
     def proximity(self) -> Floats | None:
-        """How often two rows fall in the same leaf, as an `(n_rows, n_rows)` array."""
+        """How often two rows fall in the same leaf, as a read-only `(n_rows, n_rows)` array."""
         if (tables := self._fitted.get(Proximity)) is None:
             return None
         return tables.test_table if self._is_test else tables.table
@@ -197,6 +196,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
     def __init__(self, forest: Forest) -> None:
         super().__init__(forest, test=False)
+        self._test = ScoreFields(forest, test=True)
 
     @property
     def type(self) -> str:
@@ -223,7 +223,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
         """The labels of the classes, in order. It is None in regression."""
         return list(self._fitted.schema.class_labels) or None
 
-    @cached_property
+    @cached_field
     def y(self) -> pd.Series | None:
         """The training response, as a Series on the data's index."""
         schema, scores = self._fitted.schema, self._scores
@@ -234,22 +234,22 @@ class ForestFields(ScoreFields, Holder[Forest]):
             return class_series(schema, rows.targets.astype(np.int32), rows.index, name)
         return pd.Series(rows.y, rows.index, name=name, copy=True)
 
-    @cached_property
+    @cached_field
     def oob_times(self) -> Ints | None:
         """An array of how many trees had each row out of bag."""
         scores = self._scores
         return None if scores is None else scores.times[: len(self._rows)].copy()
 
-    @cached_property
+    @cached_field
     def inbag(self) -> Ints | None:
-        """With `keep_inbag`, how often each bag drew each row, as `(n_rows, n_trees)`."""
+        """With `keep_inbag`, how often each bag drew each row, as read-only `(n_rows, n_trees)`."""
         bags = self._fitted.get(InBag)
-        return None if bags is None else bags.counts.T[: len(self._rows)].copy()
+        return None if bags is None else bags.counts.T[: len(self._rows)]
 
     def _permutation_names(self) -> list[Label]:
         return [*self.classes, "MeanDecreaseAccuracy"] if self.classes else ["%IncMSE"]
 
-    @cached_property
+    @cached_field
     def importance(self) -> pd.DataFrame:
         """A DataFrame of importance measures, with a row for each predictor.
 
@@ -265,7 +265,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
             names = self._permutation_names() + names
         return pd.DataFrame(table, forest.schema.names, names)
 
-    @cached_property
+    @cached_field
     def importanceSD(self) -> pd.DataFrame | None:
         """A DataFrame of how much each permutation importance varies with the trees' randomness.
 
@@ -277,7 +277,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
             return None
         return pd.DataFrame(totals.standard_error(), columns, self._permutation_names())
 
-    @cached_property
+    @cached_field
     def localImportance(self) -> pd.DataFrame | None:
         """With `localImp`, a DataFrame of permutation importance: predictors by rows."""
         local, scores = self._fitted.get(LocalImportance), self._scores
@@ -293,15 +293,14 @@ class ForestFields(ScoreFields, Holder[Forest]):
         is_corrected = self._fitted.options.corr_bias
         return np.array(self._fitted.bias_correction) if is_corrected else None
 
-    @cached_property
+    @property
     def test(self) -> TestResults | None:
         """The results for `xtest`, as `TestResults`."""
         if self._fitted.test_set is None:
             return None
-        scores = ScoreFields(self._fitted, test=True)
-        return TestResults(*(getattr(scores, field.name) for field in fields(TestResults)))
+        return TestResults(*(getattr(self._test, field.name) for field in fields(TestResults)))
 
-    @cached_property
+    @property
     def forest(self) -> ForestSummary | None:
         """A `ForestSummary` of the trees, if they were kept."""
         forest, schema = self._fitted, self._fitted.schema

@@ -85,9 +85,10 @@ def read_forest(state: State) -> Forest:
     """Rebuild a forest, checking every shape and index before a kernel can see it."""
     schema = Schema.from_json(state.value("schema", dict))
     n_classes = len(schema.class_labels)
+    params = TreeParams.read(state, len(schema.predictors), n_classes)
     forest = Forest(
         schema=schema,
-        params=TreeParams.read(state, len(schema.predictors), n_classes),
+        params=params._replace(na_learn=schema.learns_missing),  # Version 2 could leave it out.
         options=_read_options(state, n_classes),
         engine=state.value("engine", str),
         call=state.value("call", str),
@@ -106,7 +107,6 @@ def read_forest(state: State) -> Forest:
         if forest.training is not None or not kind.needs_same_rows:
             forest.put(kind.read(state, forest))
     if "compact.column" in state:
-        require(forest.params.na_learn == schema.learns_missing, "na_learn is not the schema's")
         forest.put(KeptTrees(read_compact_trees(state, schema, forest.n_trees)))
     return forest
 

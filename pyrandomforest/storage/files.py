@@ -12,6 +12,7 @@ from pyrandomforest.storage.state import InvalidState, Stored, require
 _MODELS = {
     "forest": ("pyrandomforest.forest", "RandomForest"),
     "ranger": ("pyrandomforest.forest.ranger", "Ranger"),
+    "ranger classifier": ("pyrandomforest.interop.r_files.classifier", "RangerClassifier"),
     "tree": ("pyrandomforest.companions.tree.model", "Tree"),
     "gbm": ("pyrandomforest.companions.gbm.model", "Gbm"),
     "missForest": ("pyrandomforest.analysis.imputed", "MissForest"),
@@ -39,8 +40,9 @@ def save(model: Any, path: str | os.PathLike[str], *, keep_rows: bool = True) ->
     Args:
         model: A fitted model of this package, or an estimator of `pyrandomforest.sklearn`.
         path: The file to write.
-        keep_rows: With False the file is much smaller, and holds nothing of any training row: no
-            response, label, weight or out-of-bag result. The model still predicts new data exactly.
+        keep_rows: With False the file is much smaller, and holds no response, label, weight or
+            out-of-bag result by row. The model still predicts new data exactly, so a leaf that had
+            one row still holds that row's response.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest

@@ -54,6 +54,9 @@ def test_a_fit_of_version_2_that_lost_its_forests_settings_loads():
     header |= {"version": 2, "finalModel": forest | {"version": 2}}
     old = rebuild(header, {k: v for k, v in arrays.items() if ".recipe." not in k})
     assert predict(pickle.loads(pickle.dumps(old)), HOLES).equals(predict(fit))
+    rebuild, (header, arrays) = fit.finalModel.__reduce__()
+    del header["recipe.na_learn"]
+    assert rebuild(header | {"version": 2}, arrays).predicted.equals(fit.finalModel.predicted)
 
 
 def test_a_loaded_forest_with_distinct_weights_grows():

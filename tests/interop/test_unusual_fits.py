@@ -8,7 +8,7 @@ import pytest
 import rdata
 from numpy.testing import assert_allclose
 
-from pyrandomforest import predict, readRDS, saveRDS
+from pyrandomforest import load, predict, readRDS, save, saveRDS
 from tests.interop.r_forests import FIXTURES
 
 RANGER = [
@@ -63,6 +63,14 @@ def test_a_wrapped_classifier_gives_classes_and_probabilities_on_request(name):
     assert_classifies_as_r(name, FIXTURES)
 
 
+@pytest.mark.parametrize("keep_rows", [True, False])
+def test_a_wrapped_classifier_still_gives_classes_when_loaded(keep_rows, tmp_path):
+    expected = expected_in(FIXTURES)["caret_classes"]
+    save(read("caret_classes"), tmp_path / "fit.npz", keep_rows=keep_rows)
+    classes = load(tmp_path / "fit.npz").predict(expected["new"]).predictions
+    assert classes.tolist() == expected["predicted"].tolist()
+
+
 def test_the_bare_forest_of_a_wrapped_classifier_gives_probabilities():
     expected = expected_in(FIXTURES)["parsnip_classes"]
     shares = read("parsnip_classes$fit").predict(expected["new"]).predictions
@@ -100,7 +108,7 @@ def test_an_unknown_label_is_not_taken_for_the_level_na():
 
 @pytest.mark.parametrize("labels", [[4, 6, 8], ["4", "6", "8"]])
 def test_labels_that_the_file_lacks_are_asked_for_and_not_taken_for_codes(labels):
-    new = pd.DataFrame({"a": 0.5, "g": "p", "cyl": pd.Categorical(labels * 6)})
+    new = pd.DataFrame({"a": 0.5, "g": "p", "cyl": pd.Categorical(labels)})
     for fit in (read("no_labels", levels={"g": ["p", "q", "r"]}), read("text_column")):
         with pytest.raises(ValueError, match=r"levels=\{'cyl'"):
             pickled(fit).predict(new)

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
+from pyrandomforest.caret import Train
 from pyrandomforest.storage.state import Stored
 from tests.properties.cases import MODELS, case, numbers
-from tests.properties.observations import assert_same, fields, observe
+from tests.properties.observations import assert_same, fields, observe, predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -55,6 +56,11 @@ def test_writing_into_its_fields_does_not_change_a_model(number):
     call = case(number)
     model = call.run()
     expected = everything(model, call.new)
+    if isinstance(model, Train):  # As in R, its tables are plain data, which nothing else reads.
+        before = predictions(model, call.new)
+        overwrite(fields(model))
+        assert_same(predictions(model, call.new), before)
+        return
     # An estimator's own attributes are plain variables, as everywhere in scikit-learn.
     overwrite(fields(getattr(model, "forest_", model)))
     assert_same(everything(model, call.new), expected)

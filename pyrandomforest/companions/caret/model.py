@@ -154,8 +154,8 @@ class Train(RList, Stored):
         else:
             raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
         schema = kept_columns(column_schema(self._schema, self._dummies), self.preProcess)
-        best, threads = self.bestTune.iloc[0].to_dict(), thread_count(n_jobs)
-        request = PredictRequest(schema, self._columns(x), index, best, wants_prob, threads)
+        threads = thread_count(n_jobs)
+        request = PredictRequest(schema, self._columns(x), index, {}, wants_prob, threads)
         values = METHODS[self.method].predict(self.finalModel, request)
         if wants_prob:
             return pd.DataFrame(values, index, list(classes))

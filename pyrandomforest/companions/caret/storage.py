@@ -155,9 +155,6 @@ def read_train(state: State) -> dict[str, Any]:
     schema, name = Schema.from_json(state.value("schema", dict)), state.value("method", str)
     require(schema.response is not None, "the response is missing")
     require(name in METHODS, "the method is unknown")
-    if state.version < 3 and name == "rf" and schema.learns_missing:
-        # A forest that was stored without its strata or weights lost this setting with them.
-        state.value("finalModel", dict).setdefault("recipe.na_learn", True)
     model = _read_part(state, "finalModel", METHODS[name].model_class)
     learned = _read_part(state, "preProcess", PreProcess) if "preProcess" in state else None
     dummies = None if schema.formula is None else Dummies.read(state, schema)

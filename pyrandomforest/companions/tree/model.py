@@ -1,6 +1,5 @@
 """`Tree`: R's fields, `predict` and the printout."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.fields import cached_field
 from pyrandomforest.companions.inputs import row_weights
 from pyrandomforest.companions.tree.fitted import FittedTree, read_tree, write_tree
 from pyrandomforest.companions.tree.printing import cuts, node_listing, read_pretty
@@ -34,7 +34,7 @@ class Tree(Holder[FittedTree]):
 
     _kind = "tree"
 
-    @cached_property
+    @cached_field
     def frame(self) -> pd.DataFrame:
         """A row for each node, by its number. `splits` and `yprob` are tables within the table."""
         nodes, schema = self._fitted.nodes, self._fitted.schema

@@ -1,12 +1,10 @@
-"""ranger's result fields, made from a forest's totals each time that they are read."""
-
-from functools import cached_property
+"""ranger's result fields, made from a forest's totals."""
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Ints
-from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.fields import RList, cached_field, record
 from pyrandomforest.data import Label
 from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.scores import Means, Votes
@@ -117,13 +115,13 @@ class RangerFields(Holder[RangerForest]):
         scores: Means | Votes = forest[OutOfBag].scores
         return scores.predictions(None) if isinstance(scores, Means) else scores.winners
 
-    @property
+    @cached_field
     def predictions(self) -> pd.Series | pd.DataFrame | None:
         """Each training row's out-of-bag prediction. Missing if it was never out of bag."""
         values = self._out_of_bag()
         return None if values is None else labelled(self._fitted, values, self._index)
 
-    @property
+    @cached_field
     def prediction_error(self) -> float:
         """The out-of-bag error rate, Brier score or mean squared error."""
         forest = self._fitted
@@ -172,14 +170,14 @@ class RangerFields(Holder[RangerForest]):
             return None
         return pd.Series(values, self._fitted.schema.names, name="importance", copy=True)
 
-    @property
+    @cached_field
     def variable_importance_local(self) -> pd.DataFrame | None:
         """Permutation importance for each row: rows by predictors."""
         if (table := self._fitted.figures.get("local_importance")) is None:
             return None
         return pd.DataFrame(table, self._index, self._fitted.schema.names, copy=True)
 
-    @cached_property
+    @cached_field
     def inbag_counts(self) -> Ints | None:
         """How often each tree's bag drew each row: trees by rows, as `inbag` takes them.
 
@@ -187,11 +185,7 @@ class RangerFields(Holder[RangerForest]):
         """
         kept = self._fitted.get(InBag)
         counts = self._fitted.figures.get("inbag") if kept is None else kept.counts
-        if counts is None:
-            return None
-        counts = counts.astype(np.int32)
-        counts.flags.writeable = False
-        return counts
+        return None if counts is None else counts.astype(np.int32, copy=False)
 
     @property
     def forest(self) -> RangerForestSummary | None:

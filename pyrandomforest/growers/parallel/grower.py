@@ -3,6 +3,7 @@
 import math
 import mmap
 import threading
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -76,7 +77,8 @@ class ParallelGrower:
         splits = streams(self._seed, SPLITS, numbers)
         trees = self._room_for_trees(len(numbers))
         decrease = _reserved(len(trees.nodes), np.float64)
-        grow_trees(data, self._params, *self._own.work, inbag, splits, trees, decrease)
+        workspaces: tuple[Any, Any, Any, Any, Any] = self._own.work
+        grow_trees(data, self._params, *workspaces, inbag, splits, trees, decrease)
         return GrownTrees(take(trees, 0, len(numbers)), decrease[: trees.starts[-1]], inbag, data.x)
 
     def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:

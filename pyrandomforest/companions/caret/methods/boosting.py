@@ -72,7 +72,7 @@ def _fit(request: FitRequest) -> Gbm:
 
 
 def _predict(model: Gbm, request: PredictRequest) -> Floats:
-    stage = model._stages(request.x, [int(request.candidate["n_trees"])])[:, 0]
+    stage = model._stages(request.x, [int(request.candidate.get("n_trees", model.n_trees))])[:, 0]
     values = on_scale(model._fitted, stage, "response")
     if not request.schema.classes:
         return values
