@@ -20,6 +20,8 @@ INCOMPLETE = TABLE.mask(np.add.outer(range(30), range(TABLE.shape[1])) % 4 == 0)
 _SCORES = ["predicted", "mse", "rsq", "err_rate", "confusion", "votes", "proximity"]
 _FOREST = [*_SCORES, "type", "engine", "ntree", "mtry", "classes", "call", "y", "oob_times"]
 _FOREST += ["inbag", "importance", "importanceSD", "localImportance", "coefs"]
+_RANGER = ["predictions", "prediction_error", "variable_importance", "inbag_counts", "call"]
+_TRAIN = ["results", "bestTune", "resample", "pred", "metric", "coefnames", "call"]
 _GBM = ["initF", "fit", "train_error", "valid_error", "oobag_improve", "cv_error", "n_trees"]
 
 
@@ -37,22 +39,35 @@ def _plain(value):
     return None if pd.isna(value) else value
 
 
-def _forest(rf, table):
+def _forest(rf, table, has_rows):
     found = {name: rf[name] for name in _FOREST} | {"printed": str(rf)}
     found |= {f"test.{name}": rf.test[name] for name in _SCORES if rf.test is not None}
     found |= {f"tree {k}": prf.getTree(rf, k) for k in range(1, rf.ntree + 1)}
     if rf.type != "unsupervised":
         each = rf.predict(table, predict_all=True, nodes=True)
         found |= {"new": each.predicted, "individual": each.individual, "nodes": each.nodes}
-        found["out of bag"] = rf.predict()
+        if has_rows:
+            found["out of bag"] = rf.predict()
     if rf.type == "classification":
         found["prob"] = rf.predict(table, type="prob")
     return found
 
 
-def figures(model, table):
+def figures(model, table, has_rows=True):
     if isinstance(model, prf.RandomForest):
-        found = _forest(model, table)
+        found = _forest(model, table, has_rows)
+    elif isinstance(model, prf.Ranger):
+        found = {name: model[name] for name in _RANGER} | {"printed": str(model)}
+        found |= {"new": model.predict(table).predictions, "tree": prf.treeInfo(model)}
+        if model.inbag_counts is not None:
+            found["quantiles"] = model.predict(table, type="quantiles").predictions
+    elif hasattr(model, "finalModel"):
+        found = {name: model[name] for name in _TRAIN} | {"printed": str(model)}
+        found["new"] = model.predict(table)
+        if model.levels:
+            found["prob"] = model.predict(table, type="prob")
+    elif type(model).__name__ in ("PreProcess", "DummyVars"):
+        found = {"new": model.predict(table), "printed": str(model)}
     elif hasattr(model, "ximp"):
         found = {"new": model.predict(table), "OOBerror": model.OOBerror, "printed": str(model)}
     elif hasattr(model, "forest_"):
@@ -61,11 +76,13 @@ def figures(model, table):
         if hasattr(model, "classes_"):
             found["prob"] = model.predict_proba(table[model.feature_names_in_])
     elif hasattr(model, "frame"):
-        found = {"printed": str(model), "summary": str(prf.summary(model)), "frame": model.frame}
-        found |= {"new": model.predict(table), "where": model.where}
+        found = {"printed": str(model), "frame": model.frame}
+        found["new"] = model.predict(table)
+        if has_rows:
+            found |= {"where": model.where, "summary": str(prf.summary(model))}
         found["pruned"] = str(prf.prune_misclass(model))
     else:
-        found = {name: model[name] for name in _GBM} | {"printed": str(model)}
+        found = {name: model[name] for name in _GBM if has_rows or name != "fit"} | {"printed": str(model)}
         found |= {"new": model.predict(table), "influence": prf.summary(model, plotit=False)}
     return {name: _plain(value) for name, value in found.items()}
 
@@ -76,7 +93,8 @@ def opened(path):
 
 def figures_of(path):
     """The samples of version 2 are models that take missing values, so their new rows have some."""
-    return figures(opened(path), TABLE if path.name.startswith("version-1") else INCOMPLETE)
+    table = TABLE if path.name.startswith("version-1") else INCOMPLETE
+    return figures(opened(path), table, has_rows=not path.stem.endswith("-small"))
 
 
 def saved_files(version):
