@@ -152,10 +152,11 @@ class PreProcess(RList, Stored):
         places = column_places(column_names(frame))
         changed = np.asarray(~np.isnan(list(self._figures.values())).all(axis=0))
         if names := [self._names[place] for place in np.flatnonzero(changed)]:
-            x = Schema(tuple(map(Variable, names))).encode(frame).x
             if lacking := [name for name in names if str(name) not in places]:
                 raise ValueError(f"newdata lacks the columns {listing(lacking)}.")
-            frame.isetitem([places[str(name)] for name in names], self._transform(x, changed).T)
+            chosen = [places[str(name)] for name in names]
+            x = Schema(tuple(map(Variable, names))).encode(frame.iloc[:, chosen]).x
+            frame.isetitem(chosen, self._transform(x, changed).T)
         removed = set(map(str, self.method.get("remove", ())))
         return frame.loc[:, [str(name) not in removed for name in column_names(frame)]]
 
