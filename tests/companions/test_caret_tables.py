@@ -123,5 +123,5 @@ def test_confusionmatrix_refuses(arguments, message):
 
 def test_steps_learned_from_an_array_apply_to_it_although_one_removes_a_column():
     table = np.c_[np.arange(9.0), np.ones(9), np.arange(9.0) ** 2]
-    centred = caret.preProcess(table, ["zv", "center"]).predict(table)
+    centred = preProcess(table, ["zv", "center"]).predict(table)
     np.testing.assert_allclose(centred, (table - table.mean(axis=0))[:, [0, 2]])
