@@ -11,6 +11,7 @@ from pyrandomforest import (
     createFolds,
     factor,
     load_dataset,
+    preProcess,
     runif,
     set_seed,
 )

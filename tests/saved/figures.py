@@ -82,7 +82,9 @@ def figures(model, table, has_rows=True):
             found |= {"where": model.where, "summary": str(prf.summary(model))}
         found["pruned"] = str(prf.prune_misclass(model))
     else:
-        found = {name: model[name] for name in _GBM if has_rows or name != "fit"} | {"printed": str(model)}
+        found = {name: model[name] for name in _GBM if has_rows or name != "fit"} | {
+            "printed": str(model)
+        }
         found |= {"new": model.predict(table), "influence": prf.summary(model, plotit=False)}
     return {name: _plain(value) for name, value in found.items()}
 
