@@ -255,7 +255,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
 
         Its last column is how much the splits on the predictor reduced impurity. With
         `importance=True`, permutation importance comes before it. Nothing here is scaled, whereas
-        the function `importance` divides by the standard errors.
+        the function `importance` divides by `importanceSD`.
         """
         forest = self._fitted
         table = forest[ImpurityDecrease].totals[:, None] / forest.n_trees
