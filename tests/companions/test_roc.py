@@ -99,7 +99,7 @@ def test_a_third_class_is_left_out_only_on_request(call):
     assert len(roc(three, S, levels=[0, 1]).controls) == 4
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("ignore:The scores are named")
 @pytest.mark.parametrize("classes", [("No", "Yes"), (0, 1), (False, True)])
 def test_a_score_named_after_a_class_can_be_worse_than_chance(classes):
     y, score = pd.Series(np.repeat(classes, 3), name="y"), POOR.rename(classes[1])
@@ -109,6 +109,7 @@ def test_a_score_named_after_a_class_can_be_worse_than_chance(classes):
     assert auc(y, score, direction=">") == auc(y, score.to_numpy()) == pytest.approx(8 / 9)
 
 
+@pytest.mark.filterwarnings("ignore:The scores are named")
 def test_a_formulas_score_is_named_by_its_column():
     table = pd.DataFrame({"y": ["No"] * 3 + ["Yes"] * 3, "Yes": POOR})
     assert auc("y ~ Yes", table) == auc(table, "y", "Yes") == pytest.approx(1 / 9)
@@ -127,6 +128,16 @@ def test_a_complement_that_kept_its_name_is_warned_of():
         assert auc(WORDS, 1 - PROB.no) == pytest.approx(0.2)
     with pytest.warns(UserWarning, match=r"named .no.*label_ordering=\['no', 'yes'\]"):
         assert rocr_area(1 - PROB.no, WORDS) == pytest.approx(0.2)
+    with pytest.warns(UserWarning, match='named .yes.*direction=">"'):
+        assert auc(WORDS, 1 - PROB.yes) == pytest.approx(0.2)
+    with pytest.warns(UserWarning, match=r"named .yes.*label_ordering=\['yes', 'no'\]"):
+        assert rocr_area(1 - PROB.yes, WORDS) == pytest.approx(0.2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_name_is_doubted_by_the_area_and_not_by_the_medians():
+    y, score = ["no"] * 3 + ["yes"] * 3, pd.Series([0.3, 0.4, 0.9, 0.1, 0.5, 0.6], name="no")
+    assert auc(y, score) == rocr_area(score, y) == pytest.approx(5 / 9)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.companions.roc.curve import Curve
 from pyrandomforest.data.columns.column import (
     DESCRIPTIONS,
     Column,
@@ -110,12 +111,17 @@ def named_class(rows: Scored, levels: Sequence[Label]) -> int | None:
     return place if isinstance(levels[place], str) or is_probability else None
 
 
-def warn_of_stale_name(name: Label, remedy: str) -> None:
-    """Say that scores fall with the class that they are named after, as a complement's would."""
-    warn(
-        f"The scores are named {name!r}, so they are taken to rise with that class, and they do "
-        f"worse than chance. If they are another class's, as 1 - prob[{name!r}] is, {remedy}."
-    )
+def warn_of_stale_name(name: Label, curves: Sequence[Curve], remedy: str) -> None:
+    """Warn if scores fall with the class that they are named after, as a complement's would.
+
+    That class is the positive one of `curves`.
+    """
+    if np.mean([curve.area() for curve in curves]) < 0.5:
+        warn(
+            f"The scores are named {name!r}, so they are taken to rise with that class, and they "
+            f"do worse than chance. If they are another class's, as 1 - prob[{name!r}] is, "
+            f"{remedy}."
+        )
 
 
 def read_two_levels(given: Any, classes: Column, what: str) -> tuple[Label, Label]:

@@ -12,6 +12,7 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, flag, unknown_argument
 from pyrandomforest._util.calls import call_text
 from pyrandomforest._util.messages import listing
+from pyrandomforest.companions.roc.curve import count_curve
 from pyrandomforest.companions.roc.inputs import (
     Scored,
     named_class,
@@ -111,13 +112,15 @@ def _two_levels(classes: Column) -> tuple[Label, Label]:
 
 def _direction(rows: Scored, levels: tuple[Label, Label]) -> str:
     """Follow the class that the scores are named after, or else compare the medians as R does."""
-    of_controls, of_cases = (np.median(rows.scores[mask]) for mask in class_masks(rows, levels))
-    named = named_class(rows, levels)
+    masks, named = class_masks(rows, levels), named_class(rows, levels)
     if named is None:
+        of_controls, of_cases = (np.median(rows.scores[mask]) for mask in masks)
         return "<" if of_controls <= of_cases else ">"
-    if named == 0 and of_controls < of_cases:
-        warn_of_stale_name(levels[0], 'pass direction="<"')
-    return "<" if named else ">"
+    direction, opposite = ("<", ">") if named else (">", "<")
+    used = masks[0] | masks[1]
+    curve = count_curve(rows.scores[used], masks[named][used])
+    warn_of_stale_name(levels[named], [curve], f'pass direction="{opposite}"')
+    return direction
 
 
 def _build(given: Input, levels: Any, direction: str, percent: bool, quiet: bool) -> Roc:

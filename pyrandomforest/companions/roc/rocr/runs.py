@@ -140,8 +140,8 @@ def prediction(
     for run in runs:
         _check(run)
     ordering: Sequence[Label] = _default_ordering(runs[0].classes)
-    by_name = label_ordering is None and all(named_class(run, ordering) == 0 for run in runs)
-    if by_name:
+    named = {named_class(run, ordering) for run in runs} if label_ordering is None else set()
+    if named == {0}:
         ordering = ordering[::-1]
     elif label_ordering is not None:
         ordering = read_two_levels(label_ordering, runs[0].classes, "label_ordering")
@@ -154,6 +154,6 @@ def prediction(
             )
         truths.append(as_categorical(truth).as_ordered())
         curves.append(count_curve(run.scores, truth.values == 2))
-    if by_name and np.mean([curve.area() for curve in curves]) < 0.5:
-        warn_of_stale_name(ordering[1], f"pass label_ordering={list(ordering[::-1])!r}")
+    if named in ({0}, {1}):
+        warn_of_stale_name(ordering[1], curves, f"pass label_ordering={list(ordering[::-1])!r}")
     return Prediction([run.scores for run in runs], truths, curves)
