@@ -170,7 +170,8 @@ def test_no_candidate_of_train_shows_skill(number):
     # The area is a mean over the rarer class of ranks, which have a variance of 1 / 12.
     most["ROC"] = 0.5 + limit(in_all * y.value_counts(normalize=True).min() / 2) / np.sqrt(12)
     # The square of a correlation hides its sign, and leaving one row out makes that negative.
-    most["Rsquared"] = 1 if method == "LOOCV" else limit(each) ** 2
+    if method != "LOOCV":
+        most["Rsquared"] = limit(each) ** 2
     for name in fit.results.columns.intersection(list(most)):
         assert not (fit.results[name] > most[name]).any(), name
     if "RMSE" in fit.results:
@@ -205,7 +206,7 @@ def test_missForest_claims_no_skill_in_filling_noise(number):
         assert (claimed.set_axis(x.columns)[incomplete] >= least).all()
         return
     labelled = x.apply(has_classes)
-    variance = np.nanvar(x.loc[:, ~labelled].to_numpy(float), ddof=1)
+    variance = np.nanvar(x[incomplete].loc[:, ~labelled[incomplete]].to_numpy(float), ddof=1)
     assert claimed["NRMSE"] ** 2 * variance >= least[~labelled].mean()
     if labelled[incomplete].any():
         assert claimed["PFC"] >= least[labelled].mean()
