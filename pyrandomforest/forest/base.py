@@ -62,6 +62,8 @@ class Forest:
     """None if the trees did not all grow on the same rows."""
     test_set: TrainingSet | None = None
     results: dict[type["Accumulator"], "Accumulator"] = field(default_factory=dict)
+    has_copies: bool = False
+    """Whether trees grew on copied rows, so that no row counts as out of bag."""
 
     @property
     def task(self) -> Task:

@@ -74,7 +74,7 @@ def combine(
     """Join forests into one, with the errors, votes, importance and proximity of all the trees.
 
     Columns, levels and classes are matched by label. The result has the measures that every forest
-    has. If the forests grew on different rows, the fields that describe rows are None.
+    has. If the forests grew on different or copied rows, the fields that describe rows are None.
 
     It is an error if the forests predict different responses or repeat the same trees, if only some
     have `corr_bias` or `na_learn`, or if their formulas stored different constants.
@@ -149,7 +149,13 @@ def grow(
     >>> len(grow(rf, 25).mse)
     75
     """
-    forest = _with_rows(_random_forest(x, "x"), data, xtest)
+    forest = _random_forest(x, "x")
+    if forest.has_copies:
+        raise ValueError(
+            'This forest grew on rows that sampling="up" copied, so new trees would be judged by '
+            "copies of the rows that they grew on. Train again with a larger ntree."
+        )
+    forest = _with_rows(forest, data, xtest)
     how_many = whole_number("how_many", how_many, most=MAX_TREES - forest.n_trees)
     if not _training(forest).has_x:
         raise ValueError(

@@ -23,6 +23,7 @@ def merge(forests: Sequence[Forest], n_jobs: int) -> Forest:
     """Join forests, with the first one's settings. Keep the results that all of them have."""
     parts = _checked(forests)
     schema = _common_schema([part.schema for part in parts])
+    has_copies = any(part.has_copies for part in parts)
     merged = replace(
         parts[0],
         schema=schema,
@@ -30,9 +31,10 @@ def merge(forests: Sequence[Forest], n_jobs: int) -> Forest:
         engine=R_STREAM if all(part.engine == R_STREAM for part in parts) else PARALLEL,
         n_trees=sum(part.n_trees for part in parts),
         runs=_runs(parts),
-        training=_common_rows([part.training for part in parts]),
+        training=None if has_copies else _common_rows([part.training for part in parts]),
         test_set=_common_rows([part.test_set for part in parts]),
         results={},
+        has_copies=has_copies,
     )
     if merged.training is None:
         _check_different_rows(parts)

@@ -47,6 +47,8 @@ def _settings(rf: ForestFields) -> list[Entry]:
 
 
 def _errors(rf: ForestFields) -> list[Entry]:
+    if rf._fitted.has_copies:
+        return [("OOB estimate of  error rate", 'none, since sampling="up" copied rows')]
     describe = _regression if rf.type == "regression" else _classification
     return describe(rf, False) + ([] if rf.test is None else describe(rf.test, True))
 

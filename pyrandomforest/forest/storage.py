@@ -51,6 +51,7 @@ def write_forest(forest: Forest, state: State) -> None:
         state.put(name, getattr(forest.options, name))
     state.put("recipe.repeats", forest.options.n_permutations)
     state.put("line", forest.bias_correction)
+    state.put("has_copies", forest.has_copies or None)
     forest.params.write(state)
     if forest.training is not None:
         _write_rows(forest.training, state, "oob")
@@ -94,6 +95,7 @@ def read_forest(state: State) -> Forest:
         call=state.value("call", str),
         n_trees=state.count("ntree", 1, MAX_TREES),
         runs=tuple(map(_read_run, state.value("runs", list))),
+        has_copies="has_copies" in state and state.value("has_copies", bool),
     )
     if forest.options.corr_bias:
         forest.bias_correction = state.array("line", np.float64, 2)

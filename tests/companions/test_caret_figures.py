@@ -6,7 +6,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyrandomforest import caret, load_dataset, predict, set_seed, train, trainControl
+from pyrandomforest import (
+    caret,
+    combine,
+    grow,
+    load,
+    load_dataset,
+    predict,
+    save,
+    set_seed,
+    train,
+    trainControl,
+)
+from pyrandomforest.companions.caret.metrics import direction_of
+from pyrandomforest.companions.caret.summaries import SUMMARIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
@@ -154,3 +167,50 @@ def test_a_resample_that_cannot_be_fitted_is_passed_over():
         fit = train("y ~ .", NOISE, trControl=control, replace=False, sampsize=100, **SMALL)
     assert fit.resample.RMSE.isna().tolist() == [True, False]
     assert fit.results.RMSE[0] == fit.resample.RMSE[1]
+
+
+def test_a_forest_on_copied_rows_never_regains_an_out_of_bag_error(tmp_path):
+    up = trainControl("none", sampling="up")
+    fit = train("y ~ .", RARE, trControl=up, **SMALL)
+    other = train("y ~ .", RARE, trControl=up, nodesize=3, **SMALL)
+    save(fit.finalModel, tmp_path / "forest.npz")
+    for model in (fit, pickle.loads(pickle.dumps(fit.finalModel)), load(tmp_path / "forest.npz")):
+        with pytest.raises(ValueError, match=r'sampling="up" copied.*larger ntree'):
+            grow(model, 5)
+        both = combine(model, other)
+        assert (both.ntree, both.confusion, both.err_rate) == (40, None, None)
+        assert len(predict(both, RARE)) == len(RARE)
+    for text in (repr(fit.finalModel), fit.finalModel._repr_html_(), repr(both)):
+        assert "none, since sampling" in text
+        assert "NaN" not in text
+
+
+def test_a_bad_argument_ends_the_search_at_the_first_fit(capsys):
+    control = trainControl("cv", 3, verboseIter=True)
+    with pytest.raises(ValueError, match=r"^nodesize must be at least 0"):
+        train("y ~ .", NOISE, trControl=control, nodesize=-1, **SMALL)
+    assert capsys.readouterr().out.count("+ Fold") == 1
+
+
+def test_a_first_candidate_that_cannot_be_fitted_does_not_end_the_search():
+    grid = {"mtry": [3, 1], "splitrule": ["variance"] * 2, "min_node_size": [5, 5]}
+    settings = RANGER | {"tuneGrid": pd.DataFrame(grid), "always_split_variables": "a"}
+    with pytest.warns(UserWarning, match="3 of 6 fits failed"):
+        assert train("y ~ .", NOISE, trControl=CV, **settings).bestTune.mtry[0] == 1
+
+
+def test_every_figure_of_every_summary_has_a_direction():
+    two = {"obs": list("abab"), "pred": list("abba"), "a": [0.6] * 4, "b": [0.4] * 4}
+    three = {"obs": list("abc"), "pred": list("abb")}
+    figures = [summary(two) for summary in SUMMARIES.values()]
+    figures += [SUMMARIES["multiClassSummary"](three)]
+    figures += [SUMMARIES["defaultSummary"]({"obs": [1.5, 2.5], "pred": [1.1, 2.2]})]
+    for name in pd.concat(figures).index:
+        assert direction_of(name) is (name not in ("RMSE", "MAE", "logLoss")), name
+    assert direction_of("MAPE") is None
+
+
+@pytest.mark.parametrize("name", ["sensitivity", "F_meas", "confusionMatrix"])
+def test_the_error_for_a_single_class_names_the_function(name):
+    with pytest.raises(ValueError, match=rf"^{name}\(\) needs some rows and two classes"):
+        getattr(caret, name)(list("aa"), list("aa"))

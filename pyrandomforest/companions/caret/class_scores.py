@@ -34,7 +34,7 @@ def _counts(function: str, data: Any, reference: Any, argument: str, chosen: Any
         predicted, observed, levels = read_classes(data, reference)
         predicted, known = np.nan_to_num(predicted, nan=len(levels)), ~np.isnan(observed)
         table = cross_table(predicted[known], observed[known], len(levels) + 1)[:, :-1]
-    check_counts(table[:-1], levels)
+    check_counts(function, table[:-1], levels)
     positive = np.arange(len(levels)) == 0
     if chosen is not None:
         labels = chosen if is_list_like(chosen) else [chosen]

@@ -104,15 +104,17 @@ def read_counts(function: str, data: Any) -> pd.DataFrame:
     return pd.DataFrame(table, levels, levels)
 
 
-def check_counts(counts: Longs, levels: list[Label]) -> None:
+def check_counts(function: str, counts: Longs, levels: list[Label]) -> None:
+    """Refuse a table, `(n_classes, n_classes)`, that counts no row or has only one class."""
     if len(levels) < 2 or not counts.any():
         raise ValueError(
-            f"It takes some rows and two classes, not {counts.sum():,.0f} rows and the classes "
-            f"[{listing(levels)}]. Name an absent class with factor(reference, levels=...)."
+            f"{function}() needs some rows and two classes, not {counts.sum():,.0f} rows and the "
+            f"classes [{listing(levels)}]. Name an absent class with factor(reference, levels=...)."
         )
 
 
 def class_place(argument: str, label: Any, levels: list[Label]) -> int:
+    """Return the position among `levels` of the class that an argument names."""
     place = match_labels([as_label(label)], levels)[0]
     if place < 0:
         raise ValueError(unknown_labels(argument, [as_label(label)], levels, "classes"))
@@ -189,7 +191,7 @@ def confusionMatrix(
         else _from_vectors(data, reference)
     )
     counts, levels = table.to_numpy(), list(table.index)
-    check_counts(counts, levels)
+    check_counts("confusionMatrix", counts, levels)
     place = 0 if positive is None else class_place("positive", positive, levels)
     rates = class_rates(counts, _read_prevalence(prevalence, levels, place))
     rates.index = [f"Class: {level}" for level in levels]

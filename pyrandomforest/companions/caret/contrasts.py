@@ -1,8 +1,9 @@
 """R's polynomial contrasts, with the same bits on every machine.
 
-A tree can split two values that differ in the last bit, so this takes the steps that R does:
-a QR decomposition of the levels' powers, by Householder reflections. R leaves those steps to its
-BLAS, and each BLAS rounds them in its own way. Here the rounding is spelled out.
+A tree can split two values that differ in the last bit, so this rounds as R does. The contrasts
+come from a QR decomposition of the levels' powers, by Householder reflections in LINPACK's form
+(Dongarra et al. 1979). R leaves the arithmetic to its BLAS, and each BLAS rounds in its own way.
+Here the rounding is spelled out.
 """
 
 import math

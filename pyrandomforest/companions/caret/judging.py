@@ -11,7 +11,7 @@ from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.messages import listing
 from pyrandomforest.companions.caret import metrics
 from pyrandomforest.companions.caret.control import Control
-from pyrandomforest.companions.caret.summaries import GAINS, SUMMARIES
+from pyrandomforest.companions.caret.summaries import SUMMARIES
 from pyrandomforest.companions.caret.trials import HeldOut
 from pyrandomforest.data import TrainingSet
 
@@ -27,8 +27,8 @@ class Judge:
     follows_r: bool
     metric: str | None
     """The figure that the user asked to choose by."""
-    needs_direction: bool = False
-    """Whether there are candidates to choose from, and no `maximize` to say how."""
+    maximize: bool | None
+    """Whether the user said that more of it is better."""
 
     @property
     def usual_metrics(self) -> tuple[str, ...]:
@@ -99,12 +99,6 @@ class Judge:
             raise TypeError(
                 'summaryFunction must return one number for each name, such as {"MAE": 1.5}, not '
                 f"{given!r:.60}."
-            )
-        metric = self.metric_among(list(given.keys()))
-        if self.needs_direction and metric not in (*metrics.LOSSES, *GAINS):
-            raise ValueError(
-                f"The metric {metric!r} is not one of caret's, so train() cannot tell which "
-                "candidate is best. Pass maximize=False if less of it is better, or maximize=True."
             )
         return {name: math.nan if pd.isna(v) else float(v) for name, v in given.items()}
 

@@ -12,7 +12,20 @@ from pyrandomforest.rbase.arithmetic import r_correlation, r_mean, r_sum, r_vari
 
 REGRESSION = ("RMSE", "Rsquared", "MAE")
 CLASSIFICATION = ("Accuracy", "Kappa")
-LOSSES = ("RMSE", "MAE", "logLoss")
+MEAN_RATES = (
+    *("F1", "Sensitivity", "Specificity", "Pos Pred Value", "Neg Pred Value", "Precision"),
+    *("Recall", "Detection Rate", "Balanced Accuracy"),
+)
+_LOSSES = ("RMSE", "MAE", "logLoss")
+_GAINS = (
+    *("Rsquared", *CLASSIFICATION, "ROC", "Sens", "Spec", "AUC", "prAUC", "F"),
+    *(mean + rate.replace(" ", "_") for mean in ("", "Mean_") for rate in MEAN_RATES),
+)
+
+
+def direction_of(metric: str) -> bool | None:
+    """Say whether more of a metric is better, or return None if it is not one of caret's."""
+    return metric in _GAINS if metric in (*_GAINS, *_LOSSES) else None
 
 
 def _fast_correlation(a: Floats, b: Floats) -> float:

@@ -16,7 +16,7 @@ from pyrandomforest._util.progress import progress
 from pyrandomforest._util.threads import in_order
 from pyrandomforest.companions.caret.grid import Grid
 from pyrandomforest.companions.caret.judging import Judge
-from pyrandomforest.companions.caret.metrics import mean_and_sd
+from pyrandomforest.companions.caret.metrics import direction_of, mean_and_sd
 from pyrandomforest.companions.caret.trials import Fitter, HeldOut
 
 _MAX_SMALL_FIT = 100_000
@@ -48,6 +48,17 @@ class Search:
     @property
     def metrics(self) -> list[str]:
         return list(dict.fromkeys(itertools.chain(*self.figures.values())))
+
+    def maximizes(self) -> bool:
+        """Say whether the best candidate has the most of the metric, or the least."""
+        metric, given = self.judge.metric_among(self.metrics), self.judge.maximize
+        direction = direction_of(metric) if given is None else given
+        if direction is None and len(self.grid.candidates) > 1:
+            raise ValueError(
+                f"The metric {metric!r} is not one of caret's, so train() cannot tell which "
+                "candidate is best. Pass maximize=False if less of it is better, or maximize=True."
+            )
+        return direction is not False
 
     def add(self, resample: int, place: int, found: HeldOut) -> None:
         if self.has_spread:
@@ -182,14 +193,18 @@ def search(
     ):
         for done, (resample, fit) in enumerate(pairs, 1):
             control.say(f"+ {found.resamples[resample]}: {labels[fit]} ")
-            outcome, places = next(outcomes), grid.fits[fit]
+            outcome, places, had_figures = next(outcomes), grid.fits[fit], bool(found.figures)
             if isinstance(outcome, ValueError):
+                if done == 1:  # A bad argument would fail every other fit too.
+                    fitter.check_settings(grid.candidates, seeds[resample][fit], n_jobs)
                 faults.append(outcome)
             elif control.index is None:
                 found.figures[0, places[0]] = dict(zip(judge.usual_metrics, outcome, strict=True))
             elif outcome is not None:
                 for place, predictions in zip(places, outcome, strict=True):
                     found.add(resample, place, predictions)
+            if found.figures and not had_figures:
+                found.maximizes()  # If it cannot tell, say so before the other fits.
             control.say(f"- {found.resamples[resample]}: {labels[fit]} ")
             report(done)
     if control.method == "LOOCV":

@@ -24,15 +24,6 @@ from pyrandomforest.data.formula.functions import column_mean
 from pyrandomforest.rbase.arithmetic import r_log, r_sum
 
 _LEAST_PROBABILITY = 1e-15
-_MEAN_RATES = (
-    *("F1", "Sensitivity", "Specificity", "Pos Pred Value", "Neg Pred Value", "Precision"),
-    *("Recall", "Detection Rate", "Balanced Accuracy"),
-)
-GAINS = (
-    *("Rsquared", *metrics.CLASSIFICATION, "ROC", "Sens", "Spec", "AUC", "prAUC", "F"),
-    *(mean + rate.replace(" ", "_") for mean in ("", "Mean_") for rate in _MEAN_RATES),
-)
-"""The summaries' figures of which more is better."""
 
 
 class _Classified(NamedTuple):
@@ -194,7 +185,7 @@ def multiClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Serie
             figures[name] = column_mean(values[~np.isnan(values)])
     figures |= dict(zip(metrics.CLASSIFICATION, metrics.agreement(read.counts), strict=True))
     rates = class_rates(read.counts, None)
-    for rate in _MEAN_RATES:
+    for rate in metrics.MEAN_RATES:
         name, values = rate.replace(" ", "_"), rates[rate].to_numpy(copy=True)
         figures |= {name: values[0]} if len(rates) == 2 else {f"Mean_{name}": column_mean(values)}
     return pd.Series(figures)

@@ -19,6 +19,7 @@ from pyrandomforest.companions.caret.methods.base import (
 from pyrandomforest.companions.caret.preprocessing import Options, PreProcess, learn
 from pyrandomforest.companions.caret.sampling import balanced_rows
 from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.forest.prediction import without_draws
 from pyrandomforest.rbase.random import Stream, own_stream, stream
 
 
@@ -96,12 +97,16 @@ class Fitter:
         return self.method.fit(request), training, learned
 
     def fit_final(
-        self, candidate: Candidate, seed: int | None, n_jobs: int, repeated: tuple[str, ...]
+        self,
+        candidate: Candidate,
+        seed: int | None,
+        n_jobs: int,
+        copies_of_predictors: tuple[str, ...],
     ) -> tuple[Any, PreProcess | None]:
         """Fit all the rows. With no seed, R's stream carries on."""
         if self.r_stream is not None and seed is not None:
             self.r_stream.reseed(seed)
-        options = {"n_jobs": n_jobs, "is_final": True, "repeated": repeated}
+        options = {"n_jobs": n_jobs, "is_final": True, "copies_of_predictors": copies_of_predictors}
         model, _, learned = self._fit(candidate, seed, None, **options)
         return model, learned
 
@@ -113,6 +118,18 @@ class Fitter:
 
     def classes_in(self, rows: Longs) -> Longs:
         return np.flatnonzero(np.bincount(self.y[rows].astype(np.intp)))
+
+    def check_settings(self, candidates: list[Candidate], seed: int, n_jobs: int) -> None:
+        """Raise the first fault if no candidate fits all the rows, as the final model must."""
+        faults = []
+        for candidate in candidates:
+            try:
+                with self.seeded(seed), quietly():
+                    self._fit(candidate, seed, None, n_jobs=n_jobs, is_final=False)
+                return
+            except ValueError as fault:
+                faults.append(fault.with_traceback(None))
+        raise faults[0]
 
     def out_of_bag(self, candidate: Candidate, seed: int, n_jobs: int) -> list[float]:
         assert self.method.out_of_bag is not None
@@ -135,7 +152,8 @@ class Fitter:
                 if len(learned) == 1:
                     return np.ones((len(held_out), 1)) if probabilities else np.zeros(len(held_out))
                 request = PredictRequest(data.schema, x, index, candidate, probabilities, n_jobs)
-                return self.method.predict(model, request._replace(may_draw=follows_r))
+                with nullcontext() if follows_r else without_draws():
+                    return self.method.predict(model, request)
 
             def judge(candidate: Candidate) -> HeldOut:
                 values, prob = predict(candidate, False), None

@@ -286,7 +286,7 @@ def train(
         dummies = Dummies.of(design, training.schema, training.text_columns)
         schema = column_schema(training.schema, dummies)
         rows = replace(training, schema=schema, x=dummies.columns(training.x))
-    judge = Judge(rows, control, method, on_r_stream, metric)
+    judge = Judge(rows, control, method, on_r_stream, metric, maximize)
     _check_metric(judge)
     judge.check_class_names(model.parameters)
     if on_r_stream:
@@ -296,15 +296,14 @@ def train(
         control = plan.with_resamples(control, training, source)
         fitter = Fitter(model, rows, settings, steps, control, source if on_r_stream else None)
         grid = _make_grid(fitter, tuneGrid, tuneLength, source)
-        judge = replace(judge, needs_direction=maximize is None and len(grid.candidates) > 1)
         found, seed = _try_candidates(fitter, judge, grid, source, threads)
         metric, results = _measured_metric(found), found.results()
-        maximize = metric not in metrics.LOSSES if maximize is None else maximize
+        maximize = found.maximizes()
         best = 0 if control.method == "none" else select(results, metric, maximize, control)
         bestTune = grid.table([best])[list(model.parameters)].reset_index(drop=True)
         _announce(control, bestTune, len(grid.candidates))
-        repeated = tuple(training.repeated_columns())
-        final, learned = fitter.fit_final(grid.candidates[best], seed, threads, repeated)
+        copies = tuple(training.repeated_columns())
+        final, learned = fitter.fit_final(grid.candidates[best], seed, threads, copies)
 
     return Train(
         call=call_text("train", {name: v for name, v in given.items() if v is not None}),

@@ -26,7 +26,7 @@ class FitRequest(NamedTuple):
     n_jobs: int
     probabilities: bool
     is_final: bool
-    repeated: tuple[str, ...] = ()
+    copies_of_predictors: tuple[str, ...] = ()
     """Which of "weights" and "strata" repeat a predictor, and so may not be stored."""
 
     @property
@@ -47,8 +47,6 @@ class PredictRequest(NamedTuple):
     candidate: Candidate
     probabilities: bool
     n_jobs: int
-    may_draw: bool = True
-    """Whether to make, after `set_seed`, the draws that R's `predict` makes."""
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def _clear_out_of_bag(forest: Forest) -> None:
     cleared.scores.errors = np.full_like(found.scores.errors, np.nan)
     cleared.packed_masks = np.zeros_like(found.packed_masks)
     forest.put(cleared)
+    forest.has_copies = True
 
 
 def _fit(request: FitRequest) -> RandomForest:
@@ -99,7 +100,9 @@ def _fit(request: FitRequest) -> RandomForest:
         _clear_out_of_bag(forest)
     known = forest.rows.repeated_columns()
     used = {"weights": forest.rows.weights, "strata": forest.rows.strata}
-    hides = any(used[name] is not None and name not in known for name in request.repeated)
+    hides = any(
+        used[name] is not None and name not in known for name in request.copies_of_predictors
+    )
     return (FinalForest if hides else RandomForest)(forest)
 
 

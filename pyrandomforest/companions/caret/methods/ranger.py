@@ -19,13 +19,14 @@ from pyrandomforest.companions.caret.methods.base import (
 from pyrandomforest.companions.caret.methods.forest import MTRY_TITLE, mtry_steps
 from pyrandomforest.companions.caret.scores import postResample
 from pyrandomforest.data import Schema, TrainingSet, by_label
+from pyrandomforest.forest.prediction import draws_ties
 from pyrandomforest.forest.ranger import Ranger, fit_ranger
 from pyrandomforest.forest.ranger.call import DEFAULTS
 from pyrandomforest.forest.ranger.inputs import recoded
 from pyrandomforest.forest.ranger.prediction import responses
 from pyrandomforest.forest.ranger.seeding import read_seeding
 from pyrandomforest.forest.ranger.settings import read_splitrule
-from pyrandomforest.rbase.random import Stream, is_seeded
+from pyrandomforest.rbase.random import Stream
 
 _SET_BY_TRAIN = ("write_forest", "probability", "case_weights")
 _UNPORTED = ("inbag", "classification", "dependent_variable_name")
@@ -79,7 +80,7 @@ def _fit(request: FitRequest) -> Ranger:
     spared = {} if request.is_final else {"importance": "none", "local_importance": False}
     model = fit_ranger(rows, settings | own | spared)
     model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
-    if "weights" in request.repeated:
+    if "weights" in request.copies_of_predictors:
         model._fitted.training = replace(model._fitted.rows, weights=None)
     return model
 
@@ -90,7 +91,7 @@ def _predict(model: Ranger, request: PredictRequest) -> Floats:
         raise ValueError(
             'With method="ranger", probabilities need classProbs=True in trainControl.'
         )
-    if request.may_draw and is_seeded():  # Keep R's stream in step with ranger's predict.
+    if draws_ties():  # Keep R's stream in step with ranger's predict.
         read_seeding(None, request.n_jobs)
     found = responses(forest, recoded(request.x, request.schema, forest.schema), request.n_jobs)
     if request.probabilities or not forest.n_classes:
