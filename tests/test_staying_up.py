@@ -217,7 +217,7 @@ def test_results_are_refused_under_a_memory_cap():
     assert subjects == [
         "A proximity matrix of 20,000 x 20,000",
         "The bags of 100,000 trees",
-        "A sampsize of 100,000,000",
+        "A bag of 100,000,000 rows",
     ]
 
 

@@ -72,7 +72,7 @@ Value = TypeVar("Value")
 _COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
-def handed_out(value: Any) -> Any:
+def defensive_copy(value: Any) -> Any:
     """Return a value in a form through which the caller cannot change the original."""
     if isinstance(value, pd.Series | pd.DataFrame):
         return value.copy(deep=not _COPIES_ON_WRITE)
@@ -94,4 +94,4 @@ class cached_field(property, Generic[Value]):
         known = vars(result).setdefault("_known_fields", {})
         if self._function.__name__ not in known:
             known[self._function.__name__] = self._function(result)
-        return handed_out(known[self._function.__name__])
+        return defensive_copy(known[self._function.__name__])

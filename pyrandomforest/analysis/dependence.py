@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -207,24 +206,19 @@ class DependenceGrid:
             yield from ((routable, totals[:, :, point]) for point in range(len(points)))
 
 
-@lru_cache(maxsize=1)
-def _r_log_shares(n_trees: int) -> Floats:
-    """Return the log share of each number of votes, in R's arithmetic."""
-    return r_log(np.maximum(np.arange(n_trees + 1), _FEWEST_VOTES) / n_trees)
-
-
 def _row_values(forest: Forest, totals: Floats, output: ClassOutput) -> Floats:
     """Return each row's prediction, probability, or log share less the mean of its log shares."""
     if not forest.n_classes:
         return mean_predictions(forest, totals[:, 0])
     if output.prob:
         return totals[:, output.which] / forest.n_trees
+    floored = np.maximum(totals, _FEWEST_VOTES, order="C")
     if forest.engine == R_STREAM and not isinstance(forest, RangerForest):
         votes = totals.astype(np.int32, order="C")
         drawn_winners(forest, votes, forest.options.cutoff)  # R predicts here, which draws.
-        logs = _r_log_shares(forest.n_trees)[votes]
+        logs = r_log(floored / forest.n_trees)
         return logs[:, output.which] - r_row_sums(logs, forest.n_classes)
-    logs = r_log(np.maximum(totals, _FEWEST_VOTES))
+    logs = r_log(floored)
     return logs[:, output.which] - np.cumsum(logs, axis=1)[:, -1] / forest.n_classes
 
 

@@ -49,7 +49,7 @@ def _janitza(values: Floats, mode: str) -> Floats:
 def _sample_fraction(forest: RangerForest, rows: TrainingSet) -> dict[str, Any]:
     """Return that argument, if the forest still tells it. `rows` have the forest's weights."""
     sizes, n_rows = forest.params.sampsize, forest.modes.n_rows
-    if not len(sizes) or forest.modes.given_bags:
+    if forest.params.is_from_r_file or forest.modes.given_bags:
         return {}
     if len(sizes) == 1 and rows.strata is None:
         return {"sample_fraction": min(1, (sizes[0] + 0.5) / n_rows)}
@@ -90,7 +90,7 @@ def _na_action(forest: RangerForest, data: Any) -> str:
     return "na_learn" if len(as_frame(data)) == forest.modes.n_rows else "na_omit"
 
 
-def _are_its_rows(rows: TrainingSet, forest: RangerForest) -> bool:
+def _matches_training_rows(rows: TrainingSet, forest: RangerForest) -> bool:
     if forest.training is not None:
         return rows.fingerprint == forest.training.fingerprint
     if len(rows) != forest.modes.n_rows or len(rows.schema.classes) != forest.n_classes:
@@ -99,7 +99,8 @@ def _are_its_rows(rows: TrainingSet, forest: RangerForest) -> bool:
         return -1 not in match_labels(list(rows.schema.classes), forest.schema.classes)
     # All that is left of the response is its variance, in the error and the R squared.
     error, r_squared = forest.figures.get("errors", [np.nan] * 2)
-    return not abs(np.var(rows.targets, ddof=1) * (1 - r_squared) - error) > 1e-6 * error
+    gap = abs(np.var(rows.targets, ddof=1) * (1 - r_squared) - error)
+    return bool(np.isnan(gap) or gap <= 1e-6 * error)
 
 
 def _training_rows(forest: RangerForest, given: dict[str, Any]) -> TrainingSet:
@@ -111,7 +112,7 @@ def _training_rows(forest: RangerForest, given: dict[str, Any]) -> TrainingSet:
     places = {str(name): place for place, name in enumerate(rows.schema.names)}
     rows = rows.take(columns=np.array([places[str(name)] for name in forest.schema.names]))
     rows = with_classes(rows) if forest.n_classes and not rows.schema.classes else rows
-    if not _are_its_rows(rows, forest):
+    if not _matches_training_rows(rows, forest):
         raise ValueError(
             "formula and data do not give the response and rows that the forest was fitted on. "
             "Pass the fit's own formula, and its table unchanged."
@@ -164,7 +165,7 @@ def _altmann(forest: RangerForest, values: Floats, count: int, given: dict[str, 
     if bags is not None:
         bags = read_given_bags(bags, forest.n_trees, len(rows))
     # R's files lack some of the settings, so there the caller knows better.
-    checked = given.keys() if len(forest.params.sampsize) else given.keys() & {"importance"}
+    checked = given.keys() & {"importance"} if forest.params.is_from_r_file else given.keys()
     subjects, as_large = subjects_of(bags, len(rows)), np.zeros(len(values))
     seed, random_state = given.get("seed"), given.get("random_state")
     draws = draws_for((seed or None) if is_seeded_as_in_r(seed, random_state) else random_state)

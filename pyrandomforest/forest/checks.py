@@ -7,6 +7,7 @@ from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.forest.accumulators.errors import OutOfBag
+from pyrandomforest.forest.accumulators.names import argument_names
 from pyrandomforest.forest.base import Forest
 from pyrandomforest.growers.base import MAX_BARE_ROOTS, MAX_SINGLE_CLASS_BAGS
 from pyrandomforest.growers.params import MAX_DRAWS
@@ -18,7 +19,7 @@ HOW_TO_CLASSIFY = (
 
 _GLANCE = 32
 """How many rows usually show that a column varies, without a pass over the rest."""
-_CROWDED = 4
+_ALWAYS_IN_BAG_DRAWS = 4
 """A row that a bag draws more often than this, on average, is left out of under 2% of them."""
 _MORE_TREES = "More trees would help."
 
@@ -87,13 +88,14 @@ def warn_of_text(training: TrainingSet) -> None:
 
 def check_bag(sampsize: np.ndarray, replace: bool, rows: TrainingSet) -> None:
     """Refuse a bag that cannot be drawn. `sampsize` has the draws from each stratum."""
+    name = argument_names().sampsize
     if not (sampsize >= 1).all() or not sampsize.sum() <= MAX_DRAWS:
         raise ValueError(
-            f"sampsize is a number of rows, at least 1 and at most {MAX_DRAWS:,} in all, not "
+            f"{name} is a number of rows, at least 1 and at most {MAX_DRAWS:,} in all, not "
             f"{listing(sampsize.tolist())}. For a share of the rows, multiply it by their number."
         )
     draws, weights, labels = sampsize.astype(np.int64), rows.weights, rows.strata_levels
-    require_memory(64 * draws.sum(), f"A sampsize of {draws.sum():,}", "Lower sampsize.")
+    require_memory(64 * draws.sum(), f"A bag of {draws.sum():,} rows", f"Lower {name}.")
     groups = np.zeros(len(rows.targets), np.int32) if rows.strata is None else rows.strata
     drawable = np.bincount(groups if weights is None else groups[weights > 0], minlength=len(draws))
     for place, (wanted, available) in enumerate(zip(draws, drawable, strict=True)):
@@ -102,7 +104,7 @@ def check_bag(sampsize: np.ndarray, replace: bool, rows: TrainingSet) -> None:
             kind = "rows" if weights is None else "rows of positive weight"
             remedy = "Lower it, or pass replace=True." if available else "Drop that stratum."
             raise ValueError(
-                f"sampsize asks for {wanted:,} rows from {source}, which has {available:,} "
+                f"{name} asks for {wanted:,} rows from {source}, which has {available:,} "
                 f"{kind}. {remedy}"
             )
 
@@ -122,7 +124,7 @@ def _why_unscored(never: Bools, forest: Forest, sampsize: str) -> str:
     if rows.inbag is not None:
         return "Every bag of inbag draws them."
     draws = _expected_draws(forest)[: len(never)]
-    held = never & (draws > (_CROWDED if forest.params.replace else 1 - 1e-9))
+    held = never & (draws > (_ALWAYS_IN_BAG_DRAWS if forest.params.replace else 1 - 1e-9))
     if not held.any():
         return _MORE_TREES
     which = f"{np.count_nonzero(held):,} of them"
@@ -136,8 +138,9 @@ def _why_unscored(never: Bools, forest: Forest, sampsize: str) -> str:
     return f"{cause} {which} in every bag, so the errors say little of such rows. Lower {sampsize}."
 
 
-def warn_of_unscored_rows(forest: Forest, sampsize: str = "sampsize") -> None:
-    """Warn if any row was out of bag for no tree. `sampsize` names what sets a bag's size."""
+def warn_of_unscored_rows(forest: Forest) -> None:
+    """Warn if any row was out of bag for no tree."""
+    sampsize = argument_names().sampsize
     never = forest[OutOfBag].scores.times[: len(forest.rows)] == 0
     if never.all():
         warn(

@@ -17,6 +17,7 @@ from pyrandomforest.data import TrainingSet
 from pyrandomforest.forest import checks
 from pyrandomforest.forest.accumulators.errors import OutOfBag, TestErrors
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
+from pyrandomforest.forest.accumulators.names import argument_names
 from pyrandomforest.forest.accumulators.scores import Votes
 from pyrandomforest.forest.background import Background
 from pyrandomforest.forest.base import PARALLEL, R_STREAM, Accumulator, Forest, OutputOptions, Run
@@ -112,7 +113,10 @@ def _new_builder(
 ) -> ForestBuilder:
     builder = ForestBuilder(forest, forest.n_trees + how_many, task, left_out)
     size = 1.5 * task.data.x.size * task.n_permutations * n_jobs
-    require_memory(size, f"nPerm={task.n_permutations}", "Lower nPerm or n_jobs.")
+    if task.n_permutations > 1:
+        require_memory(size, f"nPerm={task.n_permutations}", "Lower nPerm or n_jobs.")
+    else:
+        require_memory(size, "Permutation importance", f"Lower {argument_names().n_jobs}.")
     return builder
 
 

@@ -69,13 +69,12 @@ def _members(forest: Forest, n_jobs: int) -> LeafMembers:
         starts = kept_trees(forest).starts + np.arange(forest.n_trees + 1)
         require_memory(kept.leaves.nbytes + 4 * starts[-1], "The leaves' rows", "Use fewer trees.")
         firsts, ranks = np.zeros(starts[-1], np.int32), _ranks(y)
-        weights, oob = _case_weights(kept.counted, y), forest[OutOfBag]
+        weights = _case_weights(kept.weights, y)
         members = LeafMembers(np.sort(y), weights, starts, firsts, np.empty_like(kept.leaves))
 
         def list_trees(some: range) -> None:
             leaves = kept.leaves[some.start : some.stop]
-            # A user's bags may leave out related rows together, which must not judge each other.
-            skipped = oob.oob_mask(some) if oob.given_bags else kept.counted == 0
+            skipped = kept.excluded(forest, some)
             leaves = np.where(skipped, NO_LEAF, leaves) if skipped.any() else leaves
             list_members(members, leaves, ranks, some.start)
 
@@ -126,6 +125,6 @@ def oob_quantiles(forest: Forest, probabilities: Floats, n_jobs: int) -> Floats:
         is_oob = np.unpackbits(packed, axis=1, count=rows.stop - rows.start)
         return np.where(is_oob, leaves[: forest.n_trees, rows], NO_LEAF)
 
-    is_member = (forest[TrainingLeaves].counted > 0) & (not forest[OutOfBag].given_bags)
+    is_member = forest[TrainingLeaves].members_out_of_bag(forest)
     left_out = np.where(is_member, _ranks(forest.rows.targets), -1)
     return _quantiles(forest, leaves_of, left_out, probabilities, n_jobs)

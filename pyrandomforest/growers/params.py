@@ -54,6 +54,11 @@ class TreeParams(NamedTuple):
     max_set_levels: int = MAX_SET_LEVELS
     """A factor with more levels has them put in order by each tree's bag, and is split in order."""
 
+    @property
+    def is_from_r_file(self) -> bool:
+        """Whether R grew the trees. Its files lack `sampsize` and some other settings."""
+        return not len(self.sampsize)
+
     def changed(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults."""
         defaults = self._field_defaults

@@ -16,8 +16,9 @@ class TreeStore:
     Places are given out in tree order, and any number of threads can then copy side by side.
     """
 
-    def __init__(self, n_trees: int) -> None:
-        self._arrays = empty_trees(n_trees)._asdict()
+    def __init__(self, n_trees: int, remedy: str = "Use fewer trees.") -> None:
+        """`remedy` ends the error that is raised if the trees would not fit in memory."""
+        self._arrays, self._remedy = empty_trees(n_trees)._asdict(), remedy
         self._n_trees, self._n_placed, self._n_copying = n_trees, 0, 0
         self._changed = threading.Condition()
 
@@ -51,7 +52,7 @@ class TreeStore:
         require_memory(
             sum(np.prod(shape) * self._arrays[name].itemsize for name, shape in shapes.items()),
             f"A forest of {self._n_trees:,} such trees",
-            "Lower ntree, raise nodesize, set maxnodes, or pass keep_forest=False.",
+            self._remedy,
         )
         with self._changed:
             self._changed.wait_for(lambda: not self._n_copying)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.threads import in_order, spans
 from pyrandomforest.data import TrainingSet
+from pyrandomforest.forest.accumulators.names import argument_names
 from pyrandomforest.forest.accumulators.scores import (
     NO_CORRECTION,
     Means,
@@ -57,7 +58,8 @@ class OutOfBag(Accumulator):
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         assert self.packed_masks is not None
-        self.packed_masks = lengthened(self.packed_masks, n_trees, "bags", "Lower ntree.")
+        remedy = f"Lower {argument_names().ntree}."
+        self.packed_masks = lengthened(self.packed_masks, n_trees, "bags", remedy)
         self.scores.open(n_trees, task.n_blocks)
         self.lines = np.tile(NO_CORRECTION, (n_trees, 1))
 
@@ -97,7 +99,7 @@ class OutOfBag(Accumulator):
     def read(cls, state: State, forest: Forest) -> Self:
         scores = read_scores(state, "oob", cls.start(forest).scores, forest.n_trees)
         masks = state.optional_array("masks", np.uint8, forest.n_trees, -(-len(scores.times) // 8))
-        from_r = not (forest.rows.fingerprint or len(forest.params.sampsize))
+        from_r = forest.params.is_from_r_file and not forest.rows.fingerprint
         given_bags = "given_bags" in state and state.value("given_bags", bool)
         require(masks is not None or (from_r and not given_bags), "masks is missing")
         return cls(scores, masks, given_bags=given_bags)

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.trees import KeptTrees, lengthened
 from pyrandomforest.forest.base import Accumulator, Forest
 from pyrandomforest.forest.batches import BatchResult, BatchTask
@@ -19,18 +20,29 @@ from pyrandomforest.trees.quantiles import LeafMembers
 class TrainingLeaves(Accumulator):
     leaves: Ints
     """`(n_trees, n_rows)`, whether a row was in the bag or not."""
-    counted: Floats
+    weights: Floats
     """How much each row counts in a leaf, which is its case weight, `(n_rows,)`."""
     is_stored: bool = True
     """Whether files and pickles hold the leaves, from which the predictors can be worked out."""
     members: LeafMembers | None = None
     """The same by leaf, once a prediction has needed that."""
 
+    def excluded(self, forest: Forest, trees: range) -> Bools:
+        """Mark the rows that are no members of their leaves, `(n_trees, n_rows)`."""
+        oob = forest[OutOfBag]
+        if oob.given_bags:  # They may leave out related rows, which must not judge each other.
+            return oob.oob_mask(trees)
+        return np.broadcast_to(self.weights == 0, (len(trees), len(self.weights)))
+
+    def members_out_of_bag(self, forest: Forest) -> Bools:
+        """Mark the rows that `excluded` keeps even in trees that left them out, `(n_rows,)`."""
+        return (self.weights > 0) & (not forest[OutOfBag].given_bags)
+
     @classmethod
     def start(cls, forest: Forest) -> Self:
-        n_rows, weights = len(forest.rows), forest.rows.weights
-        counted = np.ones(n_rows) if weights is None else weights
-        return cls(np.empty((0, n_rows), np.int32), counted)
+        n_rows = len(forest.rows)
+        weights = np.ones(n_rows) if forest.rows.weights is None else forest.rows.weights
+        return cls(np.empty((0, n_rows), np.int32), weights)
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         task.route_inbag, self.members = True, None
@@ -46,8 +58,8 @@ class TrainingLeaves(Accumulator):
     def write(self, state: State) -> None:
         if not self.is_stored:
             return
-        if (self.counted != 1).any():
-            state.put("leaf_weights", self.counted)
+        if (self.weights != 1).any():
+            state.put("leaf_weights", self.weights)
         is_small = self.leaves.max() < 2**16
         state.put("training_leaves", self.leaves.astype(np.uint16) if is_small else self.leaves)
 
@@ -59,10 +71,10 @@ class TrainingLeaves(Accumulator):
         shape, sizes = (forest.n_trees, len(forest.rows)), np.diff(forest[KeptTrees].trees.starts)
         leaves = state.array("training_leaves", dtype, *shape, within=(0, sizes.max()))
         require((leaves.max(axis=1) < sizes).all(), "training_leaves is out of range")
-        counted = cls.start(forest).counted
+        weights = cls.start(forest).weights
         if "leaf_weights" in state:
             within = 0, np.finfo(float).max
-            counted = state.array("leaf_weights", np.float64, len(counted), within=within)
+            weights = state.array("leaf_weights", np.float64, len(weights), within=within)
         elif "counted_rows" in state:  # Version 2 has only this of weights that repeat a predictor.
-            counted = counted * state.array("counted_rows", np.bool_, len(counted))
-        return cls(leaves.astype(np.int32, copy=False), counted)
+            weights = weights * state.array("counted_rows", np.bool_, len(weights))
+        return cls(leaves.astype(np.int32, copy=False), weights)

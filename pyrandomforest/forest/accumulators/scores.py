@@ -9,6 +9,7 @@ import numpy as np
 from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.threads import block_of
+from pyrandomforest.forest.accumulators.names import argument_names
 from pyrandomforest.forest.alignment import Alignment
 from pyrandomforest.forest.base import OutputOptions
 from pyrandomforest.storage.state import State
@@ -33,7 +34,7 @@ class Scores(ABC):
         """Make room for the errors of `n_trees` in all, and for each block's part of them."""
         self._n_known, width = len(self.errors), self.errors.shape[1]
         size = 8 * n_trees * width * (1 + 2 * n_blocks)
-        require_memory(size, f"The errors of {n_trees:,} trees", "Lower ntree.")
+        require_memory(size, f"The errors of {n_trees:,} trees", f"Lower {argument_names().ntree}.")
         self.errors = np.vstack([self.errors, np.full((n_trees - self._n_known, width), np.nan)])
         self._losses = np.zeros((n_blocks, n_trees, 2, width))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Ints
 from pyrandomforest._util.memory import require_memory
+from pyrandomforest.forest.accumulators.names import argument_names
 from pyrandomforest.forest.alignment import Alignment
 from pyrandomforest.forest.base import Accumulator, Forest
 from pyrandomforest.forest.batches import BatchResult, BatchTask
@@ -37,7 +38,12 @@ class KeptTrees(Accumulator):
         return cls(empty_trees(0))
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
-        self._store = TreeStore(n_trees)
+        names = argument_names()
+        remedy = (
+            f"Lower {names.ntree}, raise {names.nodesize}, set {names.maxnodes}, or pass "
+            f"{names.keep_forest}=False."
+        )
+        self._store = TreeStore(n_trees, remedy)
         if forest.n_trees:
             self._store.place(self.trees)()
 
@@ -110,7 +116,8 @@ class InBag(Accumulator):
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         task.keep_inbag = True
-        self.counts = lengthened(self.counts, n_trees, "bags", "Lower ntree, or drop keep_inbag.")
+        remedy = f"Lower {argument_names().ntree}, or drop keep_inbag."
+        self.counts = lengthened(self.counts, n_trees, "bags", remedy)
 
     def add(self, forest: Forest, batch: BatchResult, block: int) -> Callable[[], None]:
         assert batch.inbag is not None

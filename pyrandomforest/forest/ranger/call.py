@@ -11,6 +11,7 @@ from pyrandomforest.data import TrainingSet
 from pyrandomforest.forest import checks
 from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
 from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
+from pyrandomforest.forest.accumulators.names import ArgumentNames, using_names
 from pyrandomforest.forest.accumulators.shares import OutOfBagShares
 from pyrandomforest.forest.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.forest.base import MAX_TREES, Accumulator, OutputOptions
@@ -23,7 +24,6 @@ from pyrandomforest.forest.ranger.seeding import (
     read_seeding,
     skip_quantreg_draws,
 )
-from pyrandomforest.forest.ranger.wording import in_rangers_words
 from pyrandomforest.forest.settings import read_cutoff
 
 
@@ -113,8 +113,8 @@ def ranger(
             "order" has each tree order them by the response in its bag, and "ignore" splits them
             in the order that they have. The default is "partition". With `seed`, or after
             `set_seed` without `random_state`, it is R's: "ignore", except for "extratrees".
-        scale_permutation_importance: Whether to divide permutation importance by its standard
-            error.
+        scale_permutation_importance: Whether to divide permutation importance by its spread
+            over the trees.
         local_importance: Whether to measure permutation importance for each row too.
         keep_inbag: Whether to keep the bags, which standard errors need.
         inbag: Bags of your own: for each tree, how often it draws each row. Rows that every bag
@@ -148,6 +148,14 @@ def ranger(
 
 
 DEFAULTS = {name: each.default for name, each in inspect.signature(ranger).parameters.items()}
+_NAMES = ArgumentNames(
+    ntree="num_trees",
+    nodesize="min_node_size",
+    maxnodes="max_depth",
+    keep_forest="write_forest",
+    sampsize="sample_fraction",
+    n_jobs="num_threads",
+)
 
 
 def _wanted(
@@ -214,18 +222,19 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     execution = execution._replace(shows_progress=chosen("verbose"))
     options = OutputOptions(read_cutoff(None, schema.classes))
     rows = inputs.with_factors(rows, modes.factors)
-    sampsize = "the counts in inbag" if modes.given_bags else "sample_fraction"
-    with in_rangers_words(sampsize):
+    names = _NAMES if rows.inbag is None else _NAMES._replace(sampsize="the counts in inbag")
+    with using_names(names):
         grown = fit(rows, params, options, wanted, n_trees, execution)
-    if modes.oob_error or modes.importance == "permutation":
-        checks.warn_of_unscored_rows(grown, sampsize)
+        if modes.oob_error or modes.importance == "permutation":
+            checks.warn_of_unscored_rows(grown)
     forest = RangerForest(**vars(grown), modes=modes)
     forest.training = dataclasses.replace(forest.rows, inbag=None)
     if modes.importance == "impurity":
         forest.figures["importance"] = forest[ImpurityDecrease].totals / n_trees
     elif modes.importance == "impurity_corrected":
         how = params, options, n_trees, execution
-        forest.figures["importance"] = measures.corrected_impurity(rows, *how)
+        with using_names(names):
+            forest.figures["importance"] = measures.corrected_impurity(rows, *how)
     elif modes.importance == "permutation":
         local = chosen("local_importance")
         forest.figures |= measures.permutation_figures(forest, modes.scale_importance, local)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.forest.base import Forest
 from pyrandomforest.forest.storage import read_forest, write_forest
@@ -27,7 +28,7 @@ class Modes(NamedTuple):
     weighted: bool = False
     """Whether the fit had `case_weights`."""
     given_bags: bool = False
-    """Whether the fit had `inbag`."""
+    """Whether the fit had `inbag`. `OutOfBag` says so too, but small files leave that out."""
 
 
 _SINCE_VERSION_3 = ("weighted", "given_bags")
@@ -79,6 +80,8 @@ def read_ranger(state: State) -> RangerForest:
     forest = RangerForest(**vars(read_forest(state)), modes=modes)
     n_rows = modes.n_rows if forest.training is None else len(forest.training)
     require(0 < modes.n_rows == n_rows < 2**31, "ranger.n_rows is out of range")
+    oob = forest.get(OutOfBag)
+    require(oob is None or oob.given_bags == modes.given_bags, "ranger.given_bags is inconsistent")
     require(forest.schema.response is not None, "the forest has no response")
     require(forest.n_classes or not forest.params.class_shares, "a regression has probabilities")
     is_numeric = all(not isinstance(label, str) for label in forest.schema.classes)

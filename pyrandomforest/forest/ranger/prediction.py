@@ -63,7 +63,7 @@ def first_trees(forest: RangerForest, n_trees: int) -> RangerForest:
         return forest
     results = forest.results | {KeptTrees: KeptTrees(take(forest[KeptTrees].trees, 0, n_trees))}
     if kept := forest.get(TrainingLeaves):
-        results[TrainingLeaves] = TrainingLeaves(kept.leaves[:n_trees], kept.counted)
+        results[TrainingLeaves] = TrainingLeaves(kept.leaves[:n_trees], kept.weights)
     return replace(forest, n_trees=n_trees, results=results)
 
 

@@ -25,6 +25,7 @@ def streams(seed: np.uint64, purpose: int, numbers: range) -> Words:
 
 @kernel
 def _fill_with_states(seed: np.uint64, purpose: int, first: int, out: Words) -> None:
+    # The number of rounds is fixed: each `random_state` must keep its forest.
     seed = _mix(_mix(_mix(_mix(seed) + uint64(purpose))))
     for tree in range(len(out)):
         out[tree, 0] = _mix(seed + uint64(_STEP) * uint64(first + tree))

@@ -75,10 +75,13 @@ def bare_forests(models: dict[str, Value]) -> dict[str, Value]:
     return found
 
 
-def _refuse_preprocessing(package: str, transforms: object, steps: tuple[str, ...]) -> None:
+def _refuse_preprocessing(
+    package: str, transforms: object, steps: tuple[str, ...], setting: str = ""
+) -> None:
+    subject = f"with {setting}, {package}" if setting else package
     require(
         not transforms,
-        f"{package} transforms the predictors or predictions of this model outside its forest. To "
+        f"{subject} transforms the predictors or predictions of this model outside its forest. To "
         f"do that yourself, ask for the forest alone, by a name that ends in {'$'.join(steps)!r}",
     )
 
@@ -106,7 +109,7 @@ def refuse_clipping(value: Value, forest: Forest) -> None:
     if (line := forest.bias_correction) is not None:
         reached = forest.options.center + line[0] + line[1] * (reached - forest.options.center)
     clips = reached.min() < limits[0] or reached.max() > limits[1]
-    _refuse_preprocessing("with predictionBounds, caret", clips, _WRAPPERS["train"])
+    _refuse_preprocessing("caret", clips, _WRAPPERS["train"], "predictionBounds")
 
 
 def _workflow(value: Value, forest: Value) -> Model:
@@ -132,7 +135,7 @@ def read_model(value: Value) -> Model:
         _refuse_other_methods(value, steps)
         _refuse_preprocessing("caret", value["recipe"], steps)
         others = unported_steps(learned)
-        _refuse_preprocessing(f"with {listing(others):.200}, caret", others, steps)
+        _refuse_preprocessing("caret", others, steps, f"{listing(others):.200}")
         contrasts = value["contrasts"] if terms or learned else None
         return Model(
             forest, terms, terms, value["xlevels"].fields(), {}, contrasts, learned or None

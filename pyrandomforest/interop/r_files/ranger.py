@@ -19,8 +19,8 @@ from pyrandomforest.growers.params import NO_LIMIT, TreeParams
 from pyrandomforest.interop.r_files.language import call_text
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.ranger_trees import (
+    concatenated,
     covariate_levels,
-    end_to_end,
     has_missing_sides,
     is_ordered,
     read_ranger_trees,
@@ -136,7 +136,7 @@ def _figures(rf: Value, forest: RangerForest) -> dict[str, np.ndarray]:
     if local := rf["variable.importance.local"]:
         found["local_importance"] = local.numbers(n_rows, len(schema.names))
     if rf["inbag.counts"]:
-        counts = end_to_end(rf["inbag.counts"].items(), [n_rows] * n_trees)
+        counts = concatenated(rf["inbag.counts"].items(), [n_rows] * n_trees)
         found["inbag"] = as_integers(counts, "inbag.counts").reshape(n_trees, n_rows).astype(float)
     if sampled := rf["random.node.values"]:
         values, sizes = sampled.numbers(len(sampled) // n_trees, n_trees).T, _sizes(forest)

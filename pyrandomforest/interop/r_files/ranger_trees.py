@@ -19,7 +19,8 @@ _OUT_OF_ORDER = "a tree's nodes are not in the order in which R makes them"
 _SPLITS_AT_ONCE = 1024
 
 
-def end_to_end(parts: list[Value], sizes: list[int]) -> Floats:
+def concatenated(parts: list[Value], sizes: list[int]) -> Floats:
+    """Join a vector for each tree into one, and check that they have these sizes."""
     require(len(parts) == len(sizes), "the trees' parts differ in number")
     return np.concatenate([part.numbers(size) for part, size in zip(parts, sizes, strict=True)])
 
@@ -49,7 +50,7 @@ def _is_timed(schema: Schema, column: np.ndarray) -> Bools:
 
 
 def _columns(kept: Value, sizes: list[int], is_leaf: Bools, width: int) -> np.ndarray:
-    column = as_integers(end_to_end(kept["split.varIDs"].items(), sizes), "split.varIDs")
+    column = as_integers(concatenated(kept["split.varIDs"].items(), sizes), "split.varIDs")
     if response := kept["dependent.varID"]:
         column -= column > response.count()
     require(((column >= 0) & (column < width))[~is_leaf].all(), "a split's column is unknown")
@@ -80,12 +81,12 @@ def read_ranger_trees(
     is_valid = sizes and all(sizes) and all(len(each) in (2, 3) for each in children)
     require(is_valid, "child.nodeIDs is not valid")
     left, right, default = (
-        as_integers(end_to_end([each[k] for each in children], sizes), "child.nodeIDs")
+        as_integers(concatenated([each[k] for each in children], sizes), "child.nodeIDs")
         for k in (0, 1, -1)
     )
     within = np.repeat(sizes, sizes)
     require(((left >= 0) & (left < within) & (right >= 0) & (right < within)).all(), _OUT_OF_ORDER)
-    is_leaf, values = left == 0, end_to_end(kept["split.values"].items(), sizes)
+    is_leaf, values = left == 0, concatenated(kept["split.values"].items(), sizes)
     column = _columns(kept, sizes, is_leaf, len(schema.names))
     missing_go_to_left = (default != right) | (not has_missing_sides(kept))
     threshold = np.where(is_leaf, 0.0, values)
@@ -136,7 +137,7 @@ def read_ranger_trees(
     return trees
 
 
-def fits_a_double(variable: Variable) -> bool:
+def is_written_as_set(variable: Variable) -> bool:
     """Say whether a predictor is written with ranger's own sets of levels."""
     return variable.kind == "factor" and len(covariate_levels(variable)) <= MAX_R_LEVELS
 
@@ -179,7 +180,7 @@ def tree_vectors(tree: Trees, schema: Schema, written: Schema, leaves: Floats) -
         goes_left = _left_levels(tree, splits, schema.predictors[j])
         if absent := set(variable.absent):  # These count as missing values.
             goes_left[:, [each in absent for each in variable.levels]] = missing_left[splits, None]
-        if fits_a_double(variable):
+        if is_written_as_set(variable):
             goes_right = ~np.column_stack([goes_left, missing_left[splits]])
             values[splits] = (goes_right << np.arange(goes_right.shape[1])).sum(axis=1)
             continue

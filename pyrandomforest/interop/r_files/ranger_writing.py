@@ -10,7 +10,6 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data import Schema
 from pyrandomforest.data.columns.labels import r_labels
-from pyrandomforest.forest.accumulators.errors import OutOfBag
 from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
 from pyrandomforest.forest.accumulators.trees import KeptTrees
 from pyrandomforest.forest.ranger import Ranger
@@ -21,7 +20,7 @@ from pyrandomforest.forest.ranger.standard_errors import leaf_values
 from pyrandomforest.interop.r_files.building import build
 from pyrandomforest.interop.r_files.ranger_trees import (
     covariate_levels,
-    fits_a_double,
+    is_written_as_set,
     tree_vectors,
 )
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, UNNAMED_PREFIX, r_names
@@ -105,7 +104,7 @@ def _forest(forest: RangerForest, trees: Trees, written: Schema) -> dict[str, An
     return {
         "num.trees": float(forest.n_trees),
         **{name: tuple(vectors) for name, vectors in lists.items()},
-        "is.ordered": np.array([not fits_a_double(each) for each in written.predictors]),
+        "is.ordered": np.array([not is_written_as_set(each) for each in written.predictors]),
         "class.values": classes if forest.n_classes else None,
         "levels": None if forest.modes.numeric_classes else r_labels(schema.classes) or None,
         "independent.variable.names": names,
@@ -120,16 +119,14 @@ def _one_response_a_leaf(forest: RangerForest, trees: Trees) -> Floats:
     Each tree picks at another quantile of its leaves, spread evenly over any run of trees.
     """
     kept, picked = forest[TrainingLeaves], np.full(len(trees.nodes), np.nan)
-    ascending, oob = np.argsort(forest.rows.targets, kind="stable"), forest[OutOfBag]
+    ascending = np.argsort(forest.rows.targets, kind="stable")
     for number in range(forest.n_trees):
-        skipped = (
-            oob.oob_mask(range(number, number + 1))[0] if oob.given_bags else kept.counted == 0
-        )
+        skipped = kept.excluded(forest, range(number, number + 1))[0]
         rows = ascending[~skipped[ascending]]
         order = rows[np.argsort(kept.leaves[number, rows], kind="stable")]
         leaves, firsts = np.unique(kept.leaves[number, order], return_index=True)
         stops = np.append(firsts[1:], len(order))
-        before = np.append(0, np.cumsum(kept.counted[order]))
+        before = np.append(0, np.cumsum(kept.weights[order]))
         share = (0.5 + number * _GOLDEN_RATIO) % 1
         wanted = before[firsts] + share * (before[stops] - before[firsts])
         places = np.clip(np.searchsorted(before, wanted) - 1, firsts, stops - 1)

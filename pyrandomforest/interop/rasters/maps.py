@@ -121,7 +121,7 @@ def _lazy_tile(predictor: _TilePredictor, *bands: np.ndarray, layers: Any, kind:
         return predictor.tile(bands, layers, kind)
 
 
-def _for_later(predictor: _TilePredictor) -> _TilePredictor:
+def _snapshot(predictor: _TilePredictor) -> _TilePredictor:
     """Return a predictor on one thread, which no later fit or change of an argument can alter."""
     model, options = predictor.model, copy.deepcopy(predictor.options)
     for name in inspect.signature(model.predict).parameters.keys() & {"n_jobs", "num_threads"}:
@@ -144,7 +144,7 @@ def _lazy_tiles(
     return dask.array.blockwise(
         _lazy_tile,
         (0,) * len(layers) + grid,
-        dask.delayed(_for_later(predictor), traverse=False, pure=False),
+        dask.delayed(_snapshot(predictor), traverse=False, pure=False),
         None,
         *(part for band in bands for part in (dask.array.asarray(band), grid)),
         new_axes=dict(enumerate(layers)),
