@@ -425,8 +425,9 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         keep_training_leaves(forest, n_jobs)
         if TrainingLeaves not in forest.results:
             raise ValueError(
-                "Quantiles need the training rows' leaves, which this model was stored without. "
-                "Fit it again with store_rows=True, and do not save it with keep_rows=False."
+                "Quantiles need the training rows' leaves, which this model lost when it was "
+                "stored or sent from another process. Fit it again with store_rows=True, and do "
+                "not save it with keep_rows=False."
             )
         table = predicted_quantiles(forest, x, probabilities, n_jobs)
         return table if np.ndim(quantiles) else table[:, 0]

@@ -10,6 +10,8 @@ import pytest
 
 from pyrandomforest import (
     caret,
+    factor,
+    gbm_perf,
     load,
     load_dataset,
     na_learn,
@@ -256,3 +258,12 @@ def test_a_forest_is_not_taken_without_its_preprocessing(tmp_path):
         partialPlot(fit, IRIS, "Petal.Width", plot=False)
     with pytest.raises(ValueError, match="preprocesses its columns"):
         saveRDS(fit, tmp_path / "fit.rds")
+
+
+def test_boosting_on_copied_rows_has_no_out_of_bag_estimate():
+    table = load_dataset("iris").assign(Species=lambda iris: factor(iris.index % 5 == 0))
+    control = caret.trainControl("none", sampling="up")
+    boosted = caret.train("Species ~ .", table, "gbm", trControl=control, random_state=1).finalModel
+    assert np.isnan(boosted.oobag_improve).all()
+    with pytest.raises(ValueError, match="copied, so it has no OOB estimate"):
+        gbm_perf(boosted, method="OOB")

@@ -221,3 +221,9 @@ def test_a_coloured_curve_has_its_cutoffs_and_another_can_be_added():
     assert ax.collections[0].get_array().tolist() == sorted(set(S), reverse=True)
     assert ax.lines[0].get_ydata().tolist() == rates.y_values[0].tolist()
     assert (ax.get_xlabel(), key.get_ylabel()) == ("False positive rate", "Cutoff")
+
+
+def test_turning_over_unnamed_probabilities_is_not_silent():
+    with pytest.warns(UserWarning, match="lower for True.*worse than chance"):
+        curve = pROC.roc(np.arange(6) > 2, [0.9, 0.8, 0.4, 0.5, 0.2, 0.1], quiet=True)
+    assert curve.auc == pytest.approx(8 / 9)

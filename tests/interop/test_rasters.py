@@ -380,3 +380,16 @@ def test_a_packed_geotiff_becomes_a_file_of_class_numbers(scales, options, tmp_p
                 assert_array_equal(written.to_numpy().ravel(), expected)
                 assert (written.rio.crs.to_epsg(), written.dtype) == (32633, "float32")
                 assert np.isnan(written.rio.nodata)
+
+
+def test_joined_files_that_may_have_lost_a_mark_for_no_data_are_refused():
+    files = [
+        xr.DataArray([[[0.5]]], {"band": [1]}, ("band", "y", "x"), attrs={"long_name": name})
+        for name in ("a", "b")
+    ]
+    files[0].attrs["_FillValue"] = 255
+    rf = randomForest(pd.DataFrame({"a": range(9), "b": range(9)}), np.arange(9.0) ** 2, ntree=30)
+    joined = xr.concat(files, "band")
+    for raster in joined, joined.assign_coords(band=["a", "b"]):
+        with pytest.raises(ValueError, match="Put the files in a Dataset"):
+            predict(rf, raster)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from pyrandomforest import grow, load, load_dataset, save
+from pyrandomforest import grow, load, load_dataset, save, saveRDS
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.pages import ROOT
 
@@ -125,3 +125,11 @@ def test_an_older_pickle_with_leaves_still_gives_quantiles():
     by_leaf = pd.Series(y).groupby(old.apply(x)[:, 0])
     expected = by_leaf.transform(lambda own: np.quantile(own, 0.3, method="inverted_cdf"))
     np.testing.assert_array_equal(old.predict_quantiles(x, 0.3), expected)
+
+
+def test_a_file_for_r_has_no_row_labels_either(tmp_path):
+    x = pd.DataFrame({"a": np.arange(20.0)}, [f"patient-{row}" for row in range(20)])
+    model = RandomForestRegressor(30, random_state=1).fit(x, x.a.to_numpy() % 7)
+    for store_rows in (False, True):
+        saveRDS(model.set_params(store_rows=store_rows), tmp_path / "m.rds", compress=False)
+        assert (b"patient-17" in (tmp_path / "m.rds").read_bytes()) == store_rows

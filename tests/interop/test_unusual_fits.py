@@ -46,9 +46,9 @@ def assert_gives_rs_numbers(name, folder, scratch):
 def assert_classifies_as_r(name, folder):
     expected, fit = expected_in(folder)[name], pickled(read(name, folder))
     for kind in ({}, {"type": "class"}, {"type": "raw"}):
-        classes = predict(fit, expected["new"], **kind).predictions
+        classes = predict(fit, expected["new"], **kind)
         assert classes.tolist() == expected["predicted"].tolist()
-    shares = predict(fit, expected["new"], type="prob").predictions
+    shares = predict(fit, expected["new"], type="prob")
     assert shares.columns.tolist() == list(expected["shares"])
     assert_allclose(shares, pd.DataFrame(expected["shares"]), 1e-13)
 
@@ -67,7 +67,7 @@ def test_a_wrapped_classifier_gives_classes_and_probabilities_on_request(name):
 def test_a_wrapped_classifier_still_gives_classes_when_loaded(keep_rows, tmp_path):
     expected = expected_in(FIXTURES)["caret_classes"]
     save(read("caret_classes"), tmp_path / "fit.npz", keep_rows=keep_rows)
-    classes = load(tmp_path / "fit.npz").predict(expected["new"]).predictions
+    classes = load(tmp_path / "fit.npz").predict(expected["new"])
     assert classes.tolist() == expected["predicted"].tolist()
 
 

@@ -83,6 +83,11 @@ def gbm_perf(
     for needed in (method, *["OOB"] * oobag_curve):
         if needed not in offered:
             raise ValueError(f"The {needed} estimate needs a gbm fitted with {_NEEDS[needed]}.")
+        if needed == "OOB" and np.isnan(fitted.result.oobag_improve).all():
+            raise ValueError(
+                'This gbm grew on rows that sampling="up" copied, so it has no OOB estimate. '
+                "Read the results of train()."
+            )
     smoothed = (
         _loess(fitted.result.oobag_improve) if method == "OOB" or oobag_curve else np.empty(0)
     )

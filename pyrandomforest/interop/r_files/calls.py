@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.extras import require_extra
@@ -208,6 +208,8 @@ def saveRDS(
     ...     os.listdir(folder)
     ['boston.rds']
     """
+    if hasattr(object, "forest_"):  # An estimator keeps its rows' labels out of every file.
+        object = cast(Any, object)._stored_forest()
     fitted = forest_on_own_columns(object, "The first argument of saveRDS(object, file)")
     keep_rows = flag("keep_rows", keep_rows)
     if isinstance(compress, str):

@@ -1,13 +1,12 @@
 """A ranger forest that was a classifier of caret or tidymodels in R."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pyrandomforest._util.arguments import choice
 from pyrandomforest.forest.ranger import Ranger
-from pyrandomforest.forest.ranger.prediction import RangerPrediction, labelled
+from pyrandomforest.forest.ranger.prediction import labelled
 
 _CLASSES = ("response", "class", "raw")
 
@@ -25,8 +24,8 @@ class RangerClassifier(Ranger):
         type: str = "response",
         *args: Any,
         **options: Any,
-    ) -> RangerPrediction:
-        """Predict as `Ranger.predict` does, but give probabilities only for `type="prob"`.
+    ) -> Any:
+        """Predict as `Ranger.predict` does, but give a Series of classes, or a table for "prob".
 
         "class" and "raw" are the names of tidymodels and caret for "response".
         """
@@ -41,8 +40,10 @@ class RangerClassifier(Ranger):
             )
         own = "response" if kind in (*_CLASSES, "prob") else kind
         result = super().predict(data, predict_all, num_trees, own, *args, **options)
-        if kind not in _CLASSES or predict_all or not forest.params.class_shares:
+        if own != "response" or predict_all:
             return result
         table = result.predictions
+        if kind == "prob" or not forest.params.class_shares:
+            return table
         winners = np.argmax(table.to_numpy(), axis=1)  # In R too, a tie goes to the first class.
-        return replace(result, predictions=labelled(forest, winners, table.index))
+        return labelled(forest, winners, table.index)

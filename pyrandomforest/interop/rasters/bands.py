@@ -25,6 +25,7 @@ _OFFSET = ("add_offset", "offsets")
 _PER_BAND = ("nodatavals", *_SCALE, *_OFFSET)
 
 _UNPACK_FIRST = "Open each file with mask_and_scale=True."
+_KEEP_APART = 'Put the files in a Dataset instead, as in xr.Dataset({"a": first, "b": second}).'
 
 
 class Packing(NamedTuple):
@@ -105,10 +106,10 @@ class _Band(NamedTuple):
         packing = Packing(list(set(self.numbers(_NODATA))), scales[0], offsets[0])
         labels, names = self.siblings, self.listed("long_name")
         joined = not labels.is_unique or (len(labels) > len(names) == 1 and names[0] in labels)
-        if joined and packing.rescales:
+        if joined and (packing.rescales or not np.isnan(packing.nodata).all()):
             raise ValueError(
                 "The bands of newdata were joined from several files, and only the first file's "
-                f"scale and offset were kept. {_UNPACK_FIRST}"
+                f"scale and mark for no data were kept. {_KEEP_APART}"
             )
         return packing
 
@@ -177,10 +178,11 @@ def _names(bands: list[_Band], schema: Schema) -> list[Any]:
         return (complete or named)[0]
     stale = [name for band in bands[:1] for name in band.listed("long_name") if name]
     if stale and any(isinstance(name, str) for name in schema.names):
+        remedy = "Name each band, with newdata.assign_coords(band=[...])."
         raise ValueError(
             f"newdata has the bands {listing(namings[0])}, but its attribute long_name has "
-            f"{listing(stale)}, so the names do not fit the bands. Name each band, with "
-            "newdata.assign_coords(band=[...])."
+            f"{listing(stale)}, so the names do not fit the bands. "
+            + (remedy if bands[0].siblings.is_unique else _KEEP_APART)
         )
     return list(range(len(bands)))
 

@@ -67,6 +67,8 @@ def _fit(request: FitRequest) -> Gbm:
             f"{settings['n_minobsinnode']}. Lower that in tuneGrid, or raise bag_fraction."
         )
     model = fit_encoded(rows, settings | {"random_state": request.seed})
+    if request.has_copies:  # A row outside a bag may have a copy inside it.
+        model._fitted.result.oobag_improve[:] = np.nan
     model.call = call_text("gbm", {"x": rows.x.T, "y": rows.y, **settings})
     return model
 

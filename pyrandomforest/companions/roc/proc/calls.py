@@ -11,7 +11,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, unknown_argument
 from pyrandomforest._util.calls import call_text
-from pyrandomforest._util.messages import listing
+from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.companions.roc.curve import count_curve
 from pyrandomforest.companions.roc.inputs import (
     Scored,
@@ -115,6 +115,11 @@ def _direction(rows: Scored, levels: tuple[Label, Label]) -> str:
     masks, named = class_masks(rows, levels), named_class(rows, levels)
     if named is None:
         of_controls, of_cases = (np.median(rows.scores[mask]) for mask in masks)
+        if of_controls > of_cases and 0 <= np.nanmin(rows.scores) <= np.nanmax(rows.scores) <= 1:
+            warn(
+                f"The scores are lower for {levels[1]!r}, so as in R the curve is turned over. If "
+                'they are its probabilities, they do worse than chance: pass direction="<".'
+            )
         return "<" if of_controls <= of_cases else ">"
     direction, opposite = ("<", ">") if named else (">", "<")
     used = masks[0] | masks[1]
