@@ -100,12 +100,14 @@ def test_a_level_that_no_row_had_draws_a_warning(RF):
             assert predict(rf, new(["d"])).item() == expected
 
 
-def test_constant_columns_use_up_mtry_in_small_nodes(RF):
+def test_constant_columns_use_up_mtry_in_small_nodes(RF, engine):
     x = pd.DataFrame(np.zeros((20, 50))).assign(a=np.arange(20))
     with pytest.warns(UserWarning, match="constant: 0, 1, 2"):
         rf = RF(x, x.a + 1.0, ntree=500)
     assert (rf.forest.ndbigtree == 1).mean() == pytest.approx(2 / 3, abs=0.08)
-    assert RF(new([1] + [0] * 19), factor([1] * 10 + [2] * 10)).oob_times[0] == 0
+    # Only a bag with the first row can be split, and R's stream throws the others away.
+    times = RF(new([1] + [0] * 19), factor([1] * 10 + [2] * 10)).oob_times
+    assert (times[0] == 0) == (engine == "R")
 
 
 def test_few_values_and_filled_responses(RF):

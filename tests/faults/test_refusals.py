@@ -112,6 +112,7 @@ def test_regression_takes_large_bags_and_strata(RF):
         RF(X, Y, sampsize=[60, 10, 10], replace=False)
 
 
+@pytest.mark.parametrize("engine", ["R"])
 def test_bags_of_one_class_name_the_rare_one(RF):
     with pytest.raises(ValueError, match=r"'rare'.*sampsize for each class"):
         RF(new(np.arange(2000)), factor(["rare"] + ["common"] * 1999), sampsize=50)

@@ -91,7 +91,7 @@ def test_a_response_whose_squares_leave_the_doubles_is_refused(RF):
 def test_no_argument_is_ignored(RF):
     with pytest.raises(TypeError, match=r"no argument 'ntrees'\. Did you mean 'ntree'"):
         RF(X, Y, ntrees=5)
-    with pytest.raises(TypeError, match=r"no argument 'data'\. Did you mean 'newdata'"):
+    with pytest.raises(TypeError, match=r"no argument 'data'\. Here it is called 'newdata'"):
         predict(RF(X, Y), data=X[:3])
     assert RF(X, Y, subset=range(120)).votes.equals(RF(X[:120], Y[:120]).votes)
     gappy = X.mask(X.index.to_series() < 5, axis=0)

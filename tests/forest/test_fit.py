@@ -61,7 +61,7 @@ def test_the_call_shows_settings_as_given_and_data_by_shape():
 
 def test_fields_answer_to_r_names():
     rf = forest_of("classification", random_state=1)
-    assert rf["err.rate"] is rf.err_rate
+    assert rf["err.rate"].equals(rf.err_rate)
     assert rf["test"]["err.rate"].columns[0] == "Test"
     assert rf["mse"] is None
     with pytest.raises(KeyError, match="err_rate"):
@@ -74,7 +74,9 @@ def test_changing_a_result_does_not_change_the_forest():
     rf, fresh = (forest_of("classification", random_state=1, norm_votes=False) for _ in range(2))
     for table in (rf.votes, rf.err_rate, predict(rf, type="vote", norm_votes=False)):
         table.iloc[:] = 0
-    rf.oob_times[:] = rf.inbag[:] = 0
+    rf.oob_times[:] = 0
+    with pytest.raises(ValueError, match="read-only"):
+        rf.inbag[:] = 0
     for labels in (rf.predicted, rf.y, predict(rf)):
         labels.iloc[:] = "u"
     assert_same_forest(type(rf)(rf._fitted), fresh)

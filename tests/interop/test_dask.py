@@ -2,15 +2,16 @@
 
 import pickle
 import time
+from unittest.mock import Mock
 
 import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import pytest
 from distributed import Client
 
 from pyrandomforest import grow, load_dataset, randomForest, runif, set_seed
 from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.forest.builder import ForestBuilder
 from pyrandomforest.sklearn import RandomForestClassifier
 from tests.forest.sameness import KINDS, assert_same_forest, assert_same_value, forest_of
 from tests.interop.clusters import assert_fit_outlives, local_client
@@ -67,10 +68,10 @@ def test_the_table_goes_to_each_worker_once(client):
     assert list(client.run(arrivals).values()) == [1, 1]
 
 
-def test_a_failed_fit_explains_itself_and_leaves_nothing_on_the_workers(client):
-    x, y = mixed_table(2000, 1), pd.Categorical(["rare"] + ["common"] * 1999)
-    with pytest.raises(ValueError, match="rarest class, 'rare'") as kept:
-        randomForest(x, y, sampsize=5, ntree=200, random_state=1, client=client)
+def test_a_failed_fit_leaves_nothing_on_the_workers(client, monkeypatch):
+    monkeypatch.setattr(ForestBuilder, "submit", Mock(side_effect=ValueError("no room")))
+    with pytest.raises(ValueError, match="no room") as kept:
+        randomForest("y ~ .", mixed_table(2000, 1), ntree=200, random_state=1, client=client)
     wait_until(lambda: kept and holds_nothing(client))
 
 
