@@ -75,7 +75,7 @@ def read_training(
         predictors.x = predictors.x.take(kept, axis=1)
         response = response and response._replace(column=response.column.take(kept))
     fill = action == "na_roughfix"
-    incomplete = bool(np.isnan(predictors.largest()).any())
+    incomplete = (fill or keep_missing) and bool(predictors.incomplete())
     if rows.positions is not None or fill:
         predictors.compute_again(rows.positions, fill)
     if fill:

@@ -112,6 +112,8 @@ def check_bag(sampsize: np.ndarray, replace: bool, rows: TrainingSet) -> None:
 def _expected_draws(forest: Forest) -> Floats:
     """Return about how often a bag draws each row, `(n_rows,)`."""
     rows = forest.rows
+    if rows.strata is None and rows.weights is None:
+        return np.broadcast_to(forest.params.sampsize / len(rows.targets), len(rows.targets))
     strata = np.zeros(len(rows.targets), np.int32) if rows.strata is None else rows.strata
     weights = np.ones(len(strata)) if rows.weights is None else rows.weights / rows.weights.max()
     totals = np.maximum(np.bincount(strata, weights), np.finfo(float).tiny)
