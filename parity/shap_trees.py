@@ -3,8 +3,8 @@
 import numpy as np
 import shap
 
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.model.base import forest_of
 from pyrandomforest.trees.format import LEAF, take
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from parity.r import run_r
 from pyrandomforest import caret, load_dataset, readRDS, runif, set_seed
-from pyrandomforest.companions.caret.contrasts import MAX_ORDERED_LEVELS, polynomial_contrasts
-from pyrandomforest.companions.caret.methods import METHODS
-from pyrandomforest.companions.caret.methods.forest import mtry_steps
 from pyrandomforest.data import Schema, Variable, read_training
+from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.packages.caret.methods import METHODS
+from pyrandomforest.packages.caret.methods.forest import mtry_steps
 
 
 def test_default_grids_are_carets():

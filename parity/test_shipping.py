@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import gbm, load_dataset, predict, randomForest, ranger, to_onnx
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.model.base import forest_of
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.interop.serving import feeds, on_thresholds
 from tests.pages import page_imports, run_page
@@ -86,7 +86,7 @@ def test_the_estimators_survive_skops_and_mlflow(kind, response, tmp_path):
     y = X.pop(response)
     model = kind(20, random_state=1).fit(X, y)
     trusted = [
-        "pyrandomforest.forest.model.RandomForest",
+        "pyrandomforest.packages.randomforest.model.RandomForest",
         f"pyrandomforest.sklearn.{kind.__name__}",
     ]
     mlflow.sklearn.save_model(model, tmp_path, skops_trusted_types=trusted, pip_requirements=[])

@@ -5,8 +5,7 @@
 [array([0. , 0.5, 0.5, 1. , 1. ])]
 """
 
-from pyrandomforest.companions.roc.rocr.measures import performance
-from pyrandomforest.companions.roc.rocr.runs import prediction
+from pyrandomforest.packages.rocr import performance, prediction
 from pyrandomforest.plots.generic import plot
 
 __all__ = ["performance", "plot", "prediction"]

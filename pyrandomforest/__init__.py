@@ -9,14 +9,10 @@
 
 import lazy_loader
 
-__version__ = "0.2.0"
+from pyrandomforest import _registry  # noqa: F401
+from pyrandomforest._util import VERSION
+
+__version__ = VERSION
 
 # A part loads when one of its names is first used, so a plain fit pays for none of the others.
-_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-
-def __getattr__(name: str) -> object:
-    found = _load(name)
-    from pyrandomforest._util.signatures import readable  # It loads NumPy.
-
-    return readable(found)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,48 +7,44 @@
 'Classification'
 """
 
-from pyrandomforest.companions.caret import (
-    MAE,
-    R2,
-    RMSE,
+from pyrandomforest.explain.summary import summary
+from pyrandomforest.model.prediction import predict
+from pyrandomforest.packages.caret.call import train
+from pyrandomforest.packages.caret.comparison import diff, resamples
+from pyrandomforest.packages.caret.confusion import (
     F_meas,
-    PreProcess,
-    Train,
-    bwplot,
     confusionMatrix,
+    negPredValue,
+    posPredValue,
+    precision,
+    recall,
+    sensitivity,
+    specificity,
+)
+from pyrandomforest.packages.caret.control import trainControl
+from pyrandomforest.packages.caret.dummy_vars import dummyVars
+from pyrandomforest.packages.caret.filters import findCorrelation, nearZeroVar
+from pyrandomforest.packages.caret.grid import expand_grid
+from pyrandomforest.packages.caret.model import Train, varImp
+from pyrandomforest.packages.caret.plots import bwplot, dotplot
+from pyrandomforest.packages.caret.preprocessing import PreProcess, preProcess
+from pyrandomforest.packages.caret.scores import MAE, R2, RMSE, postResample
+from pyrandomforest.packages.caret.splitting import (
     createDataPartition,
     createFolds,
     createMultiFolds,
     createResample,
-    defaultSummary,
-    diff,
-    dotplot,
     downSample,
-    dummyVars,
-    expand_grid,
-    findCorrelation,
+    upSample,
+)
+from pyrandomforest.packages.caret.summaries import (
+    defaultSummary,
     mnLogLoss,
     multiClassSummary,
-    nearZeroVar,
-    negPredValue,
-    posPredValue,
-    postResample,
-    precision,
-    preProcess,
     prSummary,
-    recall,
-    resamples,
-    sensitivity,
-    specificity,
-    train,
-    trainControl,
     twoClassSummary,
-    upSample,
-    varImp,
 )
-from pyrandomforest.companions.summary import summary
-from pyrandomforest.forest import predict
-from pyrandomforest.plots import plot
+from pyrandomforest.plots.generic import plot
 
 __all__ = [
     "MAE",

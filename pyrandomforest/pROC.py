@@ -8,10 +8,10 @@ Area under the curve: 0.75
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from pyrandomforest.companions.roc.proc.calls import auc, ci, ci_auc, plot_roc, roc
-from pyrandomforest.companions.roc.proc.comparison import roc_test
-from pyrandomforest.companions.roc.proc.coordinates import coords
-from pyrandomforest.companions.unported import not_ported
+from pyrandomforest._util.arguments import not_ported
+from pyrandomforest.packages.proc.calls import auc, ci, ci_auc, plot_roc, roc
+from pyrandomforest.packages.proc.comparison import roc_test
+from pyrandomforest.packages.proc.coordinates import coords
 from pyrandomforest.plots.generic import plot
 
 __all__ = ["auc", "ci", "ci_auc", "coords", "plot", "plot_roc", "roc", "roc_test"]

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from pyrandomforest._util import cgroups
-from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util import resources as cgroups
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import thread_count
 
 

@@ -188,7 +188,7 @@ def test_a_file_of_R_is_sent_to_its_reader(name, reader, tmp_path):
 @pytest.mark.parametrize("bug", [KeyError("a"), ValueError("a"), MemoryError(), OSError(5, "a")])
 def test_a_fault_that_is_not_in_the_file_is_raised_as_itself(members, path, monkeypatch, bug):
     write(path, members)
-    monkeypatch.setattr("pyrandomforest.forest.accumulators.trees.assemble", Mock(side_effect=bug))
+    monkeypatch.setattr("pyrandomforest.engine.accumulators.trees.assemble", Mock(side_effect=bug))
     with pytest.raises(type(bug)) as raised:
         load(path)
     assert raised.value is bug

@@ -25,10 +25,10 @@ from pyrandomforest import (
     trainControl,
     tree,
 )
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of as held
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.model.base import forest_of as held
 from pyrandomforest.sklearn import RandomForestClassifier
-from pyrandomforest.storage.packing import pack, unpack
+from pyrandomforest.storage.archive import pack, unpack
 from pyrandomforest.storage.state import State
 from tests.forest.sameness import forest_of, table_for
 from tests.pages import ROOT

@@ -17,9 +17,9 @@ import pytest
 
 from pyrandomforest import load_dataset, predict, randomForest, runif, set_seed
 from pyrandomforest._util.threads import in_order, stop_if_abandoned
-from pyrandomforest.forest.accumulators.trees import KeptTrees
-from pyrandomforest.forest.builder import ForestBuilder
-from pyrandomforest.growers.r_stream import steps
+from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.builder import ForestBuilder
+from pyrandomforest.engine.growers.r_stream import steps
 from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees import scoring
 from tests.forest.sameness import assert_same_forest, assert_same_value, forest_of, table_for

@@ -21,7 +21,7 @@ from parity.benchmark.ranger import ranger_forests
 from parity.benchmark.serial import serial
 from parity.benchmark.tuning import tuning
 from parity.benchmark.workloads import WORKLOADS, california, friedman
-from pyrandomforest.forest.accumulators.trees import kept_trees
+from pyrandomforest.engine.accumulators.trees import kept_trees
 
 
 def _take_turns(work):

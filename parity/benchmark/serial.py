@@ -14,7 +14,7 @@ import pandas as pd
 import pyrandomforest as prf
 from parity.benchmark.measure import THREADS, apart
 from parity.benchmark.workloads import WORKLOADS
-from pyrandomforest.forest.base import Accumulator
+from pyrandomforest.engine.forest import Accumulator
 
 N_TREES = 500
 NAMES = "Boston", "California", "letters", "Friedman", "two classes", "wide"

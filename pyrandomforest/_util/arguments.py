@@ -1,4 +1,4 @@
-"""Checks on the plain arguments of public functions."""
+"""Checking arguments, and saying that one of R's is unknown or not ported."""
 
 import functools
 import inspect
@@ -11,7 +11,6 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 
 from pyrandomforest._util.messages import listing, suggestion
-from pyrandomforest._util.signatures import readable
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -86,7 +85,7 @@ def named_arguments(function: Callable[Parameters, Result]) -> Callable[Paramete
                 raise unknown_argument(title, name, [each for each in known if each != "self"])
         return function(*args, **kwargs)
 
-    return readable(checked)
+    return checked
 
 
 def scalar(value: object) -> object:
@@ -137,3 +136,32 @@ def choice(name: str, value: object, allowed: Sequence[str]) -> str:
         hint = suggestion(value, allowed)
         raise ValueError(f"{name} must be one of {listing(allowed)}, not {value!r:.60}.{hint}")
     return value
+
+
+def not_ported(what: str, remedy: str = "") -> ValueError:
+    """Return the error for a value or a use, such as `split="gini"`."""
+    return ValueError(f"{what} is not ported from R. {remedy}".rstrip())
+
+
+def unported_arguments(
+    *names: str, **remedies: str
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+    """Refuse these keywords of R's, some with a remedy. It goes above `named_arguments`.
+
+    None is let through as if it were not given, since it is R's NULL.
+    """
+    refused = dict.fromkeys(names, "") | remedies
+
+    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        @functools.wraps(function)
+        def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+            for name in [name for name in kwargs if name in refused]:
+                if kwargs.pop(name) is not None:
+                    raise not_ported(
+                        f"The argument {name!r} of {function.__name__}()", refused[name]
+                    )
+            return function(*args, **kwargs)
+
+        return checked
+
+    return decorate

@@ -1,4 +1,8 @@
-"""The decorators that compile a function with Numba."""
+"""The decorators that compile a function with Numba.
+
+Numba assembles each function by itself, and again inside each of its callers. A function that
+Python never calls is needed only in the kernel that it ends up in.
+"""
 
 import hashlib
 import re
@@ -7,15 +11,31 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.types.misc import unliteral
 
 from pyrandomforest._util.kernel_cache import enable_cache
-from pyrandomforest._util.linking import LinkOnly
+
+
+class _LinkedLibrary(JITCodeLibrary):
+    codegen = SimpleNamespace(set_env=lambda *_: None)  # There is no machine code to point at.
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class LinkOnly(Compiler):
+    """The `pipeline_class` of a function that only kernels call."""
+
+    def __init__(self, typing: Any, target: Any, _: None, *rest: Any) -> None:
+        super().__init__(typing, target, _LinkedLibrary(target.codegen(), "routine"), *rest)
+
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

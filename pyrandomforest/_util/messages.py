@@ -1,4 +1,4 @@
-"""What warnings and errors have in common."""
+"""The words of errors and warnings: lists, suggestions, and the caller's names for arguments."""
 
 import difflib
 import sys
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
+from typing import NamedTuple
 
 _quiet = ContextVar("quiet", default=False)
 
@@ -47,3 +48,31 @@ def suggestion(word: object, known: Iterable[object]) -> str:
     close = [name for name in names if len(given) > 2 and name.startswith(given)]
     close = sorted(close, key=len) or difflib.get_close_matches(given, names, n=1)
     return f" Did you mean {names[close[0]]!r}?" if close else ""
+
+
+class ArgumentNames(NamedTuple):
+    """The caller's name for each of randomForest's arguments."""
+
+    ntree: str = "ntree"
+    nodesize: str = "nodesize"
+    maxnodes: str = "maxnodes"
+    keep_forest: str = "keep_forest"
+    sampsize: str = "sampsize"
+    n_jobs: str = "n_jobs"
+
+
+_NAMES = ContextVar("argument_names", default=ArgumentNames())  # noqa: B039
+
+
+def argument_names() -> ArgumentNames:
+    return _NAMES.get()
+
+
+@contextmanager
+def using_names(names: ArgumentNames) -> Iterator[None]:
+    """Have this thread's messages use these names."""
+    token = _NAMES.set(names)
+    try:
+        yield
+    finally:
+        _NAMES.reset(token)

@@ -13,7 +13,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from pyrandomforest._util.arguments import whole_number
-from pyrandomforest._util.cgroups import cpu_quota
+from pyrandomforest._util.resources import cpu_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

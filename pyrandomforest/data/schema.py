@@ -1,9 +1,10 @@
-"""A model's variables, and the reading of new data by their names and labels."""
+"""A model's variables, and the reading of tables by their names and labels."""
 
 import math
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,17 +13,34 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
 from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, repeated, unknown_labels
+from pyrandomforest.data.columns.missing import rough_fill
 from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers, read_vector
 from pyrandomforest.data.columns.unseen import Unseen, collecting_unseen
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
 from pyrandomforest.data.newdata import NewData, read_newdata
 from pyrandomforest.data.variables import Variable
-from pyrandomforest.growers.base import Task
 from pyrandomforest.storage.state import parsing
+
+HOW_TO_CLASSIFY = (
+    'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
+)
+
+
+class Task(StrEnum):
+    """What a forest learns. An unsupervised forest classifies rows as real or synthetic."""
+
+    REGRESSION = "regression"
+    CLASSIFICATION = "classification"
+    UNSUPERVISED = "unsupervised"
+
+    @property
+    def classifies(self) -> bool:
+        return self is not Task.REGRESSION
+
 
 _FEW_ROWS = 16
 _FIELDS = {"predictors", "response", "formula"}
@@ -291,3 +309,51 @@ def _unseen_note(by_name: dict[Label, list[Unseen]], n_rows: int, argument: str)
 def _safe_codes(variable: Variable) -> dict[Label, int]:
     absent = set(variable.absent)
     return {level: code for code, level in enumerate(variable.levels, 1) if level not in absent}
+
+
+def reread(
+    schema: Schema, data: Any, y: Any = None, argument: str = "data", unseen: str = "error"
+) -> tuple[Encoded, Floats | None]:
+    """Read the predictors, and the response if `y` is given or the data holds it.
+
+    The response is numbers or classes from 0, with NaN where it is missing.
+    """
+    table = schema.locate(data, argument)
+    encoded, response = schema.encode_located(table, argument, unseen), schema.response
+    if y is not None:
+        column = read_vector(y, "y", encoded.index if table.labelled else None)
+        if len(column.values) != len(encoded.index):
+            raise ValueError(
+                f"y has {len(column.values):,} values for the {len(encoded.index):,} rows "
+                f"of {argument}."
+            )
+        return encoded, schema.response_values(column, "y")
+    if response is None or not all(name in table.places for name in response.inputs):
+        return encoded, None
+    if schema.formula is None and str(response.name) in schema.inputs:
+        return encoded, None  # A column of that name is a predictor.
+    column = response.compute(table.sources(), argument)
+    return encoded, schema.response_values(column, response.within(argument))
+
+
+def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
+    """Encode the training table again, as `(n_predictors, n_rows)`, as the fit had it."""
+    table = schema.locate(data, "data")
+    if len(positions) and not 0 <= positions.min() <= positions.max() < len(table.frame):
+        raise ValueError(
+            f"data has {len(table.frame):,} rows, fewer than the table that the fit was given."
+        )
+    table = table._replace(frame=table.frame.take(positions))
+    x, sources = schema.encode_located(table, "data", "error").x, table.sources()
+    if schema.missing:
+        return x
+    # A model may have been fitted with na_roughfix and hold no fills, as in format version 1.
+    predictors = set(map(str, schema.names))
+    for values, variable in zip(x, schema.predictors, strict=True):
+        if variable.expression is None and not np.isnan(values).any():
+            continue
+        column = variable.compute(sources, "data", predictors)
+        conformed = variable.conform(column, variable.within("data"))
+        kind = variable.kind if variable.levels else column.kind
+        values[:] = rough_fill(Column(conformed, kind), variable.name).values
+    return x

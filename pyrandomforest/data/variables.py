@@ -11,12 +11,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyrandomforest._util.arrays import Bools, Floats
-from pyrandomforest.data.columns.categories import (
-    categories_from_json,
-    categories_to_json,
-    category_places,
-    own_categories,
-)
 from pyrandomforest.data.columns.column import (
     Column,
     as_categorical,
@@ -24,6 +18,12 @@ from pyrandomforest.data.columns.column import (
     as_numbers,
     as_times,
     recode,
+)
+from pyrandomforest.data.columns.factors import (
+    categories_from_json,
+    categories_to_json,
+    category_places,
+    own_categories,
 )
 from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, refuse_respelled
 from pyrandomforest.data.columns.unseen import Unseen, collecting_unseen, report_unseen

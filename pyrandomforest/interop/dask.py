@@ -1,161 +1,73 @@
-"""Growing trees on a Dask cluster, and predicting a Dask DataFrame lazily."""
+"""Predicting a Dask DataFrame lazily."""
 
-import threading
-from collections import deque
-from collections.abc import Generator
-from concurrent.futures import CancelledError
-from contextlib import closing
-from dataclasses import replace
+import datetime
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from pyrandomforest._util.extras import require_extra
-from pyrandomforest._util.messages import warn
-from pyrandomforest._util.threads import spans
-from pyrandomforest.data.stringified import restore_types
-from pyrandomforest.forest.accumulators.trees import KeptTrees
-from pyrandomforest.forest.base import PARALLEL, Forest
-from pyrandomforest.forest.batches import BatchResult, BatchTask
-from pyrandomforest.forest.prediction import Request, predict_rows
-from pyrandomforest.growers.base import Grower, Task
-
-_ROWS_TIMES_TREES = 1 << 20
-"""The most in one task, whose results are then some tens of megabytes."""
-
-_TASKS_PER_THREAD = 16
-"""Submitted at once. More would pile up results; fewer let workers idle and lose the table."""
-
-_MAX_SENDS = 3
-_QUIET_SECONDS = 30
+from pyrandomforest.data.columns.column import Kind
+from pyrandomforest.data.schema import Schema
+from pyrandomforest.interop.pieces import PiecePredictor, apart_from_r
+from pyrandomforest.model.base import Model
 
 
-class _WorkerTask:
-    """A task as a worker holds it. The ranking of the columns is done there, once."""
-
-    def __init__(self, task: BatchTask, seed: int) -> None:
-        self._task, self._seed = task, seed
-        self._lock = threading.Lock()
-        self._grower: Grower | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _WorkerTask, (self._task, self._seed)
-
-    def grow_trees(self, numbers: range) -> BatchResult:
-        from pyrandomforest.growers.parallel import ParallelGrower
-
-        with self._lock:
-            self._grower = self._grower or ParallelGrower(
-                self._task.data, self._task.params, self._seed, 1
-            )
-        return self._task.run(self._grower, numbers)
+def restore_types(schema: Schema, rows: pd.DataFrame) -> pd.DataFrame:
+    """Parse the text columns that held numbers, booleans, dates or durations at the fit."""
+    kinds: dict[str, Kind] = {}
+    for variable in schema.predictors:
+        kinds |= {each.name: each.kind for each in variable.term_inputs}
+        if variable.expression is None:
+            kinds[str(variable.name)] = variable.kind
+    places, rows = schema.locate(rows, "newdata").places, rows.copy(deep=False)
+    for name, kind in kinds.items():
+        if isinstance((text := rows.iloc[:, places[name]]).dtype, pd.StringDtype):
+            rows.isetitem(places[name], _parsed(text, kind))
+    return rows
 
 
-def _check_client(client: Any) -> None:
-    require_extra("dask")
-    from distributed import Client
-
-    if not isinstance(client, Client):
-        raise TypeError(
-            f"client must be a dask.distributed.Client, such as Client(cluster), not "
-            f"{type(client).__name__}."
-        )
-    if client.asynchronous or client.status != "running":
-        raise ValueError("client must be open, and not asynchronous. Make a new Client(cluster).")
-
-
-def _wait_for_a_worker(client: Any) -> None:
-    """An adaptive cluster starts a worker for a task, but not for data that is being sent."""
-    if client.nthreads():
-        return
-    probe = client.submit(int, pure=False)
+def _parsed(text: pd.Series, kind: Kind) -> pd.Series:
+    """Read what `str` wrote. Other text is left for the schema to refuse."""
+    parse = _PARSERS.get(kind)
+    if parse is None:
+        return text
     try:
-        probe.result(timeout=_QUIET_SECONDS)
-    except TimeoutError:
-        warn(
-            "The cluster has no workers, and the fit is waiting for one. If none is on its way, "
-            "interrupt the fit and call cluster.scale or cluster.adapt."
-        )
-        probe.result()
-    finally:
-        probe.release()
+        values = {each: parse(each) for each in text.dropna().unique()}
+    except ValueError:
+        return text
+    return pd.Series([values.get(each) for each in text], text.index, dtype=object)
 
 
-def _window(client: Any) -> int:
-    """Return how many tasks to keep submitted, which follows the cluster as it grows."""
-    return _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
+def _number(text: str) -> float:
+    return text == "True" if text in ("True", "False") else float(text)
 
 
-def _batch_results(
-    client: Any, task: BatchTask, seed: int, numbers: range
-) -> Generator[BatchResult, None, None]:
-    _wait_for_a_worker(client)
-    sent = client.scatter(_WorkerTask(task, seed), broadcast=True, hash=False)
-    window = _window(client)
-    rows = len(task.data.y) + (0 if task.xtest is None else task.xtest.shape[1])
-    size = min(-(-len(numbers) // window), max(1, _ROWS_TIMES_TREES // rows))
-    ahead: deque[Any] = deque()
-    try:
-        for batch in spans(
-            numbers.start, numbers.stop, 1 if task.data.task is Task.UNSUPERVISED else size
-        ):
-            ahead.append(client.submit(_WorkerTask.grow_trees, sent, batch, pure=False))
-            if len(ahead) > window:
-                yield ahead.popleft().result()
-                window = _window(client)
-        while ahead:
-            yield ahead.popleft().result()
-    finally:
-        # A traceback keeps these alive, and with them the table on every worker.
-        for future in (*ahead, sent):
-            future.release()
+_PARSERS: dict[Kind, Callable[[str], object]] = {
+    "number": _number,
+    "logical": _number,
+    "date": datetime.datetime.fromisoformat,
+    "duration": pd.Timedelta,
+}
 
 
-def grow_on_cluster(
-    client: Any, task: BatchTask, seed: int, numbers: range
-) -> Generator[BatchResult, None, None]:
-    """Yield the results of these trees in order.
-
-    Dask runs a dead worker's tasks again, but cannot remake the table if no worker has it left.
-    """
-    _check_client(client)
-    for attempt in range(1, _MAX_SENDS + 1):
-        try:
-            with closing(_batch_results(client, task, seed, numbers)) as results:
-                for result in results:
-                    numbers = numbers[result.trees.n_trees :]
-                    yield result
-            return
-        except (CancelledError, OSError) as fault:  # OSError: a worker died while it was sent.
-            if attempt == _MAX_SENDS or client.status != "running":
-                raise RuntimeError(
-                    "The cluster could not take or keep the training table. It needs running "
-                    "workers, each with memory for the whole table. See their logs."
-                ) from fault
-
-
-def _predict_partition(rows: pd.DataFrame, forest: Forest, request: Request) -> Any:
-    result = predict_rows(forest, restore_types(forest.schema, rows), request)
+def _predict_partition(rows: pd.DataFrame, predictor: PiecePredictor) -> Any:
+    with apart_from_r():  # Partitions run in any order.
+        result = predictor.predict(restore_types(predictor.schema, rows))
     # Counts of votes would be integers in some partitions, and floats where a row has a gap.
-    return result if request.type == "response" else result.astype(float)
+    return result if result.ndim == 1 else result.astype(float)
 
 
-def predict_partitions(forest: Forest, frame: Any, request: Request) -> Any:
+def predict_partitions(model: Model, frame: Any, options: dict[str, Any]) -> Any:
     """Return a lazy Series or DataFrame. A missing column is an error at once."""
     from dask import delayed
     from dask.dataframe.utils import make_meta
 
-    if request.predict_all or request.nodes or request.proximity:
-        raise ValueError(
-            "predict_all, nodes and proximity need newdata in memory. Call its .compute() first."
-        )
-    # Only the trees travel. Partitions run in any order, so none may draw ties from R's stream.
-    results: dict = {kind: each for kind, each in forest.results.items() if kind is KeptTrees}
-    lean = replace(forest, engine=PARALLEL, training=None, test_set=None, results=results)
+    predictor = PiecePredictor.of(model, options, "Call its .compute() first.")
     no_rows = make_meta(frame)
-    meta = _predict_partition(no_rows, lean, request)
+    meta = predictor.sample(restore_types(model.schema, no_rows))
     if frame.columns.is_unique:  # Naming the columns lets Dask leave the others unread.
-        places = forest.schema.locate(no_rows, "newdata").places
-        frame = frame[frame.columns[sorted(places[name] for name in forest.schema.inputs)].tolist()]
-    model = delayed(lean, traverse=False, pure=False)
-    return frame.map_partitions(_predict_partition, model, request, meta=meta)
+        places = model.schema.locate(no_rows, "newdata").places
+        frame = frame[frame.columns[sorted(places[name] for name in model.schema.inputs)].tolist()]
+    later = delayed(predictor.snapshot(), traverse=False, pure=False)
+    meta = meta if meta.ndim == 1 else meta.astype(float)
+    return frame.map_partitions(_predict_partition, later, meta=meta)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data import Variable
-from pyrandomforest.plots.look import Look
+from pyrandomforest.plots.parameters import Look
 from pyrandomforest.plots.style import Axes, legend, name_ticks, wrapped
 
 

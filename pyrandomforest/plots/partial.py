@@ -6,23 +6,20 @@ import numpy as np
 
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.analysis.classes import class_position
-from pyrandomforest.analysis.dependence import (
+from pyrandomforest.data.schema import HOW_TO_CLASSIFY
+from pyrandomforest.explain.dependence import (
     MAX_POINTS,
-    ClassOutput,
     DependenceGrid,
     PartialDependence,
     TargetFeature,
     dependence,
 )
-from pyrandomforest.analysis.leaf_outputs import averages_shares
-from pyrandomforest.forest.checks import HOW_TO_CLASSIFY
-from pyrandomforest.forest.model import forest_on_own_columns
+from pyrandomforest.model.base import model_of
+from pyrandomforest.model.outcome import class_position
 from pyrandomforest.plots.effects import axis_title, draw_grid
-from pyrandomforest.plots.look import Look
-from pyrandomforest.plots.notebook import invisible
-from pyrandomforest.plots.r_graphics import GREY
-from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend, literal, name_ticks
+from pyrandomforest.plots.generic import invisible
+from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.style import GREY, INK, PALETTE, Axes, axes, legend, literal, name_ticks
 
 _MAX_ROW_CURVES = 200
 _CURVE = "partial dependence"
@@ -148,38 +145,27 @@ def partialPlot(
     (array([ 1.73, 19.85, 37.97]), True)
     """
     look = Look("partialPlot", {"xlab": xlab, "ylab": ylab, "main": main, **graphics}, _OWN)
-    forest, plot, add, rug = (
-        forest_on_own_columns(x),
-        flag("plot", plot),
-        flag("add", add),
-        flag("rug", rug),
-    )
-    if forest.schema.response is None:
-        raise ValueError("An unsupervised forest has no response that could depend on x_var.")
-    which = 0 if which_class is None else class_position(forest.schema, which_class, "which_class")
+    plot, add, rug = flag("plot", plot), flag("add", add), flag("rug", rug)
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
-    if flag("prob", prob) and not forest.n_classes:
+    grid = DependenceGrid(model_of(x), pred_data, x_var, count)
+    outcome = grid.ensemble.outcome
+    classes = outcome.classes
+    which = 0 if which_class is None else class_position(classes, which_class, "which_class")
+    if flag("prob", prob) and not classes:
         raise ValueError(f"prob=True is for classification, not regression. {HOW_TO_CLASSIFY}")
-    grid, output = (
-        DependenceGrid(forest, pred_data, x_var, count),
-        ClassOutput(which, averages_shares(x), prob),
-    )
-    result = dependence(grid, output, w, flag("ice", ice), thread_count(n_jobs))
+    result = dependence(grid, which, prob, w, flag("ice", ice), thread_count(n_jobs))
     if not plot:
         return result
     ax, variables = axes(ax, add=add), [target.variable for target in grid.targets]
     title = f"Partial dependence on {' and '.join(str(each.name) for each in variables)}"
-    measure = f"Mean predicted {forest.schema.response.name}"
-    if forest.n_classes:
-        scale = f"{_PROBABILITY} of" if prob else f"{_LOG_SHARE} for"
-        measure = f"{scale} {forest.schema.classes[which]}"
+    measure = f"{_PROBABILITY} of {classes[which]}" if prob else outcome.effect_name(which)
     if len(variables) == 2:
-        draw_grid(variables, grid.steps, result.y.T, measure, look, ax, main=title)
+        draw_grid(variables, grid.points, result.y.T, measure, look, ax, main=title)
         return result
     fresh = not (add and ax.has_data())
     _draw(ax, look, grid.targets[0], result, rug)
     if fresh:
         look.finish(ax, title, axis_title(variables[0]), measure)
-    if forest.n_classes:
-        _name_class(ax, forest.schema.classes[which])
+    if classes:
+        _name_class(ax, classes[which])
     return result

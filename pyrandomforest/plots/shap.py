@@ -8,13 +8,23 @@ from pandas.api.types import is_hashable
 
 from pyrandomforest._util.arguments import whole_number
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest.analysis.dependence import read_name
-from pyrandomforest.analysis.explanation import ShapValues
+from pyrandomforest.explain.dependence import read_name
+from pyrandomforest.explain.shap import ShapValues
 from pyrandomforest.plots.effects import along, axis_title
 from pyrandomforest.plots.generic import plot
-from pyrandomforest.plots.look import Look
-from pyrandomforest.plots.r_graphics import BLUE, GREY, ORANGE
-from pyrandomforest.plots.style import FAINT, INK, SIZE, Axes, axes, height_for, name_ticks
+from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.style import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    ORANGE,
+    SIZE,
+    Axes,
+    axes,
+    height_for,
+    name_ticks,
+)
 
 _USUAL_VARIABLES = 15
 _BINS = 100

@@ -1,6 +1,8 @@
 """The forest as scikit-learn estimators, with R's parameter names and defaults."""
 
 import copy
+import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,29 +12,30 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.extras import require_extra
-from pyrandomforest._util.memory import require_memory
 from pyrandomforest._util.messages import listing
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, as_frame
-from pyrandomforest.forest import RandomForest
-from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
-from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
-from pyrandomforest.forest.accumulators.shares import OutOfBagShares, probabilities
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of, predict_table
-from pyrandomforest.forest.prediction import (
-    mean_predictions,
-    predicted_probabilities,
-    predicted_totals,
-)
-from pyrandomforest.forest.quantiles import (
+from pyrandomforest.engine.accumulators.errors import OutOfBagShares, probabilities
+from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
+from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.engine.forest import Forest
+from pyrandomforest.engine.quantiles import (
     keep_training_leaves,
     predicted_quantiles,
     read_probabilities,
 )
-from pyrandomforest.forest.random_forest import fit_by_arguments, read_rows
-from pyrandomforest.forest.ranger.settings import read_limits, read_splitrule
+from pyrandomforest.engine.settings import fit_by_arguments, read_rows
+from pyrandomforest.model.base import forest_of, model_of, register_model
+from pyrandomforest.model.forest import ForestModel, leaf_outcome
+from pyrandomforest.model.outcome import Votes
+from pyrandomforest.model.prediction import on_any_data
+from pyrandomforest.packages.randomforest.model import RandomForest
+from pyrandomforest.packages.ranger.settings import read_limits, read_splitrule
 from pyrandomforest.rbase.arithmetic import r_log
+from pyrandomforest.storage.files import as_stored
+from pyrandomforest.storage.state import Stored, restore
 from pyrandomforest.trees.scoring import all_leaves
 
 require_extra("sklearn")
@@ -156,10 +159,26 @@ class _Forest(BaseEstimator):
         limits = read_limits(settings, read_splitrule(self.splitrule, classifies))
         also = [OutOfBagShares] * classifies
         forest = fit_by_arguments(training, settings, None, also, class_shares=classifies, **limits)
+        self._take(forest)
+
+    def _take(self, forest: Forest) -> Self:
+        """Set the fitted attributes from a forest. Those by row need its training rows."""
         self.forest_ = RandomForest(forest)
         self.forest_.call = " ".join(repr(self).split())
         decrease = forest[ImpurityDecrease].totals
         self.feature_importances_ = decrease / (decrease.sum() or 1.0)
+        self.oob_score_ = np.nan
+        for name in ("oob_prediction_", "oob_decision_function_"):
+            self.__dict__.pop(name, None)
+        if sums := forest.get(OutOfBagShares):
+            winners = model_of(self).ensemble().outcome.predicted(sums.sums)
+            right = (winners == forest.rows.targets)[winners >= 0]
+            self.oob_score_ = float(right.mean()) if len(right) else np.nan
+            self.oob_decision_function_ = probabilities(sums.sums)
+        elif forest.training is not None and not forest.n_classes:
+            self.oob_score_ = float(self.forest_["rsq"][-1])
+            self.oob_prediction_ = np.array(self.forest_.predicted)
+        return self
 
     def _encode(self, X: Any) -> Floats:
         check_is_fitted(self, "forest_")
@@ -197,7 +216,16 @@ class _Forest(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        return state | {"forest_": self._stored_forest()} if "forest_" in state else state
+        if "forest_" not in state:
+            return state
+        # As plain values, so that skops need trust no class but this one.
+        stored = self._stored_forest()._state()
+        return state | {"forest_": {"header": json.dumps(stored.header), "arrays": stored.arrays}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(stored := state.get("forest_"), dict):
+            state = state | {"forest_": restore(json.loads(stored["header"]), stored["arrays"])}
+        super().__setstate__(state)
 
     # Copies would otherwise go the way of pickles, and lose the rows' labels and leaves.
     def __copy__(self) -> Self:
@@ -284,10 +312,6 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         response = pd.Categorical.from_codes(codes, classes.tolist())
         self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight)
         self.classes_ = classes
-        shares = probabilities(forest_of(self.forest_)[OutOfBagShares].sums)
-        right = (self._winners(shares) == codes)[~np.isnan(shares[:, 0])]
-        self.oob_score_ = float(right.mean()) if len(right) else np.nan
-        self.oob_decision_function_ = shares
         return self
 
     def _weigh_classes(self, training: TrainingSet, settings: dict[str, Any]) -> TrainingSet:
@@ -323,18 +347,15 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
             raise ValueError(f"class_weight must be positive and finite, not {listing(weights)}.")
         return weights
 
-    def _winners(self, shares: Floats) -> np.ndarray:
-        return (shares / forest_of(self.forest_).options.cutoff).argmax(axis=1)
-
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most probability for its `cutoff`; in a tie, the first."""
-        winners = self._winners(self.predict_proba(X))
-        return self.classes_[winners]
+        x = self._encode(X)
+        return self.classes_[model_of(self).ensemble().predicted(x, thread_count(self.n_jobs))]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the mean over the trees of the class shares in each row's leaf."""
         x = self._encode(X)
-        return predicted_probabilities(forest_of(self.forest_), x, thread_count(self.n_jobs))
+        return model_of(self).ensemble().probabilities(x, thread_count(self.n_jobs))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`, which is -inf for a probability of 0."""
@@ -404,15 +425,12 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         except ValueError:
             raise ValueError("y is not numeric. For classes, use RandomForestClassifier.") from None
         self._grow(frame, pd.Series(values, name=getattr(y, "name", None)), sample_weight)
-        self.oob_score_ = float(self.forest_["rsq"][-1])
-        self.oob_prediction_ = np.array(self.forest_.predicted)
         return self
 
     def predict(self, X: Any) -> Floats:
         """Return the mean of the trees' predictions."""
         x = self._encode(X)
-        forest = forest_of(self.forest_)
-        return mean_predictions(forest, predicted_totals(forest, x, thread_count(self.n_jobs)))
+        return model_of(self).ensemble().predicted(x, thread_count(self.n_jobs))
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> Floats:
         """Return quantiles of the response, `(n_rows, n_quantiles)`, or `(n_rows,)` for one number.
@@ -433,24 +451,77 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         return table if np.ndim(quantiles) else table[:, 0]
 
 
-@predict_table.register(_Forest)
-def _predict(model: Any, newdata: Any = None, type: str = "response", **options: Any) -> Any:
-    """Answer `pyrandomforest.predict`, which has R's arguments as well as scikit-learn's `X`."""
-    X = options.pop("X", newdata)
-    kind = choice(
-        "type", type, ["response", *(["class", "prob"] if is_classifier(model) else ["quantiles"])]
-    )
-    if unknown := sorted(options.keys() - ({"quantiles"} if kind == "quantiles" else set())):
-        raise TypeError(
-            f"predict() of an estimator takes newdata and type, not {listing(unknown)}. Use "
-            "set_params for n_jobs or cutoff, and model.forest_ for a forest's other arguments."
+class _EstimatorModel(ForestModel):
+    def __init__(self, estimator: _Forest) -> None:
+        check_is_fitted(estimator, "forest_")
+        super().__init__(estimator, forest_of(estimator.forest_))
+
+    def class_outcome(self) -> type[Votes]:
+        return leaf_outcome(self.forest)
+
+    @property
+    def predict(self) -> Callable[..., Any]:
+        return self._predict
+
+    @on_any_data
+    def _predict(self, newdata: Any = None, type: str = "response", **options: Any) -> Any:
+        """Answer `pyrandomforest.predict`, which takes R's arguments and scikit-learn's `X`."""
+        model, X = self.fit, options.pop("X", newdata)
+        kind = choice(
+            "type",
+            type,
+            ["response", *(["class", "prob"] if is_classifier(model) else ["quantiles"])],
         )
-    if X is None:
-        raise ValueError(
-            "predict() of an estimator needs newdata. The out-of-bag results are in "
-            "oob_prediction_ or oob_decision_function_."
-        )
-    if kind == "prob":
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(model.predict_proba(X), index, model.classes_)
-    return model.predict_quantiles(X, **options) if kind == "quantiles" else model.predict(X)
+        if unknown := sorted(options.keys() - ({"quantiles"} if kind == "quantiles" else set())):
+            raise TypeError(
+                f"predict() of an estimator takes newdata and type, not {listing(unknown)}. "
+                "Use set_params for n_jobs or cutoff, and model.forest_ for other arguments."
+            )
+        if X is None:
+            raise ValueError(
+                "predict() of an estimator needs newdata. The out-of-bag results are in "
+                "oob_prediction_ or oob_decision_function_."
+            )
+        if kind == "prob":
+            index = X.index if isinstance(X, pd.DataFrame) else None
+            return pd.DataFrame(model.predict_proba(X), index, model.classes_)
+        return model.predict_quantiles(X, **options) if kind == "quantiles" else model.predict(X)
+
+    def predict_piece(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
+        if not len(rows):  # scikit-learn refuses that, so a made-up row shows the result's form.
+            learns, variables = self.schema.learns_missing, self.schema.predictors
+            row = [np.nan if learns else (*each.levels, 0)[0] for each in variables]
+            made_up = pd.DataFrame([row], columns=self.schema.names)
+            return self.predict_piece(made_up, options)[:0].set_axis(rows.index)
+        places = self.schema.locate(rows, "newdata").places
+        rows = rows.iloc[:, [places[name] for name in self.schema.inputs]]
+        if not hasattr(self.fit, "feature_names_in_"):
+            rows = rows.set_axis(range(rows.shape[1]), axis=1)
+        values = self._predict(rows, **options)
+        if values.ndim == 2:
+            return pd.DataFrame(values).set_axis(rows.index)
+        values = pd.Categorical(values, self.fit.classes_) if self.schema.classes else values
+        return pd.Series(values, rows.index, name="predicted")
+
+    def snapshot(self, options: dict[str, Any]) -> Any:
+        needs_leaves = options.get("type") == "quantiles"  # A worker gets it as a pickle.
+        return copy.copy(self.fit).set_params(n_jobs=self.fit.n_jobs or 1, store_rows=needs_leaves)
+
+    def with_forest(self, forest: Forest) -> Any:
+        return copy.copy(self.fit).set_params(ntree=forest.n_trees)._take(forest)
+
+    def shareable_forest(self) -> Forest:
+        return forest_of(self.fit._stored_forest())
+
+    def printout(self) -> str:
+        return repr(self.fit.forest_)
+
+
+register_model(_Forest, _EstimatorModel)
+
+
+@as_stored.register(_Forest)
+def _as_stored(estimator: _Forest) -> Stored:
+    from pyrandomforest.sklearn.storage import StoredEstimator  # It needs this module's classes.
+
+    return StoredEstimator(estimator)

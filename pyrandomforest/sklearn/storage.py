@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.forest import RandomForest
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.model.base import forest_of
+from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from pyrandomforest.storage.row_labels import label_from_json, label_to_json
 from pyrandomforest.storage.state import State, Stored, require

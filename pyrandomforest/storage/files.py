@@ -1,34 +1,28 @@
 """`save` and `load`, for every kind of model."""
 
 import os
-from importlib import import_module
+from functools import singledispatch
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from pyrandomforest._util.arguments import flag, named_arguments
 from pyrandomforest.storage.archive import read_state, starts_as_archive, write_state
-from pyrandomforest.storage.state import InvalidState, Stored, require
+from pyrandomforest.storage.state import InvalidState, Stored, restore
 
-_MODELS = {
-    "forest": ("pyrandomforest.forest", "RandomForest"),
-    "ranger": ("pyrandomforest.forest.ranger", "Ranger"),
-    "ranger classifier": ("pyrandomforest.interop.r_files.classifier", "RangerClassifier"),
-    "tree": ("pyrandomforest.companions.tree.model", "Tree"),
-    "gbm": ("pyrandomforest.companions.gbm.model", "Gbm"),
-    "missForest": ("pyrandomforest.analysis.imputed", "MissForest"),
-    "preProcess": ("pyrandomforest.companions.caret", "PreProcess"),
-    "train": ("pyrandomforest.companions.caret", "Train"),
-    "estimator": ("pyrandomforest.sklearn.storage", "StoredEstimator"),
-}
 _R_READERS = {"rds": "readRDS", "rdata": "readRData", "rda": "readRData"}
 
 Model = TypeVar("Model")
 
 
-def _class_of(kind: str) -> Any:
-    require(kind in _MODELS, "it holds a kind of model that this release lacks")
-    module, name = _MODELS[kind]
-    return getattr(import_module(module), name)
+@singledispatch
+def as_stored(model: Any) -> Stored:
+    """Return what `save` writes for a model. A class that cannot be `Stored` registers this."""
+    if not isinstance(model, Stored):
+        raise TypeError(
+            "save(model, path) takes a fitted model of this package first, such as a forest, "
+            f"not {type(model).__name__}. Pickle other objects."
+        )
+    return model
 
 
 @named_arguments
@@ -52,15 +46,7 @@ def save(model: Any, path: str | os.PathLike[str], *, keep_rows: bool = True) ->
     ...     os.listdir(folder)
     ['boston.npz']
     """
-    # The estimators are not `Stored` themselves, since they pickle as scikit-learn's do.
-    if type(model).__module__ == "pyrandomforest.sklearn":
-        model = _class_of("estimator")(model)
-    if not isinstance(model, Stored):
-        raise TypeError(
-            "save(model, path) takes a fitted model of this package first, such as a forest, "
-            f"not {type(model).__name__}. Pickle other objects."
-        )
-    write_state(path, model._state(flag("keep_rows", keep_rows)))
+    write_state(path, as_stored(model)._state(flag("keep_rows", keep_rows)))
 
 
 @overload
@@ -104,7 +90,7 @@ def _read_model(path: str | os.PathLike[str]) -> Any:
             )
         try:
             state = read_state(file)
-            return _class_of(state.kind())._read(state)
+            return restore(state.header, state.arrays)
         except InvalidState as fault:
             cause = f"{fault!s:.300}".rstrip(".")
             raise ValueError(f"Cannot load {name!r}: {cause}.") from fault

@@ -1,13 +1,18 @@
 """A model as a JSON header and named arrays: what a file and a pickle both hold."""
 
+import copy
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.hooks import STORED_CLASSES
 
 FORMAT = "pyrandomforest"
 VERSION = 3
@@ -122,10 +127,52 @@ class Stored(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = self._state()
-        return self._unpickle, (state.header, state.arrays)
+        return restore, (state.header, state.arrays)
 
     @classmethod
     def _unpickle(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """Rebuild a model of this class. The pickles of 0.1.0 and 0.2.0 name this method."""
         state = State(header, arrays)
         require(state.kind() == cls._kind, "the pickle holds another kind of model")
         return cls._read(state)
+
+
+def restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+    """Rebuild a model of any kind. Pickles name this function, so it must never move."""
+    state = State(header, arrays)
+    require(state.kind() in STORED_CLASSES, "it holds a kind of model that this release lacks")
+    return STORED_CLASSES[state.kind()]()._read(state)
+
+
+class _Called(Protocol):
+    call: str
+
+
+Contents = TypeVar("Contents", bound=_Called)
+
+
+class Holder(RList, Stored, Generic[Contents]):
+    """A model whose fields are read from the arrays that its fit left."""
+
+    def __init__(self, fitted: Contents) -> None:
+        self._fitted = fitted
+
+    @property
+    def call(self) -> str:
+        """The call that made the model, with data shown by its shape."""
+        return self._fitted.call
+
+    @call.setter
+    def call(self, text: str) -> None:
+        self._fitted.call = text
+
+    # A skops file of release 0.2.0 holds a forest in this form.
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(vars(self._unpickle(json.loads(stored["header"]), stored["arrays"])))
+
+    # Copies would otherwise go the way of pickles, and lose the training predictors.
+    def __copy__(self) -> Self:
+        return type(self)(copy.copy(self._fitted))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return type(self)(copy.deepcopy(self._fitted, memo))

@@ -6,7 +6,7 @@ from numba import int64, uint32, uint64
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
 from pyrandomforest._util.intrinsics import count_ones
 from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel
-from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.routing import NO_LEAF
 

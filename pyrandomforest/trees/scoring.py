@@ -7,9 +7,7 @@ import numpy as np
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.format import Trees, take
-from pyrandomforest.trees.means import sum_values
 from pyrandomforest.trees.routing import BLOCK, find_leaves, routable_rows
-from pyrandomforest.trees.votes import count_votes, sum_shares
 
 _MAX_VALUES = 1 << 16
 """The most values in a block of rows. A larger block reuses a tree, but overflows the cache."""
@@ -42,25 +40,16 @@ def _visit(
         for_each(step, pieces, n_jobs)
 
 
-def zero_totals(n_rows: int, n_classes: int) -> np.ndarray:
-    """Make room for sums, `(n_rows,)`, or if there are classes for votes, `(n_rows, n_classes)`."""
-    return np.zeros((n_rows, n_classes), np.int32) if n_classes else np.zeros(n_rows)
-
-
-def add_predictions(trees: Trees, leaves: Ints, totals: np.ndarray) -> None:
-    """Add the trees' values, votes or class shares. A table of floats gets shares."""
-    by_class = sum_shares if totals.dtype.kind == "f" else count_votes
-    (sum_values if totals.ndim == 1 else by_class)(trees, leaves, totals)
-
-
-def total_predictions(
-    trees: Trees, x: Floats, n_levels: Ints, totals: np.ndarray, n_jobs: int
+def add_up(
+    trees: Trees,
+    x: Floats,
+    n_levels: Ints,
+    add: Callable[[Trees, Ints, np.ndarray], None],
+    totals: np.ndarray,
+    n_jobs: int,
 ) -> np.ndarray:
-    """Add every tree's prediction to `totals`, and return them.
-
-    A row that reaches no leaf gets NaN, or no votes.
-    """
-    _visit(trees, x, n_levels, n_jobs, lambda t, at, _, rows: add_predictions(t, at, totals[rows]))
+    """Call `add(trees, leaves, totals)` until every tree has added to every row's `totals`."""
+    _visit(trees, x, n_levels, n_jobs, lambda some, at, _, rows: add(some, at, totals[rows]))
     return totals
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest.trees.format import GROUPS, Trees, empty_trees
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import load_dataset, na_omit, partialPlot, predict, randomForest, ranger
-from pyrandomforest.analysis import dependence
+from pyrandomforest.explain import dependence
 from pyrandomforest.sklearn import RandomForestClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:Text predictors")

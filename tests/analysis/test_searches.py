@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import randomForest, rfcv, runif, set_seed, tuneRF
-from pyrandomforest.analysis.feature_selection import _column_counts
+from pyrandomforest.select.elimination import _column_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 

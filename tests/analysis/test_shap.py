@@ -18,10 +18,10 @@ from pyrandomforest import (
     trainControl,
     tree,
 )
-from pyrandomforest.analysis import tree_shap
-from pyrandomforest.analysis.explanation import TreeSum, explain
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.explain import tree_shap
+from pyrandomforest.explain.shap import TreeSum, explain
+from pyrandomforest.model.base import forest_of
 from pyrandomforest.sklearn import RandomForestClassifier
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, take

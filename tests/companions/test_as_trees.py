@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from pyrandomforest import gbm, load_dataset, tree
-from pyrandomforest.companions.gbm.as_trees import as_trees as gbm_as_trees
-from pyrandomforest.companions.tree.as_trees import as_trees as tree_as_trees
+from pyrandomforest.packages.gbm.model import as_trees as gbm_as_trees
+from pyrandomforest.packages.tree.fitted import as_trees as tree_as_trees
 from pyrandomforest.trees.format import LEAF
-from pyrandomforest.trees.scoring import total_predictions
+from pyrandomforest.trees.scoring import add_up
+from pyrandomforest.trees.totals import sum_shares, sum_values
 
 
 def with_missing(table, share):
@@ -15,7 +16,8 @@ def with_missing(table, share):
 
 
 def sums(converted, schema, data, totals):
-    return total_predictions(converted.trees, schema.encode(data).x, schema.n_levels, totals, 1)
+    add = sum_values if totals.ndim == 1 else sum_shares
+    return add_up(converted.trees, schema.encode(data).x, schema.n_levels, add, totals, 1)
 
 
 @pytest.mark.parametrize("formula", ["Sales ~ .", "US ~ ."])

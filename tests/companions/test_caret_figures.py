@@ -18,8 +18,8 @@ from pyrandomforest import (
     train,
     trainControl,
 )
-from pyrandomforest.companions.caret.metrics import direction_of
-from pyrandomforest.companions.caret.summaries import SUMMARIES
+from pyrandomforest.metrics.scores import direction_of
+from pyrandomforest.packages.caret.summaries import SUMMARIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 

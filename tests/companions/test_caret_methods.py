@@ -26,8 +26,8 @@ from pyrandomforest import (
     set_seed,
     summary,
 )
-from pyrandomforest.companions.caret import search
-from pyrandomforest.companions.caret.trials import Fitter
+from pyrandomforest.packages.caret import search
+from pyrandomforest.packages.caret.trials import Fitter
 from tests.interop.r_forests import FIXTURES, read, table
 
 SEATS, IRIS = load_dataset("Carseats")[:120], load_dataset("iris")
@@ -234,7 +234,7 @@ def test_preprocessing_finds_columns_by_name_and_leaves_the_rest(tmp_path):
 
 @pytest.mark.parametrize("rows", [30, 5000])
 def test_correlations_are_pairwise_at_any_size(rows):
-    from pyrandomforest.companions.caret.filters import correlations
+    from pyrandomforest.packages.caret.filters import correlations
 
     x = pd.DataFrame(np.random.RandomState(0).rand(rows, 40)).assign(flat=1.0)
     x.iloc[:5, 3] = np.nan

@@ -32,7 +32,7 @@ from pyrandomforest import (
     varImp,
     varImpPlot,
 )
-from pyrandomforest.companions.caret.contrasts import MAX_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
 
 IRIS, SEATS = load_dataset("iris"), load_dataset("Carseats")[:120]
 QUICK = {"ntree": 30, "trControl": trainControl("cv", 2), "random_state": 1}

@@ -20,7 +20,7 @@ from pyrandomforest import (
     summary,
 )
 from pyrandomforest._util import progress
-from pyrandomforest.companions.gbm import boosting
+from pyrandomforest.packages.gbm import boosting
 from tests.test_staying_up import posix, press_ctrl_c_during
 
 CARSEATS = load_dataset("Carseats")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import plot, pROC
-from pyrandomforest.companions.roc.curve import count_curve
+from pyrandomforest.metrics.roc import count_curve
 from pyrandomforest.pROC import auc, ci_auc, coords, roc, roc_test
 from pyrandomforest.ROCR import performance, prediction
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pyrandomforest import load_dataset, randomForest, summary, treesize
-from pyrandomforest.companions.unported import unported_arguments
+from pyrandomforest._util.arguments import unported_arguments
 
 
 def test_a_forests_summary_has_its_sizes_and_ranked_predictors():

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import combine, factor, importance, predict, runif, set_seed
-from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.engine.accumulators.trees import KeptTrees
 from tests.faults.tables import Boston, G, X, Y, bx, by, gy, new, noisy_x, noisy_y
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import randomForest
-from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.engine.accumulators.trees import KeptTrees
 from tests.trees.slow import mixed_table
 
 SCORES = ["predicted", "mse", "rsq", "err_rate", "confusion", "votes", "proximity"]

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from pyrandomforest import runif, set_seed
-from pyrandomforest.forest import background
+from pyrandomforest.engine import builder as background
 from tests.forest.sameness import KINDS, assert_same_forest, forest_of
 
 

@@ -21,7 +21,7 @@ from pyrandomforest import (
     train,
     trainControl,
 )
-from pyrandomforest.forest.fit import Execution, add_trees
+from pyrandomforest.engine.fit import Execution, add_trees
 from tests.forest.sameness import KINDS, assert_same_forest, forest_of, table_for
 from tests.trees.slow import mixed_table
 

@@ -6,8 +6,8 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 from pyrandomforest import importance, randomForest
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.model.base import forest_of
 from pyrandomforest.sklearn import RandomForestClassifier
 from tests.trees.slow import mixed_table
 

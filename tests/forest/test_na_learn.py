@@ -8,8 +8,8 @@ import pytest
 
 import pyrandomforest as prf
 from pyrandomforest import combine, getTree, grow, na_learn, randomForest, set_seed
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.model import forest_of
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.model.base import forest_of
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.trees.slow import leaves_of, mixed_table, values_of, with_missing
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from pyrandomforest import predict, randomForest, set_seed
-from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.trees.format import LEAF
 from tests.forest.sameness import assert_same_forest, assert_same_value
 

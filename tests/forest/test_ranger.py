@@ -26,9 +26,9 @@ from pyrandomforest import (
     treeInfo,
     varImpPlot,
 )
-from pyrandomforest._util import memory
-from pyrandomforest.forest.ranger import predictions
-from pyrandomforest.forest.ranger.jackknife import Jackknife
+from pyrandomforest._util import resources as memory
+from pyrandomforest.packages.ranger.model import predictions
+from pyrandomforest.packages.ranger.standard_errors import Jackknife
 
 BOSTON, IRIS, CARSEATS = map(load_dataset, ("Boston", "iris", "Carseats"))
 pytestmark = pytest.mark.filterwarnings("ignore:.*ever out of bag")

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pyrandomforest import importance_pvalues, load, load_dataset, ranger, save
-from pyrandomforest.analysis import pvalues
-from pyrandomforest.forest.ranger import fit_ranger
-from pyrandomforest.forest.ranger.subjects import shuffled_rows, subjects_of
+from pyrandomforest.packages.ranger import pvalues
+from pyrandomforest.packages.ranger.call import fit_ranger
+from pyrandomforest.packages.ranger.importance import shuffled_rows, subjects_of
 from pyrandomforest.rbase.random import Stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ever out of bag")

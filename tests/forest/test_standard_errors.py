@@ -10,8 +10,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 from pyrandomforest import load_dataset, ranger, sample, set_seed
-from pyrandomforest.forest.ranger.calibration import calibrated
-from pyrandomforest.forest.ranger.jackknife import Jackknife
+from pyrandomforest.packages.ranger.standard_errors import Jackknife, calibrated
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(never out of bag|are not calibrated)")
 

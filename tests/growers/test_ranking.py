@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pyrandomforest.growers.ranking import rank_columns
+from pyrandomforest.engine.growers.ranking import rank_columns
 
 
 @pytest.mark.parametrize("rows", [50, 5000])

@@ -3,9 +3,8 @@
 import matplotlib.pyplot as plt
 import pytest
 
-from pyrandomforest.plots.look import Look
-from pyrandomforest.plots.r_graphics import colour
-from pyrandomforest.plots.style import axes, legend, wrapped
+from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.style import axes, colour, legend, wrapped
 
 
 def test_the_callers_parameters_come_before_the_defaults():

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import randomForest
-from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.trees.format import take
 from pyrandomforest.trees.importance import permutation_importance
 from pyrandomforest.trees.permutation import draw_permutations, reroute

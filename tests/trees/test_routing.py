@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from pyrandomforest import randomForest
-from pyrandomforest.forest.accumulators.trees import KeptTrees
+from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, join, take
 from pyrandomforest.trees.routing import NO_LEAF, find_leaves
-from pyrandomforest.trees.scoring import all_leaves, total_predictions
+from pyrandomforest.trees.scoring import add_up, all_leaves
+from pyrandomforest.trees.totals import sum_values
 from tests.trees.slow import leaves_of, mixed_table, values_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
@@ -36,7 +37,7 @@ def test_a_table_cut_into_steps_gives_the_same_leaves_and_sums(grown, n_jobs):
     sums = np.cumsum(values_of(many, leaves), axis=0)[-1]
     leaves[:, 4321], sums[4321] = NO_LEAF, np.nan
     assert (all_leaves(many, long, levels, n_jobs) == leaves).all()
-    np.testing.assert_array_equal(total_predictions(many, long, levels, 0 * long[1], n_jobs), sums)
+    np.testing.assert_array_equal(add_up(many, long, levels, sum_values, 0 * long[1], n_jobs), sums)
 
 
 def test_taken_trees_route_as_they_did_in_the_forest(grown):

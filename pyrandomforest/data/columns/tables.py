@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data.columns.column import Column, as_categorical, as_factor, read_column
 from pyrandomforest.data.columns.labels import Label, as_label
 

@@ -1,10 +1,16 @@
-"""The term algebra of a formula's right side: which variables a forest gets, in what order."""
+"""The terms of a formula's right side: as variables, as model terms, or as products."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyrandomforest.data.formula.syntax import Node, deparse, names_in
+from pyrandomforest.data.formula.syntax import (
+    Node,
+    deparse,
+    names_in,
+    parse_formula,
+    quote_name,
+)
 
 MAX_PRODUCTS = 100_000
 
@@ -169,3 +175,45 @@ def _bracketed(terms: list[str], sign: str) -> str:
         return terms[0]
     half = len(terms) // 2
     return f"({_bracketed(terms[:half], sign)} {sign} {_bracketed(terms[half:], sign)})"
+
+
+def model_terms(right: Node, dot: Sequence[str]) -> list[list[str]]:
+    """Return the names of each term's variables, in R's order. "." stands for `dot`."""
+    algebra = TermAlgebra(dot, {*names_in(right), *dot})  # So each column is a member of its own.
+    terms = sorted(algebra.terms(right), key=len)
+    names = [first if isinstance(first, str) else deparse(first) for first, *_ in algebra.groups]
+    return [[names[member] for member in sorted(term)] for term in terms]
+
+
+def has_intercept(node: Node, added: bool = True, so_far: bool = True) -> bool:
+    """Say whether the intercept stays. The last 0 or 1 decides."""
+    if node.op == "constant":
+        return (node.value == 1) == added
+    if node.op in ("sum", "(", "+", "-"):
+        signs = node.value if node.op == "sum" else [node.op]
+        for sign, part in zip(signs, node.args, strict=True):
+            so_far = has_intercept(part, added != (sign == "-"), so_far)
+    return so_far
+
+
+def _code(variable: str | Node) -> str:
+    return quote_name(variable) if isinstance(variable, str) else deparse(variable, exact=True)
+
+
+def with_products(formula: str, columns: Sequence[str] | None) -> tuple[str, dict[str, list[str]]]:
+    """Rewrite each interaction `a:b` as `I(a * b)`. Also return each such term's factors."""
+    left, right = parse_formula(formula)
+    if left is None or not set(":*^/%") & set(formula):
+        return formula, {}
+    on_left = set(names_in(left))
+    dot = None if columns is None else [name for name in columns if name not in on_left]
+    algebra = TermAlgebra(dot, set(dot or ()))  # With every column mentioned, none is grouped.
+    terms = [
+        [_code(algebra.groups[member][0]) for member in sorted(term)]
+        for term in sorted(algebra.terms(right), key=len)
+    ]
+    texts = [f"I({' * '.join(term)})" if len(term) > 1 else term[0] for term in terms]
+    products = {text: term for text, term in zip(texts, terms, strict=True) if len(term) > 1}
+    if not products:
+        return formula, {}
+    return f"{deparse(left, exact=True)} ~ {' + '.join(texts)}", products

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
-from pyrandomforest import __version__
-from pyrandomforest.companions.gbm.as_trees import as_trees
-from pyrandomforest.companions.gbm.fitted import FittedGbm
+from pyrandomforest._util import VERSION
 from pyrandomforest.data import Schema
-from pyrandomforest.forest.accumulators.trees import kept_trees
-from pyrandomforest.forest.base import Forest
-from pyrandomforest.interop.onnx.ensemble import add_shares, add_sums, add_votes
+from pyrandomforest.interop.onnx.ensemble import (
+    add_shares,
+    add_sums,
+    add_votes,
+    file_size,
+    require_room,
+)
 from pyrandomforest.interop.onnx.graph import DOUBLE, IR_VERSION, OPSETS, STRING, Graph, declare
 from pyrandomforest.interop.onnx.inputs import before_logarithm, read_inputs
-from pyrandomforest.interop.onnx.size import file_size, require_room
+from pyrandomforest.model.base import Model
+from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.outcome import LogOdds, Shares, Votes
 from pyrandomforest.trees.format import Trees
 
 _OUTPUTS = ("predicted", "prob")
@@ -82,7 +86,7 @@ class _Writer:
             opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
             ir_version=IR_VERSION,
             producer_name="pyrandomforest",
-            producer_version=__version__,
+            producer_version=VERSION,
         )
         if self.schema.classes:
             helper.set_model_props(model, {"classes": json.dumps(self.schema.classes)})
@@ -94,36 +98,29 @@ def _row_sums(graph: Graph, table: str, width: int) -> str:
     return graph.add("Gather", graph.add("CumSum", table, 1), [width - 1], axis=1)
 
 
-def forest_model(forest: Forest, by_shares: bool) -> ModelProto:
-    """With `by_shares`, a classifier averages its leaves' class shares instead of voting."""
-    trees = kept_trees(forest)
-    if not by_shares:
+def onnx_model(model: Model, ensemble: Ensemble) -> ModelProto:
+    trees, outcome = ensemble.trees, ensemble.outcome
+    if not isinstance(outcome, Shares):
         trees = trees._replace(leaf_vectors=np.empty((0, 0)))
-    writer = _Writer(forest.schema, trees, "Fit fewer trees, or smaller ones.")
-    add, n_trees, n_classes = writer.graph.add, float(forest.n_trees), forest.n_classes
-    if not n_classes:
-        values = add("Div", add_sums(*writer.ensemble), n_trees)
-        if (line := forest.bias_correction) is not None:
-            center = forest.options.center
-            values = add("Add", center + line[0], add("Mul", line[1], add("Sub", values, center)))
+    writer = _Writer(model.schema, trees, "Use fewer trees, or smaller ones.")
+    add = writer.graph.add
+    if not isinstance(outcome, Votes):
+        values = add("Div", add_sums(*writer.ensemble), float(ensemble.divisor))
+        if (line := ensemble.line) is not None:
+            values = add("Sub", values, float(line.center))
+            values = add("Add", float(line.offset), add("Mul", float(line.slope), values))
         writer.put_numbers(values)
+        if isinstance(outcome, LogOdds):
+            odds_against = add("Exp", add("Mul", values, [1.0, -1.0]))
+            writer.put_probabilities(add("Reciprocal", add("Add", odds_against, 1.0)))
         return writer.model()
-    if by_shares:
+    n_classes = len(outcome.classes)
+    if isinstance(outcome, Shares):
         sums = add_shares(*writer.ensemble, n_classes)
         strength = shares = add("Div", sums, _row_sums(writer.graph, sums, n_classes))
     else:
         strength = add_votes(*writer.ensemble, n_classes)
-        shares = add("Div", strength, n_trees)
-    writer.put_classes(add("Div", strength, np.asarray(forest.options.cutoff)))
+        shares = add("Div", strength, float(trees.n_trees))
+    writer.put_classes(add("Div", strength, np.asarray(outcome.cutoff)))
     writer.put_probabilities(shares)
-    return writer.model()
-
-
-def gbm_model(fitted: FittedGbm, n_trees: int) -> ModelProto:
-    writer = _Writer(fitted.schema, as_trees(fitted, n_trees).trees, "Give a lower n_trees.")
-    add = writer.graph.add
-    writer.put_numbers(link := add("Add", add_sums(*writer.ensemble), float(fitted.start)))
-    if fitted.settings.bernoulli:
-        odds_against = add("Exp", add("Mul", link, [1.0, -1.0]))
-        writer.put_probabilities(add("Reciprocal", add("Add", odds_against, 1.0)))
     return writer.model()

@@ -1,33 +1,81 @@
 """`readRDS`, `readRData` and `saveRDS`."""
 
+import bz2
 import codecs
+import gzip
+import lzma
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.forest.model import RandomForest, forest_of, forest_on_own_columns
-from pyrandomforest.forest.ranger import Ranger
-from pyrandomforest.forest.ranger.fitted import RangerForest
-from pyrandomforest.forest.storage import without_rows
-from pyrandomforest.interop.r_files.classifier import RangerClassifier
-from pyrandomforest.interop.r_files.compression import METHODS, open_compressed
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest.engine.storage import without_rows
 from pyrandomforest.interop.r_files.models import (
     bare_forests,
     find_models,
     read_model,
     refuse_clipping,
 )
-from pyrandomforest.interop.r_files.ranger import as_ranger
+from pyrandomforest.interop.r_files.ranger import RangerClassifier, as_ranger
 from pyrandomforest.interop.r_files.reading import as_forest
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import ColumnHints
+from pyrandomforest.model.base import forest_in_own_units, forest_of, model_of
+from pyrandomforest.packages.randomforest.model import RandomForest
+from pyrandomforest.packages.ranger.fitted import RangerForest
+from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.storage.archive import write_atomically
 from pyrandomforest.storage.state import require
+
+_MAGIC = {"gzip": b"\x1f\x8b", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0", "zstd": b"\x28\xb5\x2f\xfd"}
+METHODS = list(_MAGIC)
+
+MAX_RATIO = 1100
+"""Beyond what gzip can reach, so that R's default always passes."""
+
+_ALWAYS_UNPACKED = 1 << 26
+_CHUNK = 1 << 24
+
+
+def open_compressed(file: IO[bytes], method: str, mode: Any) -> Any:
+    if method == "gzip":
+        # With no name or time in it, one forest always gives the same file.
+        return gzip.GzipFile("", mode, 6, file, mtime=0)
+    if method != "zstd":
+        return (bz2 if method == "bzip2" else lzma).open(file, mode)
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd.open(file, mode)
+
+
+def unpack(file: IO[bytes]) -> bytes:
+    """Return a file's contents, unless they are out of all proportion to its size."""
+    most = max(_ALWAYS_UNPACKED, MAX_RATIO * file.seek(0, os.SEEK_END))
+    file.seek(0)
+    start = file.read(6)
+    file.seek(0)
+    method = next((name for name, magic in _MAGIC.items() if start.startswith(magic)), None)
+    chunks, size = [], 0
+    with file if method is None else open_compressed(file, method, "rb") as stream:
+        while chunk := stream.read(_CHUNK):
+            chunks.append(chunk)
+            size += len(chunk)
+            require(
+                size <= most,
+                f"it unpacks to more than {MAX_RATIO:,} times its size. If it is sound, save it "
+                'again with compress = "gzip"',
+            )
+            require_memory(3 * size, "its contents", "Save the forest alone, with saveRDS.")
+    return b"".join(chunks)
+
 
 FilePath = str | os.PathLike[str]
 
@@ -208,9 +256,8 @@ def saveRDS(
     ...     os.listdir(folder)
     ['boston.rds']
     """
-    if hasattr(object, "forest_"):  # An estimator keeps its rows' labels out of every file.
-        object = cast(Any, object)._stored_forest()
-    fitted = forest_on_own_columns(object, "The first argument of saveRDS(object, file)")
+    forest = forest_in_own_units(object, "The first argument of saveRDS(object, file)")
+    fitted = model_of(object).shareable_forest() or forest
     keep_rows = flag("keep_rows", keep_rows)
     if isinstance(compress, str):
         method = choice("compress", compress, METHODS)

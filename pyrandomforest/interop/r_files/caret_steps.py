@@ -3,8 +3,8 @@
 import numpy as np
 
 from pyrandomforest._util.messages import listing
-from pyrandomforest.companions.caret.preprocessing import FIGURES, TRANSFORMS, linear_map
 from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.packages.caret.preprocessing import FIGURES, TRANSFORMS, linear_map
 from pyrandomforest.storage.state import require
 
 

@@ -10,16 +10,16 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import warn
-from pyrandomforest.companions.caret.contrasts import (
+from pyrandomforest.data.formula.syntax import Node, deparse, quote_name
+from pyrandomforest.interop.r_files.caret_steps import Steps
+from pyrandomforest.interop.r_files.models import Model
+from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.model.dummies import (
     MAX_ORDERED_LEVELS,
     Blas,
     polynomial_contrasts,
     polynomial_suffixes,
 )
-from pyrandomforest.data.formula.syntax import Node, deparse, quote_name
-from pyrandomforest.interop.r_files.caret_steps import Steps
-from pyrandomforest.interop.r_files.models import Model
-from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.storage.state import require
 
 _MAX_CANDIDATES = 1_000_000

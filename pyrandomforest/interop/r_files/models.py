@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyrandomforest._util.messages import listing
-from pyrandomforest.forest.accumulators.trees import KeptTrees
-from pyrandomforest.forest.base import Forest
+from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.forest import Forest
 from pyrandomforest.interop.r_files.caret_steps import unported_steps
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.storage.state import require

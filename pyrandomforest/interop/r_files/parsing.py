@@ -15,7 +15,7 @@ from rdata.parser._parser import BYTECODE_SPECIAL_SET, Parser
 from rdata.parser._xdr import ParserXDR
 
 from pyrandomforest.interop.r_files.building import new_object
-from pyrandomforest.interop.r_files.compression import unpack
+from pyrandomforest.interop.r_files.calls import unpack
 from pyrandomforest.interop.r_files.values import Source, Value
 from pyrandomforest.storage.state import require
 

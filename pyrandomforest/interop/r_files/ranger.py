@@ -1,21 +1,20 @@
-"""A `ranger` object of R's as a forest."""
+"""R's `ranger` objects as forests of this package."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from pyrandomforest._util.arguments import choice
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data import Label, Schema, Variable, as_label, match_labels
 from pyrandomforest.data.columns.labels import r_labels, repeated
-from pyrandomforest.forest.accumulators.importance import ImpurityDecrease
-from pyrandomforest.forest.accumulators.trees import KeptTrees
-from pyrandomforest.forest.base import MAX_TREES, PARALLEL, OutputOptions
-from pyrandomforest.forest.ranger import Ranger
-from pyrandomforest.forest.ranger.fitted import Modes, RangerForest, read_ranger
-from pyrandomforest.forest.settings import read_cutoff
-from pyrandomforest.growers.params import NO_LIMIT, TreeParams
+from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
+from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.forest import MAX_TREES, PARALLEL, OutputOptions
+from pyrandomforest.engine.growers.params import NO_LIMIT, TreeParams
+from pyrandomforest.engine.settings import read_cutoff
 from pyrandomforest.interop.r_files.language import call_text
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.ranger_trees import (
@@ -35,6 +34,10 @@ from pyrandomforest.interop.r_files.variables import (
     read_predictors,
     stored_schema,
 )
+from pyrandomforest.model.prediction import on_any_data
+from pyrandomforest.packages.ranger.fitted import Modes, RangerForest, read_ranger
+from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.packages.ranger.prediction import labelled
 from pyrandomforest.storage.state import require
 
 _PROBABILITY = "Probability estimation"
@@ -196,3 +199,45 @@ def as_ranger(model: Model, hints: ColumnHints) -> RangerForest:
     except ValueError as fault:  # People cut these results down, to make the file small.
         warn(f"The forest predicts, but its other results are left out, since {fault}.")
     return read_ranger(Ranger(forest)._state())
+
+
+_CLASSES = ("response", "class", "raw")
+
+
+class RangerClassifier(Ranger):
+    """A `Ranger` that predicts classes even if it is a probability forest, as its wrapper did."""
+
+    _kind = "ranger classifier"
+
+    @on_any_data
+    def predict(
+        self,
+        data: Any = None,
+        predict_all: bool = False,
+        num_trees: int | None = None,
+        type: str = "response",
+        *args: Any,
+        **options: Any,
+    ) -> Any:
+        """Predict as `Ranger.predict` does, but give a Series of classes, or a table for "prob".
+
+        "class" and "raw" are the names of tidymodels and caret for "response".
+        """
+        kind, forest = (
+            choice("type", type, [*_CLASSES, "prob", "se", "terminalNodes"]),
+            self._fitted,
+        )
+        if kind == "prob" and not forest.params.class_shares:
+            raise ValueError(
+                'type="prob" needs a probability forest. In R, fit it with classProbs = TRUE in '
+                "caret's trainControl, or with probability = TRUE in tidymodels."
+            )
+        own = "response" if kind in (*_CLASSES, "prob") else kind
+        result = super().predict(data, predict_all, num_trees, own, *args, **options)
+        if own != "response" or predict_all:
+            return result
+        table = result.predictions
+        if kind == "prob" or not forest.params.class_shares:
+            return table
+        winners = np.argmax(table.to_numpy(), axis=1)  # In R too, a tie goes to the first class.
+        return labelled(forest, winners, table.index)

@@ -10,13 +10,8 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data import Schema
 from pyrandomforest.data.columns.labels import r_labels
-from pyrandomforest.forest.accumulators.leaves import TrainingLeaves
-from pyrandomforest.forest.accumulators.trees import KeptTrees
-from pyrandomforest.forest.ranger import Ranger
-from pyrandomforest.forest.ranger.fitted import RangerForest
-from pyrandomforest.forest.ranger.prediction import quantile_table
-from pyrandomforest.forest.ranger.seeding import read_threads
-from pyrandomforest.forest.ranger.standard_errors import leaf_values
+from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
+from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.interop.r_files.building import build
 from pyrandomforest.interop.r_files.ranger_trees import (
     covariate_levels,
@@ -30,6 +25,11 @@ from pyrandomforest.interop.r_files.writing import (
     call_name,
     refuse_equal_labels,
 )
+from pyrandomforest.packages.ranger.fitted import RangerForest
+from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.packages.ranger.prediction import quantile_table
+from pyrandomforest.packages.ranger.settings import read_threads
+from pyrandomforest.packages.ranger.standard_errors import leaf_values
 from pyrandomforest.trees.format import LEAF, Trees, take
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2

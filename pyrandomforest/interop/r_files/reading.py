@@ -9,24 +9,24 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data import TrainingSet
-from pyrandomforest.forest.accumulators.errors import OutOfBag, TestErrors
-from pyrandomforest.forest.accumulators.importance import (
+from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors
+from pyrandomforest.engine.accumulators.importance import (
     ImpurityDecrease,
     LocalImportance,
     PermutationImportance,
     power_of_two_below,
 )
-from pyrandomforest.forest.accumulators.proximity import Proximity
-from pyrandomforest.forest.accumulators.scores import NO_CORRECTION, Means, Votes
-from pyrandomforest.forest.accumulators.trees import InBag, KeptTrees
-from pyrandomforest.forest.base import MAX_TREES, R_STREAM, Forest, OutputOptions, Run
-from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.growers.params import TreeParams
+from pyrandomforest.engine.accumulators.proximity import Proximity
+from pyrandomforest.engine.accumulators.scores import NO_CORRECTION, Means, Votes
+from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
+from pyrandomforest.engine.forest import MAX_TREES, R_STREAM, Forest, OutputOptions, Run
+from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.interop.r_files.language import call_text
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.trees import read_trees, refuse_too_few_levels
 from pyrandomforest.interop.r_files.values import Value, as_integers
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, ColumnHints, read_schema
+from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.storage.state import require
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.memory import require_memory
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Schema
 from pyrandomforest.interop.r_files.values import Value, as_integers
 from pyrandomforest.storage.state import require

@@ -12,14 +12,14 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, Schema, Variable
 from pyrandomforest.data.columns.column import read_column
 from pyrandomforest.data.columns.labels import r_labels, repeated
-from pyrandomforest.forest.accumulators.trees import KeptTrees, kept_trees
-from pyrandomforest.forest.base import Forest
-from pyrandomforest.forest.model import RandomForest
-from pyrandomforest.forest.results import ScoreFields, TestResults
+from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
+from pyrandomforest.engine.forest import Forest
 from pyrandomforest.interop.r_files.building import build, symbol
 from pyrandomforest.interop.r_files.terms import build_terms
 from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, tree_tables
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, is_unnamed, r_names
+from pyrandomforest.packages.randomforest.fields import ScoreFields, TestResults
+from pyrandomforest.packages.randomforest.model import RandomForest
 
 _MAX_CALL_CHARACTERS = 2000
 

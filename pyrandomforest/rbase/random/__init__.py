@@ -1,8 +1,8 @@
 """R's generator and samplers, and the seeded state that they share."""
 
 from pyrandomforest.rbase.random.draws import rnorm, runif, sample
-from pyrandomforest.rbase.random.generator import Stream
-from pyrandomforest.rbase.random.seeding import (
+from pyrandomforest.rbase.random.streams import (
+    Stream,
     draws_for,
     follows_r,
     is_seeded,

@@ -9,7 +9,7 @@ from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.kernel import kernel, routine
 from pyrandomforest.rbase.random.draws import recycled
-from pyrandomforest.rbase.random.seeding import stream
+from pyrandomforest.rbase.random.streams import stream
 from pyrandomforest.rbase.random.twister import State, uniform
 
 _LARGE_MEAN = 30

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pyrandomforest._util.arguments import flag, named_arguments, number
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest.rbase.random.seeding import is_seeded, stream
+from pyrandomforest.rbase.random.streams import is_seeded, stream
 
 _MAX_ITEMS = 4_500_000_000_000_000  # R's limit.
 _FEW_VALUES = 20

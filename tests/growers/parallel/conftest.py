@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from pyrandomforest.growers.base import Task, TrainingArrays
-from pyrandomforest.growers.parallel import ParallelGrower
-from pyrandomforest.growers.params import TreeParams
+from pyrandomforest.data.schema import Task
+from pyrandomforest.engine.growers.base import TrainingArrays
+from pyrandomforest.engine.growers.parallel.grower import ParallelGrower
+from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.trees.format import LEAF, take
 
 

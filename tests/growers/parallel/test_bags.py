@@ -3,8 +3,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from pyrandomforest.growers.parallel.bags import Sampler
-from pyrandomforest.growers.parallel.rng import BAG, streams
+from pyrandomforest.engine.growers.parallel.bags import Sampler
+from pyrandomforest.engine.growers.parallel.rng import BAG, streams
 
 TREES = 6000
 

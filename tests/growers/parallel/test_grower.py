@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pyrandomforest._util.threads import in_order, spans
-from pyrandomforest.growers.parallel import ParallelGrower
+from pyrandomforest.engine.growers.parallel.grower import ParallelGrower
 from pyrandomforest.trees.format import join
 
 ROWS = 600

@@ -1,1 +1,0 @@
-"""R's boot: the ordinary bootstrap and its intervals."""

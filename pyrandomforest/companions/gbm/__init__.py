@@ -1,4 +1,0 @@
-"""R's package gbm: boosted trees for a number or for two classes."""
-
-# Importing these two registers `plot` and `summary` for a gbm.
-from pyrandomforest.companions.gbm import drawing, influence  # noqa: F401

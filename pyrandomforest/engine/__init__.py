@@ -1,0 +1,1 @@
+"""The one forest fit, its accumulators and its growers."""

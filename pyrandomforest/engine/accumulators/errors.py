@@ -1,0 +1,240 @@
+"""The predictions and errors of the out-of-bag rows and of a test set."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrandomforest._util.arrays import Bools, Floats
+from pyrandomforest._util.messages import argument_names
+from pyrandomforest._util.threads import block_of, in_order, spans
+from pyrandomforest.data import TrainingSet
+from pyrandomforest.data.schema import Task
+from pyrandomforest.engine.accumulators.scores import (
+    NO_CORRECTION,
+    Means,
+    Votes,
+    new_scores,
+    read_scores,
+)
+from pyrandomforest.engine.accumulators.trees import KeptTrees, lengthened
+from pyrandomforest.engine.alignment import Alignment
+from pyrandomforest.engine.batches import BatchResult, BatchTask
+from pyrandomforest.engine.forest import Accumulator, Forest
+from pyrandomforest.storage.state import State, require
+from pyrandomforest.trees.format import take
+from pyrandomforest.trees.routing import NO_LEAF, find_leaves, routable_rows
+from pyrandomforest.trees.totals import sum_shares
+
+_ROWS_TIMES_TREES = 1 << 18
+
+
+@dataclass
+class OutOfBag(Accumulator):
+    scores: Votes | Means
+    packed_masks: NDArray[np.uint8] | None
+    """Each tree's out-of-bag rows, eight to a byte. R's files do not have them."""
+    lines: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    """While trees are added, the bias correction after each, `(n_trees, 2)`."""
+    given_bags: bool = False
+    """Whether the user gave the bags, which were otherwise drawn row by row."""
+    by_rows = True
+
+    def oob_mask(self, trees: range) -> Bools:
+        """Mark the out-of-bag rows of some trees, as `(n_trees, n_rows)`."""
+        assert self.packed_masks is not None
+        packed = self.packed_masks[trees.start : trees.stop]
+        return np.unpackbits(packed, axis=1, count=len(self.scores.times)).view(np.bool_)
+
+    @classmethod
+    def start(cls, forest: Forest) -> Self:
+        y = forest.rows.targets
+        scores, masks = (
+            new_scores(y, len(y), forest.options),
+            np.empty((0, -(-len(y) // 8)), np.uint8),
+        )
+        return cls(scores, masks, given_bags=forest.rows.inbag is not None)
+
+    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
+        assert self.packed_masks is not None
+        remedy = f"Lower {argument_names().ntree}."
+        self.packed_masks = lengthened(self.packed_masks, n_trees, "bags", remedy)
+        self.scores.open(n_trees, task.n_blocks)
+        self.lines = np.tile(NO_CORRECTION, (n_trees, 1))
+
+    def add(self, forest: Forest, batch: BatchResult, block: int) -> Callable[[], None] | None:
+        rows = batch.leaves, batch.oob_mask, self.lines, forest.options.corr_bias
+        self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
+        return None if block else lambda: self._keep_masks(batch)
+
+    def _keep_masks(self, batch: BatchResult) -> None:
+        assert self.packed_masks is not None
+        self.packed_masks[batch.places] = np.packbits(batch.oob_mask, axis=1)
+
+    def close(self, forest: Forest, n_jobs: int) -> None:
+        self.scores.close()
+        forest.bias_correction = self.lines[-1].copy() if forest.options.corr_bias else None
+
+    @classmethod
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
+        own, masks = cls.start(merged), [part[cls].packed_masks for part in parts]
+        own.packed_masks = np.concatenate(masks)  # type: ignore[arg-type]
+        # A part that can only be pooled leaves the corrections inside it unknown.
+        line = np.full(2, np.nan) if merged.options.corr_bias else NO_CORRECTION
+        own.lines = np.tile(line, (merged.n_trees, 1))
+        _merge_scores(own.scores, cls, parts, merged.rows, own.lines, n_jobs)
+        own.close(merged, n_jobs)
+        return own
+
+    def aligned(self, alignment: Alignment) -> Self:
+        return replace(self, scores=self.scores.aligned(alignment))
+
+    def write(self, state: State) -> None:
+        self.scores.write(state, "oob")
+        state.put("masks", self.packed_masks)
+        state.put("given_bags", self.given_bags or None)
+
+    @classmethod
+    def read(cls, state: State, forest: Forest) -> Self:
+        scores = read_scores(state, "oob", cls.start(forest).scores, forest.n_trees)
+        masks = state.optional_array("masks", np.uint8, forest.n_trees, -(-len(scores.times) // 8))
+        from_r = forest.params.is_from_r_file and not forest.rows.fingerprint
+        given_bags = "given_bags" in state and state.value("given_bags", bool)
+        require(masks is not None or (from_r and not given_bags), "masks is missing")
+        return cls(scores, masks, given_bags=given_bags)
+
+
+@dataclass
+class TestErrors(Accumulator):
+    scores: Votes | Means
+    summary: Floats | None = None
+    """All that R's files keep of `ytest`: the confusion counts, or in regression its variance."""
+    by_rows = True
+    __test__ = False
+
+    @classmethod
+    def start(cls, forest: Forest) -> Self:
+        assert forest.test_set is not None
+        return cls(new_scores(forest.test_set.y, len(forest.test_set), forest.options))
+
+    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
+        assert forest.test_set is not None
+        task.xtest = forest.test_set.x
+        self.scores.open(n_trees, task.n_blocks)
+
+    def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
+        assert batch.test_leaves is not None
+        rows = batch.test_leaves, batch.test_leaves != NO_LEAF, forest[OutOfBag].lines, False
+        self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
+
+    def close(self, forest: Forest, n_jobs: int) -> None:
+        self.scores.close()
+
+    @classmethod
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self | None:
+        if merged.test_set is None:
+            return None
+        own = cls.start(merged)
+        _merge_scores(own.scores, cls, parts, merged.test_set, merged[OutOfBag].lines, n_jobs)
+        own.close(merged, n_jobs)
+        return own
+
+    def aligned(self, alignment: Alignment) -> Self:
+        return replace(self, scores=self.scores.aligned(alignment))
+
+    def write(self, state: State) -> None:
+        self.scores.write(state, "test")
+        state.put("test_summary", self.summary)
+
+    @classmethod
+    def read(cls, state: State, forest: Forest) -> Self | None:
+        if forest.test_set is None:
+            return None
+        n_classes, largest = forest.n_classes, np.finfo(float).max
+        shape, most = ((n_classes,) * 2, len(forest.test_set)) if n_classes else ((1,), largest)
+        return cls(
+            read_scores(state, "test", cls.start(forest).scores, forest.n_trees),
+            state.optional_array("test_summary", np.float64, *shape, within=(0, most)),
+        )
+
+
+def _merge_scores(
+    merged: Any,
+    kind: type[OutOfBag] | type[TestErrors],
+    parts: Sequence[Forest],
+    rows: TrainingSet,
+    lines: Floats,
+    n_jobs: int,
+) -> None:
+    """Follow the error tree by tree where the rows and trees are at hand; else pool the totals."""
+    merged.open(len(lines), 1)
+    first, refit = 0, kind is OutOfBag and parts[0].options.corr_bias
+    for part in parts:
+        scores, stop = part[kind].scores, first + part.n_trees
+        # The first part's curve is the start of the whole, drawn ties and all.
+        has_curve = first == 0 and not np.isnan(scores.errors[:, 0]).any()
+        can_route = rows.has_x and KeptTrees in part.results and part.task != Task.UNSUPERVISED
+        if can_route and not has_curve:
+            for span, trees, leaves in _routed(part, rows.x, kind is OutOfBag, n_jobs):
+                scored = leaves != NO_LEAF
+                merged.add(first + span.start, 0, trees, 0.0, leaves, scored, lines, refit)
+            merged.update_errors(stop)
+        else:
+            merged.pool(scores, stop - 1, lines[stop - 1], refit)
+            if first == 0:
+                merged.errors[: stop - 1] = scores.errors[:-1]
+        first = stop
+
+
+def _routed(forest: Forest, x: Floats, only_oob: bool, n_jobs: int) -> Any:
+    """Yield a few of a forest's trees at a time: their places, themselves and the rows' leaves."""
+
+    def route(span: range) -> tuple[range, Any, Any]:
+        trees = take(forest[KeptTrees].trees, span.start, span.stop)
+        wanted = forest[OutOfBag].oob_mask(span) if only_oob else routable_rows(trees, x)
+        return span, trees, find_leaves(trees, x, forest.schema.n_levels, wanted)
+
+    return in_order(route, spans(0, forest.n_trees, 1 + _ROWS_TIMES_TREES // x.shape[1]), n_jobs)
+
+
+def probabilities(sums: Floats) -> Floats:
+    """Turn sums of shares, `(n_rows, n_classes)`, into their means. A row with none is NaN."""
+    with np.errstate(invalid="ignore"):
+        return sums / sums.sum(axis=1, keepdims=True)
+
+
+@dataclass
+class OutOfBagShares(Accumulator):
+    sums: Floats
+    """`(n_rows, n_classes)`."""
+    by_rows = True
+
+    @classmethod
+    def start(cls, forest: Forest) -> Self:
+        return cls(np.zeros((len(forest.rows), forest.n_classes)))
+
+    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
+        self._n_blocks = task.n_blocks
+
+    def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
+        rows = block_of(len(self.sums), block, self._n_blocks)
+        leaves = np.where(batch.oob_mask[:, rows], batch.leaves[:, rows], NO_LEAF)
+        sum_shares(batch.trees, leaves, self.sums[rows])
+
+    @classmethod
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
+        return cls(sum((part[cls].sums for part in parts[1:]), parts[0][cls].sums))
+
+    def aligned(self, alignment: Alignment) -> Self:
+        return type(self)(self.sums.take(alignment.classes, axis=1))
+
+    def write(self, state: State) -> None:
+        state.put("oob.shares", self.sums)
+
+    @classmethod
+    def read(cls, state: State, forest: Forest) -> Self | None:
+        if "oob.shares" not in state:
+            return None
+        return cls(state.array("oob.shares", np.float64, len(forest.rows), forest.n_classes))

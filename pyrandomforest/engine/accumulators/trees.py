@@ -1,0 +1,137 @@
+"""What a forest keeps of each tree: its nodes, its bag and its training rows' leaves."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Ints
+from pyrandomforest._util.messages import argument_names
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest.engine.alignment import Alignment
+from pyrandomforest.engine.batches import BatchResult, BatchTask
+from pyrandomforest.engine.forest import Accumulator, Forest
+from pyrandomforest.storage.state import State, require
+from pyrandomforest.trees.assembly import assemble
+from pyrandomforest.trees.format import Trees, empty_trees, join
+from pyrandomforest.trees.store import TreeStore
+
+
+def lengthened(table: np.ndarray, n_trees: int, what: str, remedy: str) -> np.ndarray:
+    """Return a table that has a row for each tree, with room for `n_trees`."""
+    size = n_trees * table.shape[1] * table.itemsize
+    require_memory(size, f"The {what} of {n_trees:,} trees", remedy)
+    longer = np.empty((n_trees, table.shape[1]), table.dtype)
+    longer[: len(table)] = table
+    return longer
+
+
+@dataclass
+class KeptTrees(Accumulator):
+    trees: Trees
+    needs_same_rows = False
+
+    @classmethod
+    def start(cls, forest: Forest) -> Self:
+        return cls(empty_trees(0))
+
+    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
+        names = argument_names()
+        remedy = (
+            f"Lower {names.ntree}, raise {names.nodesize}, set {names.maxnodes}, or pass "
+            f"{names.keep_forest}=False."
+        )
+        self._store = TreeStore(n_trees, remedy)
+        if forest.n_trees:
+            self._store.place(self.trees)()
+
+    def add(self, forest: Forest, batch: BatchResult, block: int) -> Callable[[], None]:
+        return self._store.place(batch.trees, batch.offset)
+
+    def close(self, forest: Forest, n_jobs: int) -> None:
+        self.trees = vars(self).pop("_store").finish()
+
+    @classmethod
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
+        return cls(join([part[cls].trees for part in parts]))
+
+    def aligned(self, alignment: Alignment) -> Self:
+        return type(self)(alignment.trees(self.trees))
+
+    def write(self, state: State) -> None:
+        trees = self.trees
+        state.put("trees.starts", trees.starts)
+        state.put("trees.column", np.ascontiguousarray(trees.nodes["column"]))
+        state.put("trees.threshold", np.ascontiguousarray(trees.nodes["threshold"]))
+        state.put("trees.value", trees.value)
+        state.put("trees.weight", trees.n_node_samples)
+        state.put("trees.level_sets", trees.level_sets)
+        if len(trees.missing_go_to_left):
+            state.put("trees.missing_go_to_left", trees.missing_go_to_left)
+        if trees.leaf_vectors.shape[1]:
+            state.put("trees.leaf_vectors", trees.leaf_vectors)
+
+    @classmethod
+    def read(cls, state: State, forest: Forest) -> Self | None:
+        if "trees.starts" not in state:
+            return None
+        trees = assemble(
+            state.array("trees.starts", np.int64, forest.n_trees + 1),
+            state.array("trees.column", np.int32, None),
+            state.array("trees.threshold", np.float64, None),
+            state.array("trees.value", np.float64, None),
+            state.array("trees.weight", np.int32, None),
+            state.array("trees.level_sets", np.uint64, None),
+            forest.schema.n_levels,
+            forest.n_classes,
+            state.optional_array("trees.missing_go_to_left", np.bool_, None, within=(0, 1)),
+            state.optional_array("trees.leaf_vectors", np.float64, None, None, within=(0, 1)),
+        )
+        has_sides = len(trees.missing_go_to_left) > 0
+        agree = has_sides == forest.params.na_learn == forest.schema.learns_missing
+        require(agree, "the trees and the settings differ on missing values")
+        return cls(trees)
+
+
+def kept_trees(forest: Forest) -> Trees:
+    """Return a forest's trees, or say how to keep them."""
+    if (kept := forest.get(KeptTrees)) is None:
+        raise ValueError(
+            "This forest did not keep its trees, which is the default with xtest or without a "
+            "response. Fit it with keep_forest=True."
+        )
+    return kept.trees
+
+
+@dataclass
+class InBag(Accumulator):
+    counts: Ints
+    """How often each tree's bag drew each row, `(n_trees, n_rows)`."""
+
+    @classmethod
+    def start(cls, forest: Forest) -> Self:
+        return cls(np.empty((0, len(forest.rows.targets)), np.int32))
+
+    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
+        task.keep_inbag = True
+        remedy = f"Lower {argument_names().ntree}, or drop keep_inbag."
+        self.counts = lengthened(self.counts, n_trees, "bags", remedy)
+
+    def add(self, forest: Forest, batch: BatchResult, block: int) -> Callable[[], None]:
+        assert batch.inbag is not None
+        return functools.partial(np.copyto, self.counts[batch.places], batch.inbag)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
+        return cls(np.concatenate([part[cls].counts for part in parts]))
+
+    def write(self, state: State) -> None:
+        state.put("inbag", self.counts)
+
+    @classmethod
+    def read(cls, state: State, forest: Forest) -> Self | None:
+        if "inbag" not in state:
+            return None
+        return cls(state.array("inbag", np.int32, forest.n_trees, len(forest.rows.targets)))

@@ -1,0 +1,105 @@
+"""The work on a batch of trees that needs no other tree, and so runs wherever they grow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.threads import stop_if_abandoned
+from pyrandomforest.engine.growers.base import Grower, GrownTrees, TrainingArrays
+from pyrandomforest.engine.growers.params import TreeParams
+from pyrandomforest.trees.format import Trees
+from pyrandomforest.trees.importance import permutation_importance
+from pyrandomforest.trees.permutation import Permuted, draw_permutations, reroute
+from pyrandomforest.trees.routing import find_leaves, routable_rows
+
+
+@dataclass
+class BatchResult:
+    """Some consecutive trees with their own results. Tables are `(n_trees, n_rows)`."""
+
+    first: int
+    """The place of the first tree in the forest."""
+    trees: Trees
+    offset: float
+    """What was subtracted from the response, and so must be added to the trees' values."""
+    impurity_decrease: Floats
+    inbag: Ints | None
+    oob_mask: Bools
+    leaves: Ints
+    test_leaves: Ints | None
+    permuted: Permuted | None = None
+    importance: Floats | None = None
+    """The permutation figures for each of `permuted.columns`."""
+
+    @property
+    def places(self) -> slice:
+        """Where the trees are in the forest."""
+        return slice(self.first, self.first + len(self.leaves))
+
+
+@dataclass
+class BatchTask:
+    """What to grow, and what to find out about each tree. The accumulators set the flags."""
+
+    data: TrainingArrays
+    params: TreeParams
+    offset: float
+    n_blocks: int = 1
+    """The number of blocks of rows that threads add to side by side."""
+    renumbering: int = 0
+    """A tree's place in the forest, less the number that seeds it."""
+    xtest: Floats | None = None
+    keep_inbag: bool = False
+    route_inbag: bool = False
+    n_permutations: int = 0
+    keep_permuted_leaves: bool = False
+
+    def route(self, numbers: range, grown: GrownTrees) -> BatchResult:
+        """Find the leaves of the out-of-bag rows, and of any others that are wanted."""
+        stop_if_abandoned()
+        trees, n_levels, oob_mask = grown.trees, self.data.n_levels, grown.inbag == 0
+        wanted = np.ones((1, oob_mask.shape[1]), np.bool_) if self.route_inbag else oob_mask
+        test_leaves = None
+        if self.xtest is not None:
+            test_leaves = find_leaves(trees, self.xtest, n_levels, routable_rows(trees, self.xtest))
+        return BatchResult(
+            first=numbers.start + self.renumbering,
+            trees=trees,
+            offset=self.offset,
+            impurity_decrease=grown.impurity_decrease,
+            inbag=grown.inbag if self.keep_inbag else None,
+            oob_mask=oob_mask,
+            leaves=find_leaves(trees, grown.x, n_levels, wanted),
+            test_leaves=test_leaves,
+        )
+
+    def permute(self, grower: Grower, numbers: range, grown: GrownTrees) -> Permuted | None:
+        """Draw the permutations, if importance is wanted."""
+        if not self.n_permutations:
+            return None
+        return draw_permutations(
+            grown.trees,
+            grown.inbag == 0,
+            len(grown.x),
+            self.n_permutations,
+            lambda *sizes: grower.permute(numbers, *sizes),
+        )
+
+    def measure(self, batch: BatchResult, x: Floats, permuted: Permuted | None) -> BatchResult:
+        """Work out what the permutations cost. This draws nothing."""
+        if permuted is not None:
+            stop_if_abandoned()
+            data, oob = self.data, (batch.oob_mask, batch.leaves, permuted)
+            reroute(batch.trees, x, data.n_levels, *oob)
+            batch.importance = permutation_importance(batch.trees, data.y, data.n_classes, *oob)
+            if not self.keep_permuted_leaves:
+                permuted = permuted._replace(leaves=np.empty(0, np.int32))
+            batch.permuted = permuted
+        return batch
+
+    def run(self, grower: Grower, numbers: range) -> BatchResult:
+        """Grow some trees and find all their results."""
+        grown = grower.grow(numbers)
+        batch = self.route(numbers, grown)
+        return self.measure(batch, grown.x, self.permute(grower, numbers, grown))

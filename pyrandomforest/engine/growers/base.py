@@ -1,0 +1,71 @@
+"""What a forest gives a grower, and what it gets back."""
+
+from typing import NamedTuple, Protocol
+
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest.data.schema import Task
+from pyrandomforest.trees.format import Trees
+
+MAX_SINGLE_CLASS_BAGS = 31
+MAX_BARE_ROOTS = 10_000
+MAX_SET_LEVELS = 53
+"""The most levels whose sets are searched at each node. R refuses a factor that has more."""
+
+
+class TrainingArrays(NamedTuple):
+    """The arrays of a training set, already checked. Growers leave them unchanged.
+
+    For an unsupervised task, `x` holds the n real rows and `y` is n zeros and then n ones. The
+    grower makes the n synthetic rows afresh for each tree.
+    """
+
+    x: Floats
+    """The predictors, `(n_columns, n_rows)`, coded as `trees.format` describes."""
+    n_levels: Ints
+    """The levels of each unordered factor, and 0 for any other column, `(n_columns,)`."""
+    y: Floats
+    """The response, or each row's class from 0, `(n_rows,)`."""
+    task: Task
+    n_classes: int
+    """0 for regression. Every class has a row."""
+    strata: Ints | None
+    """Each row's stratum from 0, `(n_rows,)`, if `sampsize` has a number for each stratum."""
+    weights: Floats | None
+    """Each row's sampling weight, `(n_rows,)`. A row of weight 0 is never drawn."""
+    inbag: Ints | None = None
+    """Given bags, `(n_trees, n_rows)`, to use in place of drawn ones."""
+
+
+class GrownTrees(NamedTuple):
+    """Some consecutive trees, as a grower returns them."""
+
+    trees: Trees
+    impurity_decrease: Floats
+    """What each node's split gains, and 0 for a leaf, `(n_nodes,)`."""
+    inbag: Ints
+    """How often each tree's bag drew each row, `(n_trees, n_rows)`."""
+    x: Floats
+    """The predictors that they grew on, which include an unsupervised tree's synthetic rows."""
+
+
+class Grower(Protocol):
+    """Chooses bags, splits and permutations. Everything else is the same for both engines."""
+
+    def grow(self, numbers: range) -> GrownTrees:
+        """Grow the trees with these numbers. An unsupervised task grows one at a time."""
+
+    def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:
+        """Permute each tree's out-of-bag rows several times for each column that it splits on.
+
+        `n_used` and `n_oob` count those columns and rows, `(n_trees,)`. The result is flat: for
+        each tree in turn, an array `(n_used, n_permutations, n_oob)` whose entry `[c, p, i]` says
+        which out-of-bag row lends its value to the i-th.
+        """
+
+
+class SingleClassBags(ValueError):
+    """On R's stream, `MAX_SINGLE_CLASS_BAGS` unstratified bags in a row held a single class."""
+
+
+class BareRoots(ValueError):
+    """On R's stream, `MAX_BARE_ROOTS` classification trees in a row found no split."""

@@ -1,0 +1,103 @@
+"""Every setting that shapes a tree, in one record that kernels take whole."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
+from pyrandomforest.storage.state import State, require
+
+MAX_DRAWS = 500_000_000
+NO_LIMIT = MAX_DRAWS + 1
+"""More than any tree can have of leaves."""
+MAX_DEPTH = 65_535
+"""The largest `max_depth` that can be set. Without one, a tree's depth has no limit."""
+MAX_RANDOM_SPLITS = 250
+
+
+class TreeParams(NamedTuple):
+    """A field always has the type of its default, so one compiled kernel serves every value."""
+
+    mtry: int = 1
+    """The columns tried at each split."""
+    nodesize: int = 1
+    """The largest node left unsplit: in draws for regression, and in distinct rows for classes."""
+    maxnodes: int = NO_LIMIT
+    """The most leaves."""
+    replace: bool = True
+    sampsize: Longs = np.empty(0, np.int64)
+    """The draws from each stratum, `(n_strata,)`. Empty if the settings are not known."""
+    classwt: Floats = np.empty(0)
+    """The classes' priors as given, `(n_classes,)`. Empty for their shares of the rows."""
+
+    # Only the parallel engine has the rest.
+    na_learn: bool = False
+    """Whether each split has a side for missing values."""
+    class_shares: bool = False
+    """Whether a leaf that holds several classes keeps their shares."""
+    max_depth: int = NO_LIMIT
+    """The most splits on the way to a leaf."""
+    min_node_size: int = 0
+    """The largest node left unsplit, as ranger counts: always in draws, and the root too."""
+    min_bucket: int = 1
+    """The fewest draws that a split may leave on either side."""
+    num_random_splits: int = 0
+    """The random splits that are tried in each column, or 0 to find the best one."""
+    column_weights: Floats = np.empty(0)
+    """Each column's weight in being drawn, `(n_columns,)`. Empty for equal weights."""
+    always_split: Longs = np.empty(0, np.int64)
+    """The columns, ascending, that every node tries beside its `mtry`."""
+    class_costs: Floats = np.empty(0)
+    """ranger's class weights, `(n_classes,)`: of each class's squared count, and of its vote."""
+    max_set_levels: int = MAX_SET_LEVELS
+    """A factor with more levels has them put in order by each tree's bag, and is split in order."""
+
+    @property
+    def is_from_r_file(self) -> bool:
+        """Whether R grew the trees. Its files lack `sampsize` and some other settings."""
+        return not len(self.sampsize)
+
+    def changed(self) -> dict[str, Any]:
+        """Return the settings that differ from their defaults."""
+        defaults = self._field_defaults
+        return {k: v for k, v in self._asdict().items() if not np.array_equal(v, defaults[k])}
+
+    def write(self, state: State) -> None:
+        for name, value in self.changed().items():
+            state.put(_key(name), value)
+
+    @classmethod
+    def read(cls, state: State, n_columns: int, n_classes: int) -> "TreeParams":
+        """Read stored settings, and check them, since growers check nothing."""
+        # The least and greatest value of each number, and the length of each array.
+        bounds: dict[str, tuple[Any, Any, int | None]] = {
+            "mtry": (1, n_columns, None),
+            "maxnodes": (2 if n_classes else 1, NO_LIMIT, None),
+            "sampsize": (1, MAX_DRAWS, None),
+            "classwt": (5e-324, sys.float_info.max, n_classes),
+            "min_bucket": (1, NO_LIMIT, None),
+            "num_random_splits": (0, MAX_RANDOM_SPLITS, None),
+            "column_weights": (0, 1, n_columns),
+            "always_split": (0, n_columns - 1, None),
+            "class_costs": (0, 1e100, n_classes),
+            "max_set_levels": (0, MAX_SET_LEVELS, None),
+        }
+        found: dict[str, Any] = {}
+        for name, default in cls._field_defaults.items():
+            key, (least, most, length) = _key(name), bounds.get(name, (0, NO_LIMIT, None))
+            if key not in state:
+                continue
+            if isinstance(default, np.ndarray):
+                found[name] = state.array(key, default.dtype, length, within=(least, most))
+            else:
+                found[name] = state.value(key, type(default))
+                require(least <= found[name] <= most, f"{key} is out of range")
+        require((np.diff(found.get("always_split", [])) > 0).all(), "always_split is not in order")
+        return cls(**found)
+
+
+def _key(name: str) -> str:
+    """Return the name that saved files give to a setting."""
+    return name if name == "mtry" else f"recipe.{name}"

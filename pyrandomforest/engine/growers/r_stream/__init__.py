@@ -1,0 +1,10 @@
+"""The grower that makes R's draws in R's order, and so grows R's trees bit for bit.
+
+One rounding can change a draw, and with it every later tree. So sums here run in R's order, and
+expressions keep the form that R gives them.
+"""
+
+from pyrandomforest.engine.growers.r_stream.grower import StreamGrower
+from pyrandomforest.engine.growers.r_stream.tie_breaks import draw_largest, draw_winners
+
+__all__ = ["StreamGrower", "draw_largest", "draw_winners"]

@@ -1,0 +1,1 @@
+"""Importance, partial dependence, SHAP values and summaries, of any model."""

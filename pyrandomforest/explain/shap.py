@@ -1,0 +1,196 @@
+"""SHAP values of any model."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import named_arguments
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.extras import require_extra
+from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.threads import spans, thread_count
+from pyrandomforest.data import Variable
+from pyrandomforest.explain.tree_shap import tree_shap
+from pyrandomforest.model.base import Model, model_of, warn_of_unpredicted_rows
+from pyrandomforest.model.ensemble import Ensemble, Line
+from pyrandomforest.model.outcome import class_position
+from pyrandomforest.trees.format import LEAF, Trees, take
+from pyrandomforest.trees.routing import NO_LEAF, routable_rows
+from pyrandomforest.trees.scoring import all_leaves
+
+_LEAVES_AT_ONCE = 1 << 22
+
+
+@record
+class ShapValues(RList):
+    """What `shap_values` returns. `plot` draws it."""
+
+    values: pd.DataFrame
+    """What each predictor adds to each row's prediction: rows by predictors."""
+    base_value: float
+    """The mean prediction over the training rows, or the background. A row's values start here."""
+    output: str
+    """What is explained, such as "Predicted medv"."""
+    _variables: tuple[Variable, ...]
+    _x: Floats
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The predictors as the model read them, in the shape of `values`."""
+        columns = [each.decode(x) for each, x in zip(self._variables, self._x, strict=True)]
+        return pd.concat(columns, axis=1).set_axis(self.values.index)
+
+    def to_shap(self) -> Any:
+        """Return a `shap.Explanation`, for the plots of the shap package."""
+        require_extra("shap")
+        import shap
+
+        is_factor = np.array([bool(each.levels) for each in self._variables])
+        return shap.Explanation(
+            self.values.to_numpy(copy=True),
+            base_values=np.full(len(self.values), self.base_value),
+            data=self._x.T - is_factor,
+            display_data=self.data.to_numpy(object),
+            feature_names=list(map(str, self.values.columns)),
+        )
+
+    def __repr__(self) -> str:
+        return f"SHAP values: {self.output}\nBase value: {self.base_value:.6g}\n\n{self.values!r}"
+
+
+class TreeSum(NamedTuple):
+    """A model whose prediction is `intercept` plus `slope` times the sum of its trees' `value`."""
+
+    trees: Trees
+    n_levels: Ints
+    value: Floats
+    """`(n_nodes,)`. Only leaves are read."""
+    weight: np.ndarray
+    """The training weight in each node, `(n_nodes,)`. Only leaves are read."""
+    intercept: float = 0.0
+    slope: float = 1.0
+
+
+def leaf_counts(model: TreeSum, x: Floats, n_jobs: int) -> Floats:
+    """Count the rows of `x`, `(n_columns, n_rows)`, that reach each leaf, as `(n_nodes,)`."""
+    counts = []
+    for group in spans(0, model.trees.n_trees, 1 + _LEAVES_AT_ONCE // (1 + x.shape[1])):
+        some = take(model.trees, group.start, group.stop)
+        leaves = all_leaves(some, x, model.n_levels, n_jobs)
+        reached = (leaves + some.starts[:-1, None])[leaves != NO_LEAF]
+        counts.append(np.bincount(reached, minlength=len(some.nodes)))
+    return np.concatenate(counts).astype(np.float64)
+
+
+def _mean_output(model: TreeSum) -> float:
+    """Return the mean over the trees of each tree's weighted mean value."""
+    trees = model.trees
+    leaves = np.flatnonzero(trees.nodes["column"] == LEAF)
+    tree = np.arange(trees.n_trees).repeat(np.diff(trees.starts) // 2 + 1)
+    weight = model.weight[leaves]
+    shares = weight / np.bincount(tree, weight)[tree]
+    return math.fsum(np.bincount(tree, shares * model.value[leaves]) / trees.n_trees)
+
+
+def explain(
+    model: TreeSum, x: Floats, feature: Ints, n_features: int, n_jobs: int
+) -> tuple[Floats, float]:
+    """Return the Shapley values, `(n_features, n_rows)`, and the base value.
+
+    `feature` numbers the feature that each column of `x` belongs to. A row that has no prediction
+    gets NaN.
+    """
+    what = f"The SHAP values of {x.shape[1]:,} rows and {n_features:,} predictors"
+    require_memory(24 * n_features * x.shape[1], what, "Explain fewer rows at a time.")
+    trees, mean, value = model.trees, _mean_output(model), model.value
+    if abs(mean) > 1:  # An offset would only cost digits. Votes keep their zeros, which are free.
+        value = value - mean
+    routable = routable_rows(trees, x)[0]
+    x = x if routable.all() else x.compress(routable, axis=1)
+    found = np.zeros((n_features, x.shape[1]))
+    tree_shap(trees, value, model.weight, model.n_levels, feature, x, found, n_jobs)
+    found *= model.slope
+    values = np.full((n_features, len(routable)), np.nan)
+    values[:, routable] = found
+    return values, float(model.intercept + model.slope * trees.n_trees * mean)
+
+
+def _as_sum(ensemble: Ensemble, which: int) -> TreeSum:
+    outcome, line = ensemble.outcome, ensemble.line or Line()
+    sign, values = outcome.sign(which), outcome.node_values(ensemble.trees, which)
+    intercept, slope = line.offset - line.slope * line.center, line.slope / ensemble.divisor
+    parts = ensemble.trees, ensemble.n_levels, values, ensemble.node_weights
+    return TreeSum(*parts, sign * intercept, sign * slope)
+
+
+def _features(model: Model) -> Ints:
+    """Number the predictor that each of the trees' columns comes from."""
+    sources = model.sources()
+    if any(len(each) > 1 for each in sources):
+        raise ValueError(
+            "The formula has an interaction, whose column belongs to no one predictor. Write it as "
+            "I(a * b), or leave it out: trees find interactions themselves."
+        )
+    return np.array([each[0] for each in sources], np.int32)
+
+
+@named_arguments
+def shap_values(
+    model: Any,
+    data: Any,
+    which_class: Any = None,
+    *,
+    background: Any = None,
+    n_trees: int | None = None,
+    n_jobs: int | None = None,
+) -> ShapValues:
+    """Divide each row's prediction among its predictors, by exact path-dependent TreeSHAP.
+
+    A row's `values` and the `base_value` add up to its prediction. For a classifier that is one
+    class's probability, and for a bernoulli `gbm` the log odds. `plot` draws the result.
+
+    Args:
+        model: A fit from `randomForest`, `ranger`, `train`, `tree` or `gbm`, or an estimator.
+        data: The rows to explain, as for `predict`.
+        which_class: The class to explain. By default the second of two, or the first of more.
+        background: Rows to count in each node, in place of the training rows. A forest from R's
+            files has no such counts, so it needs them.
+        n_trees: How many of a `gbm`'s trees to use, as in its `predict`.
+        n_jobs: The most threads to use. Every core by default.
+
+    >>> from pyrandomforest import load_dataset, randomForest
+    >>> Boston = load_dataset("Boston")
+    >>> rf = randomForest("medv ~ .", Boston, ntree=50, random_state=1)
+    >>> explained = shap_values(rf, Boston.head(3))
+    >>> total = explained.base_value + explained.values.sum(axis=1)
+    >>> bool((total - rf.predict(Boston.head(3))).abs().max() < 1e-12)
+    True
+    """
+    view, threads = model_of(model, "model"), thread_count(n_jobs)
+    ensemble = view.first_trees(n_trees)
+    classes = ensemble.outcome.classes
+    which = int(len(classes) == 2)
+    if which_class is not None:
+        which = class_position(classes, which_class, "which_class")
+    tree_sum = _as_sum(ensemble, which)
+    roots = tree_sum.trees.starts[:-1]
+    if background is not None:
+        counts = leaf_counts(tree_sum, view.encode(background, "background").x, threads)
+        if not counts.any():
+            raise ValueError("background has no complete row to count.")
+        tree_sum = tree_sum._replace(weight=counts)
+    elif not tree_sum.weight[roots].all():
+        raise ValueError(
+            "SHAP values need the number of training rows in each node, which a forest from R's "
+            "files lacks. Pass rows to count: shap_values(model, data, background=training_data)."
+        )
+    schema, rows = view.schema, view.read(data, "data")
+    x = view.transform(rows.x)
+    if not len(tree_sum.trees.missing_go_to_left):
+        warn_of_unpredicted_rows(view.columns, x, rows.index, "data")
+    values, base = explain(tree_sum, x, _features(view), len(schema.predictors), threads)
+    table = pd.DataFrame(values.T, rows.index, schema.names, copy=False)
+    return ShapValues(table, base, ensemble.outcome.output_name(which), schema.predictors, rows.x)

@@ -1,0 +1,1 @@
+"""Filling missing values with forests."""

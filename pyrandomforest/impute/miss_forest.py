@@ -1,0 +1,473 @@
+"""`missForest`, which fills a table that has no response, and its result."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from pyrandomforest._util.arguments import choice, flag, named_arguments, number, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.messages import listing
+from pyrandomforest._util.progress import progress
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.data import Schema, Variable, as_frame, by_label, read_training
+from pyrandomforest.data.columns.column import Column, read_column
+from pyrandomforest.data.columns.missing import like_container, rough_value
+from pyrandomforest.data.columns.tables import align, has_row_labels
+from pyrandomforest.engine.forest import MAX_TREES, Forest
+from pyrandomforest.engine.settings import read_execution, read_mtry
+from pyrandomforest.engine.storage import read_forest, write_forest
+from pyrandomforest.impute.column_forests import (
+    ColumnForests,
+    Round,
+    estimated_error,
+    is_labelled,
+    true_error,
+)
+from pyrandomforest.impute.rf_impute import with_fills
+from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.state import Holder, State, parsing, require
+
+MAX_ROUNDS = 1000
+_SETTINGS = {
+    "ntree",
+    "mtry",
+    "replace",
+    "nodesize",
+    "maxnodes",
+    "classwt",
+    "cutoff",
+    "sampsize",
+    "min_bucket",
+}
+
+
+@dataclass
+class Imputation:
+    """What a `MissForest` holds."""
+
+    schema: Schema
+    starts: Floats
+    """Each column's median or commonest code, from which its fills start, `(n_columns,)`."""
+    arguments: list[dict[str, Any]]
+    seed: int
+    n_rounds: int
+    order: list[int]
+    """All the columns, in the order in which a round fills them."""
+    forests: dict[int, Forest | None]
+    """By column. A complete column's is grown when a new row first needs it."""
+    ximp: pd.DataFrame | None
+    is_array: bool
+    oob_error: pd.Series
+    error: pd.Series | None
+    call: str = ""
+
+    def forest(self, column: int, method: ColumnForests) -> Forest | None:
+        if column not in self.forests:
+            x = self.schema.encode(self.ximp).x
+            self.forests[column] = method.grow(x, column, np.arange(x.shape[1]), 0)[0]
+        return self.forests[column]
+
+    def method(self, n_jobs: int | None) -> ColumnForests:
+        variables = self.schema.predictors
+        return ColumnForests(variables, self.arguments, self.seed, thread_count(n_jobs))
+
+
+def filled_table(
+    frame: pd.DataFrame, places: Sequence[int], schema: Schema, x: Floats
+) -> pd.DataFrame:
+    """Return a copy of the table, with its missing cells taken from `x`, `(n_columns, n_rows)`."""
+    filled = frame.copy()
+    for place, variable, values in zip(places, schema.predictors, x, strict=True):
+        series = filled.iloc[:, place].reset_index(drop=True)
+        filled.isetitem(place, with_fills(series, variable, values).set_axis(frame.index))
+    return filled
+
+
+class MissForest(Holder[Imputation]):
+    """A filled table, its estimated error, and the forests that filled it."""
+
+    _kind = "missForest"
+
+    @property
+    def ximp(self) -> Any:
+        """The filled table, or None after saving with `keep_rows=False`."""
+        table = self._fitted.ximp
+        if table is None:
+            return None
+        return table.to_numpy(copy=True) if self._fitted.is_array else table.copy()
+
+    @property
+    def OOBerror(self) -> pd.Series:
+        """The out-of-bag "NRMSE" of the numbers and "PFC" of the labels, or each column's error.
+
+        Only columns that had missing cells count. Where there is none, the figure is NaN.
+        """
+        return self._fitted.oob_error.copy()
+
+    @property
+    def error(self) -> pd.Series | None:
+        """The true "NRMSE" and "PFC" of the filled cells, if `xtrue` was given."""
+        return None if self._fitted.error is None else self._fitted.error.copy()
+
+    @named_arguments
+    def predict(self, newdata: Any = None, *, n_jobs: int | None = None) -> Any:
+        """Return new rows with their missing cells filled. No row affects another's fills.
+
+        >>> from pyrandomforest import load_dataset, missForest
+        >>> air = load_dataset("airquality")
+        >>> fit = missForest(air.head(100), ntree=20, random_state=1)
+        >>> int(air.tail(53).isna().sum().sum()), int(fit.predict(air.tail(53)).isna().sum().sum())
+        (6, 0)
+        """
+        fitted, schema = self._fitted, self._fitted.schema
+        if newdata is None:
+            if fitted.ximp is None:
+                raise ValueError("This fit was saved without its rows. Pass newdata.")
+            return self.ximp
+        located, method = schema.locate(newdata, "newdata"), fitted.method(n_jobs)
+        x = schema.encode_located(located, "newdata", "error").x
+        missing = np.isnan(x)
+        np.copyto(x, fitted.starts[:, None], where=missing)
+        needed = [column for column in fitted.order if missing[column].any()]
+        for _ in range(fitted.n_rounds):
+            for column in needed:
+                method.refill(x, column, missing[column], fitted.forest(column, method))
+        places = [located.places[name] for name in schema.inputs]
+        table = filled_table(located.frame, places, schema, x)
+        return like_container(newdata, table) if np.ndim(newdata) == 2 else table
+
+    def __repr__(self) -> str:
+        rounds = f"{self._fitted.n_rounds} round{'s' * (self._fitted.n_rounds != 1)}"
+        lines = [self.call, "", f"Out-of-bag error after {rounds}:", self.OOBerror.to_string()]
+        if self.error is not None:
+            lines += ["", "True error:", self.error.to_string()]
+        return "\n".join(lines)
+
+    def _without_rows(self) -> Self:
+        fitted, method = self._fitted, self._fitted.method(None)
+        forests = {column: fitted.forest(column, method) for column in fitted.order}
+        return type(self)(replace(fitted, forests=forests, ximp=None))
+
+    def _write(self, state: State) -> None:
+        fitted = self._fitted
+        state.put("schema", fitted.schema.to_json())
+        state.put("arguments", json.dumps(fitted.arguments))
+        for name in ("starts", "seed", "n_rounds", "order", "is_array", "call"):
+            state.put(name, getattr(fitted, name))
+        _put_series(state, "oob_error", fitted.oob_error)
+        _put_series(state, "error", fitted.error)
+        if (table := fitted.ximp) is not None:
+            state.put("n_rows", len(table))
+            put_index(state, "ximp.index", table.index)
+            put_index(state, "ximp.columns", table.columns)
+            for place, (_, series) in enumerate(table.items()):
+                _put_column(state, f"ximp.{place}", series)
+        for column, forest in fitted.forests.items():
+            own = State({} if forest is None else {"version": state.version}, keep_rows=False)
+            if forest is not None:
+                write_forest(forest, own)
+            state.put(f"forest.{column}", own.header)
+            state.arrays |= {f"forest.{column}.{name}": each for name, each in own.arrays.items()}
+
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        schema = Schema.from_json(state.value("schema", dict))
+        width, order = len(schema.predictors), state.value("order", list)
+        require(all(type(each) is int for each in order), "order is not valid")
+        require(sorted(order) == list(range(width)), "order is not valid")
+        require(all(each.expression is None for each in schema.predictors), "a column is a term")
+        starts = state.array("starts", np.float64, width)
+        for variable, start in zip(schema.predictors, starts.tolist(), strict=True):
+            codes = range(1, len(variable.levels) + 1)
+            require(start in codes if codes else math.isfinite(start), "starts is out of range")
+        with parsing("arguments", ValueError):
+            arguments = json.loads(state.value("arguments", str))
+        require(
+            isinstance(arguments, list)
+            and len(arguments) == width
+            and all(isinstance(each, dict) and each.keys() <= _SETTINGS for each in arguments),
+            "arguments is not valid",
+        )
+        forests = {j: _read_forest(state, schema, j) for j in order if f"forest.{j}" in state}
+        ximp = _read_table(state, width) if "n_rows" in state else None
+        require(ximp is not None or len(forests) == width, "a forest is missing")
+        fitted = Imputation(
+            schema=schema,
+            starts=starts,
+            arguments=arguments,
+            seed=state.count("seed", 0, 2**64 - 1),
+            n_rounds=state.count("n_rounds", 1, MAX_ROUNDS),
+            order=order,
+            forests=forests,
+            ximp=ximp,
+            is_array=state.value("is_array", bool),
+            oob_error=_read_series(state, "oob_error"),
+            error=_read_series(state, "error") if "error" in state else None,
+            call=state.value("call", str),
+        )
+        return cls(fitted)
+
+
+def _put_series(state: State, name: str, series: pd.Series | None) -> None:
+    if series is not None:
+        state.put(name, series.to_numpy())
+        put_index(state, f"{name}.index", series.index)
+
+
+def _read_series(state: State, name: str) -> pd.Series:
+    values = state.array(name, np.float64, None)
+    return pd.Series(values, get_index(state, f"{name}.index", len(values)))
+
+
+def _put_column(state: State, name: str, series: pd.Series) -> None:
+    """Store a column as an index, and beside it whatever a stored index loses of its dtype."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        state.put(f"{name}.n_levels", len(series.cat.categories))
+        state.put(f"{name}.ordered", bool(series.cat.ordered))
+        state.put(f"{name}.codes", series.cat.codes.to_numpy(np.int64))
+        put_index(state, f"{name}.levels", series.cat.categories)
+    elif isinstance(series.dtype, pd.SparseDtype):
+        put_index(state, f"{name}.fill", pd.Index([series.dtype.fill_value], dtype=object))
+        _put_column(state, name, series.sparse.to_dense())
+    elif series.dtype == np.float16:
+        state.put(f"{name}.float16", series.to_numpy())
+    else:
+        put_index(state, name, pd.Index(series, series.dtype, tupleize_cols=False))
+
+
+def _read_column(state: State, name: str, n_rows: int) -> pd.Series:
+    series = _read_dense_column(state, name, n_rows)
+    if f"{name}.fill" not in state:
+        return series
+    fill = get_index(state, f"{name}.fill", 1)[0]
+    with parsing(name, ValueError, TypeError, OverflowError):
+        return series.astype(pd.SparseDtype(series.dtype, fill))
+
+
+def _read_dense_column(state: State, name: str, n_rows: int) -> pd.Series:
+    if f"{name}.codes" in state:
+        count = state.count(f"{name}.n_levels", 0, 2**31)
+        codes = state.array(f"{name}.codes", np.int64, n_rows, within=(-1, count - 1))
+        levels = get_index(state, f"{name}.levels", count)
+        with parsing(name, ValueError, TypeError):
+            dtype = pd.CategoricalDtype(levels, state.value(f"{name}.ordered", bool))
+        return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
+    if f"{name}.float16" in state:
+        return pd.Series(state.array(f"{name}.float16", np.float16, n_rows))
+    values = get_index(state, name, n_rows)
+    return pd.Series(values, dtype=values.dtype)
+
+
+def _read_table(state: State, width: int) -> pd.DataFrame:
+    n_rows = state.count("n_rows", 1, 2**31)
+    table = pd.concat([_read_column(state, f"ximp.{j}", n_rows) for j in range(width)], axis=1)
+    table = table.set_axis(get_index(state, "ximp.columns", width), axis=1)
+    return table.set_axis(get_index(state, "ximp.index", n_rows))
+
+
+def _read_forest(state: State, schema: Schema, column: int) -> Forest | None:
+    if not (header := state.value(f"forest.{column}", dict)):
+        return None
+    prefix = f"forest.{column}."
+    arrays = {k.removeprefix(prefix): v for k, v in state.arrays.items() if k.startswith(prefix)}
+    forest = read_forest(State(header, arrays))
+    levels, classes = schema.predictors[column].levels, forest.schema.class_labels
+    require(
+        np.array_equal(forest.schema.n_levels, np.delete(schema.n_levels, column))
+        and bool(levels) == bool(classes)
+        and set(forest.schema.classes) <= set(levels),
+        "a forest is not its column's",
+    )
+    return forest
+
+
+def _read_columns(xmis: Any) -> tuple[pd.DataFrame, Schema, Floats]:
+    """Return the table, its variables and its values. True and False become two classes."""
+    if isinstance(xmis, str):
+        raise TypeError("missForest() takes a table, not a formula. Choose its columns first.")
+    frame = as_frame(xmis, "xmis")
+    if frame.shape[1] < 2:
+        raise ValueError("xmis needs two columns or more, since each is filled from the others.")
+    rows = read_training(frame, na_action="na_learn", scope={}, can_learn=True)
+    variables, x = list(rows.schema.predictors), rows.x.copy()
+    for j, variable in enumerate(variables):
+        if not variable.levels and read_column(frame.iloc[:, j], "xmis").kind == "logical":
+            variables[j] = Variable(variable.name, "factor", (False, True))
+            x[j] += 1
+    return frame, replace(rows.schema, predictors=tuple(variables)), x
+
+
+def _by_column(name: str, given: Any, schema: Schema) -> list[Any]:
+    """Read a setting that has an entry for each column, in a list or in a dict by name."""
+    if given is None:
+        return [None] * len(schema.names)
+    if isinstance(given, Mapping):
+        if unknown := [key for key in given if key not in schema.names]:
+            raise ValueError(f"{name} names {listing(unknown)}, which xmis lacks.")
+        return [given.get(column) for column in schema.names]
+    if not is_list_like(given) or len(given) != len(schema.names):
+        raise ValueError(f"{name} must be a dict by column, or a list with an entry for each one.")
+    return list(given)
+
+
+def _read_arguments(given: Mapping[str, Any], schema: Schema) -> list[dict[str, Any]]:
+    """Return, for each column, `randomForest`'s arguments as plain values that JSON holds."""
+    width, sizes = len(schema.names), (5, 1) if given["nodesize"] is None else given["nodesize"]
+    if not is_list_like(sizes) or len(sizes) != 2:
+        raise ValueError("nodesize must be two numbers: for numeric columns, and for factors.")
+    sizes = [number("nodesize", size, 0) for size in sizes]
+    mtry = math.isqrt(width) if given["mtry"] is None else read_mtry(given["mtry"], schema)
+    common = {
+        "ntree": whole_number("ntree", given["ntree"], most=MAX_TREES),
+        "mtry": min(mtry, width - 1),
+        "replace": flag("replace", given["replace"]),
+        "maxnodes": None if given["maxnodes"] is None else number("maxnodes", given["maxnodes"], 2),
+    }
+    arguments = [common | {"nodesize": sizes[bool(each.levels)]} for each in schema.predictors]
+    if choice("backend", given["backend"], ("randomForest", "ranger")) == "ranger":
+        arguments = [each | {"min_bucket": each["nodesize"]} for each in arguments]
+    for name in ("classwt", "cutoff", "sampsize"):
+        values = _by_column(name, given[name], schema)
+        for own, variable, value in zip(arguments, schema.predictors, values, strict=True):
+            what = f"{name} of {variable.name!r}"
+            if value is None or (name != "sampsize" and not variable.levels):
+                continue  # R's lists hold a placeholder for each numeric column.
+            if variable.levels and is_list_like(value):
+                own[name] = by_label(what, value, variable.levels, "classes").tolist()
+            else:
+                own[name] = number(what, value)
+    return arguments
+
+
+def _read_truth(xtrue: Any, schema: Schema, index: pd.Index | None, n_rows: int) -> Floats:
+    truth, labels = schema.encode(xtrue, "xtrue", unseen="missing")
+    if len(labels) != n_rows:
+        raise ValueError(f"xtrue has {len(labels):,} rows, but xmis has {n_rows:,}.")
+    if as_frame(xtrue).isna().any(axis=None):
+        raise ValueError("xtrue has missing values. It must be the complete table.")
+    if index is not None and has_row_labels(xtrue):
+        align(labels.to_series(), index, "xtrue")
+    return truth
+
+
+@named_arguments
+@records_call
+def missForest(
+    xmis: Any,
+    maxiter: int = 10,
+    ntree: int = 100,
+    variablewise: bool = False,
+    decreasing: bool = False,
+    verbose: bool = False,
+    mtry: float | None = None,
+    replace: bool = True,
+    classwt: Any = None,
+    cutoff: Any = None,
+    strata: None = None,
+    sampsize: Any = None,
+    nodesize: Any = None,
+    maxnodes: float | None = None,
+    xtrue: Any = None,
+    parallelize: str = "no",
+    num_threads: int | None = None,
+    backend: str = "randomForest",
+    *,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+) -> MissForest:
+    """Fill a table's missing cells, by predicting each column from the others in turn.
+
+    The rounds stop when neither the numbers nor the labels change less than in the round before,
+    and that earlier round is returned. The method is Stekhoven and Bühlmann's (2012).
+
+    Args:
+        xmis: A DataFrame, array or dict, with numbers, dates, text or factors.
+        maxiter: The most rounds.
+        ntree: The trees in each forest.
+        variablewise: Whether `OOBerror` has each column's mean squared error or error rate.
+        decreasing: Whether to start with the column that lacks the most values.
+        verbose: Whether to print each round's errors.
+        mtry: The columns tried at each split: the square root of their number by default.
+        replace: Whether bags are drawn with replacement.
+        classwt: For each factor, its classes' priors: a dict by column, or a list.
+        cutoff: For each factor, its classes' cutoffs, given like `classwt`.
+        strata: It is not ported. To draw by class, give a `sampsize` for each class.
+        sampsize: For each column, how many rows a bag draws in all, or from each class. It is given
+            like `classwt`.
+        nodesize: The largest nodes left unsplit, for numbers and for factors: 5 and 1 by default.
+        maxnodes: The most leaves in a tree.
+        xtrue: The complete table, if it is known, for the true `error`.
+        parallelize: Has no effect, since every forest grows on all the threads.
+        num_threads: R's name for `n_jobs`.
+        backend: With "ranger", `nodesize` is the smallest leaf, as with that backend in R.
+        random_state: A seed. After `set_seed`, one is taken from R's stream.
+        n_jobs: The most threads to use. Every core by default.
+
+    >>> from pyrandomforest import load_dataset
+    >>> air = load_dataset("airquality")
+    >>> fit = missForest(air, ntree=20, random_state=1)
+    >>> int(air.isna().sum().sum()), int(fit.ximp.isna().sum().sum()), list(fit.OOBerror.index)
+    (44, 0, ['NRMSE'])
+    """
+    given = dict(locals())
+    if strata is not None:
+        raise NotImplementedError("strata is not ported. Give sampsize a number for each class.")
+    choice("parallelize", parallelize, ("no", "variables", "forests"))
+    maxiter = whole_number("maxiter", maxiter, most=MAX_ROUNDS)
+    variablewise, verbose = flag("variablewise", variablewise), flag("verbose", verbose)
+    frame, schema, x = _read_columns(xmis)
+    variables, arguments = schema.predictors, _read_arguments(given, schema)
+    missing, labelled = np.isnan(x), is_labelled(variables)
+    index = frame.index if has_row_labels(xmis) else None
+    truth = None if xtrue is None else _read_truth(xtrue, schema, index, len(frame))
+    columns = [Column(values, each.kind) for values, each in zip(x, variables, strict=True)]
+    starts = np.array(list(map(rough_value, columns, schema.names)))
+    np.copyto(x, starts[:, None], where=missing)
+    order = np.argsort(missing.sum(axis=1), kind="stable").tolist()
+    order = order[::-1] if flag("decreasing", decreasing) else order
+    execution = read_execution(False, random_state, num_threads if n_jobs is None else n_jobs, None)
+    method = ColumnForests(variables, arguments, execution.seed or 0, execution.n_jobs)
+
+    def errors(done: Round) -> tuple[pd.Series, pd.Series | None]:
+        known = None if truth is None else true_error(truth, labelled, done.x, missing)
+        return estimated_error(done.errors, labelled, done.x, missing), known
+
+    best, rounds = None, method.rounds(x, missing, [j for j in order if missing[j].any()])
+    with progress(maxiter, "round", show=not verbose) as report:
+        for done in islice(rounds, maxiter):
+            report(done.number)
+            if verbose:
+                _print_round(done.number, *errors(done))
+            if best is not None and not (done.changes < best.changes).any():
+                break
+            best = done
+    assert best is not None
+    estimated, known = errors(best)
+    fitted = Imputation(
+        schema=schema,
+        starts=starts,
+        arguments=arguments,
+        seed=method.seed,
+        n_rounds=best.number,
+        order=order,
+        forests=best.forests,
+        ximp=filled_table(frame, range(len(x)), schema, best.x),
+        is_array=isinstance(xmis, np.ndarray) and not xmis.dtype.names,
+        oob_error=pd.Series(best.errors, frame.columns) if variablewise else estimated,
+        error=known,
+    )
+    return MissForest(fitted)
+
+
+def _print_round(count: int, estimated: pd.Series, known: pd.Series | None) -> None:
+    parts = [f"estimated {name} {value:.4g}" for name, value in estimated.items()]
+    parts += [] if known is None else [f"true {name} {value:.4g}" for name, value in known.items()]
+    print(f"missForest iteration {count}: {', '.join(parts)}", flush=True)

@@ -1,0 +1,1 @@
+"""What every fitted model offers to the general functions."""

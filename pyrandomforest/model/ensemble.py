@@ -1,0 +1,59 @@
+"""Trees, and how their leaves combine into one prediction."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest.model.outcome import Outcome
+from pyrandomforest.trees.format import Trees
+from pyrandomforest.trees.scoring import add_up, all_leaves
+
+
+class Line(NamedTuple):
+    """A straight line, `offset + slope * (value - center)`."""
+
+    offset: float = 0.0
+    slope: float = 1.0
+    center: float = 0.0
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The trees of any model. They read `x`, `(n_columns, n_rows)`, as `Model.encode` gives it."""
+
+    trees: Trees
+    n_levels: Ints
+    """Each unordered factor's number of levels, and 0 for any other column, `(n_columns,)`."""
+    outcome: Outcome
+    node_weights: np.ndarray
+    """The training weight in each node, `(n_nodes,)`. It is all 0 if that is not known."""
+    divisor: int
+    """What a sum of numbers is divided by: the number of trees for a mean, or 1 for a sum."""
+    line: Line | None = None
+    """What is then made of it: a forest's bias correction, or the start of a boosted model."""
+
+    def leaves(self, x: Floats, n_jobs: int) -> Ints:
+        """Return every row's leaf in every tree, `(n_trees, n_rows)`."""
+        return all_leaves(self.trees, x, self.n_levels, n_jobs)
+
+    def combine(self, sums: np.ndarray) -> np.ndarray:
+        """Turn sums over the leaves into the outcome's totals. Those by class stay as they are."""
+        if sums.ndim > 1:
+            return sums
+        values, line = sums / self.divisor, self.line
+        return values if line is None else line.offset + line.slope * (values - line.center)
+
+    def totals(self, x: Floats, n_jobs: int) -> np.ndarray:
+        """Return the outcome's totals. A row that reaches no leaf gets NaN, or no votes."""
+        zeros = self.outcome.zero_totals(x.shape[1])
+        return self.combine(add_up(self.trees, x, self.n_levels, self.outcome.add, zeros, n_jobs))
+
+    def predicted(self, x: Floats, n_jobs: int) -> np.ndarray:
+        """Return each row's number, or its class from 0."""
+        return self.outcome.predicted(self.totals(x, n_jobs))
+
+    def probabilities(self, x: Floats, n_jobs: int) -> Floats:
+        """Return each row's probabilities, `(n_rows, n_classes)`."""
+        return self.outcome.probabilities(self.totals(x, n_jobs))

@@ -1,0 +1,84 @@
+"""What every kind of forest has in common as a `Model`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest.data import Label
+from pyrandomforest.engine.accumulators.importance import ImpurityDecrease, PermutationImportance
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.engine.forest import R_STREAM, Forest
+from pyrandomforest.model.base import Importance, Model
+from pyrandomforest.model.ensemble import Ensemble, Line
+from pyrandomforest.model.outcome import Numbers, Outcome, Shares, Votes
+from pyrandomforest.rbase.arithmetic import r_log, r_row_sums
+from pyrandomforest.rbase.random.streams import draws_ties, working_copy
+
+
+@dataclass(frozen=True)
+class StreamVotes(Votes):
+    """The votes of a forest that grew on R's stream, which make R's draws after `set_seed`."""
+
+    def predicted(self, totals: np.ndarray) -> np.ndarray:
+        if not draws_ties():
+            return super().predicted(totals)
+        from pyrandomforest.engine.growers.r_stream import draw_winners
+
+        with working_copy() as source:  # Later predictions carry on from there.
+            return draw_winners(source, totals, self.cutoff)
+
+    def effect(self, totals: np.ndarray, which: int, n_trees: int) -> Floats:
+        self.predicted(totals.astype(np.int32, order="C"))  # R predicts here, which draws.
+        logs = r_log(np.maximum(totals, self.least_total) / n_trees)
+        return logs[:, which] - r_row_sums(logs, logs.shape[1])
+
+
+class ForestModel(Model):
+    """A forest whose classes are decided by votes, as in randomForest."""
+
+    forest: Forest
+
+    def __init__(self, fit: Any, forest: Forest) -> None:
+        super().__init__(fit, forest.schema)
+        self.forest = forest
+
+    def class_outcome(self) -> type[Votes]:
+        """Return the outcome that this kind of forest has if it classifies."""
+        return StreamVotes if self.forest.engine == R_STREAM else Votes
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.response.levels:
+            return Numbers(self.response)
+        return self.class_outcome()(self.response, self.forest.options.cutoff)
+
+    def ensemble(self) -> Ensemble:
+        forest, outcome, line = self.forest, self.outcome, None
+        if (correction := forest.bias_correction) is not None:
+            line = Line(forest.options.center + correction[0], correction[1], forest.options.center)
+        trees = kept_trees(forest)
+        weights = trees.n_node_samples
+        return Ensemble(trees, self.schema.n_levels, outcome, weights, forest.n_trees, line)
+
+    def importance(self) -> Importance | None:
+        return forest_importance(self.forest)
+
+
+def leaf_outcome(forest: Forest) -> type[Votes]:
+    """Return the outcome that uses all that a classifier's leaves hold, and draws nothing."""
+    return Shares if forest.params.class_shares else Votes
+
+
+def forest_importance(forest: Forest) -> Importance:
+    """Return randomForest's tables `importance` and `importanceSD`."""
+    classes, rows = forest.schema.class_labels, forest.schema.names
+    table = forest[ImpurityDecrease].totals[:, None] / forest.n_trees
+    impurity = "MeanDecreaseGini" if classes else "IncNodePurity"
+    if (permuted := forest.get(PermutationImportance)) is None:
+        return Importance(pd.DataFrame(table, rows, [impurity]))
+    names: list[Label] = [*classes, "MeanDecreaseAccuracy"] if classes else ["%IncMSE"]
+    values = pd.DataFrame(np.hstack([permuted.mean(), table]), rows, [*names, impurity])
+    return Importance(values, pd.DataFrame(permuted.standard_error(), rows, names))

@@ -1,0 +1,209 @@
+"""What a model predicts: what its leaves hold, and how their totals become labelled results."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.messages import listing, suggestion
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest.data import Label, Variable, as_label, match_labels
+from pyrandomforest.data.schema import HOW_TO_CLASSIFY
+from pyrandomforest.engine.accumulators.errors import probabilities
+from pyrandomforest.rbase.arithmetic import r_exp, r_log
+from pyrandomforest.trees.format import LEAF, Trees
+from pyrandomforest.trees.totals import (
+    NO_CLASS,
+    count_votes,
+    first_winners,
+    sum_shares,
+    sum_values,
+)
+
+
+def class_position(classes: tuple[Label, ...], label: Any, argument: str) -> int:
+    """Return where a class stands among a model's."""
+    if not classes:
+        raise ValueError(f"{argument} is for classification, not regression. {HOW_TO_CLASSIFY}")
+    place = -1 if is_list_like(label) else match_labels([as_label(label)], classes)[0]
+    if place < 0:
+        raise ValueError(
+            f"{argument} must be one of the classes {listing(classes, most=12)}, not "
+            f"{label!r:.60}.{suggestion(label, classes)}"
+        )
+    return place
+
+
+@dataclass(frozen=True)
+class Outcome(ABC):
+    """One kind of prediction. Its methods take the totals that `Ensemble.combine` returns.
+
+    Where a method takes `which`, that is the position of a class, or 0 if there are none.
+    """
+
+    response: Variable
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.response.levels
+
+    @abstractmethod
+    def zero_totals(self, n_rows: int) -> np.ndarray:
+        """Make room for the totals, as `(n_rows,)` or `(n_rows, n_classes)`."""
+
+    @abstractmethod
+    def add(self, trees: Trees, leaves: Ints, sums: np.ndarray) -> None:
+        """Add what some trees' leaves, `(n_trees, n_rows)`, hold to the rows' sums."""
+
+    @abstractmethod
+    def predicted(self, totals: np.ndarray) -> np.ndarray:
+        """Return numbers with NaN for none, or classes from 0 with `NO_CLASS` for none."""
+
+    def probabilities(self, totals: np.ndarray) -> Floats:
+        """Return each class's probability, `(n_rows, n_classes)`."""
+        raise ValueError(f"Probabilities are for classes, not for a regression. {HOW_TO_CLASSIFY}")
+
+    def node_values(self, trees: Trees, which: int) -> Floats:
+        """Return what each leaf adds to the one output that is explained, `(n_nodes,)`."""
+        return trees.value
+
+    def sign(self, which: int) -> float:
+        """Return -1 if that output falls as the leaves' values rise, and otherwise 1."""
+        return 1.0
+
+    def output_name(self, which: int) -> str:
+        """Name that output."""
+        return f"Predicted {self.response.name}"
+
+    def effect(self, totals: np.ndarray, which: int, n_trees: int) -> Floats:
+        """Return what partial dependence averages by default, `(n_rows,)`."""
+        return self.sign(which) * totals
+
+    def effect_name(self, which: int) -> str:
+        """Name the mean of `effect`."""
+        return f"Mean predicted {self.response.name}"
+
+    def as_series(self, predicted: np.ndarray, index: pd.Index, name: Label) -> pd.Series:
+        """Label what `predicted` returns."""
+        if self.response.levels:
+            return self.response.decode(predicted + 1.0, index).rename(name)
+        return pd.Series(predicted, index, name=name, copy=False)
+
+    def as_table(self, by_class: np.ndarray, index: pd.Index) -> pd.DataFrame:
+        """Label a table with a column for each class."""
+        return pd.DataFrame(by_class, index, list(self.classes), copy=False)
+
+
+class Numbers(Outcome):
+    """Each leaf holds a number."""
+
+    def add(self, trees: Trees, leaves: Ints, sums: np.ndarray) -> None:
+        sum_values(trees, leaves, sums)
+
+    def zero_totals(self, n_rows: int) -> Floats:
+        return np.zeros(n_rows)
+
+    def predicted(self, totals: Floats) -> Floats:
+        return totals
+
+
+@dataclass(frozen=True)
+class LogOdds(Numbers):
+    """Each leaf adds to the log odds of one of two classes, as in boosting."""
+
+    modelled: int = 1
+    """The position of that class."""
+    predicts_classes: bool = False
+    """Whether a prediction is the likelier class. If not, it is the log odds, as in R's gbm."""
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.response.levels or (0, 1)
+
+    def predicted(self, totals: Floats) -> np.ndarray:
+        if not self.predicts_classes:
+            return totals
+        return (self.probabilities(totals)[:, 0] < 0.5).astype(np.int32)
+
+    def probabilities(self, totals: Floats) -> Floats:
+        modelled = 1 / (1 + r_exp(-totals))
+        return np.column_stack([1 - modelled, modelled][:: 1 if self.modelled else -1])
+
+    def sign(self, which: int) -> float:
+        return 1.0 if which == self.modelled else -1.0
+
+    def output_name(self, which: int) -> str:
+        return f"Log odds of {self.response.name} = {self.classes[which]}"
+
+    def effect_name(self, which: int) -> str:
+        return f"Mean log odds of {self.classes[which]}"
+
+    def as_series(self, predicted: np.ndarray, index: pd.Index, name: Label) -> pd.Series:
+        if self.predicts_classes:
+            return super().as_series(predicted, index, name)
+        return pd.Series(predicted, index, name=name, copy=False)
+
+
+@dataclass(frozen=True)
+class Votes(Outcome):
+    """Each leaf votes for one class."""
+
+    cutoff: Floats
+    """The class with the most for its cutoff wins, and in a tie the first, `(n_classes,)`."""
+    least_total: float = 0.5
+    """What a total of 0 counts as under a logarithm. R's 2e-16 draws false peaks."""
+
+    dtype: ClassVar[type] = np.int32
+
+    def add(self, trees: Trees, leaves: Ints, sums: np.ndarray) -> None:
+        count_votes(trees, leaves, sums)
+
+    def zero_totals(self, n_rows: int) -> np.ndarray:
+        n_classes = len(self.cutoff)
+        what = f"The votes of {n_rows:,} rows for {n_classes:,} classes"
+        require_memory(12 * n_rows * n_classes, what, "Predict fewer rows at a time.")
+        return np.zeros((n_rows, n_classes), self.dtype)
+
+    def predicted(self, totals: np.ndarray) -> np.ndarray:
+        return first_winners(totals, self.cutoff)
+
+    def probabilities(self, totals: np.ndarray) -> Floats:
+        return probabilities(totals)
+
+    def node_values(self, trees: Trees, which: int) -> Floats:
+        return (trees.value == which).astype(np.float64)
+
+    def output_name(self, which: int) -> str:
+        return f"Probability of {self.response.name} = {self.classes[which]}"
+
+    def effect(self, totals: np.ndarray, which: int, n_trees: int) -> Floats:
+        """Return the class's log share, less the mean of all the classes' log shares."""
+        logs = r_log(np.maximum(totals, self.least_total))
+        return logs[:, which] - np.cumsum(logs, axis=1)[:, -1] / logs.shape[1]
+
+    def effect_name(self, which: int) -> str:
+        return f"Centred log share of votes for {self.classes[which]}"
+
+
+class Shares(Votes):
+    """Each leaf holds the classes' shares of its rows."""
+
+    dtype = np.float64
+
+    def add(self, trees: Trees, leaves: Ints, sums: np.ndarray) -> None:
+        sum_shares(trees, leaves, sums)
+
+    def predicted(self, totals: Floats) -> np.ndarray:
+        shares = self.probabilities(totals)
+        return np.where(np.isnan(shares[:, 0]), NO_CLASS, (shares / self.cutoff).argmax(axis=1))
+
+    def node_values(self, trees: Trees, which: int) -> Floats:
+        values = super().node_values(trees, which)
+        if len(trees.leaf_vectors):  # They are in the order of their leaves.
+            has_vector = (trees.nodes["column"] == LEAF) & (trees.nodes["threshold"] != 0)
+            values[has_vector] = trees.leaf_vectors[:, which]
+        return values

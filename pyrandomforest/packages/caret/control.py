@@ -1,0 +1,258 @@
+"""`trainControl()`, and the resamples that it asks for."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import (
+    choice,
+    flag,
+    named_arguments,
+    not_ported,
+    unported_arguments,
+    whole_number,
+)
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.rows import read_subset
+from pyrandomforest.packages.caret.preprocessing import Options
+from pyrandomforest.packages.caret.splitting import (
+    draw_bootstrap,
+    draw_folds,
+    draw_partitions,
+    draw_repeated_folds,
+    fold_rows,
+    numbered,
+    read_share,
+)
+from pyrandomforest.packages.caret.summaries import SUMMARIES, defaultSummary
+from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.rbase.random import Stream
+
+_METHODS = ("boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "oob", "none")
+_OTHER_METHODS = (
+    *("boot632", "optimism_boot", "boot_all", "timeslice"),
+    *("adaptive_cv", "adaptive_boot", "adaptive_LGOCV"),
+)
+_WHICH = ("all", "final", "none")
+_LARGEST_SEED = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Control(RList):
+    """The checked arguments of `trainControl`. A pickle of 0.1.0 lacks those with defaults."""
+
+    method: str
+    number: int
+    repeats: int
+    verboseIter: bool
+    returnResamp: str
+    savePredictions: str
+    classProbs: bool
+    index: dict[str, Any] | None
+    """Each resample's training rows. `train` fills it in, in the copy that it keeps."""
+    ignore_minus: bool
+    p: float = 0.75
+    search: str = "grid"
+    summaryFunction: Callable[..., Any] | str | None = None
+    """None is `defaultSummary`. A stored fit has only the name of the user's own."""
+    selectionFunction: str = "best"
+    preProcOptions: dict[str, Any] | None = None
+    sampling: str | None = None
+    indexOut: dict[str, Any] | None = None
+    seeds: list[list[int]] | None = None
+
+    @property
+    def resamples(self) -> bool:
+        return self.method not in ("oob", "none")
+
+    @property
+    def description(self) -> str:
+        count = self.number if self.index is None else len(self.index)
+        percent = format_number(round(100 * self.p, 1))
+        return {
+            "boot": f"Bootstrapped ({count} reps)",
+            "cv": f"Cross-Validated ({self.number} fold)",
+            "repeatedcv": f"Cross-Validated ({self.number} fold, repeated {self.repeats} times)",
+            "LOOCV": "Leave-One-Out Cross-Validation",
+            "LGOCV": f"Repeated Train/Test Splits Estimated ({count} reps, {percent}%)",
+            "oob": "Out of Bag Resampling",
+            "none": "None",
+        }[self.method]
+
+    def say(self, line: str) -> None:
+        if self.verboseIter:
+            print(line, flush=True)
+
+
+def _read_index(argument: str, index: Any, method: str) -> dict[str, Any] | None:
+    if index is None:
+        return None
+    if method in ("oob", "none"):
+        raise ValueError(f'method="{method}" makes no resamples, so it takes no {argument}.')
+    if isinstance(index, Mapping) and index:
+        return {str(name): copy.deepcopy(rows) for name, rows in index.items()}
+    if isinstance(index, list | tuple) and index and all(np.ndim(rows) == 1 for rows in index):
+        return numbered("Resample", copy.deepcopy(index))
+    raise TypeError(
+        f"{argument} must be a list or dict with the "
+        f"{'training' if argument == 'index' else 'held-out'} rows of each resample, as from "
+        f"createFolds(y, returnTrain={argument == 'index'})."
+    )
+
+
+def _read_seeds(seeds: Any) -> list[list[int]] | None:
+    if seeds is None:
+        return None
+    if not isinstance(seeds, list | tuple):
+        raise TypeError(
+            "seeds must be a list, with a vector of seeds for each resample and then one seed for "
+            "the final model. To seed everything at once, call set_seed."
+        )
+    bounds = -_LARGEST_SEED, _LARGEST_SEED
+    return [[whole_number("Each seed", s, *bounds) for s in np.ravel(each)] for each in seeds]
+
+
+def _read_summary(function: Any) -> Callable[..., Any] | None:
+    if isinstance(function, str):
+        function = SUMMARIES[choice("summaryFunction", function, list(SUMMARIES))]
+    if function is not None and not callable(function):
+        raise TypeError(
+            "summaryFunction must be a function of (data, lev, model), such as twoClassSummary."
+        )
+    return None if function is defaultSummary else function
+
+
+@unported_arguments(
+    *("initialWindow", "horizon", "fixedWindow", "skip", "indexFinal", "timingSamps"),
+    *("predictionBounds", "adaptive", "trim"),
+)
+@named_arguments
+def trainControl(
+    method: str = "boot",
+    number: int | None = None,
+    repeats: int | None = None,
+    p: float = 0.75,
+    *,
+    search: str = "grid",
+    verboseIter: bool = False,
+    returnData: bool = True,
+    returnResamp: str = "final",
+    savePredictions: bool | str = False,
+    classProbs: bool = False,
+    summaryFunction: Any = None,
+    selectionFunction: str = "best",
+    preProcOptions: Mapping[str, Any] | None = None,
+    sampling: str | None = None,
+    index: Any = None,
+    indexOut: Any = None,
+    seeds: Any = None,
+    allowParallel: bool = True,
+    ignore_minus: bool = False,
+) -> Control:
+    """Say how `train` judges each candidate, which is one row of its grid.
+
+    Args:
+        method: "boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "oob", or "none" to fit one model
+            and judge nothing.
+        number: The bootstrap resamples (25), the folds (10), or the splits of "LGOCV" (25).
+        repeats: How many times "repeatedcv" deals the folds (1).
+        p: The share of the rows that "LGOCV" trains on.
+        search: "grid", or "random" to draw `tuneLength` candidates.
+        verboseIter: Whether to print a line before and after each fit.
+        returnData: Has no effect. A stored fit never holds its training predictors.
+        returnResamp: Whose figures `resample` holds: "final" for the best, "all" or "none".
+        savePredictions: Whose held-out predictions `pred` holds: "final", "all" (True) or "none".
+        classProbs: Whether held-out rows get each class's probability too.
+        summaryFunction: What measures them: a function of `(data, lev, model)`, such as
+            `twoClassSummary`, that returns named figures.
+        selectionFunction: "best", or the simplest candidate that is near it: "oneSE" within one
+            standard error, "tolerance" within 1.5 percent.
+        preProcOptions: `cutoff`, `freqCut`, `uniqueCut` or `rangeBounds`, as in `preProcess`.
+        sampling: "down" or "up", to balance the classes of the rows that each model is fitted on.
+            "oob" takes only "down".
+        index: The training rows of each resample, in place of drawn ones.
+        indexOut: The rows that judge each resample, in place of all that it leaves out. Without
+            `index`, each resample trains on all the other rows.
+        seeds: For each resample a seed for each of its fits, and then one for the final model.
+        allowParallel: Has no effect. `train` takes `n_jobs`.
+        ignore_minus: As in `createFolds`.
+
+    >>> trainControl("repeatedcv", number=5, repeats=3).description
+    'Cross-Validated (5 fold, repeated 3 times)'
+    """
+    if method in _OTHER_METHODS:
+        raise not_ported(f'method="{method}"', f"Use one of {listing(_METHODS)}.")
+    folded = "cv" in choice("method", method, _METHODS)
+    if sampling in ("smote", "rose") or callable(sampling):
+        raise not_ported(f"sampling={sampling!r:.60}", 'There are "down" and "up".')
+    flag("allowParallel", allowParallel)
+    flag("returnData", returnData)
+    if repeats is not None and method != "repeatedcv":
+        warn('repeats has no effect unless method is "repeatedcv".')
+        repeats = None
+    if not isinstance(savePredictions, str):
+        savePredictions = "all" if flag("savePredictions", savePredictions) else "none"
+    if not isinstance(preProcOptions, Mapping | None):
+        raise TypeError('preProcOptions must be a dict, such as {"cutoff": 0.75}.')
+    selection = choice("selectionFunction", selectionFunction, ("best", "oneSE", "tolerance"))
+    if selection == "oneSE" and method in ("LOOCV", "oob"):
+        raise ValueError(f'"oneSE" needs a figure for each resample, which "{method}" lacks.')
+    index, indexOut = _read_index("index", index, method), _read_index("indexOut", indexOut, method)
+    given = index or indexOut
+    if number is None:
+        number = len(given) if given and method == "cv" else 10 if folded else 25
+    return Control(
+        method=method,
+        number=whole_number("number", number, least=2 if folded and not given else 1),
+        repeats=1 if repeats is None else whole_number("repeats", repeats),
+        verboseIter=flag("verboseIter", verboseIter),
+        returnResamp=choice("returnResamp", returnResamp, _WHICH),
+        savePredictions=choice("savePredictions", savePredictions, _WHICH),
+        classProbs=flag("classProbs", classProbs),
+        index=index,
+        ignore_minus=flag("ignore_minus", ignore_minus),
+        p=read_share(p),
+        search=choice("search", search, ("grid", "random")),
+        summaryFunction=_read_summary(summaryFunction),
+        selectionFunction=selection,
+        preProcOptions=Options.read(preProcOptions)._asdict() if preProcOptions else None,
+        sampling=None if sampling is None else choice("sampling", sampling, ("down", "up")),
+        indexOut=indexOut,
+        seeds=_read_seeds(seeds),
+    )
+
+
+def given_resamples(argument: str, index: Mapping[str, Any], labels: pd.Index) -> dict[str, Longs]:
+    """Read each resample's rows as `subset` is read."""
+    resamples = {}
+    for name, rows in index.items():
+        where = f"{argument}[{name!r}]"
+        try:
+            chosen = read_subset(rows, Sources(pd.DataFrame(index=labels), {}), labels).rows
+        except ValueError as fault:
+            cause = str(fault).replace("subset", "it")
+            raise ValueError(f"{where} does not fit the training rows: {cause}") from None
+        if chosen is None or not len(chosen):
+            raise ValueError(f"{where} has no rows.")
+        resamples[name] = chosen
+    return resamples
+
+
+def draw_resamples(control: Control, y: Column, source: Stream) -> dict[str, Longs]:
+    """Return each resample's training rows."""
+    if control.method == "boot":
+        return numbered("Resample", draw_bootstrap(source, len(y.values), control.number))
+    if control.method == "LGOCV":
+        return numbered("Resample", draw_partitions(source, y, control.number, control.p))
+    if control.method == "repeatedcv":
+        return draw_repeated_folds(source, y, control.number, control.repeats, control.ignore_minus)
+    folds = len(y.values) if control.method == "LOOCV" else control.number
+    return fold_rows(draw_folds(source, y, folds, control.ignore_minus), training=True)

@@ -1,0 +1,386 @@
+"""What `train` returns, its printout, and `varImp`."""
+
+import copy
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import choice, flag, named_arguments, unported_arguments
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.data import Label, Schema, TrainingSet, Variable
+from pyrandomforest.data.schema import HOW_TO_CLASSIFY
+from pyrandomforest.engine.forest import Forest
+from pyrandomforest.explain.summary import summary
+from pyrandomforest.model.base import Importance, Model, model_of, register_model
+from pyrandomforest.model.dummies import Dummies
+from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.outcome import LogOdds
+from pyrandomforest.model.prediction import on_any_data
+from pyrandomforest.model.steps import Recode, Step
+from pyrandomforest.packages.caret.control import Control
+from pyrandomforest.packages.caret.grid import formatted, r_name
+from pyrandomforest.packages.caret.methods import METHODS
+from pyrandomforest.packages.caret.methods.base import PredictRequest
+from pyrandomforest.packages.caret.preprocessing import PreProcess
+from pyrandomforest.packages.caret.storage import read_train, write_train
+from pyrandomforest.packages.caret.trials import kept_columns
+from pyrandomforest.packages.randomforest.model import RandomForest
+from pyrandomforest.rbase.printing import LINE_WIDTH, format_numbers, format_table
+from pyrandomforest.storage.state import State, Stored
+
+_SIZES_SHOWN = 6
+_RULES = {"oneSE": " the one SE rule", "tolerance": " a tolerance rule"}
+
+
+def _wrapped(text: str) -> str:
+    """Break long text as caret does: before the last space but one that a line has room for."""
+    pieces = []
+    while len(text) > LINE_WIDTH:
+        spaces = [found.start() for found in re.finditer(r"\s", text[:LINE_WIDTH])]
+        if len(spaces) < 2 or not spaces[-2]:
+            break
+        pieces.append(text[: spaces[-2]])
+        text = text[spaces[-2] :]
+    return "\n".join([*pieces, text])
+
+
+def _sizes(fit: Any) -> list[str]:
+    rows, columns, classes = fit._n_samples, len(fit._schema.inputs), fit._schema.classes
+    width = len(str(max(rows, columns)))
+    plural = "s" * (columns > 1 and len(str(columns)) == width)  # R's own rule.
+    lines = [f"{rows:>{width}} samples", f"{columns:>{width}} predictor{plural}"]
+    quoted = ", ".join(f"'{label}'" for label in classes)
+    return lines + [f"{len(classes):>{width}} classes: {quoted} "] * bool(classes)
+
+
+def _preparation(fit: Any) -> list[str]:
+    lines, control = ["No pre-processing"], fit.control
+    if fit.preProcess is not None:
+        steps = ", ".join(f"{name} ({count})" for name, count in fit.preProcess._counts() if count)
+        lines = [_wrapped(f"Pre-processing: {steps or ' (None)'}") + " "]
+    if control.resamples:
+        sizes = list(map(str, fit._sample_sizes))
+        shown = ", ".join(sizes[:_SIZES_SHOWN] + ["..."] * (len(sizes) >= _SIZES_SHOWN))
+        lines += [f"Resampling: {control.description} ", f"Summary of sample sizes: {shown} "]
+    elif control.method == "none":
+        lines.append("Resampling: None ")
+    if control.sampling:
+        when = " prior to pre-processing" * (fit.preProcess is not None)
+        lines += [
+            f"Addtional sampling using {control.sampling}-sampling{when}",
+            "",
+        ]  # R's spelling.
+    return lines
+
+
+def _table(results: pd.DataFrame) -> list[str]:
+    """Lay out columns from the left, going on in a new block where a line would be too long."""
+    blocks: list[list[str]] = []
+    for name, values in results.items():
+        cells = [name, *formatted(values.tolist())]
+        cells = ["  " + cell.ljust(max(map(len, cells))) for cell in cells]
+        if blocks and len(blocks[-1][0] + cells[0]) < LINE_WIDTH:
+            blocks[-1] = list(map(str.__add__, blocks[-1], cells))
+        else:
+            blocks.append(cells)
+    return [line for block in blocks for line in block]
+
+
+def _outcome(fit: Any) -> list[str]:
+    results, parameters = fit.results, list(METHODS[fit.method].parameters)
+    if results.empty:
+        return []
+    best = {name: formatted(fit.bestTune[name].tolist())[0] for name in parameters}
+    varied = [name for name in results if name in parameters and results[name].nunique() > 1]
+    held = "\n".join(
+        f"Tuning parameter '{r_name(name)}' was held constant at a value of {best[name]}"
+        for name in parameters
+        if name not in varied
+    )
+    if not varied:
+        return ["Resampling results:", "", *_table(results[fit.perfNames]), "", _wrapped(held)]
+    order = results[varied].apply(lambda v: pd.factorize(v, sort=v.dtype.kind in "if")[0])
+    shown = results.loc[order.sort_values(varied).index, varied + fit.perfNames]
+    end = f"the {'largest' if fit.maximize else 'smallest'} value"
+    *others, last = (f"{r_name(name)} = {value}" for name, value in best.items())
+    final = f"values used for the model were {', '.join(others)} and" if others else ""
+    return [
+        "Resampling results across tuning parameters:",
+        "",
+        *_table(shown.rename(columns={name: r_name(name) for name in varied})),
+        "",
+        *([_wrapped(held)] if held else []),
+        f"{fit.metric} was used to select the optimal model using "
+        f"{_RULES.get(fit.control.selectionFunction, end)}.",
+        _wrapped(f"The final {final or 'value used for the model was'} {last}."),
+    ]
+
+
+def train_text(fit: Any) -> str:
+    lines = [f"{METHODS[fit.method].label} ", "", *_sizes(fit), ""]
+    return "\n".join([*lines, *_preparation(fit), *_outcome(fit)])
+
+
+def column_schema(schema: Schema, dummies: Dummies | None) -> Schema:
+    """Return the variables once a formula's factors have become numeric columns."""
+    if dummies is None or schema.response is None:
+        return schema
+    response = replace(schema.response, expression=None, term_inputs=())
+    missing = schema.missing if schema.learns_missing else None
+    return Schema(tuple(map(Variable, dummies.names)), response, None, missing, schema.incomplete)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Train(RList, Stored):
+    """A tuned model, as `train` returns it, with R's fields as attributes.
+
+    >>> from pyrandomforest import caret, load_dataset
+    >>> oob = caret.trainControl("oob")
+    >>> fit = caret.train("Species ~ .", load_dataset("iris"), ntree=50, trControl=oob)
+    >>> fit.metric, fit.results.mtry.tolist()
+    ('Accuracy', [2, 3, 4])
+    """
+
+    call: str
+    """The text of the call."""
+    metric: str
+    """The figure by which the best candidate was chosen."""
+    maximize: bool
+    """Whether more of that figure is better."""
+    control: Control
+    """The settings from `trainControl`."""
+    results: pd.DataFrame
+    """For each candidate, simplest first, each metric's mean and SD over the resamples."""
+    bestTune: pd.DataFrame
+    """The tuning parameters of the best candidate, as a table of one row."""
+    resample: pd.DataFrame | None
+    """Each resample's figures."""
+    pred: pd.DataFrame | None
+    """The held-out predictions, if saved. `rowIndex` is a position among the training rows."""
+    finalModel: Any
+    """A forest, a gbm or a ranger forest. It reads the columns as they are after preprocessing."""
+    _schema: Schema
+    _dummies: Dummies | None
+    _held_out: Longs | None
+    _rows: TrainingSet | None
+    """The training rows, which are never stored."""
+    # A pickle of 0.1.0 lacks the fields from here on, and so takes their defaults.
+    method: str = "rf"
+    """The kind of model: "rf", "gbm" or "ranger"."""
+    preProcess: PreProcess | None = None
+    """The preprocessing that was learned from the training rows, if any."""
+    _metrics: list[str] | None = None
+    _n_rows: int | None = None
+    _sizes: list[int] | None = None
+
+    _kind = "train"
+
+    @property
+    def modelType(self) -> str:
+        """Either "Classification" or "Regression"."""
+        return self._schema.task.capitalize()
+
+    @property
+    def levels(self) -> list[Label] | None:
+        """The labels of the classes, or None in regression."""
+        return list(self._schema.classes) or None
+
+    @property
+    def coefnames(self) -> list[str] | None:
+        """The columns that a formula was expanded to."""
+        return None if self._dummies is None else list(self._dummies.names)
+
+    @property
+    def perfNames(self) -> list[str]:
+        """The metrics that were measured."""
+        return list(self._metrics or (n for n in self.results.columns[1:] if not n.endswith("SD")))
+
+    @property
+    def _n_samples(self) -> int:
+        return self._n_rows or len(self.finalModel.y)
+
+    @property
+    def _sample_sizes(self) -> list[int]:
+        return self._sizes or list(map(len, (self.control.index or {}).values()))
+
+    @property
+    def _steps(self) -> tuple[Step, ...]:
+        """What turns the predictors into the columns that the final model was fitted to."""
+        rescale = None if self.preProcess is None else self.preProcess._step()
+        return tuple(step for step in (self._dummies, rescale) if step is not None)
+
+    @unported_arguments(na_action="A row with a missing predictor gets a missing prediction.")
+    @named_arguments
+    @on_any_data
+    def predict(self, newdata: Any = None, type: str = "raw", *, n_jobs: int | None = None) -> Any:
+        """Predict `newdata` or, without it, the training rows. Preprocessing is done here.
+
+        `type` is "raw" for a Series of values or classes, or "prob" for a DataFrame. As in R,
+        every tree scores the training rows, unless method="rf" was tuned by "oob": then they get
+        their out-of-bag predictions.
+
+        >>> from pyrandomforest import load_dataset, train, trainControl
+        >>> iris = load_dataset("iris")
+        >>> fit = train("Species ~ .", iris, ntree=50, trControl=trainControl("oob"))
+        >>> fit.predict(iris.iloc[[0, 100]]).tolist()
+        ['setosa', 'virginica']
+        """
+        wants_prob, classes = choice("type", type, ("raw", "prob")) == "prob", self._schema.classes
+        if wants_prob and not classes:
+            raise ValueError(f'type="prob" is for classes, not for a regression. {HOW_TO_CLASSIFY}')
+        if newdata is None:
+            as_forest = self.control.method == "oob" and not self.control.sampling
+        else:
+            as_forest = self._dummies is None and self.preProcess is None
+        if as_forest and isinstance(self.finalModel, RandomForest):
+            kind = "prob" if wants_prob else "response"
+            return self.finalModel.predict(newdata, kind, n_jobs=n_jobs)
+        if newdata is not None:
+            x, index = self._schema.encode(newdata)
+        elif self._rows is not None:
+            x, index = self._rows.x, self._rows.index
+        else:
+            raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
+        schema = kept_columns(column_schema(self._schema, self._dummies), self.preProcess)
+        threads = thread_count(n_jobs)
+        for step in self._steps:
+            x = step.apply(x)
+        request = PredictRequest(schema, x, index, {}, wants_prob, threads)
+        values = METHODS[self.method].predict(self.finalModel, request)
+        if wants_prob:
+            return pd.DataFrame(values, index, list(classes))
+        if classes:
+            return self._schema.decode_response(values, index).rename("predicted")
+        return pd.Series(values, index, name="predicted")
+
+    def __repr__(self) -> str:
+        return train_text(self)
+
+    def _without_rows(self) -> Self:
+        control = replace(self.control, index=None, indexOut=None)
+        if control.method in ("boot", "LGOCV"):  # Their description counts the resamples.
+            control = replace(control, number=len(self._sample_sizes))
+        sizes: dict[str, Any] = {"_n_rows": self._n_samples, "_sizes": self._sample_sizes}
+        return replace(self, control=control, pred=None, _rows=None, **sizes)
+
+    def _write(self, state: State) -> None:
+        write_train(self, state)
+
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        return cls(**read_train(state))
+
+    # As with a forest, a pickle leaves the training predictors out and a copy keeps them.
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__class__(**copy.deepcopy(vars(self), memo))
+
+
+class TrainModel(Model):
+    """The final model of a `train` fit, behind the fit's own steps."""
+
+    def __init__(self, fit: Train) -> None:
+        super().__init__(fit, fit._schema)
+        self._final = model_of(fit.finalModel)
+        given = kept_columns(column_schema(fit._schema, fit._dummies), fit.preProcess)
+        self.steps = (*fit._steps, Recode(given, self._final.schema))
+        self.forest, self.rescales = self._final.forest, fit.preProcess is not None
+
+    @property
+    def columns(self) -> Schema:
+        return self._final.schema
+
+    def ensemble(self) -> Ensemble:
+        return self.first_trees(None)
+
+    def first_trees(self, n_trees: Any) -> Ensemble:
+        ensemble = self._final.first_trees(n_trees)
+        if self.schema.classes and not self._final.schema.classes:  # caret boosts the first class.
+            return replace(ensemble, outcome=LogOdds(self.response, 0, predicts_classes=True))
+        return ensemble
+
+    def importance(self) -> Importance | None:
+        return self._final.importance()
+
+    def with_forest(self, forest: Forest) -> Train:
+        return replace(self.fit, finalModel=self._final.with_forest(forest))
+
+
+register_model(Train, TrainModel)
+
+
+@summary.register
+def _summarise_train(object: Train, *args: Any, **kwargs: Any) -> Any:
+    return summary(object.finalModel, *args, **kwargs)
+
+
+_MAX_SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class VariableImportance(RList):
+    """What `varImp` returns for a result of `train`. `plot` draws it."""
+
+    importance: pd.DataFrame
+    """Predictors in the model's order, by `Overall` or by class."""
+    model: str = "rf"
+    """The method that was tuned, such as "rf"."""
+
+    def _ranked(self) -> pd.DataFrame:
+        """Put the largest row maximum first. Two classes have the same figures, so show one."""
+        table = self.importance
+        if table.shape[1] == 2:
+            table = table.iloc[:, :1].set_axis(["Importance"], axis=1)
+        return table.iloc[np.argsort(-table.max(axis=1).to_numpy(), kind="stable")]
+
+    def __repr__(self) -> str:
+        table, lines = self._ranked(), [f"{self.model} variable importance", ""]
+        if table.shape[1] > 1:
+            lines.append("  variables are sorted by maximum importance across the classes")
+        if len(table) > _MAX_SHOWN:
+            lines.append(
+                f"  only {_MAX_SHOWN} most important variables shown (out of {len(table)})"
+            )
+            lines.append("")
+        top = table.head(_MAX_SHOWN)
+        cells = [format_numbers(column, 4) for column in top.to_numpy().T]
+        return "\n".join([*lines, format_table(top.index, top.columns, cells)])
+
+
+@unported_arguments("useModel", "nonpara", type="Use importance(fit.finalModel, type=...).")
+@named_arguments
+def varImp(object: Any, scale: bool = True) -> Any:
+    """Return permutation importance if it was measured, and otherwise the fall in impurity.
+
+    Args:
+        object: A forest or a gbm, which gives a DataFrame. The result of `train` gives an object
+            that prints and plots, with the table as its `importance`.
+        scale: For the result of `train`, whether to rescale the table to run from 0 to 100.
+
+    >>> from pyrandomforest import load_dataset, set_seed, train, trainControl
+    >>> set_seed(1)
+    >>> fit = train("Species ~ .", load_dataset("iris"), ntree=50, trControl=trainControl("cv", 5))
+    >>> print(round(varImp(fit).importance.Overall["Petal.Length"], 5))
+    80.02675
+    """
+    scale = flag("scale", scale)
+    if not isinstance(object, Train):
+        for method in METHODS.values():
+            if isinstance(object, method.model_class):
+                return method.importance(object)
+        raise TypeError(
+            f"varImp() takes a forest, a gbm or the result of train(), not {type(object).__name__}."
+        )
+    table = METHODS[object.method].importance(object.finalModel)
+    if scale:
+        raised = table - table.min(axis=None)
+        span = raised.max(axis=None)
+        table = raised / span * 100 if span else 100.0 * (table > 0)  # R divides 0 by 0.
+    return VariableImportance(table, object.method)

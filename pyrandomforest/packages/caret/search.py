@@ -1,0 +1,326 @@
+"""Trying every candidate on every resample, scoring them, and choosing the best."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.progress import progress
+from pyrandomforest._util.threads import in_order
+from pyrandomforest.data import TrainingSet
+from pyrandomforest.metrics import scores as metrics
+from pyrandomforest.metrics.scores import direction_of, mean_and_sd
+from pyrandomforest.packages.caret.control import Control
+from pyrandomforest.packages.caret.grid import Grid
+from pyrandomforest.packages.caret.summaries import SUMMARIES
+from pyrandomforest.packages.caret.trials import Fitter, HeldOut
+
+_TOLERANCE_PERCENT = 1.5
+_COLUMNS = ("pred", "obs", "rowIndex")
+
+
+@dataclass(frozen=True)
+class Judge:
+    training: TrainingSet
+    control: Control
+    method_name: str
+    follows_r: bool
+    metric: str | None
+    """The figure that the user asked to choose by."""
+    maximize: bool | None
+    """Whether the user said that more of it is better."""
+
+    @property
+    def usual_metrics(self) -> tuple[str, ...]:
+        """What is measured without a `summaryFunction`."""
+        names = metrics.CLASSIFICATION if self.training.schema.classes else metrics.REGRESSION
+        return names[:2] if self.control.method == "oob" else names
+
+    @property
+    def _has_own_summary(self) -> bool:
+        return self.control.summaryFunction not in (None, *SUMMARIES.values())
+
+    def metric_among(self, measured: Sequence[str]) -> str:
+        """Return the metric to choose by. As in R, the first stands in for one not measured."""
+        wanted = self.metric or self.usual_metrics[0]
+        return wanted if wanted in measured else measured[0]
+
+    def check_class_names(self, parameters: Iterable[str]) -> None:
+        """Refuse a class whose probabilities would share a name in a table that the user gets."""
+        control, taken = self.control, set()
+        if not (control.classProbs and control.resamples):
+            return
+        if self._has_own_summary:
+            taken |= {*_COLUMNS, *["weights"] * (self.training.weights is not None)}
+        if control.savePredictions != "none" or control.method == "LOOCV":
+            taken |= {*_COLUMNS, *parameters, "Resample"}
+        if names := [label for label in self.training.schema.classes if label in taken]:
+            raise ValueError(
+                f"The class {listing(names)} has the name of another column of the held-out "
+                "predictions, so classProbs=True cannot give it one of its own. Rename the class."
+            )
+
+    def counts(self, found: HeldOut) -> Longs:
+        observed = self.training.targets[found.rows]
+        return metrics.cross_table(found.predicted, observed, len(self.training.schema.classes))
+
+    def table(self, found: HeldOut) -> pd.DataFrame:
+        """Return the rows that `pred` holds, and that a `summaryFunction` is given."""
+        schema, observed = self.training.schema, self.training.targets[found.rows]
+        pair = {"pred": found.predicted, "obs": observed}
+        parts = [schema.decode_response(values).rename(name) for name, values in pair.items()]
+        if found.prob is not None:
+            parts.append(pd.DataFrame(found.prob, columns=list(schema.classes)))
+        return pd.concat([*parts, pd.Series(found.rows, name="rowIndex")], axis=1)
+
+    def figures(self, found: HeldOut) -> dict[str, float]:
+        classes, function = self.training.schema.classes, self.control.summaryFunction
+        if not callable(function):
+            if classes:
+                values = metrics.agreement(self.counts(found))
+            else:
+                observed = self.training.targets[found.rows]
+                values = metrics.regression_figures(found.predicted, observed, self.follows_r)
+            return dict(zip(self.usual_metrics, values, strict=True))
+        if classes and not self._has_own_summary:
+            # Numbered classes cannot share a name with another column.
+            codes = list(range(len(classes)))
+            pair = {"pred": found.predicted, "obs": self.training.targets[found.rows]}
+            shares = {} if found.prob is None else dict(enumerate(found.prob.T))
+            return function(pd.DataFrame(pair | shares), codes).to_dict()
+        data = self.table(found)
+        if self.training.weights is not None:
+            data.insert(2, "weights", self.training.weights[found.rows], allow_duplicates=True)
+        given = function(data, list(classes) or None, self.method_name)
+        is_named = isinstance(given, Mapping | pd.Series) and len(given)
+        if not is_named or not all(
+            isinstance(n, str) and np.ndim(v) == 0 for n, v in given.items()
+        ):
+            raise TypeError(
+                'summaryFunction must return one number for each name, such as {"MAE": 1.5}, not '
+                f"{given!r:.60}."
+            )
+        return {name: math.nan if pd.isna(v) else float(v) for name, v in given.items()}
+
+
+def select(results: pd.DataFrame, metric: str, maximize: bool, control: Control) -> int:
+    """Return the index of the chosen row. The simplest candidates come first."""
+    if results[metric].isna().all():
+        raise ValueError(
+            f"No resample has a value of {metric}, as when each leaves out a single row or class. "
+            "Use fewer folds or another metric."
+        )
+    losses = -results[metric] if maximize else results[metric]
+    best = losses.idxmin()
+    near = losses == losses[best]
+    if control.selectionFunction == "oneSE" and control.index:
+        near |= losses <= losses[best] + results[f"{metric}SD"][best] / math.sqrt(
+            len(control.index)
+        )
+    elif control.selectionFunction == "tolerance":
+        near |= (losses - losses[best]) / abs(losses[best]) * 100 < _TOLERANCE_PERCENT
+    return near.idxmax()
+
+
+_MAX_SMALL_FIT = 100_000
+"""The most values in a table whose fits the parallel engine runs side by side."""
+_MIN_SERIAL_FIT = 2_000
+"""With fewer values, a classifier on R's stream is mostly Python, which threads only slow down."""
+_SPARE_BYTES = 2**31
+"""About how much the copies of the table in fits that run side by side may take."""
+
+
+@dataclass
+class Search:
+    """What the trials found. A place is a position among the grid's candidates."""
+
+    grid: Grid
+    judge: Judge
+    resamples: list[str]
+    figures: dict[tuple[int, int], dict[str, float]] = field(default_factory=dict)
+    """By resample and place. Under "oob" and "LOOCV" each place has one set, at resample 0."""
+    tables: dict[int, Longs] = field(default_factory=dict)
+    """Each place's held-out counts, summed over the resamples."""
+    predictions: list[tuple[int, int, HeldOut]] = field(default_factory=list)
+
+    @property
+    def has_spread(self) -> bool:
+        """Whether each resample has figures of its own."""
+        return self.judge.control.resamples and self.judge.control.method != "LOOCV"
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(itertools.chain(*self.figures.values())))
+
+    def maximizes(self) -> bool:
+        """Say whether the best candidate has the most of the metric, or the least."""
+        metric, given = self.judge.metric_among(self.metrics), self.judge.maximize
+        direction = direction_of(metric) if given is None else given
+        if direction is None and len(self.grid.candidates) > 1:
+            raise ValueError(
+                f"The metric {metric!r} is not one of caret's, so train() cannot tell which "
+                "candidate is best. Pass maximize=False if less of it is better, or maximize=True."
+            )
+        return direction is not False
+
+    def add(self, resample: int, place: int, found: HeldOut) -> None:
+        if self.has_spread:
+            self.figures[resample, place] = self.judge.figures(found)
+        if self.judge.training.schema.classes:
+            self.tables[place] = self.judge.counts(found) + self.tables.get(place, 0)
+        if not self.has_spread or self.judge.control.savePredictions != "none":
+            self.predictions.append((resample, place, found))
+
+    def pool(self) -> None:
+        """Judge each candidate on all its held-out rows at once."""
+        by_place: dict[int, list[HeldOut]] = {}
+        for _, place, found in self.predictions:
+            by_place.setdefault(place, []).append(found)
+        for place, parts in by_place.items():
+            self.figures[0, place] = self.judge.figures(_joined(parts))
+
+    def _table(self, keys: list[tuple[int, int]]) -> pd.DataFrame:
+        rows = [self.figures.get(key, {}) for key in keys]
+        return pd.DataFrame(rows, range(len(rows)), self.metrics, np.float64)
+
+    def results(self) -> pd.DataFrame:
+        """Return each metric's mean and SD, simplest first, with the places as the index."""
+        places, names = self.grid.simplest_first, self.metrics
+        if clash := set(names) & {*self.grid.columns, "Resample", *(f"{n}SD" for n in names)}:
+            raise ValueError(f"summaryFunction may not call a figure {listing(clash)}.")
+        resamples = range(len(self.resamples) if self.has_spread else 1)
+        figures = self._table(list(itertools.product(resamples, places))).to_numpy()
+        summary = np.apply_along_axis(mean_and_sd, 0, figures.reshape(-1, len(places), len(names)))
+        table = self.grid.table(places)
+        table[names] = summary[0]
+        if self.has_spread:
+            table[[f"{name}SD" for name in names]] = summary[1]
+        return table
+
+    def by_resample(self, best: int, which: str) -> pd.DataFrame | None:
+        if which == "none" or not self.has_spread:
+            return None
+        places = [best] if which == "final" else self.grid.simplest_first
+        table = self._table(list(itertools.product(range(len(self.resamples)), places)))
+        if which == "all":
+            table = table.join(self.grid.table(places * len(self.resamples)).reset_index(drop=True))
+        return table.assign(Resample=np.repeat(self.resamples, len(places)))
+
+    def saved_predictions(self, best: int, which: str) -> pd.DataFrame | None:
+        parts = [part for part in self.predictions if which != "final" or part[1] == best]
+        if not parts:
+            return None
+        resamples, places, found = zip(*parts, strict=True)
+        about = self.grid.table(list(places))
+        if self.has_spread:
+            about["Resample"] = [self.resamples[resample] for resample in resamples]
+        about = about.iloc[np.repeat(np.arange(len(about)), [len(each.rows) for each in found])]
+        return pd.concat([self.judge.table(_joined(found)), about.reset_index(drop=True)], axis=1)
+
+
+def _joined(parts: Sequence[HeldOut]) -> HeldOut:
+    rows, predicted, prob = zip(*parts, strict=True)
+    shares = None if prob[0] is None else np.concatenate(prob)
+    return HeldOut(np.concatenate(rows), np.concatenate(predicted), shares)
+
+
+def _held_out_rows(fitter: Fitter) -> dict[str, Longs | None]:
+    """Return the rows that judge each resample, or None for one that is passed over."""
+    control, n_classes = fitter.control, len(fitter.training.schema.classes)
+    assert control.index is not None
+    every_row = np.arange(len(fitter.y))
+    given = control.indexOut and control.indexOut.values()
+    held_out = given or (np.delete(every_row, rows) for rows in control.index.values())
+    follows_r = fitter.r_stream is not None
+    needs_every_class = bool(n_classes) and follows_r and fitter.method.r_needs_every_class
+    usable = {}
+    for (name, rows), out in zip(control.index.items(), held_out, strict=True):
+        lacks_class = needs_every_class and len(fitter.classes_in(rows)) < n_classes
+        usable[name] = None if lacks_class or not len(out) else out
+    fault, remedy = "leave no row out", ""
+    if needs_every_class:
+        fault = f"lack a class or {fault}"
+        remedy = " With random_state, one that lacks a class is used."
+    passed = [name for name, out in usable.items() if out is None]
+    if len(passed) == len(usable):
+        raise ValueError(f"All the resamples {fault}. Use more rows.{remedy}")
+    if passed:
+        warn(
+            f"As in R, the resamples {listing(passed)} are passed over, since they {fault}.{remedy}"
+        )
+    return usable
+
+
+def _fits_at_once(fitter: Fitter, n_fits: int, n_jobs: int) -> int:
+    """A fit on R's stream has one thread's work, and so has much of a small parallel fit."""
+    x, schema, settings = fitter.training.x, fitter.training.schema, fitter.settings
+    if any(settings.get(name) for name in ("do_trace", "verbose")) or "client" in settings:
+        return 1
+    if fitter.method.is_serial(schema, fitter.r_stream is not None):
+        if schema.classes and x.size < _MIN_SERIAL_FIT:
+            return 1
+    elif x.size > _MAX_SMALL_FIT:
+        return 1
+    return max(1, min(n_jobs, n_fits, _SPARE_BYTES // (4 * x.nbytes)))
+
+
+def search(
+    fitter: Fitter, judge: Judge, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
+) -> Search:
+    """Run the trials. Each has its own seed, so the order in which they run changes nothing."""
+    control = fitter.control
+    held_out = {"": None} if control.index is None else _held_out_rows(fitter)
+    found = Search(grid, judge, list(held_out))
+    pairs = list(itertools.product(range(len(held_out)), range(len(grid.fits))))
+    at_once = _fits_at_once(fitter, len(pairs), n_jobs)
+    threads_each = math.ceil(n_jobs / at_once)
+
+    def work(pair: tuple[int, int]) -> Any:
+        resample, fit = pair
+        name, seed = found.resamples[resample], seeds[resample][fit]
+        candidates = [grid.candidates[place] for place in grid.fits[fit]]
+        try:
+            with fitter.seeded(seed):
+                if control.index is None:
+                    return fitter.out_of_bag(candidates[0], seed, threads_each)
+                if (out := held_out[name]) is None:
+                    return None
+                return fitter.trial(candidates, seed, control.index[name], out, threads_each)
+        except ValueError as fault:  # Another candidate, or other rows, may still do.
+            return fault.with_traceback(None)  # Its frames hold copies of the table.
+
+    labels, faults = grid.labels(fitter.method), []
+    with (
+        closing(in_order(work, pairs, at_once)) as outcomes,
+        progress(len(pairs), unit="fit", show=not control.verboseIter) as report,
+    ):
+        for done, (resample, fit) in enumerate(pairs, 1):
+            control.say(f"+ {found.resamples[resample]}: {labels[fit]} ")
+            outcome, places, had_figures = next(outcomes), grid.fits[fit], bool(found.figures)
+            if isinstance(outcome, ValueError):
+                if done == 1:  # A bad argument would fail every other fit too.
+                    fitter.check_settings(grid.candidates, seeds[resample][fit], n_jobs)
+                faults.append(outcome)
+            elif control.index is None:
+                found.figures[0, places[0]] = dict(zip(judge.usual_metrics, outcome, strict=True))
+            elif outcome is not None:
+                for place, predictions in zip(places, outcome, strict=True):
+                    found.add(resample, place, predictions)
+            if found.figures and not had_figures:
+                found.maximizes()  # If it cannot tell, say so before the other fits.
+            control.say(f"- {found.resamples[resample]}: {labels[fit]} ")
+            report(done)
+    if control.method == "LOOCV":
+        found.pool()
+    if faults and not found.figures:
+        raise ValueError(f"No candidate could be fitted. {faults[0]}")
+    if faults:
+        warn(f"{len(faults):,} of {len(pairs):,} fits failed and are passed over. {faults[0]}")
+    return found

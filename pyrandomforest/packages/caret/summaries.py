@@ -1,0 +1,198 @@
+"""The summary functions, which turn held-out predictions into figures.
+
+Each takes a table with the columns `obs`, `pred` and, under `classProbs`, one for each class.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Bools, Floats, Longs
+from pyrandomforest._util.messages import listing
+from pyrandomforest.data import Schema, Variable, as_frame, as_label
+from pyrandomforest.data.columns.column import as_factor, read_column
+from pyrandomforest.data.columns.tables import column_names, column_places
+from pyrandomforest.data.formula.functions import column_mean
+from pyrandomforest.metrics import scores as metrics
+from pyrandomforest.metrics.roc import count_curve
+from pyrandomforest.metrics.scores import class_rates
+from pyrandomforest.packages.caret.scores import postResample
+from pyrandomforest.rbase.arithmetic import r_log, r_sum
+from pyrandomforest.rbase.ordering import in_order_sum
+
+_LEAST_PROBABILITY = 1e-15
+
+
+class _Classified(NamedTuple):
+    observed: Longs
+    counts: Longs
+    """With predictions in rows."""
+    prob: Floats
+    """`(n_classes, n_rows)`, or no rows at all if the table lacks them."""
+
+
+def _read(function: str, data: Any, lev: Any, two: bool, needs_prob: bool = True) -> _Classified:
+    frame = as_frame(data)
+    places = column_places(column_names(frame))
+    if "obs" not in places:
+        raise ValueError(f"{function}() needs a table with the true classes in the column 'obs'.")
+    columns = {name: read_column(frame[name], name) for name in ("obs", "pred") if name in places}
+    if lev is None and not columns["obs"].discrete:
+        raise ValueError(f"{function}() is for classes, but obs holds numbers. Make it a factor.")
+    levels = as_factor(columns["obs"]).levels if lev is None else tuple(map(as_label, lev))
+    if two and len(levels) != 2:
+        raise ValueError(
+            f"{function}() is for two classes, not {listing(levels)}. Use multiClassSummary."
+        )
+    schema = Schema((), Variable("obs", "factor", levels))
+    observed, *others = (schema.response_values(each, name) for name, each in columns.items())
+    prob = np.empty((0, len(frame)))
+    if all(str(level) in places for level in levels):
+        if names := [level for level in levels if level in columns]:
+            raise ValueError(
+                f"{function}() cannot tell the probabilities of the class {listing(names)} from "
+                "the column of classes with that name. Rename the class."
+            )
+        prob = frame.iloc[:, [places[str(level)] for level in levels]].to_numpy(np.float64).T
+    elif needs_prob:
+        raise ValueError(
+            f"{function}() needs a column of probabilities for each of {listing(levels)}. In "
+            "trainControl, pass classProbs=True."
+        )
+    if not others and two:
+        raise ValueError(f"{function}() needs the predicted classes in the column 'pred'.")
+    predicted = others[0] if others else np.full(len(frame), np.nan)
+    paired = ~np.isnan(predicted + observed)
+    counts = metrics.cross_table(predicted[paired], observed[paired], len(levels))
+    known = ~np.isnan(observed + prob.sum(axis=0))
+    return _Classified(observed[known].astype(np.int64), counts, prob[:, known])
+
+
+def _trapezoids(x: Floats, y: Floats) -> float:
+    return r_sum(np.diff(x) * (y[1:] + y[:-1]) / 2)
+
+
+def _area_under_roc(scores: Floats, positive: Bools) -> float:
+    """Add the area up as pROC does, since its last bit can settle a tie between candidates."""
+    curve = count_curve(scores, positive)
+    if not (curve.n_pos and curve.n_neg):
+        return math.nan
+    return _trapezoids(curve.tn[::-1] / curve.n_neg, curve.tp[::-1] / curve.n_pos)
+
+
+def _area_under_precision(prob: Floats, positive: Bools) -> float:
+    """As in R, the area starts at the recall of the highest score, not at 0."""
+    curve = count_curve(prob, positive)
+    if not (curve.n_pos and curve.n_neg):
+        return math.nan
+    return _trapezoids(curve.tp[1:] / curve.n_pos, curve.tp[1:] / (curve.tp + curve.fp)[1:])
+
+
+def _log_loss(read: _Classified) -> float:
+    if not len(rows := np.argsort(read.observed, kind="stable")):  # R adds class by class.
+        return math.nan
+    given = np.clip(
+        read.prob[read.observed[rows], rows], _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY
+    )
+    return -1 / len(rows) * in_order_sum(r_log(given))
+
+
+def defaultSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
+    """Return `postResample` of the columns `pred` and `obs`.
+
+    This and the other summaries can be the `summaryFunction` of `trainControl`.
+
+    Args:
+        data: A table with the predictions in the column `pred` and the true values in `obs`. A
+            summary that needs probabilities finds them in a column for each class, under its label.
+        lev: The labels of the classes, in order. By default, the levels of `obs`.
+        model: The method's name, which `train` passes. It has no effect.
+
+    >>> defaultSummary({"obs": ["a", "b"], "pred": ["a", "a"]}).to_dict()
+    {'Accuracy': 0.5, 'Kappa': 0.0}
+    """
+    return postResample(data["pred"], data["obs"])
+
+
+def twoClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
+    """Return the area under the ROC curve, and the first class's sensitivity and specificity.
+
+    `data`, `lev` and `model` are as in `defaultSummary`.
+
+    >>> held_out = {"obs": ["a", "b"], "pred": ["a", "a"], "a": [0.9, 0.6], "b": [0.1, 0.4]}
+    >>> twoClassSummary(held_out).to_dict()
+    {'ROC': 1.0, 'Sens': 1.0, 'Spec': 0.0}
+    """
+    read = _read("twoClassSummary", data, lev, two=True)
+    area = _area_under_roc(-read.prob[0], read.observed == 1)
+    rates = class_rates(read.counts, None).iloc[0]
+    return pd.Series({"ROC": area, "Sens": rates["Sensitivity"], "Spec": rates["Specificity"]})
+
+
+def prSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
+    """Return the first class's area under the precision-recall curve, precision, recall and F.
+
+    `data`, `lev` and `model` are as in `defaultSummary`.
+
+    >>> held_out = {"obs": ["a", "b"], "pred": ["a", "a"], "a": [0.9, 0.6], "b": [0.1, 0.4]}
+    >>> float(prSummary(held_out).Precision)
+    0.5
+    """
+    read = _read("prSummary", data, lev, two=True)
+    rates = class_rates(read.counts, None).iloc[0][["Precision", "Recall", "F1"]]
+    area = _area_under_precision(read.prob[0], read.observed == 0)
+    return pd.Series([area, *rates], ["AUC", "Precision", "Recall", "F"])
+
+
+def mnLogLoss(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
+    """Return the mean of minus the logarithm of the probability given to the true class.
+
+    `data`, `lev` and `model` are as in `defaultSummary`.
+
+    >>> mnLogLoss({"obs": ["a", "b"], "a": [0.5, 0.5], "b": [0.5, 0.5]}).round(4).to_dict()
+    {'logLoss': 0.6931}
+    """
+    return pd.Series({"logLoss": _log_loss(_read("mnLogLoss", data, lev, two=False))})
+
+
+def multiClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
+    """Return accuracy, kappa, and the mean over the classes of each one's rates against the rest.
+
+    With probabilities, `logLoss`, `AUC` and `prAUC` come first. Of two classes, the rates are the
+    first one's.
+
+    `data`, `lev` and `model` are as in `defaultSummary`.
+
+    >>> held_out = {"obs": ["a", "b", "c", "c"], "pred": ["a", "b", "c", "a"]}
+    >>> float(multiClassSummary(held_out).Mean_Recall.round(4))
+    0.8333
+    """
+    read, figures = _read("multiClassSummary", data, lev, two=False, needs_prob=False), {}
+    if len(read.prob):
+        figures["logLoss"] = _log_loss(read)
+        areas = np.array(
+            [
+                (_area_under_roc(prob, is_class), _area_under_precision(prob, is_class))
+                for prob, is_class in zip(
+                    read.prob, read.observed == np.arange(len(read.prob))[:, None], strict=True
+                )
+            ]
+        )
+        for name, values in zip(("AUC", "prAUC"), areas.T, strict=True):
+            figures[name] = column_mean(values[~np.isnan(values)])
+    figures |= dict(zip(metrics.CLASSIFICATION, metrics.agreement(read.counts), strict=True))
+    rates = class_rates(read.counts, None)
+    for rate in metrics.MEAN_RATES:
+        name, values = rate.replace(" ", "_"), rates[rate].to_numpy(copy=True)
+        figures |= {name: values[0]} if len(rates) == 2 else {f"Mean_{name}": column_mean(values)}
+    return pd.Series(figures)
+
+
+SUMMARIES: dict[str, Callable[..., pd.Series]] = {
+    function.__name__: function
+    for function in (defaultSummary, twoClassSummary, prSummary, mnLogLoss, multiClassSummary)
+}
+NEED_PROBABILITIES = (twoClassSummary, prSummary, mnLogLoss)

@@ -1,0 +1,282 @@
+"""A gbm's partial dependence, relative influence and best number of trees, each with its plot."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import choice, flag, not_ported, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.messages import listing, suggestion
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest.explain.summary import summary
+from pyrandomforest.packages.gbm.model import (
+    FittedGbm,
+    Gbm,
+    held_out_losses,
+    influence,
+    on_scale,
+    read_tree_count,
+)
+from pyrandomforest.packages.gbm.trees import add_marginal
+from pyrandomforest.plots.effects import draw_grid
+from pyrandomforest.plots.generic import plot
+from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.style import (
+    FAINT,
+    INK,
+    PALETTE,
+    SIZE,
+    Axes,
+    axes,
+    height_for,
+    legend,
+    name_ticks,
+    panels,
+)
+
+_OWN = ("i_var", "n_trees", "continuous_resolution", "return_grid", "type", "contour")
+_LATTICE = ("level_plot", "number", "overlap", "col_regions")
+
+
+def _read_columns(fitted: FittedGbm, i_var: Any) -> list[int]:
+    names, columns = list(map(str, fitted.schema.names)), []
+    for each in i_var if np.ndim(i_var) else [i_var]:
+        if not isinstance(each, str):
+            columns.append(whole_number("i_var, a position from 0,", each, 0, len(names) - 1))
+        elif each in names:
+            columns.append(names.index(each))
+        else:
+            hint = suggestion(each, names) or f" It has {listing(names)}."
+            raise ValueError(f"The model has no predictor {each!r}.{hint}")
+    if not 1 <= len(set(columns)) == len(columns) <= 3:
+        raise ValueError("i_var must be one, two or three different predictors.")
+    return columns
+
+
+def _steps(fitted: FittedGbm, column: int, resolution: int) -> Floats:
+    variable, (low, high) = fitted.schema.predictors[column], fitted.ranges[column]
+    if np.isnan(low):
+        raise ValueError(f"The predictor {variable.name!r} is missing in every row.")
+    if variable.levels:
+        return np.arange(1.0, len(variable.levels) + 1)
+    return np.linspace(low, high, resolution)
+
+
+def _measure(fitted: FittedGbm, type: str) -> str:
+    assert fitted.schema.response is not None
+    name, classes = fitted.schema.response.name, fitted.schema.classes
+    if not fitted.settings.bernoulli:
+        return f"Predicted {name}"
+    event = f"{name} = {classes[-1] if classes else 1}"
+    return f"{'Log odds' if type == 'link' else 'Probability'} of {event}"
+
+
+@plot.register
+def plot_gbm(
+    x: Gbm,
+    i_var: Any = None,
+    n_trees: int | None = None,
+    continuous_resolution: int = 100,
+    return_grid: bool = False,
+    type: str = "link",
+    *,
+    contour: bool = False,
+    i: Any = None,
+    ax: Axes = None,
+    **graphics: Any,
+) -> pd.DataFrame:
+    """Draw the effect of the predictors `i_var`, or `i` for short, and return the grid."""
+    if lattice := [name for name in _LATTICE if name in graphics]:
+        raise not_ported(f"The argument {lattice[0]!r} of plot()")
+    look, fitted, contour = Look("plot", graphics, _OWN), x._fitted, flag("contour", contour)
+    if i is not None and i_var is not None:
+        raise TypeError("i is short for i_var, so give only one of them.")
+    columns = _read_columns(fitted, next(each for each in (i_var, i, 0) if each is not None))
+    choice("type", type, ["link", "response"])
+    draws = not flag("return_grid", return_grid)
+    if draws and len(columns) > 2:
+        raise not_ported("Drawing three predictors", "Pass return_grid=True for the figures.")
+    resolution = whole_number("continuous_resolution", continuous_resolution, 2, 100_000)
+    steps = [_steps(fitted, column, resolution) for column in columns]
+    size = math.prod(map(len, steps))
+    require_memory(100 * size, f"A grid of {size:,} points", "Lower continuous_resolution.")
+    points = np.array([each.ravel(order="F") for each in np.meshgrid(*steps, indexing="ij")])
+    f, count = np.full(size, fitted.start), read_tree_count(fitted, n_trees)
+    add_marginal(fitted.result.trees, count, columns, fitted.schema.n_levels, points, f)
+    y, variables = on_scale(fitted, f, type), [fitted.schema.predictors[c] for c in columns]
+    if draws:
+        draw_grid(variables, steps, y, _measure(fitted, type), look, axes(ax), contour)
+    grid = [variable.decode(values) for variable, values in zip(variables, points, strict=True)]
+    return pd.concat([*grid, pd.Series(y, name="y")], axis=1)
+
+
+_USUAL_BARS = 30
+
+
+@summary.register
+def summarise_gbm(
+    object: Gbm,
+    cBars: int | None = None,
+    n_trees: int | None = None,
+    plotit: bool = True,
+    order: bool = True,
+    method: Any = None,
+    normalize: bool = True,
+    *,
+    ax: Axes = None,
+    **graphics: Any,
+) -> pd.DataFrame:
+    """Return each predictor's share of the splits' gains, and draw the largest `cBars` of them."""
+    look = Look("summary", graphics, ["cBars", "n_trees", "plotit", "order", "normalize"])
+    if method not in (None, "relative.influence", "relative_influence"):
+        raise not_ported("A method other than relative influence")
+    bars = _USUAL_BARS if cBars is None else whole_number("cBars", cBars, least=0)
+    fitted, names, order = object._fitted, object.var_names, flag("order", order)
+    gains = influence(fitted, read_tree_count(fitted, n_trees), flag("normalize", normalize))
+    table = pd.DataFrame({"var": names, "rel.inf": gains}, names)
+    ranked = table.sort_values("rel.inf", ascending=False, kind="stable")
+    if flag("plotit", plotit):
+        shown = ranked["rel.inf"].iloc[: bars or 10]
+        ax = axes(ax, (SIZE[0], height_for(shown.index)))
+        colours = [look.pick("col", place, PALETTE[0]) for place in range(len(shown))]
+        ax.barh(range(len(shown)), shown, color=colours)
+        name_ticks(ax.yaxis, shown.index)
+        ax.set_ylim(len(shown) - 0.4, -0.6)
+        look.finish(ax, xlab="Relative influence")
+    return ranked if order else table
+
+
+_NEEDS = {"test": "train_fraction below 1", "cv": "cv_folds above 1", "OOB": "bag_fraction below 1"}
+_CURVE_NAMES = {"test": "Test", "cv": "Cross-validation"}
+
+
+def _draw(
+    fitted: FittedGbm, best: int, smoothed: Floats | None, overlay: bool, look: Look, ax: Axes
+) -> None:
+    """Draw the losses and, with `smoothed`, the out-of-bag improvement beside or over them."""
+    extra = smoothed is not None and not overlay
+    grid = panels(ax, 1, 1 + extra, (SIZE[0] * (1.1 + 0.6 * extra), SIZE[1]))
+    ax, trees = grid[0], np.arange(1, fitted.settings.n_trees + 1)
+    lines = {"Training": look.draw(ax, trees, fitted.result.train_error, col=INK)}
+    for series, (name, losses) in enumerate(held_out_losses(fitted).items(), 1):
+        lines[_CURVE_NAMES[name]] = look.draw(ax, trees, losses, series)
+    if smoothed is not None:
+        improve = fitted.result.oobag_improve
+        if overlay:
+            decrease = np.cumsum(improve) * (2 if fitted.settings.bernoulli else 1)
+            estimate = fitted.result.train_error[0] - (decrease - decrease[0])
+            lines["Out of bag"] = look.draw(ax, trees, estimate, 3)
+        else:
+            grid[1].axhline(0, color=INK, linewidth=0.6)
+            grid[1].plot(trees, improve, color=FAINT)
+            grid[1].plot(trees, smoothed, color=PALETTE[3])
+            grid[1].set(xlabel="Trees", ylabel="Out-of-bag improvement")
+    for panel in grid:
+        lines[f"Best: {best}"] = panel.axvline(best, color=PALETTE[0], linestyle="--")
+        panel.locator_params(axis="x", integer=True)
+    legend(grid[-1], list(lines.values()), lines)
+    loss = "Bernoulli deviance" if fitted.settings.bernoulli else "Squared error loss"
+    look.frame(ax, "Trees", loss)
+    look.title(grid)
+
+
+def gbm_perf(
+    object: Gbm,
+    plot_it: bool = True,
+    oobag_curve: bool = False,
+    overlay: bool = True,
+    method: str | None = None,
+    *,
+    ax: Axes = None,
+    **graphics: Any,
+) -> int:
+    """Return the best number of trees, and draw the losses after each tree.
+
+    Args:
+        object: The gbm.
+        plot_it: Whether to draw.
+        oobag_curve: Whether to add the out-of-bag estimate.
+        overlay: Whether that is a loss among the others, or each tree's improvement in a panel.
+        method: "test", "cv" or "OOB". By default, the first of them that the fit allows.
+        ax: The axes to draw on.
+        graphics: R's graphical parameters, such as `main` and `ylim`.
+
+    >>> from pyrandomforest import gbm, load_dataset, set_seed
+    >>> set_seed(1)
+    >>> gbm_perf(gbm("medv ~ .", "gaussian", load_dataset("Boston"), interaction_depth=4))
+    48
+    """
+    if not isinstance(object, Gbm):
+        raise TypeError(f"object must be a model from gbm(), not {type(object).__name__}.")
+    look = Look("gbm_perf", graphics, ["plot_it", "oobag_curve", "overlay", "method"])
+    fitted, losses = object._fitted, held_out_losses(object._fitted)
+    oobag_curve, overlay = flag("oobag_curve", oobag_curve), flag("overlay", overlay)
+    method = next(iter(losses), "OOB") if method is None else choice("method", method, [*_NEEDS])
+    offered = [*losses, *["OOB"] * (fitted.settings.bag_fraction < 1)]
+    for needed in (method, *["OOB"] * oobag_curve):
+        if needed not in offered:
+            raise ValueError(f"The {needed} estimate needs a gbm fitted with {_NEEDS[needed]}.")
+        if needed == "OOB" and np.isnan(fitted.result.oobag_improve).all():
+            raise ValueError(
+                'This gbm grew on rows that sampling="up" copied, so it has no OOB estimate. '
+                "Read the results of train()."
+            )
+    smoothed = (
+        _loess(fitted.result.oobag_improve) if method == "OOB" or oobag_curve else np.empty(0)
+    )
+    if method == "OOB":
+        print("OOB tends to choose too few trees; cv_folds=5 does better.", file=sys.stderr)
+    best = 1 + int(np.cumsum(smoothed).argmax() if method == "OOB" else losses[method].argmin())
+    if flag("plot_it", plot_it):
+        _draw(fitted, best, smoothed if oobag_curve else None, overlay, look, ax)
+    return best
+
+
+def _knots(low: int, high: int, longest: int) -> list[int]:
+    if high - low + 1 <= longest:
+        return []
+    middle = (low + high) // 2
+    return [*_knots(low, middle, longest), middle, *_knots(middle + 1, high, longest)]
+
+
+def _value_and_slope(x: Floats, y: Floats, knot: float, neighbours: int) -> tuple[float, float]:
+    """Fit a quadratic with tricube weights about a knot."""
+    reach = np.partition(np.abs(x - knot), neighbours - 1)[neighbours - 1]
+    near = np.abs(x - knot) < reach
+    offsets = (x[near] - knot) / reach
+    closeness = 1 - np.abs(offsets * offsets * offsets)
+    terms = np.vander(offsets, 5, increasing=True).T * (closeness * closeness * closeness)
+    s0, s1, s2, s3, s4 = map(math.fsum, terms)
+    t0, t1, t2 = map(math.fsum, terms[:3] * y[near])
+    # The normal equations, with the square's coefficient eliminated.
+    a, b, c = s0 - s2 * s2 / s4, s1 - s2 * s3 / s4, s2 - s3 * s3 / s4
+    u, v = t0 - s2 * t2 / s4, t1 - s3 * t2 / s4
+    determinant = a * c - b * b
+    return (u * c - v * b) / determinant, (v * a - u * b) / determinant / reach
+
+
+def _interpolate(knots: Floats, values: Floats, slopes: Floats, x: Floats) -> Floats:
+    """Join the knots by cubics that have these values and slopes at their ends."""
+    left = np.searchsorted(knots, x, side="right") - 1
+    width, rise = np.diff(knots)[left], np.diff(values)[left]
+    t = (x - knots[left]) / width
+    bend = (1 - t) * (width * slopes[left] - rise) - t * (width * slopes[left + 1] - rise)
+    return values[left] + t * rise + t * (1 - t) * bend
+
+
+def _loess(y: Floats) -> Floats:
+    """Return R's `loess` of `(n_trees,)`, with a parameter for every ten values, from 4 to 50.
+
+    It chooses a number of trees, so it avoids LAPACK, whose last digits vary with the CPU.
+    """
+    count = len(y)
+    span = count * 3.6 / min(max(4, count / 10), 50)
+    if span < 5:  # Too few values to fit a quadratic to.
+        return y
+    x, margin = np.arange(1.0, count + 1), 0.005 * (count - 1)
+    knots = [1 - margin, *_knots(1, count, int(span / 5)), count + margin]
+    fits = np.array([_value_and_slope(x, y, knot, int(span + 1e-5)) for knot in knots])
+    return _interpolate(np.array(knots), fits[:, 0], fits[:, 1], x)

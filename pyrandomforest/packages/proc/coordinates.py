@@ -1,0 +1,180 @@
+"""`coords`: the points of a curve, and the rates and counts at them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from pyrandomforest._util.arguments import (
+    choice,
+    flag,
+    named_arguments,
+    not_ported,
+    number,
+    unported_arguments,
+)
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest.packages.proc.results import Auc, Partial, Roc, curve_of, partial_of
+
+_USUAL = ("threshold", "specificity", "sensitivity")
+_SYNONYMS = {"npe": "1-npv", "ppe": "1-ppv", "topleft": "closest.topleft", "t": "threshold"}
+
+
+def abbreviated(name: str, value: Any, allowed: Sequence[str]) -> str:
+    """Return the allowed word that `value` is, or that it alone is the start of."""
+    begun = [word for word in allowed if isinstance(value, str) and word.startswith(value)]
+    return begun[0] if len(begun) == 1 else choice(name, value, allowed)
+
+
+def along(curve: Roc, focus: str) -> tuple[Floats, Floats]:
+    """Return the rate that `focus` names, rising, and the other rate, which then falls."""
+    if focus == "specificity":
+        return curve.specificities, curve.sensitivities
+    return curve.sensitivities[::-1], curve.specificities[::-1]
+
+
+def interpolate(curve: Roc, focus: str, at: Floats) -> Floats:
+    """Return both rates, `(2, n_at)`, where the first is `at`. At a step, take the highest."""
+    rates = np.array(along(curve, focus))
+    x = rates[0]
+    after = np.searchsorted(x, at)
+    # Starting from the more specific neighbour gives R's last digit.
+    start, end = (after, after - 1) if focus == "specificity" else (after - 1, after)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        share = (x[start] - at) / (x[start] - x[end])
+        between = rates[:, start] - share * (rates[:, start] - rates[:, end])
+    return np.where(x[after] == at, rates[:, after], between)
+
+
+def _all_points(curve: Roc) -> Floats:
+    """Return thresholds, specificities and sensitivities, as `(3, n_points)`."""
+    return np.array([curve.thresholds, curve.specificities, curve.sensitivities])
+
+
+def _points_at(curve: Roc, at: Floats, input: str) -> Floats:
+    if input == "threshold":
+        n_below = np.searchsorted(curve._curve.scores[::-1], curve._sign * at)
+        return np.array([at, curve.specificities[n_below], curve.sensitivities[n_below]])
+    if ((at < 0) | (at > curve._scale)).any():
+        raise ValueError(f"x must be from 0 to {curve._scale:g}, since it is a {input}.")
+    x = along(curve, input)[0]
+    step = 1 if input == "specificity" else -1
+    after = np.searchsorted(x, at)
+    thresholds = np.where(x[after] == at, curve.thresholds[::step][after], np.nan)
+    return np.array([thresholds, *interpolate(curve, input, at)[::step]])
+
+
+def _points_within(curve: Roc, part: Partial | None, with_ends: bool) -> Floats:
+    points = _all_points(curve)
+    if part is None:
+        return points
+    rates = points[_USUAL.index(part.focus)]
+    pieces = [points[:, (rates >= part.low) & (rates <= part.high)]]
+    for end in (part.low, part.high):
+        if with_ends and end not in rates:
+            point = _points_at(curve, np.array([end]), part.focus)
+            point[_USUAL.index(part.focus)] = end
+            is_first = (end == part.low) == (part.focus == "specificity")
+            pieces.insert(0 if is_first else len(pieces), point)
+    return np.hstack(pieces)
+
+
+def _columns(curve: Roc, points: Floats, weight: float) -> dict[str, Floats]:
+    """Work out everything that `ret` can name, in the order of `ret="all"`."""
+    threshold, sp, se = points
+    scale, n_cases, n_controls = curve._scale, curve._curve.n_pos, curve._curve.n_neg
+    tp, tn = se * n_cases / scale, sp * n_controls / scale
+    fn, fp = n_cases - tp, n_controls - tn
+    with np.errstate(invalid="ignore", divide="ignore"):
+        accuracy = scale * (tp + tn) / (n_cases + n_controls)
+        npv, ppv = scale * tn / (tn + fn), scale * tp / (tp + fp)
+        fdr, fnr = scale * fp / (tp + fp), scale * fn / (tp + fn)
+        lr_pos, lr_neg = se / scale / (1 - sp / scale), (1 - se / scale) / (sp / scale)
+    return {
+        **{"threshold": threshold, "specificity": sp, "sensitivity": se, "accuracy": accuracy},
+        **{"tn": tn, "tp": tp, "fn": fn, "fp": fp, "npv": npv, "ppv": ppv, "fdr": fdr},
+        **{"fpr": scale - sp, "tpr": se, "tnr": sp, "fnr": fnr},
+        **{"1-specificity": scale - sp, "1-sensitivity": scale - se},
+        **{"1-accuracy": scale - accuracy, "1-npv": scale - npv, "1-ppv": scale - ppv},
+        **{"precision": ppv, "recall": se, "lr_pos": lr_pos, "lr_neg": lr_neg},
+        "youden": se + weight * sp,
+        "closest.topleft": (np.square(scale - se) + weight * np.square(scale - sp)) / scale,
+    }
+
+
+def _specificity_weight(best_weights: Any) -> float:
+    pair = list(best_weights) if is_list_like(best_weights) else []
+    pair = [number("best_weights", value) for value in pair]
+    if len(pair) != 2 or pair[0] <= 0 or not 0 < pair[1] < 1:
+        raise ValueError(
+            "best_weights must be a cost above 0 and a prevalence between 0 and 1, "
+            f"not {best_weights!r:.60}."
+        )
+    cost, prevalence = pair
+    return (1 - prevalence) / (cost * prevalence)
+
+
+def _read_places(x: Any) -> Floats:
+    values = list(x) if is_list_like(x) else [x]
+    return np.array([v if v in (np.inf, -np.inf) else number("x", v) for v in values], np.float64)
+
+
+@unported_arguments("as_list", "as_matrix", "drop")
+@named_arguments
+def coords(
+    roc: Roc | Auc,
+    x: Any = "all",
+    input: str = "threshold",
+    ret: str | Sequence[str] = _USUAL,
+    *,
+    ignore_partial_auc: bool = False,
+    best_method: str = "youden",
+    best_weights: Sequence[float] = (1, 0.5),
+    transpose: bool = False,
+) -> pd.DataFrame:
+    """Return a table with a row for each chosen point of a curve.
+
+    Args:
+        roc: A curve from `roc`.
+        x: "all", "best" (several rows if they tie), or one or more numbers.
+        input: What those numbers are: "threshold", "specificity" or "sensitivity". A point
+            between two of the curve's own is interpolated, and has no threshold.
+        ret: The columns, such as "accuracy", "ppv", "npv" and "tp", or "all". The start of a
+            name will do.
+        ignore_partial_auc: Whether "all" and "best" look beyond the range of a partial area.
+        best_method: "youden" takes the largest sum of the two rates, and "closest.topleft" the
+            point nearest to a perfect classifier.
+        best_weights: The cost of a false negative relative to a false positive, and the share
+            of cases in the population.
+        transpose: Whether to give a column for each point.
+
+    >>> from pyrandomforest.pROC import roc
+    >>> coords(roc([0, 0, 1, 0, 1, 1, 1], [1, 2, 3, 4, 5, 6, 7], quiet=True), "best")
+       threshold  specificity  sensitivity
+    0        4.5          1.0         0.75
+    """
+    curve, weight = curve_of(roc, "roc"), _specificity_weight(best_weights)
+    if x is None or isinstance(x, str):
+        x = abbreviated("x", x or "all", ("all", "best", "local maximas"))
+        if x == "local maximas":
+            raise not_ported('x="local maximas"', 'Use "all" or "best".')
+        part = None if flag("ignore_partial_auc", ignore_partial_auc) else partial_of(roc)
+        points = _points_within(curve, part, with_ends=x == "all")
+        if x == "best":
+            method = abbreviated(
+                "best_method", best_method, ("youden", "closest.topleft", "topleft")
+            )
+            merit = _columns(curve, points, weight)[_SYNONYMS.get(method, method)]
+            merit = merit if method == "youden" else -merit
+            points = points[:, merit == merit.max(initial=-np.inf)]
+    else:
+        points = _points_at(curve, _read_places(x), abbreviated("input", input, _USUAL))
+    columns = _columns(curve, points, weight)
+    names = list(ret) if is_list_like(ret) else [str(ret)]
+    if names == ["all"]:
+        names = list(columns)
+    names = [abbreviated("ret", _SYNONYMS.get(name, name), list(columns)) for name in names]
+    table = pd.DataFrame({name: columns[name] for name in names})
+    return table.T if flag("transpose", transpose) else table

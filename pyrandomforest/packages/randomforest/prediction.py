@@ -1,0 +1,141 @@
+"""Predicting new rows, or returning the out-of-bag predictions."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.proximity import Proximity
+from pyrandomforest.engine.accumulators.scores import Means
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.engine.forest import Forest
+from pyrandomforest.model.base import warn_of_unpredicted_rows
+from pyrandomforest.model.forest import ForestModel
+from pyrandomforest.model.outcome import Outcome, Votes
+from pyrandomforest.model.prediction import Prediction
+from pyrandomforest.packages.randomforest.fields import class_series, tree_numbers
+from pyrandomforest.trees.proximity import count_shared_leaves, require_proximity_memory
+from pyrandomforest.trees.routing import NO_LEAF
+from pyrandomforest.trees.totals import NO_CLASS, first_winners
+
+
+@dataclass(frozen=True)
+class Request:
+    """The checked arguments of `predict`."""
+
+    type: str = "response"
+    norm_votes: bool = True
+    predict_all: bool = False
+    proximity: bool = False
+    nodes: bool = False
+    cutoff: Floats | None = None
+    n_jobs: int = 1
+
+
+def _vote_table(forest: Forest, votes: Ints, index: pd.Index, request: Request) -> pd.DataFrame:
+    totals = votes.sum(axis=1, keepdims=True)
+    table: np.ndarray = votes.astype(np.int64)
+    if request.type == "prob" or request.norm_votes:
+        table = votes / np.where(totals > 0, totals, np.nan)
+    elif not totals.all():
+        table = np.where(totals > 0, votes, np.nan)
+    return pd.DataFrame(table, index, list(forest.schema.classes), copy=False)
+
+
+def _outcome(forest: Forest, request: Request) -> Outcome:
+    outcome = ForestModel(None, forest).outcome
+    if isinstance(outcome, Votes) and request.cutoff is not None:
+        return replace(outcome, cutoff=request.cutoff)
+    return outcome
+
+
+def _aggregate(forest: Forest, totals: np.ndarray, index: pd.Index, request: Request) -> Any:
+    outcome = _outcome(forest, request)
+    predicted = outcome.predicted(totals)  # R draws whatever the type.
+    if request.type != "response":
+        return _vote_table(forest, totals, index, request)
+    return outcome.as_series(predicted, index, "predicted")
+
+
+def _individual(forest: Forest, leaves: Ints, index: pd.Index) -> pd.DataFrame:
+    trees = kept_trees(forest)
+    values, missing = trees.value[trees.starts[:-1, None] + leaves], leaves == NO_LEAF
+    if forest.task.classifies:
+        labels = np.array([*forest.schema.classes, None], dtype=object)
+        table = labels[np.where(missing, NO_CLASS, values.astype(int))]
+    else:
+        table = np.where(missing, np.nan, values)
+    return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), dtype=table.dtype)
+
+
+def _nodes(leaves: Ints, index: pd.Index) -> pd.DataFrame:
+    table = pd.DataFrame(leaves.T + 1, index, tree_numbers(len(leaves)))
+    return table.astype("Int32").mask(leaves.T == NO_LEAF) if NO_LEAF in leaves[0] else table
+
+
+def _proximity(leaves: Ints, n_jobs: int) -> Floats:
+    table = np.zeros((leaves.shape[1], leaves.shape[1]))
+    count_shared_leaves(leaves, table, n_jobs)
+    table /= len(leaves)
+    incomplete = leaves[0] == NO_LEAF
+    table[incomplete] = table[:, incomplete] = np.nan
+    return table
+
+
+def predict_rows(forest: Forest, newdata: Any, request: Request) -> Any:
+    kept_trees(forest)
+    x, index = forest.schema.encode(newdata)
+    return predict_encoded(forest, x, index, request)
+
+
+def predict_encoded(forest: Forest, x: Floats, index: pd.Index, request: Request) -> Any:
+    ensemble = ForestModel(None, forest).ensemble()
+    warn_of_unpredicted_rows(forest.schema, x, index, "newdata")
+    if not (request.predict_all or request.nodes or request.proximity):
+        return _aggregate(forest, ensemble.totals(x, request.n_jobs), index, request)
+    if request.proximity:
+        require_proximity_memory(len(index), len(index), forest.n_trees)
+    require_memory(
+        (32 if request.predict_all else 12) * len(index) * forest.n_trees,
+        f"A table of {len(index):,} rows by {forest.n_trees:,} trees",
+        "Predict fewer rows at a time.",
+    )
+    leaves, sums = ensemble.leaves(x, request.n_jobs), ensemble.outcome.zero_totals(len(index))
+    ensemble.outcome.add(ensemble.trees, leaves, sums)
+    return Prediction(
+        _aggregate(forest, ensemble.combine(sums), index, request),
+        individual=_individual(forest, leaves, index) if request.predict_all else None,
+        nodes=_nodes(leaves, index) if request.nodes else None,
+        proximity=_proximity(leaves, request.n_jobs) if request.proximity else None,
+    )
+
+
+def predict_out_of_bag(forest: Forest, request: Request) -> Any:
+    if request.predict_all or request.nodes:
+        raise ValueError("predict_all and nodes need newdata: the rows to send down every tree.")
+    if forest.training is None:
+        raise ValueError(
+            "This forest has no out-of-bag predictions, as after saving with keep_rows=False or "
+            "combining forests that grew on different rows. Pass newdata."
+        )
+    scores, index = forest[OutOfBag].scores, forest.training.index
+    if isinstance(scores, Means):
+        result = pd.Series(scores.predictions(forest.bias_correction), index, name="predicted")
+    elif request.type != "response":
+        result = _vote_table(forest, scores.votes, index, request)
+    else:
+        cutoff = request.cutoff
+        winners = scores.winners if cutoff is None else first_winners(scores.votes, cutoff)
+        result = class_series(forest.schema, winners, index, "predicted")
+    if forest.training.na_exclude_index is not None:
+        labels, kept = forest.training.na_exclude_index
+        result = result.set_axis(kept).reindex(range(len(labels))).set_axis(labels)
+    if not request.proximity:
+        return result
+    if Proximity not in forest.results:
+        raise ValueError("Proximities need newdata, or a forest fitted with proximity=True.")
+    return Prediction(result, proximity=forest[Proximity].table)

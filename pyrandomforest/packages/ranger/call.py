@@ -1,0 +1,243 @@
+"""`ranger()`: its arguments, translated for the one fit."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pyrandomforest._util.arguments import flag, named_arguments, whole_number
+from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.messages import ArgumentNames, using_names
+from pyrandomforest.data import TrainingSet
+from pyrandomforest.engine import checks
+from pyrandomforest.engine.accumulators.errors import OutOfBagShares
+from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
+from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
+from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
+from pyrandomforest.engine.fit import fit
+from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
+from pyrandomforest.engine.settings import read_cutoff
+from pyrandomforest.packages.ranger import importance as measures, inputs, settings
+from pyrandomforest.packages.ranger.fitted import Modes, RangerForest
+from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.packages.ranger.settings import (
+    is_seeded_as_in_r,
+    read_seeding,
+    skip_quantreg_draws,
+)
+
+
+@named_arguments
+@records_call
+def ranger(
+    formula: str | None = None,
+    data: Any = None,
+    num_trees: int = 500,
+    mtry: float | Callable[[int], float] | None = None,
+    importance: str = "none",
+    write_forest: bool = True,
+    probability: bool = False,
+    min_node_size: int | None = None,
+    min_bucket: int | None = None,
+    max_depth: int | None = None,
+    replace: bool = True,
+    sample_fraction: Any = None,
+    case_weights: Any = None,
+    class_weights: Any = None,
+    splitrule: str | None = None,
+    num_random_splits: int = 1,
+    *,
+    alpha: float = 0.5,
+    minprop: float = 0.1,
+    poisson_tau: float = 1,
+    split_select_weights: Any = None,
+    always_split_variables: Any = None,
+    respect_unordered_factors: str | bool | None = None,
+    scale_permutation_importance: bool = False,
+    local_importance: bool = False,
+    regularization_factor: Any = 1,
+    regularization_usedepth: bool = False,
+    keep_inbag: bool = False,
+    inbag: Any = None,
+    holdout: bool = False,
+    quantreg: bool = False,
+    time_interest: Any = None,
+    oob_error: bool = True,
+    num_threads: int | None = None,
+    save_memory: bool = False,
+    verbose: bool = True,
+    node_stats: bool = False,
+    seed: int | None = None,
+    na_action: Any = "na.learn",
+    dependent_variable_name: str | None = None,
+    status_variable_name: str | None = None,
+    classification: bool | None = None,
+    x: Any = None,
+    y: Any = None,
+    random_state: Any = None,
+    client: Any = None,
+) -> Ranger:
+    """Grow a classification, probability or regression forest with the arguments of R's ranger.
+
+    The trees follow ranger's rules, but are not its trees digit for digit. Each grows on a random
+    sample of the rows, called its bag.
+
+    `alpha`, `minprop`, `poisson_tau`, `regularization_factor`, `regularization_usedepth`,
+    `holdout`, `time_interest` and `status_variable_name` belong to parts of ranger that are not
+    ported. `save_memory` has no effect.
+
+    Args:
+        formula: The model, such as "y ~ .". An interaction `a:b` is the product of two numbers.
+        data: The table in which the formula's names are looked up.
+        num_trees: The number of trees.
+        mtry: How many predictors are tried at each split, or a function that gives this from the
+            number of predictors. The default is the square root of that number, rounded down.
+        importance: The measure of importance: "none", "impurity", "impurity_corrected" or
+            "permutation".
+        write_forest: Whether to keep the trees, which predicting needs.
+        probability: Whether to predict the classes' probabilities.
+        min_node_size: A node with this many rows or fewer is not split. The default is 1 in
+            classification, 10 for probabilities and 5 in regression.
+        min_bucket: The fewest rows that a leaf may hold. A row counts as often as it was drawn.
+        max_depth: The most splits on the way to a leaf. None or 0 for no limit.
+        replace: Whether bags are drawn with replacement.
+        sample_fraction: A bag's size as a share of all the rows, or one such share for each class.
+            The default is 1, or 0.632 without replacement.
+        case_weights: Each row's weight in drawing the bags, or a column's name.
+        class_weights: Each class's weight in splits and votes, in level order or as a dict.
+        splitrule: "gini" or "variance" for the best split, or "extratrees" for random ones.
+        num_random_splits: The splits that "extratrees" tries in each predictor.
+        split_select_weights: Each predictor's weight, from 0 to 1, in being tried.
+        always_split_variables: The names of predictors that are tried beside the `mtry`.
+        respect_unordered_factors: "partition" searches sets of a factor's levels at each split,
+            "order" has each tree order them by the response in its bag, and "ignore" splits them
+            in the order that they have. The default is "partition". With `seed`, or after
+            `set_seed` without `random_state`, it is R's: "ignore", except for "extratrees".
+        scale_permutation_importance: Whether to divide permutation importance by its spread
+            over the trees.
+        local_importance: Whether to measure permutation importance for each row too.
+        keep_inbag: Whether to keep the bags, which standard errors need.
+        inbag: Bags of your own: for each tree, how often it draws each row. Rows that every bag
+            draws equally often are one subject, which corrected importance shuffles as a whole.
+        quantreg: Whether to keep the leaves' responses, which quantiles need.
+        oob_error: Whether to report the out-of-bag predictions and their error.
+        num_threads: The most threads to use. Every core by default.
+        verbose: Whether a long fit shows a progress bar.
+        node_stats: Whether `treeInfo` gives the size of each node.
+        seed: It fixes the forest, and keeps R's default for factors. With neither this nor
+            `random_state`, the seed comes from R's stream after `set_seed`.
+        na_action: "na.learn" to split on missing values, "na.omit" or "na.fail".
+        dependent_variable_name: The response's column in `data`, in place of a formula.
+        classification: Whether the values of a numeric response are classes.
+        x: The predictors, in place of a formula and data.
+        y: The response that goes with `x`.
+        random_state: A whole number or a NumPy generator that fixes the forest, in place of
+            `seed`. The fit then takes nothing from R's stream.
+        client: A `dask.distributed.Client` on whose workers to grow the trees.
+
+    >>> from pyrandomforest import load_dataset
+    >>> iris = load_dataset("iris")
+    >>> fit = ranger("Species ~ .", data=iris, num_trees=50, random_state=1)
+    >>> fit.predict(iris.iloc[[0, 100]]).predictions.tolist()
+    ['setosa', 'virginica']
+    """
+    arguments = dict(locals())
+    settings.refuse_unported(arguments)
+    training, is_logical = inputs.read_rows(arguments)
+    return fit_ranger(training, arguments | ({"classification": True} if is_logical else {}))
+
+
+DEFAULTS = {name: each.default for name, each in inspect.signature(ranger).parameters.items()}
+_NAMES = ArgumentNames(
+    ntree="num_trees",
+    nodesize="min_node_size",
+    maxnodes="max_depth",
+    keep_forest="write_forest",
+    sampsize="sample_fraction",
+    n_jobs="num_threads",
+)
+
+
+def _wanted(
+    given: Mapping[str, Any], modes: Modes, classifies: bool, probability: bool
+) -> list[type[Accumulator]]:
+    keeps_trees, keeps_bags, quantreg, local = (
+        flag(name, given[name])
+        for name in ("write_forest", "keep_inbag", "quantreg", "local_importance")
+    )
+    if quantreg and (classifies or not keeps_trees):
+        raise ValueError("quantreg=True needs a regression, and write_forest=True.")
+    if local and modes.importance != "permutation":
+        raise ValueError('local_importance=True needs importance="permutation".')
+    wanted: dict[Any, bool] = {
+        KeptTrees: keeps_trees,
+        # `importance_pvalues` refits on the user's bags.
+        InBag: keeps_bags or (modes.given_bags and modes.importance != "none"),
+        TrainingLeaves: quantreg,
+        OutOfBagShares: probability and modes.oob_error,
+    }
+    kinds = [kind for kind, is_wanted in wanted.items() if is_wanted]
+    if modes.importance == "permutation":
+        kinds += measures.permutation_results(classifies, probability, local)
+    return kinds
+
+
+def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
+    """Fit encoded rows with `ranger`'s arguments, except those that describe the data.
+
+    The case weights are the rows' own.
+    """
+    given = {**DEFAULTS, **arguments}
+    settings.refuse_unported(given)
+
+    def chosen(name: str) -> bool:
+        return given[name] is not None and flag(name, given[name])
+
+    probability = chosen("probability")
+    numeric_classes = not training.schema.classes and (probability or chosen("classification"))
+    rows = inputs.with_missing_sides(inputs.with_classes(training) if numeric_classes else training)
+    schema, n_trees = rows.schema, whole_number("num_trees", given["num_trees"], most=MAX_TREES)
+    splitrule = settings.read_splitrule(given["splitrule"], bool(schema.classes))
+    seed, random_state = given["seed"], given["random_state"]
+    as_in_r = is_seeded_as_in_r(seed, random_state)
+    modes = Modes(
+        n_rows=len(rows),
+        splitrule=splitrule,
+        importance=measures.read_mode(given["importance"]),
+        scale_importance=chosen("scale_permutation_importance"),
+        factors=settings.read_factor_mode(given["respect_unordered_factors"], splitrule, as_in_r),
+        replace=chosen("replace"),
+        oob_error=chosen("oob_error"),
+        node_stats=chosen("node_stats"),
+        numeric_classes=numeric_classes,
+        weighted=rows.weights is not None,
+        given_bags=given["inbag"] is not None,
+    )
+    params, rows = settings.read_params(given, rows, n_trees, modes, probability)
+    wanted = _wanted(given, modes, bool(schema.classes), probability)
+    if schema.response is not None and not schema.classes:
+        checks.check_response(schema.response.name, rows.targets)
+    checks.check_predictors(rows)
+    execution = read_seeding(seed, given["num_threads"], given["client"], random_state)
+    execution = execution._replace(shows_progress=chosen("verbose"))
+    options = OutputOptions(read_cutoff(None, schema.classes))
+    rows = inputs.with_factors(rows, modes.factors)
+    names = _NAMES if rows.inbag is None else _NAMES._replace(sampsize="the counts in inbag")
+    with using_names(names):
+        grown = fit(rows, params, options, wanted, n_trees, execution)
+        if modes.oob_error or modes.importance == "permutation":
+            checks.warn_of_unscored_rows(grown)
+    forest = RangerForest(**vars(grown), modes=modes)
+    forest.training = dataclasses.replace(forest.rows, inbag=None)
+    if modes.importance == "impurity":
+        forest.figures["importance"] = forest[ImpurityDecrease].totals / n_trees
+    elif modes.importance == "impurity_corrected":
+        how = params, options, n_trees, execution
+        with using_names(names):
+            forest.figures["importance"] = measures.corrected_impurity(rows, *how)
+    elif modes.importance == "permutation":
+        local = chosen("local_importance")
+        forest.figures |= measures.permutation_figures(forest, modes.scale_importance, local)
+    if TrainingLeaves in wanted:
+        skip_quantreg_draws(len(rows), n_trees, random_state)
+    return Ranger(forest)

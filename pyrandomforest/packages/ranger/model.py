@@ -1,0 +1,265 @@
+"""`Ranger`: its `predict` and its printout, and `treeInfo`."""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.quantiles import read_probabilities
+from pyrandomforest.engine.storage import without_rows
+from pyrandomforest.model.base import (
+    forest_in_own_units,
+    is_model,
+    model_of,
+    register_model,
+    warn_of_unpredicted_rows,
+)
+from pyrandomforest.model.prediction import on_any_data
+from pyrandomforest.packages.ranger.fields import RangerFields
+from pyrandomforest.packages.ranger.fitted import RangerForest, read_ranger, write_ranger
+from pyrandomforest.packages.ranger.prediction import (
+    RangerModel,
+    RangerPrediction,
+    by_tree,
+    first_trees,
+    labelled,
+    printout,
+    quantile_table,
+    require_trees,
+    responses,
+)
+from pyrandomforest.packages.ranger.settings import read_seeding
+from pyrandomforest.packages.ranger.standard_errors import leaf_values, standard_errors
+from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.rbase.random import Stream, is_seeded, stream
+from pyrandomforest.storage.state import State
+from pyrandomforest.trees.format import LEAF, Trees, read_sets, take
+from pyrandomforest.trees.routing import NO_LEAF
+
+_TYPES = ("response", "se", "terminalNodes", "quantiles")
+
+
+class Ranger(RangerFields):
+    """A fitted ranger forest, with R's fields as attributes. `fit["r.squared"]` works too.
+
+    >>> from pyrandomforest import load_dataset, ranger
+    >>> fit = ranger("Species ~ .", load_dataset("iris"), num_trees=50, seed=1)
+    >>> fit.treetype, fit.mtry, fit["prediction.error"] < 0.1
+    ('Classification', 2, True)
+    """
+
+    _kind = "ranger"
+
+    @named_arguments
+    @on_any_data
+    def predict(
+        self,
+        data: Any = None,
+        predict_all: bool = False,
+        num_trees: int | None = None,
+        type: str = "response",
+        se_method: str = "infjack",
+        quantiles: Any = (0.1, 0.5, 0.9),
+        what: Callable[[Floats], Any] | None = None,
+        seed: int | None = None,
+        num_threads: int | None = None,
+        verbose: bool = True,
+    ) -> RangerPrediction:
+        """Predict the rows of `data`. The result has them as `predictions`, on the data's index.
+
+        Args:
+            data: A DataFrame, array or dict. Without it, quantiles are out of bag.
+            predict_all: Whether to give each tree's predictions instead of the forest's.
+            num_trees: How many of the trees to use, from the first. All by default.
+            type: "response"; "se", which adds standard errors as `se`; "quantiles"; or
+                "terminalNodes" for each row's leaf in each tree, numbered as by `treeInfo`.
+            se_method: "infjack" for the infinitesimal jackknife, or "jack" for the jackknife.
+            quantiles: The probabilities of the quantiles.
+            what: A function that takes the place of the quantiles. For each row it is given
+                `num_trees` values that stand for the response's distribution there.
+            seed: If it is given, the prediction takes no uniform from R's stream.
+            num_threads: The most threads to use. Every core by default.
+            verbose: Accepted for R's sake. Predicting prints nothing.
+
+        >>> from pyrandomforest import load_dataset, ranger
+        >>> Boston = load_dataset("Boston")
+        >>> fit = ranger("medv ~ .", Boston, num_trees=50, quantreg=True, seed=1)
+        >>> fit.predict(Boston.head(), type="quantiles").predictions.columns.tolist()
+        ['quantile= 0.1', 'quantile= 0.5', 'quantile= 0.9']
+        """
+        kind, each_tree = choice("type", type, _TYPES), flag("predict_all", predict_all)
+        method = choice("se_method", se_method, ["infjack", "jack"])
+        require_trees(forest := self._fitted)
+        if num_trees is not None:
+            forest = first_trees(forest, whole_number("num_trees", num_trees, most=forest.n_trees))
+        if data is None and kind != "quantiles":
+            raise ValueError("predict needs data. The out-of-bag predictions are fit.predictions.")
+        x, index = (None, self._index) if data is None else forest.schema.encode(data, "data")
+        if x is not None:
+            warn_of_unpredicted_rows(forest.schema, x, index, "data")
+        if kind == "quantiles":  # Here ranger draws for new rows whatever the seed, and else never.
+            seed = 0 if x is None else None
+        execution, se = read_seeding(seed, num_threads), None
+        n_jobs = execution.n_jobs
+        if x is None or kind == "quantiles":
+            result = quantile_table(forest, x, index, read_probabilities(quantiles), what, n_jobs)
+        elif kind == "terminalNodes" or (each_tree and kind == "response"):
+            result = by_tree(forest, x, index, kind == "terminalNodes", n_jobs)
+        else:
+            result = labelled(forest, responses(forest, x, n_jobs), index)
+        if x is not None and kind == "se":
+            # Outside R's stream, a fixed one makes the same call give the same result.
+            with stream() if is_seeded() else nullcontext(Stream(1)) as source:
+                errors = standard_errors(forest, x, method, source, n_jobs)
+            se = labelled(forest, errors if forest.n_classes else errors[:, 0], index)
+            se = se if forest.n_classes else se.rename("se")
+        sizes = forest.n_trees, self.num_independent_variables, len(index)
+        return RangerPrediction(result, *sizes, self.treetype, se)
+
+    def __repr__(self) -> str:
+        entries: list[tuple[str, object]] = [
+            ("Type", self.treetype),
+            ("Number of trees", self.num_trees),
+            ("Sample size", self.num_samples),
+            ("Number of independent variables", self.num_independent_variables),
+            ("Mtry", self.mtry),
+            ("Target node size", self.min_node_size),
+            ("Variable importance mode", self.importance_mode),
+            ("Splitrule", self.splitrule),
+        ]
+        if self.num_random_splits:
+            entries.append(("Number of random splits", self.num_random_splits))
+        error = self.prediction_error
+        if self.r_squared is not None:
+            entries.append(("OOB prediction error (MSE)", format_number(error)))
+            entries.append(("R squared (OOB)", format_number(self.r_squared)))
+        elif self.treetype == "Classification":
+            entries.append(("OOB prediction error", f"{100 * error:.2f} %".replace("nan", "NaN")))
+        else:
+            entries.append(("OOB prediction error (Brier s.)", format_number(error)))
+        return printout(f"Ranger result\n\nCall:\n {self.call} \n", entries)
+
+    def _without_rows(self) -> Self:
+        require_trees(self._fitted)
+        errors = [self.prediction_error, np.nan if self.r_squared is None else self.r_squared]
+        totals = {
+            "importance": self.variable_importance,
+            "errors": errors,
+            "confusion": self.confusion_matrix,
+        }
+        figures = {name: np.array(each, float) for name, each in totals.items() if each is not None}
+        forest = cast(RangerForest, without_rows(self._fitted))
+        return self.__class__(dataclasses.replace(forest, figures=figures))
+
+    def _write(self, state: State) -> None:
+        write_ranger(self._fitted, state)
+
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        return cls(read_ranger(state))
+
+
+register_model(Ranger, lambda fit: RangerModel(fit, fit._fitted))
+
+
+@named_arguments
+def predictions(x: Ranger | RangerPrediction) -> Any:
+    """Return the field `predictions` of a ranger prediction, or a forest's out-of-bag ones.
+
+    Args:
+        x: A result of `predict` on a ranger forest, or the forest itself.
+
+    >>> from pyrandomforest import load_dataset, predict, ranger
+    >>> iris = load_dataset("iris")
+    >>> fit = ranger("Species ~ .", iris, num_trees=50, random_state=1)
+    >>> predictions(predict(fit, iris.iloc[[0, 100]])).tolist()
+    ['setosa', 'virginica']
+    """
+    if not isinstance(x, Ranger | RangerPrediction):
+        raise TypeError(
+            f"x must be a result of ranger(), or of predict() on one, not {type(x).__name__}. "
+            "For other models, predict() itself returns the predictions."
+        )
+    if x.predictions is None:
+        raise ValueError(
+            "This forest has no out-of-bag predictions. Fit it with oob_error=True, and do not "
+            "save it with keep_rows=False."
+        )
+    return x.predictions
+
+
+def ranger_forest_of(fit: object, argument: str) -> RangerForest:
+    """Return what a ranger forest holds. A `train` fit stands for its final model."""
+    forest = model_of(fit).forest if is_model(fit) else None
+    if not isinstance(forest, RangerForest):
+        raise TypeError(f"{argument} must be a result of ranger(), not {type(fit).__name__}.")
+    return forest
+
+
+def _split_values(tree: Trees, n_levels: np.ndarray) -> Any:
+    """Return the thresholds or, if a factor is split by sets, text with the codes that go right."""
+    columns = tree.nodes["column"]
+    values = np.where(columns == LEAF, np.nan, tree.nodes["threshold"])
+    by_sets = np.flatnonzero(np.append(n_levels, 0)[columns])
+    if not len(by_sets):
+        return values
+    texts = [None if np.isnan(value) else format_number(value, 15) for value in values]
+    for node in by_sets:
+        goes_left = read_sets(tree, np.array([node]), int(n_levels[columns[node]]))[0]
+        texts[node] = ",".join(map(str, np.flatnonzero(~goes_left) + 1))
+    return texts
+
+
+@named_arguments
+def treeInfo(object: Ranger, tree: int = 1) -> pd.DataFrame:
+    """Return a tree of a ranger forest, with a row for each node.
+
+    As in R, trees count from 1, and nodes and predictors from 0. A value up to `splitval` goes
+    left. For a factor that is split into sets, `splitval` lists the levels that go right, from 1.
+
+    Args:
+        object: A forest from `ranger`.
+        tree: The number of the tree.
+
+    >>> from pyrandomforest import load_dataset, ranger
+    >>> fit = ranger("Species ~ .", load_dataset("iris"), num_trees=50, max_depth=1, seed=1)
+    >>> treeInfo(fit, 1).terminal.tolist()
+    [False, True, True]
+    """
+    require_trees(forest := ranger_forest_of(object, "object"))
+    forest_in_own_units(object, "object")
+    number = whole_number("tree", tree, most=forest.n_trees)
+    own = take(forest[KeptTrees].trees, number - 1, number)
+    columns, left = own.nodes["column"], own.nodes["left"]
+    terminal, nodes = columns == LEAF, np.arange(len(columns), dtype=np.int32)
+
+    def of_splits(values: np.ndarray) -> pd.Series:
+        return pd.Series(values, dtype="Int64").mask(terminal)
+
+    table = {
+        "nodeID": nodes.astype(np.int64),
+        "leftChild": of_splits(left),
+        "rightChild": of_splits(left + 1),
+        "splitvarID": of_splits(columns),
+        "splitvarName": np.array([*forest.schema.names, None], "O")[columns],
+        "splitval": _split_values(own, forest.schema.n_levels),
+        "terminal": terminal,
+    }
+    has_value = terminal | (forest.modes.node_stats and not forest.n_classes)
+    leaves = np.where(has_value, nodes, NO_LEAF)[None]
+    if forest.params.class_shares:
+        for code, label in enumerate(forest.schema.classes):
+            table[f"pred.{label}"] = leaf_values(own, leaves, code)[0]
+    else:
+        values = leaf_values(own, leaves)[0]
+        values = np.nan_to_num(values, nan=-1) if forest.n_classes else values
+        table["prediction"] = labelled(forest, values, pd.RangeIndex(len(nodes)))
+    if forest.modes.node_stats:
+        table["numSamples"] = own.n_node_samples.astype(np.int64)
+    return pd.DataFrame(table)

@@ -1,0 +1,190 @@
+"""What ranger's `predict` returns for each of its types."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
+from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.forest import Forest
+from pyrandomforest.engine.quantiles import oob_quantiles, predicted_quantiles, row_blocks
+from pyrandomforest.model.base import Importance
+from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.forest import ForestModel, leaf_outcome
+from pyrandomforest.model.outcome import Votes
+from pyrandomforest.packages.randomforest.fields import tree_numbers
+from pyrandomforest.packages.ranger.fitted import RangerForest
+from pyrandomforest.packages.ranger.standard_errors import leaf_values
+from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.trees.format import take
+from pyrandomforest.trees.scoring import all_leaves
+
+
+def printout(title: str, entries: list[tuple[str, object]]) -> str:
+    return "\n".join([title, *(f"{label + ':':<33} {value} " for label, value in entries)])
+
+
+@record
+class RangerPrediction(RList):
+    """The result of `predict`. `se` is None unless it was asked for."""
+
+    predictions: Any
+    """The predictions, as a Series or DataFrame on the data's index."""
+    num_trees: int
+    """The number of trees that were used."""
+    num_independent_variables: int
+    """The number of predictors."""
+    num_samples: int
+    """The number of rows that were predicted."""
+    treetype: str
+    """The kind of forest, as in `Ranger.treetype`."""
+    se: pd.Series | pd.DataFrame | None = None
+    """With `type="se"`, the standard error of each prediction."""
+
+    def __repr__(self) -> str:
+        entries: list[tuple[str, object]] = [
+            ("Type", self.treetype),
+            ("Sample size", self.num_samples),
+            ("Number of independent variables", self.num_independent_variables),
+        ]
+        return printout("Ranger prediction\n", entries)
+
+
+class RangerModel(ForestModel):
+    forest: RangerForest
+    orders_factors = True
+
+    def class_outcome(self) -> type[Votes]:
+        return leaf_outcome(self.forest)
+
+    def ensemble(self) -> Ensemble:
+        require_trees(self.forest)
+        return super().ensemble()
+
+    def importance(self) -> Importance | None:
+        if (values := self.fit.variable_importance) is None:
+            return None
+        return Importance(values, is_impurity=self.forest.modes.importance == "impurity")
+
+    def settle(self, options: dict[str, Any]) -> dict[str, Any]:
+        if options.get("type") == "se" and options.get("se_method") != "jack":
+            raise ValueError(
+                'For standard errors of a map or Dask frame, give se_method="jack". With '
+                '"infjack", the figure for a row would depend on the other rows in its piece.'
+            )
+        return options
+
+    def predict_piece(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
+        result = self.predict(rows, **options)
+        if not isinstance(result, RangerPrediction):
+            return result
+        if result.se is None:
+            return result.predictions
+        return pd.DataFrame({"predictions": result.predictions, "se": result.se})
+
+    def snapshot(self, options: dict[str, Any]) -> Any:
+        needs_rows = options.get("type") in ("quantiles", "se")
+        return self.fit if needs_rows else self.fit._without_rows()
+
+    def with_forest(self, forest: Forest) -> Any:
+        return type(self.fit)(forest)
+
+
+def require_trees(forest: RangerForest) -> None:
+    if KeptTrees not in forest.results:
+        raise ValueError("This forest did not keep its trees. Fit it with write_forest=True.")
+
+
+def first_trees(forest: RangerForest, n_trees: int) -> RangerForest:
+    """Return a view of the forest that predicts with only its first trees."""
+    if n_trees == forest.n_trees:
+        return forest
+    results = forest.results | {KeptTrees: KeptTrees(take(forest[KeptTrees].trees, 0, n_trees))}
+    if kept := forest.get(TrainingLeaves):
+        results[TrainingLeaves] = TrainingLeaves(kept.leaves[:n_trees], kept.weights)
+    return replace(forest, n_trees=n_trees, results=results)
+
+
+def labelled(forest: RangerForest, values: np.ndarray, index: pd.Index) -> Any:
+    """Label numbers, classes from 0 (-1 for none), or a table with a column for each class."""
+    if values.ndim == 2:
+        return pd.DataFrame(values, index, list(forest.schema.classes), copy=True)
+    if forest.modes.numeric_classes:
+        values = np.array([*forest.schema.classes, np.nan], float)[values.astype(np.intp)]
+    elif forest.n_classes:
+        return forest.schema.decode_response(values, index).rename("predictions")
+    return pd.Series(values, index, name="predictions", copy=True)
+
+
+def responses(forest: RangerForest, x: Floats, n_jobs: int) -> np.ndarray:
+    """Return the means, the classes from 0, or the probabilities of encoded rows."""
+    ensemble = RangerModel(None, forest).ensemble()
+    return (ensemble.probabilities if forest.params.class_shares else ensemble.predicted)(x, n_jobs)
+
+
+def _leaves(forest: RangerForest, x: Floats, n_jobs: int) -> Ints:
+    return all_leaves(forest[KeptTrees].trees, x, forest.schema.n_levels, n_jobs)
+
+
+def by_tree(forest: RangerForest, x: Floats, index: pd.Index, nodes: bool, n_jobs: int) -> Any:
+    """Return each tree's leaves or predictions."""
+    n_tables = forest.n_classes if forest.params.class_shares and not nodes else 0
+    size = (12 if nodes else 40 + 16 * n_tables) * len(index) * forest.n_trees
+    what = f"A table of {len(index):,} rows by {forest.n_trees:,} trees"
+    require_memory(size, what, "Predict fewer rows at a time.")
+    trees, leaves = forest[KeptTrees].trees, _leaves(forest, x, n_jobs)
+    if n_tables:
+        return np.stack([leaf_values(trees, leaves, label).T for label in range(n_tables)], axis=1)
+    table: np.ndarray = leaves if nodes else leaf_values(trees, leaves)
+    if forest.n_classes and not nodes:
+        classes = forest.schema.classes
+        numbers = classes if forest.modes.numeric_classes else range(1, len(classes) + 1)
+        table = np.array([*numbers, np.nan], float)[np.nan_to_num(table, nan=-1).astype(np.intp)]
+    return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), copy=False)
+
+
+def _sampled_responses(forest: RangerForest, x: Floats, n_jobs: int) -> Floats:
+    """Return the one response that R kept of each row's leaf in each tree, `(n_rows, n_trees)`."""
+    nodes = forest[KeptTrees].trees.starts[:-1, None] + _leaves(forest, x, n_jobs)
+    return forest.figures["node_responses"][nodes].T
+
+
+def quantile_table(
+    forest: RangerForest,
+    x: Floats | None,
+    index: pd.Index,
+    probabilities: Floats,
+    what: Callable[[Floats], Any] | None,
+    n_jobs: int,
+) -> pd.DataFrame:
+    """Return the quantiles of encoded rows, or out of bag, or what `what` makes of each row."""
+    summarise = what or (lambda values: np.nanquantile(values, probabilities))
+    if TrainingLeaves in forest.results:
+        # ranger gives `what` one response from each tree, so it gets as many, evenly spread.
+        wanted = (np.arange(forest.n_trees) + 0.5) / forest.n_trees if what else probabilities
+        if x is None:
+            table = oob_quantiles(forest, wanted, n_jobs)
+        else:
+            table = predicted_quantiles(forest, x, wanted, n_jobs)
+        rows: Any = list(map(what, table)) if what else table
+    elif x is None and "oob_responses" in forest.figures:
+        rows = list(map(summarise, forest.figures["oob_responses"].copy()))
+    elif x is not None and "node_responses" in forest.figures:
+        blocks = (np.ascontiguousarray(x[:, b]) for b in row_blocks(len(index), forest.n_trees))
+        rows = [
+            summarise(row) for each in blocks for row in _sampled_responses(forest, each, n_jobs)
+        ]
+    else:
+        also = " and keep_inbag=True" * ("node_responses" in forest.figures)
+        raise ValueError(
+            f"Quantiles need a regression that was fitted with quantreg=True{also}, and not saved "
+            "with keep_rows=False."
+        )
+    names = None if what else [f"quantile= {format_number(each, 15)}" for each in probabilities]
+    return pd.DataFrame(rows, columns=names).set_axis(index)

@@ -1,0 +1,384 @@
+"""`Tree`: R's fields, `predict`, the printout and the summary."""
+
+import math
+import re
+import string
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import (
+    choice,
+    flag,
+    named_arguments,
+    not_ported,
+    unported_arguments,
+    whole_number,
+)
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.fields import RList, cached_field
+from pyrandomforest.data import Label
+from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.formula.functions import SUMMARIES
+from pyrandomforest.data.schema import HOW_TO_CLASSIFY
+from pyrandomforest.explain.summary import summary
+from pyrandomforest.model.base import Importance, Model, register_model
+from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.outcome import Numbers, Outcome, Shares
+from pyrandomforest.model.prediction import on_any_data
+from pyrandomforest.packages.inputs import row_weights
+from pyrandomforest.packages.tree.fitted import FittedTree, as_trees, read_tree, write_tree
+from pyrandomforest.packages.tree.nodes import LEFT, MIN_SHARE, RIGHT
+from pyrandomforest.rbase.arithmetic import r_mean, r_sum
+from pyrandomforest.rbase.printing import LINE_WIDTH, format_number, format_numbers
+from pyrandomforest.rbase.random import stream
+from pyrandomforest.rbase.random.streams import draws_ties
+from pyrandomforest.storage.state import Holder, State
+
+_LETTERS = string.ascii_lowercase + "012345"
+_DROPPED_IN_TURN = tuple(rf"(?<=\S){kind}" for kind in ("[aeiou]", "[a-z]", r"\S"))
+
+
+def significant(values: Iterable[float], digits: int) -> list[str]:
+    """Format a column after rounding each value, as R's `format(signif(x, digits))` does."""
+
+    def rounded(value: float) -> float:
+        if not 1e-290 < abs(value) < 1e290:
+            return value
+        places = digits - 1 - math.floor(math.log10(abs(value)))
+        scale = 10.0 ** abs(places)
+        return round(value * scale) / scale if places >= 0 else round(value / scale) * scale
+
+    return format_numbers(map(rounded, values), max(digits, 7))
+
+
+def _shortened(name: str, length: int) -> str:
+    for pattern in _DROPPED_IN_TURN:
+        for found in reversed(list(re.finditer(pattern, name))):
+            if len(name.replace(" ", "")) > length:
+                name = name[: found.start()] + name[found.end() :]
+    return name if len(name) <= length else name.replace(" ", "")
+
+
+def _abbreviated(names: Sequence[str], length: int) -> list[str]:
+    """Drop vowels and then other letters from the right, while the names stay distinct."""
+    short = [""] * len(names)
+    for size in range(length, length + 1 + max(map(len, names))):
+        uses = Counter(short)
+        short = [
+            old if old and uses[old] == 1 else _shortened(name, size)
+            for name, old in zip(names, short, strict=True)
+        ]
+    return short
+
+
+def read_pretty(pretty: object) -> int | None:
+    """Read R's `pretty`: None for letters, 0 for the levels' names, or a length to cut them to."""
+    if pretty is None:
+        return None
+    return int(pretty) if isinstance(pretty, bool) else whole_number("pretty", pretty, least=0)
+
+
+def cuts(fitted: FittedTree, node: int, pretty: int | None = None) -> tuple[str, str]:
+    """Return the left and right halves of a split, such as "<6.941" or ":ac"; a leaf has none."""
+    nodes = fitted.nodes
+    if nodes.is_leaf[node]:
+        return "", ""
+    levels = fitted.schema.predictors[nodes.column[node]].levels
+    if not levels:
+        threshold = float(nodes.threshold[node])
+        text = f"{threshold:g}" if float(f"{threshold:g}") == threshold else f"{threshold:.15g}"
+        return f"<{text}", f">{text}"
+    lettered = pretty is None and len(levels) <= len(_LETTERS)
+    names = list(_LETTERS if lettered else map(str, levels))
+    names = _abbreviated(names, pretty) if pretty else names
+    start, comma = (":", "") if lettered else (": ", ",")
+    left, right = (
+        start + comma.join(names[level] for level in np.flatnonzero(sides[: len(levels)]))
+        for sides in (nodes.sides[node] == LEFT, nodes.sides[node] == RIGHT)
+    )
+    return left, right
+
+
+def conditions(fitted: FittedTree, node: int, pretty: int | None) -> tuple[str, list[str]]:
+    """Return a split's variable, and what follows its name on the left and on the right."""
+    variable = fitted.schema.predictors[fitted.nodes.column[node]]
+    halves = list(cuts(fitted, node, pretty))
+    if variable.kind in ("date", "duration"):
+        moment = variable.decode([fitted.nodes.threshold[node]]).dt.round("s").iloc[0]
+        halves = [f"<{moment}", f">{moment}"]
+    return str(variable.name), halves if variable.levels else [f" {h[0]} {h[1:]}" for h in halves]
+
+
+def node_values(fitted: FittedTree, digits: int) -> list[str]:
+    if classes := fitted.schema.classes:
+        return [str(classes[int(code)]) for code in fitted.nodes.value]
+    return significant(fitted.nodes.value, digits)
+
+
+def node_listing(fitted: FittedTree, pretty: int | None, digits: int) -> str:
+    """Return R's printout: a line for each node, indented by its depth."""
+    nodes, classes = fitted.nodes, len(fitted.schema.classes)
+    splits = ["root"] * len(nodes)
+    for node in np.flatnonzero(~nodes.is_leaf).tolist():
+        name, (left, right) = conditions(fitted, node, pretty)
+        splits[node + 1], splits[nodes.links.right[node]] = name + left, name + right
+    deviances, values = significant(nodes.deviance, digits), node_values(fitted, digits)
+    if classes:
+        shares = np.reshape(format_numbers(nodes.shares.ravel(), digits), (-1, classes))
+        values = [f"{value} ( {' '.join(row)} )" for value, row in zip(values, shares, strict=True)]
+    numbers = list(map(str, nodes.numbers))
+    for column in (numbers, deviances, [] if classes else values):
+        width = max(map(len, column), default=0)
+        column[:] = [cell.rjust(width) for cell in column]
+    lines = [
+        f"{'  ' * nodes.links.depth[node]}{numbers[node]}) {splits[node]} "
+        f"{format_number(round(nodes.weight[node], 2), 15)} {deviances[node]} {values[node]} "
+        + ("*" if nodes.is_leaf[node] else " ")
+        for node in range(len(nodes))
+    ]
+    heading = "node), split, n, deviance, yval" + ", (yprob)" * bool(classes)
+    return "\n".join([heading, "      * denotes terminal node", "", *lines])
+
+
+class Tree(Holder[FittedTree]):
+    """A fitted tree, with R's fields as attributes.
+
+    >>> from pyrandomforest import load_dataset, tree
+    >>> tree("Species ~ Petal.Length", load_dataset("iris"), mindev=0.3)
+    node), split, n, deviance, yval, (yprob)
+          * denotes terminal node
+    <BLANKLINE>
+    1) root 150 329.6 setosa ( 0.3333 0.3333 0.3333 )
+      2) Petal.Length < 2.45 50   0.0 setosa ( 1.0000 0.0000 0.0000 ) *
+      3) Petal.Length > 2.45 100 138.6 versicolor ( 0.0000 0.5000 0.5000 ) *
+    """
+
+    _kind = "tree"
+
+    @cached_field
+    def frame(self) -> pd.DataFrame:
+        """A row for each node, by its number. `splits` and `yprob` are tables within the table."""
+        nodes, schema = self._fitted.nodes, self._fitted.schema
+        names = [*schema.names, "<leaf>"]
+        left, right = zip(*(cuts(self._fitted, node) for node in range(len(nodes))), strict=True)
+        columns = {
+            ("var", ""): [names[column] for column in nodes.column],
+            ("n", ""): nodes.weight,
+            ("dev", ""): nodes.deviance,
+            ("yval", ""): schema.decode_response(nodes.value).array,
+            ("splits", "cutleft"): left,
+            ("splits", "cutright"): right,
+        }
+        shares = {("yprob", name): nodes.shares[:, k] for k, name in enumerate(schema.classes)}
+        return pd.DataFrame(columns | shares, pd.Index(nodes.numbers))
+
+    @property
+    def where(self) -> pd.Series:
+        """Each training row's leaf, as a row of `frame` counted from 1."""
+        self._fitted.require_rows('Use predict(tree, data, type="where").')
+        return pd.Series(self._fitted.where + 1, self._fitted.training.index, name="where")
+
+    @property
+    def y(self) -> pd.Series:
+        """The training response."""
+        self._fitted.require_rows("Take the response from the data.")
+        training = self._fitted.training
+        return training.schema.decode_response(training.targets, training.index)
+
+    @property
+    def weights(self) -> pd.Series:
+        """The rows' weights. Those that are also a predictor are missing after saving."""
+        self._fitted.require_rows("Take the weights from the data.")
+        training = self._fitted.training
+        return pd.Series(row_weights(training), training.index, name="weights", copy=True)
+
+    @unported_arguments("nwts", "eps")
+    @named_arguments
+    @on_any_data
+    def predict(self, newdata: Any = None, type: str = "vector", split: bool = False) -> Any:
+        """Predict `newdata` or, without it, the training rows.
+
+        A row stops at the first split for which it has no value, or a level that the node never
+        saw, and gets that node's prediction. After `na_roughfix`, missing values are filled first.
+
+        Args:
+            newdata: A DataFrame or dict; or one row as a Series or dict.
+            type: "vector" for numbers, or a DataFrame of the classes' shares; "class"; or "where"
+                for the node, as a row of `frame` counted from 1.
+            split: Only False is ported.
+
+        >>> from pyrandomforest import load_dataset, tree
+        >>> iris = load_dataset("iris")
+        >>> tree("Species ~ .", iris).predict(iris.iloc[[0, 100]], type="class").tolist()
+        ['setosa', 'virginica']
+        """
+        fitted, nodes, schema = self._fitted, self._fitted.nodes, self._fitted.schema
+        if flag("split", split) or type == "tree":
+            raise not_ported("split=True" if split else 'type="tree"')
+        if choice("type", type, ["vector", "class", "where"]) == "class" and not schema.classes:
+            raise ValueError(
+                'type="class" is for classification, but the response was numeric, so this tree '
+                f"is a regression. {HOW_TO_CLASSIFY}"
+            )
+        where, index = fitted.where, fitted.training.index
+        if newdata is None:
+            fitted.require_rows("Pass newdata.")
+        else:
+            x, index = schema.encode(newdata)
+            where = nodes.route(x)
+        if type == "where":
+            return pd.Series(where + 1, index, name="where")
+        if type == "vector" and schema.classes:
+            return pd.DataFrame(nodes.shares[where], index, list(schema.classes))
+        values = self._classes(where) if type == "class" else nodes.value[where]
+        return schema.decode_response(values, index).rename("predicted")
+
+    def _classes(self, where: Longs) -> Floats:
+        """Return each node's own class, except that after `set_seed` a tie is drawn, as in R."""
+        nodes = self._fitted.nodes
+        codes, largest = nodes.value[where], nodes.shares == nodes.shares.max(axis=1, keepdims=True)
+        if draws_ties():
+            with stream() as source:
+                for row in np.flatnonzero((largest.sum(axis=1) > 1)[where]):
+                    tied = np.flatnonzero(largest[where[row]])
+                    codes[row] = tied[source.sample(len(tied), 1)[0]]
+        return codes
+
+    @named_arguments
+    def to_string(self, pretty: int | None = 0, digits: int = 4) -> str:
+        """Return the printout. This is R's `print(tree, pretty, digits)`; see `text` for both."""
+        return node_listing(self._fitted, read_pretty(pretty), read_digits(digits))
+
+    def __repr__(self) -> str:
+        return self.to_string()
+
+    def _without_rows(self) -> Self:
+        return type(self)(self._fitted.without_rows())
+
+    def _write(self, state: State) -> None:
+        write_tree(self._fitted, state)
+
+    @classmethod
+    def _read(cls, state: State) -> Self:
+        return cls(read_tree(state))
+
+
+class TreeModel(Model):
+    def __init__(self, fit: Tree) -> None:
+        super().__init__(fit, fit._fitted.schema)
+
+    def ensemble(self) -> Ensemble:
+        (trees, weights), n_classes = as_trees(self.fit._fitted), len(self.schema.classes)
+        outcome: Outcome = Numbers(self.response)
+        if n_classes:
+            outcome = Shares(self.response, np.ones(n_classes), least_total=MIN_SHARE)
+        return Ensemble(trees, self.schema.n_levels, outcome, weights, divisor=1)
+
+    def importance(self) -> Importance:
+        """Return the deviance that each predictor's splits removed."""
+        nodes, names = self.fit._fitted.nodes, self.schema.names
+        splits = np.flatnonzero(~nodes.is_leaf)
+        below = nodes.deviance[splits + 1] + nodes.deviance[nodes.links.right[splits]]
+        removed = np.bincount(nodes.column[splits], nodes.deviance[splits] - below, len(names))
+        return Importance(pd.Series(removed, names, float, name="Deviance removed"))
+
+
+register_model(Tree, TreeModel)
+
+
+def read_digits(digits: object) -> int:
+    return whole_number("digits", digits, most=15)
+
+
+def fitted_tree(model: object, argument: str) -> FittedTree:
+    if not isinstance(model, Tree):
+        raise TypeError(f"{argument} must be a tree from tree(), not {type(model).__name__}.")
+    return model._fitted
+
+
+_QUARTILES = ("Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max.")
+
+
+def _four_digits(value: float) -> str:
+    return significant([value], 4)[0]
+
+
+def _ratio(top: float, bottom: float) -> str:
+    quotient = _four_digits(top / bottom if bottom > 0 else math.nan)
+    return f"{quotient} = {_four_digits(top)} / {format_number(bottom, 4)} "
+
+
+def _names(names: list[Label]) -> list[str]:
+    """Lay names out as R prints a vector of them."""
+    quoted = [f'"{name}"' for name in names]
+    width, stub = max(map(len, quoted)), len(f"[{len(quoted)}]")
+    step = max(1, (LINE_WIDTH - stub) // (width + 1))
+    return [
+        " ".join([f"[{first + 1}]".rjust(stub), *(q.ljust(width) for q in quoted[first:][:step])])
+        for first in range(0, len(quoted), step)
+    ]
+
+
+def _spread(residuals: pd.Series) -> list[str]:
+    quartiles = SUMMARIES["quantile"](Column(residuals.to_numpy())).values
+    figures = [float(_four_digits(each)) for each in np.insert(quartiles, 3, r_mean(residuals))]
+    if largest := max(map(abs, figures)):  # What is only rounding error shows as 0.
+        figures = [round(value, max(0, round(7 - math.log10(largest)))) for value in figures]
+    cells = format_numbers(figures)
+    width = max(map(len, (*cells, *_QUARTILES)))
+    return ["".join(f"{cell:>{width}} " for cell in line) for line in (_QUARTILES, cells)]
+
+
+@dataclass(repr=False, eq=False)
+class TreeSummary(RList):
+    """R's summary of a tree."""
+
+    call: str
+    used: list[Label] | None
+    """The predictors that some split uses, unless that is all of them."""
+    size: int
+    df: float
+    dev: float
+    residuals: pd.Series | None
+    misclass: tuple[float, float] | None
+    """The weight of the rows that are not of their leaf's class, and that of all rows."""
+
+    def __repr__(self) -> str:
+        lines = ["", "Classification tree:" if self.misclass else "Regression tree:", self.call]
+        if self.used:
+            lines += ["Variables actually used in tree construction:", *_names(self.used)]
+        lines.append(f"Number of terminal nodes:  {self.size} ")
+        lines.append(f"Residual mean deviance:  {_ratio(self.dev, self.df)}")
+        if self.misclass:
+            wrong, total = self.misclass
+            rate = f"{_four_digits(wrong / total)} = {format_number(wrong)}"
+            lines.append(f"Misclassification error rate: {rate} / {format_number(total)} ")
+        else:
+            lines += ["Distribution of residuals:", *_spread(self.residuals)]
+        return "\n".join(lines)
+
+
+@summary.register
+def _summarise_tree(object: Tree) -> TreeSummary:
+    fitted = object._fitted
+    nodes, names, training = fitted.nodes, fitted.schema.names, fitted.training
+    used = [names[column] for column in pd.unique(nodes.column[~nodes.is_leaf])]
+    size, total = int(nodes.is_leaf.sum()), float(nodes.weight[0])
+    residuals = training.targets - nodes.value[fitted.where]
+    classifies = bool(fitted.schema.classes)
+    if not classifies:
+        fitted.require_rows("A summary needs their residuals, so print the tree instead.")
+    return TreeSummary(
+        call=fitted.call,
+        used=used if len(used) < len(names) else None,
+        size=size,
+        df=total - size,
+        dev=r_sum(nodes.deviance[nodes.is_leaf]),
+        residuals=None if classifies else pd.Series(residuals, training.index, name="residuals"),
+        misclass=(r_sum(nodes.errors[nodes.is_leaf]), total) if classifies else None,
+    )

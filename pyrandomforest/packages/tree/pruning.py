@@ -1,0 +1,378 @@
+"""Cost-complexity pruning, and its cross-validation."""
+
+import heapq
+import math
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import (
+    choice,
+    named_arguments,
+    not_ported,
+    number,
+    unported_arguments,
+    whole_number,
+)
+from pyrandomforest._util.arrays import Bools, Floats, Longs
+from pyrandomforest._util.fields import RList
+from pyrandomforest._util.messages import warn
+from pyrandomforest._util.progress import progress
+from pyrandomforest.data import TrainingSet, recover, reread
+from pyrandomforest.data.columns.tables import read_vector
+from pyrandomforest.data.schema import HOW_TO_CLASSIFY
+from pyrandomforest.packages.inputs import row_weights
+from pyrandomforest.packages.tree.fitted import FittedTree
+from pyrandomforest.packages.tree.growing import grow_tree
+from pyrandomforest.packages.tree.model import Tree, fitted_tree
+from pyrandomforest.packages.tree.nodes import MIN_SHARE, NO_PARENT, NodeTable
+from pyrandomforest.rbase.arithmetic import r_log
+from pyrandomforest.rbase.ordering import in_order_sum, sums_by
+from pyrandomforest.rbase.printing import format_numbers, format_table
+from pyrandomforest.rbase.random import draws_for
+
+_TOLERANCE = 1e-4
+"""R takes prices within this share of 1 + k as equal."""
+
+
+class RoutedRows(NamedTuple):
+    """The node in which each row ends, its response and its weight, each `(n_rows,)`."""
+
+    where: Longs
+    y: Floats
+    w: Floats
+
+
+def _node_losses(
+    nodes: NodeTable, routed: RoutedRows, misclass: bool, eps: float
+) -> tuple[Floats, Floats]:
+    """Return each node's loss on the rows that pass through it, and on those that end in it."""
+    parent, _, depth = nodes.links
+    y, w = routed.y, routed.w
+    shares = np.where(nodes.shares > 0, nodes.shares, eps)
+    logs = r_log(shares)
+
+    def losses(at: Longs, rows: Longs) -> Floats:
+        if misclass:
+            each = w[rows] * (y[rows] != nodes.value[at])
+        elif logs.size:
+            each = -2 * w[rows] * logs[at, y[rows].astype(np.intp)]
+        else:
+            each = w[rows] * (y[rows] - nodes.value[at]) * (y[rows] - nodes.value[at])
+        return sums_by(at, each, len(nodes))
+
+    passing, at = np.zeros(len(nodes)), routed.where.copy()
+    for level in range(depth.max(), -1, -1):  # A level at a time keeps each sum in row order.
+        rows = np.flatnonzero(depth[at] == level)
+        passing += losses(at[rows], rows)
+        at[rows] = parent[at[rows]]
+    return passing, losses(routed.where, np.arange(len(y)))
+
+
+def _collapses(nodes: NodeTable, costs: Floats) -> list[tuple[int, float]]:
+    """Return each pruning step's node, and the cost per leaf (`k`) at which it is taken."""
+    parent, right, depth = (links.tolist() for links in nodes.links)
+    cost, below, leaves = costs.tolist(), costs.tolist(), [1] * len(nodes)
+    prices: dict[int, float] = {}
+    heap: list[tuple[float, int]] = []  # An entry is stale once its node has another price or none.
+
+    def reprice(node: int) -> None:
+        below[node] = below[node + 1] + below[right[node]]
+        leaves[node] = leaves[node + 1] + leaves[right[node]]
+        prices[node] = (cost[node] - below[node]) / (leaves[node] - 1)
+        heapq.heappush(heap, (prices[node], node))
+
+    def collapse(node: int) -> None:
+        removed = [node]
+        for each in removed:
+            if prices.pop(each, None) is not None:
+                removed += [each + 1, right[each]]
+        below[node], leaves[node] = cost[node], 1
+        while (node := parent[node]) != NO_PARENT:
+            reprice(node)
+
+    for node in np.flatnonzero(~nodes.is_leaf)[::-1].tolist():
+        reprice(node)
+    # In small units R's 1 would exceed the whole tree's cost, and make all prices equal.
+    steps, unit = [], min(1.0, cost[0])
+    while prices:
+        least, node = heapq.heappop(heap)
+        if prices.get(node) != least:
+            continue
+        weakest = {node}
+        while heap and heap[0][0] - least < _TOLERANCE * (unit + abs(least)):
+            price, node = heapq.heappop(heap)
+            if prices.get(node) == price:
+                weakest.add(node)
+        for node in sorted(weakest, key=lambda node: (depth[node], node)):
+            if node in prices:
+                collapse(node)
+                steps.append((node, least))
+    return steps
+
+
+class Subtrees:
+    """The nested subtrees of one tree, numbered by how many pruning steps lead to each.
+
+    `leaf_from` and `gone_from`, `(n_nodes,)`, are the steps at which a node becomes a leaf or goes.
+    """
+
+    def __init__(self, nodes: NodeTable, misclass: bool) -> None:
+        self.nodes, self.misclass = nodes, misclass
+        self.costs = nodes.errors if misclass else nodes.deviance
+        steps = _collapses(nodes, self.costs)
+        self.prices = np.array([price for _, price in steps])
+        never = len(steps) + 1
+        self.leaf_from = np.where(nodes.is_leaf, 0, never)
+        self.leaf_from[[node for node, _ in steps]] = range(1, never)
+        self.gone_from = np.full(len(nodes), never)
+        for node, above in enumerate(nodes.links.parent.tolist()[1:], 1):
+            self.gone_from[node] = min(self.gone_from[above], self.leaf_from[above])
+
+    def every_k(self) -> Floats:
+        return np.array([-math.inf, *dict.fromkeys(self.prices.tolist())])
+
+    def steps_at(self, k: Floats) -> Longs:
+        return np.searchsorted(np.sort(self.prices), k, side="right")
+
+    def collapsed_at(self, k: float) -> Bools:
+        return self.leaf_from <= self.steps_at(np.array([k]))
+
+    def sizes(self, k: Floats) -> Longs:
+        gone = np.searchsorted(np.sort(self.gone_from), self.steps_at(k), side="right")
+        return (len(self.nodes) - gone + 1) // 2
+
+    def losses(self, k: Floats, routed: RoutedRows | None = None, eps: float = 1.0) -> Floats:
+        """Return the loss of the subtree at each k, on these rows or else the training rows."""
+        as_leaf, as_split = self.costs, np.zeros(len(self.nodes))
+        if routed is not None:
+            as_leaf, as_split = _node_losses(self.nodes, routed, self.misclass, eps)
+        distinct, places = np.unique(self.steps_at(k), return_inverse=True)
+        totals, alive = [], np.arange(len(self.nodes))
+        for steps in distinct:
+            alive = alive[self.gone_from[alive] > steps]
+            is_leaf = self.leaf_from[alive] <= steps
+            totals.append(in_order_sum(np.where(is_leaf, as_leaf[alive], as_split[alive])))
+        return np.array(totals)[places]
+
+
+@dataclass(repr=False, eq=False)
+class TreeSequence(RList):
+    """Nested subtrees: each one's leaves, its loss, and the price per leaf at which it is best."""
+
+    size: Longs
+    """Each subtree's number of leaves."""
+    dev: Floats
+    """Each subtree's loss."""
+    k: Floats
+    """The price of a leaf from which each subtree is the best."""
+    method: str
+    """The loss that was measured: "deviance" or "misclass"."""
+
+    def __repr__(self) -> str:
+        columns = map(format_numbers, (self.size, self.dev, self.k))
+        table = format_table([""] * len(self.k), ["size", "dev", "k"], columns)
+        return f"Pruning by {self.method}:\n{table}"
+
+
+def _subtrees_of(fitted: FittedTree, method: str) -> Subtrees:
+    misclass = choice("method", method, ["deviance", "misclass"]) == "misclass"
+    if misclass and not fitted.schema.classes:
+        raise ValueError(
+            "Pruning by misclassification needs a classification tree, but the response was "
+            f"numeric. Use prune_tree. {HOW_TO_CLASSIFY}"
+        )
+    return Subtrees(fitted.nodes, misclass)
+
+
+def _read_prices(k: Any) -> Floats:
+    prices = np.array(k, dtype=object, ndmin=1).ravel().tolist()
+    if not prices or not all(isinstance(p, numbers.Real) and not math.isnan(p) for p in prices):
+        raise TypeError(f"k must be one or more numbers, not {k!r:.60}.")
+    return np.array(prices, np.float64)
+
+
+def _k_for_size(subtrees: Subtrees, best: Any) -> float:
+    if np.ndim(best):
+        if np.size(best) != 1:
+            raise ValueError(f"best must be one size, not {np.size(best)}. Take the least of them.")
+        best = np.ravel(best)[0]
+    prices = subtrees.every_k()
+    sizes = subtrees.sizes(prices)
+    if number("best", best, least=1) > sizes[0]:
+        warn(f"best is bigger than tree size: the tree has only {sizes[0]:,} leaves.")
+        return -math.inf
+    return prices[sizes >= best][-1]
+
+
+def _route_new_rows(fitted: FittedTree, newdata: Any) -> RoutedRows:
+    (x, _), y = reread(fitted.schema, newdata, argument="newdata")
+    if y is None or not np.isfinite(y).all():
+        assert fitted.schema.response is not None
+        raise ValueError(f"newdata must hold the response {fitted.schema.response.name!r} in full.")
+    return RoutedRows(fitted.nodes.route(x), y, np.ones(len(y)))
+
+
+@unported_arguments("nwts", "loss")
+@named_arguments
+def prune_tree(
+    tree: Tree,
+    k: Any = None,
+    best: float | None = None,
+    newdata: Any = None,
+    *,
+    method: str = "deviance",
+    eps: float = MIN_SHARE,
+) -> Any:
+    """Return one pruned `Tree`, for `best` or a single `k`; or else the sequence of them.
+
+    Args:
+        tree: The tree, which is left as it is.
+        k: The price of a leaf in units of loss, or several prices.
+        best: A number of leaves. If no subtree in the sequence has it, the next larger is taken.
+        newdata: Rows, with their response, on which to measure the sequence's loss.
+        method: The loss: "deviance", or "misclass" for the number of errors.
+        eps: What a class's share of 0 counts as in the deviance of `newdata`.
+
+    >>> from pyrandomforest import load_dataset, tree
+    >>> grown = tree("medv ~ .", load_dataset("Boston"))
+    >>> prune_tree(grown).size
+    array([9, 8, 7, 6, 5, 4, 3, 2, 1])
+    >>> prune_tree(grown, best=3).frame.index.tolist()
+    [1, 2, 4, 5, 3]
+    """
+    fitted, eps = fitted_tree(tree, "tree"), number("eps", eps, 5e-324, 1)
+    if k is not None and best is not None:
+        raise TypeError("Give k or best, not both.")
+    subtrees = _subtrees_of(fitted, method)
+    prices = subtrees.every_k() if k is None else _read_prices(k)
+    if best is None and (k is None or len(prices) > 1):
+        routed = None if newdata is None else _route_new_rows(fitted, newdata)
+        return TreeSequence(
+            subtrees.sizes(prices), subtrees.losses(prices, routed, eps), prices, method
+        )
+    if newdata is not None:
+        raise not_ported("newdata with best or a single k", "Prune first, and then predict.")
+    price = prices[0] if best is None else _k_for_size(subtrees, best)
+    nodes, moved = fitted.nodes.snip(subtrees.collapsed_at(price))
+    function = "prune_misclass" if subtrees.misclass else "prune_tree"
+    wanted = f"k = {price:g}" if best is None else f"best = {np.ravel(best)[0]:g}"
+    call = f"{function}({fitted.call}, {wanted})"
+    return Tree(replace(fitted, call=call, nodes=nodes, where=moved[fitted.where]))
+
+
+@unported_arguments("nwts", "loss", "eps")
+@named_arguments
+def prune_misclass(
+    tree: Tree, k: Any = None, best: float | None = None, newdata: Any = None
+) -> Any:
+    """Prune by the number of errors: `prune_tree` with `method="misclass"`.
+
+    `tree`, `k`, `best` and `newdata` are as in `prune_tree`.
+
+    >>> from pyrandomforest import load_dataset, tree
+    >>> prune_misclass(tree("Species ~ .", load_dataset("iris"))).dev
+    array([  4.,   4.,   6.,  50., 100.])
+    """
+    return prune_tree(tree, k, best, newdata, method="misclass")
+
+
+def _read_method(FUN: Any, method: str | None) -> str:
+    name = FUN.replace(".", "_") if isinstance(FUN, str) else FUN
+    if name in (prune_misclass, "prune_misclass") and method in (None, "misclass"):
+        return "misclass"
+    if name in (prune_tree, "prune_tree"):
+        return method or "deviance"
+    raise ValueError("FUN must be prune_tree, which can take a method, or prune_misclass.")
+
+
+def _training_set(fitted: FittedTree, data: Any) -> TrainingSet:
+    """Return the training rows with their predictors, taken from `data` if it is given."""
+    fitted.require_rows("Grow it again to cross-validate it.")
+    training = fitted.training
+    if data is None:
+        if not training.has_x:
+            raise ValueError(
+                "A saved or pickled tree has no training predictors. Pass the table that it was "
+                "grown on as data=."
+            )
+        return training
+    found = training.with_x(recover(fitted.schema, data, training.positions))
+    if training.fingerprint:
+        same = found.fingerprint == training.fingerprint
+    else:  # Rounded thresholds send a few training rows elsewhere, but another table sends many.
+        same = int(np.sum(fitted.nodes.route(found.x) != fitted.where)) <= 0.05 * len(found)
+    if not same:
+        raise ValueError(
+            "data is not the table that the tree was grown on. Pass the same table as then, "
+            "unchanged and in the same order."
+        )
+    return found
+
+
+def _read_folds(rand: Any, index: pd.Index) -> Floats:
+    folds = read_vector(rand, "rand", index).values
+    if len(folds) != len(index) or np.isnan(folds).any():
+        raise ValueError(f"rand must give a fold for each of the tree's {len(index):,} rows.")
+    return folds
+
+
+@unported_arguments("k", "loss", "eps")
+@named_arguments
+def cv_tree(
+    object: Tree,
+    rand: Any = None,
+    FUN: Any = prune_tree,
+    K: int = 10,
+    *,
+    method: str | None = None,
+    data: Any = None,
+    random_state: Any = None,
+) -> TreeSequence:
+    """Cross-validate a tree's pruning sequence: `dev` is each size's loss on rows held out.
+
+    Each fold's tree is grown with this tree's `mincut`, `minsize` and `mindev`.
+
+    Args:
+        object: The tree.
+        rand: Each training row's fold. By default they are drawn.
+        FUN: `prune_tree` or `prune_misclass`.
+        K: The number of folds to draw.
+        method: The `method` for `prune_tree`.
+        data: The table that the tree was grown on, if the tree was saved or pickled since.
+        random_state: A seed for the folds, which leaves R's stream alone.
+
+    >>> from pyrandomforest import load_dataset, set_seed, tree
+    >>> set_seed(1)
+    >>> cv_tree(tree("medv ~ .", load_dataset("Boston"))).dev[:2].round(2)
+    array([11744.91, 12306.7 ])
+    """
+    fitted, method = fitted_tree(object, "object"), _read_method(FUN, method)
+    if fitted.control is None:
+        raise ValueError(
+            "This tree's file does not hold its mincut, minsize and mindev, which the folds' trees "
+            "need. Grow it again to cross-validate it."
+        )
+    whole, training = _subtrees_of(fitted, method), _training_set(fitted, data)
+    x, y, w = training.x, training.targets, row_weights(training)
+    if rand is None:
+        count = whole_number("K", K, least=2, most=2**31 - 1)
+        with draws_for(random_state) as (source, _):
+            folds: np.ndarray = source.sample(count, len(y), replace=True)
+    else:
+        folds = _read_folds(rand, training.index)
+    if len(np.unique(folds[w > 0])) < 2:
+        raise ValueError("All the rows are in one fold, which leaves none to grow a tree on.")
+    prices, names = whole.every_k(), pd.unique(folds)
+    losses = np.zeros(len(prices))
+    with progress(len(names), "fold") as report:
+        for done, name in enumerate(names, 1):
+            held = folds == name
+            nodes, _ = grow_tree(fitted.schema, x[:, ~held], y[~held], w[~held], fitted.control)
+            tested = RoutedRows(nodes.route(x[:, held]), y[held], w[held])
+            losses += Subtrees(nodes, whole.misclass).losses(prices, tested, MIN_SHARE)
+            report(done)
+    return TreeSequence(whole.sizes(prices), losses, prices, method)

@@ -1,0 +1,1 @@
+"""Choosing predictors by fitting several forests."""

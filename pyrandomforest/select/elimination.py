@@ -1,0 +1,166 @@
+"""`rfcv()`: cross-validated errors as the least important predictors are dropped."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrandomforest._util.arguments import flag, number, whole_number
+from pyrandomforest._util.arrays import Bools, Floats, Longs
+from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.progress import progress
+from pyrandomforest.engine.accumulators.errors import TestErrors
+from pyrandomforest.engine.accumulators.scores import Votes
+from pyrandomforest.engine.checks import is_constant
+from pyrandomforest.engine.refits import Refits, check_options
+from pyrandomforest.explain.importance import importance
+from pyrandomforest.model.forest import ForestModel
+from pyrandomforest.rbase.arithmetic import r_log, r_mean
+from pyrandomforest.rbase.random import Stream, draws_for
+
+_REGRESSION_STRATA = 5
+
+
+@record
+class CrossValidation(RList):
+    """What `rfcv` returns."""
+
+    n_var: Longs
+    """How many predictors each step keeps."""
+    error_cv: pd.Series
+    """The error rate or mean squared error, labelled by `n_var`."""
+    predicted: pd.DataFrame
+    """Each row's held-out prediction, in a column for each of `n_var`."""
+
+
+def _column_counts(width: int, scale: str, step: float) -> list[int]:
+    if not isinstance(scale, str):
+        raise TypeError(f'scale must be "log" or another word such as "step", not {scale!r:.60}.')
+    if scale != "log":
+        size = abs(number("step", step))
+        if size < 1 or not size.is_integer():
+            raise ValueError(
+                f'Unless scale is "log", step is a whole number of predictors, not {step}.'
+            )
+        return list(range(width, 0, -int(size)))
+    if not 0 < number("step", step) < 1:
+        raise ValueError(f'With scale="log", step is a share between 0 and 1, not {step}.')
+    # R's log() is exact for these two bases.
+    exact = {2.0: math.log2, 10.0: math.log10}.get(1 / step)
+    steps = math.floor(exact(width) if exact else r_log(width) / r_log(1 / step))
+    if width * (1 - step) < 0.5:  # The steps are countless, and too small to skip a number.
+        return list(range(width, 0, -1))
+    return list(dict.fromkeys([width, *(round(width * step**i) for i in range(steps)), 1]))
+
+
+def _draw_folds(source: Stream, refits: Refits, count: int) -> Longs:
+    """Deal each class, or each fifth rank of the response, evenly into the folds."""
+    strata: np.ndarray = refits.training.targets
+    if not refits.training.schema.classes:
+        strata = np.argsort(np.argsort(strata, kind="stable")) % _REGRESSION_STRATA
+    folds = np.empty(len(strata), np.int64)
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
+        folds[rows] = source.sample(len(rows)) % count
+    return folds
+
+
+def _eliminate(
+    refits: Refits,
+    held: Bools,
+    counts: list[int],
+    mtry: Callable[[int], float],
+    recursive: bool,
+    seed: int | None,
+) -> Iterator[Any]:
+    """Yield the held-out rows' predictions, as numbers or classes from 0, for each count."""
+    x, schema = refits.training.x, refits.training.schema
+    rows, tested, ranked = np.flatnonzero(~held), np.flatnonzero(held), np.arange(len(x))
+    only_class = np.ptp(refits.training.targets[rows]) == 0 < np.ptp(refits.training.targets)
+    for count in counts:
+        columns, ranks = ranked[:count], recursive or count == len(x)
+        # A constant outranks predictors that do harm, but no tree can split on it.
+        constant = count < len(x) and is_constant(x[np.ix_(columns, rows)]).all()
+        if schema.classes and (constant or only_class):
+            yield np.bincount(refits.training.targets[rows].astype(int)).argmax()
+            continue
+        test_set = replace(refits.training.take(tested, columns), y=None)
+        own = {"mtry": mtry(count), "importance": ranks, "random_state": seed}
+        forest = refits.fit(rows, columns, test_set, **own)
+        if ranks:
+            scaled = importance(ForestModel(None, forest), type=1).to_numpy()[:, 0]
+            ranked = columns[np.argsort(-scaled, kind="stable")]
+        if isinstance(scores := forest[TestErrors].scores, Votes):
+            yield refits.class_codes(forest)[scores.winners]
+        else:
+            yield scores.predictions(forest.bias_correction)
+
+
+def _error(predicted: Floats, refits: Refits) -> float:
+    if refits.training.schema.classes:
+        return float(np.mean(predicted != refits.training.targets))
+    return r_mean(np.square(refits.training.targets - predicted))
+
+
+def rfcv(
+    trainx: Any,
+    trainy: Any = None,
+    cv_fold: int = 5,
+    scale: str = "log",
+    step: float = 0.5,
+    mtry: Callable[[int], float] = math.isqrt,
+    recursive: bool = False,
+    *,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> CrossValidation:
+    """Cross-validate forests on fewer and fewer predictors, ranked within each fold.
+
+    Args:
+        trainx: The predictors, or a formula.
+        trainy: The response, or a formula's data.
+        cv_fold: The number of folds.
+        scale: "log" to keep the share `step` of the predictors each time. Any other word drops
+            `step` of them.
+        step: That share or number.
+        mtry: A function from the number of predictors to `mtry`.
+        recursive: Whether to rank the remaining predictors again at each step.
+        random_state: A seed for the folds and the parallel engine.
+        n_jobs: The most threads to use.
+        options: Any other arguments of `randomForest`, such as `ntree`.
+
+    >>> from pyrandomforest import load_dataset, set_seed
+    >>> iris = load_dataset("iris")
+    >>> set_seed(1)
+    >>> rfcv(iris.iloc[:, :4], iris.Species, ntree=50).error_cv.round(3).to_dict()
+    {4: 0.04, 2: 0.047, 1: 0.067}
+    """
+    check_options(rfcv, options, reserved=["xtest", "ytest", "importance"])
+    if not callable(mtry):
+        raise TypeError("mtry must be a function of the number of predictors: lambda p: p // 3.")
+    count, recursive = whole_number("cv_fold", cv_fold, least=2), flag("recursive", recursive)
+    refits = Refits.read(
+        "rfcv", trainx, trainy, options | {"random_state": random_state, "n_jobs": n_jobs}
+    )
+    schema, index = refits.training.schema, refits.training.index
+    counts = _column_counts(len(schema.predictors), scale, step)
+    predicted = np.empty((len(counts), len(index)))
+    with draws_for(random_state) as (source, seed):
+        folds = _draw_folds(source, refits, min(count, len(index)))
+        if not folds.any():
+            raise ValueError(f"{len(index):,} rows are too few to deal into folds.")
+        with progress((int(folds.max()) + 1) * len(counts), "forest") as report:
+            for fold in range(folds.max() + 1):
+                held, own = folds == fold, None if seed is None else (seed + fold) % 2**64
+                steps = _eliminate(refits, held, counts, mtry, recursive, own)
+                for place, values in enumerate(steps):
+                    predicted[place, held] = values
+                    report(fold * len(counts) + place + 1)
+    labels = pd.Index(counts, name="n_var")
+    errors = pd.Series([_error(values, refits) for values in predicted], labels, name="error_cv")
+    table = pd.concat(map(schema.decode_response, predicted), axis=1, keys=labels)
+    return CrossValidation(np.array(counts), errors, table.set_axis(index))

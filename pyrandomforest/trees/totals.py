@@ -1,0 +1,193 @@
+"""Adding up the leaves' values, votes or class shares, in R's order of operations."""
+
+import numpy as np
+from numba import int64, uint32, uint64
+
+from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel
+from pyrandomforest.trees.format import Trees
+from pyrandomforest.trees.routing import NO_LEAF
+
+
+@kernel
+def sum_values(trees: Trees, leaves: Ints, totals: Floats) -> None:
+    """Add each tree's prediction to `totals`, `(n_rows,)`, or NaN where a row reached no leaf."""
+    for tree in range(len(leaves)):
+        start = trees.starts[tree]
+        for row in range(leaves.shape[1]):
+            leaf = leaves[tree, row]
+            totals[row] += np.nan if leaf == NO_LEAF else trees.value[uint64(start + leaf)]
+
+
+@kernel
+def fit_line(means: Floats, times: Ints, y: Floats, line: Floats) -> None:
+    """Set `line` to the intercept and slope of `y` on `means`, or to no correction if flat."""
+    count = mean_x = mean_y = 0.0
+    first, varies = 0.0, False
+    for row in range(len(y)):
+        if times[row] > 0:
+            first = means[row] if count == 0 else first
+            varies |= means[row] != first
+            count += 1
+            mean_x += means[row]
+            mean_y += y[row]
+    mean_x /= count
+    mean_y /= count
+    spread = product = 0.0
+    for row in range(len(y)):
+        if times[row] > 0:
+            spread += (means[row] - mean_x) * (means[row] - mean_x)
+            product += (means[row] - mean_x) * (y[row] - mean_y)
+    varies &= spread > 0
+    line[1] = product / spread if varies else 1.0
+    line[0] = mean_y - line[1] * mean_x if varies else 0.0
+
+
+@kernel
+def squared_errors(means: Floats, times: Ints, y: Floats, line: Floats, loss: Floats) -> None:
+    """Set `loss`, `(2, 1)`, to the sum and the count of the corrected means' squared errors."""
+    total, count = 0.0, 0
+    for row in range(len(y)):
+        residual = y[row] - (line[0] + line[1] * means[row])
+        total += residual * residual if times[row] > 0 else 0.0
+        count += times[row] > 0
+    loss[0, 0], loss[1, 0] = total, count
+
+
+@kernel
+def update_means(
+    trees: Trees,
+    leaves: Ints,
+    scored: Bools,
+    origin: int,
+    shift: float,
+    means: Floats,
+    times: Ints,
+    y: Floats,
+    refit: bool,
+    lines: Floats,
+    losses: Floats,
+) -> None:
+    """Add each tree to the running means of a block of rows, and note the loss after it.
+
+    `leaves` and `scored` are `(n_trees, n_rows)`, and the block starts at their row `origin`.
+    `shift` is added to the trees' values. `lines`, `(n_trees, 2)`, has the bias correction after
+    each tree, which `refit` works out here.
+    """
+    for tree in range(len(leaves)):
+        value = trees.value[trees.starts[tree] :]
+        own, counted = leaves[tree, origin:], scored[tree, origin:]
+        for row in range(len(means)):
+            # Every row is worked out, since the processor cannot guess which ones count.
+            prediction = value[uint64(max(own[row], 0))] + shift
+            mean = (times[row] * means[row] + prediction) / (times[row] + 1)
+            means[row] = mean if counted[row] else means[row]
+            times[row] += counted[row]
+        if refit:
+            fit_line(means, times, y, lines[tree])
+        squared_errors(means, times, y, lines[tree], losses[tree])
+
+
+NO_CLASS = -1
+"""The winner of a row that has no votes."""
+
+
+@inlined
+def _leader(votes: Ints, row: int, cutoff: Floats, leader: int, rival: int) -> int:
+    """Return the class with more votes for its cutoff, or the first if they tie."""
+    if leader == NO_CLASS:
+        return rival
+    lead = votes[row, leader] / cutoff[leader]
+    challenge = votes[row, rival] / cutoff[rival]
+    return rival if challenge > lead or (challenge == lead and rival < leader) else leader
+
+
+@allocating_kernel
+def first_winners(votes: Ints, cutoff: Floats) -> Ints:
+    """Return each row's class, with ties going to the first."""
+    winners = np.empty(len(votes), np.int32)
+    for row in range(len(votes)):
+        leader = int64(NO_CLASS)
+        for rival in range(len(cutoff)):
+            if votes[row, rival] > 0:
+                leader = _leader(votes, row, cutoff, leader, rival)
+        winners[row] = leader
+    return winners
+
+
+@kernel
+def count_votes(trees: Trees, leaves: Ints, votes: Ints) -> None:
+    """Add each tree's vote to `votes`, `(n_rows, n_classes)`, where a row reached a leaf."""
+    for tree in range(len(leaves)):
+        start = trees.starts[tree]
+        for row in range(leaves.shape[1]):
+            if leaves[tree, row] != NO_LEAF:
+                votes[row, int(trees.value[start + leaves[tree, row]])] += 1
+
+
+@kernel
+def sum_shares(trees: Trees, leaves: Ints, totals: Floats) -> None:
+    """Add each leaf's class shares to `totals`, `(n_rows, n_classes)`, where a row reached one."""
+    for tree in range(len(leaves)):
+        vectors = trees.leaf_vectors[trees.vector_starts[tree] :]
+        for row in range(leaves.shape[1]):
+            if leaves[tree, row] == NO_LEAF:
+                continue
+            leaf = trees.starts[tree] + leaves[tree, row]
+            number = int(trees.nodes[leaf]["threshold"])
+            if number:
+                for label in range(totals.shape[1]):
+                    totals[row, label] += vectors[number - 1, label]
+            else:
+                totals[row, int(trees.value[leaf])] += 1
+
+
+@kernel
+def count_errors(winners: Ints, y: Floats, loss: Floats) -> None:
+    """Count the wrong winners and all the winners in `loss`, `(2, 1 + n_classes)`.
+
+    The first column is for all rows, and the others for the rows of each true class.
+    """
+    for group in range(loss.shape[1]):
+        loss[0, group] = loss[1, group] = 0.0
+    for row in range(len(y)):
+        has_winner, group = winners[row] != NO_CLASS, 1 + uint32(y[row])
+        loss[0, group] += has_winner & (winners[row] != y[row])
+        loss[1, group] += has_winner
+    for group in range(1, loss.shape[1]):
+        loss[0, 0] += loss[0, group]
+        loss[1, 0] += loss[1, group]
+
+
+@kernel
+def update_votes(
+    trees: Trees,
+    leaves: Ints,
+    scored: Bools,
+    origin: int,
+    cutoff: Floats,
+    votes: Ints,
+    times: Ints,
+    winners: Ints,
+    y: Floats,
+    rows: Ints,
+    losses: Floats,
+) -> None:
+    """Add each tree's votes to a block of rows, and count the errors after it.
+
+    `leaves` and `scored` are `(n_trees, n_rows)`, and the block starts at their row `origin`.
+    `rows` is scratch space, one longer than the block.
+    """
+    for tree in range(len(leaves)):
+        value = trees.value[trees.starts[tree] :]
+        own, counted, count = leaves[tree, origin:], scored[tree, origin:], 0
+        for row in range(len(votes)):
+            rows[uint32(count)] = row
+            count += counted[row]
+        for i in range(count):
+            row = uint32(rows[i])
+            vote = int64(uint32(value[uint32(own[row])]))
+            votes[row, vote] += 1
+            times[row] += 1
+            winners[row] = _leader(votes, row, cutoff, int64(winners[row]), vote)
+        count_errors(winners, y, losses[tree])
