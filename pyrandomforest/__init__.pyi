@@ -89,13 +89,8 @@ from .packages.tree.pruning import (
 from .plots.generic import plot as plot
 from .plots.importance import varImpPlot as varImpPlot
 from .plots.partial import partialPlot as partialPlot
-from .rbase.random import (
-    rnorm as rnorm,
-    runif as runif,
-    sample as sample,
-    set_seed as set_seed,
-)
-from .rbase.random.binomial import rbinom as rbinom
+from .rbase.draws import rbinom as rbinom, rnorm as rnorm, runif as runif, sample as sample
+from .rbase.random import set_seed as set_seed
 from .select.elimination import rfcv as rfcv
 from .storage.files import load as load, save as save
 

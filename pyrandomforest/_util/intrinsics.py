@@ -1,4 +1,4 @@
-"""Processor instructions that Numba has no name for. Only kernels can call them."""
+"""Building blocks that only kernels can call: binary search, prefetching and bit counts."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,23 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
+
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.kernel import inlined
+
+
+@inlined
+def bisect_left(ordered: Floats, value: float) -> int:
+    """Return how many of the ascending values, `(n,)`, are below `value`.
+
+    With `np.searchsorted`, even a cached kernel would import SciPy.
+    """
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low
+
 
 _FLAG = ir.IntType(32)
 _TO_READ, _INTO_NEAREST_CACHE, _AS_DATA = _FLAG(0), _FLAG(3), _FLAG(1)

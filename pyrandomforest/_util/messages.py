@@ -1,25 +1,32 @@
-"""The words of errors and warnings: lists, suggestions, and the caller's names for arguments."""
+"""What the user is told while a call runs: warnings, the wording of errors, and progress bars."""
 
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Value = TypeVar("Value")
 
 _quiet = ContextVar("quiet", default=False)
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Hold back this package's warnings. Unlike `catch_warnings`, it affects no other thread."""
-    before = _quiet.set(True)
+def set_in_context(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    """Give a context variable this value, on this thread, until the `with` block ends."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        _quiet.reset(before)
+        variable.reset(token)
+
+
+def quietly() -> AbstractContextManager[None]:
+    """Hold back this package's warnings. Unlike `catch_warnings`, it affects no other thread."""
+    return set_in_context(_quiet, True)
 
 
 def warn(message: str) -> None:
@@ -65,14 +72,30 @@ _NAMES = ContextVar("argument_names", default=ArgumentNames())  # noqa: B039
 
 
 def argument_names() -> ArgumentNames:
+    """Return the names of arguments that this thread's messages should use."""
     return _NAMES.get()
 
 
-@contextmanager
-def using_names(names: ArgumentNames) -> Iterator[None]:
+def using_names(names: ArgumentNames) -> AbstractContextManager[None]:
     """Have this thread's messages use these names."""
-    token = _NAMES.set(names)
-    try:
-        yield
-    finally:
-        _NAMES.reset(token)
+    return set_in_context(_NAMES, names)
+
+
+QUIET_SECONDS = 2.0
+
+
+def _is_interactive() -> bool:
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextmanager
+def progress(total: int, unit: str = "tree", show: bool = True) -> Iterator[Callable[[int], None]]:
+    """Show a progress bar in a terminal or notebook. Yield a function to report the count done."""
+    if not (show and _is_interactive()):
+        yield lambda done: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=unit, leave=False, delay=QUIET_SECONDS) as bar:
+        yield lambda done: bar.update(done - bar.n)

@@ -1,10 +1,11 @@
-"""The memory and cores that this process may use, and refusing a result that cannot fit."""
+"""The cores, memory and optional packages that this process has, and errors for what it lacks."""
 
 import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -68,3 +69,25 @@ def require_memory(size: float, what: str, remedy: str) -> None:
             f"{what} would need {size / 1e9:,.1f} GB, more memory than this process can have. "
             f"{remedy}"
         )
+
+
+_EXTRAS = {
+    "r": ("rdata", "Reading and writing R's files"),
+    "sklearn": ("sklearn", "pyrandomforest.sklearn"),
+    "shap": ("shap", "to_shap()"),
+    "onnx": ("onnx", "to_onnx"),
+    "dask": ("distributed", "Growing trees on a cluster"),
+}
+
+
+def require_extra(extra: str) -> None:
+    """Raise ImportError, with the command that installs the extra, unless it can be imported."""
+    module, purpose = _EXTRAS[extra]
+    try:
+        import_module(module)
+    except ModuleNotFoundError as fault:
+        raise ModuleNotFoundError(
+            f"{purpose} needs the extra {extra!r}. In your clone of pyrandomforest, run: "
+            f'pip install ".[{extra}]"',
+            name=fault.name,
+        ) from fault

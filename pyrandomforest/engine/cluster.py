@@ -7,8 +7,8 @@ from concurrent.futures import CancelledError
 from contextlib import closing
 from typing import Any
 
-from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import warn
+from pyrandomforest._util.resources import require_extra
 from pyrandomforest._util.threads import spans
 from pyrandomforest.data.schema import Task
 from pyrandomforest.engine.batches import BatchResult, BatchTask

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyrandomforest._util.messages import argument_names
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import argument_names, progress
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import in_order, stop_if_abandoned
 from pyrandomforest.data import TrainingSet

@@ -8,9 +8,8 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.arrays import Floats, Ints
-from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.fields import RList, record
-from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.resources import require_extra, require_memory
 from pyrandomforest._util.threads import spans, thread_count
 from pyrandomforest.data import Variable
 from pyrandomforest.explain.tree_shap import tree_shap

@@ -25,7 +25,7 @@ from numba import uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.kernel import inlined, kernel, routine
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import progress
 from pyrandomforest._util.threads import in_order, spans
 from pyrandomforest.trees.format import LEAF, Trees
 from pyrandomforest.trees.routing import is_left_level

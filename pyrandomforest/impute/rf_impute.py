@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.arrays import Bools, Floats
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import progress
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, Variable, as_frame, as_series, formula_or_table
 from pyrandomforest.data.columns.column import Column, as_numbers, read_column

@@ -12,8 +12,7 @@ import pandas as pd
 from pyrandomforest._util.messages import quietly
 from pyrandomforest.data import Schema
 from pyrandomforest.model.base import Model, model_of
-from pyrandomforest.rbase.random import Stream, is_seeded, own_stream
-from pyrandomforest.rbase.random.streams import without_draws
+from pyrandomforest.rbase.random import Stream, is_seeded, own_stream, without_draws
 
 _WHOLE_TABLE_OPTIONS = ("predict_all", "nodes", "proximity")
 

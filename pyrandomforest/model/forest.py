@@ -15,7 +15,7 @@ from pyrandomforest.model.base import Importance, Model
 from pyrandomforest.model.ensemble import Ensemble, Line
 from pyrandomforest.model.outcome import Numbers, Outcome, Shares, Votes
 from pyrandomforest.rbase.arithmetic import r_log, r_row_sums
-from pyrandomforest.rbase.random.streams import draws_ties, working_copy
+from pyrandomforest.rbase.random import draws_ties, working_copy
 
 
 @dataclass(frozen=True)

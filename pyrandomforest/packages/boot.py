@@ -20,8 +20,7 @@ from pyrandomforest._util.arguments import (
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.calls import call_text, records_call
 from pyrandomforest._util.fields import RList
-from pyrandomforest._util.messages import listing, suggestion, warn
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import listing, progress, suggestion, warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label, as_frame, as_label
 from pyrandomforest.data.columns.tables import has_index
@@ -31,11 +30,10 @@ from pyrandomforest.data.rows import Rows, read_strata
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Look
 from pyrandomforest.plots.style import INK, PALETTE, Axes, panels
-from pyrandomforest.rbase.arithmetic import r_mean, r_variance
-from pyrandomforest.rbase.ordering import rows_by_code
+from pyrandomforest.rbase.arithmetic import r_mean, r_variance, rows_by_code
+from pyrandomforest.rbase.generator import quantile
 from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
-from pyrandomforest.rbase.random.normal import quantile
 
 _ONE_THREAD = "The statistic runs in the calling thread, so leave it out."
 

@@ -34,7 +34,7 @@ from pyrandomforest.metrics.roc import (
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Look
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes
-from pyrandomforest.rbase.ordering import in_order_sum
+from pyrandomforest.rbase.arithmetic import in_order_sum
 
 
 @record

@@ -1,4 +1,4 @@
-"""R's sums, means, variance, `exp` and `log`.
+"""R's sums, means, variance, `exp`, `log` and sorts, to the last bit.
 
 R's sums work in 80-bit floats on x86. NumPy's long double is another type on Arm and on Windows, so
 the 80-bit sums are made here with integers, and are the same everywhere.
@@ -14,8 +14,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.kernel import inlined, kernel, routine
 
 Extended = tuple[bool, np.uint64, int]
 """An 80-bit float: whether it is negative, 64 digits (0, or with the top one set), an exponent."""
@@ -287,7 +287,9 @@ their 16 digits."""
 
 
 def large_offset(values: Floats) -> float:
-    """Return the median if the values lie far from 0, and otherwise 0, which keeps R's digits.
+    """Return what to subtract from `(n,)` values so that their sums of squares stay accurate.
+
+    That is the median if they lie far from 0, and otherwise 0, which keeps R's digits.
 
     >>> large_offset(np.array([1.0, 2.0, 4.0])), large_offset(1e9 + np.array([1.0, 2.0, 4.0]))
     (0.0, 1000000002.0)
@@ -296,3 +298,35 @@ def large_offset(values: Floats) -> float:
     distances = np.abs(values[values != median] - median)
     spread = float(np.median(distances)) if len(distances) else 0.0
     return median if abs(median) > _MAX_SPREADS * spread else 0.0
+
+
+def in_order_sum(values: Floats) -> float:
+    """Sum `(n,)` values from first to last in doubles, as a C loop does. NumPy sums pairwise."""
+    return float(np.cumsum(values)[-1])
+
+
+def sums_by(groups: np.ndarray, values: Floats, count: int = 0) -> Floats:
+    """Sum `(n,)` values by group code, from first to last. Returns at least `count` sums."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
+@routine
+def shell_sort(keys: Floats, items: Longs, count: int) -> None:
+    """Sort the first `count` keys, moving the items with them. Ties fall in R's order."""
+    stride = 1
+    while stride <= count // 9:
+        stride = 3 * stride + 1
+    while stride > 0:
+        for first in range(stride, count):
+            key, item, place = keys[first], items[first], first
+            while place >= stride and keys[place - stride] > key:
+                keys[place], items[place] = keys[place - stride], items[place - stride]
+                place -= stride
+            keys[place], items[place] = key, item
+        stride //= 3
+
+
+def rows_by_code(codes: np.ndarray) -> list[Longs]:
+    """Group the positions of `(n,)` codes: one array for each code that occurs, ascending."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

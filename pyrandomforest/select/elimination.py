@@ -11,7 +11,7 @@ import pandas as pd
 from pyrandomforest._util.arguments import flag, number, whole_number
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.fields import RList, record
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import progress
 from pyrandomforest.engine.accumulators.errors import TestErrors
 from pyrandomforest.engine.accumulators.scores import Votes
 from pyrandomforest.engine.checks import is_constant

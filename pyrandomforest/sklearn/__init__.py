@@ -11,9 +11,8 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.arrays import Floats, Ints
-from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import listing
-from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.resources import require_extra, require_memory
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, as_frame
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares, probabilities

@@ -19,7 +19,7 @@ from pyrandomforest import (
     set_seed,
     summary,
 )
-from pyrandomforest._util import progress
+from pyrandomforest._util import messages
 from pyrandomforest.packages.gbm import boosting
 from tests.test_staying_up import posix, press_ctrl_c_during
 
@@ -146,7 +146,7 @@ def test_ctrl_c_ends_a_fit(folds, monkeypatch):
 def test_a_long_fit_shows_its_progress(monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
-    monkeypatch.setattr(progress, "QUIET_SECONDS", -1)
+    monkeypatch.setattr(messages, "QUIET_SECONDS", -1)
     monkeypatch.setattr(sys, "stderr", terminal)
     fit(cv_folds=2)
     assert "/60 " in terminal.getvalue()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import load_dataset, predict, randomForest, ranger, runif, set_seed
-from pyrandomforest._util import progress
+from pyrandomforest._util import messages
 from tests.forest.sameness import KINDS, assert_same_forest, forest_of
 from tests.trees.slow import mixed_table
 
@@ -107,7 +107,7 @@ def test_only_a_long_fit_in_a_terminal_shows_a_bar(monkeypatch, terminal, wait):
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(progress, "QUIET_SECONDS", wait)
+    monkeypatch.setattr(messages, "QUIET_SECONDS", wait)
     forest_of("regression", 33)
     assert ("/33" in screen.getvalue()) == (terminal and wait < 0)
     ranger("Species ~ .", load_dataset("iris"), num_trees=34, verbose=False)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.bisection import bisect_left
+from pyrandomforest._util.intrinsics import bisect_left
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest._util.threads import for_each, spans
 

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from pyrandomforest._util.arguments import named_arguments
-from pyrandomforest._util.extras import require_extra
+from pyrandomforest._util.resources import require_extra
 from pyrandomforest.model.base import model_of
 from pyrandomforest.storage.archive import write_atomically
 

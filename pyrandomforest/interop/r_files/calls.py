@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
-from pyrandomforest._util.extras import require_extra
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.resources import require_extra, require_memory
 from pyrandomforest.engine.storage import without_rows
 from pyrandomforest.interop.r_files.models import (
     bare_forests,

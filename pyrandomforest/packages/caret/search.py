@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Longs
-from pyrandomforest._util.messages import listing, warn
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import listing, progress, warn
 from pyrandomforest._util.threads import in_order
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.metrics import scores as metrics

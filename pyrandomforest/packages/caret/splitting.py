@@ -15,7 +15,7 @@ from pyrandomforest.data.columns.collation import text_order
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers
 from pyrandomforest.data.columns.tables import align, has_index, read_vector
 from pyrandomforest.data.formula.functions import LEARNERS, SUMMARIES, TRUE
-from pyrandomforest.rbase.ordering import rows_by_code
+from pyrandomforest.rbase.arithmetic import rows_by_code
 from pyrandomforest.rbase.random import Stream, draws_for
 
 Item = TypeVar("Item")

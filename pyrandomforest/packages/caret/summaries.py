@@ -20,8 +20,7 @@ from pyrandomforest.metrics import scores as metrics
 from pyrandomforest.metrics.roc import count_curve
 from pyrandomforest.metrics.scores import class_rates
 from pyrandomforest.packages.caret.scores import postResample
-from pyrandomforest.rbase.arithmetic import r_log, r_sum
-from pyrandomforest.rbase.ordering import in_order_sum
+from pyrandomforest.rbase.arithmetic import in_order_sum, r_log, r_sum
 
 _LEAST_PROBABILITY = 1e-15
 

@@ -14,8 +14,7 @@ from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.methods.base import Candidate, FitRequest, Method, PredictRequest
 from pyrandomforest.packages.caret.preprocessing import Options, PreProcess, learn
 from pyrandomforest.packages.caret.splitting import balanced_rows
-from pyrandomforest.rbase.random import Stream, own_stream, stream
-from pyrandomforest.rbase.random.streams import without_draws
+from pyrandomforest.rbase.random import Stream, own_stream, stream, without_draws
 
 
 class HeldOut(NamedTuple):

@@ -17,9 +17,8 @@ from pyrandomforest.packages.gbm.growing import (
     put_sums,
 )
 from pyrandomforest.packages.gbm.trees import STEPS_PER_CALL, BoostedTrees, layout
-from pyrandomforest.rbase.arithmetic import r_log
-from pyrandomforest.rbase.ordering import in_order_sum
-from pyrandomforest.rbase.random.twister import State, uniform
+from pyrandomforest.rbase.arithmetic import in_order_sum, r_log
+from pyrandomforest.rbase.generator import State, uniform
 
 
 class Settings(NamedTuple):

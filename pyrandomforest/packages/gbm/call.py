@@ -18,8 +18,7 @@ from pyrandomforest._util.arguments import (
 )
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.calls import records_call
-from pyrandomforest._util.messages import listing
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import listing, progress
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import MAX_THREADS, in_order, spans, thread_count
 from pyrandomforest.data import Schema, TrainingSet

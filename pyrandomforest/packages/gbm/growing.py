@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs, Words
 from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.packages.gbm.trees import UNUSED, BoostedTrees, apply_split
-from pyrandomforest.rbase.ordering import shell_sort
+from pyrandomforest.rbase.arithmetic import shell_sort
 
 RowOrder = NDArray[np.uint32]
 

@@ -19,7 +19,7 @@ from pyrandomforest.packages.proc.results import (
     partial_of,
 )
 from pyrandomforest.rbase.arithmetic import r_sum
-from pyrandomforest.rbase.random.normal import quantile
+from pyrandomforest.rbase.generator import quantile
 
 
 def read_partial(curve: Roc, bounds: Any, focus: Any, correct: Any) -> Partial | None:

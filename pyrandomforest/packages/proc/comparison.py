@@ -22,8 +22,8 @@ from pyrandomforest.packages.proc.area import (
 from pyrandomforest.packages.proc.calls import roc
 from pyrandomforest.packages.proc.coordinates import abbreviated
 from pyrandomforest.packages.proc.results import Auc, Roc, curve_of
+from pyrandomforest.rbase.generator import quantile
 from pyrandomforest.rbase.printing import format_number, format_numbers
-from pyrandomforest.rbase.random.normal import quantile
 
 _ALTERNATIVES = {"two.sided": "not equal to", "less": "less than", "greater": "greater than"}
 

@@ -9,8 +9,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice, unknown_argument, whole_number
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.messages import quietly, warn
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import progress, quietly, warn
 from pyrandomforest.data import TrainingSet, as_frame, match_labels
 from pyrandomforest.explain.importance import importance
 from pyrandomforest.packages.ranger.call import DEFAULTS, fit_ranger

@@ -13,8 +13,7 @@ from pyrandomforest._util.fields import RList, record
 from pyrandomforest.data import Schema
 from pyrandomforest.packages.tree.nodes import LEFT, RIGHT, STAY, NodeTable
 from pyrandomforest.packages.tree.splitting import ColumnSplit, Response, best_split
-from pyrandomforest.rbase.arithmetic import large_offset, r_log
-from pyrandomforest.rbase.ordering import in_order_sum, sums_by
+from pyrandomforest.rbase.arithmetic import in_order_sum, large_offset, r_log, sums_by
 from pyrandomforest.trees.format import LEAF
 
 

@@ -35,8 +35,7 @@ from pyrandomforest.packages.tree.fitted import FittedTree, as_trees, read_tree,
 from pyrandomforest.packages.tree.nodes import LEFT, MIN_SHARE, RIGHT
 from pyrandomforest.rbase.arithmetic import r_mean, r_sum
 from pyrandomforest.rbase.printing import LINE_WIDTH, format_number, format_numbers
-from pyrandomforest.rbase.random import stream
-from pyrandomforest.rbase.random.streams import draws_ties
+from pyrandomforest.rbase.random import draws_ties, stream
 from pyrandomforest.storage.state import Holder, State
 
 _LETTERS = string.ascii_lowercase + "012345"

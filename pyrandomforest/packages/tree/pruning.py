@@ -19,8 +19,7 @@ from pyrandomforest._util.arguments import (
 )
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.fields import RList
-from pyrandomforest._util.messages import warn
-from pyrandomforest._util.progress import progress
+from pyrandomforest._util.messages import progress, warn
 from pyrandomforest.data import TrainingSet, recover, reread
 from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
@@ -29,8 +28,7 @@ from pyrandomforest.packages.tree.fitted import FittedTree
 from pyrandomforest.packages.tree.growing import grow_tree
 from pyrandomforest.packages.tree.model import Tree, fitted_tree
 from pyrandomforest.packages.tree.nodes import MIN_SHARE, NO_PARENT, NodeTable
-from pyrandomforest.rbase.arithmetic import r_log
-from pyrandomforest.rbase.ordering import in_order_sum, sums_by
+from pyrandomforest.rbase.arithmetic import in_order_sum, r_log, sums_by
 from pyrandomforest.rbase.printing import format_numbers, format_table
 from pyrandomforest.rbase.random import draws_for
 

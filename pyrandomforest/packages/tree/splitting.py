@@ -15,8 +15,7 @@ from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.data import Variable
 from pyrandomforest.packages.tree.nodes import LEFT, RIGHT, STAY, Sides
-from pyrandomforest.rbase.arithmetic import r_log
-from pyrandomforest.rbase.ordering import in_order_sum, shell_sort, sums_by
+from pyrandomforest.rbase.arithmetic import in_order_sum, r_log, shell_sort, sums_by
 
 MAX_LEVELS_SEARCHED = 24
 """With three or more classes every set of levels is tried, so each level doubles the work."""

@@ -7,8 +7,8 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest.engine.growers.base import TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
-from pyrandomforest.rbase.random.streams import Stream
-from pyrandomforest.rbase.random.twister import State, uniform
+from pyrandomforest.rbase.generator import State, uniform
+from pyrandomforest.rbase.random import Stream
 
 
 class Bagger:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest.engine.growers.r_stream.sorting import ORIGIN, Sorter, r_sort
-from pyrandomforest.rbase.random.twister import State, uniform
+from pyrandomforest.rbase.generator import State, uniform
 
 _MAX_ENUMERATED = 10
 _SETS = 512

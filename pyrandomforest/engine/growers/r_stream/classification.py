@@ -52,8 +52,8 @@ from pyrandomforest.engine.growers.r_stream.tree_builder import (
     partition,
 )
 from pyrandomforest.engine.growers.ranking import rank_columns
-from pyrandomforest.rbase.random.streams import Stream
-from pyrandomforest.rbase.random.twister import State
+from pyrandomforest.rbase.generator import State
+from pyrandomforest.rbase.random import Stream
 from pyrandomforest.trees.format import LEAF
 
 UNTIED = -1

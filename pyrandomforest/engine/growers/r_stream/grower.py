@@ -8,7 +8,7 @@ from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.bags import fill_with_permutations
 from pyrandomforest.engine.growers.r_stream.classification import ClassTrees
 from pyrandomforest.engine.growers.r_stream.regression import RegressionTrees
-from pyrandomforest.rbase.random.streams import Stream
+from pyrandomforest.rbase.random import Stream
 
 
 class StreamGrower:

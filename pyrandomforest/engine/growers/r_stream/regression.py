@@ -34,8 +34,8 @@ from pyrandomforest.engine.growers.r_stream.tree_builder import (
     partition,
 )
 from pyrandomforest.engine.growers.ranking import rank_columns
-from pyrandomforest.rbase.random.streams import Stream
-from pyrandomforest.rbase.random.twister import State, uniform
+from pyrandomforest.rbase.generator import State, uniform
+from pyrandomforest.rbase.random import Stream
 
 
 class RegressionData(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import inlined, kernel
-from pyrandomforest.rbase.random.streams import Stream
-from pyrandomforest.rbase.random.twister import State, skip, uniform
+from pyrandomforest.rbase.generator import State, skip, uniform
+from pyrandomforest.rbase.random import Stream
 
 OLD_RELEASE = "4.6-12"
 NO_WINNER = -1

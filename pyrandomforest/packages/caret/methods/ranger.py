@@ -19,8 +19,7 @@ from pyrandomforest.packages.ranger.call import DEFAULTS, fit_ranger
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.prediction import responses
 from pyrandomforest.packages.ranger.settings import read_seeding, read_splitrule
-from pyrandomforest.rbase.random import Stream
-from pyrandomforest.rbase.random.streams import draws_ties
+from pyrandomforest.rbase.random import Stream, draws_ties
 
 _SET_BY_TRAIN = ("write_forest", "probability", "case_weights")
 _UNPORTED = ("inbag", "classification", "dependent_variable_name")

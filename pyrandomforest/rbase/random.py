@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,16 +13,15 @@ import numpy as np
 
 from pyrandomforest._util.arguments import choice, named_arguments, number, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.messages import warn
-from pyrandomforest.rbase.random.normal import fill_normal
-from pyrandomforest.rbase.random.samplers import (
+from pyrandomforest._util.messages import set_in_context, warn
+from pyrandomforest.rbase.generator import fill_normal, fill_uniform, seeded_state
+from pyrandomforest.rbase.samplers import (
     by_alias,
     by_running_sum,
     discarding_repeats,
     with_replacement,
     without_replacement,
 )
-from pyrandomforest.rbase.random.twister import fill_uniform, seeded_state
 
 SAMPLE_KINDS = ("Rejection", "Rounding")
 RELEASES = ("4.7-1.2", "4.6-12")
@@ -52,7 +51,7 @@ class Stream:
         self._copy = None
 
     def working_copy(self) -> "Stream":
-        """Return a copy to draw from, the same one for as long as this stream stands still."""
+        """Return a copy to draw from. Calls share one copy until this stream's state changes."""
         if self._copy is None or self._copied_state != self.state.tobytes():
             self._copy, self._copied_state = None, self.state.tobytes()
             self._copy = copy.deepcopy(self)
@@ -170,14 +169,9 @@ def stream() -> Iterator[Stream]:
         yield _seeded or Stream(None)
 
 
-@contextmanager
-def own_stream(source: Stream) -> Iterator[None]:
+def own_stream(source: Stream) -> AbstractContextManager[None]:
     """Make this thread draw from a stream of its own, so that seeded fits can run side by side."""
-    before = _own.set(source)
-    try:
-        yield
-    finally:
-        _own.reset(before)
+    return set_in_context(_own, source)
 
 
 @contextmanager
@@ -224,14 +218,9 @@ def draws_for(random_state: Any) -> Iterator[tuple[Stream, int | None]]:
 _may_draw = ContextVar("may_draw", default=True)
 
 
-@contextmanager
-def without_draws() -> Iterator[None]:
+def without_draws() -> AbstractContextManager[None]:
     """Make this thread's predictions settle ties as they do without `set_seed`."""
-    token = _may_draw.set(False)
-    try:
-        yield
-    finally:
-        _may_draw.reset(token)
+    return set_in_context(_may_draw, False)
 
 
 def draws_ties() -> bool:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.bisection import bisect_left
+from pyrandomforest._util.intrinsics import bisect_left
 from pyrandomforest._util.kernel import inlined, kernel, routine
-from pyrandomforest.rbase.random.twister import State, uniform
+from pyrandomforest.rbase.generator import State, uniform
 
 _TAKEN = -1
 
