@@ -8,8 +8,7 @@ from parity.r import run_r
 from pyrandomforest import caret, load_dataset, readRDS, runif, set_seed
 from pyrandomforest.data import Schema, Variable, read_training
 from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
-from pyrandomforest.packages.caret.methods import METHODS
-from pyrandomforest.packages.caret.methods.forest import mtry_steps
+from pyrandomforest.packages.caret.methods import METHODS, mtry_steps
 
 
 def test_default_grids_are_carets():

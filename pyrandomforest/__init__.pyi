@@ -38,8 +38,7 @@ from .packages.caret.filters import findCorrelation as findCorrelation, nearZero
 from .packages.caret.grid import expand_grid as expand_grid
 from .packages.caret.model import varImp as varImp
 from .packages.caret.preprocessing import preProcess as preProcess
-from .packages.caret.scores import MAE as MAE, R2 as R2, RMSE as RMSE, postResample as postResample
-from .packages.caret.splitting import (
+from .packages.caret.splits import (
     createDataPartition as createDataPartition,
     createFolds as createFolds,
     createMultiFolds as createMultiFolds,
@@ -48,9 +47,13 @@ from .packages.caret.splitting import (
     upSample as upSample,
 )
 from .packages.caret.summaries import (
+    MAE as MAE,
+    R2 as R2,
+    RMSE as RMSE,
     defaultSummary as defaultSummary,
     mnLogLoss as mnLogLoss,
     multiClassSummary as multiClassSummary,
+    postResample as postResample,
     prSummary as prSummary,
     twoClassSummary as twoClassSummary,
 )

@@ -28,8 +28,7 @@ from pyrandomforest.packages.caret.grid import expand_grid
 from pyrandomforest.packages.caret.model import Train, varImp
 from pyrandomforest.packages.caret.plots import bwplot, dotplot
 from pyrandomforest.packages.caret.preprocessing import PreProcess, preProcess
-from pyrandomforest.packages.caret.scores import MAE, R2, RMSE, postResample
-from pyrandomforest.packages.caret.splitting import (
+from pyrandomforest.packages.caret.splits import (
     createDataPartition,
     createFolds,
     createMultiFolds,
@@ -38,9 +37,13 @@ from pyrandomforest.packages.caret.splitting import (
     upSample,
 )
 from pyrandomforest.packages.caret.summaries import (
+    MAE,
+    R2,
+    RMSE,
     defaultSummary,
     mnLogLoss,
     multiClassSummary,
+    postResample,
     prSummary,
     twoClassSummary,
 )

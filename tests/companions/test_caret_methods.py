@@ -27,7 +27,7 @@ from pyrandomforest import (
     summary,
 )
 from pyrandomforest.packages.caret import search
-from pyrandomforest.packages.caret.trials import Fitter
+from pyrandomforest.packages.caret.search import Fitter
 from tests.interop.r_forests import FIXTURES, read, table
 
 SEATS, IRIS = load_dataset("Carseats")[:120], load_dataset("iris")

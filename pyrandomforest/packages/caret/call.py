@@ -26,16 +26,19 @@ from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine import checks
 from pyrandomforest.metrics import scores as metrics
 from pyrandomforest.model.dummies import Dummies
-from pyrandomforest.packages.caret import draws as plan
-from pyrandomforest.packages.caret.control import Control, trainControl
+from pyrandomforest.packages.caret.control import (
+    Control,
+    draw_seeds,
+    pass_over_rehearsal,
+    trainControl,
+    with_resamples,
+)
 from pyrandomforest.packages.caret.grid import Grid, formatted, r_name, read_grid
-from pyrandomforest.packages.caret.methods import METHODS
-from pyrandomforest.packages.caret.methods.base import Method
+from pyrandomforest.packages.caret.methods import METHODS, Method
 from pyrandomforest.packages.caret.model import Train, column_schema
 from pyrandomforest.packages.caret.preprocessing import read_steps
-from pyrandomforest.packages.caret.search import Judge, Search, search, select
+from pyrandomforest.packages.caret.search import Fitter, Judge, Search, search, select
 from pyrandomforest.packages.caret.summaries import NEED_PROBABILITIES
-from pyrandomforest.packages.caret.trials import Fitter
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
 
 _REFUSED = {
@@ -178,13 +181,13 @@ def _try_candidates(
     """Return what the trials found, and the final model's seed. None lets R's stream carry on."""
     control, metric = fitter.control, judge.metric
     if control.method != "none":
-        seeds = plan.draw_seeds(control, len(grid.fits), source)
+        seeds = draw_seeds(control, len(grid.fits), source)
         return search(fitter, judge, grid, seeds, n_jobs), seeds[-1][0]
     names = judge.usual_metrics if metric in (None, *judge.usual_metrics) else [str(metric)]
     nothing = Search(grid, judge, [], {(0, 0): dict.fromkeys(names, np.nan)})
     if fitter.r_stream is None or control.seeds is not None:
-        return nothing, plan.draw_seeds(control, 1, source)[-1][0]
-    plan.pass_over_rehearsal(control, fitter.training, source)
+        return nothing, draw_seeds(control, 1, source)[-1][0]
+    pass_over_rehearsal(control, fitter.training, source)
     return nothing, None
 
 
@@ -300,7 +303,7 @@ def train(
         _warn_of_text(training)
 
     with draws_for(random_state) as (source, _):
-        control = plan.with_resamples(control, training, source)
+        control = with_resamples(control, training, source)
         fitter = Fitter(model, rows, settings, steps, control, source if on_r_stream else None)
         grid = _make_grid(fitter, tuneGrid, tuneLength, source)
         found, seed = _try_candidates(fitter, judge, grid, source, threads)

@@ -19,7 +19,7 @@ from pyrandomforest.data.formula.functions import SUMMARIES
 from pyrandomforest.explain.summary import summary
 from pyrandomforest.packages.caret.confusion import format_p_values
 from pyrandomforest.packages.caret.model import Train
-from pyrandomforest.packages.caret.splitting import numbered
+from pyrandomforest.packages.caret.splits import numbered
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance
 from pyrandomforest.rbase.printing import format_numbers, format_table
 

@@ -12,7 +12,7 @@ from pyrandomforest._util.arguments import number
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import as_series
-from pyrandomforest.packages.caret.methods.base import Candidate, Method
+from pyrandomforest.packages.caret.methods import Candidate, Method
 from pyrandomforest.rbase.printing import format_numbers
 
 

@@ -24,11 +24,10 @@ from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.model.steps import Recode, Step
 from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.grid import formatted, r_name
-from pyrandomforest.packages.caret.methods import METHODS
-from pyrandomforest.packages.caret.methods.base import PredictRequest
+from pyrandomforest.packages.caret.methods import METHODS, PredictRequest
 from pyrandomforest.packages.caret.preprocessing import PreProcess
+from pyrandomforest.packages.caret.search import kept_columns
 from pyrandomforest.packages.caret.storage import read_train, write_train
-from pyrandomforest.packages.caret.trials import kept_columns
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.rbase.printing import LINE_WIDTH, format_numbers, format_table
 from pyrandomforest.storage.state import State, Stored

@@ -1,0 +1,442 @@
+"""The models that `train` can tune. To add one, write its `Method` and list it in `METHODS`."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from pyrandomforest._util.arguments import not_ported, number, scalar, whole_number
+from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.calls import call_text
+from pyrandomforest.data import Schema, TrainingSet, Variable, by_label
+from pyrandomforest.data.columns.column import read_column
+from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.forest import Forest
+from pyrandomforest.engine.refits import Refits
+from pyrandomforest.engine.settings import DEFAULTS, has_r_digits, read_mtry
+from pyrandomforest.explain.importance import importance
+from pyrandomforest.metrics.scores import agreement
+from pyrandomforest.model.base import forest_of
+from pyrandomforest.model.steps import Recode
+from pyrandomforest.packages.caret.summaries import postResample
+from pyrandomforest.packages.gbm.call import DEFAULTS as GBM_DEFAULTS, fit_encoded
+from pyrandomforest.packages.gbm.model import Gbm, on_scale
+from pyrandomforest.packages.gbm.plots import summarise_gbm
+from pyrandomforest.packages.randomforest.model import RandomForest
+from pyrandomforest.packages.randomforest.prediction import Request, predict_encoded
+from pyrandomforest.packages.ranger.call import DEFAULTS as RANGER_DEFAULTS, fit_ranger
+from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.packages.ranger.prediction import responses
+from pyrandomforest.packages.ranger.settings import read_seeding, read_splitrule
+from pyrandomforest.rbase.arithmetic import r_mean
+from pyrandomforest.rbase.random import Stream, draws_ties
+from pyrandomforest.storage.state import State
+
+Candidate = dict[str, Any]
+"""One row of the grid: a value for each tuning parameter."""
+
+
+class FitRequest(NamedTuple):
+    training: TrainingSet
+    rows: Longs | None
+    """The rows to fit, perhaps with repeats. None is all of them."""
+    settings: dict[str, Any]
+    """The user's arguments for the model, with the candidate's."""
+    seed: int | None
+    """None to draw from R's stream."""
+    n_jobs: int
+    probabilities: bool
+    is_final: bool
+    copies_of_predictors: tuple[str, ...] = ()
+    """Which of "weights" and "strata" repeat a predictor, and so may not be stored."""
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether some row comes more than once, and so can be in a bag and out of it."""
+        return self.rows is not None and len(np.unique(self.rows)) < len(self.rows)
+
+    @property
+    def part(self) -> TrainingSet:
+        return self.training if self.rows is None else self.training.take(self.rows)
+
+
+class PredictRequest(NamedTuple):
+    schema: Schema
+    """The variables by which `x` was encoded."""
+    x: Floats
+    index: pd.Index
+    candidate: Candidate
+    probabilities: bool
+    n_jobs: int
+
+
+@dataclass(frozen=True)
+class Method:
+    label: str
+    model_class: Any
+    parameters: Mapping[str, str]
+    """Each tuning parameter's title in plots."""
+    settings: Collection[str]
+    """The other arguments that `train` passes on."""
+    grid: Callable[[TrainingSet, int], list[Candidate]]
+    """The default candidates, for a `tuneLength`."""
+    random_grid: Callable[[TrainingSet, int, Stream], list[Candidate]]
+    fit: Callable[[FitRequest], Any]
+    predict: Callable[[Any, PredictRequest], Floats]
+    """Numbers or classes from 0, `(n_rows,)`; or probabilities, `(n_rows, n_classes)`.
+
+    The classes are those of the rows that were fitted. NaN is no prediction.
+    """
+    importance: Callable[[Any], pd.DataFrame]
+    out_of_bag: Callable[[Any], list[float]] | None = None
+    """RMSE and Rsquared, or Accuracy and Kappa."""
+    check: Callable[[Schema, list[Candidate]], None] = lambda schema, grid: None
+    """Refuses, or warns of, what is wrong before anything is fitted."""
+    staged: tuple[str, ...] = ()
+    """The parameters in the order of the fits, if one fit also predicts for lesser values of the
+    last of them."""
+    sorted_by: tuple[str, ...] = ()
+    """The parameters that put the simplest candidate first, where the grid's order does not."""
+    is_serial: Callable[[Schema, bool], bool] = lambda schema, follows_r: False
+    """Whether a fit uses only one thread."""
+    keeps_missing: bool = False
+    r_needs_every_class: bool = True
+    """Whether R passes over a resample that lacks a class, as a fit on R's stream then must."""
+    takes_strata: bool = False
+    unported: Collection[str] = ()
+    """Further arguments that R passes on, and that its model uses."""
+    r_ignores_others: bool = True
+    """Whether R's model drops an argument that it does not know."""
+
+
+_GEOMETRIC_FROM = 500
+MTRY_TITLE = "Randomly selected predictors (mtry)"
+
+
+class FinalForest(RandomForest):
+    """A forest whose strata or weights repeat a predictor that it does not know as a column.
+
+    It is stored without its way of drawing bags, and so cannot grow once it is loaded.
+    """
+
+    _unpickle: Any = RandomForest._unpickle
+
+    def _write(self, state: State) -> None:
+        super()._write(state)
+        for part in (state.header, state.arrays):
+            for name in ("weights", "strata", "sampsize"):
+                part.pop(f"recipe.{name}", None)
+
+
+def mtry_steps(schema: Schema, length: int) -> list[int]:
+    """Return caret's values of `mtry`, from 2 to all the columns."""
+    width = len(schema.predictors)
+    if length == 1 or width == 1:
+        return [read_mtry(None, schema)]
+    if width <= length:
+        return list(range(2, width + 1))
+    if width < _GEOMETRIC_FROM:
+        steps = np.linspace(2, width, length).tolist()
+    else:
+        steps = [math.pow(2, power) for power in np.linspace(1, math.log2(width), length)]
+    return list(dict.fromkeys(map(math.floor, steps)))
+
+
+def _rf_random_grid(rows: TrainingSet, length: int, source: Stream) -> list[Candidate]:
+    return [{"mtry": 1 + int(k)} for k in source.sample(len(rows.x), length, replace=True)]
+
+
+def _rf_check(schema: Schema, grid: list[Candidate]) -> None:
+    for candidate in grid:
+        read_mtry(candidate["mtry"], schema)  # It warns of one that is out of range.
+
+
+def _clear_out_of_bag(forest: Forest) -> None:
+    """Count no row as out of bag."""
+    cleared, found = OutOfBag.start(forest), forest[OutOfBag]
+    cleared.scores.errors = np.full_like(found.scores.errors, np.nan)
+    cleared.packed_masks = np.zeros_like(found.packed_masks)
+    forest.put(cleared)
+    forest.has_copies = True
+
+
+def _rf_fit(request: FitRequest) -> RandomForest:
+    own: dict[str, Any] = {"random_state": request.seed, "n_jobs": request.n_jobs}
+    rows = request.training
+    # caret fits without the weights. If they are all equal, that is right, and gives R's digits.
+    if request.seed is None and rows.weights is not None and not np.ptp(rows.weights):
+        rows = replace(rows, weights=None)
+    if not request.is_final:
+        own |= {"proximity": False, "oob_prox": False, "keep_inbag": False}
+        # On R's stream the shuffles draw, and so change later trees.
+        if request.seed is not None or not has_r_digits(rows.schema):
+            own |= {"importance": False, "localImp": False}
+    forest = Refits(rows, request.settings).fit(request.rows, **own)
+    if not request.is_final:
+        return RandomForest(forest)
+    forest.call = call_text("randomForest", {"x": rows.x.T, "y": rows.y, **request.settings})
+    if request.has_copies:
+        _clear_out_of_bag(forest)
+    known = forest.rows.repeated_columns()
+    used = {"weights": forest.rows.weights, "strata": forest.rows.strata}
+    hides = any(
+        used[name] is not None and name not in known for name in request.copies_of_predictors
+    )
+    return (FinalForest if hides else RandomForest)(forest)
+
+
+def _rf_predict(model: RandomForest, request: PredictRequest) -> Floats:
+    forest, kind = forest_of(model), "prob" if request.probabilities else "response"
+    found = predict_encoded(forest, request.x, request.index, Request(kind, n_jobs=request.n_jobs))
+    if request.probabilities or not forest.n_classes:
+        return found.to_numpy(np.float64, copy=True)
+    return forest.schema.response_values(read_column(found, "predicted"), "predicted")
+
+
+def _rf_importance(forest: RandomForest) -> pd.DataFrame:
+    table, classes = importance(forest), forest.classes
+    if not classes or forest.importanceSD is None:
+        return table.iloc[:, :1].set_axis(["Overall"], axis=1)
+    table = table.iloc[:, : len(classes)]
+    if len(classes) == 2:
+        means = np.array([r_mean(row) for row in table.to_numpy()])
+        return pd.DataFrame(np.column_stack([means, means]), table.index, table.columns)
+    return table
+
+
+def _rf_out_of_bag(forest: RandomForest) -> list[float]:
+    if forest.confusion is not None and forest.err_rate is not None:
+        kappa = agreement(forest.confusion.iloc[:, :-1].to_numpy())[1]
+        return [1 - forest.err_rate.iloc[-1, 0], kappa]
+    assert forest.mse is not None
+    assert forest.rsq is not None
+    return [math.sqrt(forest.mse[-1]), forest.rsq[-1]]
+
+
+RF = Method(
+    label="Random Forest",
+    model_class=RandomForest,
+    parameters={"mtry": MTRY_TITLE},
+    settings=[name for name in DEFAULTS if name not in ("xtest", "ytest")],
+    grid=lambda rows, length: [{"mtry": mtry} for mtry in mtry_steps(rows.schema, length)],
+    random_grid=_rf_random_grid,
+    check=_rf_check,
+    fit=_rf_fit,
+    predict=_rf_predict,
+    importance=_rf_importance,
+    out_of_bag=_rf_out_of_bag,
+    is_serial=lambda schema, follows_r: follows_r and has_r_digits(schema),
+    takes_strata=True,
+)
+
+_GBM_PARAMETERS = {
+    "n_trees": "Boosting iterations (n_trees)",
+    "interaction_depth": "Splits in a tree (interaction_depth)",
+    "shrinkage": "Shrinkage",
+    "n_minobsinnode": "Fewest rows in a leaf (n_minobsinnode)",
+}
+
+
+def _gbm_grid(rows: TrainingSet, length: int) -> list[Candidate]:
+    steps = range(1, length + 1)
+    values = [(50 * trees, depth, 0.1, 10) for trees in steps for depth in steps]
+    return [dict(zip(_GBM_PARAMETERS, each, strict=True)) for each in values]
+
+
+def _gbm_random_grid(rows: TrainingSet, length: int, source: Stream) -> list[Candidate]:
+    columns = (
+        (1 + 4999 * source.runif(length)).astype(int).tolist(),
+        (1 + source.sample(10, length, replace=True)).tolist(),
+        (0.001 + (0.6 - 0.001) * source.runif(length)).tolist(),
+        (5 + source.sample(21, length, replace=True)).tolist(),
+    )
+    return [dict(zip(_GBM_PARAMETERS, each, strict=True)) for each in zip(*columns, strict=True)]
+
+
+def _gbm_check(schema: Schema, grid: list[Candidate]) -> None:
+    if len(schema.classes) > 2:
+        raise not_ported('method="gbm" for more than two classes', 'Use "rf" or "ranger".')
+    for candidate in grid:
+        for name, value in candidate.items():
+            (number if name == "shrinkage" else whole_number)(f"Each {name} of tuneGrid", value)
+
+
+def _gbm_fit(request: FitRequest) -> Gbm:
+    rows = request.part
+    schema, usual = rows.schema, "bernoulli" if rows.schema.classes else "gaussian"
+    if schema.response is not None and schema.classes:
+        response = Variable(f"{schema.response.name} == {schema.classes[0]!r}")
+        rows = replace(rows, schema=replace(schema, response=response), y=1 - rows.targets)
+    settings = {"distribution": usual, **request.settings}
+    share = number("bag_fraction", settings.get("bag_fraction", GBM_DEFAULTS["bag_fraction"]), 0, 1)
+    if len(rows) * share <= 2 * settings["n_minobsinnode"] + 1:
+        raise ValueError(
+            f"A bag of {len(rows):,} rows times bag_fraction is too small for n_minobsinnode="
+            f"{settings['n_minobsinnode']}. Lower that in tuneGrid, or raise bag_fraction."
+        )
+    model = fit_encoded(rows, settings | {"random_state": request.seed})
+    if request.has_copies:  # A row outside a bag may have a copy inside it.
+        model._fitted.result.oobag_improve[:] = np.nan
+    model.call = call_text("gbm", {"x": rows.x.T, "y": rows.y, **settings})
+    return model
+
+
+def _gbm_predict(model: Gbm, request: PredictRequest) -> Floats:
+    stage = model._stages(request.x, [int(request.candidate.get("n_trees", model.n_trees))])[:, 0]
+    values = on_scale(model._fitted, stage, "response")
+    if not request.schema.classes:
+        return values
+    if request.probabilities:
+        return np.column_stack([values, 1 - values])
+    return (values < 0.5).astype(np.float64)
+
+
+def _gbm_importance(model: Gbm) -> pd.DataFrame:
+    table = summarise_gbm(model, plotit=False, order=False, normalize=False)
+    return table[["rel.inf"]].set_axis(["Overall"], axis=1)
+
+
+GBM = Method(
+    label="Stochastic Gradient Boosting",
+    model_class=Gbm,
+    parameters=_GBM_PARAMETERS,
+    settings=("distribution", "bag_fraction", "keep_data", "verbose"),
+    grid=_gbm_grid,
+    random_grid=_gbm_random_grid,
+    check=_gbm_check,
+    fit=_gbm_fit,
+    predict=_gbm_predict,
+    importance=_gbm_importance,
+    staged=("shrinkage", "interaction_depth", "n_minobsinnode", "n_trees"),
+    sorted_by=("n_trees", "interaction_depth", "shrinkage"),
+    is_serial=lambda schema, follows_r: True,
+    keeps_missing=True,
+    unported=(
+        *("var_monotone", "offset", "misc", "w", "nTrain", "train_fraction", "var_names"),
+        *("response_name", "group"),
+    ),
+    r_ignores_others=False,
+)
+
+_SET_BY_TRAIN = ("write_forest", "probability", "case_weights")
+_UNPORTED = ("inbag", "classification", "dependent_variable_name")
+_MAX_RANDOM_NODE_SIZE = 20
+
+
+def _rules(schema: Schema) -> list[str]:
+    return ["gini" if schema.classes else "variance", "extratrees"]
+
+
+def _ranger_grid(rows: TrainingSet, length: int) -> list[Candidate]:
+    return [
+        {"mtry": mtry, "min_node_size": 1 if rows.schema.classes else 5, "splitrule": rule}
+        for rule in _rules(rows.schema)[:length]
+        for mtry in mtry_steps(rows.schema, length)
+    ]
+
+
+def _ranger_random_grid(rows: TrainingSet, length: int, source: Stream) -> list[Candidate]:
+    # caret's third rule for a regression is "maxstat", which is not ported.
+    rules = _rules(rows.schema) + ["variance"] * (not rows.schema.classes)
+    counts = min(_MAX_RANDOM_NODE_SIZE, len(rows)), len(rows.x), len(rules)
+    draws = [source.sample(count, length, replace=True).tolist() for count in counts]
+    return [
+        {"min_node_size": 1 + size, "mtry": 1 + mtry, "splitrule": rules[rule]}
+        for size, mtry, rule in zip(*draws, strict=True)
+    ]
+
+
+def _ranger_check(schema: Schema, grid: list[Candidate]) -> None:
+    for candidate in grid:
+        read_splitrule(candidate["splitrule"], bool(schema.classes))
+        for name in ("mtry", "min_node_size"):
+            whole_number(f"Each {name} of tuneGrid", candidate[name])
+
+
+def _ranger_fit(request: FitRequest) -> Ranger:
+    rows = request.part
+    settings = request.settings | {"mtry": min(request.settings["mtry"], len(rows.x))}
+    settings["probability"] = request.probabilities and bool(rows.schema.classes)
+    if request.is_final and request.has_copies:
+        settings["oob_error"] = False
+    classes = request.training.schema.classes
+    for name in ("class_weights", "sample_fraction"):  # These rows may lack a class.
+        if len(rows.schema.classes) < len(classes) and is_list_like(scalar(settings.get(name))):
+            kept = [label in rows.schema.classes for label in classes]
+            settings[name] = by_label(name, settings[name], classes, "classes")[kept]
+    own = {"num_threads": request.n_jobs}
+    if request.seed is not None and settings.get("seed") is None:
+        own["random_state"] = request.seed
+    spared = {} if request.is_final else {"importance": "none", "local_importance": False}
+    model = fit_ranger(rows, settings | own | spared)
+    model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
+    if "weights" in request.copies_of_predictors:
+        model._fitted.training = replace(model._fitted.rows, weights=None)
+    return model
+
+
+def _ranger_predict(model: Ranger, request: PredictRequest) -> Floats:
+    forest = model._fitted
+    if request.probabilities and not forest.params.class_shares:
+        raise ValueError(
+            'With method="ranger", probabilities need classProbs=True in trainControl.'
+        )
+    if draws_ties():  # Keep R's stream in step with ranger's predict.
+        read_seeding(None, request.n_jobs)
+    found = responses(
+        forest, Recode(request.schema, forest.schema).apply(request.x), request.n_jobs
+    )
+    if request.probabilities or not forest.n_classes:
+        return found
+    if found.ndim == 2:
+        found = np.where(np.isnan(found[:, 0]), -1, found.argmax(axis=1))
+    return np.where(found < 0, np.nan, found)
+
+
+def _ranger_importance(model: Ranger) -> pd.DataFrame:
+    if model.variable_importance is None:
+        raise ValueError(
+            'This forest measured no importance. Fit it with importance="impurity" or '
+            '"permutation".'
+        )
+    return model.variable_importance.to_frame("Overall")
+
+
+def _ranger_out_of_bag(model: Ranger) -> list[float]:
+    predicted, rows = model.predictions, model._fitted.rows
+    if predicted is None:
+        raise ValueError('Tuning by "oob" needs oob_error=True.')
+    if predicted.ndim == 2:
+        table = predicted.to_numpy()
+        codes = np.where(np.isnan(table[:, 0]), math.nan, table.argmax(axis=1))
+        predicted = rows.schema.decode_response(codes)
+    observed = rows.schema.decode_response(rows.targets, predicted.index)
+    return postResample(predicted, observed).tolist()[:2]
+
+
+RANGER = Method(
+    label="Random Forest",
+    model_class=Ranger,
+    parameters={
+        "mtry": MTRY_TITLE,
+        "splitrule": "Splitting rule",
+        "min_node_size": "Largest node left unsplit (min_node_size)",
+    },
+    settings=[name for name in RANGER_DEFAULTS if name not in (*_SET_BY_TRAIN, *_UNPORTED)],
+    grid=_ranger_grid,
+    random_grid=_ranger_random_grid,
+    check=_ranger_check,
+    fit=_ranger_fit,
+    predict=_ranger_predict,
+    importance=_ranger_importance,
+    out_of_bag=_ranger_out_of_bag,
+    keeps_missing=True,
+    r_needs_every_class=False,
+    unported=_UNPORTED,
+)
+
+METHODS = {"rf": RF, "gbm": GBM, "ranger": RANGER}
