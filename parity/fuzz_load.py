@@ -40,7 +40,7 @@ from pyrandomforest import (
     varUsed,
 )
 from pyrandomforest.storage.state import InvalidState
-from tests.forest.sameness import KINDS, forest_of, table_for
+from tests.forests import KINDS, forest_of, table_for
 
 NUMBERS = [0, 1, -1, 2, 3, 64, 1025, 2**31 - 1, -(2**31), 2**62, 0.5, 1e308, np.nan, np.inf]
 VALUES = [*NUMBERS, 10**30, None, True, False, "", "a", "factor", "log(a)", [], [[]], {}, [1, 1]]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from parity.r import run_r
 
-FIXTURES = Path(__file__).parents[1] / "tests" / "interop" / "from_r"
+FIXTURES = Path(__file__).parents[1] / "tests/interop/r_files/from_r"
 
 
 def fit_in_r(folder, seed, rows, trees, widest):

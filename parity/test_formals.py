@@ -3,7 +3,7 @@
 import json
 
 from parity.r import run_r
-from tests.test_exports import R_FORMALS
+from tests.packages.randomforest.test_signatures import R_FORMALS
 
 FORMALS = """
 space <- asNamespace("randomForest")

@@ -13,7 +13,7 @@ from parity.outside_data import DATA, needs_outside_data
 from parity.r import in_r, run_r
 from pyrandomforest import load_dataset, missForest, na_learn, na_roughfix, randomForest
 from pyrandomforest.sklearn import RandomForestClassifier
-from tests.trees.slow import with_missing
+from tests.trees.reference import with_missing
 
 SEEDS = 12
 

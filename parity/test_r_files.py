@@ -19,10 +19,10 @@ from pyrandomforest import (
     saveRDS,
     set_seed,
 )
-from tests.interop import r_forests, rangers, test_unusual_fits as unusual
-from tests.interop.r_forests import ANSWERS, NAMES, as_numeric, assert_is_rs_forest, read
-from tests.interop.r_models import CARET, TIDYMODELS, assert_predicts_as_r
-from tests.interop.test_ranger_files import assert_comes_back
+from tests.interop.r_files import r_forests, rangers, test_unusual_fits as unusual
+from tests.interop.r_files.r_forests import ANSWERS, NAMES, as_numeric, assert_is_rs_forest, read
+from tests.interop.r_files.r_models import CARET, TIDYMODELS, assert_predicts_as_r
+from tests.interop.r_files.test_ranger_files import assert_comes_back
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(never out of bag|Text pred|constant|no training)"

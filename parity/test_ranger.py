@@ -12,7 +12,7 @@ from parity.outside_data import needs_outside_data
 from parity.r import in_r, run_r
 from parity.record_r_files import fit_ranger_in_r
 from pyrandomforest import load_dataset, ranger
-from tests.interop.test_ranger_files import assert_predicts_as_r, expected_in
+from tests.interop.r_files.test_ranger_files import assert_predicts_as_r, expected_in
 
 SEEDS, TREES = 30, 200
 PROBABILITIES = np.array([0.05, 0.5, 0.95])

@@ -15,7 +15,7 @@ from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.interop.serving import feeds, on_thresholds
 from tests.pages import page_imports, run_page
 from tests.test_docs import OPTIONAL, WITH_EXAMPLES
-from tests.trees.slow import mixed_table
+from tests.trees.reference import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -1,7 +1,7 @@
 """`randomForest` and `predict`, with every argument.
 
 A figure that R gets wrong is left out or put right on R's side, with the id of the fault that
-tests/faults holds the port to.
+tests/packages/randomforest/r_faults holds the port to.
 """
 
 import contextlib

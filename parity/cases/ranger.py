@@ -1,7 +1,7 @@
 """ranger where chance plays no part: given bags, every column tried, and no tied splits.
 
 Means and variances are summed in another order than in ranger, so they agree to rounding. No case
-has missing values, where ranger 0.18 misses the best split. tests/growers checks those splits.
+has missing values, where ranger 0.18 misses the best split. tests/engine checks those splits.
 """
 
 import numpy as np

@@ -11,7 +11,7 @@ import pytest
 import pyrandomforest as prf
 from pyrandomforest import na_learn, na_roughfix, randomForest
 from pyrandomforest.data import Schema, read_training, recover
-from tests.trees.slow import mixed_table, with_missing
+from tests.trees.reference import mixed_table, with_missing
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*never out of bag")
 

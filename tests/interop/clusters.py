@@ -7,8 +7,8 @@ from distributed import Client, LocalCluster
 
 from pyrandomforest import randomForest
 from pyrandomforest.engine.builder import ForestBuilder
-from tests.forest.sameness import assert_same_forest
-from tests.trees.slow import mixed_table
+from tests.forests import assert_same_forest
+from tests.trees.reference import mixed_table
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from pyrandomforest import grow, load_dataset, randomForest, runif, set_seed
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.builder import ForestBuilder
 from pyrandomforest.sklearn import RandomForestClassifier
-from tests.forest.sameness import KINDS, assert_same_forest, assert_same_value, forest_of
+from tests.forests import KINDS, assert_same_forest, assert_same_value, forest_of
 from tests.interop.clusters import assert_fit_outlives, local_client
-from tests.trees.slow import mixed_table
+from tests.trees.reference import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(never out of bag|no training row had)")
 

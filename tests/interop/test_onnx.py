@@ -24,7 +24,7 @@ from pyrandomforest.packages.gbm.model import as_trees
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.interop.serving import feeds, on_thresholds
 from tests.pages import ROOT
-from tests.trees.slow import mixed_table
+from tests.trees.reference import mixed_table
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -142,7 +142,7 @@ def test_a_gbm_agrees_with_values_missing(serve, distribution, na_action):
 
 
 def test_a_forest_from_R_agrees(serve):
-    rf = readRDS(ROOT / "tests" / "interop" / "from_r" / "regression.rds")
+    rf = readRDS(ROOT / "tests/interop/r_files/from_r" / "regression.rds")
     predictors = forest_of(rf).schema.predictors
     table = pd.DataFrame({v.name: np.resize(v.levels or [0.0], 60) for v in predictors})
     rows = rows_for(rf, table, 1)

@@ -22,7 +22,7 @@ from pyrandomforest import (
     tree,
 )
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
-from tests.trees.slow import mixed_table
+from tests.trees.reference import mixed_table
 
 xr = pytest.importorskip("xarray")
 

@@ -8,7 +8,7 @@ from pyrandomforest.trees.format import LEAF, join, take
 from pyrandomforest.trees.routing import NO_LEAF, find_leaves
 from pyrandomforest.trees.scoring import add_up, all_leaves
 from pyrandomforest.trees.totals import sum_values
-from tests.trees.slow import leaves_of, mixed_table, values_of
+from tests.trees.reference import leaves_of, mixed_table, values_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
