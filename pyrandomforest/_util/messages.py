@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 Value = TypeVar("Value")
 
-_quiet = ContextVar("quiet", default=False)
+_held: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 
 
 @contextmanager
@@ -24,14 +24,18 @@ def set_in_context(variable: ContextVar[Value], value: Value) -> Iterator[None]:
         variable.reset(token)
 
 
-def quietly() -> AbstractContextManager[None]:
-    """Hold back this package's warnings. Unlike `catch_warnings`, it affects no other thread."""
-    return set_in_context(_quiet, True)
+def quietly(held: list[str] | None = None) -> AbstractContextManager[None]:
+    """Hold back this package's warnings, and add their messages to `held` if it is given.
+
+    Unlike `catch_warnings`, it affects no other thread.
+    """
+    return set_in_context(_held, [] if held is None else held)
 
 
 def warn(message: str) -> None:
     """Warn, pointing at the caller's line outside this package."""
-    if _quiet.get():
+    if (held := _held.get()) is not None:
+        held.append(message)
         return
     frame: FrameType | None = sys._getframe()
     level = 1
