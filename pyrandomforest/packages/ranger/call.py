@@ -1,14 +1,30 @@
-"""`ranger()`: its arguments, translated for the one fit."""
+"""`ranger()`: its three interfaces to the data, and its arguments translated for the one fit."""
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest._util.calls import records_call
-from pyrandomforest._util.messages import ArgumentNames, using_names
-from pyrandomforest.data import TrainingSet
+from pyrandomforest._util.messages import ArgumentNames, quietly, using_names
+from pyrandomforest.data import (
+    TrainingSet,
+    as_frame,
+    caller_scope,
+    formula_or_table,
+    read_training,
+)
+from pyrandomforest.data.columns.column import Column, as_factor
+from pyrandomforest.data.columns.labels import MAX_LEVELS
+from pyrandomforest.data.columns.tables import column_names
+from pyrandomforest.data.design import read_design
+from pyrandomforest.data.formula.syntax import quote_name
+from pyrandomforest.data.formula.terms import with_products
 from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
@@ -17,14 +33,105 @@ from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.fit import fit
 from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
 from pyrandomforest.engine.settings import read_cutoff
-from pyrandomforest.packages.ranger import importance as measures, inputs, settings
-from pyrandomforest.packages.ranger.fitted import Modes, RangerForest
+from pyrandomforest.packages.ranger import settings
+from pyrandomforest.packages.ranger.fitted import (
+    Modes,
+    RangerForest,
+    corrected_impurity,
+    permutation_figures,
+    permutation_results,
+    read_mode,
+)
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.settings import (
     is_seeded_as_in_r,
+    not_ported,
     read_seeding,
     skip_quantreg_draws,
 )
+
+_SURVIVAL = re.compile(r"\s*(survival::)?Surv\s*\(")
+
+
+def _interface(given: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    """Return `(formula, None, data)` or `(x, y, None)`."""
+    formula, data, x, y = map(given.get, ("formula", "data", "x", "y"))
+    if (name := given.get("dependent_variable_name")) is not None:
+        if data is None or not (formula is None and x is None and y is None):
+            raise TypeError("dependent_variable_name goes with data alone, not a formula, x or y.")
+        formula = f"{quote_name(str(name))} ~ ."
+    if formula is not None and not isinstance(formula, str):
+        raise TypeError(
+            f'formula must be text, such as "y ~ .", not {type(formula).__name__}. Give '
+            "predictors and a response by name: ranger(x=..., y=...)."
+        )
+    if formula is None and (x is None or y is None):
+        raise TypeError(
+            "ranger() needs a formula and data, dependent_variable_name and data, or x and y."
+        )
+    if formula is not None and _SURVIVAL.match(formula):
+        raise not_ported("A survival forest")
+    return formula_or_table("ranger", x, y, formula, data)
+
+
+def read_rows(given: Mapping[str, Any]) -> tuple[TrainingSet, bool]:
+    """Read those of `ranger`'s arguments that describe the rows.
+
+    Also say whether the response is True and False, which ranger takes as classes.
+    """
+    x, y, data = _interface(given)
+    scope, products = caller_scope(), dict[str, list[str]]()
+    if isinstance(x, str):
+        columns = None if data is None else list(map(str, column_names(as_frame(data))))
+        x, products = with_products(x, columns)
+    action = given.get("na_action") or "na_learn"
+    weights = given.get("case_weights")
+    rows = read_training(x, y, data, na_action=action, weights=weights, scope=scope, can_learn=True)
+    if rows.y is None:
+        raise ValueError('ranger() needs a response, as in "y ~ .".')
+    if products:
+        named = (
+            replace(each, name=":".join(products[each.name])) if each.name in products else each
+            for each in rows.schema.predictors
+        )
+        rows = replace(rows, schema=replace(rows.schema, predictors=tuple(named)))
+    if rows.schema.classes or not np.all((rows.y == 0) | (rows.y == 1)):
+        return rows, False
+    with quietly():
+        response = read_design(x, y, data, scope).response
+    return rows, response is not None and response.column.kind == "logical"
+
+
+def with_classes(rows: TrainingSet) -> TrainingSet:
+    """Take the values of a numeric response as classes."""
+    response, column = rows.schema.response, as_factor(Column(rows.targets))
+    assert response is not None
+    if not 2 <= len(column.levels) <= MAX_LEVELS:
+        raise ValueError(
+            f"Classification needs from 2 to {MAX_LEVELS:,} classes, but the response "
+            f"{response.name!r} has {len(column.levels):,}."
+        )
+    response = replace(response, kind="factor", levels=column.levels)
+    return replace(rows, schema=replace(rows.schema, response=response), y=column.values - 1)
+
+
+def with_missing_sides(rows: TrainingSet) -> TrainingSet:
+    """Let the trees take missing values, unless those are filled in."""
+    if rows.schema.missing == "fill":
+        return rows
+    missing = "learn" if np.isnan(rows.x.max()) else "follow"
+    return replace(rows, schema=replace(rows.schema, missing=missing))
+
+
+def with_factors(rows: TrainingSet, mode: str) -> TrainingSet:
+    """Under `respect_unordered_factors="ignore"`, take each factor as an ordered one."""
+    if mode != "ignore":
+        return rows
+    predictors = (
+        replace(each, kind="ordered") if n_levels else each
+        for each, n_levels in zip(rows.schema.predictors, rows.schema.n_levels, strict=True)
+    )
+    return replace(rows, schema=replace(rows.schema, predictors=tuple(predictors)))
 
 
 @named_arguments
@@ -143,7 +250,7 @@ def ranger(
     """
     arguments = dict(locals())
     settings.refuse_unported(arguments)
-    training, is_logical = inputs.read_rows(arguments)
+    training, is_logical = read_rows(arguments)
     return fit_ranger(training, arguments | ({"classification": True} if is_logical else {}))
 
 
@@ -178,7 +285,7 @@ def _wanted(
     }
     kinds = [kind for kind, is_wanted in wanted.items() if is_wanted]
     if modes.importance == "permutation":
-        kinds += measures.permutation_results(classifies, probability, local)
+        kinds += permutation_results(classifies, probability, local)
     return kinds
 
 
@@ -195,7 +302,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
 
     probability = chosen("probability")
     numeric_classes = not training.schema.classes and (probability or chosen("classification"))
-    rows = inputs.with_missing_sides(inputs.with_classes(training) if numeric_classes else training)
+    rows = with_missing_sides(with_classes(training) if numeric_classes else training)
     schema, n_trees = rows.schema, whole_number("num_trees", given["num_trees"], most=MAX_TREES)
     splitrule = settings.read_splitrule(given["splitrule"], bool(schema.classes))
     seed, random_state = given["seed"], given["random_state"]
@@ -203,7 +310,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     modes = Modes(
         n_rows=len(rows),
         splitrule=splitrule,
-        importance=measures.read_mode(given["importance"]),
+        importance=read_mode(given["importance"]),
         scale_importance=chosen("scale_permutation_importance"),
         factors=settings.read_factor_mode(given["respect_unordered_factors"], splitrule, as_in_r),
         replace=chosen("replace"),
@@ -221,7 +328,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     execution = read_seeding(seed, given["num_threads"], given["client"], random_state)
     execution = execution._replace(shows_progress=chosen("verbose"))
     options = OutputOptions(read_cutoff(None, schema.classes))
-    rows = inputs.with_factors(rows, modes.factors)
+    rows = with_factors(rows, modes.factors)
     names = _NAMES if rows.inbag is None else _NAMES._replace(sampsize="the counts in inbag")
     with using_names(names):
         grown = fit(rows, params, options, wanted, n_trees, execution)
@@ -234,10 +341,10 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     elif modes.importance == "impurity_corrected":
         how = params, options, n_trees, execution
         with using_names(names):
-            forest.figures["importance"] = measures.corrected_impurity(rows, *how)
+            forest.figures["importance"] = corrected_impurity(rows, *how)
     elif modes.importance == "permutation":
         local = chosen("local_importance")
-        forest.figures |= measures.permutation_figures(forest, modes.scale_importance, local)
+        forest.figures |= permutation_figures(forest, modes.scale_importance, local)
     if TrainingLeaves in wanted:
         skip_quantreg_draws(len(rows), n_trees, random_state)
     return Ranger(forest)

@@ -12,10 +12,8 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import progress, quietly, warn
 from pyrandomforest.data import TrainingSet, as_frame, match_labels
 from pyrandomforest.explain.importance import importance
-from pyrandomforest.packages.ranger.call import DEFAULTS, fit_ranger
-from pyrandomforest.packages.ranger.fitted import RangerForest
-from pyrandomforest.packages.ranger.importance import shuffled_rows, subjects_of
-from pyrandomforest.packages.ranger.inputs import read_rows, with_classes
+from pyrandomforest.packages.ranger.call import DEFAULTS, fit_ranger, read_rows, with_classes
+from pyrandomforest.packages.ranger.fitted import RangerForest, shuffled_rows, subjects_of
 from pyrandomforest.packages.ranger.model import Ranger, ranger_forest_of
 from pyrandomforest.packages.ranger.settings import is_seeded_as_in_r, read_given_bags
 from pyrandomforest.rbase.random import draws_for

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from pyrandomforest import importance_pvalues, load, load_dataset, ranger, save
 from pyrandomforest.packages.ranger import pvalues
 from pyrandomforest.packages.ranger.call import fit_ranger
-from pyrandomforest.packages.ranger.importance import shuffled_rows, subjects_of
+from pyrandomforest.packages.ranger.fitted import shuffled_rows, subjects_of
 from pyrandomforest.rbase.random import Stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ever out of bag")
