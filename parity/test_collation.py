@@ -7,7 +7,7 @@ import string
 import pytest
 
 from parity.r import run_r
-from pyrandomforest.data.columns.collation import LETTERS, SYMBOLS, text_order
+from pyrandomforest.data.columns.labels import LETTERS, SYMBOLS, text_order
 
 ACCENTED = "àáâãäåæçèéêëìíîïðñòóôõöøùúûüýÿāăąćčďđēėęěğħīįłľńňőœřśşšţťūůűźżžșțơưạếệß"
 ALPHABETS = {

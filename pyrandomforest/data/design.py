@@ -19,8 +19,7 @@ from pyrandomforest.data.columns.tables import (
     has_row_labels,
     plain_numbers,
 )
-from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
-from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.evaluation import Sources, evaluate, stored_expression
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
 from pyrandomforest.data.formula.terms import expand
 from pyrandomforest.data.term_inputs import TermInput, describe_inputs

@@ -19,7 +19,7 @@ from pyrandomforest.data.columns.tables import (
     duplicate_error,
     has_row_labels,
 )
-from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.evaluation import Sources
 
 _RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
 _RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}

@@ -18,8 +18,7 @@ from pyrandomforest.data.columns.column import (
 from pyrandomforest.data.columns.labels import Label
 from pyrandomforest.data.columns.tables import as_series, has_index
 from pyrandomforest.data.columns.text import TextFaults
-from pyrandomforest.data.formula.evaluation import evaluate
-from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.evaluation import Sources, evaluate
 from pyrandomforest.data.formula.syntax import Node, parse_expression
 
 

@@ -16,10 +16,10 @@ from numpy.typing import ArrayLike
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
+from pyrandomforest.data.columns.factors import Unseen, collecting_unseen
 from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, repeated, unknown_labels
 from pyrandomforest.data.columns.missing import rough_fill
 from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers, read_vector
-from pyrandomforest.data.columns.unseen import Unseen, collecting_unseen
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
 from pyrandomforest.data.newdata import NewData, read_newdata
 from pyrandomforest.data.variables import Variable

@@ -20,7 +20,7 @@ from pyrandomforest.data.columns.labels import Label, as_label, match_labels, re
 from pyrandomforest.data.columns.missing import rough_value
 from pyrandomforest.data.columns.text import MAX_TEXT_VALUES
 from pyrandomforest.data.formula.evaluation import stored_expression
-from pyrandomforest.data.formula.operators import as_text
+from pyrandomforest.data.formula.functions import as_text
 from pyrandomforest.data.formula.syntax import names_in, walk
 
 _CONVERTERS = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}

@@ -20,15 +20,16 @@ from pyrandomforest.data.columns.column import (
     recode,
 )
 from pyrandomforest.data.columns.factors import (
+    Unseen,
     categories_from_json,
     categories_to_json,
     category_places,
+    collecting_unseen,
     own_categories,
+    report_unseen,
 )
 from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, refuse_respelled
-from pyrandomforest.data.columns.unseen import Unseen, collecting_unseen, report_unseen
-from pyrandomforest.data.formula.evaluation import evaluate, stored_expression
-from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.evaluation import Sources, evaluate, stored_expression
 from pyrandomforest.data.formula.syntax import Node, names_in
 from pyrandomforest.data.term_inputs import TermInput, conform_kind, inputs_from_json
 

@@ -16,7 +16,7 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import spans
 from pyrandomforest.data import Schema, as_label
 from pyrandomforest.data.columns.column import as_numbers, drop_unused, read_column
-from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.newdata import NewData
 from pyrandomforest.data.rows import Rows, read_weights
 from pyrandomforest.data.variables import describe

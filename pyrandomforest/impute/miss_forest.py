@@ -13,7 +13,7 @@ from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments, number, whole_number
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.fields import records_call
 from pyrandomforest._util.messages import listing, progress
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Schema, Variable, as_frame, by_label, read_training

@@ -18,14 +18,13 @@ from pyrandomforest._util.arguments import (
     whole_number,
 )
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.calls import call_text, records_call
-from pyrandomforest._util.fields import RList
+from pyrandomforest._util.fields import RList, call_text, records_call
 from pyrandomforest._util.messages import listing, progress, suggestion, warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label, as_frame, as_label
 from pyrandomforest.data.columns.tables import has_index
+from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.formula.functions import BY_ROW, constant
-from pyrandomforest.data.formula.sources import Sources
 from pyrandomforest.data.rows import Rows, read_strata
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Look

@@ -19,8 +19,8 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, as_frame
-from pyrandomforest.data.columns.collation import text_order
 from pyrandomforest.data.columns.column import Column, as_categorical, recode
+from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.metrics.roc import (
     Curve,
     Scored,

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Bools, Floats, Longs
-from pyrandomforest.data.columns.collation import text_order
 from pyrandomforest.data.columns.labels import (
     EXACT_INTEGERS,
     MAX_LEVELS,
     Label,
     as_label,
     match_labels,
+    text_order,
 )
 
 Kind = Literal["number", "logical", "date", "duration", "integer", "text", "factor", "ordered"]

@@ -1,15 +1,17 @@
-"""R's `factor` and `ordered`, a factor's original categories, and arguments by level."""
+"""Factors: R's `factor` and `ordered`, arguments given by level, and levels unseen in training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_list_like
 
 from pyrandomforest._util.arguments import flag, named_arguments, number
-from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import (
     Column,
@@ -20,7 +22,14 @@ from pyrandomforest.data.columns.column import (
     recode,
     relabel,
 )
-from pyrandomforest.data.columns.labels import Label, as_label, match_labels, unknown_labels
+from pyrandomforest.data.columns.labels import (
+    NUMBER,
+    Label,
+    as_label,
+    match_labels,
+    refuse_respelled,
+    unknown_labels,
+)
 from pyrandomforest.data.columns.tables import as_frame, as_series, has_index
 from pyrandomforest.data.columns.text import text_fault
 from pyrandomforest.storage.row_labels import get_index, put_index
@@ -196,3 +205,46 @@ def _in_label_order(
             f"{argument} has no value for {listing(lacking)}. The {what} are {listing(labels)}."
         )
     return result
+
+
+class Unseen(NamedTuple):
+    """Some labels of one column, and a mask of the rows that hold them, `(n_rows,)`."""
+
+    labels: Sequence[Label]
+    rows: Bools
+
+
+_found: ContextVar[list[Unseen] | None] = ContextVar("found", default=None)
+
+
+@contextmanager
+def collecting_unseen() -> Iterator[list[Unseen]]:
+    """List the unseen labels that this thread meets, however deep in a term, and allow them."""
+    found: list[Unseen] = []
+    before = _found.set(found)
+    try:
+        yield found
+    finally:
+        _found.reset(before)
+
+
+def report_unseen(
+    what: str,
+    labels: Sequence[Label],
+    levels: Sequence[Label],
+    given: Column,
+    coded: Column,
+    remedy: str = "",
+) -> None:
+    """Collect or refuse the labels that became missing when `given` was `coded` by the levels.
+
+    Other spellings of a level, and codes in the place of words, are mistakes and always refused.
+    """
+    found = _found.get()
+    are_codes = not any(isinstance(label, str) for label in labels) and all(
+        isinstance(level, str) and not NUMBER.fullmatch(level) for level in levels
+    )
+    if found is None or are_codes:
+        raise ValueError(unknown_labels(what, labels, levels, "training levels") + remedy)
+    refuse_respelled(what, labels, levels)
+    found.append(Unseen(labels, np.isnan(coded.values) & ~np.isnan(given.values)))

@@ -16,7 +16,7 @@ from pyrandomforest._util.arguments import (
     unported_arguments,
     whole_number,
 )
-from pyrandomforest._util.calls import call_text
+from pyrandomforest._util.fields import call_text
 from pyrandomforest._util.messages import listing, quietly, suggestion, warn
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, caller_scope, formula_or_table, read_training

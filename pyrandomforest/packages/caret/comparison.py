@@ -13,8 +13,8 @@ from pyrandomforest._util.arguments import choice, named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.data.columns.collation import text_order
 from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.data.formula.functions import SUMMARIES
 from pyrandomforest.explain.summary import summary
 from pyrandomforest.packages.caret.confusion import format_p_values

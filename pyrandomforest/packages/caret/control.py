@@ -21,7 +21,7 @@ from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.columns.column import Column
-from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.rows import read_subset
 from pyrandomforest.packages.caret.preprocessing import Options
 from pyrandomforest.packages.caret.splits import (

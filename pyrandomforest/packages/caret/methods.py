@@ -11,7 +11,7 @@ from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import not_ported, number, scalar, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.calls import call_text
+from pyrandomforest._util.fields import call_text
 from pyrandomforest.data import Schema, TrainingSet, Variable, by_label
 from pyrandomforest.data.columns.column import read_column
 from pyrandomforest.engine.accumulators.errors import OutOfBag

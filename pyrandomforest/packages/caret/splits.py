@@ -11,8 +11,8 @@ from pyrandomforest._util.arguments import flag, named_arguments, number, whole_
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label, as_frame, as_series, factor
-from pyrandomforest.data.columns.collation import text_order
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers
+from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.data.columns.tables import align, has_index, read_vector
 from pyrandomforest.data.formula.functions import LEARNERS, SUMMARIES, TRUE
 from pyrandomforest.rbase.arithmetic import rows_by_code

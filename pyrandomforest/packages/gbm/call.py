@@ -17,7 +17,7 @@ from pyrandomforest._util.arguments import (
     whole_number,
 )
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.fields import records_call
 from pyrandomforest._util.messages import listing, progress
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import MAX_THREADS, in_order, spans, thread_count

@@ -16,14 +16,13 @@ from pyrandomforest._util.arguments import (
     unknown_argument,
     unported_arguments,
 )
-from pyrandomforest._util.calls import call_text
+from pyrandomforest._util.fields import call_text
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import Label, as_frame, caller_scope
 from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.labels import r_labels
 from pyrandomforest.data.columns.tables import has_row_labels, read_vector
-from pyrandomforest.data.formula.evaluation import evaluate
-from pyrandomforest.data.formula.sources import Sources
+from pyrandomforest.data.formula.evaluation import Sources, evaluate
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in, parse_formula, quote_name
 from pyrandomforest.data.formula.terms import expand
 from pyrandomforest.metrics.roc import (
@@ -36,9 +35,16 @@ from pyrandomforest.metrics.roc import (
     read_two_levels,
     warn_of_stale_name,
 )
-from pyrandomforest.packages.proc.area import area_under, interval, read_partial
+from pyrandomforest.packages.proc.curve import (
+    Auc,
+    Roc,
+    area_under,
+    class_masks,
+    curve_of,
+    interval,
+    read_partial,
+)
 from pyrandomforest.packages.proc.plots import plot_curve
-from pyrandomforest.packages.proc.results import Auc, Roc, class_masks, curve_of
 from pyrandomforest.plots.parameters import Look
 
 # The rows, and the names of the response and the predictor.

@@ -13,15 +13,17 @@ from pyrandomforest._util.messages import warn
 from pyrandomforest.data.columns.column import same_values
 from pyrandomforest.data.columns.labels import match_labels, r_labels
 from pyrandomforest.metrics.roc import Scored
-from pyrandomforest.packages.proc.area import (
+from pyrandomforest.packages.proc.calls import roc
+from pyrandomforest.packages.proc.curve import (
+    Auc,
+    Roc,
+    abbreviated,
     area_under,
+    curve_of,
     placements,
     read_confidence,
     require_delong,
 )
-from pyrandomforest.packages.proc.calls import roc
-from pyrandomforest.packages.proc.coordinates import abbreviated
-from pyrandomforest.packages.proc.results import Auc, Roc, curve_of
 from pyrandomforest.rbase.generator import quantile
 from pyrandomforest.rbase.printing import format_number, format_numbers
 

@@ -8,7 +8,6 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import (
-    choice,
     flag,
     named_arguments,
     not_ported,
@@ -16,36 +15,19 @@ from pyrandomforest._util.arguments import (
     unported_arguments,
 )
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest.packages.proc.results import Auc, Partial, Roc, curve_of, partial_of
+from pyrandomforest.packages.proc.curve import (
+    Auc,
+    Partial,
+    Roc,
+    abbreviated,
+    along,
+    curve_of,
+    interpolate,
+    partial_of,
+)
 
 _USUAL = ("threshold", "specificity", "sensitivity")
 _SYNONYMS = {"npe": "1-npv", "ppe": "1-ppv", "topleft": "closest.topleft", "t": "threshold"}
-
-
-def abbreviated(name: str, value: Any, allowed: Sequence[str]) -> str:
-    """Return the allowed word that `value` is, or that it alone is the start of."""
-    begun = [word for word in allowed if isinstance(value, str) and word.startswith(value)]
-    return begun[0] if len(begun) == 1 else choice(name, value, allowed)
-
-
-def along(curve: Roc, focus: str) -> tuple[Floats, Floats]:
-    """Return the rate that `focus` names, rising, and the other rate, which then falls."""
-    if focus == "specificity":
-        return curve.specificities, curve.sensitivities
-    return curve.sensitivities[::-1], curve.specificities[::-1]
-
-
-def interpolate(curve: Roc, focus: str, at: Floats) -> Floats:
-    """Return both rates, `(2, n_at)`, where the first is `at`. At a step, take the highest."""
-    rates = np.array(along(curve, focus))
-    x = rates[0]
-    after = np.searchsorted(x, at)
-    # Starting from the more specific neighbour gives R's last digit.
-    start, end = (after, after - 1) if focus == "specificity" else (after - 1, after)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        share = (x[start] - at) / (x[start] - x[end])
-        between = rates[:, start] - share * (rates[:, start] - rates[:, end])
-    return np.where(x[after] == at, rates[:, after], between)
 
 
 def _all_points(curve: Roc) -> Floats:

@@ -3,9 +3,8 @@
 from typing import Any
 
 from pyrandomforest._util.arguments import flag, not_ported, number
-from pyrandomforest.packages.proc.area import area_under
 from pyrandomforest.packages.proc.coordinates import coords
-from pyrandomforest.packages.proc.results import Roc
+from pyrandomforest.packages.proc.curve import Roc, area_under
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Look
 from pyrandomforest.plots.style import FAINT, GREY, Axes, axes, colour, literal

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest._util.arguments import named_arguments
-from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.fields import records_call
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.engine.settings import (
     fit_by_arguments,

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pyrandomforest._util.arguments import flag, number, whole_number
-from pyrandomforest._util.calls import call_text
+from pyrandomforest._util.fields import call_text
 from pyrandomforest._util.messages import warn
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.forest import MAX_TREES, Forest

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest._util.arguments import flag, named_arguments, whole_number
-from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.fields import records_call
 from pyrandomforest._util.messages import ArgumentNames, quietly, using_names
 from pyrandomforest.data import (
     TrainingSet,

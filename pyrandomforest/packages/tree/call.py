@@ -9,7 +9,7 @@ from pyrandomforest._util.arguments import (
     not_ported,
     unported_arguments,
 )
-from pyrandomforest._util.calls import records_call
+from pyrandomforest._util.fields import records_call
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import MAX_LEVELS
 from pyrandomforest.data.columns.missing import action_name
