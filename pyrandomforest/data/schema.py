@@ -23,7 +23,8 @@ from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers, read
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
 from pyrandomforest.data.newdata import NewData, read_newdata
 from pyrandomforest.data.variables import Variable
-from pyrandomforest.storage.state import parsing
+from pyrandomforest.storage.records import Sizes, Value
+from pyrandomforest.storage.state import parsing, require
 
 HOW_TO_CLASSIFY = (
     'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
@@ -233,6 +234,10 @@ class Schema:
         assert self.response is not None
         return self.response.decode(np.add(values, 1.0 if self.classes else 0.0), index)
 
+    def sizes(self) -> Sizes:
+        """Return the sizes that a model's stored fields refer to by name."""
+        return {"n_columns": len(self.predictors), "n_classes": len(self.class_labels)}
+
     def to_json(self) -> dict[str, Any]:
         return {
             "predictors": [variable.to_json() for variable in self.predictors],
@@ -274,6 +279,18 @@ class Schema:
         if len(schema.classes) > MAX_LEVELS:
             raise ValueError(f"The response has more than {MAX_LEVELS:,} classes.")
         return schema
+
+
+def _supervised_from_json(stored: Any) -> Schema:
+    schema = Schema.from_json(stored)
+    require(schema.response is not None, "the response is missing")
+    return schema
+
+
+SCHEMA = Value(dict, dump=Schema.to_json, load=Schema.from_json, sizes=Schema.sizes)
+"""A schema as a field of a stored record, which gives the sizes `n_columns` and `n_classes`."""
+SUPERVISED_SCHEMA = Value(dict, dump=Schema.to_json, load=_supervised_from_json, sizes=Schema.sizes)
+"""The same, for a model that must have a response."""
 
 
 def _rows_of(found: Iterable[Unseen], n_rows: int) -> Bools:

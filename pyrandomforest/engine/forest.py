@@ -11,6 +11,7 @@ from pyrandomforest.data.schema import Task
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.growers.params import TreeParams
+from pyrandomforest.storage.records import Record, Sizes
 from pyrandomforest.storage.state import State
 
 R_STREAM = "R"
@@ -79,6 +80,20 @@ class Forest:
         assert self.training is not None
         return self.training
 
+    def sizes(self) -> Sizes:
+        """Return the sizes that stored fields refer to by name.
+
+        `n_scored` counts the training rows and, in an unsupervised forest, the synthetic ones.
+        """
+        return {
+            "n_trees": self.n_trees,
+            "n_columns": len(self.schema.predictors),
+            "n_classes": self.n_classes,
+            "n_rows": len(self.training or ()),
+            "n_scored": 0 if self.training is None else len(self.training.targets),
+            "n_test": len(self.test_set or ()),
+        }
+
     def get(self, kind: type[Result]) -> Result | None:
         """Return a result, or None if the forest lacks it."""
         found = self.results.get(kind)
@@ -104,6 +119,8 @@ class Accumulator(ABC):
     by_rows: ClassVar[bool] = False
     needs_same_rows: ClassVar[bool] = True
     """Whether the result describes the training rows, so that merging needs the same ones."""
+    stored: ClassVar[Record] = Record()
+    """The fields that files and pickles hold, with shapes in terms of `Forest.sizes`."""
 
     @classmethod
     @abstractmethod
@@ -129,10 +146,11 @@ class Accumulator(ABC):
         """Return the result for another order of the columns, levels and classes."""
         return self
 
-    @abstractmethod
-    def write(self, state: State) -> None: ...
+    def write(self, state: State) -> None:
+        self.stored.write(state, self)
 
     @classmethod
-    @abstractmethod
     def read(cls, state: State, forest: Forest) -> Self | None:
         """Return the stored result, with every shape and range checked, or None if it is absent."""
+        fields = cls.stored.read(state, **forest.sizes())
+        return cls(**fields) if fields else None

@@ -1,6 +1,5 @@
 """The importance of each column: by impurity, by permutation, and by permutation for each row."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,7 +11,8 @@ from pyrandomforest._util.messages import warn
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import R_STREAM, Accumulator, Forest
-from pyrandomforest.storage.state import State, require
+from pyrandomforest.storage.records import POSITIVE, Array, Record, Value
+from pyrandomforest.storage.state import State
 from pyrandomforest.trees.importance import (
     add_importance,
     add_impurity_decrease,
@@ -63,6 +63,14 @@ class PermutationImportance(Accumulator):
     """A power of two near the figures' size. It changes no digit, and keeps squares in range."""
     n_trees: int = 0
     needs_same_rows = False
+    stored = Record(
+        key="permutations",
+        default=None,
+        sums=Array(np.float64, "n_columns", "n_classes + 1"),
+        squares=Array(np.float64, "n_columns", "n_classes + 1"),
+        unit=Value(float, within=POSITIVE),
+        n_trees=Value(int, within=(0, "n_trees"), key="trees"),
+    )
 
     def mean(self) -> Floats:
         return self.sums / (self.n_trees or np.nan)
@@ -101,26 +109,6 @@ class PermutationImportance(Accumulator):
     def aligned(self, alignment: Alignment) -> Self:
         cells = np.ix_(alignment.columns, np.append(alignment.classes, len(alignment.classes)))
         return replace(self, sums=self.sums[cells], squares=self.squares[cells])
-
-    def write(self, state: State) -> None:
-        state.put("permutations.sums", self.sums)
-        state.put("permutations.squares", self.squares)
-        state.put("permutations.unit", self.unit)
-        state.put("permutations.trees", self.n_trees)
-
-    @classmethod
-    def read(cls, state: State, forest: Forest) -> Self | None:
-        if "permutations.sums" not in state:
-            return None
-        shape = len(forest.schema.predictors), forest.n_classes + 1
-        unit = state.value("permutations.unit", float)
-        require(0 < unit <= sys.float_info.max, "permutations.unit is out of range")
-        return cls(
-            sums=state.array("permutations.sums", np.float64, *shape),
-            squares=state.array("permutations.squares", np.float64, *shape),
-            unit=unit,
-            n_trees=state.count("permutations.trees", 0, forest.n_trees),
-        )
 
 
 @dataclass
