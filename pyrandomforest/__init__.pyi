@@ -81,9 +81,9 @@ from .packages.ranger.model import (
     treeInfo as treeInfo,
 )
 from .packages.ranger.pvalues import importance_pvalues as importance_pvalues
-from .packages.tree.call import tree as tree
-from .packages.tree.drawing import text as text
-from .packages.tree.growing import tree_control as tree_control
+from .packages.tree.grower import tree_control as tree_control
+from .packages.tree.model import tree as tree
+from .packages.tree.plots import text as text
 from .packages.tree.pruning import (
     cv_tree as cv_tree,
     prune_misclass as prune_misclass,

@@ -24,10 +24,9 @@ from pyrandomforest.data import TrainingSet, recover, reread
 from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.packages.inputs import row_weights
-from pyrandomforest.packages.tree.fitted import FittedTree
-from pyrandomforest.packages.tree.growing import grow_tree
+from pyrandomforest.packages.tree.fitted import MIN_SHARE, NO_PARENT, FittedTree, NodeTable
+from pyrandomforest.packages.tree.grower import grow_tree
 from pyrandomforest.packages.tree.model import Tree, fitted_tree
-from pyrandomforest.packages.tree.nodes import MIN_SHARE, NO_PARENT, NodeTable
 from pyrandomforest.rbase.arithmetic import in_order_sum, r_log, sums_by
 from pyrandomforest.rbase.printing import format_numbers, format_table
 from pyrandomforest.rbase.random import draws_for

@@ -9,7 +9,7 @@ import numpy as np
 from pyrandomforest._util.arguments import choice, flag, named_arguments, unported_arguments
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.fields import RList
-from pyrandomforest.packages.tree.fitted import FittedTree
+from pyrandomforest.packages.tree.fitted import FittedTree, NodeTable
 from pyrandomforest.packages.tree.model import (
     Tree,
     conditions,
@@ -19,7 +19,6 @@ from pyrandomforest.packages.tree.model import (
     read_pretty,
     significant,
 )
-from pyrandomforest.packages.tree.nodes import NodeTable
 from pyrandomforest.packages.tree.pruning import TreeSequence
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Look
