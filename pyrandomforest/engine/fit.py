@@ -16,9 +16,8 @@ from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.schema import Task
 from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators import ACCUMULATORS
-from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors
+from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors, Votes
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
-from pyrandomforest.engine.accumulators.scores import Votes
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.builder import Background, ForestBuilder
 from pyrandomforest.engine.cluster import grow_on_cluster

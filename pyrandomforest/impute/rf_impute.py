@@ -1,24 +1,195 @@
-"""`rfImpute()`: filling missing values from the rows that a forest finds similar."""
+"""`rfImpute`: filling missing values from the rows that a forest finds similar."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import flag, whole_number
-from pyrandomforest._util.arrays import Bools, Floats
+from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.messages import progress
-from pyrandomforest._util.threads import thread_count
+from pyrandomforest._util.threads import in_order, spans, thread_count
 from pyrandomforest.data import TrainingSet, Variable, as_frame, as_series, formula_or_table
 from pyrandomforest.data.columns.column import Column, as_numbers, read_column
 from pyrandomforest.data.columns.labels import as_label, match_labels
 from pyrandomforest.data.columns.missing import rough_value
 from pyrandomforest.data.columns.tables import align, column_names, column_places, has_index
-from pyrandomforest.engine.forest import MAX_TREES
+from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.engine.forest import MAX_TREES, Forest
 from pyrandomforest.engine.refits import Refits, check_options
-from pyrandomforest.impute.proximity import Neighbours, refill
+from pyrandomforest.rbase.arithmetic import large_offset, r_mean, r_sum
 from pyrandomforest.rbase.random import draws_for
+from pyrandomforest.trees.format import take
+from pyrandomforest.trees.routing import find_leaves
+
+Sparse = Any
+"""scipy's compressed rows, which is not imported just to name a type."""
+
+_PAIRS_AT_ONCE = 1 << 20
+_TREES_AT_ONCE = 16
+
+
+class Neighbours:
+    """The rows in each leaf of a forest. With `out_of_bag`, only those that were not drawn."""
+
+    def __init__(self, forest: Forest, x: Floats, out_of_bag: bool, n_jobs: int) -> None:
+        from scipy.sparse import csr_array
+
+        trees, n_levels = kept_trees(forest), forest.schema.n_levels
+        oob_mask = forest[OutOfBag].oob_mask(range(forest.n_trees))
+        oob_mask |= not out_of_bag
+
+        def route(some: range) -> np.ndarray:
+            wanted = oob_mask[some.start : some.stop]
+            return find_leaves(take(trees, some.start, some.stop), x, n_levels, wanted)
+
+        leaves = np.vstack(list(in_order(route, spans(0, forest.n_trees, _TREES_AT_ONCE), n_jobs)))
+        row, tree = np.nonzero(oob_mask.T)
+        places = row, trees.starts[tree] + leaves[tree, row]
+        shape = x.shape[1], len(trees.nodes)
+        self._leaves = csr_array((np.ones(len(row), np.int32), places), shape)
+        self._members = self._leaves.T.tocsr()
+        padded = np.pad(oob_mask.T, ((0, 0), (0, -forest.n_trees % 64)))
+        self._oob_bits = np.ascontiguousarray(np.packbits(padded, axis=1)).view(np.uint64).T.copy()
+        self._n_jobs = n_jobs
+
+    def _proximities(self, rows: Longs) -> tuple[Longs, Sparse]:
+        shared = self._leaves[rows] @ self._members
+        shared.sort_indices()
+        own = np.repeat(rows, np.diff(shared.indptr))
+        n_trees_in_common = np.zeros(shared.nnz, np.int32)
+        for words in self._oob_bits:
+            n_trees_in_common += np.bitwise_count(words[own] & words[shared.indices])
+        shared.data = shared.data / n_trees_in_common
+        return rows, shared
+
+    def mean_leaf_sizes(self, rows: Longs) -> Floats:
+        """Return the mean number of rows in the leaves that each of these rows is in."""
+        return self._total_leaf_sizes(rows) / np.maximum(1, np.diff(self._leaves.indptr)[rows])
+
+    def leaf_totals(self, rows: Longs, table: Sparse) -> Sparse:
+        """Add up `table`, `(n_rows, n_columns)`, over every leaf that each of these rows is in."""
+        return self._leaves[rows] @ (self._members @ table)
+
+    def _total_leaf_sizes(self, rows: Longs) -> Longs:
+        return self._leaves[rows] @ np.diff(self._members.indptr).astype(np.int64)
+
+    def of(self, rows: Longs) -> Iterator[tuple[Longs, Sparse]]:
+        """Yield blocks of the rows, each with its sparse proximities, `(n_block, n_rows)`."""
+        pairs = np.minimum(self._total_leaf_sizes(rows), self._leaves.shape[0])
+        block = np.cumsum(pairs) // _PAIRS_AT_ONCE
+        blocks = np.split(rows, np.flatnonzero(np.diff(block)) + 1)
+        return in_order(self._proximities, blocks, self._n_jobs)
+
+
+_GUARD = 1e-8
+"""What R adds to a sum of proximities before it divides by it."""
+
+_NEAR_TIE = 1 - 1e-9
+
+_LARGE_LEAF = 128
+"""The mean size of a row's leaves above which its pairs are too many to weigh one by one."""
+
+_CELLS_AT_ONCE = 1 << 22
+
+
+def _weighted_means(near: Sparse, values: Floats, as_r: bool) -> Floats:
+    """Average the observed values by proximity; NaN for a row that is near none."""
+    if as_r:
+        totals = np.array([r_sum(each) for each in np.split(near.data, near.indptr[1:-1])])
+    else:
+        totals = near.sum(axis=1)
+    # A matrix product would fuse the multiplication and the addition on some CPUs.
+    rows = np.repeat(np.arange(len(totals)), np.diff(near.indptr))
+    sums = np.bincount(rows, near.data * values[near.indices], len(totals))
+    return np.where(totals > 0, sums / (_GUARD + totals), np.nan)
+
+
+def _nearest_levels(near: Sparse, values: Floats, as_r: bool) -> Floats:
+    """Return the level of highest mean proximity; NaN for a row that is near none."""
+    levels, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    shape = near.shape[0], len(levels)
+    cells = np.repeat(np.arange(shape[0]), np.diff(near.indptr)) * shape[1] + groups[near.indices]
+    means = np.bincount(cells, near.data, shape[0] * shape[1]).reshape(shape) / sizes
+    best, leading = means.argmax(axis=1), means > _NEAR_TIE * means.max(axis=1, keepdims=True)
+    for row in np.flatnonzero(leading.sum(axis=1) > 1) if as_r else ():
+        proximities, tied = near[[row]].toarray()[0], np.flatnonzero(leading[row])
+        best[row] = tied[np.argmax([r_mean(proximities[groups == group]) for group in tied])]
+    return np.where(leading.any(axis=1), levels[best], np.nan)
+
+
+def _origin(column: Column) -> float:
+    """Return the offset to subtract before averaging, since `_GUARD` shrinks a mean towards 0."""
+    observed = column.values[~np.isnan(column.values)]
+    return observed.min() if column.kind == "date" else large_offset(observed)
+
+
+def _fills_by_pairs(
+    incomplete: dict[int, Column], neighbours: Neighbours, wanted: Longs, as_r: bool
+) -> Iterator[tuple[int, Longs, Floats]]:
+    """Yield a column's position, some rows that lack it, and their fills by proximity."""
+    missing = {j: np.isnan(column.values) for j, column in incomplete.items()}
+    origins = {j: _origin(column) for j, column in incomplete.items()}
+    for rows, block in neighbours.of(wanted):
+        for j, column in incomplete.items():
+            lacking, observed = np.flatnonzero(missing[j][rows]), np.flatnonzero(~missing[j])
+            if not len(lacking):
+                continue
+            near, values = block[lacking][:, observed], column.values[observed]
+            if column.discrete:
+                fills = _nearest_levels(near, values, as_r)
+            else:
+                fills = origins[j] + _weighted_means(near, values - origins[j], as_r)
+            yield j, rows[lacking], fills
+
+
+def _fills_by_leaves(
+    incomplete: dict[int, Column], neighbours: Neighbours, wanted: Longs
+) -> Iterator[tuple[int, Longs, Floats]]:
+    """Yield the same, with each neighbour weighted by the number of leaves that it shares.
+
+    A proximity divides that number by the trees in which both rows are out of bag. Without that
+    divisor, which is pure chance, the sums can be taken once for each leaf.
+    """
+    from scipy.sparse import csr_array
+
+    for j, column in incomplete.items():
+        missing = np.isnan(column.values)
+        rows, observed = wanted[missing[wanted]], np.flatnonzero(~missing)
+        if not len(rows):
+            continue
+        if column.discrete:
+            levels, groups, sizes = np.unique(
+                column.values[observed], return_inverse=True, return_counts=True
+            )
+            table = csr_array(
+                (np.ones(len(groups)), (observed, groups)), (len(missing), len(levels))
+            )
+            for some in spans(0, len(rows), _CELLS_AT_ONCE // len(levels)):
+                part = rows[some.start : some.stop]
+                means = neighbours.leaf_totals(part, table).toarray() / sizes
+                yield j, part, np.where(means.any(axis=1), levels[means.argmax(axis=1)], np.nan)
+        else:
+            origin = _origin(column)
+            table = np.column_stack([np.where(missing, 0, column.values - origin), ~missing])
+            sums, counts = neighbours.leaf_totals(rows, table).T
+            yield j, rows, origin + sums / np.where(counts > 0, counts, np.nan)
+
+
+def refill(x: Floats, incomplete: dict[int, Column], neighbours: Neighbours, as_r: bool) -> None:
+    """Impute `x`, `(n_predictors, n_rows)`, again. A row near no observed value is unchanged."""
+    wanted = np.flatnonzero(np.any([np.isnan(each.values) for each in incomplete.values()], axis=0))
+    by_leaves = (neighbours.mean_leaf_sizes(wanted) > _LARGE_LEAF) & (not as_r)
+    for j, rows, fills in chain(
+        _fills_by_pairs(incomplete, neighbours, wanted[~by_leaves], as_r),
+        _fills_by_leaves(incomplete, neighbours, wanted[by_leaves]),
+    ):
+        found = ~np.isnan(fills)
+        x[j, rows[found]] = fills[found]
 
 
 def _originals(x: Any, y: Any, data: Any, training: TrainingSet) -> list[pd.Series]:

@@ -12,8 +12,7 @@ from pyrandomforest._util.arguments import flag, number, whole_number
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.messages import progress
-from pyrandomforest.engine.accumulators.errors import TestErrors
-from pyrandomforest.engine.accumulators.scores import Votes
+from pyrandomforest.engine.accumulators.errors import TestErrors, Votes
 from pyrandomforest.engine.checks import is_constant
 from pyrandomforest.engine.refits import Refits, check_options
 from pyrandomforest.explain.importance import importance

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from pyrandomforest import na_roughfix, ordered, randomForest, rfImpute
-from pyrandomforest.impute import proximity as neighbours
+from pyrandomforest.impute import rf_impute as neighbours
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:Text predictors")
 

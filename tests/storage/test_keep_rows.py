@@ -28,7 +28,7 @@ from pyrandomforest import (
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.model.base import forest_of as held
 from pyrandomforest.sklearn import RandomForestClassifier
-from pyrandomforest.storage.archive import pack, unpack
+from pyrandomforest.storage.files import pack, unpack
 from pyrandomforest.storage.state import State
 from tests.forests import forest_of, table_for
 from tests.pages import ROOT

@@ -22,7 +22,7 @@ from pyrandomforest import (
     summary,
     tree,
 )
-from pyrandomforest.storage.archive import write_state
+from pyrandomforest.storage.files import write_state
 
 TABLE = load_dataset("Carseats").head(90)
 

@@ -6,7 +6,7 @@ from typing import Any
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.resources import require_extra
 from pyrandomforest.model.base import model_of
-from pyrandomforest.storage.archive import write_atomically
+from pyrandomforest.storage.files import write_atomically
 
 
 @named_arguments

@@ -29,7 +29,7 @@ from pyrandomforest.model.base import forest_in_own_units, forest_of, model_of
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.storage.archive import write_atomically
+from pyrandomforest.storage.files import write_atomically
 from pyrandomforest.storage.state import require
 
 _MAGIC = {"gzip": b"\x1f\x8b", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0", "zstd": b"\x28\xb5\x2f\xfd"}

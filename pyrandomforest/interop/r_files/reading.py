@@ -9,7 +9,13 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data import TrainingSet
-from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors
+from pyrandomforest.engine.accumulators.errors import (
+    NO_CORRECTION,
+    Means,
+    OutOfBag,
+    TestErrors,
+    Votes,
+)
 from pyrandomforest.engine.accumulators.importance import (
     ImpurityDecrease,
     LocalImportance,
@@ -17,7 +23,6 @@ from pyrandomforest.engine.accumulators.importance import (
     power_of_two_below,
 )
 from pyrandomforest.engine.accumulators.proximity import Proximity
-from pyrandomforest.engine.accumulators.scores import NO_CORRECTION, Means, Votes
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.forest import MAX_TREES, R_STREAM, Forest, OutputOptions, Run
 from pyrandomforest.engine.growers.params import TreeParams

@@ -9,12 +9,11 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.fields import RList, cached_field, record
 from pyrandomforest.data import Label, Schema, TrainingSet
 from pyrandomforest.data.schema import Task
-from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors
+from pyrandomforest.engine.accumulators.errors import Means, OutOfBag, TestErrors, Votes
 from pyrandomforest.engine.accumulators.importance import (
     LocalImportance,
 )
 from pyrandomforest.engine.accumulators.proximity import Proximity
-from pyrandomforest.engine.accumulators.scores import Means, Votes
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.model.forest import forest_importance

@@ -8,9 +8,8 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.resources import require_memory
-from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.errors import Means, OutOfBag
 from pyrandomforest.engine.accumulators.proximity import Proximity
-from pyrandomforest.engine.accumulators.scores import Means
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.model.base import warn_of_unpredicted_rows

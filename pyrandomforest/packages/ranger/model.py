@@ -12,8 +12,13 @@ from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.fields import RList, cached_field, record
 from pyrandomforest.data import Label
-from pyrandomforest.engine.accumulators.errors import OutOfBag, OutOfBagShares, probabilities
-from pyrandomforest.engine.accumulators.scores import Means, Votes
+from pyrandomforest.engine.accumulators.errors import (
+    Means,
+    OutOfBag,
+    OutOfBagShares,
+    Votes,
+    probabilities,
+)
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.growers.params import NO_LIMIT
 from pyrandomforest.engine.quantiles import read_probabilities
