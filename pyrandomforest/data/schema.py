@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -22,6 +21,7 @@ from pyrandomforest.data.columns.missing import rough_fill
 from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers, read_vector
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
 from pyrandomforest.data.newdata import NewData, read_newdata
+from pyrandomforest.data.task import Task
 from pyrandomforest.data.variables import Variable
 from pyrandomforest.storage.records import Sizes, Value
 from pyrandomforest.storage.state import parsing, require
@@ -29,18 +29,6 @@ from pyrandomforest.storage.state import parsing, require
 HOW_TO_CLASSIFY = (
     'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
 )
-
-
-class Task(StrEnum):
-    """What a forest learns. An unsupervised forest classifies rows as real or synthetic."""
-
-    REGRESSION = "regression"
-    CLASSIFICATION = "classification"
-    UNSUPERVISED = "unsupervised"
-
-    @property
-    def classifies(self) -> bool:
-        return self is not Task.REGRESSION
 
 
 _FEW_ROWS = 16

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest.data.schema import Task
+from pyrandomforest.data.task import Task
 from pyrandomforest.trees.format import Trees
 
 MAX_SINGLE_CLASS_BAGS = 31

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest.data.schema import Task
+from pyrandomforest.data.task import Task
 from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays
 from pyrandomforest.engine.growers.parallel.bags import Sampler
 from pyrandomforest.engine.growers.parallel.bins import MAX_SORTED, make_bins

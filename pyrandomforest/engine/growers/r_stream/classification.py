@@ -8,7 +8,7 @@ from numba import int64, uint32, uint64
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.intrinsics import count_ones
 from pyrandomforest._util.kernel import inlined, kernel
-from pyrandomforest.data.schema import Task
+from pyrandomforest.data.task import Task
 from pyrandomforest.engine.growers.base import (
     MAX_BARE_ROOTS,
     MAX_SINGLE_CLASS_BAGS,
