@@ -1,12 +1,12 @@
 """Trees, and how their leaves combine into one prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints
-from pyrandomforest.model.outcome import Outcome
+from pyrandomforest.model.outcome import Outcome, Votes
 from pyrandomforest.trees.format import Trees
 from pyrandomforest.trees.scoring import add_up, all_leaves
 
@@ -33,6 +33,8 @@ class Ensemble:
     """What a sum of numbers is divided by: the number of trees for a mean, or 1 for a sum."""
     line: Line | None = None
     """What is then made of it: a forest's bias correction, or the start of a boosted model."""
+    voting: Votes | None = None
+    """What chooses the class if `outcome` does not, as when a leaf breaks a tie in its shares."""
 
     def leaves(self, x: Floats, n_jobs: int) -> Ints:
         """Return every row's leaf in every tree, `(n_trees, n_rows)`."""
@@ -52,7 +54,8 @@ class Ensemble:
 
     def predicted(self, x: Floats, n_jobs: int) -> np.ndarray:
         """Return each row's number, or its class from 0."""
-        return self.outcome.predicted(self.totals(x, n_jobs))
+        deciding = self if self.voting is None else replace(self, outcome=self.voting)
+        return deciding.outcome.predicted(deciding.totals(x, n_jobs))
 
     def probabilities(self, x: Floats, n_jobs: int) -> Floats:
         """Return each row's probabilities, `(n_rows, n_classes)`."""

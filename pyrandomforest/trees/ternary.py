@@ -36,6 +36,8 @@ class WeightedTrees(NamedTuple):
     trees: Trees
     weight: Floats
     """The training weight in each node. It need not be whole, so `n_node_samples` is all 0."""
+    source: Longs
+    """The three-way node that each node was made from."""
 
 
 def _breadth_first(children: Longs, column: Ints, roots: Longs) -> tuple[Longs, Longs]:
@@ -78,4 +80,4 @@ def binary_trees(nodes: ThreeWayNodes, roots: Longs, n_levels: Ints) -> Weighted
         None if shares is None else shares[source[is_leaf]],
     )
     weight = np.concatenate([nodes.weight, nodes.weight[sides].sum(axis=1)])
-    return WeightedTrees(trees, weight[order])
+    return WeightedTrees(trees, weight[order], source)
