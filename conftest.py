@@ -12,6 +12,9 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parent / ".numba_cache")
 os.environ["MPLBACKEND"] = "Agg"
 
+# These run only when they are named: pytest tests/slow
+collect_ignore = ["tests/slow"]
+
 # A shell's background job ignores Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -9,10 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tests.cases.recordings import unpack
+
 RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-_HARNESS = Path(__file__).with_name("harness.R")
+
+def r_script(name):
+    """Return the code of a file in scripts/."""
+    return (Path(__file__).with_name("scripts") / name).read_text(encoding="utf-8")
 
 
 def run_r(script, folder=None, timeout=1200):
@@ -67,24 +72,7 @@ def in_r(cases):
     ]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "jobs").write_text("".join(json.dumps(job) + "\n" for job in jobs))
-        run_r(_HARNESS.read_text(), folder)
+        run_r(r_script("harness.R"), folder)
         lines = Path(folder, "layout").read_text(encoding="utf-8").splitlines()
         numbers = np.fromfile(Path(folder, "numbers"))
     return unpack(dict(zip([c.name for c in cases], map(json.loads, lines), strict=True)), numbers)
-
-
-def unpack(layouts, numbers):
-    """Cut a run of doubles into results. In a layout, a number is a count of doubles."""
-    used = 0
-
-    def result(part):
-        nonlocal used
-        if isinstance(part, list):
-            return part
-        used += part
-        return numbers[used - part : used]
-
-    return {
-        case: layout if isinstance(layout, str) else {k: result(v) for k, v in layout.items()}
-        for case, layout in layouts.items()
-    }

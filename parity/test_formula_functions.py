@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from parity.export_datasets import DATASETS, FOLDER, export
 from parity.r import run_r
+from parity.r_datasets import DATASETS, FOLDER, export
 from pyrandomforest.data import Schema, read_training
 
 ROWS = 2000

@@ -7,7 +7,7 @@ import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 
 from parity.r import run_r
-from parity.record_r_files import fit_in_r, fit_ranger_in_r, wrap_in_r
+from parity.r_fits import fit_in_r, fit_ranger_in_r, wrap_in_r
 from pyrandomforest import (
     combine,
     getTree,
@@ -49,7 +49,7 @@ def test_reading_a_whole_caret_model_and_a_workspace(folder):
 
 
 def test_caret_formula_fits_score_the_original_columns(tmp_path):
-    wrap_in_r("r_caret.R", tmp_path, rows=150, trees=40)
+    wrap_in_r("caret.R", tmp_path, rows=150, trees=40)
     for name in CARET:
         assert_predicts_as_r(name, tmp_path)
 
@@ -58,13 +58,13 @@ def test_whole_parsnip_fits_and_workflows(tmp_path):
     packages = '"parsnip", "workflows", "recipes"'
     if "FALSE" in run_r(f"cat(sapply(c({packages}), requireNamespace, quietly = TRUE))"):
         pytest.skip(f"R lacks one of {packages}.")
-    wrap_in_r("r_tidymodels.R", tmp_path, rows=150, trees=40)
+    wrap_in_r("tidymodels.R", tmp_path, rows=150, trees=40)
     for name in TIDYMODELS:
         assert_predicts_as_r(name, tmp_path)
 
 
 def test_unusual_fits(tmp_path):
-    fit_ranger_in_r(tmp_path, rows=150, trees=20, script="r_unusual.R")
+    fit_ranger_in_r(tmp_path, rows=150, trees=20, script="unusual.R")
     for name in unusual.RANGER + unusual.CARET:
         unusual.assert_gives_rs_numbers(name, tmp_path, tmp_path)
     for name in unusual.expected_in(tmp_path).keys() & unusual.CLASSIFIERS:

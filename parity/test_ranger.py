@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from parity.benchmark.workloads import california
-from parity.case import Case
-from parity.outside_data import needs_outside_data
+from parity.outside_data import california, needs_outside_data
 from parity.r import in_r, run_r
-from parity.record_r_files import fit_ranger_in_r
+from parity.r_fits import fit_ranger_in_r
 from pyrandomforest import load_dataset, ranger
+from tests.cases.case import Case
 from tests.interop.r_files.test_ranger_files import assert_predicts_as_r, expected_in
 
 SEEDS, TREES = 30, 200
@@ -128,7 +127,7 @@ def test_the_best_split_on_missing_values_does_better_than_rangers():
 @needs_outside_data
 def test_intervals_cover_california_as_quantile_forests_do():
     other = pytest.importorskip("quantile_forest").RandomForestQuantileRegressor
-    x, y, n_trees = california()
+    (x, y), n_trees = california(), 100
     new = np.random.default_rng(1).random(len(y)) < 0.2
     fit = ranger(x=x[~new], y=y[~new], num_trees=n_trees, quantreg=True, seed=1)
     ours = fit.predict(x[new], type="quantiles", quantiles=PROBABILITIES).predictions.to_numpy()

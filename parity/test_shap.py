@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 import shap
 
-from parity.benchmark.workloads import california
-from parity.outside_data import DATA, needs_outside_data
+from parity.outside_data import DATA, california, needs_outside_data
 from parity.shap_trees import tree_explainer
 from pyrandomforest import (
     load_dataset,
@@ -57,8 +56,8 @@ def test_estimators_with_missing_values():
 
 @needs_outside_data
 def test_full_trees_on_California_Housing():
-    homes = california()
-    agree(randomForest(homes.x, homes.y, ntree=20, nodesize=1, random_state=1), homes.x[::500])
+    x, y = california()
+    agree(randomForest(x, y, ntree=20, nodesize=1, random_state=1), x[::500])
 
 
 def test_a_forest_from_an_R_file_takes_a_background(tmp_path):

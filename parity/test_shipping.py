@@ -85,10 +85,7 @@ def test_the_estimators_survive_skops_and_mlflow(kind, response, tmp_path):
     X = load_dataset("Carseats")
     y = X.pop(response)
     model = kind(20, random_state=1).fit(X, y)
-    trusted = [
-        "pyrandomforest.packages.randomforest.model.RandomForest",
-        f"pyrandomforest.sklearn.{kind.__name__}",
-    ]
+    trusted = [f"pyrandomforest.sklearn.{kind.__name__}"]
     mlflow.sklearn.save_model(model, tmp_path, skops_trusted_types=trusted, pip_requirements=[])
     assert list(tmp_path.glob("*.skops"))
     for back in (

@@ -25,8 +25,8 @@ from typing import assert_type
 import pandas as pd
 import xarray as xr
 from pyrandomforest import RandomForest, gbm, load, predict, randomForest, ranger, tree
-from pyrandomforest.forest.prediction import Prediction
-from pyrandomforest.forest.ranger.prediction import RangerPrediction
+from pyrandomforest.model.prediction import Prediction
+from pyrandomforest.packages.ranger.prediction import RangerPrediction
 
 table = pd.DataFrame()
 rf, fit, boosted = randomForest("y ~ .", table), ranger("y ~ .", table), gbm("y ~ .")

@@ -1,4 +1,4 @@
-"""missForest. parity/test_messy.py compares its errors with R's."""
+"""missForest. parity/test_missing_values.py compares its errors with R's."""
 
 import pickle
 

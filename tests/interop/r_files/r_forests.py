@@ -1,4 +1,4 @@
-"""Comparing the forests that parity/r_forests.R saved with what R said of them."""
+"""Comparing the forests that parity/scripts/forests.R saved with what R said of them."""
 
 import warnings
 from functools import cache

@@ -1,4 +1,4 @@
-"""Comparing the models that parity/r_caret.R and r_tidymodels.R saved with R's predictions."""
+"""Comparing the models that parity/scripts/caret.R and tidymodels.R saved with R's predictions."""
 
 import pandas as pd
 import rdata

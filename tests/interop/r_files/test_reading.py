@@ -1,4 +1,4 @@
-"""Forests that R saved. `python -m parity.record_r_files` makes the files."""
+"""Forests that R saved. `python -m tools.record_r_files` makes the files."""
 
 import gzip
 import lzma

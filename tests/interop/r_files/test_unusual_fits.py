@@ -1,4 +1,4 @@
-"""The fits of parity/r_unusual.R, against what R predicted from them."""
+"""The fits of parity/scripts/unusual.R, against what R predicted from them."""
 
 import pickle
 from functools import cache

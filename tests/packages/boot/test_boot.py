@@ -1,4 +1,4 @@
-"""boot and boot_ci. Their agreement with R is in parity/cases/boot.py."""
+"""boot and boot_ci. Their agreement with R is in tests/cases/groups/boot.py."""
 
 import pickle
 

@@ -1,4 +1,4 @@
-"""Partitions, folds and confusionMatrix. Their agreement with R is in parity/cases/caret.py."""
+"""Partitions, folds and confusionMatrix. tests/cases/groups/caret.py holds them to R's."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""train's methods, preprocessing and threads. Agreement with R is in parity/cases/caret_*.py."""
+"""train's methods, preprocessing and threads. tests/cases/groups has their cases against R."""
 
 import pickle
 import threading

@@ -1,4 +1,4 @@
-"""train and varImp. Their agreement with R is in parity/cases/caret.py."""
+"""train and varImp. Their agreement with R is in tests/cases/groups/caret.py."""
 
 import copy
 import pickle
@@ -11,7 +11,6 @@ import polars as pl
 import pytest
 from scipy.sparse import csr_matrix
 
-from parity.contrasts import recorded_contrasts
 from pyrandomforest import (
     confusionMatrix,
     createFolds,
@@ -33,6 +32,7 @@ from pyrandomforest import (
     varImpPlot,
 )
 from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
+from tests.cases.recordings import recorded_contrasts
 
 IRIS, SEATS = load_dataset("iris"), load_dataset("Carseats")[:120]
 QUICK = {"ntree": 30, "trControl": trainControl("cv", 2), "random_state": 1}

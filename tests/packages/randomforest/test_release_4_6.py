@@ -1,4 +1,4 @@
-"""Fits recorded from randomForest 4.6-12, which `parity.record` cannot make with today's R."""
+"""Fits recorded from randomForest 4.6-12, which `tools.record` cannot make with today's R."""
 
 import json
 import re

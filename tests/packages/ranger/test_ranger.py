@@ -1,4 +1,4 @@
-"""ranger's arguments and results. parity/cases/ranger.py holds its trees to R's."""
+"""ranger's arguments and results. tests/cases/groups/ranger.py holds its trees to R's."""
 
 import pickle
 

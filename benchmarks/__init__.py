@@ -1,0 +1,1 @@
+"""The benchmark: python -m benchmarks FOLDER [SECTION ...]. Needs Linux, R and ../shared."""
