@@ -9,8 +9,12 @@ from pyrandomforest._util.threads import stop_if_abandoned
 from pyrandomforest.engine.growers.base import Grower, GrownTrees, TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.trees.format import Trees
-from pyrandomforest.trees.importance import permutation_importance
-from pyrandomforest.trees.permutation import Permuted, draw_permutations, reroute
+from pyrandomforest.trees.importance import (
+    Permuted,
+    draw_permutations,
+    permutation_importance,
+    reroute,
+)
 from pyrandomforest.trees.routing import find_leaves, routable_rows
 
 

@@ -30,7 +30,7 @@ from pyrandomforest.engine.growers.base import (
 )
 from pyrandomforest.engine.growers.params import NO_LIMIT, TreeParams
 from pyrandomforest.rbase.random import stream
-from pyrandomforest.trees.permutation import Permuted
+from pyrandomforest.trees.importance import Permuted
 
 
 class Trace:

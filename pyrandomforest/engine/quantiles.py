@@ -15,8 +15,7 @@ from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.trees.quantiles import LeafMembers, list_members, weighted_quantiles
-from pyrandomforest.trees.routing import NO_LEAF
-from pyrandomforest.trees.scoring import all_leaves
+from pyrandomforest.trees.routing import NO_LEAF, all_leaves
 
 _ROWS_TIMES_TREES = 1 << 22
 """The most leaves that are held at once."""

@@ -23,8 +23,8 @@ from pyrandomforest.data.variables import describe
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.outcome import Shares
 from pyrandomforest.rbase.arithmetic import r_sum
+from pyrandomforest.trees.dependence import sweep_totals
 from pyrandomforest.trees.routing import routable_rows
-from pyrandomforest.trees.sweep import sweep_totals
 
 MAX_POINTS = 100_000
 _USUAL_POINTS = 51

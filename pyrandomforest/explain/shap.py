@@ -17,8 +17,7 @@ from pyrandomforest.model.base import Model, model_of, warn_of_unpredicted_rows
 from pyrandomforest.model.ensemble import Ensemble, Line
 from pyrandomforest.model.outcome import class_position
 from pyrandomforest.trees.format import LEAF, Trees, take
-from pyrandomforest.trees.routing import NO_LEAF, routable_rows
-from pyrandomforest.trees.scoring import all_leaves
+from pyrandomforest.trees.routing import NO_LEAF, all_leaves, routable_rows
 
 _LEAVES_AT_ONCE = 1 << 22
 

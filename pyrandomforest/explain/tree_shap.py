@@ -28,7 +28,7 @@ from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest._util.messages import progress
 from pyrandomforest._util.threads import in_order, spans
 from pyrandomforest.trees.format import LEAF, Trees
-from pyrandomforest.trees.routing import is_left_level
+from pyrandomforest.trees.routing import is_left_level, set_start
 
 _MAX_ROWS = 192
 _WORKSPACE_CELLS = 1 << 21
@@ -110,13 +110,13 @@ def _measure_paths(trees: Trees, data: _TreeData, work: Ints) -> tuple[int, int]
 def _split_rows(
     trees: Trees, tree: int, node: int, values: Floats, is_factor: bool, goes_left: Floats
 ) -> None:
-    threshold = trees.nodes[node]["threshold"]
+    threshold, start = trees.nodes[node]["threshold"], set_start(trees.nodes[node])
     missing = len(trees.missing_go_to_left) > 0 and trees.missing_go_to_left[node]
     if is_factor:
         sets = trees.level_sets[trees.set_starts[tree] :]
         for row in range(uint64(len(goes_left))):
             code = values[row]
-            goes_left[row] = missing if code != code else is_left_level(sets, threshold, code)
+            goes_left[row] = missing if code != code else is_left_level(sets, start, code)
     else:
         for row in range(uint64(len(goes_left))):
             value = values[row]

@@ -8,7 +8,7 @@ import numpy as np
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest.model.outcome import Outcome, Votes
 from pyrandomforest.trees.format import Trees
-from pyrandomforest.trees.scoring import add_up, all_leaves
+from pyrandomforest.trees.routing import add_up, all_leaves
 
 
 class Line(NamedTuple):

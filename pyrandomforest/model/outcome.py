@@ -15,7 +15,7 @@ from pyrandomforest.data import Label, Variable, as_label, match_labels
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.accumulators.errors import probabilities
 from pyrandomforest.rbase.arithmetic import r_exp, r_log
-from pyrandomforest.trees.format import LEAF, Trees
+from pyrandomforest.trees.format import Trees, vector_numbers
 from pyrandomforest.trees.totals import (
     NO_CLASS,
     count_votes,
@@ -204,6 +204,6 @@ class Shares(Votes):
     def node_values(self, trees: Trees, which: int) -> Floats:
         values = super().node_values(trees, which)
         if len(trees.leaf_vectors):  # They are in the order of their leaves.
-            has_vector = (trees.nodes["column"] == LEAF) & (trees.nodes["threshold"] != 0)
+            has_vector = vector_numbers(trees.nodes) > 0
             values[has_vector] = trees.leaf_vectors[:, which]
         return values

@@ -35,7 +35,7 @@ from pyrandomforest.packages.ranger.settings import read_limits, read_splitrule
 from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.storage.files import as_stored
 from pyrandomforest.storage.state import Stored, restore
-from pyrandomforest.trees.scoring import all_leaves
+from pyrandomforest.trees.routing import all_leaves
 
 require_extra("sklearn")
 

@@ -1,4 +1,4 @@
-"""How trees are held: end to end in flat arrays, with no padding.
+"""The format of trees in memory: end to end in flat arrays, with no padding.
 
 A tree's nodes are in breadth-first order, as in R, and count from its own root. So the children
 of its k-th split, from 0, are nodes 2k + 1 and 2k + 2.
@@ -22,9 +22,10 @@ LEAF = -1
 NODE = np.dtype([("threshold", np.float64), ("column", np.int32), ("left", np.int32)])
 """What routing reads, kept together so that a step touches one cache line.
 
-A number goes to node `left` if it is at most `threshold`, and otherwise to `left + 1`. In a split
-on a factor, `threshold` is where its set of left levels starts among the tree's own `level_sets`.
-In a leaf it is 0, or else the number, from 1, of its vector among the tree's own `leaf_vectors`.
+A number goes to node `left` if it is at most `threshold`, and otherwise to `left + 1`. A split on a
+factor and a leaf have no threshold, and keep an index in its place. Kernels read those through
+`set_start` and `vector_number` in `routing`, and other code through `read_sets` and
+`vector_numbers`.
 """
 
 Nodes = NDArray[np.void]
@@ -109,7 +110,13 @@ def take(trees: Trees, first: int, stop: int) -> Trees:
     return Trees(**arrays)
 
 
-def _set_words(trees: Trees, splits: Longs, n_levels: int) -> Longs:
+def vector_numbers(nodes: Nodes) -> Longs:
+    """Return each node's place, from 1, among its tree's `leaf_vectors`, or 0 if it has none."""
+    return np.where(nodes["column"] == LEAF, nodes["threshold"], 0).astype(np.int64)
+
+
+def _set_places(trees: Trees, splits: Longs, n_levels: int) -> Longs:
+    """Return where some splits' sets are in `level_sets`, as `(n_splits, n_words)`."""
     tree = np.searchsorted(trees.starts, splits, side="right") - 1
     first = trees.set_starts[tree] + trees.nodes["threshold"][splits].astype(np.int64)
     return first[:, None] + np.arange(-(-n_levels // 64))
@@ -123,10 +130,10 @@ def pack_sets(goes_left: Bools) -> Words:
 
 def read_sets(trees: Trees, splits: Longs, n_levels: int) -> Bools:
     """Say which levels go left at some splits on one factor, as `(n_splits, n_levels)`."""
-    words = trees.level_sets[_set_words(trees, splits, n_levels)].astype("<u8")
+    words = trees.level_sets[_set_places(trees, splits, n_levels)].astype("<u8")
     return np.unpackbits(words.view(np.uint8), axis=1, count=n_levels, bitorder="little") > 0
 
 
 def write_sets(trees: Trees, splits: Longs, goes_left: Bools) -> None:
     """Set which levels go left at some splits on one factor, from `(n_splits, n_levels)`."""
-    trees.level_sets[_set_words(trees, splits, goes_left.shape[1])] = pack_sets(goes_left)
+    trees.level_sets[_set_places(trees, splits, goes_left.shape[1])] = pack_sets(goes_left)

@@ -1,12 +1,182 @@
-"""Permutation importance, from the leaves before and after each permutation."""
+"""Importance: how much worse out-of-bag rows are predicted when a column is permuted among them.
+
+The sums of the splits' impurity decreases are here too.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint32
 
-from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel, routine
-from pyrandomforest.trees.format import Nodes, Trees
-from pyrandomforest.trees.permutation import Permuted, list_oob_rows, permuted_leaves
+from pyrandomforest.trees.format import LEAF, Nodes, Trees
+from pyrandomforest.trees.routing import BLOCK, descend, vector_number
+
+
+class Permuted(NamedTuple):
+    """The permutations of some trees. Only the columns that a tree splits on are permuted."""
+
+    columns: Ints
+    """Those columns, ascending, for one tree after another."""
+    column_starts: Longs
+    n_oob: Longs
+    """Each tree's number of out-of-bag rows."""
+    n_permutations: int
+    leaves: Ints
+    """For one tree after another, an array `(n_used, n_permutations, n_oob)`.
+
+    Each entry is the leaf that a row reaches. `reroute` works these out in place, from the rows
+    that lend their values, since a second array would double the largest use of memory.
+    """
+    leaf_starts: Longs
+
+
+def draw_permutations(
+    trees: Trees,
+    oob_mask: Bools,
+    n_columns: int,
+    n_permutations: int,
+    draw: Callable[[Longs, int, Longs], Ints],
+) -> Permuted:
+    """Choose the permutations by `draw(n_used, n_permutations, n_oob)`, which a grower provides."""
+    columns, starts, n_oob, leaf_starts = _list_columns(trees, oob_mask, n_columns, n_permutations)
+    donors = draw(starts[1:] - starts[:-1], n_permutations, n_oob)
+    return Permuted(columns, starts, n_oob, n_permutations, donors, leaf_starts)
+
+
+@allocating_kernel
+def _list_columns(
+    trees: Trees, oob_mask: Bools, n_columns: int, n_permutations: int
+) -> tuple[Ints, Longs, Longs, Longs]:
+    """Return the fields of `Permuted` that need no draws."""
+    n_trees = len(oob_mask)
+    columns = np.empty(min(n_trees * n_columns, len(trees.nodes)) + 1, np.int32)
+    starts, leaf_starts = np.zeros(n_trees + 1, np.int64), np.zeros(n_trees + 1, np.int64)
+    n_oob, is_used = np.zeros(n_trees, np.int64), np.zeros(n_columns + 1, np.int32)
+    for tree in range(n_trees):
+        for node in range(trees.starts[tree], trees.starts[tree + 1]):
+            is_used[trees.nodes[node]["column"]] = 1  # A leaf marks the spare last place.
+        count, rows = starts[tree], 0
+        for column in range(n_columns):
+            columns[count] = column
+            count += is_used[column]
+            is_used[column] = 0
+        for row in range(oob_mask.shape[1]):
+            rows += oob_mask[tree, row]
+        starts[tree + 1], n_oob[tree] = count, rows
+        leaf_starts[tree + 1] = leaf_starts[tree] + (count - starts[tree]) * n_permutations * rows
+    return columns[: starts[-1]], starts, n_oob, leaf_starts
+
+
+@allocating_kernel
+def permuted_leaves(permuted: Permuted, tree: int) -> Ints:
+    """Return one tree's part of `permuted.leaves`, as `(n_used, n_permutations, n_oob)`."""
+    n_used = permuted.column_starts[tree + 1] - permuted.column_starts[tree]
+    own = permuted.leaves[permuted.leaf_starts[tree] : permuted.leaf_starts[tree + 1]]
+    return own.reshape((n_used, permuted.n_permutations, permuted.n_oob[tree]))
+
+
+@routine
+def list_oob_rows(oob_mask: Bools, leaves: Ints, rows: Ints, their_leaves: Ints) -> int:
+    """Write one tree's out-of-bag rows and their leaves, and return how many there are."""
+    count = 0
+    for row in range(len(oob_mask)):
+        rows[uint32(count)], their_leaves[uint32(count)] = row, leaves[row]
+        count += oob_mask[row]
+    return count
+
+
+@routine
+def _renumber_columns(nodes: Nodes, places: Ints, renumbered: Nodes, parents: Ints) -> None:
+    """Copy a tree with each column replaced by its place among those used, and list the parents."""
+    for node in range(len(nodes)):
+        column, left = nodes[node]["column"], nodes[node]["left"]
+        renumbered[node] = nodes[node]
+        renumbered[node]["column"] = places[column]
+        parents[left] = node  # A leaf writes to the root's entry, which is never read.
+        parents[left + (column != LEAF)] = node
+
+
+@routine
+def _list_affected_rows(
+    nodes: Nodes, parents: Ints, leaves: Ints, counts: Ints, affected: Ints, highest: Ints
+) -> None:
+    """List for each column the rows whose path splits on it, and the highest node that does.
+
+    Both lists are `(n_used, 1 + n_rows)` and start at 1, after an entry that is no row.
+    """
+    for place in range(len(counts)):
+        counts[place], affected[place, 0] = 0, -1
+    for i in range(len(leaves)):
+        node = uint32(leaves[i])
+        while node > 0:
+            node = uint32(parents[node])
+            place = uint32(nodes[node]["column"])
+            count = uint32(counts[place] + (affected[place, uint32(counts[place])] != i))
+            counts[place], affected[place, count], highest[place, count] = count, i, node
+
+
+@allocating_kernel
+def reroute(
+    trees: Trees, x: Floats, n_levels: Ints, oob_mask: Bools, leaves: Ints, permuted: Permuted
+) -> None:
+    """Replace each lending row in `permuted.leaves` by the leaf that its value leads to.
+
+    A block of rows is copied into a small table of the used columns. Only rows whose path splits
+    on the permuted column, and whose value has changed, go down again, and only from that split.
+    """
+    rows, before = np.empty(x.shape[1] + 1, np.int32), np.empty(x.shape[1] + 1, np.int32)
+    places, kept = np.empty(len(x) + 1, np.int32), np.empty(BLOCK)
+    moving, at = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32)
+    places[LEAF] = LEAF
+    for number in range(len(leaves)):
+        n_oob = list_oob_rows(oob_mask[number], leaves[number], rows, before)
+        original = trees.nodes[trees.starts[number] : trees.starts[number + 1]]
+        level_sets = trees.level_sets[trees.set_starts[number] : trees.set_starts[number + 1]]
+        missing_go_to_left = trees.missing_go_to_left[trees.starts[number] :]
+        after = permuted_leaves(permuted, number)
+        columns, n_used = permuted.columns[permuted.column_starts[number] :], len(after)
+        used_levels, counts = np.empty(n_used, np.int32), np.empty(n_used, np.int32)
+        for place in range(n_used):
+            places[columns[place]], used_levels[place] = place, n_levels[columns[place]]
+        nodes, parents = np.empty_like(original), np.empty(len(original), np.int32)
+        _renumber_columns(original, places, nodes, parents)
+        tree, width = (nodes, level_sets, missing_go_to_left), min(BLOCK, n_oob)
+        table, affected = np.empty((n_used, width)), np.empty((n_used, 1 + width), np.int32)
+        highest = np.empty_like(affected)
+        for first in range(0, n_oob, BLOCK):
+            stop = min(first + BLOCK, n_oob)
+            _list_affected_rows(nodes, parents, before[first:stop], counts, affected, highest)
+            for place in range(n_used):
+                _gather(x[columns[place]], rows[first:stop], table[place])
+            for place in range(n_used):
+                values, own = x[columns[place]], table[place]
+                _copy(own, kept, width)
+                for repeat in range(after.shape[1]):
+                    donors = after[place, repeat, first:stop]
+                    count = 0
+                    for k in range(1, 1 + counts[place]):
+                        i = uint32(affected[place, k])
+                        moving[uint32(count)], at[uint32(count)] = i, highest[place, k]
+                        own[i] = values[uint32(rows[uint32(donors[i])])]
+                        count += own[i] != kept[i]
+                    _copy(before[first:stop], donors, stop - first)
+                    descend(tree, table, used_levels, moving, at, count, donors, 0)
+                _copy(kept, own, width)
+
+
+@routine
+def _gather(values: Floats, rows: Ints, gathered: Floats) -> None:
+    for i in range(len(rows)):
+        gathered[i] = values[uint32(rows[i])]
+
+
+@routine
+def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
+    for i in range(count):  # A slice assignment takes seconds to compile.
+        target[i] = source[i]
 
 
 @inlined
@@ -128,9 +298,9 @@ def add_impurity_decrease(nodes: Nodes, decrease: Floats, totals: Floats) -> Non
 
 
 @inlined
-def _score(nodes: Nodes, value: Floats, vectors: Floats, leaf: int, truth: int) -> float:
+def _brier(nodes: Nodes, value: Floats, vectors: Floats, leaf: int, truth: int) -> float:
     """Return the square of the share that a leaf gives to the wrong classes."""
-    number = int(nodes[leaf]["threshold"])
+    number = vector_number(nodes[leaf])
     wrong = 1.0 - vectors[number - 1, truth] if number else 1.0 * (value[leaf] != truth)
     return wrong * wrong
 
@@ -155,8 +325,8 @@ def brier_increase(
             for i in range(count):
                 if after[used, 0, i] != before[i]:
                     truth = int(y[rows[i]])
-                    cost = _score(nodes, value, vectors, after[used, 0, i], truth)
-                    cost -= _score(nodes, value, vectors, before[i], truth)
+                    cost = _brier(nodes, value, vectors, after[used, 0, i], truth)
+                    cost -= _brier(nodes, value, vectors, before[i], truth)
                     local[permuted.columns[place], rows[i]] += cost
                     total += cost
             figures[place, 0] = total / max(count, 1)

@@ -1,4 +1,4 @@
-"""How often two rows share a leaf, worked out from the rows in each leaf."""
+"""Proximities: how often two rows share a leaf, counted from the rows in each leaf."""
 
 import numpy as np
 from numba import int64, uint32, uint64

@@ -1,4 +1,6 @@
-"""Sending rows down trees."""
+"""Routing: the leaf that each row reaches in each tree, found on threads and in short steps."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numba import int64, uint32, uint64
@@ -6,7 +8,8 @@ from numba import int64, uint32, uint64
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
 from pyrandomforest._util.intrinsics import prefetch
 from pyrandomforest._util.kernel import inlined, kernel, routine
-from pyrandomforest.trees.format import Nodes, Trees
+from pyrandomforest._util.threads import for_each, spans
+from pyrandomforest.trees.format import Nodes, Trees, take
 
 BLOCK = 256
 """How many rows go down a tree together."""
@@ -21,8 +24,41 @@ NO_LEAF = -1
 
 
 @inlined
+def set_start(node: np.void) -> float:
+    """Return the word at which a factor split's set starts among its tree's `level_sets`."""
+    return node["threshold"]
+
+
+@inlined
+def vector_number(leaf: np.void) -> int:
+    """Return a leaf's place, from 1, among its tree's `leaf_vectors`, or 0 if it has none."""
+    return int(leaf["threshold"])
+
+
+@inlined
+def link_set(node: np.void, start: int) -> None:
+    """Set what `set_start` returns."""
+    node["threshold"] = start
+
+
+@inlined
+def link_vector(leaf: np.void, number: int) -> None:
+    """Set what `vector_number` returns."""
+    leaf["threshold"] = number
+
+
+@routine
+def write_level_set(words: Words, keys: np.ndarray, bound: float) -> None:
+    """Write the set of the levels whose key, `(n_levels,)`, is below a bound."""
+    for level in range(len(keys)):
+        if level & 63 == 0:
+            words[level >> 6] = 0
+        words[level >> 6] |= uint64(keys[level] < bound) << uint64(level & 63)
+
+
+@inlined
 def _level_bit(start: float, code: float) -> int:
-    """Return a level's bit among the level sets. Any other two numbers give some whole number."""
+    """Return a level's bit among the level sets. It is safe to call with any two floats."""
     bit = 64 * start + (code - 1)
     return int64(min(bit if bit > 0 else 0.0, 2.0**62))
 
@@ -34,6 +70,7 @@ def _is_set(level_sets: Words, bit: int) -> bool:
 
 @inlined
 def is_left_level(level_sets: Words, start: float, code: float) -> bool:
+    """Say whether the set that starts at the word `start` sends a level's code left."""
     return _is_set(level_sets, _level_bit(start, code))
 
 
@@ -90,7 +127,7 @@ def _move_down(
             goes_right = int64(not missing_go_to_left[place])
         elif not only_numbers and len(level_sets):
             is_factor = -int64(n_levels[column]) >> 63 & ~in_leaf
-            bit = _level_bit(node["threshold"], value) & is_factor
+            bit = _level_bit(set_start(node), value) & is_factor
             goes_right ^= (goes_right ^ (not _is_set(level_sets, bit))) & is_factor
         child = node["left"] + goes_right
         prefetch(nodes, child)
@@ -113,7 +150,7 @@ def _fetch(x: Floats, start: int, stop: int) -> float:
 def _fill_leaves(
     trees: Trees, x: Floats, n_levels: Ints, origin: int, wanted: Bools, leaves: Ints, work: Ints
 ) -> float:
-    """Send a block of rows down every tree, then the next. The result only keeps `_fetch` in."""
+    """Fill `leaves` a block of rows at a time. The result stops LLVM dropping `_fetch`."""
     rows, at, fetched = work[0], work[1], 0.0
     n_rows, step = leaves.shape[1], max(_CACHED_VALUES // len(x), 2 * BLOCK)
     for start in range(0, n_rows, step):
@@ -151,3 +188,58 @@ def routable_rows(trees: Trees, x: Floats) -> Bools:
     if len(trees.missing_go_to_left):
         return np.ones((1, x.shape[1]), np.bool_)
     return ~np.isnan(x).any(axis=0).reshape(1, -1)
+
+
+_MAX_VALUES = 1 << 16
+"""The most values in a block of rows. A larger block reuses a tree, but overflows the cache."""
+
+_ROWS_TIMES_TREES = 1 << 18
+"""The size of a step: some milliseconds, so that Ctrl-C is soon heard."""
+
+
+def _visit(
+    trees: Trees,
+    x: Floats,
+    n_levels: Ints,
+    n_jobs: int,
+    use: Callable[[Trees, Ints, slice, slice], None],
+) -> None:
+    """Call `use(some trees, their leaves, which trees, which rows)`, in tree order for each row."""
+    count, complete = x.shape[1], routable_rows(trees, x)
+    if count * trees.n_trees <= _ROWS_TIMES_TREES // 8:
+        use(trees, find_leaves(trees, x, n_levels, complete), slice(None), slice(None))
+        return
+    most_rows = BLOCK * min(max(_MAX_VALUES // (BLOCK * len(x)), 1), 16)
+    pieces = spans(0, count, min(most_rows, max(BLOCK // 4, -(-count // n_jobs))))
+    for group in spans(0, trees.n_trees, _ROWS_TIMES_TREES // len(pieces[0])):
+        some, which = take(trees, group.start, group.stop), slice(group.start, group.stop)
+
+        def step(piece: range, some: Trees = some, which: slice = which) -> None:
+            rows = slice(piece.start, piece.stop)
+            use(some, find_leaves(some, x, n_levels, complete[:, rows], piece.start), which, rows)
+
+        for_each(step, pieces, n_jobs)
+
+
+def add_up(
+    trees: Trees,
+    x: Floats,
+    n_levels: Ints,
+    add: Callable[[Trees, Ints, np.ndarray], None],
+    totals: np.ndarray,
+    n_jobs: int,
+) -> np.ndarray:
+    """Call `add(trees, leaves, totals)` until every tree has added to every row's `totals`."""
+    _visit(trees, x, n_levels, n_jobs, lambda some, at, _, rows: add(some, at, totals[rows]))
+    return totals
+
+
+def all_leaves(trees: Trees, x: Floats, n_levels: Ints, n_jobs: int) -> Ints:
+    """Return every row's leaf in every tree, as `(n_trees, n_rows)`."""
+    leaves = np.empty((trees.n_trees, x.shape[1]), np.int32)
+
+    def keep(_: Trees, found: Ints, which: slice, rows: slice) -> None:
+        leaves[which, rows] = found
+
+    _visit(trees, x, n_levels, n_jobs, keep)
+    return leaves

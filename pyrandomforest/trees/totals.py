@@ -1,4 +1,4 @@
-"""Adding up the leaves' values, votes or class shares, in R's order of operations."""
+"""Sums of the leaves' values, votes or class shares, and their errors, in R's order."""
 
 import numpy as np
 from numba import int64, uint32, uint64
@@ -6,7 +6,7 @@ from numba import int64, uint32, uint64
 from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel
 from pyrandomforest.trees.format import Trees
-from pyrandomforest.trees.routing import NO_LEAF
+from pyrandomforest.trees.routing import NO_LEAF, vector_number
 
 
 @kernel
@@ -134,7 +134,7 @@ def sum_shares(trees: Trees, leaves: Ints, totals: Floats) -> None:
             if leaves[tree, row] == NO_LEAF:
                 continue
             leaf = trees.starts[tree] + leaves[tree, row]
-            number = int(trees.nodes[leaf]["threshold"])
+            number = vector_number(trees.nodes[leaf])
             if number:
                 for label in range(totals.shape[1]):
                     totals[row, label] += vectors[number - 1, label]

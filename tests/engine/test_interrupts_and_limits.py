@@ -21,7 +21,7 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.builder import ForestBuilder
 from pyrandomforest.engine.growers.r_stream import steps
 from pyrandomforest.rbase.random import stream
-from pyrandomforest.trees import scoring
+from pyrandomforest.trees import routing
 from tests.forests import assert_same_forest, assert_same_value, forest_of, table_for
 from tests.pages import ROOT
 from tests.trees.reference import mixed_table
@@ -94,7 +94,7 @@ def test_a_seeded_tree_is_the_same_in_steps_of_one_node(kind, monkeypatch):
 def test_ctrl_c_ends_a_prediction(monkeypatch):
     rf, table = forest_of("regression", 64, random_state=1), table_for("regression")
     expected = predict(rf, table)
-    calls = press_ctrl_c_during(monkeypatch, scoring, "find_leaves")
+    calls = press_ctrl_c_during(monkeypatch, routing, "find_leaves")
     with pytest.raises(KeyboardInterrupt):
         predict(rf, table.iloc[np.arange(400_000) % 90], n_jobs=2)
     assert len(calls) < 12  # Of 98.

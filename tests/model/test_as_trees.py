@@ -5,7 +5,7 @@ from pyrandomforest import gbm, load_dataset, tree
 from pyrandomforest.packages.gbm.model import as_trees as gbm_as_trees
 from pyrandomforest.packages.tree.fitted import as_trees as tree_as_trees
 from pyrandomforest.trees.format import LEAF
-from pyrandomforest.trees.scoring import add_up
+from pyrandomforest.trees.routing import add_up
 from pyrandomforest.trees.totals import sum_shares, sum_values
 
 

@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyrandomforest import randomForest
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.trees.format import take
-from pyrandomforest.trees.importance import permutation_importance
-from pyrandomforest.trees.permutation import draw_permutations, reroute
+from pyrandomforest.trees.importance import draw_permutations, permutation_importance, reroute
 from tests.trees.reference import leaf_of, leaves_of, mixed_table, values_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")

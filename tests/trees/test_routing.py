@@ -5,8 +5,7 @@ from pyrandomforest import randomForest
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, join, take
-from pyrandomforest.trees.routing import NO_LEAF, find_leaves
-from pyrandomforest.trees.scoring import add_up, all_leaves
+from pyrandomforest.trees.routing import NO_LEAF, add_up, all_leaves, find_leaves
 from pyrandomforest.trees.totals import sum_values
 from tests.trees.reference import leaves_of, mixed_table, values_of
 

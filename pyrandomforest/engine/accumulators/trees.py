@@ -14,9 +14,8 @@ from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest
 from pyrandomforest.storage.state import State, require
-from pyrandomforest.trees.assembly import assemble
+from pyrandomforest.trees.assembly import TreeStore, assemble
 from pyrandomforest.trees.format import Trees, empty_trees, join
-from pyrandomforest.trees.store import TreeStore
 
 
 def lengthened(table: np.ndarray, n_trees: int, what: str, remedy: str) -> np.ndarray:

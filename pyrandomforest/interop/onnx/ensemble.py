@@ -11,7 +11,7 @@ from pyrandomforest._util.threads import spans
 from pyrandomforest.data import Schema
 from pyrandomforest.interop.onnx.graph import DOUBLE, INT64, Graph, declare, tensor
 from pyrandomforest.trees.compact import splits_by_depth
-from pyrandomforest.trees.format import LEAF, Trees, read_sets
+from pyrandomforest.trees.format import LEAF, Trees, read_sets, vector_numbers
 
 _AT_MOST, _BELOW, _MEMBER = 0, 1, 6
 
@@ -124,7 +124,7 @@ def add_shares(graph: Graph, x: str, trees: Trees, n_levels: Ints, n_classes: in
     if not len(trees.leaf_vectors):
         return add_votes(graph, x, trees, n_levels, n_classes)
     is_leaf = trees.nodes["column"] == LEAF
-    tree, vector = _tree_of_node(trees)[is_leaf], trees.nodes["threshold"][is_leaf].astype(np.int64)
+    tree, vector = _tree_of_node(trees)[is_leaf], vector_numbers(trees.nodes)[is_leaf]
     every = np.concatenate([np.eye(n_classes), trees.leaf_vectors])
     table, places = np.unique(every, axis=0, return_inverse=True)
     own = np.where(vector, n_classes + trees.vector_starts[tree] + vector - 1, trees.value[is_leaf])

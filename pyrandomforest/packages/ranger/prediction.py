@@ -23,7 +23,7 @@ from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.standard_errors import leaf_values
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.trees.format import take
-from pyrandomforest.trees.scoring import all_leaves
+from pyrandomforest.trees.routing import all_leaves
 
 
 def printout(title: str, entries: list[tuple[str, object]]) -> str:

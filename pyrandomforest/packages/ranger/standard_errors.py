@@ -22,9 +22,8 @@ from pyrandomforest.engine.quantiles import row_blocks
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.rbase.arithmetic import r_exp, r_log
 from pyrandomforest.rbase.random import Stream
-from pyrandomforest.trees.format import Trees
-from pyrandomforest.trees.routing import NO_LEAF
-from pyrandomforest.trees.scoring import all_leaves
+from pyrandomforest.trees.format import Trees, vector_numbers
+from pyrandomforest.trees.routing import NO_LEAF, all_leaves
 
 _TRAINING_ROWS = 128
 """The training rows whose weights are held at once. They then stay in the cache."""
@@ -158,7 +157,7 @@ def leaf_values(trees: Trees, leaves: Ints, label: int | None = None) -> Floats:
     values = trees.value[nodes]
     if label is not None:
         values = (values == label).astype(np.float64)
-        numbers = trees.nodes["threshold"][nodes].astype(np.int64)
+        numbers = vector_numbers(trees.nodes[nodes])
         mixed = (numbers > 0) & (leaves != NO_LEAF)
         if mixed.any():
             vectors = (trees.vector_starts[:-1, None] + numbers - 1)[mixed]

@@ -1,4 +1,4 @@
-"""Predicting every row at every value of one column, in one pass down each tree.
+"""Partial dependence: every row's prediction at each value of a column, in one pass per tree.
 
 Rows and grid points go down a tree as two sets. A split on the column divides the points, and any
 other split divides the rows, so the part of a path that points have in common is walked once.
@@ -12,7 +12,7 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.trees.format import LEAF, Trees, take
-from pyrandomforest.trees.routing import is_left_level
+from pyrandomforest.trees.routing import is_left_level, set_start, vector_number
 
 _MAX_ROWS = 4096
 _CELLS_AT_ONCE = 1 << 25
@@ -27,7 +27,8 @@ def _partition(
 
     Only a missing value takes a branch that depends on the data.
     """
-    threshold, is_factor, missing_go_to_left = split
+    node, is_factor, missing_go_to_left = split
+    threshold, start = node["threshold"], set_start(node)
     middle = uint64(first)
     for place in range(uint64(first), uint64(stop)):
         item = items[place]
@@ -38,7 +39,7 @@ def _partition(
         if value != value:
             goes_left = missing_go_to_left
         elif is_factor:
-            goes_left = is_left_level(sets, threshold, value)
+            goes_left = is_left_level(sets, start, value)
         middle += uint64(goes_left)
     return int64(middle)
 
@@ -80,23 +81,18 @@ def _sweep(
             top -= 1
             at, first, stop = start + stack[top, 0], stack[top, 1], stack[top, 2]
             low, high, node = stack[top, 3], stack[top, 4], trees.nodes[at]
-            column, left, cut = node["column"], node["left"], node["threshold"]
+            column, left = node["column"], node["left"]
             if column == LEAF:
-                here, value = (rows[first:stop], points[low:high]), trees.value[at]
-                if shares and cut != 0:
-                    vector = trees.leaf_vectors[trees.vector_starts[tree] + int(cut) - 1]
+                own_rows, own_points, value = rows[first:stop], points[low:high], trees.value[at]
+                if shares and vector_number(node):
+                    vector = trees.leaf_vectors[trees.vector_starts[tree] + vector_number(node) - 1]
                     for label in range(len(vector)):
-                        _add(totals, here[0], label, here[1], vector[label])
+                        _add(totals, own_rows, label, own_points, vector[label])
                 else:
-                    _add(
-                        totals,
-                        here[0],
-                        int(value) if votes else 0,
-                        here[1],
-                        1.0 if votes else value,
-                    )
+                    output, increment = (int(value), 1.0) if votes else (0, value)
+                    _add(totals, own_rows, output, own_points, increment)
                 continue
-            split = cut, n_levels[column] > 0, takes_missing and trees.missing_go_to_left[at]
+            split = node, n_levels[column] > 0, takes_missing and trees.missing_go_to_left[at]
             if column == swept:
                 middle = _partition(points, low, high, grid, sets, split)
                 top = _push(stack, top, left + 1, (first, stop), (middle, high))
