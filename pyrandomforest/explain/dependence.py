@@ -21,7 +21,6 @@ from pyrandomforest.data.newdata import NewData
 from pyrandomforest.data.rows import Rows, read_weights
 from pyrandomforest.data.variables import describe
 from pyrandomforest.model.base import Model
-from pyrandomforest.model.outcome import Shares
 from pyrandomforest.rbase.arithmetic import r_sum
 from pyrandomforest.trees.dependence import sweep_totals
 from pyrandomforest.trees.routing import routable_rows
@@ -190,7 +189,7 @@ class DependenceGrid:
         x = transform(self._predictors_at(fixed | {target: self.points[0][0]}))
         routable = routable_rows(ensemble.trees, x)[0]
         x, shape = x.compress(routable, axis=1), ensemble.outcome.zero_totals(0).shape[1:]
-        leaves = sum(shape), isinstance(ensemble.outcome, Shares)
+        leaves = sum(shape), ensemble.outcome.has_leaf_vectors
         for some in spans(0, len(grid), 1 + _CELLS_AT_ONCE // (1 + x.shape[1] * math.prod(shape))):
             points = grid[some.start : some.stop]
             sums = sweep_totals(

@@ -1,7 +1,8 @@
 """SHAP values of any model."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,69 +60,49 @@ class ShapValues(RList):
         return f"SHAP values: {self.output}\nBase value: {self.base_value:.6g}\n\n{self.values!r}"
 
 
-class TreeSum(NamedTuple):
-    """A model whose prediction is `intercept` plus `slope` times the sum of its trees' `value`."""
-
-    trees: Trees
-    n_levels: Ints
-    value: Floats
-    """`(n_nodes,)`. Only leaves are read."""
-    weight: np.ndarray
-    """The training weight in each node, `(n_nodes,)`. Only leaves are read."""
-    intercept: float = 0.0
-    slope: float = 1.0
-
-
-def leaf_counts(model: TreeSum, x: Floats, n_jobs: int) -> Floats:
+def _leaf_counts(ensemble: Ensemble, x: Floats, n_jobs: int) -> Floats:
     """Count the rows of `x`, `(n_columns, n_rows)`, that reach each leaf, as `(n_nodes,)`."""
     counts = []
-    for group in spans(0, model.trees.n_trees, 1 + _LEAVES_AT_ONCE // (1 + x.shape[1])):
-        some = take(model.trees, group.start, group.stop)
-        leaves = all_leaves(some, x, model.n_levels, n_jobs)
+    for group in spans(0, ensemble.trees.n_trees, 1 + _LEAVES_AT_ONCE // (1 + x.shape[1])):
+        some = take(ensemble.trees, group.start, group.stop)
+        leaves = all_leaves(some, x, ensemble.n_levels, n_jobs)
         reached = (leaves + some.starts[:-1, None])[leaves != NO_LEAF]
         counts.append(np.bincount(reached, minlength=len(some.nodes)))
     return np.concatenate(counts).astype(np.float64)
 
 
-def _mean_output(model: TreeSum) -> float:
-    """Return the mean over the trees of each tree's weighted mean value."""
-    trees = model.trees
+def _mean_value(trees: Trees, values: Floats, weights: np.ndarray) -> float:
+    """Return the mean over the trees of each tree's weighted mean. Both arrays are `(n_nodes,)`."""
     leaves = np.flatnonzero(trees.nodes["column"] == LEAF)
     tree = np.arange(trees.n_trees).repeat(np.diff(trees.starts) // 2 + 1)
-    weight = model.weight[leaves]
-    shares = weight / np.bincount(tree, weight)[tree]
-    return math.fsum(np.bincount(tree, shares * model.value[leaves]) / trees.n_trees)
+    shares = weights[leaves] / np.bincount(tree, weights[leaves])[tree]
+    return math.fsum(np.bincount(tree, shares * values[leaves]) / trees.n_trees)
 
 
 def explain(
-    model: TreeSum, x: Floats, feature: Ints, n_features: int, n_jobs: int
+    ensemble: Ensemble, which: int, x: Floats, feature: Ints, n_features: int, n_jobs: int
 ) -> tuple[Floats, float]:
-    """Return the Shapley values, `(n_features, n_rows)`, and the base value.
+    """Return the Shapley values of one output, `(n_features, n_rows)`, and its base value.
 
     `feature` numbers the feature that each column of `x` belongs to. A row that has no prediction
     gets NaN.
     """
     what = f"The SHAP values of {x.shape[1]:,} rows and {n_features:,} predictors"
     require_memory(24 * n_features * x.shape[1], what, "Explain fewer rows at a time.")
-    trees, mean, value = model.trees, _mean_output(model), model.value
+    trees, weights, line = ensemble.trees, ensemble.node_weights, ensemble.line or Line()
+    sign, leaf_values = ensemble.outcome.sign(which), ensemble.outcome.node_values(trees, which)
+    mean = _mean_value(trees, leaf_values, weights)
     if abs(mean) > 1:  # An offset would only cost digits. Votes keep their zeros, which are free.
-        value = value - mean
+        leaf_values = leaf_values - mean
     routable = routable_rows(trees, x)[0]
     x = x if routable.all() else x.compress(routable, axis=1)
     found = np.zeros((n_features, x.shape[1]))
-    tree_shap(trees, value, model.weight, model.n_levels, feature, x, found, n_jobs)
-    found *= model.slope
+    tree_shap(trees, leaf_values, weights, ensemble.n_levels, feature, x, found, n_jobs)
+    intercept, slope = line.offset - line.slope * line.center, line.slope / ensemble.divisor
+    found *= sign * slope
     values = np.full((n_features, len(routable)), np.nan)
     values[:, routable] = found
-    return values, float(model.intercept + model.slope * trees.n_trees * mean)
-
-
-def _as_sum(ensemble: Ensemble, which: int) -> TreeSum:
-    outcome, line = ensemble.outcome, ensemble.line or Line()
-    sign, values = outcome.sign(which), outcome.node_values(ensemble.trees, which)
-    intercept, slope = line.offset - line.slope * line.center, line.slope / ensemble.divisor
-    parts = ensemble.trees, ensemble.n_levels, values, ensemble.node_weights
-    return TreeSum(*parts, sign * intercept, sign * slope)
+    return values, float(sign * (intercept + slope * trees.n_trees * mean))
 
 
 def _features(model: Model) -> Ints:
@@ -173,22 +154,20 @@ def shap_values(
     which = int(len(classes) == 2)
     if which_class is not None:
         which = class_position(classes, which_class, "which_class")
-    tree_sum = _as_sum(ensemble, which)
-    roots = tree_sum.trees.starts[:-1]
     if background is not None:
-        counts = leaf_counts(tree_sum, view.encode(background, "background").x, threads)
+        counts = _leaf_counts(ensemble, view.encode(background, "background").x, threads)
         if not counts.any():
             raise ValueError("background has no complete row to count.")
-        tree_sum = tree_sum._replace(weight=counts)
-    elif not tree_sum.weight[roots].all():
+        ensemble = replace(ensemble, node_weights=counts)
+    elif not ensemble.node_weights[ensemble.trees.starts[:-1]].all():
         raise ValueError(
             "SHAP values need the number of training rows in each node, which a forest from R's "
             "files lacks. Pass rows to count: shap_values(model, data, background=training_data)."
         )
     schema, rows = view.schema, view.read(data, "data")
     x = view.transform(rows.x)
-    if not len(tree_sum.trees.missing_go_to_left):
+    if not len(ensemble.trees.missing_go_to_left):
         warn_of_unpredicted_rows(view.columns, x, rows.index, "data")
-    values, base = explain(tree_sum, x, _features(view), len(schema.predictors), threads)
+    values, base = explain(ensemble, which, x, _features(view), len(schema.predictors), threads)
     table = pd.DataFrame(values.T, rows.index, schema.names, copy=False)
     return ShapValues(table, base, ensemble.outcome.output_name(which), schema.predictors, rows.x)

@@ -47,6 +47,9 @@ class Outcome(ABC):
 
     response: Variable
 
+    has_leaf_vectors: ClassVar[bool] = False
+    """Whether a leaf may hold a row of `Trees.leaf_vectors`, and not just one value."""
+
     @property
     def classes(self) -> tuple[Label, ...]:
         return self.response.levels
@@ -192,7 +195,7 @@ class Votes(Outcome):
 class Shares(Votes):
     """Each leaf holds the classes' shares of its rows."""
 
-    dtype = np.float64
+    dtype, has_leaf_vectors = np.float64, True
 
     def add(self, trees: Trees, leaves: Ints, sums: np.ndarray) -> None:
         sum_shares(trees, leaves, sums)

@@ -114,11 +114,11 @@ def partialPlot(
     """Draw the mean prediction as one or two variables change, and return its `x` and `y`.
 
     In classification the curve is a class's log share of the votes, less the mean of all the
-    classes' log shares, where no votes count as half a vote. With `prob=True` it is the class's
-    probability.
+    classes' log shares, where no votes count as half a vote. For a boosted model it is the log
+    odds. With `prob=True` it is the class's probability.
 
     Args:
-        x: A forest from `randomForest` or `ranger`, or an estimator.
+        x: Any model.
         pred_data: The rows to average over, usually the training data.
         x_var: The name of a predictor, or of a column from which the formula computes some; or
             a list of two names.

@@ -20,8 +20,10 @@ from pyrandomforest import (
 )
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.explain import tree_shap
-from pyrandomforest.explain.shap import TreeSum, explain
+from pyrandomforest.explain.shap import explain
 from pyrandomforest.model.base import forest_of
+from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.outcome import Numbers
 from pyrandomforest.sklearn import RandomForestClassifier
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, take
@@ -238,7 +240,8 @@ def test_a_path_through_hundreds_of_predictors_loses_no_digits():
     arrays = column, value * 0, value, np.zeros_like(column), np.empty(0, np.uint64)
     trees = assemble(np.array([0, len(column)]), *arrays, levels, 0)
     x, features = np.ones((count, 1)), np.arange(count, dtype=np.int32)
-    found, _ = explain(TreeSum(trees, levels, value, weight), x, features, count, 1)
+    ensemble = Ensemble(trees, levels, Numbers(None), weight, divisor=1)
+    found, _ = explain(ensemble, 0, x, features, count, 1)
     np.testing.assert_allclose(found, (1 - 0.9**count) / count, rtol=1e-11)
 
 
