@@ -115,7 +115,7 @@ class Field(ABC):
         """Say whether a value need not be written."""
         if value is None or self.default is _REQUIRED or self.default is None or self.since:
             return value is None
-        return np.array_equal(value, self.default)
+        return value is self.default or np.array_equal(value, self.default)
 
     def takes_default(self, state: State, key: str) -> bool:
         """Say whether the file lacks the field, and is allowed to."""
@@ -147,6 +147,17 @@ class Value(Field):
             require(within[0] <= value <= within[1], f"{key} is out of range")
         require(self.among is None or value in self.among, f"the {key} is unknown")
         return value
+
+
+class Json(Field):
+    """Anything that JSON holds, which `load` must check."""
+
+    def put(self, state: State, key: str, value: Any) -> None:
+        state.put(key, value)
+
+    def get(self, state: State, key: str, sizes: Sizes) -> Any:
+        require(key in state.header, f"{key} is missing")
+        return state.header[key]
 
 
 class List(Field):
@@ -300,3 +311,16 @@ class Record(Field):
     def is_in(self, state: State, key: str) -> bool:
         _, first_key, first = self._keyed(key)[0]
         return first.is_in(state, first_key)
+
+
+def write_object(record: Record, source: Any) -> dict[str, Any]:
+    """Return a record that has no arrays as a JSON object."""
+    record.write(state := State(), source)
+    return state.header
+
+
+def read_object(record: Record, stored: Any) -> Any:
+    """Read what `write_object` returned. A null is a field that was left out."""
+    known = isinstance(stored, dict) and stored.keys() <= record.fields.keys()
+    require(known, "a description has unknown fields")
+    return record.read(State({key: each for key, each in stored.items() if each is not None}))
