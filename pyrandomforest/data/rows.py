@@ -10,14 +10,12 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest.data.columns.column import (
     DESCRIPTIONS,
     Column,
-    as_factor,
     as_numbers,
-    drop_unused,
     read_column,
 )
 from pyrandomforest.data.columns.labels import Label
 from pyrandomforest.data.columns.tables import as_series, has_index
-from pyrandomforest.data.columns.text import TextFaults
+from pyrandomforest.data.columns.text import read_groups
 from pyrandomforest.data.formula.evaluation import Sources, evaluate
 from pyrandomforest.data.formula.syntax import Node, parse_expression
 
@@ -94,7 +92,7 @@ def _from_positions(values: Floats, count: int) -> Longs:
 
 
 class Rows(NamedTuple):
-    """The rows of the data, those that `subset` chose, and those of them that remain."""
+    """The data's index, the positions that `subset` chose, and those of them `na_action` kept."""
 
     index: pd.Index
     chosen: Longs | None
@@ -137,6 +135,7 @@ def _refuse_rows(bad: Bools, rows: Rows, fault: str) -> None:
 
 
 def read_weights(value: Any, sources: Sources, rows: Rows) -> Floats:
+    """Return the weights of the remaining rows, `(n_rows,)`, from a vector or a column's name."""
     column = as_numbers(_per_row(value, "weights", sources, rows), "weights")
     if column.kind not in ("number", "logical"):
         raise TypeError(f"weights must be numbers, not {DESCRIPTIONS[column.kind]}.")
@@ -149,9 +148,7 @@ def read_weights(value: Any, sources: Sources, rows: Rows) -> Floats:
 
 
 def read_strata(value: Any, sources: Sources, rows: Rows) -> tuple[Ints, tuple[Label, ...]]:
-    column, faults = _per_row(value, "strata", sources, rows), TextFaults()
-    faults.inspect_spelling("strata", column)
-    faults.refuse()
-    column = drop_unused(as_factor(column))
+    """Return each remaining row's stratum from 0, `(n_rows,)`, and the strata's labels."""
+    column = read_groups(_per_row(value, "strata", sources, rows), "strata")
     _refuse_rows(np.isnan(column.values), rows, "strata is missing")
     return (column.values - 1).astype(np.int32), column.levels

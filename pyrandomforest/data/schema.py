@@ -1,30 +1,135 @@
-"""A model's variables, and the reading of tables by their names and labels."""
+"""The schema: a model's variables, and how new data is matched to them and encoded."""
 
 import math
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
 from pyrandomforest.data.columns.factors import Unseen, collecting_unseen
-from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, repeated, unknown_labels
-from pyrandomforest.data.columns.missing import rough_fill
-from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers, read_vector
+from pyrandomforest.data.columns.labels import (
+    MAX_LEVELS,
+    Label,
+    near_match,
+    repeated,
+    unknown_labels,
+)
+from pyrandomforest.data.columns.missing import any_of, rough_fill
+from pyrandomforest.data.columns.tables import (
+    _RESERVED,
+    as_frame,
+    column_names,
+    column_places,
+    copy_numbers,
+    duplicate_error,
+    has_row_labels,
+    plain_numbers,
+    r_name_places,
+    read_vector,
+)
+from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
-from pyrandomforest.data.newdata import NewData, read_newdata
 from pyrandomforest.data.task import Task
 from pyrandomforest.data.variables import Variable
-from pyrandomforest.storage.records import Sizes, Value
+from pyrandomforest.storage.records import Json, Record, Sizes, Value, read_object, write_object
 from pyrandomforest.storage.state import parsing, require
+
+_RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
+_RESERVED |= {f"NA_{kind}_" for kind in ("integer", "real", "character", "complex")}
+
+
+class NewData(NamedTuple):
+    """A table, and the position in it of each column that the model reads."""
+
+    frame: pd.DataFrame
+    places: dict[str, int]
+    labelled: bool
+
+    def sources(self) -> Sources:
+        sources = Sources(self.frame, {})
+        sources.places = self.places
+        return sources
+
+
+def read_newdata(
+    data: Any, inputs: list[str], argument: str, fitted_unnamed: bool, by_number: bool
+) -> NewData:
+    """Match columns by name, or by position if either side has no names. Only text is a name.
+
+    With `by_number`, a formula called columns by their numbers, so those serve as names.
+    """
+    frame = _one_row(data, inputs)
+    frame = as_frame(data, argument) if frame is None else frame
+    names = column_names(frame)
+    places, labelled = column_places(names), has_row_labels(data)
+    if not places.keys() >= set(inputs):  # R may have rewritten the names, as read.csv does.
+        places = places | r_name_places(names, inputs)
+    missing = [name for name in inputs if name not in places]
+    numbers = [str(name) for name in names if not isinstance(name, str)]
+    unnamed = len(numbers) == len(names)
+    reordered = not missing and len(names) == len(inputs) and list(places) != inputs
+    has_labels = hasattr(data, "columns") or isinstance(data, Mapping | pd.Series)
+    if by_number:
+        by_name = (not missing and (has_labels or not reordered)) or not unnamed
+    elif fitted_unnamed:  # Named columns may stand beside the very numbers that the fit had.
+        by_name = not unnamed and sorted(numbers) == sorted(inputs)
+    else:
+        by_name = not unnamed
+    if by_name and missing:
+        others = set(places).difference(inputs)
+        raise ValueError(
+            f"{argument} lacks the column{'s' * (len(missing) > 1)} {listing(missing, most=20)}."
+            + near_match(missing[0], sorted(others))
+        )
+    if by_name:
+        if twice := [name for name in inputs if places[name] < 0]:
+            raise duplicate_error(listing(twice), argument)
+        return NewData(frame, places, labelled)
+    if reordered and (has_labels or by_number):
+        raise ValueError(
+            f"{argument} has the columns {listing(names)}, and the fit had them in the order "
+            f"{listing([_unquoted(name) for name in inputs])}. Numbers are not names, so "
+            "put the columns in the fit's order, or name them with text."
+        )
+    if len(names) != len(inputs):
+        raise ValueError(
+            f"{argument} has {len(names):,} columns, but the model has {len(inputs):,}"
+            + ("" if fitted_unnamed else f" ({listing(inputs)})")
+            + ". Where either has no column names, they are matched by position."
+        )
+    return NewData(frame, {name: j for j, name in enumerate(inputs)}, labelled)
+
+
+def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
+    """Read a vector as one row, unless it is the column of a model with one predictor."""
+    if isinstance(data, pd.Series):
+        names_it = data.index.dtype.kind not in "iu" and inputs[0] in data.index
+        if len(inputs) == 1 and not names_it and data.index.tolist() != [_unquoted(inputs[0])]:
+            return None
+        index = None if data.name is None else [data.name]
+        return pd.DataFrame([data.tolist()], index, data.index, dtype=object)
+    if len(inputs) == 1:
+        return None
+    if isinstance(data, np.ndarray) and data.ndim == 1 and not data.dtype.names:
+        return as_frame(data[np.newaxis])
+    if isinstance(data, list | tuple) and len(data) and not is_list_like(data[0]):
+        return pd.DataFrame([list(data)], dtype=object)
+    return None
+
+
+def _unquoted(name: str) -> Label:
+    return int(name) if name.isdecimal() else name
+
 
 HOW_TO_CLASSIFY = (
     'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
@@ -32,7 +137,6 @@ HOW_TO_CLASSIFY = (
 
 
 _FEW_ROWS = 16
-_FIELDS = {"predictors", "response", "formula"}
 
 
 class Encoded(NamedTuple):
@@ -80,7 +184,7 @@ class Schema:
         return self.missing in ("learn", "follow")
 
     def handling(self, missing: str | None) -> "Schema":
-        """Return the schema with this way with missing values. Only "fill" keeps the fills."""
+        """Return a copy with `missing` set to this. Only "fill" keeps the stored fills."""
         if missing == "fill":
             return replace(self, missing=missing)
         return replace(
@@ -112,12 +216,14 @@ class Schema:
         return self.encode_located(self.locate(newdata, argument), argument, unseen)
 
     def locate(self, data: Any, argument: str) -> NewData:
+        """Find the columns that the model reads in a table. `argument` names it in errors."""
         numbered = not any(isinstance(name, str) for name in self.names)
         # Only in backticks can a formula call a column by its number.
         by_number = "`" in (self.formula or "")
         return read_newdata(data, self.inputs, argument, numbered, by_number)
 
-    def encode_located(self, data: NewData, argument: str, unseen: str) -> Encoded:
+    def encode_located(self, data: NewData, argument: str, unseen: str = "error") -> Encoded:
+        """Do what `encode` does, for a table whose columns `locate` has found."""
         frame, places = data.frame, data.places
         if 0 < len(frame) <= _FEW_ROWS and (x := self._encode_cells(data)) is not None:
             return Encoded(self._filled(x), frame.index)
@@ -131,7 +237,8 @@ class Schema:
                 copied[j] = place
                 continue
             what = variable.within(argument)
-            with self._allowing_unseen() as found:
+            found: list[Unseen] = []
+            with collecting_unseen(found) if self.missing else nullcontext():
                 if place is None:
                     sources = sources or data.sources()
                     column = variable.compute(sources, argument)
@@ -143,18 +250,19 @@ class Schema:
                     x[j, absent.rows] = np.nan
                     found.append(absent)
                 elif unseen == "error":  # R predicts such rows, so they are never filled.
-                    guesses.append(_absent_note(what, absent))
+                    guesses.append(
+                        f"{what} holds {listing(absent.labels)}, which no training row had, so "
+                        "the predictions for those rows rest on no data about that level."
+                    )
             if self.missing == "fill" and sources and variable.term_inputs:
-                x[j] = variable.refilled(x[j], _rows_of(found, len(frame)), sources, argument)
+                rows = any_of((each.rows for each in found), len(frame))
+                x[j] = variable.refilled(x[j], rows, sources, argument)
             if found:
                 as_missing[variable.name] = found
         copy_numbers(frame, copied, x)
         if notes := [*_unseen_note(as_missing, len(frame), argument), *guesses]:
             warn(" ".join(notes))
         return Encoded(self._filled(x), frame.index)
-
-    def _allowing_unseen(self) -> AbstractContextManager[list[Unseen]]:
-        return collecting_unseen() if self.missing else nullcontext([])
 
     @cached_property
     def _fills(self) -> Floats:
@@ -167,7 +275,7 @@ class Schema:
 
     @cached_property
     def _cell_codes(self) -> list[dict[Label, int] | None] | None:
-        """For each predictor, the codes that need no warning, or None for a number."""
+        """For `_encode_cells`: each factor's code by label, and None for each number."""
         if any(v.expression or v.kind in ("date", "duration") for v in self.predictors):
             return None
         return [_safe_codes(v) if v.levels else None for v in self.predictors]
@@ -177,7 +285,7 @@ class Schema:
         return [str(variable.name) for variable in self.predictors if variable.may_be_codes]
 
     def _encode_cells(self, data: NewData) -> Floats | None:
-        """Read a few rows without pandas' cost per column; give up on anything unusual."""
+        """Encode a few rows without pandas' cost per column. Return None for anything unusual."""
         if self._cell_codes is None:
             return None
         if self._maybe_codes:  # A cell does not show that its number is a category's label.
@@ -201,13 +309,14 @@ class Schema:
     def encode_response(
         self, y: Any, argument: str = "ytest", index: pd.Index | None = None
     ) -> Floats:
-        """Return numbers, or classes from 0. `index` has the labels of the rows that y is for."""
+        """Encode a response with no missing value. A Series is aligned with `index`."""
         values = self.response_values(read_vector(y, argument, index), argument)
         if bad := np.count_nonzero(~np.isfinite(values)):
             raise ValueError(f"{argument} is missing or infinite in {bad:,} of its rows.")
         return values
 
     def response_values(self, column: Column, what: str) -> Floats:
+        """Encode a response column as numbers or classes from 0, `(n_rows,)`. NaN is missing."""
         if self.response is None:
             raise ValueError(f"{what} was given, but the model has no response.")
         if not self.classes:
@@ -218,7 +327,7 @@ class Schema:
         return coded.values - 1
 
     def decode_response(self, values: ArrayLike, index: pd.Index | None = None) -> pd.Series:
-        """Label numbers, or classes from 0. NaN is missing, and so is the class -1."""
+        """Turn numbers, or classes from 0, into a Series. NaN and the class -1 are missing."""
         assert self.response is not None
         return self.response.decode(np.add(values, 1.0 if self.classes else 0.0), index)
 
@@ -227,46 +336,41 @@ class Schema:
         return {"n_columns": len(self.predictors), "n_classes": len(self.class_labels)}
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "predictors": [variable.to_json() for variable in self.predictors],
-            "response": self.response and self.response.to_json(),
-            "formula": self.formula,
-            "missing": self.missing,
-            "incomplete": self.incomplete,
-        }
+        return dict.fromkeys(_SCHEMA.fields) | write_object(_SCHEMA, self)
 
     @classmethod
     @parsing("the schema", ValueError)
-    def from_json(cls, state: Any) -> "Schema":
+    def from_json(cls, stored: Any) -> "Schema":
         """Rebuild a schema from data that may be damaged or hostile, or raise ValueError."""
-        if not isinstance(state, dict) or state.keys() - {"missing", "incomplete"} != _FIELDS:
-            raise ValueError("The description of the variables has missing or unknown fields.")
-        predictors, response, formula = state["predictors"], state["response"], state["formula"]
-        if not isinstance(predictors, list) or not predictors:
-            raise ValueError("The description of the variables lists no predictors.")
-        if formula is not None and not (
-            isinstance(formula, str) and len(formula) <= MAX_CHARACTERS
-        ):
-            raise ValueError("The stored formula is not valid.")
-        schema = cls(
-            tuple(map(Variable.from_json, predictors)),
-            None if response is None else Variable.from_json(response),
-            formula,
-            state.get("missing"),
-            # Before version 3, only "learn" told of missing values in the training rows.
-            state.get("incomplete", state.get("missing") == "learn"),
+        schema: Schema = read_object(_SCHEMA, stored)
+        require(stored.keys() >= {"response", "formula"}, "the schema has missing fields")
+        require(schema.predictors, "the schema lists no predictors")
+        require(len(schema.formula or "") <= MAX_CHARACTERS, "the stored formula is too long")
+        require(
+            all((v.fill is not None) == (schema.missing == "fill") for v in schema.predictors),
+            "only a model that fills missing values has fills, and it has all",
         )
-        if not isinstance(schema.incomplete, bool):
-            raise ValueError("Whether the training rows were complete is not true or false.")
-        if schema.missing not in (None, "learn", "follow", "fill"):
-            raise ValueError("The handling of missing values is unknown.")
-        if any((v.fill is not None) != (schema.missing == "fill") for v in schema.predictors):
-            raise ValueError("Only a model that fills missing values has fills, and it has all.")
-        if names := repeated(schema.names):
-            raise ValueError(f"Predictors share the name {listing(names):.200}.")
-        if len(schema.classes) > MAX_LEVELS:
-            raise ValueError(f"The response has more than {MAX_LEVELS:,} classes.")
+        twice = repeated(schema.names)
+        require(not twice, f"predictors share the name {listing(twice):.200}")
+        require(len(schema.classes) <= MAX_LEVELS, f"there are over {MAX_LEVELS:,} classes")
+        if "incomplete" not in stored:  # Before version 3, only "learn" told of missing values.
+            return replace(schema, incomplete=schema.missing == "learn")
+        require(schema.incomplete is not None, "incomplete is not true or false")
         return schema
+
+
+_SCHEMA = Record(
+    Schema,
+    predictors=Value(
+        list,
+        dump=partial(map, Variable.to_json),
+        load=lambda stored: tuple(map(Variable.from_json, stored)),
+    ),
+    response=Json(default=None, dump=Variable.to_json, load=Variable.from_json),
+    formula=Value(str, default=None),
+    missing=Value(str, among=("learn", "follow", "fill"), default=None),
+    incomplete=Value(bool, default=None),
+)
 
 
 def _supervised_from_json(stored: Any) -> Schema:
@@ -281,25 +385,11 @@ SUPERVISED_SCHEMA = Value(dict, dump=Schema.to_json, load=_supervised_from_json,
 """The same, for a model that must have a response."""
 
 
-def _rows_of(found: Iterable[Unseen], n_rows: int) -> Bools:
-    rows = np.zeros(n_rows, bool)
-    for each in found:
-        rows |= each.rows
-    return rows
-
-
-def _absent_note(what: str, absent: Unseen) -> str:
-    return (
-        f"{what} holds {listing(absent.labels)}, which no training row had, so the predictions "
-        "for those rows rest on no data about that level."
-    )
-
-
 def _unseen_note(by_name: dict[Label, list[Unseen]], n_rows: int, argument: str) -> list[str]:
     """Return the sentence, if one is needed, that says which labels were taken as missing."""
     if not by_name:
         return []
-    count = _rows_of(chain(*by_name.values()), n_rows).sum()
+    count = any_of((each.rows for each in chain(*by_name.values())), n_rows).sum()
     columns = [
         f"{listing(dict.fromkeys(chain(*(each.labels for each in found))), 4):.200} in {name!r}"
         for name, found in by_name.items()
@@ -316,23 +406,13 @@ def _safe_codes(variable: Variable) -> dict[Label, int]:
     return {level: code for code, level in enumerate(variable.levels, 1) if level not in absent}
 
 
-def reread(
-    schema: Schema, data: Any, y: Any = None, argument: str = "data", unseen: str = "error"
-) -> tuple[Encoded, Floats | None]:
-    """Read the predictors, and the response if `y` is given or the data holds it.
+def reread(schema: Schema, data: Any, argument: str = "data") -> tuple[Encoded, Floats | None]:
+    """Encode a table's predictors, and its response if it holds one.
 
-    The response is numbers or classes from 0, with NaN where it is missing.
+    The response, `(n_rows,)`, is numbers or classes from 0, with NaN where it is missing.
     """
     table = schema.locate(data, argument)
-    encoded, response = schema.encode_located(table, argument, unseen), schema.response
-    if y is not None:
-        column = read_vector(y, "y", encoded.index if table.labelled else None)
-        if len(column.values) != len(encoded.index):
-            raise ValueError(
-                f"y has {len(column.values):,} values for the {len(encoded.index):,} rows "
-                f"of {argument}."
-            )
-        return encoded, schema.response_values(column, "y")
+    encoded, response = schema.encode_located(table, argument), schema.response
     if response is None or not all(name in table.places for name in response.inputs):
         return encoded, None
     if schema.formula is None and str(response.name) in schema.inputs:
@@ -342,14 +422,14 @@ def reread(
 
 
 def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
-    """Encode the training table again, as `(n_predictors, n_rows)`, as the fit had it."""
+    """Encode these rows of the training table as the fit did, `(n_predictors, n_rows)`."""
     table = schema.locate(data, "data")
     if len(positions) and not 0 <= positions.min() <= positions.max() < len(table.frame):
         raise ValueError(
             f"data has {len(table.frame):,} rows, fewer than the table that the fit was given."
         )
     table = table._replace(frame=table.frame.take(positions))
-    x, sources = schema.encode_located(table, "data", "error").x, table.sources()
+    x, sources = schema.encode_located(table, "data").x, table.sources()
     if schema.missing:
         return x
     # A model may have been fitted with na_roughfix and hold no fills, as in format version 1.

@@ -23,6 +23,7 @@ from pyrandomforest.data.columns.column import (
 from pyrandomforest.data.columns.labels import EXACT_INTEGERS, MAX_LEVELS, Label
 from pyrandomforest.data.columns.missing import (
     action_name,
+    any_of,
     count_listing,
     missing_error,
     rough_value,
@@ -56,6 +57,7 @@ class Predictors:
         self.fills: list[float] = []
 
     def read_rows(self, rows: Longs | None, count: int) -> None:
+        """Fill `x` with these rows (None for all `count`), refusing text that is no factor."""
         design, frame = self.design, self.design.sources.frame
         self.x = np.zeros((len(self.names), count if rows is None else len(rows)))
         places = {j: p for j, p in enumerate(design.predictors) if isinstance(p, int)}
@@ -104,7 +106,7 @@ class Predictors:
         return np.flatnonzero(np.isnan(self.x.max(axis=1))).tolist()
 
     def compute_again(self, rows: Longs | None, fill: bool) -> None:
-        """Let expressions take their levels, breaks and centres from the rows that remain."""
+        """Evaluate expressions again, so that their levels and centres come from these rows."""
         design, sources = self.design, self.design.sources
         filled = set(map(str, self.names)) if fill else None
         whole = sources.inputs
@@ -156,8 +158,8 @@ def read_training(
 ) -> TrainingSet:
     """Read a formula with `data`, or a table `x` with or without `y`.
 
-    `keep_missing` is for a model with its own way with missing predictors: with no `na_action` they
-    may be NaN. `can_learn` is for one that has `na_learn`.
+    `keep_missing` is for a model that handles missing predictors itself: with no `na_action` they
+    stay NaN. `can_learn` is for one that supports `na_learn`.
     """
     action = action_name(na_action) or "na_pass"
     if action == "na_learn" and not (can_learn or keep_missing):
@@ -211,9 +213,7 @@ def read_training(
         weights=None if weights is None else read_weights(weights, sources, rows),
         strata=groups,
         strata_levels=group_levels,
-        na_exclude_index=(chosen_labels, kept)
-        if kept is not None and action == "na_exclude"
-        else None,
+        na_exclude_index=None if kept is None or action != "na_exclude" else (chosen_labels, kept),
         text_columns=predictors.text_columns,
         positions=np.arange(len(index)) if rows.positions is None else rows.positions,
     )
@@ -222,7 +222,7 @@ def read_training(
 def _rows_where(
     test: np.ufunc, predictors: Predictors, among: list[int], response: Computed | None
 ) -> dict[Label, Bools]:
-    """Test the response and these predictors. Return the masks, `(n_rows,)`, that mark a row."""
+    """Return, by column name, the masks `(n_rows,)` of `test` that are true somewhere."""
     masks = {response.name: test(response.column.values)} if response else {}
     for j in among:
         name = predictors.names[j]
@@ -238,9 +238,7 @@ def _complete_rows(
     missing = _rows_where(np.isnan, predictors, predictors.incomplete(), response)
     if chosen.unknown is not None:
         missing["subset"] = chosen.unknown | missing.get("subset", False)
-    dropped = np.zeros(predictors.x.shape[1], bool)
-    for rows in missing.values():
-        dropped |= rows
+    dropped = any_of(missing.values(), len(index))
     unused: dict[Label, Bools] = {}
     for each in predictors.design.unused:
         if isinstance(each, Node):
@@ -249,8 +247,7 @@ def _complete_rows(
             assert sources.frame is not None
             name, rows = str(sources.names[each]), sources.frame.iloc[:, each].isna().to_numpy()
         unused[name] = (rows if chosen.rows is None else rows[chosen.rows]) & ~dropped
-    for rows in unused.values():
-        dropped |= rows
+    dropped |= any_of(unused.values(), len(index))
     if dropped.all():
         worst = sorted((unused | missing).items(), key=lambda item: -item[1].sum())
         raise ValueError(
@@ -327,7 +324,6 @@ def _read_response(response: Computed) -> tuple[Variable, Floats]:
             f"The response {name!r} is blank in some rows. If they are missing, use "
             '.replace("", None) and na_action=na_omit; if blank is a class, use factor(column).'
         )
-    if len(used.levels) < len(column.levels):
-        empty = [column.levels[place] for place in np.flatnonzero(column.counts() == 0)]
+    if empty := column.unused_levels():
         warn(f"No training row of {name!r} has the class {listing(empty)}, so it is dropped.")
     return describe(name, used, response.expression, response.inputs), used.values - 1

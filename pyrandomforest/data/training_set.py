@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.labels import Label
 from pyrandomforest.data.schema import Schema
 from pyrandomforest.data.variables import Variable
@@ -87,15 +88,15 @@ class TrainingSet:
 
     @cached_property
     def targets(self) -> Floats:
-        """The response or, if there is none, 0 for each row and 1 for each synthetic row."""
+        """The response. Without one, 0 for each real row and then 1 for each synthetic row."""
         return np.repeat([0.0, 1.0], len(self)) if self.y is None else self.y
 
     def _per_row(self, name: str, column: Floats) -> np.ndarray:
-        """Return the weights or the strata that a predictor gives."""
+        """Turn a predictor's values into weights or into strata, as `name` says."""
         return column if name == "weights" else _codes(column)[1]
 
     def repeated_columns(self) -> dict[str, int]:
-        """Return `saved_as_column` for a file, which must not hold a predictor's values."""
+        """Find the predictor, if any, that the weights or strata copy. A file must not hold it."""
         found, x = dict(self.saved_as_column), self.x
         for name in ("weights", "strata"):
             if (values := getattr(self, name)) is not None and self.has_x:
@@ -146,6 +147,4 @@ def _codes(values: np.ndarray) -> tuple[list[int], Ints]:
 def _with_absent_levels(variable: Variable, codes: Floats) -> Variable:
     if variable.kind != "factor":
         return variable
-    counts = np.bincount(np.nan_to_num(codes).astype(int), minlength=len(variable.levels) + 1)
-    absent = tuple(variable.levels[place] for place in np.flatnonzero(counts[1:] == 0))
-    return replace(variable, absent=absent)
+    return replace(variable, absent=tuple(Column(codes, "factor", variable.levels).unused_levels()))

@@ -4,6 +4,7 @@ import math
 import typing
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,8 @@ from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, refuse_respell
 from pyrandomforest.data.formula.evaluation import Sources, evaluate, stored_expression
 from pyrandomforest.data.formula.syntax import Node, names_in
 from pyrandomforest.data.term_inputs import TermInput, conform_kind, inputs_from_json
+from pyrandomforest.storage.records import FINITE, Json, Record, Value, read_object, write_object
+from pyrandomforest.storage.state import require
 
 VariableKind = Literal["number", "date", "duration", "factor", "ordered"]
 
@@ -88,7 +91,7 @@ class Variable:
         return conformed
 
     def compute(self, sources: Sources, argument: str, filled: set[str] | None = None) -> Column:
-        """Evaluate it on new data. With `filled`, the predictors' names, fill from that data."""
+        """Read or compute its column. With `filled`, the predictors' names, impute inputs first."""
         sources = sources.replacing(self._input_columns(sources, argument))
         if filled is None or self.expression is None:
             return evaluate(self.node, sources)[0]
@@ -108,7 +111,7 @@ class Variable:
 
         def with_fills(inputs: Iterable[TermInput]) -> Floats:
             filled = {each.name: each.filled(columns[each.name]) for each in inputs}
-            with collecting_unseen():  # A median need not be one of the term's levels.
+            with collecting_unseen([]):  # A median need not be one of the term's levels.
                 column = evaluate(self.node, sources.replacing(columns | filled))[0]
                 return self.conform(column, self.within(argument), "missing")
 
@@ -122,7 +125,7 @@ class Variable:
         return replace(self, fill=None, term_inputs=inputs)
 
     def conform(self, column: Column, what: str, unseen: str = "error") -> Floats:
-        """Return new values as this variable's numbers, or codes from 1."""
+        """Encode a new column as in training: numbers, or codes from 1. `what` names it."""
         if column.all_missing:
             return column.values
         if self.levels:
@@ -139,16 +142,14 @@ class Variable:
         coded, unknown = recode(as_factor(column), self.levels)
         if unseen == "missing":
             refuse_respelled(what, unknown, self.levels)
-            return coded.values
-        if unknown:
+        elif unknown:
             remedy = " If the rows were split from one table, call factor(table) before splitting."
             report_unseen(what, unknown, self.levels, column, coded, remedy)
         return coded.values
 
     def absent_levels_in(self, codes: Floats) -> Unseen:
         """Find, among new codes, the levels that were declared but that no training row had."""
-        absent = set(self.absent)
-        coded = Column(codes, "factor", self.levels)
+        absent, coded = set(self.absent), Column(codes, "factor", self.levels)
         rows = coded.lookup([level in absent for level in self.levels]) == 1
         return Unseen(coded.take(rows).used_levels(), rows)
 
@@ -160,78 +161,83 @@ class Variable:
         """
         numbers = np.array(values, np.float64)
         if self.levels:
-            return pd.Series(self._categorical(numbers), index, name=self.name)
+            labels = self._categorical(Column(numbers, self.kind, self.levels))
+            return pd.Series(labels, index, name=self.name)
         if self.kind == "number":
             return pd.Series(numbers, index, name=self.name, copy=False)
-        times = as_times(numbers, self.kind, self.zone)
-        return pd.Series(times.array, index, name=self.name)
+        return pd.Series(as_times(numbers, self.kind, self.zone).array, index, name=self.name)
 
-    def _categorical(self, codes: Floats) -> pd.Categorical:
+    def _categorical(self, column: Column) -> pd.Categorical:
         places = None if self.categories is None else category_places(self.categories, self.levels)
         if places is None:
-            return as_categorical(Column(codes, self.kind, self.levels))
-        own = np.array([-1, *places])[np.fmax(codes, 0).astype(np.intp)]
+            return as_categorical(column)
+        own = np.array([-1, *places])[column.codes()]
         return pd.Categorical.from_codes(own, self.categories, ordered=self.kind == "ordered")
 
     def to_json(self) -> dict[str, Any]:
-        state = {each.name: getattr(self, each.name) for each in fields(self)}
-        if self.categories is not None:
-            state["categories"] = categories_to_json(self.categories)
-        state["term_inputs"] = tuple(each.to_json() for each in self.term_inputs)
-        state["may_be_codes"] = self.may_be_codes or None
-        return {
-            key: list(value) if isinstance(value, tuple) else value
-            for key, value in state.items()
-            if value is not None and value != ()
-        }
+        return write_object(_VARIABLE, self)
 
     @classmethod
-    def from_json(cls, state: Any) -> "Variable":
-        """Rebuild a variable from data that may be damaged."""
-        known = {each.name for each in fields(cls)}
-        if not isinstance(state, dict) or not {"name", "kind"} <= state.keys() <= known:
-            raise ValueError("A variable's description has missing or unknown fields.")
-        levels, absent, fill = state.get("levels", []), state.get("absent", []), state.get("fill")
-        valid = (
-            _is_label(state["name"])
-            and state["kind"] in typing.get_args(VariableKind)
-            and all(
-                isinstance(each, list) and all(map(_is_label, each)) for each in (levels, absent)
-            )
-            and bool(levels) == (state["kind"] in ("factor", "ordered"))
-            and len(set(levels)) == len(levels)
-            and set(absent) <= set(levels)
-            and (state["kind"] != "factor" or len(levels) <= MAX_LEVELS)
-            and all(isinstance(state.get(key), str | None) for key in ("zone", "expression"))
-            and isinstance(state.get("may_be_codes", False), bool)
-            and (fill is None or (isinstance(fill, float) and math.isfinite(fill)))
-            and (fill is None or not levels or fill in range(1, len(levels) + 1))
-        )
-        if not valid:
-            raise ValueError(f"The description of the variable {state['name']!r:.60} is not valid.")
-        expression, inputs = state.get("expression"), inputs_from_json(state.get("term_inputs", []))
-        read = [] if expression is None else names_in(stored_expression(expression))
-        if any(each.name not in read for each in inputs):
-            raise ValueError(f"The variable {state['name']!r:.60} lists a column it does not read.")
-        categories = categories_from_json(state["categories"]) if "categories" in state else None
-        name, kind, zone = state["name"], state["kind"], state.get("zone")
-        read_as = zone, expression, categories, inputs, fill, state.get("may_be_codes", False)
-        return cls(name, kind, tuple(levels), tuple(absent), *read_as)
+    def from_json(cls, stored: Any) -> "Variable":
+        """Rebuild a variable from data that may be damaged, or raise ValueError."""
+        try:
+            return read_object(_VARIABLE, stored)
+        except ValueError as fault:
+            name = f" {stored.get('name')!r:.60}" if isinstance(stored, dict) else ""
+            raise ValueError(f"The variable{name} is not valid: {fault}") from fault
 
 
-def _is_label(value: object) -> bool:
-    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int)
+def _checked_label(value: Any) -> Label:
+    valid = math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int)
+    require(valid, "a name or level is not text or a finite number")
+    return value
+
+
+def _checked_labels(values: list[Any]) -> tuple[Label, ...]:
+    return tuple(map(_checked_label, values))
+
+
+def _checked_variable(**fields: Any) -> Variable:
+    """Build a stored variable, if its fields agree with each other."""
+    made = Variable(**fields)
+    levels, count = set(made.levels), len(made.levels)
+    require(bool(levels) == (made.kind in ("factor", "ordered")), "its kind and levels disagree")
+    require(len(levels) == count and levels >= set(made.absent), "its levels are inconsistent")
+    require(made.kind != "factor" or count <= MAX_LEVELS, "it has too many levels")
+    require(
+        not levels or made.fill is None or made.fill in range(1, count + 1), "its fill is no level"
+    )
+    read = [] if made.expression is None else made.inputs
+    require(all(each.name in read for each in made.term_inputs), "it lists an unread column")
+    return made
+
+
+_VARIABLE = Record(
+    _checked_variable,
+    name=Json(load=_checked_label),
+    kind=Value(str, among=typing.get_args(VariableKind)),
+    levels=Value(list, default=(), load=_checked_labels),
+    absent=Value(list, default=(), load=_checked_labels),
+    zone=Value(str, default=None),
+    expression=Value(str, default=None),
+    categories=Json(default=None, dump=categories_to_json, load=categories_from_json),
+    term_inputs=Value(
+        list, default=(), dump=partial(map, TermInput.to_json), load=inputs_from_json
+    ),
+    fill=Value(float, within=FINITE, default=None),
+    may_be_codes=Value(bool, default=False),
+)
 
 
 def describe(
     name: Label, column: Column, expression: str | None, inputs: tuple[TermInput, ...] = ()
 ) -> Variable:
-    """Describe a training column."""
+    """Create the `Variable` for a column of the training rows."""
     if not column.labelled or not column.levels:
         kind = column.kind if column.kind in ("date", "duration") else "number"
         return Variable(name, kind, zone=column.zone, expression=expression, term_inputs=inputs)
     own = own_categories(column.categories, column.levels)
     if column.kind == "ordered":
         return Variable(name, "ordered", column.levels, (), None, expression, own, inputs)
-    absent = tuple(column.levels[place] for place in np.flatnonzero(column.counts() == 0))
+    absent = tuple(column.unused_levels())
     return Variable(name, "factor", column.levels, absent, None, expression, own, inputs)

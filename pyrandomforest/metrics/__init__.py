@@ -1,1 +1,1 @@
-"""Figures that judge predictions."""
+"""Metrics of predictions: errors, rates of a confusion matrix, and ROC curves."""

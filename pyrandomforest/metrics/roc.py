@@ -1,4 +1,4 @@
-"""Classes and scores, and the counts that every ROC or precision-recall curve is made from."""
+"""Reading true classes and scores, and counting the points of their ROC curve."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,17 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import (
     DESCRIPTIONS,
     Column,
-    as_factor,
     as_numbers,
-    drop_unused,
 )
 from pyrandomforest.data.columns.labels import (
     Label,
@@ -25,22 +22,22 @@ from pyrandomforest.data.columns.labels import (
     r_labels,
     unknown_labels,
 )
-from pyrandomforest.data.columns.tables import as_series, has_index, read_vector
-from pyrandomforest.data.columns.text import TextFaults
+from pyrandomforest.data.columns.tables import as_series, has_index, read_vector, table_width
+from pyrandomforest.data.columns.text import read_groups
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """How many rows are called positive as the cutoff falls past each distinct score.
+    """The counts of true and false positives at each cutoff, from the highest score down.
 
     `scores` has shape `(n_distinct,)` and is in decreasing order. `tp` and `fp` have shape
     `(n_distinct + 1,)`: entry `i` counts the positive and the negative rows that have one of the
     `i` highest scores. So both start at 0, and they end at the sizes of the two classes.
     """
 
-    scores: NDArray[np.float64]
-    tp: NDArray[np.int64]
-    fp: NDArray[np.int64]
+    scores: Floats
+    tp: Longs
+    fp: Longs
 
     @property
     def n_pos(self) -> int:
@@ -51,12 +48,16 @@ class Curve:
         return int(self.fp[-1])
 
     @property
-    def tn(self) -> NDArray[np.int64]:
+    def tn(self) -> Longs:
         return self.n_neg - self.fp
 
     @property
-    def fn(self) -> NDArray[np.int64]:
+    def fn(self) -> Longs:
         return self.n_pos - self.tp
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_pos + self.n_neg
 
     def area(self) -> float:
         """Return the area under the ROC curve, rounded once. It is NaN if a class is absent."""
@@ -65,14 +66,19 @@ class Curve:
         return twice_won / (2 * n_pairs) if n_pairs else np.nan
 
 
-def count_curve(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> Curve:
+def trapezoids(x: Floats, y: Floats) -> Floats:
+    """Return the areas, `(n - 1,)`, under a line through n points. Callers sum them as R does."""
+    return (y[1:] + y[:-1]) / 2 * np.diff(x)
+
+
+def count_curve(scores: Floats, positive: Bools) -> Curve:
     """Count the curve of `scores`, in which higher means positive and none is missing.
 
     Both arrays have shape `(n_rows,)`. The time is that of one sort.
     """
     distinct, ranks = np.unique(scores, return_inverse=True)
 
-    def running_count(rows: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def running_count(rows: Bools) -> Longs:
         counts = np.bincount(ranks[rows], minlength=len(distinct))
         return np.concatenate([[0], np.cumsum(counts[::-1], dtype=np.int64)])
 
@@ -87,14 +93,6 @@ class Scored(NamedTuple):
     labels: pd.Index | None
     name: Label | None = None
     """The name of the scores' column."""
-
-
-def read_classes(column: Column, what: str) -> Column:
-    """Return a factor of the classes that occur."""
-    faults = TextFaults()
-    faults.inspect_spelling(what, column)
-    faults.refuse()
-    return drop_unused(as_factor(column))
 
 
 def read_scores(column: Column, what: str) -> Floats:
@@ -122,17 +120,16 @@ def read_scores(column: Column, what: str) -> Floats:
 
 def refuse_table(scores: Any, what: str) -> None:
     """Refuse a table of class probabilities, where the column of one class is needed."""
-    shape: Any = getattr(scores, "shape", ())
-    if len(shape) == 2 and shape[1] > 1:
+    if (width := table_width(scores)) > 1:
         column = repr(as_label(scores.columns[1])) if hasattr(scores, "columns") else ":, 1"
         raise ValueError(
-            f"{what} has {shape[1]:,} columns, but a curve needs one score for each row. "
+            f"{what} has {width:,} columns, but a curve needs one score for each row. "
             f'From predict(type="prob"), take the positive class, as in prob[{column}].'
         )
 
 
 def read_scored(classes: Any, scores: Any, class_name: str, score_name: str) -> Scored:
-    """Read two vectors. Two Series are paired by their row labels."""
+    """Read true classes and their scores. Two Series are paired by their row labels."""
     refuse_table(scores, score_name)
     series = as_series(classes, class_name)
     labels = series.index if has_index(classes) else None
@@ -143,15 +140,14 @@ def read_scored(classes: Any, scores: Any, class_name: str, score_name: str) -> 
             "Both must come from the same rows."
         )
     name = as_series(scores, score_name).name
-    if name is not None:
-        name = as_label(name)
-    if name == 0 and len(getattr(scores, "shape", ())) == 2:  # pandas numbers a nameless column.
+    name = None if name is None else as_label(name)
+    if name == 0 and table_width(scores):  # pandas numbers a nameless column.
         name = None
-    return Scored(read_classes(read_vector(series, class_name), class_name), values, labels, name)
+    return Scored(read_groups(read_vector(series, class_name), class_name), values, labels, name)
 
 
 def named_class(rows: Scored, levels: Sequence[Label]) -> int | None:
-    """Return the position of the class that the scores are named after, and so rise with."""
+    """Return the position of the class whose name the scores' column has, or None."""
     # As text, so that in roc(y == 0, prob[0]) the name 0 is not the class False.
     texts = r_labels(levels)
     if rows.name is None or (name := r_labels([rows.name])[0]) not in texts:
@@ -163,7 +159,7 @@ def named_class(rows: Scored, levels: Sequence[Label]) -> int | None:
 
 
 def warn_of_stale_name(name: Label, curves: Sequence[Curve], remedy: str) -> None:
-    """Warn if scores fall with the class that they are named after, as a complement's would.
+    """Warn if scores named after a class do worse than chance for it, as `1 - prob` would.
 
     That class is the positive one of `curves`.
     """

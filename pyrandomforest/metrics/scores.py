@@ -1,4 +1,4 @@
-"""The figures that judge predictions: errors, agreement, and the rates of a table of counts."""
+"""Metrics for regression and classification, under caret's names."""
 
 import math
 
@@ -35,7 +35,7 @@ def _fast_correlation(a: Floats, b: Floats) -> float:
 
 
 def regression_figures(predicted: Floats, observed: Floats, as_r: bool) -> list[float]:
-    """Return RMSE, Rsquared and MAE. `as_r` spends the time that R's last digits take."""
+    """Return RMSE, Rsquared and MAE. `as_r` gives R's last digits, which is slower."""
     if not len(predicted):
         return [math.nan] * len(REGRESSION)
     errors, correlation = predicted - observed, math.nan
@@ -46,7 +46,7 @@ def regression_figures(predicted: Floats, observed: Floats, as_r: bool) -> list[
 
 
 def cross_table(predicted: ArrayLike, observed: ArrayLike, classes: int) -> Longs:
-    """Count pairs of classes from 0, with predictions in rows."""
+    """Return the confusion matrix, `(classes, classes)`, of codes from 0. Rows are predictions."""
     cells = np.asarray(predicted, np.int64) * classes + np.asarray(observed, np.int64)
     return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
 
@@ -62,7 +62,7 @@ def agreement(table: Longs) -> list[float]:
 
 
 def mean_and_sd(figures: Floats) -> tuple[float, float]:
-    """Summarise one figure over the resamples that have it."""
+    """Return the mean and standard deviation of a metric over resamples, leaving out NaN."""
     known = figures[~np.isnan(figures)]
     return column_mean(known), math.sqrt(r_variance(known))
 
@@ -83,6 +83,7 @@ def _mcnemar(table: Longs) -> float:
 
 
 def overall_figures(table: Longs) -> pd.Series:
+    """Return accuracy and kappa for a confusion matrix, with caret's interval and tests."""
     from scipy.stats import beta, binom
 
     (accuracy, kappa), total, right = agreement(table), table.sum(), table.trace()

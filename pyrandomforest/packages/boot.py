@@ -72,7 +72,7 @@ class Boot(RList):
         return "\n".join(lines)
 
 
-def statistic_column(result: object, index: Any) -> int:
+def _statistic_column(result: object, index: Any) -> int:
     """Return the column of `t` that `index` names: a label, or a number from 1 as in `t1*`."""
     if not isinstance(result, Boot):
         raise TypeError(f"boot_out must be the result of boot(), not {type(result).__name__}.")
@@ -85,8 +85,8 @@ def statistic_column(result: object, index: Any) -> int:
     return whole_number("index, which counts from 1 as in t1*,", index, most=len(result.t0)) - 1
 
 
-def varying_replicates(result: Boot, place: int) -> Floats:
-    """Return one statistic's finite replicates, if they have a spread."""
+def _varying_replicates(result: Boot, place: int) -> Floats:
+    """Return one statistic's finite replicates, and refuse them if all are equal."""
     t = result.t[np.isfinite(result.t[:, place]), place]
     if not len(t) or t.min() == t.max():
         raise ValueError(
@@ -219,7 +219,7 @@ def _names(value: Any) -> tuple[Label, ...]:
 
 
 def _like_first(value: Any, names: tuple[Label, ...], size: int, replicate: int) -> Floats:
-    """Return a replicate's numbers in the order of `t0`, since `value_counts` and its like sort."""
+    """Return a replicate's values in the order of `t0`'s labels, which a statistic may vary."""
     numbers, labels = _numbers(value), _names(value)
     if len(numbers) != size:
         raise ValueError(
@@ -240,8 +240,8 @@ def plot_boot(
     """Draw one statistic's finite replicates, with a dashed line at `t0`. Return `x`."""
     from scipy.special import ndtri
 
-    look, place = Look("plot", graphics, ["index", "nclass"]), statistic_column(x, index)
-    t = np.sort(varying_replicates(x, place))
+    look, place = Look("plot", graphics, ["index", "nclass"]), _statistic_column(x, index)
+    t = np.sort(_varying_replicates(x, place))
     usual = min(max(math.ceil(len(t) / 25), 10), 100)
     bins = usual if nclass is None else whole_number("nclass", nclass, most=10_000)
     name = x.names[place] if x.names else f"t{place + 1}*"
@@ -265,7 +265,7 @@ _STABLE_RANK = 10
 
 @dataclass(repr=False, eq=False)
 class BootIntervals(RList):
-    """Each table has a row per level, and is None if its type was not asked for."""
+    """The result of `boot_ci`. Each table has a row per level, or is None if not asked for."""
 
     R: int
     """The number of finite replicates."""
@@ -388,8 +388,8 @@ def boot_ci(
     >>> print(round(boot_ci(result, type="perc").percent.lower[0], 8))
     21.80601865
     """
-    place, levels, types = statistic_column(boot_out, index), _read_levels(conf), _read_types(type)
-    t0, t = float(boot_out.t0[place]), varying_replicates(boot_out, place)
+    place, levels, types = _statistic_column(boot_out, index), _read_levels(conf), _read_types(type)
+    t0, t = float(boot_out.t0[place]), _varying_replicates(boot_out, place)
     if not math.isfinite(t0):
         raise ValueError(f"t{place + 1} is {t0} on the data itself, so it has no interval.")
     normal = _normal(t, t0, levels) if "norm" in types else None

@@ -6,14 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import named_arguments, number, unported_arguments
-from pyrandomforest._util.arrays import Bools, Floats, Longs
-from pyrandomforest.data.columns.tables import as_series, has_index, read_vector
+from pyrandomforest._util.arrays import Bools, Longs
+from pyrandomforest.data.columns.tables import as_series, has_index, read_vector, table_width
 from pyrandomforest.rbase.random import Stream, draws_for
-
-
-def _lowest(draws: Floats, count: int) -> Longs:
-    """Return the places of the lowest draws. As in R, there is always at least one."""
-    return np.argsort(draws, kind="stable")[: max(count, 1)]
 
 
 def _by_class(source: Stream, codes: Longs, share: float) -> Bools:
@@ -28,7 +23,7 @@ def _by_class(source: Stream, codes: Longs, share: float) -> Bools:
 
 
 def _make_up_count(source: Stream, chosen: Bools, count: float) -> None:
-    """Move random rows across, since the classes' rounded shares need not add up to the count."""
+    """Mark or unmark random rows until `count` are marked, which rounding by class can miss."""
     excess = np.count_nonzero(chosen) - count
     rows = np.flatnonzero(chosen == (excess > 0))
     chosen[rows[source.sample(len(rows), int(abs(excess)))]] = excess < 0
@@ -57,8 +52,7 @@ def sample_split(Y: Any, SplitRatio: float = 2 / 3, *, random_state: Any = None)
     >>> iris[split].Species.value_counts().tolist(), len(iris[~split])
     ([35, 35, 35], 45)
     """
-    shape: Any = getattr(Y, "shape", ())
-    if len(shape) == 2 and shape[1] > 1:
+    if table_width(Y) > 1:
         raise ValueError(
             "Y is a whole table. Pass its response column. Given a table, R splits the columns, "
             "and the pattern is then repeated down the rows. To get that very split, write "
@@ -75,8 +69,8 @@ def sample_split(Y: Any, SplitRatio: float = 2 / 3, *, random_state: Any = None)
     with draws_for(random_state) as (source, _):
         if n_values == 1 or 2 * n_values > n_rows:
             chosen = np.zeros(n_rows, bool)
-            count = ratio if ratio >= 1 else ratio * n_rows
-            chosen[_lowest(source.runif(n_rows), int(count))] = True
+            count = max(1, int(ratio if ratio >= 1 else ratio * n_rows))  # R marks at least one.
+            chosen[np.argsort(source.runif(n_rows), kind="stable")[:count]] = True
         else:
             chosen = _by_class(source, codes, ratio / n_rows if ratio >= 1 else ratio)
             if ratio >= 1:

@@ -1,7 +1,7 @@
 """R's package ROCR: a classifier's counts at each cutoff, their measures and their plots."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, as_frame
 from pyrandomforest.data.columns.column import Column, as_categorical, recode
 from pyrandomforest.data.columns.labels import text_order
+from pyrandomforest.data.columns.tables import table_width
 from pyrandomforest.metrics.roc import (
     Curve,
     Scored,
@@ -29,6 +30,7 @@ from pyrandomforest.metrics.roc import (
     read_scored,
     read_two_levels,
     refuse_table,
+    trapezoids,
     warn_of_stale_name,
 )
 from pyrandomforest.plots.generic import plot
@@ -39,7 +41,7 @@ from pyrandomforest.rbase.arithmetic import in_order_sum
 
 @record
 class Prediction(RList):
-    """ROCR's slots. Each is a list with an entry for each run, and cutoffs fall from infinity.
+    """The result of `prediction`. Each slot is a list by run, and cutoffs fall from infinity.
 
     `tp`, `fp`, `tn` and `fn` count the true and false positives and negatives at each cutoff.
     `n_pos` and `n_neg` count the rows of each class.
@@ -61,7 +63,7 @@ class Prediction(RList):
     @property
     def cutoffs(self) -> list[Floats]:
         """The scores at and above which a row is called positive."""
-        return [cutoffs_of(curve) for curve in self._curves]
+        return [_cutoffs(curve) for curve in self._curves]
 
     @property
     def n_pos_pred(self) -> list[Longs]:
@@ -78,12 +80,11 @@ class Prediction(RList):
         if len(sizes) == 1:
             return f"A prediction instance\n  with {sizes[0]} data points"
         lengths = "equal" if len(set(sizes)) == 1 else "different"
-        return (
-            f"A prediction instance\n  with {len(sizes)} cross validation runs ({lengths} lengths)"
-        )
+        runs = f"{len(sizes)} cross validation runs ({lengths} lengths)"
+        return f"A prediction instance\n  with {runs}"
 
 
-def cutoffs_of(curve: Curve) -> Floats:
+def _cutoffs(curve: Curve) -> Floats:
     """Return the lowest score that each point of the curve calls positive."""
     return np.concatenate([[np.inf], curve.scores])
 
@@ -94,15 +95,14 @@ def _runs(values: Any, what: str) -> list[Any]:
         return list(values.values())
     if isinstance(values, list | tuple) and values and all(map(is_list_like, values)):
         return list(values)
-    shape: Any = getattr(values, "shape", ())
-    if len(shape) != 2 or shape[1] == 1:
+    if table_width(values) <= 1:
         return [values]
     columns = [column for _, column in as_frame(values, what).items()]
     return columns if isinstance(values, pd.DataFrame) else [column.array for column in columns]
 
 
 def _default_ordering(classes: Column) -> list[Label]:
-    """Only ordered categories keep their own order. All others are sorted, as in R."""
+    """Return the negative and positive class: sorted as in R, unless they are ordered."""
     if classes.kind == "ordered":
         return list(classes.levels)
     if any(isinstance(level, str) for level in classes.levels):
@@ -173,7 +173,7 @@ def prediction(
 
 @record
 class Performance(RList):
-    """ROCR's slots. The values are lists with an array for each run, or empty if unused."""
+    """The result of `performance`. Values are lists with an array for each run, or empty."""
 
     x_name: str
     """The name of the measure on the x axis."""
@@ -199,54 +199,42 @@ class Performance(RList):
         return "\n".join(lines)
 
 
-class _Counts(NamedTuple):
-    """One run's counts, `(n_cutoffs,)`, as doubles so that products cannot overflow."""
-
-    cutoffs: Floats
-    tp: Floats
-    fp: Floats
-    tn: Floats
-    fn: Floats
-    pos: int
-    neg: int
-    n: int
-    alpha: float
-    cost_fp: float
-    cost_fn: float
-
-
-def _phi(c: _Counts) -> Floats:
-    roots = np.sqrt(c.pos) * np.sqrt(c.neg) * np.sqrt(c.tp + c.fp) * np.sqrt(c.tn + c.fn)
+def _phi(c: Curve) -> Floats:
+    roots = np.sqrt(c.n_pos) * np.sqrt(c.n_neg) * np.sqrt(c.tp + c.fp) * np.sqrt(c.tn + c.fn)
     return (c.tn * c.tp - c.fn * c.fp) / roots
 
 
-def _f_measure(c: _Counts) -> Floats:
-    precision, recall = c.tp / (c.tp + c.fp), c.tp / c.pos
-    return 1 / (c.alpha * (1 / precision) + (1 - c.alpha) * (1 / recall))
+def _f_measure(c: Curve, alpha: float) -> Floats:
+    precision, recall = c.tp / (c.tp + c.fp), c.tp / c.n_pos
+    return 1 / (alpha * (1 / precision) + (1 - alpha) * (1 / recall))
 
 
-def _cost(c: _Counts) -> Floats:
-    return c.pos / c.n * (c.fn / c.pos) * c.cost_fn + c.neg / c.n * (c.fp / c.neg) * c.cost_fp
+def _cost(c: Curve, cost_fp: float, cost_fn: float) -> Floats:
+    of_misses = c.n_pos / c.n_rows * (c.fn / c.n_pos) * cost_fn
+    return of_misses + c.n_neg / c.n_rows * (c.fp / c.n_neg) * cost_fp
 
 
 # Each formula, with the names that it goes by and their axis labels.
-_FORMULAS: list[tuple[Callable[[_Counts], Floats], dict[str, str]]] = [
-    (lambda c: c.cutoffs, {"cutoff": "Cutoff"}),
-    (lambda c: (c.tp + c.tn) / c.n, {"acc": "Accuracy"}),
-    (lambda c: (c.fp + c.fn) / c.n, {"err": "Error Rate"}),
-    (lambda c: c.fp / c.neg, {"fpr": "False positive rate", "fall": "Fallout"}),
-    (lambda c: c.tp / c.pos, {"tpr": "True positive rate", "rec": "Recall", "sens": "Sensitivity"}),
-    (lambda c: c.fn / c.pos, {"fnr": "False negative rate", "miss": "Miss"}),
-    (lambda c: c.tn / c.neg, {"tnr": "True negative rate", "spec": "Specificity"}),
+_FORMULAS: list[tuple[Callable[..., Floats], dict[str, str]]] = [
+    (_cutoffs, {"cutoff": "Cutoff"}),
+    (lambda c: (c.tp + c.tn) / c.n_rows, {"acc": "Accuracy"}),
+    (lambda c: (c.fp + c.fn) / c.n_rows, {"err": "Error Rate"}),
+    (lambda c: c.fp / c.n_neg, {"fpr": "False positive rate", "fall": "Fallout"}),
+    (
+        lambda c: c.tp / c.n_pos,
+        {"tpr": "True positive rate", "rec": "Recall", "sens": "Sensitivity"},
+    ),
+    (lambda c: c.fn / c.n_pos, {"fnr": "False negative rate", "miss": "Miss"}),
+    (lambda c: c.tn / c.n_neg, {"tnr": "True negative rate", "spec": "Specificity"}),
     (lambda c: c.tp / (c.tp + c.fp), {"ppv": "Positive predictive value", "prec": "Precision"}),
     (lambda c: c.tn / (c.tn + c.fn), {"npv": "Negative predictive value"}),
     (lambda c: 1 - c.tp / (c.tp + c.fp), {"pcfall": "Prediction-conditioned fallout"}),
     (lambda c: 1 - c.tn / (c.tn + c.fn), {"pcmiss": "Prediction-conditioned miss"}),
-    (lambda c: (c.tp + c.fp) / c.n, {"rpp": "Rate of positive predictions"}),
-    (lambda c: (c.tn + c.fn) / c.n, {"rnp": "Rate of negative predictions"}),
+    (lambda c: (c.tp + c.fp) / c.n_rows, {"rpp": "Rate of positive predictions"}),
+    (lambda c: (c.tn + c.fn) / c.n_rows, {"rnp": "Rate of negative predictions"}),
     (_phi, {"phi": "Phi correlation coefficient", "mat": "Matthews correlation coefficient"}),
     (lambda c: c.tp * c.tn / (c.fn * c.fp), {"odds": "Odds ratio"}),
-    (lambda c: (c.tp / c.pos) / ((c.tp + c.fp) / c.n), {"lift": "Lift value"}),
+    (lambda c: (c.tp / c.n_pos) / ((c.tp + c.fp) / c.n_rows), {"lift": "Lift value"}),
     (_f_measure, {"f": "Precision-Recall F measure"}),
     (_cost, {"cost": "Explicit cost"}),
 ]
@@ -261,7 +249,7 @@ def _roc_area(curve: Curve, fpr_stop: float) -> float:
         (x0, x1), (y0, y1) = x[n_kept - 1 : n_kept + 1], y[n_kept - 1 : n_kept + 1]
         height = y0 + (y1 - y0) * ((fpr_stop - x0) / (x1 - x0))
         x, y = np.append(x[:n_kept], fpr_stop), np.append(y[:n_kept], height)
-    return in_order_sum(0.5 * np.diff(x) * (y[1:] + y[:-1]))
+    return in_order_sum(trapezoids(x, y))
 
 
 def _read_measure(argument: str, name: str) -> str:
@@ -309,16 +297,14 @@ def performance(
     if measure == "auc":
         areas = [np.array([_roc_area(curve, stop)]) for curve in curves]
         return Performance("None", "Area under the ROC curve", "none", [], areas, [])
-    settings = number("alpha", alpha, 0, 1), number("cost_fp", cost_fp), number("cost_fn", cost_fn)
-    runs = []
-    for c in curves:
-        tp, fp, tn, fn = np.array([c.tp, c.fp, c.tn, c.fn], np.float64)
-        runs.append(
-            _Counts(cutoffs_of(c), tp, fp, tn, fn, c.n_pos, c.n_neg, c.n_pos + c.n_neg, *settings)
-        )
+    settings = {
+        "f": [number("alpha", alpha, 0, 1)],
+        "cost": [number("cost_fp", cost_fp), number("cost_fn", cost_fn)],
+    }
     (x_name, x_of), (y_name, y_of) = _BY_CUTOFF[x_measure], _BY_CUTOFF[measure]
     with np.errstate(invalid="ignore", divide="ignore"):
-        x_values, y_values = list(map(x_of, runs)), list(map(y_of, runs))
+        x_values = [x_of(curve, *settings.get(x_measure, ())) for curve in curves]
+        y_values = [y_of(curve, *settings.get(measure, ())) for curve in curves]
     if x_measure == "cutoff":
         return Performance(x_name, y_name, "none", x_values, y_values, [])
     return Performance(x_name, y_name, "Cutoff", x_values, y_values, prediction_obj.cutoffs)

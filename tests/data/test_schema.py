@@ -132,10 +132,9 @@ def test_a_test_response_is_matched_by_label():
         SCHEMA.encode_response(["yes", None])
 
 
-def test_reread_finds_the_response_in_the_data_or_beside_it():
+def test_reread_finds_the_response_in_the_data():
     data = pd.DataFrame({"n": 1, "g": "a", "o": 1, "y": ["yes", None]})
     assert_array_equal(reread(SCHEMA, data)[1], [1, np.nan])
-    assert reread(SCHEMA, data, ["no", "no"])[1].tolist() == [0, 0]
     assert reread(SCHEMA, data.drop(columns="y"))[1] is None
 
 

@@ -1,1 +1,1 @@
-"""Single columns and plain tables, which formulas and the schema build on."""
+"""Reading single columns and plain tables. Formulas and the schema build on these."""

@@ -35,7 +35,7 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Column(NamedTuple):
-    """Numbers, days, or codes from 1 into the levels; NaN where missing.
+    """One column's values, `(n_rows,)`: numbers, days, or codes from 1. NaN is missing.
 
     The kind "integer" is for integers that a double cannot hold: they are kept as levels.
     """
@@ -64,17 +64,19 @@ class Column(NamedTuple):
 
     def counts(self) -> Longs:
         """Count the rows of each level."""
-        return np.bincount(self._codes(), minlength=len(self.levels) + 1)[1:]
+        return np.bincount(self.codes(), minlength=len(self.levels) + 1)[1:]
 
     def used_levels(self) -> list[Label]:
         return [self.levels[place] for place in np.flatnonzero(self.counts())]
 
-    def lookup(self, by_level: Sequence[float] | Floats) -> Floats:
-        """Replace each code by its level's entry."""
-        table = np.concatenate(([np.nan], by_level))
-        return table[self._codes()]
+    def unused_levels(self) -> list[Label]:
+        return [self.levels[place] for place in np.flatnonzero(self.counts() == 0)]
 
-    def _codes(self) -> Longs:
+    def lookup(self, by_level: Sequence[float] | Floats) -> Floats:
+        """Replace each code by its level's entry in `by_level`, `(n_levels,)`. NaN stays NaN."""
+        return np.concatenate(([np.nan], by_level))[self.codes()]
+
+    def codes(self) -> Longs:
         """Return the codes as whole numbers, with 0 for missing."""
         return np.fmax(self.values, 0).astype(np.intp)
 
@@ -114,14 +116,14 @@ def _read_numbers(series: pd.Series) -> Column:
 
 
 def _days(times: np.ndarray) -> Floats:
-    """Count days in two parts, so that every resolution gives the same double."""
+    """Convert times to days. Whole days are split off first, so any unit gives the same double."""
     per_day = 86_400 * _PER_SECOND[np.datetime_data(times.dtype)[0]]
     days, rest = np.divmod(times.astype(np.int64), per_day)
     return np.where(np.isnat(times), np.nan, days + rest / per_day)
 
 
 def _read_objects(series: pd.Series, what: str) -> Column:
-    """Read text, or Python objects by what they all are."""
+    """Read a column of text or Python objects, whose types decide its kind."""
     try:
         codes, uniques = pd.factorize(series.to_numpy() if series.dtype == object else series)
     except TypeError:
@@ -198,7 +200,7 @@ def _sorted(column: Column) -> Column:
 
 
 def recode(column: Column, levels: Sequence[Label]) -> tuple[Column, list[Label]]:
-    """Number a coded column by other levels. Also return the labels in use that they lack."""
+    """Recode a column to these levels. Also return its labels that are not among them."""
     if column.levels == tuple(levels):
         return column._replace(levels=tuple(levels)), []
     places = np.array(match_labels(column.levels, levels), np.intp)
@@ -223,6 +225,7 @@ def as_factor(column: Column) -> Column:
 
 
 def same_values(a: Column, b: Column) -> bool:
+    """Say whether two columns are equal row by row, comparing factors by label."""
     if a.levels or b.levels:
         b = as_factor(b)
         a, unknown = recode(as_factor(a), b.levels)
@@ -259,5 +262,4 @@ def as_numbers(column: Column, what: str, exact: bool = False) -> Column:
 
 def as_categorical(column: Column) -> pd.Categorical:
     """Turn codes back into labels."""
-    codes = np.fmax(column.values, 0).astype(np.intp) - 1
-    return pd.Categorical.from_codes(codes, list(column.levels), ordered=column.kind == "ordered")
+    return pd.Categorical.from_codes(column.codes() - 1, [*column.levels], column.kind == "ordered")

@@ -1,7 +1,7 @@
 """Factors: R's `factor` and `ordered`, arguments given by level, and levels unseen in training."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from itertools import compress
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype, is_list_like
 
 from pyrandomforest._util.arguments import flag, named_arguments, number
 from pyrandomforest._util.arrays import Bools, Floats
-from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.messages import listing, set_in_context, warn
 from pyrandomforest.data.columns.column import (
     Column,
     as_categorical,
@@ -46,7 +46,7 @@ def category_places(categories: pd.Index, levels: Sequence[Label]) -> list[int] 
 
 
 def own_categories(categories: pd.Index | None, levels: Sequence[Label]) -> pd.Index | None:
-    """Return the categories that the levels came from, or None if the levels equal them."""
+    """Return the user's categories if the levels alone cannot rebuild them, or else None."""
     if categories is None or (categories.dtype == np.int64 and categories.tolist() == [*levels]):
         return None
     if category_places(categories, levels) is None:
@@ -176,9 +176,8 @@ def by_label(argument: str, value: Any, labels: Sequence[Label], what: str) -> F
     if isinstance(value, Mapping | pd.Series):
         keys = [as_label(key) for key, _ in value.items()]
         numbers = [number(f"{argument}[{key!r}]", each) for key, each in value.items()]
-        places = match_labels(keys, labels)
         unlabelled = isinstance(value, pd.Series) and isinstance(value.index, pd.RangeIndex)
-        if not (unlabelled and -1 in places and keys[0] == 0):
+        if not (unlabelled and -1 in match_labels(keys, labels) and keys[0] == 0):
             return _in_label_order(argument, keys, numbers, labels, what)
     values = as_series(value, argument).tolist() if is_list_like(value) else [value]
     if len(values) != len(labels):
@@ -217,15 +216,9 @@ class Unseen(NamedTuple):
 _found: ContextVar[list[Unseen] | None] = ContextVar("found", default=None)
 
 
-@contextmanager
-def collecting_unseen() -> Iterator[list[Unseen]]:
-    """List the unseen labels that this thread meets, however deep in a term, and allow them."""
-    found: list[Unseen] = []
-    before = _found.set(found)
-    try:
-        yield found
-    finally:
-        _found.reset(before)
+def collecting_unseen(found: list[Unseen]) -> AbstractContextManager[None]:
+    """Within the block, `report_unseen` adds to `found` and does not raise, on this thread."""
+    return set_in_context(_found, found)
 
 
 def report_unseen(
@@ -236,7 +229,7 @@ def report_unseen(
     coded: Column,
     remedy: str = "",
 ) -> None:
-    """Collect or refuse the labels that became missing when `given` was `coded` by the levels.
+    """Record or refuse the unseen labels that `coded` has as NaN, where `given` has a value.
 
     Other spellings of a level, and codes in the place of words, are mistakes and always refused.
     """

@@ -67,7 +67,7 @@ def r_labels(labels: Iterable[Label]) -> list[str]:
 
 
 def spelling_key(text: str) -> str:
-    """Return what texts share that differ only in case, spaces, encoding or a final stop."""
+    """Normalise a text's case, spaces, Unicode form and final stop, to detect respellings."""
     key = unicodedata.normalize("NFKD", " ".join(text.split())).casefold()
     if not key.isprintable():
         key = "".join(filter(str.isprintable, key))
@@ -81,7 +81,7 @@ def two_spellings(first: str, second: str) -> str:
 
 
 def _respelled(labels: Iterable[Label], levels: Sequence[Label]) -> str:
-    """Say so if a label that is not a level is another spelling of one."""
+    """Return a sentence if some label is another spelling of a level, or else ""."""
     exact = set(levels)
     known = {spelling_key(level): level for level in levels if isinstance(level, str)}
     for label in labels:
@@ -93,7 +93,7 @@ def _respelled(labels: Iterable[Label], levels: Sequence[Label]) -> str:
 
 
 def refuse_respelled(what: str, labels: Iterable[Label], levels: Sequence[Label]) -> None:
-    """Refuse other spellings of the levels, even where labels that are new are allowed."""
+    """Raise if a label is another spelling of a level, even where new labels are allowed."""
     if levels and (fault := _respelled(labels, levels)):
         raise ValueError(f"{what} does not spell its labels as the fit did.{fault}")
 
@@ -135,7 +135,7 @@ def near_match(word: object, known: Iterable[object]) -> str:
 
 
 def unknown_labels(what: str, unknown: Sequence[Label], levels: Sequence[Label], noun: str) -> str:
-    """Say which labels are not among the levels, and what is."""
+    """Return the message for labels that are not among the levels, with a suggestion."""
     message = f"{what} holds {listing(unknown)}, not among the {noun} {listing(levels, 12)}."
     if isinstance(unknown[0], str) != any(isinstance(level, str) for level in levels):
         now, before = ("text", "numbers") if isinstance(unknown[0], str) else ("numbers", "text")
@@ -184,7 +184,7 @@ _BASES = {base: chr(rank) for rank, base in enumerate(SYMBOLS + "\ufffe" + LETTE
 
 
 def _weights(character: str) -> tuple[str, str, str]:
-    """Return what a character adds to the keys of base characters, of accents and of case."""
+    """Return a character's three collation keys: for its base character, accents and case."""
     lower = character.lower()
     case = "1" if lower == character else "3"
     if lower in _BASES:

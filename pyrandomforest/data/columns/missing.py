@@ -1,6 +1,7 @@
 """R's na.action functions: called on data, or named as a model's `na_action`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -90,11 +91,9 @@ def _filled(series: pd.Series, name: Label) -> pd.Series:
     if len(holders):
         fill = series.iloc[holders[0]]
     elif column.kind == "number":  # A median between two values may not fit an integer type.
-        fill = value
+        fill = series.dropna().to_numpy().dtype.type(value) if series.dtype.kind == "f" else value
         if series.dtype.kind != "f" and not (series.dtype.kind in "iu" and value.is_integer()):
             series = pd.Series(column.values, series.index)
-        elif series.dtype.kind == "f":
-            fill = series.dropna().to_numpy().dtype.type(value)
     else:
         below = series.iloc[np.nanargmax(np.where(column.values < value, column.values, np.nan))]
         above = series.iloc[np.nanargmin(np.where(column.values > value, column.values, np.nan))]
@@ -114,7 +113,7 @@ def like_container(data: Any, frame: pd.DataFrame) -> Any:
 
 
 def rough_value(column: Column, name: Label) -> float:
-    """Return the median, or the code of the commonest level."""
+    """Return `na_roughfix`'s fill: the median, or the code of the commonest level."""
     present = column.values[~np.isnan(column.values)]
     if not len(present):
         raise ValueError(
@@ -126,6 +125,7 @@ def rough_value(column: Column, name: Label) -> float:
 
 
 def median(values: Floats) -> float:
+    """Return the median of `(n,)` values, without overflow."""
     middle = [(len(values) - 1) // 2, len(values) // 2]
     low, high = np.partition(values, middle)[middle].tolist()
     return low if low == high else low / 2 + high / 2
@@ -155,8 +155,13 @@ def action_name(na_action: object) -> str | None:
     return choice("na_action", na_action.replace(".", "_"), [*names, "na_pass"])
 
 
+def any_of(masks: Iterable[Bools], n_rows: int) -> Bools:
+    """Mark the rows, `(n_rows,)`, that any of the masks marks."""
+    return reduce(np.logical_or, masks, np.zeros(n_rows, bool))
+
+
 def count_listing(marks: Mapping[Label, Bools], index: pd.Index) -> str:
-    """List the columns that have marked rows, each with their count and the first one's label."""
+    """For a message, list each column's number of marked rows and the label of the first."""
 
     def item(name: Label, rows: Bools) -> str:
         count, first = int(rows.sum()), listing(index[[rows.argmax()]].tolist())

@@ -1,7 +1,10 @@
-"""The containers that people hold data in, as pandas objects."""
+"""Reading any library's tables and vectors as pandas objects, and matching rows and columns."""
 
 import math
-from collections.abc import Mapping, Sequence, Set
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -59,6 +62,12 @@ def as_series(values: Any, argument: str) -> pd.Series:
     if isinstance(values, list | tuple) and any(type(value) is int for value in values[:100]):
         return pd.Series(values, dtype=object)  # Beside None, pandas would round large integers.
     return pd.Series(values, copy=False)
+
+
+def table_width(values: Any) -> int:
+    """Return the number of columns of a table or 2-D array, and 0 for anything else."""
+    shape: Any = getattr(values, "shape", ())
+    return shape[1] if len(shape) == 2 else 0
 
 
 def _describe(value: object) -> str:
@@ -171,7 +180,7 @@ def _from_rows(rows: Sequence[Any], argument: str) -> pd.DataFrame:
 
 
 def has_index(data: object) -> bool:
-    """Tell whether the rows have labels of the user's."""
+    """Say whether this is a Series or DataFrame, whose index labels its rows."""
     return isinstance(data, pd.Series | pd.DataFrame)
 
 
@@ -208,7 +217,7 @@ def align(series: pd.Series, index: pd.Index | None, what: str) -> pd.Series:
 
 
 def labels_conflict(first: pd.Index, second: pd.Index) -> bool:
-    """Tell whether two vectors' labels say that their rows are not the same, in the same order."""
+    """Say whether two indexes show that pairing their rows by position would be wrong."""
     if len(first) != len(second) or first.equals(second):
         return False
     default = pd.RangeIndex(len(first))
@@ -218,7 +227,7 @@ def labels_conflict(first: pd.Index, second: pd.Index) -> bool:
 
 
 def read_vector(values: Any, what: str, index: pd.Index | None = None) -> Column:
-    """Read a vector that goes with the rows of the index."""
+    """Read a vector as a `Column`. A Series is first aligned with `index`."""
     series = as_series(values, what)
     return read_column(align(series, index, what) if has_index(values) else series, what)
 
@@ -267,3 +276,43 @@ def copy_numbers(
 def _as_slice(places: list[int]) -> slice | list[int]:
     run = places == list(range(places[0], places[0] + len(places)))
     return slice(places[0], places[-1] + 1) if run else places
+
+
+_RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
+_BLANK_HEADER = re.compile(r"Unnamed: \d+")  # As pandas reads one.
+
+
+def make_name(text: str) -> str:
+    """Return R's `make.names(text)` in a UTF-8 locale.
+
+    >>> [make_name(text) for text in ("wind speed", "2nd", "in")]
+    ['wind.speed', 'X2nd', 'in.']
+    """
+
+    def is_kept(letter: str) -> bool:
+        category = unicodedata.category(letter)
+        return letter in "._" or category[0] == "L" or category in ("Nd", "Nl")
+
+    if not (text[:1].isalpha() or (text[:1] == "." and not text[1:2].isdecimal())):
+        text = "X" + text
+    name = "".join(letter if is_kept(letter) else "." for letter in text)
+    return name + "." * (name in _RESERVED)
+
+
+def r_name_places(names: Sequence[object], wanted: Collection[str]) -> dict[str, int]:
+    """Return the position of each wanted name that is R's `make.names` of a column's name.
+
+    A name that two columns would get is not found, nor is one whose column is wanted as it is.
+    """
+    made = {
+        place: make_name("" if _BLANK_HEADER.fullmatch(name) else name)
+        for place, name in enumerate(names)
+        if isinstance(name, str)
+    }
+    counts = Counter(made.values())
+    needed = set(wanted)
+    return {
+        name: place
+        for place, name in made.items()
+        if counts[name] == 1 and name in needed and names[place] not in needed
+    }

@@ -1,4 +1,4 @@
-"""Telling text that is categories from text that is misread numbers, dates or identifiers."""
+"""Detecting text columns that are not categories, but misread numbers, dates or identifiers."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from pyrandomforest._util.messages import listing
-from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.columns.column import Column, as_factor, drop_unused
 from pyrandomforest.data.columns.labels import NUMBER, Label, spelling_key, two_spellings
 
 MAX_TEXT_VALUES = 53
@@ -52,17 +52,17 @@ _REMEDIES = {
 
 
 class TextFaults:
-    """Gathers the text columns that should not be taken as factors, to refuse them together."""
+    """Collects the text columns that should not become factors, so that one error lists all."""
 
     def __init__(self) -> None:
         self.found: defaultdict[str, list[str]] = defaultdict(list)
 
     def inspect(self, name: Label, column: Column) -> None:
-        """Look at a column that is about to become a factor."""
+        """Check a column that is about to become a factor."""
         self._note(name, text_fault(column) if column.kind == "text" else _spelling_fault(column))
 
     def inspect_spelling(self, name: Label, column: Column) -> None:
-        """Look at a column whose labels are only compared, so that any text will do."""
+        """Check only that no label has two spellings, for a column that may hold any text."""
         self._note(name, _spelling_fault(column))
 
     def _note(self, name: Label, fault: tuple[str, str] | None) -> None:
@@ -80,12 +80,20 @@ class TextFaults:
             raise ValueError("\n".join(lines))
 
 
+def read_groups(column: Column, what: str) -> Column:
+    """Read classes or strata as a factor of the labels in use. Refuse two spellings of one."""
+    faults = TextFaults()
+    faults.inspect_spelling(what, column)
+    faults.refuse()
+    return drop_unused(as_factor(column))
+
+
 def _examples(values: Iterable[str]) -> str:
     return listing([value[:40] for value in values], most=3)
 
 
 def text_fault(column: Column) -> tuple[str, str] | None:
-    """Return what is wrong with a text column, and the evidence."""
+    """Return what is wrong with a text column, as a key of `_REMEDIES` and examples; or None."""
     count = len(column.levels)
     step = count // _SAMPLE + 1
     if all(NUMBER.fullmatch(str(level).strip()) for level in column.levels[1::step][:3]):

@@ -1,7 +1,7 @@
-"""Computing an expression on data, and freezing it so that it gives the same on new data.
+"""Evaluating a formula's expressions, with names found in the data, then in the caller's scope.
 
-A frozen expression reads only columns. Whatever else went into it, such as a constant from the
-caller's scope, a mean or the breaks of a cut, is written into it as a literal.
+Evaluating also freezes an expression, so that it gives the same on new data: whatever is not a
+column, such as the caller's constant, a mean or the breaks of a cut, is written in as a literal.
 """
 
 import copy
@@ -64,7 +64,7 @@ _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
 class Evaluated(NamedTuple):
-    """A column with the frozen expression that gives it, or a constant, which has none."""
+    """An expression's value, and the frozen expression that gives it. A constant has none."""
 
     column: Column
     frozen: Node | None = None
@@ -85,7 +85,7 @@ def caller_scope() -> Mapping[str, object]:
 
 
 class Sources:
-    """The columns that a formula reads, each read once.
+    """Looks up the names in a formula, and keeps each column that it has read.
 
     `inputs` holds them under the names that new data must give them.
     """
@@ -104,7 +104,7 @@ class Sources:
         self.first_labels: dict[int, tuple[pd.Index, str]] = {}
 
     def replacing(self, columns: Mapping[str, Column]) -> "Sources":
-        """Return sources that give other values for columns that have been read."""
+        """Return a copy in which these columns take the place of those of the same name."""
         if not columns:
             return self
         other = copy.copy(self)
@@ -212,6 +212,7 @@ class Sources:
         return str(names[place]), frame.iloc[:, place]
 
     def row_value(self, node: Node, any_length: bool) -> Evaluated:
+        """Return a name's value for each row, or a constant: one value, unless `any_length`."""
         if node not in self.known:
             name, value = self.find(node)
             what = f"{deparse(node)[:80]!r}"
@@ -257,6 +258,7 @@ class Sources:
         return column, frozen, chosen
 
     def setting(self, node: Node) -> Column:
+        """Return a name's whole vector, of any length, such as the breaks of a cut."""
         name, value = self.find(node)
         if not is_list_like(value) and not is_scalar(value):
             raise self.not_found(name)
@@ -313,6 +315,7 @@ def _check_size(node: Node) -> None:
 
 
 def _learns(name: str, given: dict[str, Node]) -> bool:
+    """Say whether a call with these arguments still needs the training rows, as `scale(a)` does."""
     if name == "scale":
         return any(key not in given or given[key].value is True for key in ("center", "scale"))
     if name == "cut":
@@ -432,7 +435,7 @@ def _arguments(name: str, call: Node) -> tuple[list[Node], dict[str, Node]]:
 
 @contextmanager
 def _naming(node: Node) -> Iterator[None]:
-    """Make an error name the term that it arose in."""
+    """Prefix any error in the block with the term that it arose in."""
     try:
         yield
     except _TermError:

@@ -29,7 +29,7 @@ from pyrandomforest.data.columns.factors import make_factor, report_unseen
 from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label, r_labels, text_order
 from pyrandomforest.data.columns.missing import median
 
-COMPARISONS = {
+_COMPARISONS = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -51,7 +51,7 @@ def logical(truth: Bools, missing: Bools | bool = False) -> Column:
     return Column(np.where(missing, np.nan, truth), "logical")
 
 
-def exactly(function: Callable[..., float], rough: np.ufunc, *arguments: Floats) -> Floats:
+def _by_math(function: Callable[..., float], rough: np.ufunc, *arguments: Floats) -> Floats:
     """Apply a function of `math`, since NumPy's may differ from R's in the last place.
 
     NumPy's version supplies the results that are not finite, for which `math` would raise.
@@ -66,7 +66,7 @@ def exactly(function: Callable[..., float], rough: np.ufunc, *arguments: Floats)
 def _power(base: Floats, exponent: Floats) -> Floats:
     if (exponent == 2).all():
         return base * base * np.ones_like(exponent)
-    return np.where(exponent == 2, base * base, exactly(math.pow, np.power, base, exponent))
+    return np.where(exponent == 2, base * base, _by_math(math.pow, np.power, base, exponent))
 
 
 _ARITHMETIC: dict[str, Callable[[Floats, Floats], Floats]] = {
@@ -81,7 +81,8 @@ _ARITHMETIC: dict[str, Callable[[Floats, Floats], Floats]] = {
 
 
 def binary(sign: str, left: Column, right: Column) -> Column:
-    if sign in COMPARISONS:
+    """Apply one of R's arithmetic, logical or comparison operators to two columns."""
+    if sign in _COMPARISONS:
         return _compare(sign, left, right)
     a, b = numbers(left), numbers(right)
     if sign in ("&", "|"):
@@ -105,43 +106,41 @@ def unary(sign: str, column: Column) -> Column:
     return Column(-values if sign == "-" else values)
 
 
-def dates_beside(column: Column, other: Column) -> Column:
-    """Read text as dates if it stands beside dates, as R does, and in their time zone."""
+def _text_as_dates(column: Column, other: Column) -> Column:
+    """Read text as dates in `other`'s time zone, if `other` holds dates, as R does."""
     if other.kind != "date" or not column.labelled:
         return column
     for level in column.levels:
         if not _ISO_TIME.fullmatch(str(level)):
             raise ValueError(f'write {level!r:.40} as "2024-12-31" or "2024-12-31 23:59:59".')
     times = [pd.Timestamp(str(level), tz=other.zone) for level in column.levels]
-    return other._replace(
-        values=column.lookup(read_column(pd.Series(times, dtype=object), "it").values)
-    )
+    days = read_column(pd.Series(times, dtype=object), "it").values
+    return other._replace(values=column.lookup(days))
 
 
 def _compare(sign: str, left: Column, right: Column) -> Column:
-    left, right = dates_beside(left, right), dates_beside(right, left)
+    left, right = _text_as_dates(left, right), _text_as_dates(right, left)
     missing = np.isnan(left.values) | np.isnan(right.values)
-    if not {left.kind, right.kind} & {"text", "factor", "ordered", "integer"}:
-        return logical(COMPARISONS[sign](left.values, right.values), missing)
     if left.kind == right.kind == "text":  # Codes into sorted levels compare as the texts do.
-        left, right = in_common([left, right])
-        return logical(COMPARISONS[sign](left.values, right.values), missing)
-    if sign not in ("==", "!="):
-        return logical(COMPARISONS[sign](numbers(left), numbers(right)), missing)
-    left = as_factor(left)
-    right = recode(as_factor(right), left.levels)[0]
-    return logical(COMPARISONS[sign](left.values, right.values), missing)
+        left, right = _common_kind([left, right])
+    elif sign not in ("==", "!="):
+        left, right = Column(numbers(left)), Column(numbers(right))
+    elif {left.kind, right.kind} & {"text", "factor", "ordered", "integer"}:
+        left = as_factor(left)
+        right = recode(as_factor(right), left.levels)[0]
+    return logical(_COMPARISONS[sign](left.values, right.values), missing)
 
 
 def as_text(column: Column) -> Column:
+    """Return R's `as.character` of a column, with its levels sorted."""
     column = as_factor(column)
     words = r_labels(column.levels)
     levels: list[str] = sorted(set(words), key=text_order)
     return recode(relabel(column._replace(kind="text"), words), levels)[0]
 
 
-def in_common(columns: list[Column]) -> list[Column]:
-    """Bring columns to one kind, so that their values can be mixed: text, if any has labels."""
+def _common_kind(columns: list[Column]) -> list[Column]:
+    """Convert columns to one kind, so that their values can be mixed: text, if any has labels."""
     if any(column.labelled for column in columns):
         texts = [as_text(column) for column in columns]
         levels = sorted({str(level) for each in texts for level in each.levels}, key=text_order)
@@ -155,7 +154,7 @@ def in_common(columns: list[Column]) -> list[Column]:
 MAX_CONSTANTS = 100_000
 
 Learned = tuple[Column, dict[str, Column]]
-"""A result, and the arguments that give it again for any row, whatever rows are beside it."""
+"""A result, and the arguments learned from the training rows (such as a centre) that repeat it."""
 
 
 def constant(*values: float) -> Column:
@@ -163,16 +162,16 @@ def constant(*values: float) -> Column:
 
 
 def listed(labels: tuple[Label, ...] | list[Label]) -> Column:
-    """Return a vector of the labels, in their order."""
+    """Return a column with one row for each label, in their order."""
     return Column(np.arange(1.0, len(labels) + 1), "factor", tuple(labels))
 
 
 TRUE, FALSE = logical(np.array([True])), logical(np.array([False]))
 
 
-def _rbase(name: str) -> ModuleType:
-    """Import a part of `rbase` late, since it loads Numba, which reading data seldom needs."""
-    return import_module(f"pyrandomforest.rbase.{name}")
+def _arithmetic() -> ModuleType:
+    """Import R's arithmetic late, since it loads Numba, which reading data seldom needs."""
+    return import_module("pyrandomforest.rbase.arithmetic")
 
 
 def _labels(column: Column) -> list[Label]:
@@ -191,23 +190,23 @@ def _one(name: str, column: Column) -> float:
 
 
 def _elementary(function: Callable[[float], float], rough: np.ufunc) -> Callable[..., Column]:
-    return lambda x: Column(exactly(function, rough, numbers(x)))
+    return lambda x: Column(_by_math(function, rough, numbers(x)))
 
 
-def _exact(function: np.ufunc) -> Callable[..., Column]:
+def _by_numpy(function: np.ufunc) -> Callable[..., Column]:
     return lambda x: Column(function(numbers(x)))
 
 
 def _log(x: Column, base: Column | None = None) -> Column:
     if base is None:
-        return Column(_rbase("arithmetic").r_log(numbers(x)))
+        return Column(_arithmetic().r_log(numbers(x)))
     if name := {2: "log2", 10: "log10"}.get(_one("base", base)):  # type: ignore[call-overload]
         return BY_ROW[name](x)
     return Column(_log(x).values / _log(base).values)
 
 
 def _round(x: Column, digits: Column = FALSE) -> Column:
-    """Take the nearer of the two candidates as doubles, and the even one on a tie."""
+    """Round as R does: to the nearer candidate as a double, and to the even one on a tie."""
     values, places = numbers(x), min(308, max(-308, math.floor(_one("digits", digits) + 0.5)))
     if places == 0:
         return Column(np.rint(values))
@@ -220,7 +219,7 @@ def _round(x: Column, digits: Column = FALSE) -> Column:
 
 
 def _ifelse(test: Column, yes: Column, no: Column) -> Column:
-    truth, (yes, no) = numbers(test), in_common([yes, no])
+    truth, (yes, no) = numbers(test), _common_kind([yes, no])
     values = np.where(np.isnan(truth), np.nan, np.where(truth != 0, yes.values, no.values))
     return yes._replace(values=values)
 
@@ -258,9 +257,9 @@ BY_ROW: dict[str, Callable[..., Column]] = {
     "as.Date": _as_date,
     "as.factor": lambda x: as_factor(x),
     "as.ordered": lambda x: make_factor(x, ordered=True)[0] if x.kind != "ordered" else x,
-    "exp": lambda x: Column(_rbase("arithmetic").r_exp(numbers(x))),
-    "ceiling": _exact(np.ceil),
-    **{name: _exact(getattr(np, name)) for name in ["abs", "sqrt", "floor", "trunc", "sign"]},
+    "exp": lambda x: Column(_arithmetic().r_exp(numbers(x))),
+    "ceiling": _by_numpy(np.ceil),
+    **{name: _by_numpy(getattr(np, name)) for name in ["abs", "sqrt", "floor", "trunc", "sign"]},
     **{
         name: _elementary(getattr(math, name), getattr(np, name))
         for name in "expm1 log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh".split()  # noqa: SIM905
@@ -274,9 +273,7 @@ BY_ROW: dict[str, Callable[..., Column]] = {
 def column_mean(values: Floats) -> float:
     """Average as R's `colMeans` does, without the second pass that `mean` makes."""
     return (
-        float(_rbase("arithmetic").r_row_sums(values[None], len(values))[0])
-        if len(values)
-        else math.nan
+        float(_arithmetic().r_row_sums(values[None], len(values))[0]) if len(values) else math.nan
     )
 
 
@@ -311,11 +308,11 @@ def _concatenate(first: Column, *others: Column) -> Column:
     if any(part.labelled or part.kind == "integer" for part in parts):
         labels = [label for part in parts for label in _labels(part)]
         return relabel(listed(labels), labels)._replace(kind="text")
-    parts = in_common(parts)
+    parts = _common_kind(parts)
     return parts[0]._replace(values=np.concatenate([part.values for part in parts]))
 
 
-def sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
+def _sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
     start, stop = _one("from", from_), _one("to", to)
     step = math.copysign(1, stop - start) if by is None else _one("by", by)
     if step == 0 or not 0 <= (stop - start) / step < MAX_CONSTANTS:
@@ -325,20 +322,20 @@ def sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
 
 
 SUMMARIES: dict[str, Callable[..., Column]] = {
-    "mean": _summary(lambda values: _rbase("arithmetic").r_mean(values)),
+    "mean": _summary(lambda values: _arithmetic().r_mean(values)),
     "median": _summary(median),
-    "sum": _summary(lambda values: _rbase("arithmetic").r_sum(values)),
+    "sum": _summary(lambda values: _arithmetic().r_sum(values)),
     "min": _summary(np.min),
     "max": _summary(np.max),
-    "var": _summary(lambda values: _rbase("arithmetic").r_variance(values)),
-    "sd": _summary(lambda values: math.sqrt(_rbase("arithmetic").r_variance(values))),
+    "var": _summary(lambda values: _arithmetic().r_variance(values)),
+    "sd": _summary(lambda values: math.sqrt(_arithmetic().r_variance(values))),
     "quantile": _quantile,
     "c": _concatenate,
-    "seq": sequence,
+    "seq": _sequence,
 }
 
 
-# Functions of one row and of something learned from all the rows.
+# Functions that learn something from all the training rows, such as a centre or breaks.
 
 
 def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
@@ -350,11 +347,8 @@ def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
     values = values - shift
     if scale.kind == "logical":
         squares = values[present] * values[present]
-        spread = (
-            math.sqrt(_rbase("arithmetic").r_sum(squares) / max(1, len(squares) - 1))
-            if spread
-            else 1.0
-        )
+        freedom = max(1, len(squares) - 1)
+        spread = math.sqrt(_arithmetic().r_sum(squares) / freedom) if spread else 1.0
     if math.isinf(spread):
         raise ValueError("its values are too large to square. Divide them first.")
     return Column(values / spread), {"center": constant(shift), "scale": constant(spread)}
@@ -427,12 +421,11 @@ def _factor(
     ordered: Column | None = None,
     strict: Column = FALSE,
 ) -> Learned:
-    """With `strict`, a value outside the levels is an error, where R would make it missing."""
+    """R's `factor`. With `strict`, a value outside the levels is an error, not missing."""
     wanted = None if levels is None else _labels(levels)
     is_ordered = None if ordered is None else bool(_one("ordered", ordered))
-    result, unknown = make_factor(
-        x, wanted, None if labels is None else _labels(labels), is_ordered
-    )
+    names = None if labels is None else _labels(labels)
+    result, unknown = make_factor(x, wanted, names, is_ordered)
     if unknown and wanted is not None and _one("strict", strict):
         report_unseen("it", unknown, wanted, x, result)
     if labels is None or levels is not None:
@@ -447,7 +440,7 @@ def _ordered(
 
 
 def _as_numeric(x: Column, levels: Column | None = None) -> Learned:
-    """Read text as numbers, and give a factor's codes, which `levels` fixes."""
+    """R's `as.numeric`: parse text, or give a factor's codes, numbered by `levels` if given."""
     if levels is not None:
         return Column(_factor(x, levels, strict=TRUE)[0].values), {}
     if x.kind == "text":
@@ -464,7 +457,7 @@ def _as_integer(x: Column, levels: Column | None = None) -> Learned:
 
 
 def _is_in(x: Column, table: Column) -> Learned:
-    table = dates_beside(table, x)
+    table = _text_as_dates(table, x)
     if x.levels or table.levels:
         found = ~np.isnan(recode(as_factor(x), list(dict.fromkeys(_labels(table))))[0].values)
     else:

@@ -12,7 +12,7 @@ MAX_NESTING = 50
 
 
 class Node(NamedTuple):
-    """A piece of an expression.
+    """One node of an expression's syntax tree.
 
     `op` is "name", "constant" or "call" (named by `value`), "=" (an argument named by `value`),
     "sum" (`value` has a sign for each of the `args`), "(", "[", "[[", "$", "empty" or an operator.

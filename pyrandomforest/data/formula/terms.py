@@ -1,16 +1,10 @@
-"""The terms of a formula's right side: as variables, as model terms, or as products."""
+"""Expanding the right side of a formula into its terms: sums, interactions and the dot."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyrandomforest.data.formula.syntax import (
-    Node,
-    deparse,
-    names_in,
-    parse_formula,
-    quote_name,
-)
+from pyrandomforest.data.formula.syntax import Node, deparse, names_in, parse_formula, quote_name
 
 MAX_PRODUCTS = 100_000
 
@@ -29,7 +23,7 @@ class Terms(NamedTuple):
 
 def expand(right: Node, dot: Sequence[str] | None) -> Terms:
     """Expand a right side, where "." stands for the columns in `dot`."""
-    algebra = TermAlgebra(dot, set(names_in(right)))
+    algebra = _TermAlgebra(dot, set(names_in(right)))
     terms = sorted(algebra.terms(right), key=len)
     used = dict.fromkeys(member for term in terms for member in sorted(term))
     groups = algebra.groups
@@ -45,8 +39,8 @@ def expand(right: Node, dot: Sequence[str] | None) -> Terms:
     return Terms(chosen, removed)
 
 
-class TermAlgebra:
-    """Sums are done here, since patsy recurses on each sign; interactions are left to patsy."""
+class _TermAlgebra:
+    """Expands a formula's operators. It does sums itself, since patsy recurses on each sign."""
 
     def __init__(self, dot: Sequence[str] | None, mentioned: set[str]) -> None:
         self.dot = None if dot is None else _grouped(dot, mentioned)
@@ -55,6 +49,7 @@ class TermAlgebra:
         self.products = 0
 
     def member(self, group: Sequence[str | Node]) -> Term:
+        """Return the term of one variable, or of one group of columns, numbering it if new."""
         first = group[0]
         key = (True, first) if isinstance(first, str) else (False, deparse(first))
         if key not in self.numbers:
@@ -152,7 +147,7 @@ def _power(node: Node) -> int:
 
 
 def _grouped(columns: Sequence[str], mentioned: set[str]) -> list[list[str]]:
-    """Let one member stand for each run of columns that the formula treats alike.
+    """Group adjacent columns that the formula does not name, so that they expand as one.
 
     So `.^2` costs the same at any width. The first few stay apart: in `.:(a + b)`, a and b
     come between them.
@@ -177,12 +172,17 @@ def _bracketed(terms: list[str], sign: str) -> str:
     return f"({_bracketed(terms[:half], sign)} {sign} {_bracketed(terms[half:], sign)})"
 
 
+def _all_terms(right: Node, dot: Sequence[str] | None) -> list[list[str | Node]]:
+    """Return the variables of each term, in R's order. "." stands for the columns in `dot`."""
+    algebra = _TermAlgebra(dot, set(dot or ()))  # With every column mentioned, none is grouped.
+    terms = sorted(algebra.terms(right), key=len)
+    return [[algebra.groups[member][0] for member in sorted(term)] for term in terms]
+
+
 def model_terms(right: Node, dot: Sequence[str]) -> list[list[str]]:
     """Return the names of each term's variables, in R's order. "." stands for `dot`."""
-    algebra = TermAlgebra(dot, {*names_in(right), *dot})  # So each column is a member of its own.
-    terms = sorted(algebra.terms(right), key=len)
-    names = [first if isinstance(first, str) else deparse(first) for first, *_ in algebra.groups]
-    return [[names[member] for member in sorted(term)] for term in terms]
+    terms = _all_terms(right, dot)
+    return [[each if isinstance(each, str) else deparse(each) for each in term] for term in terms]
 
 
 def has_intercept(node: Node, added: bool = True, so_far: bool = True) -> bool:
@@ -207,11 +207,7 @@ def with_products(formula: str, columns: Sequence[str] | None) -> tuple[str, dic
         return formula, {}
     on_left = set(names_in(left))
     dot = None if columns is None else [name for name in columns if name not in on_left]
-    algebra = TermAlgebra(dot, set(dot or ()))  # With every column mentioned, none is grouped.
-    terms = [
-        [_code(algebra.groups[member][0]) for member in sorted(term)]
-        for term in sorted(algebra.terms(right), key=len)
-    ]
+    terms = [list(map(_code, term)) for term in _all_terms(right, dot)]
     texts = [f"I({' * '.join(term)})" if len(term) > 1 else term[0] for term in terms]
     products = {text: term for text, term in zip(texts, terms, strict=True) if len(term) > 1}
     if not products:

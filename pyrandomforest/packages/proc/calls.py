@@ -22,6 +22,7 @@ from pyrandomforest.data import Label, as_frame, caller_scope
 from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.labels import r_labels
 from pyrandomforest.data.columns.tables import has_row_labels, read_vector
+from pyrandomforest.data.columns.text import read_groups
 from pyrandomforest.data.formula.evaluation import Sources, evaluate
 from pyrandomforest.data.formula.syntax import Node, deparse, names_in, parse_formula, quote_name
 from pyrandomforest.data.formula.terms import expand
@@ -29,7 +30,6 @@ from pyrandomforest.metrics.roc import (
     Scored,
     count_curve,
     named_class,
-    read_classes,
     read_scored,
     read_scores,
     read_two_levels,
@@ -63,12 +63,11 @@ def _from_formula(formula: str, data: Any) -> list[Input]:
     terms = expand(right, others).predictors
     if left is None or not terms:
         raise ValueError('The formula needs a response and a score, as in "y ~ score".')
-    classes = read_classes(evaluate(left, sources)[0], deparse(left))
+    classes = read_groups(evaluate(left, sources)[0], deparse(left))
     inputs: list[Input] = []
     for term in terms:
-        node, name = (
-            (Node("name", value=term), term) if isinstance(term, str) else (term, deparse(term))
-        )
+        node = Node("name", value=term) if isinstance(term, str) else term
+        name = term if isinstance(term, str) else deparse(term)
         scores = read_scores(evaluate(node, sources)[0], name)
         rows = Scored(classes, scores, sources.index if sources.labelled else None, name)
         inputs.append((rows, (deparse(left), name)))
@@ -83,9 +82,8 @@ def _from_groups(controls: Any, cases: Any) -> Scored:
 
 
 def _name(values: Any, otherwise: str) -> str:
-    return (
-        values.name if isinstance(values, pd.Series) and isinstance(values.name, str) else otherwise
-    )
+    name = values.name if isinstance(values, pd.Series) else None
+    return name if isinstance(name, str) else otherwise
 
 
 def _read_inputs(
@@ -121,7 +119,7 @@ def _two_levels(classes: Column) -> tuple[Label, Label]:
 
 
 def _direction(rows: Scored, levels: tuple[Label, Label]) -> str:
-    """Follow the class that the scores are named after, or else compare the medians as R does."""
+    """Choose the direction: by the class that the scores are named after, or by R's medians."""
     masks, named = class_masks(rows, levels), named_class(rows, levels)
     if named is None:
         of_controls, of_cases = (np.median(rows.scores[mask]) for mask in masks)
@@ -139,7 +137,7 @@ def _direction(rows: Scored, levels: tuple[Label, Label]) -> str:
 
 
 def _build(given: Input, levels: Any, direction: str, percent: bool, quiet: bool) -> Roc:
-    """Make a curve, and say what was chosen for the caller, as R's messages do."""
+    """Make a curve, and print the levels and direction that were chosen, as R does."""
     rows, names = given
     if levels is not None:
         levels = read_two_levels(levels, rows.classes, "levels")
@@ -254,15 +252,13 @@ def _call(arguments: dict[str, Any]) -> str:
         and not (type(value) is type(defaults[name].default) and value == defaults[name].default)
     }
     if isinstance(given.get("response"), str) and not isinstance(given.get("predictor"), str):
-        given = {
-            {"response": "formula", "predictor": "data"}.get(k, k): v for k, v in given.items()
-        }
+        renamed = {"response": "formula", "predictor": "data"}
+        given = {renamed.get(name, name): value for name, value in given.items()}
     return call_text("roc", given)
 
 
 def _curve(function: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Return the curve or area that was given, or else what `roc` makes of the arguments."""
-    options = dict(options)
     if "roc" in options:
         args = (options.pop("roc"), *args)
     if not args or not isinstance(args[0], Roc | Auc):
@@ -305,9 +301,8 @@ def auc(
     if not isinstance(given, Roc | Auc):
         return given
     curve = curve_of(given, "roc")
-    return area_under(
-        curve, read_partial(curve, partial_auc, partial_auc_focus, partial_auc_correct)
-    )
+    part = read_partial(curve, partial_auc, partial_auc_focus, partial_auc_correct)
+    return area_under(curve, part)
 
 
 @unported_arguments(**_BOOTSTRAP)

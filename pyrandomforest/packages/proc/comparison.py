@@ -82,10 +82,8 @@ class RocTest(RList):
 def _pairing(first: Roc, second: Roc) -> Longs | None:
     """Return where each row of one curve is in the other, or None if their responses differ."""
     ours, theirs = first._rows, second._rows
-    if len(ours.scores) != len(theirs.scores) or match_labels(first.levels, second.levels) != [
-        0,
-        1,
-    ]:
+    same_levels = match_labels(first.levels, second.levels) == [0, 1]
+    if len(ours.scores) != len(theirs.scores) or not same_levels:
         return None
     orders = [np.arange(len(ours.scores))]
     if ours.labels is not None and theirs.labels is not None and theirs.labels.is_unique:
@@ -101,9 +99,8 @@ def _on_shared_rows(first: Roc, second: Roc, order: Longs) -> list[Roc]:
     curves = []
     for curve, places in ((first, shared), (second, order[shared])):
         classes, scores, labels, _ = curve._rows
-        rows = Scored(
-            classes.take(places), scores[places], None if labels is None else labels[places]
-        )
+        labels = None if labels is None else labels[places]
+        rows = Scored(classes.take(places), scores[places], labels)
         curves.append(Roc(rows, curve._levels, curve.direction, curve.percent, curve._names))
     return curves
 

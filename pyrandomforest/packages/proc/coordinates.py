@@ -20,10 +20,10 @@ from pyrandomforest.packages.proc.curve import (
     Partial,
     Roc,
     abbreviated,
-    along,
     curve_of,
     interpolate,
     partial_of,
+    rates_by,
 )
 
 _USUAL = ("threshold", "specificity", "sensitivity")
@@ -41,7 +41,7 @@ def _points_at(curve: Roc, at: Floats, input: str) -> Floats:
         return np.array([at, curve.specificities[n_below], curve.sensitivities[n_below]])
     if ((at < 0) | (at > curve._scale)).any():
         raise ValueError(f"x must be from 0 to {curve._scale:g}, since it is a {input}.")
-    x = along(curve, input)[0]
+    x = rates_by(curve, input)[0]
     step = 1 if input == "specificity" else -1
     after = np.searchsorted(x, at)
     thresholds = np.where(x[after] == at, curve.thresholds[::step][after], np.nan)
@@ -145,9 +145,8 @@ def coords(
         part = None if flag("ignore_partial_auc", ignore_partial_auc) else partial_of(roc)
         points = _points_within(curve, part, with_ends=x == "all")
         if x == "best":
-            method = abbreviated(
-                "best_method", best_method, ("youden", "closest.topleft", "topleft")
-            )
+            methods = ("youden", "closest.topleft", "topleft")
+            method = abbreviated("best_method", best_method, methods)
             merit = _columns(curve, points, weight)[_SYNONYMS.get(method, method)]
             merit = merit if method == "youden" else -merit
             points = points[:, merit == merit.max(initial=-np.inf)]

@@ -8,18 +8,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arguments import (
-    choice,
-    flag,
-    not_ported,
-    number,
-)
+from pyrandomforest._util.arguments import choice, flag, not_ported, number
 from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data.columns.column import as_categorical
 from pyrandomforest.data.columns.labels import Label, r_labels
-from pyrandomforest.metrics.roc import Scored, count_curve
+from pyrandomforest.metrics.roc import Scored, count_curve, trapezoids
 from pyrandomforest.rbase.arithmetic import r_sum
 from pyrandomforest.rbase.generator import quantile
 from pyrandomforest.rbase.printing import format_number
@@ -205,8 +200,8 @@ def abbreviated(name: str, value: Any, allowed: Sequence[str]) -> str:
     return begun[0] if len(begun) == 1 else choice(name, value, allowed)
 
 
-def along(curve: Roc, focus: str) -> tuple[Floats, Floats]:
-    """Return the rate that `focus` names, rising, and the other rate, which then falls."""
+def rates_by(curve: Roc, focus: str) -> tuple[Floats, Floats]:
+    """Return the rate that `focus` names, rising, and the other rate, each `(n_points,)`."""
     if focus == "specificity":
         return curve.specificities, curve.sensitivities
     return curve.sensitivities[::-1], curve.specificities[::-1]
@@ -214,7 +209,7 @@ def along(curve: Roc, focus: str) -> tuple[Floats, Floats]:
 
 def interpolate(curve: Roc, focus: str, at: Floats) -> Floats:
     """Return both rates, `(2, n_at)`, where the first is `at`. At a step, take the highest."""
-    rates = np.array(along(curve, focus))
+    rates = np.array(rates_by(curve, focus))
     x = rates[0]
     after = np.searchsorted(x, at)
     # Starting from the more specific neighbour gives R's last digit.
@@ -237,23 +232,23 @@ def read_partial(curve: Roc, bounds: Any, focus: Any, correct: Any) -> Partial |
     return Partial(ends[1], ends[0], focus, flag("partial_auc_correct", correct))
 
 
-def _trapezoids(x: Floats, y: Floats) -> float:
-    return r_sum((y[1:] + y[:-1]) / 2 * np.diff(x))
+def _area(x: Floats, y: Floats) -> float:
+    return r_sum(trapezoids(x, y))
 
 
 def _partial_area(curve: Roc, part: Partial) -> float:
-    x, y = along(curve, part.focus)
+    x, y = rates_by(curve, part.focus)
     inside = (x >= part.low) & (x <= part.high)
     ends = np.array([part.low, part.high])
     if not inside.any():  # On one segment, R measures each end from the point beyond it.
         near = np.searchsorted(x, part.low) + np.array([-1, 0])
         x, y = x[near], y[near]
-        return _trapezoids(ends, y + (ends - x) / (x[::-1] - x) * (y[::-1] - y))
+        return _area(ends, y + (ends - x) / (x[::-1] - x) * (y[::-1] - y))
     heights = interpolate(curve, part.focus, ends)[1]
     x, y = x[inside], y[inside]
-    above = _trapezoids(np.array([x[-1], part.high]), np.array([y[-1], heights[1]]))
-    below = _trapezoids(np.array([part.low, x[0]]), np.array([heights[0], y[0]]))
-    return _trapezoids(x, y) + above + below
+    above = _area(np.array([x[-1], part.high]), np.array([y[-1], heights[1]]))
+    below = _area(np.array([part.low, x[0]]), np.array([heights[0], y[0]]))
+    return _area(x, y) + above + below
 
 
 def _standardized(area: float, part: Partial, scale: float) -> float:
@@ -267,10 +262,8 @@ def _standardized(area: float, part: Partial, scale: float) -> float:
 
 
 def area_under(curve: Roc, part: Partial | None = None) -> Auc:
-    """Return the area, on the curve's own scale."""
-    value = (
-        _trapezoids(*along(curve, "specificity")) if part is None else _partial_area(curve, part)
-    )
+    """Return the whole or partial area under a curve, in percent if the curve is."""
+    value = _area(*rates_by(curve, "specificity")) if part is None else _partial_area(curve, part)
     value /= curve._scale
     area = Auc(_standardized(value, part, curve._scale) if part and part.correct else value)
     area.roc, area.partial = curve, part
@@ -278,7 +271,7 @@ def area_under(curve: Roc, part: Partial | None = None) -> Auc:
 
 
 class Placements(NamedTuple):
-    """The share of the other class that each case and each control is ranked rightly against.
+    """DeLong's placement values: the share of the other class that each row is ranked past.
 
     A tie counts half. The shapes are `(n_cases,)` and `(n_controls,)`, and both means are `area`.
     """
@@ -300,7 +293,7 @@ class Placements(NamedTuple):
 
 
 def placements(curve: Roc) -> Placements:
-    """Read the placements off the curve's counts, so that no pair of rows is compared."""
+    """Return DeLong's placement values, from the curve's counts and not from pairs of rows."""
     counts = curve._curve
     of_cases, of_controls = (
         np.searchsorted(-counts.scores, -curve._sign * scores)
