@@ -20,7 +20,6 @@ from pyrandomforest import (
 )
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.model.base import forest_of
-from pyrandomforest.packages.gbm.model import as_trees
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.interop.serving import feeds, on_thresholds
 from tests.pages import ROOT
@@ -132,7 +131,7 @@ def test_a_gbm_agrees_with_values_missing(serve, distribution, na_action):
     table = random_table(2, 2 * (distribution == "bernoulli"), holes=True)
     settings = {"interaction_depth": 3, "n_minobsinnode": 3, "random_state": 1}
     model = gbm("y ~ .", distribution, table, n_trees=20, na_action=na_action, **settings)
-    rows = on_thresholds(table, model._fitted.schema, as_trees(model._fitted, 20).trees, 1)
+    rows = on_thresholds(table, model._fitted.schema, model._fitted.converted.trees, 1)
     rows.loc[:9, "g"] = "unseen"
     served = serve(model, rows, n_trees=15)
     assert_allclose(served["predicted"], predict(model, rows, 15), rtol=1e-13, atol=1e-13)

@@ -135,9 +135,9 @@ def test_copies_keep_the_predictors(copier):
         ("gbm", "trees.node", 1, -2, "has no node"),
         ("gbm", "trees.node", 1, -1, "has no node"),
         ("gbm", "trees.node", 1, 0, "split twice"),
-        ("gbm", "trees.column", 0, 10, "unknown column"),
-        ("gbm", "trees.column", 0, -1, "unknown column"),
-        ("gbm", "trees.value", 0, np.nan, "impossible value"),
+        ("gbm", "trees.column", 0, 10, "trees.column is out of range"),
+        ("gbm", "trees.column", 0, -1, "trees.column is out of range"),
+        ("gbm", "trees.value", 0, np.nan, "trees.value is out of range"),
     ],
 )
 def test_a_damaged_file_is_refused(kind, name, place, value, message, tmp_path):

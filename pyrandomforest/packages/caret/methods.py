@@ -24,7 +24,7 @@ from pyrandomforest.model.base import forest_of
 from pyrandomforest.model.steps import Recode
 from pyrandomforest.packages.caret.summaries import postResample
 from pyrandomforest.packages.gbm.call import DEFAULTS as GBM_DEFAULTS, fit_encoded
-from pyrandomforest.packages.gbm.model import Gbm, on_scale
+from pyrandomforest.packages.gbm.model import Gbm
 from pyrandomforest.packages.gbm.plots import summarise_gbm
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.randomforest.prediction import Request, predict_encoded
@@ -286,8 +286,8 @@ def _gbm_fit(request: FitRequest) -> Gbm:
 
 
 def _gbm_predict(model: Gbm, request: PredictRequest) -> Floats:
-    stage = model._stages(request.x, [int(request.candidate.get("n_trees", model.n_trees))])[:, 0]
-    values = on_scale(model._fitted, stage, "response")
+    count = int(request.candidate.get("n_trees", model.n_trees))
+    values = model._fitted.stages(request.x, [count], "response")[:, 0]
     if not request.schema.classes:
         return values
     if request.probabilities:

@@ -3,6 +3,7 @@
 import sys
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, Self
 
@@ -14,26 +15,21 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Encoded, Schema
+from pyrandomforest.data.schema import SUPERVISED_SCHEMA
 from pyrandomforest.engine.forest import MAX_TREES
 from pyrandomforest.model.base import Importance, Model, register_model
 from pyrandomforest.model.ensemble import Ensemble, Line
-from pyrandomforest.model.outcome import LogOdds, Numbers
+from pyrandomforest.model.outcome import LogOdds, Numbers, Outcome
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.gbm.boosting import BoostingResult, Settings
 from pyrandomforest.packages.gbm.trees import UNUSED, BoostedTrees, add_trees, layout
-from pyrandomforest.rbase.arithmetic import r_exp, r_row_sums, r_sum
-from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
+from pyrandomforest.storage.records import COUNT, FINITE, POSITIVE, Array, Labels, Record, Value
 from pyrandomforest.storage.state import Holder, State, require
-from pyrandomforest.trees.format import LEAF
+from pyrandomforest.trees.format import LEAF, take
 from pyrandomforest.trees.ternary import ThreeWayNodes, WeightedTrees, binary_trees
 
 MAX_DEPTH = 49
-
-_CURVES = ("train_error", "valid_error", "oobag_improve")
-_PLAIN = (
-    *("call", "start", "ranges", "n_train", "train_fraction"),
-    *("cv_folds", "cv_error", "cv_fitted"),
-)
 
 
 @dataclass
@@ -44,6 +40,7 @@ class FittedGbm:
     call: str
     settings: Settings
     start: float
+    """The prediction before any tree."""
     result: BoostingResult
     ranges: Floats
     """Each predictor's least and greatest value, `(n_columns, 2)`."""
@@ -63,8 +60,49 @@ class FittedGbm:
     def has_rows(self) -> bool:
         return len(self.index) > 0
 
+    @property
+    def outcome(self) -> Outcome:
+        assert self.schema.response is not None
+        return (LogOdds if self.settings.bernoulli else Numbers)(self.schema.response)
+
+    @cached_property
+    def converted(self) -> WeightedTrees:
+        """All the trees, in the format of all models."""
+        trees, n_trees = self.result.trees, self.settings.n_trees
+        value, weight = trees.value.ravel(), trees.weight.ravel()
+        count, roots = len(value), np.arange(n_trees) * trees.value.shape[1]
+        tree, split = made = np.nonzero(trees.node != UNUSED)
+        at = roots[tree] + trees.node[made]
+        column, threshold = np.full(count, LEAF, np.int32), np.zeros(count)
+        children = np.zeros((count, 3), np.int64)
+        sets = np.zeros((count, trees.level_sets.shape[2]), np.uint64)
+        column[at], threshold[at] = trees.column[made], trees.threshold[made]
+        children[at] = (roots[tree] + 3 * split)[:, None] + [1, 2, 3]
+        sets[at], known = trees.level_sets[made], ~np.zeros_like(sets)
+        nodes = ThreeWayNodes(column, children, threshold, sets, known, value, weight)
+        return binary_trees(nodes, roots, self.schema.n_levels)
+
+    def on_scale(self, f: Floats, type: str) -> Floats:
+        """Return `f`, `(n_rows,)`, as it is, or as probabilities for bernoulli's "response"."""
+        as_it_is = type == "link" or not self.settings.bernoulli
+        return f if as_it_is else self.outcome.probabilities(f)[:, 1]
+
+    def stages(self, x: Floats, counts: list[int], type: str) -> Floats:
+        """Predict with each of these numbers of trees, as `(n_rows, len(counts))`.
+
+        Unlike the `Ensemble`, this adds to `start` as R does, and moves many rows at once.
+        """
+        rows = x.shape[1]
+        what = f"Predicting {rows:,} rows {len(counts):,} times"
+        require_memory(8 * rows * len(counts), what, "Give fewer n_trees.")
+        table, f, done = np.empty((len(counts), rows)), np.full(rows, self.start), 0
+        for place in np.argsort(counts):
+            add_trees(self.result.trees, range(done, counts[place]), x, self.schema.n_levels, f)
+            table[place], done = self.on_scale(f, type), counts[place]
+        return table.T
+
     def without_rows(self) -> "FittedGbm":
-        """A number's range is two training values, so that of its thresholds takes its place."""
+        """Drop the training rows. A range holds two of their values, so use its thresholds'."""
         trees, ranges = self.result.trees, self.ranges.copy()
         for column, variable in enumerate(self.schema.predictors):
             if not variable.levels:
@@ -74,89 +112,62 @@ class FittedGbm:
         return replace(self, result=result, ranges=ranges, index=index, cv_fitted=None, x=None)
 
 
-def write_gbm(fitted: FittedGbm, state: State) -> None:
-    state.put("schema", fitted.schema.to_json())
-    for name in _PLAIN:
-        state.put(name, getattr(fitted, name))
-    for name, setting in fitted.settings._asdict().items():
-        state.put(name, setting)
-    for name in ("f", *_CURVES):
-        state.put(name, getattr(fitted.result, name))
-    for name, array in fitted.result.trees._asdict().items():
-        state.put(f"trees.{name}", array)
-    put_index(state, "rows.index", fitted.index)
-
-
-def _read_trees(state: State, schema: Schema, settings: Settings) -> BoostedTrees:
-    shapes = layout(settings.n_trees, settings.interaction_depth, schema.n_levels)
-    arrays = zip(BoostedTrees._fields, shapes, strict=True)
-    trees = BoostedTrees(
-        *(state.array(f"trees.{name}", kind, *size) for name, (kind, size) in arrays)
-    )
+def _checked(**fields: Any) -> FittedGbm:
+    """Build a gbm from stored fields, unless they disagree or could lead a kernel astray."""
+    fitted = FittedGbm(**fields)
+    trees, depth = fitted.result.trees, fitted.settings.interaction_depth
+    shapes = [shape for _, shape in layout(len(trees.node), depth, fitted.schema.n_levels)]
+    require([each.shape for each in trees] == shapes, "the trees have the wrong shape")
     made, ordered = trees.node != UNUSED, np.sort(trees.node)
-    earlier = (trees.node >= UNUSED) & (trees.node <= 3 * np.arange(settings.interaction_depth))
+    earlier = (trees.node >= UNUSED) & (trees.node <= 3 * np.arange(depth))
     require(earlier.all() and (made[:, 1:] <= made[:, :-1]).all(), "a split has no node")
     require(((np.diff(ordered) > 0) | (ordered[:, 1:] == UNUSED)).all(), "a node is split twice")
-    known = (trees.column >= 0) & (trees.column < len(schema.predictors))
-    require(known.all(), "a split is on an unknown column")
-    numbers = trees.threshold, trees.gain, trees.value, trees.weight
-    require(all(np.isfinite(each).all() for each in numbers), "a node has an impossible value")
-    return trees
-
-
-def read_gbm(state: State) -> FittedGbm:
-    """Rebuild a gbm, checking every shape and index before a kernel can see it."""
-    schema = Schema.from_json(state.value("schema", dict))
-    require(schema.response is not None, "the response is missing")
-    settings = Settings(
-        bernoulli=state.value("bernoulli", bool),
-        n_trees=state.count("n_trees", 1, MAX_TREES),
-        interaction_depth=state.count("interaction_depth", 1, MAX_DEPTH),
-        n_minobsinnode=state.count("n_minobsinnode", 1, 2**62),
-        shrinkage=state.value("shrinkage", float),
-        bag_fraction=state.value("bag_fraction", float),
-    )
-    f = state.array("f", np.float64, None)
-    curves = (state.array(name, np.float64, settings.n_trees) for name in _CURVES)
-    n_train, share = state.count("n_train", 1, 2**62), state.value("train_fraction", float)
-    agree = 0 < share <= 1 and (not len(f) or n_train == int(share * len(f)))
+    agree = not fitted.has_rows or fitted.n_train == int(fitted.train_fraction * len(fitted.index))
     require(agree, "the numbers of rows disagree")
-    start = state.value("start", float)
-    require(np.isfinite(start), "start is out of range")
-    return FittedGbm(
-        schema=schema,
-        call=state.value("call", str),
-        settings=settings,
-        start=start,
-        result=BoostingResult(_read_trees(state, schema, settings), f, *curves),
-        ranges=state.array("ranges", np.float64, len(schema.predictors), 2),
-        index=get_index(state, "rows.index", len(f)),
-        n_train=n_train,
-        train_fraction=share,
-        cv_folds=state.count("cv_folds", 0, n_train),
-        cv_error=state.optional_array("cv_error", np.float64, settings.n_trees),
-        cv_fitted=state.optional_array("cv_fitted", np.float64, n_train),
-    )
+    return fitted
 
 
-def as_trees(fitted: FittedGbm, n_trees: int) -> WeightedTrees:
-    """Return the first `n_trees`, at least one, as regression trees that take missing values.
-
-    A prediction on the link scale is `fitted.start` plus the sum of their values.
-    """
-    trees = fitted.result.trees
-    value, weight = trees.value[:n_trees].ravel(), trees.weight[:n_trees].ravel()
-    count, roots = len(value), np.arange(n_trees) * trees.value.shape[1]
-    tree, split = made = np.nonzero(trees.node[:n_trees] != UNUSED)
-    at = roots[tree] + trees.node[made]
-    column, threshold = np.full(count, LEAF, np.int32), np.zeros(count)
-    children = np.zeros((count, 3), np.int64)
-    sets = np.zeros((count, trees.level_sets.shape[2]), np.uint64)
-    column[at], threshold[at] = trees.column[made], trees.threshold[made]
-    children[at] = (roots[tree] + 3 * split)[:, None] + [1, 2, 3]
-    sets[at] = trees.level_sets[made]
-    nodes = ThreeWayNodes(column, children, threshold, sets, ~np.zeros_like(sets), value, weight)
-    return binary_trees(nodes, roots, fitted.schema.n_levels)
+_STORED = Record(
+    _checked,
+    schema=SUPERVISED_SCHEMA,
+    call=Value(str),
+    settings=Record(
+        Settings,
+        key="",
+        bernoulli=Value(bool),
+        n_trees=Value(int, within=(1, MAX_TREES)),
+        interaction_depth=Value(int, within=(1, MAX_DEPTH)),
+        n_minobsinnode=Value(int, within=(1, COUNT[1])),
+        shrinkage=Value(float),
+        bag_fraction=Value(float),
+    ),
+    start=Value(float, within=FINITE),
+    result=Record(
+        BoostingResult,
+        key="",
+        trees=Record(
+            BoostedTrees,
+            node=Array(np.int32, "n_trees", None),
+            column=Array(np.int32, "n_trees", None, within=(0, "n_columns - 1")),
+            threshold=Array(np.float64, "n_trees", None, within=FINITE),
+            level_sets=Array(np.uint64, "n_trees", None, None),
+            gain=Array(np.float64, "n_trees", None, within=FINITE),
+            value=Array(np.float64, "n_trees", None, within=FINITE),
+            weight=Array(np.float64, "n_trees", None, within=FINITE),
+        ),
+        f=Array(np.float64, "n_rows"),
+        train_error=Array(np.float64, "n_trees"),
+        valid_error=Array(np.float64, "n_trees"),
+        oobag_improve=Array(np.float64, "n_trees"),
+    ),
+    ranges=Array(np.float64, "n_columns", 2),
+    index=Labels("n_rows", key="rows.index"),
+    n_train=Value(int, within=(1, COUNT[1])),
+    train_fraction=Value(float, within=(POSITIVE[0], 1)),
+    cv_folds=Value(int, within=(0, "n_train")),
+    cv_error=Array(np.float64, "n_trees", default=None),
+    cv_fitted=Array(np.float64, "n_train", default=None),
+)
 
 
 def _field(path: str, doc: str = "As given to `gbm`.") -> property:
@@ -180,13 +191,6 @@ def read_tree_count(fitted: FittedGbm, n_trees: Any) -> int:
     if count > grown:
         warn(f"n_trees is {count:,}, but the model has only {grown:,} trees, so those are used.")
     return min(count, grown)
-
-
-def on_scale(fitted: FittedGbm, f: Floats, type: str) -> Floats:
-    """Return predictions as they are for "link", or as probabilities for bernoulli's "response"."""
-    if type == "link" or not fitted.settings.bernoulli:
-        return f
-    return 1 / (1 + r_exp(-f))
 
 
 class Gbm(Holder[FittedGbm]):
@@ -268,16 +272,16 @@ class Gbm(Holder[FittedGbm]):
         wanted = n_trees if several else [self._usual_count() if n_trees is None else n_trees]
         counts = [read_tree_count(fitted, count) for count in wanted]
         if newdata is None and fitted.has_rows and counts == [self.n_trees]:
-            table, index = fitted.result.f[:, None].copy(), fitted.index
+            table, index = fitted.on_scale(fitted.result.f, type)[:, None].copy(), fitted.index
         else:
             x, index = self._encode(newdata)
-            table = self._stages(x, counts)
-        table = on_scale(fitted, table, type)
+            table = fitted.stages(x, counts, type)
         if several:
             return pd.DataFrame(table, index, counts, copy=False)
-        return pd.Series(table[:, 0], index, name="predicted", copy=False)
+        return fitted.outcome.as_series(table[:, 0], index, "predicted")
 
     def _usual_count(self) -> int:
+        """Return the default number of trees, and announce it if held-out rows chose it."""
         for losses in held_out_losses(self._fitted).values():
             print(f"Using {losses.argmin() + 1} trees...", file=sys.stderr)
             return int(losses.argmin()) + 1
@@ -299,17 +303,6 @@ class Gbm(Holder[FittedGbm]):
         encoded = fitted.schema.encode(newdata, argument, "missing")  # Other faults recur here.
         warn(f"{unknown} As in R, an unknown level counts as missing.")
         return encoded
-
-    def _stages(self, x: Floats, counts: list[int]) -> Floats:
-        fitted, rows = self._fitted, x.shape[1]
-        what = f"Predicting {rows:,} rows {len(counts):,} times"
-        require_memory(8 * rows * len(counts), what, "Give fewer n_trees.")
-        table, f, done = np.empty((len(counts), rows)), np.full(rows, fitted.start), 0
-        for place in np.argsort(counts):
-            stop = counts[place]
-            add_trees(fitted.result.trees, range(done, stop), x, fitted.schema.n_levels, f)
-            table[place], done = f, stop
-        return table.T
 
     def __repr__(self) -> str:
         fitted, trees = self._fitted, self._fitted.result.trees
@@ -336,11 +329,11 @@ class Gbm(Holder[FittedGbm]):
         return type(self)(self._fitted.without_rows())
 
     def _write(self, state: State) -> None:
-        write_gbm(self._fitted, state)
+        _STORED.write(state, self._fitted)
 
     @classmethod
     def _read(cls, state: State) -> Self:
-        return cls(read_gbm(state))
+        return cls(_STORED.read(state))
 
 
 def influence(fitted: FittedGbm, n_trees: int, normalize: bool) -> Floats:
@@ -354,6 +347,8 @@ def influence(fitted: FittedGbm, n_trees: int, normalize: bool) -> Floats:
 
 
 class GbmModel(Model):
+    """A `Gbm` as the general functions see it."""
+
     def __init__(self, fit: Gbm) -> None:
         super().__init__(fit, fit._fitted.schema)
 
@@ -366,9 +361,9 @@ class GbmModel(Model):
     def first_trees(self, n_trees: Any) -> Ensemble:
         fitted = self.fit._fitted
         count = self.fit._usual_count() if n_trees is None else whole_number("n_trees", n_trees)
-        trees, weights = as_trees(fitted, read_tree_count(fitted, count))
-        outcome = (LogOdds if fitted.settings.bernoulli else Numbers)(self.response)
-        return Ensemble(trees, self.schema.n_levels, outcome, weights, 1, Line(fitted.start))
+        trees = take(fitted.converted.trees, 0, read_tree_count(fitted, count))
+        weights, start = fitted.converted.weight[: len(trees.nodes)], Line(fitted.start)
+        return Ensemble(trees, self.schema.n_levels, fitted.outcome, weights, 1, start)
 
     def importance(self) -> Importance:
         values = influence(self.fit._fitted, self.fit.n_trees, normalize=True)

@@ -17,7 +17,6 @@ from pyrandomforest.packages.gbm.model import (
     Gbm,
     held_out_losses,
     influence,
-    on_scale,
     read_tree_count,
 )
 from pyrandomforest.packages.gbm.trees import add_marginal
@@ -57,21 +56,13 @@ def _read_columns(fitted: FittedGbm, i_var: Any) -> list[int]:
 
 
 def _steps(fitted: FittedGbm, column: int, resolution: int) -> Floats:
+    """Return a predictor's values on the grid: its levels, or even steps over its range."""
     variable, (low, high) = fitted.schema.predictors[column], fitted.ranges[column]
     if np.isnan(low):
         raise ValueError(f"The predictor {variable.name!r} is missing in every row.")
     if variable.levels:
         return np.arange(1.0, len(variable.levels) + 1)
     return np.linspace(low, high, resolution)
-
-
-def _measure(fitted: FittedGbm, type: str) -> str:
-    assert fitted.schema.response is not None
-    name, classes = fitted.schema.response.name, fitted.schema.classes
-    if not fitted.settings.bernoulli:
-        return f"Predicted {name}"
-    event = f"{name} = {classes[-1] if classes else 1}"
-    return f"{'Log odds' if type == 'link' else 'Probability'} of {event}"
 
 
 @plot.register
@@ -106,9 +97,12 @@ def plot_gbm(
     points = np.array([each.ravel(order="F") for each in np.meshgrid(*steps, indexing="ij")])
     f, count = np.full(size, fitted.start), read_tree_count(fitted, n_trees)
     add_marginal(fitted.result.trees, count, columns, fitted.schema.n_levels, points, f)
-    y, variables = on_scale(fitted, f, type), [fitted.schema.predictors[c] for c in columns]
+    y, variables = fitted.on_scale(f, type), [fitted.schema.predictors[c] for c in columns]
     if draws:
-        draw_grid(variables, steps, y, _measure(fitted, type), look, axes(ax), contour)
+        measure = fitted.outcome.output_name(1)
+        if type == "response" and fitted.settings.bernoulli:
+            measure = measure.replace("Log odds", "Probability", 1)
+        draw_grid(variables, steps, y, measure, look, axes(ax), contour)
     grid = [variable.decode(values) for variable, values in zip(variables, points, strict=True)]
     return pd.concat([*grid, pd.Series(y, name="y")], axis=1)
 
@@ -236,6 +230,7 @@ def gbm_perf(
 
 
 def _knots(low: int, high: int, longest: int) -> list[int]:
+    """Halve a range until no part is longer than `longest`, and return the cuts in order."""
     if high - low + 1 <= longest:
         return []
     middle = (low + high) // 2

@@ -41,7 +41,7 @@ class BoostedTrees(NamedTuple):
 
 
 def layout(n_trees: int, depth: int, n_levels: Ints) -> list[tuple[type, tuple[int, ...]]]:
-    """Return the type and shape of each array of an `BoostedTrees`."""
+    """Return the type and shape of each array of a `BoostedTrees`."""
     splits, nodes = (n_trees, depth), (n_trees, 3 * depth + 1)
     sets = (*splits, -(-int(n_levels.max()) // 64))
     kinds = np.int32, np.int32, np.float64, np.uint64, np.float64, np.float64, np.float64
@@ -114,7 +114,7 @@ def _add_marginal(
     stack: Longs,
     shares: Floats,
 ) -> None:
-    """`slots` has each column's row in `points`, or -1. Leaves are added in R's order."""
+    """Add leaves to `f` in R's order. `slots` has each column's row in `points`, or -1."""
     for tree in range(first, stop):
         split_of[:] = UNUSED
         for split in range(trees.node.shape[1]):

@@ -1,11 +1,11 @@
 """All that a fitted tree holds: its limits, its nodes and its training rows.
 
-Unlike a forest's, these trees let a row stop at an inner node: on a missing value, or on a level
-that the node never saw.
+The nodes are listed depth first and left first, as in R's `frame`. Unlike a forest's trees, this
+one lets a row stop at a split: on a missing value, or on a level that the node never saw.
 """
 
 import re
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import astuple, dataclass, field, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,16 +16,29 @@ from numpy.typing import NDArray
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.data.schema import SUPERVISED_SCHEMA
+from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.outcome import Numbers, Shares, Votes
 from pyrandomforest.packages.inputs import row_weights
-from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.records import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Array,
+    Either,
+    Labels,
+    Record,
+    Responses,
+    Value,
+)
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.format import LEAF, pack_sets
-from pyrandomforest.trees.ternary import ThreeWayNodes, WeightedTrees, binary_trees
+from pyrandomforest.trees.ternary import ThreeWayNodes, binary_trees
 
 
 @record
 class TreeControl(RList):
-    """What `tree_control` returns."""
+    """The limits of a tree's growth, as `tree_control` returns them."""
 
     mincut: float
     minsize: float
@@ -42,7 +55,7 @@ MIN_SHARE = 1e-3
 
 
 class Links(NamedTuple):
-    """Positions in the list. A split's left child is the next node."""
+    """Each node's parent, right child and depth, `(n_nodes,)`. A left child is the next node."""
 
     parent: Longs
     right: Longs
@@ -51,7 +64,7 @@ class Links(NamedTuple):
 
 @dataclass(frozen=True)
 class NodeTable:
-    """Arrays of shape `(n_nodes,)`, unless stated. The fields' names are keys in saved files."""
+    """The nodes, for R's fields and for pruning. Each array is `(n_nodes,)`, unless stated."""
 
     column: Ints
     threshold: Floats
@@ -73,6 +86,17 @@ class NodeTable:
     @cached_property
     def is_leaf(self) -> Bools:
         return self.column == LEAF
+
+    @cached_property
+    def splits(self) -> Longs:
+        """The positions of the nodes that are not leaves."""
+        return np.flatnonzero(~self.is_leaf)
+
+    @cached_property
+    def gains(self) -> Floats:
+        """The deviance that each of those splits removed."""
+        left, right = self.deviance[self.splits + 1], self.deviance[self.links.right[self.splits]]
+        return self.deviance[self.splits] - (left + right)
 
     @cached_property
     def shares(self) -> Floats:
@@ -101,32 +125,59 @@ class NodeTable:
             numbers.append(2 * numbers[above] + (node != above + 1))
         return numbers
 
-    def route(self, x: Floats) -> Longs:
-        """Return the node at which each row of `x`, `(n_columns, n_rows)`, stops."""
-        where = np.zeros(x.shape[1], np.int64)
-        moving = np.arange(x.shape[1])
-        while len(moving := moving[~self.is_leaf[where[moving]]]):
-            at = where[moving]
-            values, threshold = x[self.column[at], moving], self.threshold[at]
-            side = np.where(np.isnan(values), STAY, np.where(values < threshold, LEFT, RIGHT))
-            coded = np.isnan(threshold) & (side != STAY)
-            side[coded] = self.sides[at[coded], values[coded].astype(np.intp) - 1]
-            where[moving] = np.choose(side, [at + 1, self.links.right[at], at])
-            moving = moving[side != STAY]
-        return where
-
     def snip(self, collapsed: Bools) -> tuple["NodeTable", Longs]:
         """Make these nodes leaves. Also return the new position that takes each old node's rows."""
         kept = np.ones(len(self), np.bool_)
         for node, above in enumerate(self.links.parent.tolist()[1:], 1):
             kept[node] = kept[above] and not collapsed[above]
-        nodes = NodeTable(*(getattr(self, field.name)[kept] for field in fields(self)))
+        nodes = NodeTable(*(getattr(self, each.name)[kept] for each in fields(self)))
         leaves = collapsed[kept]
         nodes.column[leaves], nodes.threshold[leaves], nodes.sides[leaves] = LEAF, 0.0, STAY
         return nodes, np.cumsum(kept) - 1
 
 
-_LARGEST = float(np.finfo(np.float64).max)
+@dataclass(frozen=True)
+class TreeEnsemble(Ensemble):
+    """One tree in the format of all models, with a leaf for each place where a row can stop."""
+
+    positions: Longs = field(kw_only=True)
+    """For each node of `trees`, the position in the `NodeTable` of the node that it stands for."""
+
+    def where(self, x: Floats) -> Longs:
+        """Return the position of the node at which each row of `x` stops, `(n_rows,)`."""
+        return self.positions[self.leaves(x, 1)[0]]
+
+
+def as_ensemble(nodes: NodeTable, schema: Schema) -> TreeEnsemble:
+    """Convert the nodes. In classification every leaf has both its class and the class shares."""
+    assert schema.response is not None
+    # Each node gets a copy that is a leaf, for the rows that stop there.
+    count, own = len(nodes), np.arange(len(nodes))
+    children, both = (
+        np.column_stack([(own + 1) % count, nodes.links.right, own + count]),
+        np.tile(own, 2),
+    )
+    stopped = np.maximum(nodes.weight - nodes.weight[children[:, :2]].sum(axis=1), 0)
+    three_way = ThreeWayNodes(
+        column=np.concatenate([nodes.column, np.full_like(nodes.column, LEAF)]),
+        children=children[both],
+        threshold=nodes.threshold[both],
+        left_levels=pack_sets(nodes.sides == LEFT)[both],
+        known_levels=pack_sets(nodes.sides != STAY)[both],
+        value=nodes.value[both],
+        weight=np.concatenate([nodes.weight, stopped]),
+        shares=nodes.shares[both] if schema.classes else None,
+    )
+    n_levels, cutoff = level_counts(schema), np.ones(len(schema.classes))
+    trees, weights, source = binary_trees(three_way, np.zeros(1, np.int64), n_levels)
+    voting = Votes(schema.response, cutoff) if schema.classes else None
+    outcome = Shares(schema.response, cutoff, MIN_SHARE) if voting else Numbers(schema.response)
+    return TreeEnsemble(trees, n_levels, outcome, weights, 1, voting=voting, positions=both[source])
+
+
+def level_counts(schema: Schema) -> Ints:
+    """Return each predictor's number of levels. A tree splits even ordered levels as a set."""
+    return np.array([len(variable.levels) for variable in schema.predictors], np.int32)
 
 
 @dataclass
@@ -145,6 +196,10 @@ class FittedTree:
     def schema(self) -> Schema:
         return self.training.schema
 
+    @cached_property
+    def ensemble(self) -> TreeEnsemble:
+        return as_ensemble(self.nodes, self.schema)
+
     def require_rows(self, remedy: str) -> None:
         if not len(self.training):
             raise ValueError(f"This tree was saved with keep_rows=False, and has no rows. {remedy}")
@@ -154,100 +209,68 @@ class FittedTree:
         return replace(self, training=training, where=self.where[:0])
 
 
+_STORED = Record(
+    schema=SUPERVISED_SCHEMA,
+    call=Value(str),
+    control=Array(
+        np.float64,
+        3,
+        within=(0, np.inf),
+        default=None,
+        dump=astuple,
+        load=lambda limits: TreeControl(*limits.tolist()),
+    ),
+    nodes=Record(
+        NodeTable,
+        column=Array(np.int32, "n_nodes", within=(LEAF, "n_columns - 1")),
+        threshold=Array(np.float64, "n_nodes"),
+        sides=Array(np.int8, "n_nodes", None, within=(LEFT, STAY)),
+        weight=Array(np.float64, "n_nodes", within=POSITIVE),
+        deviance=Array(np.float64, "n_nodes", within=NOT_NEGATIVE),
+        value=Responses("n_nodes"),
+        counts=Array(np.float64, "n_nodes", "n_classes", within=NOT_NEGATIVE),
+        errors=Array(np.float64, "n_nodes", within=NOT_NEGATIVE),
+    ),
+    where=Array(np.int64, "n_rows", within=(0, "n_nodes - 1"), key="rows.where"),
+    # Weights that repeat a predictor are stored as its position.
+    weights=Either(
+        Array(np.float64, "n_rows", within=NOT_NEGATIVE),
+        Value(int, within=(0, "n_columns - 1")),
+        key="rows.w",
+    ),
+    training=Record(
+        key="rows",
+        y=Responses("n_rows"),
+        index=Labels("n_rows"),
+        positions=Array(np.int64, "n_rows", within=COUNT),
+        fingerprint=Value(str, default=""),  # Format version 1 has none.
+    ),
+)
+
+
 def write_tree(fitted: FittedTree, state: State) -> None:
-    training = fitted.training
-    state.put("schema", training.schema.to_json())
-    state.put("call", fitted.call)
-    state.put("control", fitted.control and np.array(astuple(fitted.control)))
-    for field in fields(NodeTable):
-        state.put(f"nodes.{field.name}", getattr(fitted.nodes, field.name))
-    state.put("rows.where", fitted.where)
-    state.put("rows.y", training.y)
-    state.put("rows.w", training.repeated_columns().get("weights", row_weights(training)))
-    state.put("rows.positions", training.positions)
-    state.put("rows.fingerprint", training.fingerprint or None)
-    put_index(state, "rows.index", training.index)
-
-
-def _responses(state: State, name: str, count: int, n_classes: int) -> Floats:
-    within = (0, n_classes - 1) if n_classes else (-_LARGEST, _LARGEST)
-    values = state.array(name, np.float64, count, within=within)
-    require(not n_classes or (values == np.floor(values)).all(), f"{name} holds a fraction")
-    return values
-
-
-def _read_nodes(state: State, schema: Schema) -> NodeTable:
-    n_levels = np.array([len(variable.levels) for variable in schema.predictors])
-    column = state.array("nodes.column", np.int32, None, within=(LEAF, len(n_levels) - 1))
-    count, n_classes = len(column), len(schema.classes)
-    nodes = NodeTable(
-        column,
-        state.array("nodes.threshold", np.float64, count),
-        state.array("nodes.sides", np.int8, count, n_levels.max(), within=(LEFT, STAY)),
-        state.array("nodes.weight", np.float64, count, within=(5e-324, _LARGEST)),
-        state.array("nodes.deviance", np.float64, count, within=(0, _LARGEST)),
-        _responses(state, "nodes.value", count, n_classes),
-        state.array("nodes.counts", np.float64, count, n_classes, within=(0, _LARGEST)),
-        state.array("nodes.errors", np.float64, count, within=(0, _LARGEST)),
-    )
-    on_levels = (n_levels[column] > 0) & ~nodes.is_leaf
-    require((np.isnan(nodes.threshold) == on_levels).all(), "a split does not suit its column")
-    require(nodes.links, "the nodes do not form a tree")
-    return nodes
-
-
-def _read_control(state: State) -> TreeControl | None:
-    if "control" in state:
-        return TreeControl(*state.array("control", np.float64, 3, within=(0, np.inf)).tolist())
-    # Before version 3 no file held the limits, but the call shows whether they were the defaults.
-    given = re.search(r"\b(control|mincut|minsize|mindev) = ", state.value("call", str))
-    return None if given else TreeControl(5.0, 10.0, 0.01)
+    weights = fitted.training.repeated_columns().get("weights", row_weights(fitted.training))
+    _STORED.write(state, fitted, weights=weights)
 
 
 def read_tree(state: State) -> FittedTree:
     """Rebuild a tree, checking every shape and index."""
-    schema = Schema.from_json(state.value("schema", dict))
-    require(schema.response is not None, "the response is missing")
-    nodes = _read_nodes(state, schema)
-    where = state.array("rows.where", np.int64, None, within=(0, len(nodes) - 1))
-    count = len(where)
-    weights, repeated = np.full(count, np.nan), {}
-    if "rows.w" in state.header:
-        repeated["weights"] = state.count("rows.w", 0, len(schema.predictors) - 1)
-    else:
-        weights = state.array("rows.w", np.float64, count, within=(0, _LARGEST))
-    digest = state.value("rows.fingerprint", str) if "rows.fingerprint" in state else ""
+    schema, call, control, nodes, where, weights, rows = _STORED.read(state).values()
+    n_levels = level_counts(schema)
+    require(nodes.sides.shape[1] == n_levels.max(), "nodes.sides has the wrong type or shape")
+    on_levels = (n_levels[nodes.column] > 0) & ~nodes.is_leaf
+    require((np.isnan(nodes.threshold) == on_levels).all(), "a split does not suit its column")
+    require(nodes.links, "the nodes do not form a tree")
+    # Before version 3 no file held the limits, but the call shows whether they were the defaults.
+    if control is None and not re.search(r"\b(control|mincut|minsize|mindev) = ", call):
+        control = TreeControl(mincut=5.0, minsize=10.0, mindev=0.01)
+    is_column = isinstance(weights, int)
     training = TrainingSet(
         schema=schema,
-        x=np.empty((0, count)),
-        y=_responses(state, "rows.y", count, len(schema.classes)),
-        index=get_index(state, "rows.index", count),
-        positions=state.array("rows.positions", np.int64, count, within=(0, 2**62)),
-        weights=weights,
-        saved_fingerprint=digest,  # Format version 1 has none.
-        saved_as_column=repeated,
+        x=np.empty((0, len(where))),
+        weights=np.full(len(where), np.nan) if is_column else weights,
+        saved_as_column={"weights": weights} if is_column else {},
+        saved_fingerprint=rows.pop("fingerprint"),
+        **rows,
     )
-    return FittedTree(state.value("call", str), _read_control(state), nodes, training, where)
-
-
-def as_trees(fitted: FittedTree) -> WeightedTrees:
-    """Return one tree that predicts the same, and takes missing values.
-
-    In classification every leaf has a vector of class shares, and its `value` is its class.
-    """
-    nodes, count = fitted.nodes, len(fitted.nodes)
-    # Each node gets a copy that is a leaf, for the rows that stop there.
-    own, both = np.arange(count), np.tile(np.arange(count), 2)
-    children = np.column_stack([(own + 1) % count, nodes.links.right, own + count])
-    stopped = np.maximum(nodes.weight - nodes.weight[children[:, :2]].sum(axis=1), 0)
-    three_way = ThreeWayNodes(
-        column=np.concatenate([nodes.column, np.full_like(nodes.column, LEAF)]),
-        children=children[both],
-        threshold=nodes.threshold[both],
-        left_levels=pack_sets(nodes.sides == LEFT)[both],
-        known_levels=pack_sets(nodes.sides != STAY)[both],
-        value=nodes.value[both],
-        weight=np.concatenate([nodes.weight, stopped]),
-        shares=nodes.shares[both] if fitted.schema.classes else None,
-    )
-    return binary_trees(three_way, np.zeros(1, np.int64), fitted.schema.n_levels)
+    return FittedTree(call, control, nodes, training, where)

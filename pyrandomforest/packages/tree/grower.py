@@ -21,7 +21,16 @@ from pyrandomforest._util.arguments import named_arguments, number
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.data import Schema, Variable
-from pyrandomforest.packages.tree.fitted import LEFT, RIGHT, STAY, NodeTable, Sides, TreeControl
+from pyrandomforest.packages.tree.fitted import (
+    LEFT,
+    RIGHT,
+    STAY,
+    NodeTable,
+    Sides,
+    TreeControl,
+    as_ensemble,
+    level_counts,
+)
 from pyrandomforest.rbase.arithmetic import in_order_sum, large_offset, r_log, shell_sort, sums_by
 from pyrandomforest.trees.format import LEAF
 
@@ -32,6 +41,8 @@ _SETS_AT_ONCE = 1 << 15
 
 
 class ColumnSplit(NamedTuple):
+    """A split at a threshold or, for a factor, with a side for each level."""
+
     score: float
     threshold: float = 0.0
     sides: Sides | None = None
@@ -303,7 +314,7 @@ def grow_tree(
 def _grow(
     schema: Schema, x: Floats, y: Floats, w: Floats, control: TreeControl
 ) -> tuple[NodeTable, Longs]:
-    width = max(len(variable.levels) for variable in schema.predictors)
+    width = level_counts(schema).max()
     where = np.zeros(len(y), np.int64)
     grown: list[tuple] = []
     waiting = [(np.flatnonzero(w), 0.0)]
@@ -335,5 +346,6 @@ def _grow(
         errors = in_order_sum(response.w * (response.y != value)) if response.n_classes else 0.0
         grown.append((np.int32(column), threshold, sides, weight, deviance, value, counts, errors))
     nodes = NodeTable(*map(np.array, zip(*grown, strict=True)))
-    where[w == 0] = nodes.route(x[:, w == 0])
+    if not w.all():
+        where[w == 0] = as_ensemble(nodes, schema).where(x[:, w == 0])
     return nodes, where

@@ -31,15 +31,12 @@ from pyrandomforest.engine.checks import check_response
 from pyrandomforest.explain.summary import summary
 from pyrandomforest.model.base import Importance, Model, register_model
 from pyrandomforest.model.ensemble import Ensemble
-from pyrandomforest.model.outcome import Numbers, Outcome, Shares
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.inputs import read_formula, row_weights
 from pyrandomforest.packages.tree.fitted import (
     LEFT,
-    MIN_SHARE,
     RIGHT,
     FittedTree,
-    as_trees,
     read_tree,
     write_tree,
 )
@@ -125,6 +122,7 @@ def conditions(fitted: FittedTree, node: int, pretty: int | None) -> tuple[str, 
 
 
 def node_values(fitted: FittedTree, digits: int) -> list[str]:
+    """Format each node's prediction."""
     if classes := fitted.schema.classes:
         return [str(classes[int(code)]) for code in fitted.nodes.value]
     return significant(fitted.nodes.value, digits)
@@ -134,7 +132,7 @@ def node_listing(fitted: FittedTree, pretty: int | None, digits: int) -> str:
     """Return R's printout: a line for each node, indented by its depth."""
     nodes, classes = fitted.nodes, len(fitted.schema.classes)
     splits = ["root"] * len(nodes)
-    for node in np.flatnonzero(~nodes.is_leaf).tolist():
+    for node in nodes.splits.tolist():
         name, (left, right) = conditions(fitted, node, pretty)
         splits[node + 1], splits[nodes.links.right[node]] = name + left, name + right
     deviances, values = significant(nodes.deviance, digits), node_values(fitted, digits)
@@ -240,13 +238,14 @@ class Tree(Holder[FittedTree]):
             fitted.require_rows("Pass newdata.")
         else:
             x, index = schema.encode(newdata)
-            where = nodes.route(x)
+            where = fitted.ensemble.where(x)
         if type == "where":
             return pd.Series(where + 1, index, name="where")
+        outcome = fitted.ensemble.outcome
         if type == "vector" and schema.classes:
-            return pd.DataFrame(nodes.shares[where], index, list(schema.classes))
+            return outcome.as_table(nodes.shares[where], index)
         values = self._classes(where) if type == "class" else nodes.value[where]
-        return schema.decode_response(values, index).rename("predicted")
+        return outcome.as_series(values, index, "predicted")
 
     def _classes(self, where: Longs) -> Floats:
         """Return each node's own class, except that after `set_seed` a tie is drawn, as in R."""
@@ -279,22 +278,18 @@ class Tree(Holder[FittedTree]):
 
 
 class TreeModel(Model):
+    """A `Tree` as the general functions see it."""
+
     def __init__(self, fit: Tree) -> None:
         super().__init__(fit, fit._fitted.schema)
 
     def ensemble(self) -> Ensemble:
-        (trees, weights), n_classes = as_trees(self.fit._fitted), len(self.schema.classes)
-        outcome: Outcome = Numbers(self.response)
-        if n_classes:
-            outcome = Shares(self.response, np.ones(n_classes), least_total=MIN_SHARE)
-        return Ensemble(trees, self.schema.n_levels, outcome, weights, divisor=1)
+        return self.fit._fitted.ensemble
 
     def importance(self) -> Importance:
         """Return the deviance that each predictor's splits removed."""
         nodes, names = self.fit._fitted.nodes, self.schema.names
-        splits = np.flatnonzero(~nodes.is_leaf)
-        below = nodes.deviance[splits + 1] + nodes.deviance[nodes.links.right[splits]]
-        removed = np.bincount(nodes.column[splits], nodes.deviance[splits] - below, len(names))
+        removed = np.bincount(nodes.column[nodes.splits], nodes.gains, len(names))
         return Importance(pd.Series(removed, names, float, name="Deviance removed"))
 
 
@@ -335,6 +330,7 @@ def _names(names: list[Label]) -> list[str]:
 
 
 def _spread(residuals: pd.Series) -> list[str]:
+    """Return the two lines of R's `summary` of a vector."""
     quartiles = SUMMARIES["quantile"](Column(residuals.to_numpy())).values
     figures = [float(_four_digits(each)) for each in np.insert(quartiles, 3, r_mean(residuals))]
     if largest := max(map(abs, figures)):  # What is only rounding error shows as 0.
@@ -377,7 +373,7 @@ class TreeSummary(RList):
 def _summarise_tree(object: Tree) -> TreeSummary:
     fitted = object._fitted
     nodes, names, training = fitted.nodes, fitted.schema.names, fitted.training
-    used = [names[column] for column in pd.unique(nodes.column[~nodes.is_leaf])]
+    used = [names[column] for column in pd.unique(nodes.column[nodes.splits])]
     size, total = int(nodes.is_leaf.sum()), float(nodes.weight[0])
     residuals = training.targets - nodes.value[fitted.where]
     classifies = bool(fitted.schema.classes)

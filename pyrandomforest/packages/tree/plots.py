@@ -44,17 +44,14 @@ class Layout(RList):
 
 def _layout(nodes: NodeTable, uniform: bool) -> Layout:
     parent, right, depth = nodes.links
-    splits = np.flatnonzero(~nodes.is_leaf)
     x = np.cumsum(nodes.is_leaf).astype(float)
-    for node in splits[::-1]:
+    for node in nodes.splits[::-1]:
         x[node] = (x[node + 1] + x[right[node]]) / 2
-    if uniform or not len(splits):
+    if uniform or len(nodes) == 1:
         return Layout(x, 1.0 + depth.max() - depth)
-    deviance, drop = nodes.deviance, np.zeros(len(nodes))
-    drop[splits] = deviance[splits] - deviance[splits + 1] - deviance[right[splits]]
     # In R the labels of weak splits pile up. Here no branch is too short to hold one.
-    drop = np.maximum(drop, drop.max() / 4)
-    y = np.full(len(nodes), deviance[0])
+    drop, y = np.zeros(len(nodes)), np.full(len(nodes), nodes.deviance[0])
+    drop[nodes.splits] = np.maximum(nodes.gains, nodes.gains.max() / 4)
     for node in range(1, len(nodes)):
         y[node] = y[parent[node]] - drop[parent[node]]
     return Layout(x, y)
@@ -161,8 +158,7 @@ def text(
     look, nodes = Look("text", {"cex": cex, "col": col}), fitted.nodes
     entries: list[tuple[int, str, int]] = []  # A node, its text, and 1 for above it or -1 below.
     if flag("splits", splits):
-        inner = np.flatnonzero(~nodes.is_leaf).tolist()
-        entries += [(node, _split_label(fitted, node, pretty), 1) for node in inner]
+        entries += [(node, _split_label(fitted, node, pretty), 1) for node in nodes.splits]
     if label is not None:
         values = enumerate(_node_labels(fitted, label, read_digits(digits)))
         entries += [(node, each, -1) for node, each in values if everywhere or nodes.is_leaf[node]]

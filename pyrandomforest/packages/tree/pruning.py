@@ -24,7 +24,13 @@ from pyrandomforest.data import TrainingSet, recover, reread
 from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.packages.inputs import row_weights
-from pyrandomforest.packages.tree.fitted import MIN_SHARE, NO_PARENT, FittedTree, NodeTable
+from pyrandomforest.packages.tree.fitted import (
+    MIN_SHARE,
+    NO_PARENT,
+    FittedTree,
+    NodeTable,
+    as_ensemble,
+)
 from pyrandomforest.packages.tree.grower import grow_tree
 from pyrandomforest.packages.tree.model import Tree, fitted_tree
 from pyrandomforest.rbase.arithmetic import in_order_sum, r_log, sums_by
@@ -91,7 +97,7 @@ def _collapses(nodes: NodeTable, costs: Floats) -> list[tuple[int, float]]:
         while (node := parent[node]) != NO_PARENT:
             reprice(node)
 
-    for node in np.flatnonzero(~nodes.is_leaf)[::-1].tolist():
+    for node in nodes.splits[::-1].tolist():
         reprice(node)
     # In small units R's 1 would exceed the whole tree's cost, and make all prices equal.
     steps, unit = [], min(1.0, cost[0])
@@ -210,7 +216,7 @@ def _route_new_rows(fitted: FittedTree, newdata: Any) -> RoutedRows:
     if y is None or not np.isfinite(y).all():
         assert fitted.schema.response is not None
         raise ValueError(f"newdata must hold the response {fitted.schema.response.name!r} in full.")
-    return RoutedRows(fitted.nodes.route(x), y, np.ones(len(y)))
+    return RoutedRows(fitted.ensemble.where(x), y, np.ones(len(y)))
 
 
 @unported_arguments("nwts", "loss")
@@ -301,7 +307,7 @@ def _training_set(fitted: FittedTree, data: Any) -> TrainingSet:
     if training.fingerprint:
         same = found.fingerprint == training.fingerprint
     else:  # Rounded thresholds send a few training rows elsewhere, but another table sends many.
-        same = int(np.sum(fitted.nodes.route(found.x) != fitted.where)) <= 0.05 * len(found)
+        same = int(np.sum(fitted.ensemble.where(found.x) != fitted.where)) <= 0.05 * len(found)
     if not same:
         raise ValueError(
             "data is not the table that the tree was grown on. Pass the same table as then, "
@@ -369,7 +375,9 @@ def cv_tree(
         for done, name in enumerate(names, 1):
             held = folds == name
             nodes, _ = grow_tree(fitted.schema, x[:, ~held], y[~held], w[~held], fitted.control)
-            tested = RoutedRows(nodes.route(x[:, held]), y[held], w[held])
+            tested = RoutedRows(
+                as_ensemble(nodes, fitted.schema).where(x[:, held]), y[held], w[held]
+            )
             losses += Subtrees(nodes, whole.misclass).losses(prices, tested, MIN_SHARE)
             report(done)
     return TreeSequence(whole.sizes(prices), losses, prices, method)
