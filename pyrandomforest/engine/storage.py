@@ -1,14 +1,13 @@
 """A forest as a `State`, and back. The training predictors are left out."""
 
 import hashlib
-import sys
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pyrandomforest.data import Schema, TrainingSet
-from pyrandomforest.data.schema import Task
+from pyrandomforest.data.schema import SCHEMA, Task
 from pyrandomforest.engine.accumulators import ACCUMULATORS
 from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
 from pyrandomforest.engine.forest import (
@@ -20,12 +19,92 @@ from pyrandomforest.engine.forest import (
     OutputOptions,
     Run,
 )
-from pyrandomforest.engine.growers.params import TreeParams
-from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
+from pyrandomforest.engine.growers.params import MAX_DRAWS, MAX_RANDOM_SPLITS, NO_LIMIT, TreeParams
+from pyrandomforest.storage.records import (
+    COUNT,
+    FINITE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Array,
+    Either,
+    Field,
+    Labels,
+    List,
+    Record,
+    Responses,
+    Value,
+)
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.compact import read_compact_trees, write_compact_trees
 
-_LARGEST = sys.float_info.max
+# The range of each tree setting that has its own, and the length of an array.
+_LIMITS: dict[str, tuple[Any, ...]] = {
+    "mtry": ((1, "n_columns"),),
+    "maxnodes": ((1, NO_LIMIT),),
+    "sampsize": ((1, MAX_DRAWS),),
+    "classwt": (POSITIVE, "n_classes"),
+    "min_bucket": ((1, NO_LIMIT),),
+    "num_random_splits": ((0, MAX_RANDOM_SPLITS),),
+    "column_weights": ((0, 1), "n_columns"),
+    "always_split": ((0, "n_columns - 1"),),
+    "class_costs": ((0, 1e100), "n_classes"),
+    "max_set_levels": ((0, MAX_SET_LEVELS),),
+}
+
+
+def _setting(name: str, within: Any = (0, NO_LIMIT), length: str | None = None) -> Field:
+    """Declare a field of `TreeParams`, which has the type of its default."""
+    key, default = name if name == "mtry" else f"recipe.{name}", TreeParams._field_defaults[name]
+    if isinstance(default, np.ndarray):
+        return Array(default.dtype, length, within=within, key=key, default=default)
+    return Value(type(default), within=within, key=key, default=default)
+
+
+def _runs(stored: list[list[Any]]) -> tuple[Run, ...]:
+    require(stored, "the trees' origin is missing")
+    for run in stored:
+        require(list(map(type, run)) == [str, str, int, int, int], "the trees' origin is not valid")
+        *_, seed, first, stop = run
+        require(0 <= seed < 2**64 and 0 <= first < stop < 2**40, "a run is out of range")
+    return tuple(map(Run._make, stored))
+
+
+_SETTINGS = {name: _setting(name, *_LIMITS.get(name, ())) for name in TreeParams._fields}
+_FOREST = Record(
+    Forest,
+    schema=SCHEMA,
+    params=Record(TreeParams, key="", **_SETTINGS),
+    options=Record(
+        OutputOptions,
+        key="",
+        cutoff=Array(np.float64, "n_classes", within=POSITIVE),
+        norm_votes=Value(bool),
+        oob_prox=Value(bool),
+        center=Value(float, within=FINITE),
+        n_permutations=Value(int, within=(1, MAX_PERMUTATIONS), key="recipe.repeats", default=1),
+    ),
+    engine=Value(str, among=(R_STREAM, PARALLEL)),
+    call=Value(str),
+    n_trees=Value(int, within=(1, MAX_TREES), key="ntree"),
+    runs=List(list, load=_runs),
+    bias_correction=Array(np.float64, 2, key="line", default=None),
+    has_copies=Value(bool, default=False),
+)
+_ROWS = Record(
+    y=Responses("n_scored", default=None),  # In version 1, even an unsupervised forest has one.
+    index=Labels("n_rows"),
+    fingerprint=Value(str),
+)
+# Weights or strata that repeat a predictor are stored as its position.
+_COLUMN = Value(int, within=(0, "n_columns - 1"))
+_SAMPLING = Record(
+    key="recipe",
+    weights=Either(Array(np.float64, "n_rows", within=NOT_NEGATIVE), _COLUMN, default=None),
+    strata=Either(Array(np.int32, "n_rows", within=(0, "n_strata - 1")), _COLUMN, default=None),
+    positions=Array(np.int64, "n_rows", within=COUNT, default=None),
+)
+_PADDING = Record(key="padding", default=None, kept=Array(np.bool_, "n"), index=Labels("n"))
 
 
 def without_rows(forest: Forest) -> Forest:
@@ -42,22 +121,15 @@ def without_rows(forest: Forest) -> Forest:
 
 
 def write_forest(forest: Forest, state: State) -> None:
-    state.put("schema", forest.schema.to_json())
-    state.put("call", forest.call)
-    state.put("engine", forest.engine)
-    state.put("ntree", forest.n_trees)
-    state.put("runs", [list(run) for run in forest.runs])
-    for name in ("cutoff", "norm_votes", "oob_prox", "center"):
-        state.put(name, getattr(forest.options, name))
-    state.put("recipe.repeats", forest.options.n_permutations)
-    state.put("line", forest.bias_correction)
-    state.put("has_copies", forest.has_copies or None)
-    forest.params.write(state)
-    if forest.training is not None:
-        _write_rows(forest.training, state, "oob")
-        _write_sampling(forest.training, state)
+    _FOREST.write(state, forest)
+    if (rows := forest.training) is not None:
+        _ROWS.put(state, "oob", rows)
+        _SAMPLING.write(state, rows, **rows.repeated_columns())
+        if rows.na_exclude_index is not None:
+            labels, kept = rows.na_exclude_index
+            _PADDING.write(state, index=labels, kept=np.isin(np.arange(len(labels)), kept))
     if forest.test_set is not None:
-        _write_rows(forest.test_set, state, "test")
+        _ROWS.put(state, "test", forest.test_set)
     for result in forest.results.values():
         if isinstance(result, KeptTrees) and not state.keep_rows:
             write_compact_trees(result.trees, forest.schema, state)
@@ -65,44 +137,23 @@ def write_forest(forest: Forest, state: State) -> None:
             result.write(state)
 
 
-def _write_rows(rows: TrainingSet, state: State, name: str) -> None:
-    state.put(f"{name}.y", rows.y)
-    state.put(f"{name}.fingerprint", rows.fingerprint)
-    put_index(state, f"{name}.index", rows.index)
-
-
-def _write_sampling(rows: TrainingSet, state: State) -> None:
-    columns = rows.repeated_columns()
-    state.put("recipe.weights", columns.get("weights", rows.weights))
-    state.put("recipe.strata", columns.get("strata", rows.strata))
-    state.put("recipe.positions", rows.positions)
-    if rows.na_exclude_index is not None:
-        labels, kept = rows.na_exclude_index
-        put_index(state, "padding.index", labels)
-        state.put("padding.kept", np.isin(np.arange(len(labels)), kept))
-
-
 def read_forest(state: State) -> Forest:
     """Rebuild a forest, checking every shape and index before a kernel can see it."""
-    schema = Schema.from_json(state.value("schema", dict))
-    n_classes = len(schema.class_labels)
-    params = TreeParams.read(state, len(schema.predictors), n_classes)
-    forest = Forest(
-        schema=schema,
-        params=params._replace(na_learn=schema.learns_missing),  # Version 2 could leave it out.
-        options=_read_options(state, n_classes),
-        engine=state.value("engine", str),
-        call=state.value("call", str),
-        n_trees=state.count("ntree", 1, MAX_TREES),
-        runs=tuple(map(_read_run, state.value("runs", list))),
-        has_copies="has_copies" in state and state.value("has_copies", bool),
-    )
-    if forest.options.corr_bias:
-        forest.bias_correction = state.array("line", np.float64, 2)
-    require(forest.engine in (R_STREAM, PARALLEL), "the engine is unknown")
-    require(forest.runs, "the trees' origin is missing")
+    forest = _FOREST.read(state)
+    schema, params = forest.schema, forest.params
+    require(forest.n_classes != 1, "there is only one class")
+    require((np.diff(params.always_split) > 0).all(), "always_split is not in order")
+    if forest.n_classes:
+        require(params.maxnodes > 1, "recipe.maxnodes is out of range")
+        require(forest.options.center == 0, "center is out of range")
+        forest.bias_correction = None
+    forest.options = forest.options._replace(corr_bias=forest.bias_correction is not None)
+    forest.params = params._replace(na_learn=schema.learns_missing)  # Version 2 could leave it out.
     if "oob.times" in state:
-        forest.training = _read_sampling(state, _read_rows(state, "oob", schema), forest.params)
+        forest.training = _with_sampling(state, _read_rows(state, "oob", schema), params)
+        require(
+            forest.rows.y is not None or not schema.response, "the training response is missing"
+        )
         if "test.times" in state and forest.task != Task.UNSUPERVISED:
             forest.test_set = _read_rows(state, "test", schema)
     for kind in ACCUMULATORS:
@@ -113,57 +164,23 @@ def read_forest(state: State) -> Forest:
     return forest
 
 
-def _read_options(state: State, n_classes: int) -> OutputOptions:
-    require(n_classes != 1, "there is only one class")
-    options = OutputOptions(
-        cutoff=state.array("cutoff", np.float64, n_classes, within=(5e-324, _LARGEST)),
-        norm_votes=state.value("norm_votes", bool),
-        oob_prox=state.value("oob_prox", bool),
-        corr_bias="line" in state and not n_classes,
-        center=state.value("center", float),
-    )
-    require(abs(options.center) <= (0 if n_classes else _LARGEST), "center is out of range")
-    if "recipe.repeats" not in state:
-        return options
-    return options._replace(n_permutations=state.count("recipe.repeats", 1, MAX_PERMUTATIONS))
-
-
-def _read_run(run: Any) -> Run:
-    kinds = [type(part) for part in run] if isinstance(run, list) else []
-    require(kinds == [str, str, int, int, int], "the trees' origin is not valid")
-    read = Run(*run)
-    require(0 <= read.seed < 2**64 and 0 <= read.first < read.stop < 2**40, "a run is out of range")
-    return read
-
-
 def _read_rows(state: State, name: str, schema: Schema) -> TrainingSet:
     n_scored = len(state.array(f"{name}.times", np.int32, None))
     n_rows, odd = divmod(n_scored, 2 if schema.task == Task.UNSUPERVISED else 1)
     require(n_rows > 0 and not odd, f"{name} has an impossible number of rows")
-    y = None
-    if schema.response is not None:
-        within = (0, len(schema.classes) - 1) if schema.classes else (-_LARGEST, _LARGEST)
-        y = state.optional_array(f"{name}.y", np.float64, n_rows, within=within)
-        require(y is not None or name == "test", "the training response is missing")
-        require(y is None or not schema.classes or not (y % 1).any(), f"{name}.y holds a fraction")
-    rows = TrainingSet.of(schema, None, y, get_index(state, f"{name}.index", n_rows))
-    return replace(rows, saved_fingerprint=state.value(f"{name}.fingerprint", str))
+    found = _ROWS.get(state, name, schema.sizes() | {"n_rows": n_rows, "n_scored": n_scored})
+    rows = TrainingSet.of(schema, None, found["y"] if schema.response else None, found["index"])
+    return replace(rows, saved_fingerprint=found["fingerprint"])
 
 
-def _read_sampling(state: State, rows: TrainingSet, params: TreeParams) -> TrainingSet:
-    found: dict[str, Any] = {"saved_as_column": {}}
-    for name, dtype, most in (
-        ("weights", np.float64, _LARGEST),
-        ("strata", np.int32, len(params.sampsize) - 1),
-        ("positions", np.int64, 2**62),
-    ):
-        if (key := f"recipe.{name}") in state.arrays:
-            found[name] = state.array(key, dtype, len(rows), within=(0, most))
-        elif key in state and name != "positions":
-            found["saved_as_column"][name] = state.count(key, 0, len(rows.schema.predictors) - 1)
-    if "padding.kept" in state:
-        kept = state.array("padding.kept", np.bool_, None)
-        require(np.count_nonzero(kept) == len(rows), "padding.kept does not match the rows")
-        labels = get_index(state, "padding.index", len(kept))
-        found["na_exclude_index"] = labels, np.flatnonzero(kept)
+def _with_sampling(state: State, rows: TrainingSet, params: TreeParams) -> TrainingSet:
+    """Give training rows their stored weights, strata and places in the user's table."""
+    sizes = rows.schema.sizes() | {"n_rows": len(rows), "n_strata": len(params.sampsize)}
+    stored = _SAMPLING.read(state, **sizes).items()
+    found: dict[str, Any] = {name: each for name, each in stored if isinstance(each, np.ndarray)}
+    found["saved_as_column"] = {name: each for name, each in stored if isinstance(each, int)}
+    if padding := _PADDING.read(state):
+        kept = np.flatnonzero(padding["kept"])
+        require(len(kept) == len(rows), "padding.kept does not match the rows")
+        found["na_exclude_index"] = padding["index"], kept
     return replace(rows, **found)

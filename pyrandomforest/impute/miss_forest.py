@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from pyrandomforest.data.columns.column import Column, read_column
 from pyrandomforest.data.columns.labels import match_labels
 from pyrandomforest.data.columns.missing import like_container, rough_value
 from pyrandomforest.data.columns.tables import align, has_row_labels
+from pyrandomforest.data.schema import SCHEMA
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.checks import is_constant
 from pyrandomforest.engine.forest import MAX_TREES, Forest
@@ -31,8 +31,29 @@ from pyrandomforest.engine.settings import read_execution, read_mtry
 from pyrandomforest.engine.storage import read_forest, without_rows, write_forest
 from pyrandomforest.impute.rf_impute import with_fills
 from pyrandomforest.model.forest import ForestModel
-from pyrandomforest.storage.row_labels import get_index, put_index
+from pyrandomforest.storage.records import (
+    FINITE,
+    Array,
+    Labels,
+    List,
+    Record,
+    Table,
+    Value,
+)
 from pyrandomforest.storage.state import Holder, State, parsing, require
+
+MAX_ROUNDS = 1000
+_SETTINGS = {
+    "ntree",
+    "mtry",
+    "replace",
+    "nodesize",
+    "maxnodes",
+    "classwt",
+    "cutoff",
+    "sampsize",
+    "min_bucket",
+}
 
 
 class Round(NamedTuple):
@@ -134,20 +155,6 @@ def true_error(truth: Floats, labelled: Bools, x: Floats, missing: Bools) -> pd.
     numbers, labels = missing & ~labelled[:, None], missing & labelled[:, None]
     nrmse = _normalised(_mean(np.square((x - truth)[numbers])), truth[numbers])
     return _by_kind(labelled, nrmse, _mean((x != truth)[labels]))
-
-
-MAX_ROUNDS = 1000
-_SETTINGS = {
-    "ntree",
-    "mtry",
-    "replace",
-    "nodesize",
-    "maxnodes",
-    "classwt",
-    "cutoff",
-    "sampsize",
-    "min_bucket",
-}
 
 
 @dataclass
@@ -258,128 +265,36 @@ class MissForest(Holder[Imputation]):
         return type(self)(replace(fitted, forests=forests, ximp=None))
 
     def _write(self, state: State) -> None:
-        fitted = self._fitted
-        state.put("schema", fitted.schema.to_json())
-        state.put("arguments", json.dumps(fitted.arguments))
-        for name in ("starts", "seed", "n_rounds", "order", "is_array", "call"):
-            state.put(name, getattr(fitted, name))
-        _put_series(state, "oob_error", fitted.oob_error)
-        _put_series(state, "error", fitted.error)
-        if (table := fitted.ximp) is not None:
-            state.put("n_rows", len(table))
-            put_index(state, "ximp.index", table.index)
-            put_index(state, "ximp.columns", table.columns)
-            for place, (_, series) in enumerate(table.items()):
-                _put_column(state, f"ximp.{place}", series)
-        for column, forest in fitted.forests.items():
-            own = State({} if forest is None else {"version": state.version}, keep_rows=False)
+        _STORED.write(state, self._fitted)
+        for column, forest in self._fitted.forests.items():
+            own = State(keep_rows=False)
             if forest is not None:
+                own.put("version", state.version)
                 write_forest(forest, own)
-            state.put(f"forest.{column}", own.header)
-            state.arrays |= {f"forest.{column}.{name}": each for name, each in own.arrays.items()}
+            state.put_part(f"forest.{column}", own)
 
     @classmethod
     def _read(cls, state: State) -> Self:
-        schema = Schema.from_json(state.value("schema", dict))
-        width, order = len(schema.predictors), state.value("order", list)
-        require(all(type(each) is int for each in order), "order is not valid")
-        require(sorted(order) == list(range(width)), "order is not valid")
+        fitted = Imputation(**_STORED.read(state), forests={})
+        schema, width = fitted.schema, len(fitted.order)
+        require(sorted(fitted.order) == list(range(width)), "order is not valid")
+        require(len(fitted.arguments) == width, "arguments is not valid")
         require(all(each.expression is None for each in schema.predictors), "a column is a term")
-        starts = state.array("starts", np.float64, width)
-        for variable, start in zip(schema.predictors, starts.tolist(), strict=True):
+        for variable, start in zip(schema.predictors, fitted.starts.tolist(), strict=True):
             codes = range(1, len(variable.levels) + 1)
-            require(start in codes if codes else math.isfinite(start), "starts is out of range")
-        with parsing("arguments", ValueError):
-            arguments = json.loads(state.value("arguments", str))
-        require(
-            isinstance(arguments, list)
-            and len(arguments) == width
-            and all(isinstance(each, dict) and each.keys() <= _SETTINGS for each in arguments),
-            "arguments is not valid",
-        )
-        forests = {j: _read_forest(state, schema, j) for j in order if f"forest.{j}" in state}
-        ximp = _read_table(state, width) if "n_rows" in state else None
-        require(ximp is not None or len(forests) == width, "a forest is missing")
-        fitted = Imputation(
-            schema=schema,
-            starts=starts,
-            arguments=arguments,
-            seed=state.count("seed", 0, 2**64 - 1),
-            n_rounds=state.count("n_rounds", 1, MAX_ROUNDS),
-            order=order,
-            forests=forests,
-            ximp=ximp,
-            is_array=state.value("is_array", bool),
-            oob_error=_read_series(state, "oob_error"),
-            error=_read_series(state, "error") if "error" in state else None,
-            call=state.value("call", str),
-        )
+            require(not codes or start in codes, "starts is out of range")
+        for column in fitted.order:
+            if (key := f"forest.{column}") in state:
+                fitted.forests[column] = _column_forest(state.part(key), schema, column)
+        require(fitted.ximp is not None or len(fitted.forests) == width, "a forest is missing")
         return cls(fitted)
 
 
-def _put_series(state: State, name: str, series: pd.Series | None) -> None:
-    if series is not None:
-        state.put(name, series.to_numpy())
-        put_index(state, f"{name}.index", series.index)
-
-
-def _read_series(state: State, name: str) -> pd.Series:
-    values = state.array(name, np.float64, None)
-    return pd.Series(values, get_index(state, f"{name}.index", len(values)))
-
-
-def _put_column(state: State, name: str, series: pd.Series) -> None:
-    """Store a column as an index, and beside it whatever a stored index loses of its dtype."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        state.put(f"{name}.n_levels", len(series.cat.categories))
-        state.put(f"{name}.ordered", bool(series.cat.ordered))
-        state.put(f"{name}.codes", series.cat.codes.to_numpy(np.int64))
-        put_index(state, f"{name}.levels", series.cat.categories)
-    elif isinstance(series.dtype, pd.SparseDtype):
-        put_index(state, f"{name}.fill", pd.Index([series.dtype.fill_value], dtype=object))
-        _put_column(state, name, series.sparse.to_dense())
-    elif series.dtype == np.float16:
-        state.put(f"{name}.float16", series.to_numpy())
-    else:
-        put_index(state, name, pd.Index(series, series.dtype, tupleize_cols=False))
-
-
-def _read_column(state: State, name: str, n_rows: int) -> pd.Series:
-    series = _read_dense_column(state, name, n_rows)
-    if f"{name}.fill" not in state:
-        return series
-    fill = get_index(state, f"{name}.fill", 1)[0]
-    with parsing(name, ValueError, TypeError, OverflowError):
-        return series.astype(pd.SparseDtype(series.dtype, fill))
-
-
-def _read_dense_column(state: State, name: str, n_rows: int) -> pd.Series:
-    if f"{name}.codes" in state:
-        count = state.count(f"{name}.n_levels", 0, 2**31)
-        codes = state.array(f"{name}.codes", np.int64, n_rows, within=(-1, count - 1))
-        levels = get_index(state, f"{name}.levels", count)
-        with parsing(name, ValueError, TypeError):
-            dtype = pd.CategoricalDtype(levels, state.value(f"{name}.ordered", bool))
-        return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
-    if f"{name}.float16" in state:
-        return pd.Series(state.array(f"{name}.float16", np.float16, n_rows))
-    values = get_index(state, name, n_rows)
-    return pd.Series(values, dtype=values.dtype)
-
-
-def _read_table(state: State, width: int) -> pd.DataFrame:
-    n_rows = state.count("n_rows", 1, 2**31)
-    table = pd.concat([_read_column(state, f"ximp.{j}", n_rows) for j in range(width)], axis=1)
-    table = table.set_axis(get_index(state, "ximp.columns", width), axis=1)
-    return table.set_axis(get_index(state, "ximp.index", n_rows))
-
-
-def _read_forest(state: State, schema: Schema, column: int) -> Forest | None:
-    if not (header := state.value(f"forest.{column}", dict)):
+def _column_forest(state: State, schema: Schema, column: int) -> Forest | None:
+    """Read one column's stored forest. An empty state means that there was nothing to learn."""
+    if not state.header:
         return None
-    prefix = f"forest.{column}."
-    arrays = {k.removeprefix(prefix): v for k, v in state.arrays.items() if k.startswith(prefix)}
-    forest = read_forest(State(header, arrays))
+    forest = read_forest(state)
     levels, classes = schema.predictors[column].levels, forest.schema.class_labels
     require(
         np.array_equal(forest.schema.n_levels, np.delete(schema.n_levels, column))
@@ -388,6 +303,36 @@ def _read_forest(state: State, schema: Schema, column: int) -> Forest | None:
         "a forest is not its column's",
     )
     return forest
+
+
+def _parse_arguments(text: str) -> list[dict[str, Any]]:
+    with parsing("arguments", ValueError):
+        arguments = json.loads(text)
+    is_valid = isinstance(arguments, list) and all(
+        isinstance(each, dict) and each.keys() <= _SETTINGS for each in arguments
+    )
+    require(is_valid, "arguments is not valid")
+    return arguments
+
+
+def _stored_series(length: str, **options: Any) -> Record:
+    fields = {"values": Array(np.float64, length, key=""), "index": Labels(length)}
+    return Record(lambda values, index: pd.Series(values, index), **fields, **options)
+
+
+_STORED = Record(
+    schema=SCHEMA,
+    order=List(int, "n_columns"),
+    starts=Array(np.float64, "n_columns", within=FINITE),
+    arguments=Value(str, dump=json.dumps, load=_parse_arguments),
+    seed=Value(int, within=(0, 2**64 - 1)),
+    n_rounds=Value(int, within=(1, MAX_ROUNDS)),
+    ximp=Table("n_columns", default=None),
+    is_array=Value(bool),
+    oob_error=_stored_series("n_estimates"),
+    error=_stored_series("n_errors", default=None),
+    call=Value(str),
+)
 
 
 def _read_columns(xmis: Any) -> tuple[pd.DataFrame, Schema, Floats]:
@@ -543,7 +488,7 @@ def missForest(
 
     best, rounds = None, method.rounds(x, missing, [j for j in order if missing[j].any()])
     with progress(maxiter, "round", show=not verbose) as report:
-        for done in islice(rounds, maxiter):
+        for done in itertools.islice(rounds, maxiter):
             report(done.number)
             if verbose:
                 _print_round(done.number, *errors(done))

@@ -10,6 +10,13 @@ import pandas as pd
 from pyrandomforest.model.base import forest_of
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from pyrandomforest.storage.records import (
+    Array,
+    Field,
+    Record,
+    Sizes,
+    Value,
+)
 from pyrandomforest.storage.row_labels import label_from_json, label_to_json
 from pyrandomforest.storage.state import State, Stored, require
 
@@ -36,22 +43,39 @@ def _parameter_from_json(stored: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _put_labels(state: State, name: str, labels: np.ndarray) -> None:
-    if labels.dtype.kind in _NUMERIC_KINDS:
-        state.put(name, labels)
-    else:
-        state.put(name, {"labels": label_to_json(tuple(labels)), "kind": labels.dtype.kind})
+class _LabelArray(Field):
+    """A vector of labels of any type. Numbers and times are an array, and others are JSON."""
+
+    def __init__(self, length: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.length = length
+
+    def put(self, state: State, key: str, value: np.ndarray) -> None:
+        if value.dtype.kind in _NUMERIC_KINDS:
+            state.put(key, value)
+        else:
+            state.put(key, {"labels": label_to_json(tuple(value)), "kind": value.dtype.kind})
+
+    def get(self, state: State, key: str, sizes: Sizes) -> np.ndarray:
+        if key in state.arrays:
+            return state.array(key, state.arrays[key].dtype.newbyteorder("="), sizes[self.length])
+        about = State(state.value(key, dict))
+        labels = label_from_json(about.value("labels", list))
+        require(len(labels) == sizes[self.length], f"{key} has the wrong type or shape")
+        if about.value("kind", str) == "U" and all(isinstance(label, str) for label in labels):
+            return np.array(labels)
+        return np.fromiter(labels, object)
 
 
-def _get_labels(state: State, name: str, count: int) -> np.ndarray:
-    if name in state.arrays:
-        return state.array(name, state.arrays[name].dtype.newbyteorder("="), count)
-    about = State(state.value(name, dict))
-    labels = label_from_json(about.value("labels", list))
-    require(len(labels) == count, f"{name} has the wrong type or shape")
-    if about.value("kind", str) == "U" and all(isinstance(label, str) for label in labels):
-        return np.array(labels)
-    return np.fromiter(labels, object)
+_ATTRIBUTES = Record(
+    parameters=Value(dict),
+    feature_names_in_=_LabelArray("n_columns", default=None),
+    feature_importances_=Array(np.float64, "n_columns"),
+    oob_score_=Value(float),
+    classes_=_LabelArray("n_classes", default=None),
+    oob_prediction_=Array(np.float64, "n_rows", default=None),
+    oob_decision_function_=Array(np.float64, "n_rows", "n_classes", default=None),
+)
 
 
 class StoredEstimator(Stored):
@@ -77,32 +101,21 @@ class StoredEstimator(Stored):
         parameters = estimator.get_params()
         if not isinstance(parameters["random_state"], numbers.Real):  # A generator has moved on.
             parameters["random_state"] = None
-        state.put("parameters", {k: _parameter_to_json(v) for k, v in parameters.items()})
-        for name in ("classes_", "feature_names_in_"):
-            if hasattr(estimator, name):
-                _put_labels(state, name, getattr(estimator, name))
-        for name in ("feature_importances_", "oob_score_", *_BY_ROW):
-            state.put(name, getattr(estimator, name, None))
+        parameters = {name: _parameter_to_json(value) for name, value in parameters.items()}
+        _ATTRIBUTES.write(state, vars(estimator), parameters=parameters)
 
     @classmethod
     def _read(cls, state: State) -> Any:
         forest = RandomForest._read(state)
-        fitted = forest_of(forest)
+        sizes = forest_of(forest).sizes()
         require(forest.type != "unsupervised", "the estimator has no response")
-        width, classes = len(fitted.schema.predictors), fitted.n_classes
-        estimator: Any = RandomForestClassifier() if classes else RandomForestRegressor()
-        parameters = state.value("parameters", dict)
+        found = {k: v for k, v in _ATTRIBUTES.read(state, **sizes).items() if v is not None}
+        classifies, parameters = sizes["n_classes"] > 0, found.pop("parameters")
+        require("classes_" in found or not classifies, "classes_ is missing")
+        by_row = _BY_ROW[classifies]
+        require(by_row in found or not sizes["n_rows"], f"{by_row} is missing")
+        estimator: Any = RandomForestClassifier() if classifies else RandomForestRegressor()
         require(parameters.keys() <= estimator.get_params().keys(), "a parameter is unknown")
         estimator.set_params(**{k: _parameter_from_json(v) for k, v in parameters.items()})
-        estimator.forest_, estimator.n_features_in_ = forest, width
-        if "feature_names_in_" in state:
-            estimator.feature_names_in_ = _get_labels(state, "feature_names_in_", width)
-        estimator.feature_importances_ = state.array("feature_importances_", np.float64, width)
-        estimator.oob_score_ = state.value("oob_score_", float)
-        if classes:
-            estimator.classes_ = _get_labels(state, "classes_", classes)
-        if fitted.training is not None:
-            shape = (len(fitted.training), classes) if classes else (len(fitted.training),)
-            name = _BY_ROW[classes > 0]
-            setattr(estimator, name, state.array(name, np.float64, *shape))
+        vars(estimator).update(found, forest_=forest, n_features_in_=sizes["n_columns"])
         return estimator

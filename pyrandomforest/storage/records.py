@@ -36,7 +36,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest.storage.row_labels import get_index, put_index
-from pyrandomforest.storage.state import State, require
+from pyrandomforest.storage.state import State, Stored, parsing, require
 
 Size = int | str | None
 """A length: a number, a sum of named sizes, or None for any."""
@@ -246,6 +246,81 @@ class Labels(Field):
 
     def get(self, state: State, key: str, sizes: Sizes) -> pd.Index:
         return get_index(state, key, _evaluate(self.length, sizes))
+
+
+class Table(Field):
+    """A DataFrame, with its labels and each column's type. Its length is stored as `n_rows`."""
+
+    def __init__(self, width: Size, **options: Any) -> None:
+        super().__init__(**options)
+        self.width = width
+
+    def is_in(self, state: State, key: str) -> bool:
+        return "n_rows" in state
+
+    def put(self, state: State, key: str, value: pd.DataFrame) -> None:
+        state.put("n_rows", len(value))
+        put_index(state, f"{key}.index", value.index)
+        put_index(state, f"{key}.columns", value.columns)
+        for place, (_, series) in enumerate(value.items()):
+            _put_column(state, f"{key}.{place}", series)
+
+    def get(self, state: State, key: str, sizes: Sizes) -> pd.DataFrame:
+        n_rows, width = state.count("n_rows", 1, 2**31), _evaluate(self.width, sizes)
+        table = pd.concat([_get_column(state, f"{key}.{j}", n_rows) for j in range(width)], axis=1)
+        table = table.set_axis(get_index(state, f"{key}.columns", width), axis=1)
+        return table.set_axis(get_index(state, f"{key}.index", n_rows))
+
+
+def _put_column(state: State, name: str, series: pd.Series) -> None:
+    """Store a column as an index, and beside it whatever a stored index loses of its dtype."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        state.put(f"{name}.n_levels", len(series.cat.categories))
+        state.put(f"{name}.ordered", bool(series.cat.ordered))
+        state.put(f"{name}.codes", series.cat.codes.to_numpy(np.int64))
+        put_index(state, f"{name}.levels", series.cat.categories)
+    elif isinstance(series.dtype, pd.SparseDtype):
+        put_index(state, f"{name}.fill", pd.Index([series.dtype.fill_value], dtype=object))
+        _put_column(state, name, series.sparse.to_dense())
+    elif series.dtype == np.float16:
+        state.put(f"{name}.float16", series.to_numpy())
+    else:
+        put_index(state, name, pd.Index(series, series.dtype, tupleize_cols=False))
+
+
+def _get_column(state: State, name: str, n_rows: int) -> pd.Series:
+    if f"{name}.codes" in state:
+        count = state.count(f"{name}.n_levels", 0, 2**31)
+        codes = state.array(f"{name}.codes", np.int64, n_rows, within=(-1, count - 1))
+        levels = get_index(state, f"{name}.levels", count)
+        with parsing(name, ValueError, TypeError):
+            dtype = pd.CategoricalDtype(levels, state.value(f"{name}.ordered", bool))
+        series = pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
+    elif f"{name}.float16" in state:
+        series = pd.Series(state.array(f"{name}.float16", np.float16, n_rows))
+    else:
+        values = get_index(state, name, n_rows)
+        series = pd.Series(values, dtype=values.dtype)
+    if f"{name}.fill" not in state:
+        return series
+    fill = get_index(state, f"{name}.fill", 1)[0]
+    with parsing(name, ValueError, TypeError, OverflowError):
+        return series.astype(pd.SparseDtype(series.dtype, fill))
+
+
+class Part(Field):
+    """A whole model of one class, with its own header."""
+
+    def __init__(self, kind: type[Stored], **options: Any) -> None:
+        super().__init__(**options)
+        self.kind = kind
+
+    def put(self, state: State, key: str, value: Stored) -> None:
+        state.put_part(key, value._state(state.keep_rows))
+
+    def get(self, state: State, key: str, sizes: Sizes) -> Stored:
+        part = state.part(key)
+        return self.kind._unpickle(part.header, part.arrays)
 
 
 def _joined(prefix: str, key: str) -> str:

@@ -41,7 +41,7 @@ def parsing(part: str, *refusals: type[Exception]) -> Iterator[None]:
 
 @dataclass
 class State:
-    """Reading checks each part, since it may come from a damaged or hostile file."""
+    """A header and arrays. Reading checks each part, since the file may be damaged or hostile."""
 
     header: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
@@ -87,6 +87,17 @@ class State:
 
     def optional_array(self, name: str, *args: Any, **kwargs: Any) -> np.ndarray | None:
         return self.array(name, *args, **kwargs) if name in self else None
+
+    def put_part(self, name: str, part: "State") -> None:
+        """Store another state within this one: its header as `name`, its arrays as `name.*`."""
+        self.header[name] = part.header
+        self.arrays |= {f"{name}.{key}": values for key, values in part.arrays.items()}
+
+    def part(self, name: str) -> "State":
+        """Return the state that `put_part` stored."""
+        prefix = f"{name}."
+        arrays = {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+        return State(self.value(name, dict), arrays)
 
     @property
     def version(self) -> int:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,12 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees, lengthened
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest, OutputOptions
+from pyrandomforest.storage.records import (
+    NOT_NEGATIVE,
+    Array,
+    Record,
+    Value,
+)
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.format import Trees, take
 from pyrandomforest.trees.routing import NO_LEAF, find_leaves, routable_rows
@@ -34,16 +40,23 @@ from pyrandomforest.trees.totals import (
 
 NO_CORRECTION = (0.0, 1.0)
 """The intercept and slope of a bias correction that leaves a prediction as it is."""
+_ROWS_TIMES_TREES = 1 << 18
 
 
 @dataclass
 class Scores(ABC):
+    """Running totals of the trees' predictions for one set of rows, and the error curve."""
+
     y: Floats
     """The true values, `(n_rows,)`, centred like the totals. Empty if they are not known."""
     errors: Floats
     """The error after each tree, overall and by class, `(n_trees, 1 + n_classes)`, or NaN."""
     times: Ints
     """How many trees have scored each row, `(n_rows,)`."""
+    stored: ClassVar[Record] = Record(
+        times=Array(np.int32, "n_scored", within=(0, "n_trees")),
+        errors=Array(np.float64, "n_trees", "n_classes + 1"),
+    )
 
     def open(self, n_trees: int, n_blocks: int) -> None:
         """Make room for the errors of `n_trees` in all, and for each block's part of them."""
@@ -95,9 +108,10 @@ class Scores(ABC):
     def aligned(self, alignment: Alignment) -> Self:
         return self
 
-    def write(self, state: State, name: str) -> None:
-        state.put(f"{name}.errors", self.errors)
-        state.put(f"{name}.times", self.times)
+    def loaded(self, state: State, prefix: str, forest: Forest) -> Self:
+        """Return these empty totals, filled from a file."""
+        sizes = forest.sizes() | {"n_scored": len(self.times)}
+        return replace(self, **self.stored.get(state, prefix, sizes))
 
 
 def _ratio(loss: Floats) -> Floats:
@@ -114,6 +128,12 @@ class Votes(Scores):
     cutoff: Floats
     r_votes: Floats | None = None
     """After a `combine` on R's stream, the table that R would hold. Its ties decide R's draws."""
+    stored = Record(
+        **Scores.stored.fields,
+        votes=Array(np.int32, "n_scored", "n_classes", within=(0, "n_trees")),
+        winners=Array(np.int32, "n_scored", within=(NO_CLASS, "n_classes - 1")),
+        r_votes=Array(np.float64, "n_scored", "n_classes", default=None),
+    )
 
     def add(
         self,
@@ -165,18 +185,13 @@ class Votes(Scores):
             r_votes=None if self.r_votes is None else self.r_votes.take(classes, axis=1),
         )
 
-    def write(self, state: State, name: str) -> None:
-        super().write(state, name)
-        state.put(f"{name}.votes", self.votes)
-        state.put(f"{name}.winners", self.winners)
-        state.put(f"{name}.r_votes", self.r_votes)
-
 
 @dataclass
 class Means(Scores):
     means: Floats
     """Each row's mean prediction, less `center` and before any bias correction."""
     center: float
+    stored = Record(**Scores.stored.fields, means=Array(np.float64, "n_scored"))
 
     def add(
         self,
@@ -206,13 +221,9 @@ class Means(Scores):
         intercept, slope = NO_CORRECTION if bias_correction is None else bias_correction
         return np.where(self.times > 0, intercept + slope * self.means + self.center, np.nan)
 
-    def write(self, state: State, name: str) -> None:
-        super().write(state, name)
-        state.put(f"{name}.means", self.means)
-
 
 def new_scores(y: Floats | None, n_rows: int, options: OutputOptions) -> Votes | Means:
-    """Return the totals of no trees."""
+    """Create empty totals: votes for a classifier, and means for a regression."""
     n_classes, truth = len(options.cutoff), np.empty(0) if y is None else y - options.center
     require_memory(
         20 * n_rows * n_classes,
@@ -226,24 +237,6 @@ def new_scores(y: Floats | None, n_rows: int, options: OutputOptions) -> Votes |
     return Votes(*common, votes, winners, options.cutoff)
 
 
-def read_scores(state: State, name: str, scores: Votes | Means, n_trees: int) -> Votes | Means:
-    """Fill empty totals from a file."""
-    n_rows, n_classes = len(scores.times), scores.errors.shape[1] - 1
-    scores.times = state.array(f"{name}.times", np.int32, n_rows, within=(0, n_trees))
-    scores.errors = state.array(f"{name}.errors", np.float64, n_trees, 1 + n_classes)
-    if isinstance(scores, Means):
-        scores.means = state.array(f"{name}.means", np.float64, n_rows)
-        return scores
-    scores.votes = state.array(f"{name}.votes", np.int32, n_rows, n_classes, within=(0, n_trees))
-    classes = NO_CLASS, n_classes - 1
-    scores.winners = state.array(f"{name}.winners", np.int32, n_rows, within=classes)
-    scores.r_votes = state.optional_array(f"{name}.r_votes", np.float64, n_rows, n_classes)
-    return scores
-
-
-_ROWS_TIMES_TREES = 1 << 18
-
-
 @dataclass
 class OutOfBag(Accumulator):
     scores: Votes | Means
@@ -254,6 +247,10 @@ class OutOfBag(Accumulator):
     given_bags: bool = False
     """Whether the user gave the bags, which were otherwise drawn row by row."""
     by_rows = True
+    stored = Record(
+        packed_masks=Array(np.uint8, "n_trees", "n_bytes", key="masks", default=None),
+        given_bags=Value(bool, default=False),
+    )
 
     def oob_mask(self, trees: range) -> Bools:
         """Mark the out-of-bag rows of some trees, as `(n_trees, n_rows)`."""
@@ -264,11 +261,9 @@ class OutOfBag(Accumulator):
     @classmethod
     def start(cls, forest: Forest) -> Self:
         y = forest.rows.targets
-        scores, masks = (
-            new_scores(y, len(y), forest.options),
-            np.empty((0, -(-len(y) // 8)), np.uint8),
-        )
-        return cls(scores, masks, given_bags=forest.rows.inbag is not None)
+        masks = np.empty((0, -(-len(y) // 8)), np.uint8)
+        given_bags = forest.rows.inbag is not None
+        return cls(new_scores(y, len(y), forest.options), masks, given_bags=given_bags)
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         assert self.packed_masks is not None
@@ -305,18 +300,24 @@ class OutOfBag(Accumulator):
         return replace(self, scores=self.scores.aligned(alignment))
 
     def write(self, state: State) -> None:
-        self.scores.write(state, "oob")
-        state.put("masks", self.packed_masks)
-        state.put("given_bags", self.given_bags or None)
+        self.scores.stored.put(state, "oob", self.scores)
+        super().write(state)
 
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self:
-        scores = read_scores(state, "oob", cls.start(forest).scores, forest.n_trees)
-        masks = state.optional_array("masks", np.uint8, forest.n_trees, -(-len(scores.times) // 8))
+        scores = cls.start(forest).scores.loaded(state, "oob", forest)
+        n_bytes = -(-len(scores.times) // 8)
+        own = cls(scores, **cls.stored.read(state, n_trees=forest.n_trees, n_bytes=n_bytes))
         from_r = forest.params.is_from_r_file and not forest.rows.fingerprint
-        given_bags = "given_bags" in state and state.value("given_bags", bool)
-        require(masks is not None or (from_r and not given_bags), "masks is missing")
-        return cls(scores, masks, given_bags=given_bags)
+        require(own.packed_masks is not None or (from_r and not own.given_bags), "masks is missing")
+        return own
+
+
+_SUMMARY: dict[str, Any] = {"key": "test_summary", "default": None}
+_CONFUSION = Record(
+    summary=Array(np.float64, "n_classes", "n_classes", within=(0, "n_test"), **_SUMMARY)
+)
+_VARIANCE = Record(summary=Array(np.float64, 1, within=NOT_NEGATIVE, **_SUMMARY))
 
 
 @dataclass
@@ -358,19 +359,16 @@ class TestErrors(Accumulator):
         return replace(self, scores=self.scores.aligned(alignment))
 
     def write(self, state: State) -> None:
-        self.scores.write(state, "test")
-        state.put("test_summary", self.summary)
+        self.scores.stored.put(state, "test", self.scores)
+        (_CONFUSION if isinstance(self.scores, Votes) else _VARIANCE).write(state, self)
 
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self | None:
         if forest.test_set is None:
             return None
-        n_classes, largest = forest.n_classes, np.finfo(float).max
-        shape, most = ((n_classes,) * 2, len(forest.test_set)) if n_classes else ((1,), largest)
-        return cls(
-            read_scores(state, "test", cls.start(forest).scores, forest.n_trees),
-            state.optional_array("test_summary", np.float64, *shape, within=(0, most)),
-        )
+        scores = cls.start(forest).scores.loaded(state, "test", forest)
+        summary = _CONFUSION if forest.n_classes else _VARIANCE
+        return cls(scores, **summary.read(state, **forest.sizes()))
 
 
 def _merge_scores(
@@ -421,8 +419,9 @@ def probabilities(sums: Floats) -> Floats:
 @dataclass
 class OutOfBagShares(Accumulator):
     sums: Floats
-    """`(n_rows, n_classes)`."""
+    """Each row's sums of the class shares in its out-of-bag leaves, `(n_rows, n_classes)`."""
     by_rows = True
+    stored = Record(default=None, sums=Array(np.float64, "n_rows", "n_classes", key="oob.shares"))
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
@@ -442,12 +441,3 @@ class OutOfBagShares(Accumulator):
 
     def aligned(self, alignment: Alignment) -> Self:
         return type(self)(self.sums.take(alignment.classes, axis=1))
-
-    def write(self, state: State) -> None:
-        state.put("oob.shares", self.sums)
-
-    @classmethod
-    def read(cls, state: State, forest: Forest) -> Self | None:
-        if "oob.shares" not in state:
-            return None
-        return cls(state.array("oob.shares", np.float64, len(forest.rows), forest.n_classes))

@@ -25,6 +25,7 @@ class ImpurityDecrease(Accumulator):
     totals: Floats
     """What the splits on each column gained in all, `(n_columns,)`."""
     needs_same_rows = False
+    stored = Record(totals=Array(np.float64, "n_columns", key="purity"))
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
@@ -39,13 +40,6 @@ class ImpurityDecrease(Accumulator):
 
     def aligned(self, alignment: Alignment) -> Self:
         return type(self)(self.totals[alignment.columns])
-
-    def write(self, state: State) -> None:
-        state.put("purity", self.totals)
-
-    @classmethod
-    def read(cls, state: State, forest: Forest) -> Self:
-        return cls(state.array("purity", np.float64, len(forest.schema.predictors)))
 
 
 def power_of_two_below(size: float) -> float:
@@ -115,6 +109,7 @@ class PermutationImportance(Accumulator):
 class LocalImportance(Accumulator):
     totals: Floats
     """What the permutations cost each row in all, `(n_columns, n_rows)`."""
+    stored = Record(default=None, totals=Array(np.float64, "n_columns", "n_scored", key="local"))
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
@@ -135,12 +130,6 @@ class LocalImportance(Accumulator):
     def aligned(self, alignment: Alignment) -> Self:
         return type(self)(self.totals[alignment.columns])
 
-    def write(self, state: State) -> None:
-        state.put("local", self.totals)
-
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self | None:
-        if "local" not in state or PermutationImportance not in forest.results:
-            return None
-        shape = len(forest.schema.predictors), len(forest.rows.targets)
-        return cls(state.array("local", np.float64, *shape))
+        return super().read(state, forest) if PermutationImportance in forest.results else None

@@ -10,7 +10,10 @@ from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest
-from pyrandomforest.storage.state import State
+from pyrandomforest.storage.records import (
+    Array,
+    Record,
+)
 from pyrandomforest.trees.proximity import (
     count_shared_leaves,
     counts_to_shares,
@@ -28,6 +31,13 @@ class Proximity(Accumulator):
     """`(n_rows, n_rows)`."""
     test_table: Floats | None = None
     """The test rows against themselves and then the training rows, `(n_test, n_test + n_rows)`."""
+    stored = Record(
+        default=None,
+        table=Array(np.float64, "n_rows", "n_rows", key="proximity"),
+        test_table=Array(
+            np.float64, "n_test", "n_test + n_rows", key="test_proximity", default=None
+        ),
+    )
 
     def _tables(self, forest: Forest) -> list[tuple[Floats, Bools]]:
         """Return each table with the trees that count for each row, `(n_trees, n_rows)`."""
@@ -99,17 +109,3 @@ class Proximity(Accumulator):
                 total.test_table += test_table
         total._to_shares(merged, n_jobs)
         return total
-
-    def write(self, state: State) -> None:
-        state.put("proximity", self.table)
-        state.put("test_proximity", self.test_table)
-
-    @classmethod
-    def read(cls, state: State, forest: Forest) -> Self | None:
-        if "proximity" not in state:
-            return None
-        n_rows, n_test = len(forest.rows), len(forest.test_set or ())
-        return cls(
-            state.array("proximity", np.float64, n_rows, n_rows),
-            state.optional_array("test_proximity", np.float64, n_test, n_test + n_rows),
-        )

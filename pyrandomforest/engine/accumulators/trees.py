@@ -1,4 +1,4 @@
-"""What a forest keeps of each tree: its nodes, its bag and its training rows' leaves."""
+"""What a forest keeps of each tree: its nodes and its bag."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,6 +13,10 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest
+from pyrandomforest.storage.records import (
+    Array,
+    Record,
+)
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.assembly import TreeStore, assemble
 from pyrandomforest.trees.format import Trees, empty_trees, join
@@ -31,6 +35,18 @@ def lengthened(table: np.ndarray, n_trees: int, what: str, remedy: str) -> np.nd
 class KeptTrees(Accumulator):
     trees: Trees
     needs_same_rows = False
+    stored = Record(  # The arguments of `assemble`, which checks them against each other.
+        key="trees",
+        default=None,
+        starts=Array(np.int64, "n_trees + 1"),
+        column=Array(np.int32, None),
+        threshold=Array(np.float64, None),
+        value=Array(np.float64, None),
+        n_node_samples=Array(np.int32, None, key="weight"),
+        level_sets=Array(np.uint64, None),
+        missing_go_to_left=Array(np.bool_, None, within=(0, 1), default=None),
+        leaf_vectors=Array(np.float64, None, None, within=(0, 1), default=None),
+    )
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
@@ -61,33 +77,20 @@ class KeptTrees(Accumulator):
 
     def write(self, state: State) -> None:
         trees = self.trees
-        state.put("trees.starts", trees.starts)
-        state.put("trees.column", np.ascontiguousarray(trees.nodes["column"]))
-        state.put("trees.threshold", np.ascontiguousarray(trees.nodes["threshold"]))
-        state.put("trees.value", trees.value)
-        state.put("trees.weight", trees.n_node_samples)
-        state.put("trees.level_sets", trees.level_sets)
-        if len(trees.missing_go_to_left):
-            state.put("trees.missing_go_to_left", trees.missing_go_to_left)
-        if trees.leaf_vectors.shape[1]:
-            state.put("trees.leaf_vectors", trees.leaf_vectors)
+        self.stored.write(
+            state,
+            trees,
+            column=trees.nodes["column"],
+            threshold=trees.nodes["threshold"],
+            missing_go_to_left=trees.missing_go_to_left if len(trees.missing_go_to_left) else None,
+            leaf_vectors=trees.leaf_vectors if trees.leaf_vectors.shape[1] else None,
+        )
 
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self | None:
-        if "trees.starts" not in state:
+        if (arrays := cls.stored.read(state, n_trees=forest.n_trees)) is None:
             return None
-        trees = assemble(
-            state.array("trees.starts", np.int64, forest.n_trees + 1),
-            state.array("trees.column", np.int32, None),
-            state.array("trees.threshold", np.float64, None),
-            state.array("trees.value", np.float64, None),
-            state.array("trees.weight", np.int32, None),
-            state.array("trees.level_sets", np.uint64, None),
-            forest.schema.n_levels,
-            forest.n_classes,
-            state.optional_array("trees.missing_go_to_left", np.bool_, None, within=(0, 1)),
-            state.optional_array("trees.leaf_vectors", np.float64, None, None, within=(0, 1)),
-        )
+        trees = assemble(**arrays, n_levels=forest.schema.n_levels, n_classes=forest.n_classes)
         has_sides = len(trees.missing_go_to_left) > 0
         agree = has_sides == forest.params.na_learn == forest.schema.learns_missing
         require(agree, "the trees and the settings differ on missing values")
@@ -108,6 +111,7 @@ def kept_trees(forest: Forest) -> Trees:
 class InBag(Accumulator):
     counts: Ints
     """How often each tree's bag drew each row, `(n_trees, n_rows)`."""
+    stored = Record(default=None, counts=Array(np.int32, "n_trees", "n_scored", key="inbag"))
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
@@ -125,12 +129,3 @@ class InBag(Accumulator):
     @classmethod
     def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
         return cls(np.concatenate([part[cls].counts for part in parts]))
-
-    def write(self, state: State) -> None:
-        state.put("inbag", self.counts)
-
-    @classmethod
-    def read(cls, state: State, forest: Forest) -> Self | None:
-        if "inbag" not in state:
-            return None
-        return cls(state.array("inbag", np.int32, forest.n_trees, len(forest.rows.targets)))

@@ -1,13 +1,11 @@
 """Every setting that shapes a tree, in one record that kernels take whole."""
 
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
-from pyrandomforest.storage.state import State, require
 
 MAX_DRAWS = 500_000_000
 NO_LIMIT = MAX_DRAWS + 1
@@ -63,41 +61,3 @@ class TreeParams(NamedTuple):
         """Return the settings that differ from their defaults."""
         defaults = self._field_defaults
         return {k: v for k, v in self._asdict().items() if not np.array_equal(v, defaults[k])}
-
-    def write(self, state: State) -> None:
-        for name, value in self.changed().items():
-            state.put(_key(name), value)
-
-    @classmethod
-    def read(cls, state: State, n_columns: int, n_classes: int) -> "TreeParams":
-        """Read stored settings, and check them, since growers check nothing."""
-        # The least and greatest value of each number, and the length of each array.
-        bounds: dict[str, tuple[Any, Any, int | None]] = {
-            "mtry": (1, n_columns, None),
-            "maxnodes": (2 if n_classes else 1, NO_LIMIT, None),
-            "sampsize": (1, MAX_DRAWS, None),
-            "classwt": (5e-324, sys.float_info.max, n_classes),
-            "min_bucket": (1, NO_LIMIT, None),
-            "num_random_splits": (0, MAX_RANDOM_SPLITS, None),
-            "column_weights": (0, 1, n_columns),
-            "always_split": (0, n_columns - 1, None),
-            "class_costs": (0, 1e100, n_classes),
-            "max_set_levels": (0, MAX_SET_LEVELS, None),
-        }
-        found: dict[str, Any] = {}
-        for name, default in cls._field_defaults.items():
-            key, (least, most, length) = _key(name), bounds.get(name, (0, NO_LIMIT, None))
-            if key not in state:
-                continue
-            if isinstance(default, np.ndarray):
-                found[name] = state.array(key, default.dtype, length, within=(least, most))
-            else:
-                found[name] = state.value(key, type(default))
-                require(least <= found[name] <= most, f"{key} is out of range")
-        require((np.diff(found.get("always_split", [])) > 0).all(), "always_split is not in order")
-        return cls(**found)
-
-
-def _key(name: str) -> str:
-    """Return the name that saved files give to a setting."""
-    return name if name == "mtry" else f"recipe.{name}"
