@@ -430,7 +430,7 @@ def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
         )
     table = table._replace(frame=table.frame.take(positions))
     x, sources = schema.encode_located(table, "data").x, table.sources()
-    if schema.missing:
+    if schema.missing or schema.incomplete:  # A `train` fit leaves its gaps to a later step.
         return x
     # A model may have been fitted with na_roughfix and hold no fills, as in format version 1.
     predictors = set(map(str, schema.names))

@@ -122,7 +122,10 @@ class Model(ABC):
 
     def with_forest(self, forest: Forest) -> Any:
         """Return a fit like this one, which has another forest on the same columns."""
-        raise NotImplementedError
+        raise TypeError(
+            f"A {type(self.fit).__name__} is not a forest of independent trees, so it cannot take "
+            "more. Fit it again instead."
+        )
 
     def shareable_forest(self) -> Forest | None:
         """Return the forest as it may be written to a file."""

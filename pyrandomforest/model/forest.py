@@ -66,6 +66,9 @@ class ForestModel(Model):
     def importance(self) -> Importance | None:
         return forest_importance(self.forest)
 
+    def with_forest(self, forest: Forest) -> Any:
+        return type(self.fit)(forest)
+
 
 def leaf_outcome(forest: Forest) -> type[Votes]:
     """Return the outcome that uses all that a classifier's leaves hold, and draws nothing."""

@@ -288,7 +288,8 @@ class OutOfBag(Accumulator):
     @classmethod
     def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
         own, masks = cls.start(merged), [part[cls].packed_masks for part in parts]
-        own.packed_masks = np.concatenate(masks)  # type: ignore[arg-type]
+        known = [each for each in masks if each is not None]
+        own.packed_masks = np.concatenate(known) if len(known) == len(masks) else None
         # A part that can only be pooled leaves the corrections inside it unknown.
         line = np.full(2, np.nan) if merged.options.corr_bias else NO_CORRECTION
         own.lines = np.tile(line, (merged.n_trees, 1))
@@ -318,6 +319,15 @@ _CONFUSION = Record(
     summary=Array(np.float64, "n_classes", "n_classes", within=(0, "n_test"), **_SUMMARY)
 )
 _VARIANCE = Record(summary=Array(np.float64, 1, within=NOT_NEGATIVE, **_SUMMARY))
+
+
+def clear_out_of_bag(forest: Forest) -> None:
+    """Count no row as out of bag, in a forest that grew on copied rows."""
+    cleared, found = OutOfBag.start(forest), forest[OutOfBag]
+    cleared.scores.errors = np.full_like(found.scores.errors, np.nan)
+    cleared.packed_masks = np.zeros_like(found.packed_masks)
+    forest.put(cleared)
+    forest.has_copies = True
 
 
 @dataclass
@@ -387,7 +397,7 @@ def _merge_scores(
         # The first part's curve is the start of the whole, drawn ties and all.
         has_curve = first == 0 and not np.isnan(scores.errors[:, 0]).any()
         can_route = rows.has_x and KeptTrees in part.results and part.task != Task.UNSUPERVISED
-        if can_route and not has_curve:
+        if can_route and part[OutOfBag].packed_masks is not None and not has_curve:
             for span, trees, leaves in _routed(part, rows.x, kind is OutOfBag, n_jobs):
                 scored = leaves != NO_LEAF
                 merged.add(first + span.start, 0, trees, 0.0, leaves, scored, lines, refit)

@@ -288,7 +288,7 @@ def train(
         raise TypeError("train() needs a response: y, or the left side of the formula.")
     _check_control(control, method, training)
     _check_copies(control, settings)
-    training = replace(training, na_exclude_index=None, positions=np.arange(len(training)))
+    training = replace(training, na_exclude_index=None)
     rows, dummies, on_r_stream = training, None, follows_r(random_state)
     if training.schema.formula is not None:
         with quietly():

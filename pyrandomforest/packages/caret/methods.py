@@ -14,8 +14,7 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import call_text
 from pyrandomforest.data import Schema, TrainingSet, Variable, by_label
 from pyrandomforest.data.columns.column import read_column
-from pyrandomforest.engine.accumulators.errors import OutOfBag
-from pyrandomforest.engine.forest import Forest
+from pyrandomforest.engine.accumulators.errors import clear_out_of_bag
 from pyrandomforest.engine.refits import Refits
 from pyrandomforest.engine.settings import DEFAULTS, has_r_digits, read_mtry
 from pyrandomforest.explain.importance import importance
@@ -155,15 +154,6 @@ def _rf_check(schema: Schema, grid: list[Candidate]) -> None:
         read_mtry(candidate["mtry"], schema)  # It warns of one that is out of range.
 
 
-def _clear_out_of_bag(forest: Forest) -> None:
-    """Count no row as out of bag."""
-    cleared, found = OutOfBag.start(forest), forest[OutOfBag]
-    cleared.scores.errors = np.full_like(found.scores.errors, np.nan)
-    cleared.packed_masks = np.zeros_like(found.packed_masks)
-    forest.put(cleared)
-    forest.has_copies = True
-
-
 def _rf_fit(request: FitRequest) -> RandomForest:
     own: dict[str, Any] = {"random_state": request.seed, "n_jobs": request.n_jobs}
     rows = request.training
@@ -180,7 +170,7 @@ def _rf_fit(request: FitRequest) -> RandomForest:
         return RandomForest(forest)
     forest.call = call_text("randomForest", {"x": rows.x.T, "y": rows.y, **request.settings})
     if request.has_copies:
-        _clear_out_of_bag(forest)
+        clear_out_of_bag(forest)
     known = forest.rows.repeated_columns()
     used = {"weights": forest.rows.weights, "strata": forest.rows.strata}
     hides = any(
@@ -374,7 +364,7 @@ def _ranger_fit(request: FitRequest) -> Ranger:
     spared = {} if request.is_final else {"importance": "none", "local_importance": False}
     model = fit_ranger(rows, settings | own | spared)
     model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
-    if "weights" in request.copies_of_predictors:
+    if "weights" in request.copies_of_predictors and "weights" not in rows.repeated_columns():
         model._fitted.training = replace(model._fitted.rows, weights=None)
     return model
 

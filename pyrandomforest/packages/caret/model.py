@@ -120,9 +120,21 @@ def _outcome(fit: Any) -> list[str]:
     ]
 
 
+def _later_trees(fit: Any) -> list[str]:
+    """Say what the results describe, if `grow` or `combine` has added to the final model."""
+    forest = model_of(fit.finalModel).forest
+    if fit.results.empty or forest is None or len(forest.runs) == 1:
+        return []
+    first = forest.runs[0]
+    return [
+        f"These results are those of the first fit, with {first.stop - first.first} trees.",
+        f"The final model has since been grown or combined to {forest.n_trees}.",
+    ]
+
+
 def train_text(fit: Any) -> str:
     lines = [f"{METHODS[fit.method].label} ", "", *_sizes(fit), ""]
-    return "\n".join([*lines, *_preparation(fit), *_outcome(fit)])
+    return "\n".join([*lines, *_preparation(fit), *_outcome(fit), *_later_trees(fit)])
 
 
 def column_schema(schema: Schema, dummies: Dummies | None) -> Schema:

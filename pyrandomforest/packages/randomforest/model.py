@@ -16,7 +16,6 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY, Task
-from pyrandomforest.engine.forest import Forest
 from pyrandomforest.engine.settings import read_cutoff
 from pyrandomforest.engine.storage import read_forest, without_rows, write_forest
 from pyrandomforest.model.base import register_model
@@ -315,9 +314,4 @@ class RandomForest(ForestFields):
         return cls(read_forest(state))
 
 
-class RandomForestModel(ForestModel):
-    def with_forest(self, forest: Forest) -> RandomForest:
-        return RandomForest(forest)
-
-
-register_model(RandomForest, lambda rf: RandomForestModel(rf, rf._fitted))
+register_model(RandomForest, lambda rf: ForestModel(rf, rf._fitted))
