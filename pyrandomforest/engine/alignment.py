@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, Schema, TrainingSet, Variable
 from pyrandomforest.trees.format import LEAF, Trees, read_sets, write_sets
@@ -26,7 +26,8 @@ def _order(what: str, theirs: Sequence[Label], ours: Sequence[Label]) -> Longs:
 def _level_order(theirs: Variable, ours: Variable) -> Longs:
     if theirs.kind != ours.kind:
         raise ValueError(
-            f"{ours.name!r} is of kind {ours.kind} in one forest and {theirs.kind} in another."
+            f"{ours.name!r} is of kind {ours.kind} in one forest and {theirs.kind} in another. "
+            "Give it the same type in all the tables, or put any ranger forest first."
         )
     if (theirs.zone is None) != (ours.zone is None):
         raise ValueError(f"{ours.name!r} has a time zone in only some forests. Give it one in all.")
@@ -49,7 +50,10 @@ def _recoded(codes: np.ndarray, order: Longs, first: int) -> np.ndarray:
 
 
 class Alignment:
-    """For each of our columns, levels and classes, where it stands among theirs."""
+    """The translation of a forest from its own schema, `theirs`, to the order of `ours`.
+
+    `columns`, `classes` and each array in `levels` give each of our labels' place in theirs.
+    """
 
     def __init__(self, theirs: Schema, ours: Schema) -> None:
         self.columns = _order("predictors", theirs.names, ours.names)
@@ -101,6 +105,28 @@ class Alignment:
         x = self._x(rows.x) if rows.has_x else rows.x
         y = None if rows.y is None else self.class_codes(rows.y)
         return replace(rows, schema=self.schema, x=x, y=y)
+
+
+def with_level_sets(trees: Trees, old: Ints, new: Ints) -> Trees:
+    """Turn thresholds on ordered factors into the sets of levels that they send left.
+
+    `old` and `new`, `(n_columns,)`, are the schema's `n_levels` before and after.
+    """
+    columns, thresholds, nodes = trees.nodes["column"], trees.nodes["threshold"], trees.nodes.copy()
+    n_words = np.append(-(-new // 64), 0)[columns]
+    firsts = np.concatenate([[0], np.cumsum(n_words, dtype=np.int64)])
+    set_starts = firsts[trees.starts]
+    within_tree = firsts[:-1] - np.repeat(set_starts[:-1], np.diff(trees.starts))
+    nodes["threshold"] = np.where(n_words > 0, within_tree, thresholds)
+    level_sets = np.zeros(firsts[-1], np.uint64)
+    result = trees._replace(nodes=nodes, set_starts=set_starts, level_sets=level_sets)
+    for column in np.flatnonzero(new):
+        splits, count = np.flatnonzero(columns == column), int(new[column])
+        if old[column]:
+            write_sets(result, splits, read_sets(trees, splits, count))
+        else:
+            write_sets(result, splits, np.arange(1, count + 1) <= thresholds[splits, None])
+    return result
 
 
 def _response_text(schema: Schema) -> str | None:

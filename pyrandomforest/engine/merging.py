@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest._util.messages import warn
-from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.data import Label, Schema, TrainingSet
 from pyrandomforest.data.schema import Task
 from pyrandomforest.engine.accumulators import ACCUMULATORS
 from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors
 from pyrandomforest.engine.accumulators.trees import KeptTrees
-from pyrandomforest.engine.alignment import Alignment, require_same_response
+from pyrandomforest.engine.alignment import Alignment, require_same_response, with_level_sets
 from pyrandomforest.engine.forest import MAX_TREES, PARALLEL, R_STREAM, Forest, Run
 from pyrandomforest.rbase.random import is_seeded, stream
 
@@ -50,6 +50,30 @@ def merge(forests: Sequence[Forest], n_jobs: int) -> Forest:
     return merged
 
 
+def with_common_factors(forests: Sequence[Forest]) -> list[Forest]:
+    """Make unordered each factor that the forests do not all split in the same order."""
+    orders: dict[Label, set[Any]] = {}
+    for variable in (each for forest in forests for each in forest.schema.predictors):
+        orders.setdefault(variable.name, set()).add((variable.kind, variable.levels))
+
+    def restated(forest: Forest) -> Forest:
+        predictors = tuple(
+            replace(each, kind="factor") if each.levels and len(orders[each.name]) > 1 else each
+            for each in forest.schema.predictors
+        )
+        if predictors == forest.schema.predictors:
+            return forest
+        schema = replace(forest.schema, predictors=predictors)
+        rows = forest.training and replace(forest.training, schema=schema)
+        result = replace(forest, schema=schema, training=rows, results=dict(forest.results))
+        if kept := forest.get(KeptTrees):
+            trees = with_level_sets(kept.trees, forest.schema.n_levels, schema.n_levels)
+            result.put(KeptTrees(trees))
+        return result
+
+    return list(map(restated, forests))
+
+
 def _checked(forests: Sequence[Forest]) -> list[Forest]:
     """Return the forests in the first one's order of labels, or say why they cannot be joined."""
     if len(tasks := sorted({forest.task for forest in forests})) > 1:
@@ -58,6 +82,11 @@ def _checked(forests: Sequence[Forest]) -> list[Forest]:
         raise ValueError(f"A forest has at most {MAX_TREES:,} trees.")
     if len({forest.options.corr_bias for forest in forests}) > 1:
         raise ValueError("Only some of these forests have corr_bias=True. Fit them all alike.")
+    if len({forest.params.class_shares for forest in forests}) > 1:
+        raise ValueError(
+            "Some of these forests average the classes' probabilities, and others count votes. "
+            "Fit them all alike: with one function and, in ranger, the same probability."
+        )
     first, *others = parts = [_aligned(forest, forests[0].schema) for forest in forests]
     for part in others:
         require_same_response(first.schema, part.schema, first.training, part.training)

@@ -14,6 +14,7 @@ from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import Forest
+from pyrandomforest.trees.format import Trees
 from pyrandomforest.trees.quantiles import LeafMembers, list_members, weighted_quantiles
 from pyrandomforest.trees.routing import NO_LEAF, all_leaves
 
@@ -25,6 +26,8 @@ _STEP = 128
 
 _LEAST_WEIGHT = 1e-100
 """Relative to the largest case weight. The kernel needs every share of a leaf to stay above 0."""
+
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def read_probabilities(quantiles: Any) -> Floats:
@@ -127,3 +130,24 @@ def oob_quantiles(forest: Forest, probabilities: Floats, n_jobs: int) -> Floats:
     is_member = forest[TrainingLeaves].members_out_of_bag(forest)
     left_out = np.where(is_member, _ranks(forest.rows.targets), -1)
     return _quantiles(forest, leaves_of, left_out, probabilities, n_jobs)
+
+
+def one_response_a_leaf(forest: Forest, trees: Trees) -> Floats:
+    """Pick a response in each leaf by the rows' weights, `(n_nodes,)`. R keeps no more than that.
+
+    Each tree picks at another quantile of its leaves, spread evenly over any run of trees.
+    """
+    kept, picked = forest[TrainingLeaves], np.full(len(trees.nodes), np.nan)
+    ascending = np.argsort(forest.rows.targets, kind="stable")
+    for tree in range(forest.n_trees):
+        skipped = kept.excluded(forest, range(tree, tree + 1))[0]
+        rows = ascending[~skipped[ascending]]
+        order = rows[np.argsort(kept.leaves[tree, rows], kind="stable")]
+        leaves, firsts = np.unique(kept.leaves[tree, order], return_index=True)
+        stops = np.append(firsts[1:], len(order))
+        before = np.append(0, np.cumsum(kept.weights[order]))
+        share = (0.5 + tree * _GOLDEN_RATIO) % 1
+        wanted = before[firsts] + share * (before[stops] - before[firsts])
+        places = np.clip(np.searchsorted(before, wanted) - 1, firsts, stops - 1)
+        picked[trees.starts[tree] + leaves] = forest.rows.targets[order[places]]
+    return picked

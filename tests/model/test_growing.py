@@ -20,10 +20,13 @@ from pyrandomforest import (
     set_seed,
     train,
     trainControl,
+    treesize,
 )
 from pyrandomforest.engine.fit import Execution, add_trees
+from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
 from tests.forests import KINDS, assert_same_forest, forest_of, table_for
-from tests.trees.reference import mixed_table
+from tests.interop.r_files import r_forests
+from tests.trees.reference import mixed_table, with_missing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
@@ -145,27 +148,127 @@ def test_forests_from_joblib_workers_combine():
     assert_same_forest(combine(*remote, data=table), combine(*local))
 
 
-def trained(formula, seed=1, **settings):
-    settings |= {"tuneGrid": [1], "trControl": trainControl("none"), "random_state": seed}
-    return train(formula, mixed_table(80, 1), ntree=5, **settings)
+def trained(formula, seed=1, ntree=5, table=None, method="rf", **settings):
+    grid = {"mtry": [1]}
+    table = mixed_table(80, 1) if table is None else table
+    if method == "ranger":
+        grid |= {"splitrule": ["extratrees"], "min_node_size": [3]}
+    size = {"ntree" if method == "rf" else "num_trees": ntree}
+    settings = {"trControl": trainControl("none"), "random_state": seed, **size, **settings}
+    return train(formula, table, method, tuneGrid=grid, **settings)
 
 
-def test_a_fit_with_preprocessing_does_not_stand_for_its_forest():
-    fit, plain = trained("y ~ a + b", preProcess=["center", "scale"]), trained("y ~ a + b", 2)
-    for use in (lambda: grow(fit, 2), lambda: combine(plain, fit), lambda: getTree(fit)):
-        with pytest.raises(ValueError, match=r"preprocesses its columns.*fit\.finalModel"):
-            use()
-    assert grow(fit.finalModel, 2).ntree == 7
+GAPPY = mixed_table(90, 1).assign(a=lambda t: t.a.mask(t.b == 2), w=lambda t: t.b + 1.0)
+SCALED = {"preProcess": ["center", "scale"]}
 
 
-@pytest.mark.parametrize("formula", ["y ~ a + g", "y ~ a + exp(b)", "y ~ a * b"])
-def test_a_fit_that_makes_its_own_columns_is_not_grown_or_combined(formula):
-    fit = trained(formula)
-    for use in (lambda: grow(fit, 2), lambda: combine(fit, trained(formula, 2))):
-        with pytest.raises(ValueError, match=r"makes the columns.*fit\.coefnames"):
-            use()
+@pytest.mark.parametrize(
+    ("formula", "settings"),
+    [
+        ("y ~ a * b + g", {"na_action": "na_omit", "subset": np.arange(70)[::-1], **SCALED}),
+        ("y ~ a + exp(b)", {"preProcess": ["medianImpute", "range"], "weights": "w"}),
+        ("y ~ a + g", {"na_action": "na_roughfix", **SCALED}),
+        ("y ~ a + g + w", {"method": "ranger", "weights": "w"}),
+        ("factor(b > 3) ~ y + g", {"trControl": trainControl("none", sampling="down")}),
+        ("factor(b > 3) ~ y + g", {"trControl": trainControl("none", sampling="up")}),
+    ],
+)
+def test_a_grown_train_fit_is_a_longer_one_with_the_same_preprocessing(formula, settings):
+    short, whole = (trained(formula, 1, n, GAPPY, **settings) for n in (5, 9))
+    new = mixed_table(30, 2).assign(w=1.0)
+    for grown in (grow(short, 4), grow(pickled(short), 4, data=GAPPY)):
+        assert type(grown) is type(whole)
+        assert predict(pickled(grown), new).equals(predict(whole, new))
+        field = "predictions" if whole.method == "ranger" else "predicted"
+        assert grown.finalModel[field].equals(whole.finalModel[field])
 
 
-def test_a_fit_on_the_tables_own_columns_grows_as_its_forest_does():
-    fit, table = trained("y ~ a + b"), mixed_table(20, 2)
-    assert grow(fit, 2).predict(table).equals(grow(fit.finalModel, 2).predict(table))
+def test_train_fits_combine_if_they_preprocess_alike():
+    formula, new = "y ~ a + g", mixed_table(30, 2)
+    one, other = trained(formula, 1, 5, **SCALED), trained(formula, 2, 7, **SCALED)
+    expected = (5 * predict(one, new) + 7 * predict(other, new)) / 12
+    assert_allclose(predict(combine(one, pickled(other)), new), expected)
+    elsewhere = trained(formula, 2, table=mixed_table(80, 3), **SCALED)
+    for unlike in (elsewhere, trained(formula, 2), other.finalModel):
+        with pytest.raises(ValueError, match="same formula and preProcess"):
+            combine(one, unlike)
+    with pytest.raises(ValueError, match="same formula and preProcess"):
+        combine(*(trained("y ~ scale(a)", table=mixed_table(80, seed)) for seed in (1, 2)))
+    with pytest.raises(ValueError, match=r"preprocesses its columns.*fit\.finalModel"):
+        getTree(one)
+
+
+def test_a_grown_train_fit_says_which_forests_were_resampled():
+    fit = trained("y ~ a + b", trControl=trainControl("cv", 2))
+    grown = pickled(grow(fit, 4))
+    assert grown.results.equals(fit.results)
+    note = str(grown).removeprefix(str(fit))
+    assert "with 5 trees" in note
+    assert "combined to 9." in note
+
+
+def test_weights_that_repeat_a_rescaled_predictor_stay_out_of_a_grown_fit():
+    table = GAPPY.dropna()
+    grown = grow(trained("y ~ a + w", table=table, weights="w", **SCALED), 2)
+    with pytest.raises(ValueError, match="repeat a predictor"):
+        grow(pickled(grown), 2, data=table)
+    fit = trained("y ~ a + w", table=table, method="ranger", weights="w", **SCALED)
+    with pytest.raises(ValueError, match="repeat a predictor"):
+        grow(fit, 2)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_estimators_grow_and_combine_with_their_fitted_attributes(classes):
+    table = with_missing(mixed_table(90, 1, classes), 2)
+    X, y, weights = table.drop(columns="y"), table.y, np.arange(90) % 3 + 1.0
+    kind = RandomForestClassifier if classes else RandomForestRegressor
+    method = "predict_proba" if classes else "predict"
+    by_row = "oob_decision_function_" if classes else "oob_prediction_"
+    short, whole, other = (
+        kind(n, random_state=seed, store_rows=True).fit(X, y, weights)
+        for n, seed in ((5, 1), (12, 1), (7, 2))
+    )
+    for grown in (grow(short, 7), grow(pickled(short), 7, data=X)):
+        assert grown.get_params() == whole.get_params()
+        for name in ("feature_importances_", "oob_score_", by_row):
+            np.testing.assert_array_equal(getattr(grown, name), getattr(whole, name))
+        if not classes:
+            np.testing.assert_array_equal(grown.predict_quantiles(X), whole.predict_quantiles(X))
+    both = pickled(combine(pickled(short), pickled(other)))
+    assert (short.ntree, both.ntree) == (5, 12)
+    expected = (5 * getattr(short, method)(X) + 7 * getattr(other, method)(X)) / 12
+    assert_allclose(getattr(both, method)(X), expected)
+    if not classes:
+        assert_allclose(both.predict_quantiles(X), combine(short, other).predict_quantiles(X))
+
+
+@pytest.mark.parametrize("name", ["regression", "xy_classification", "excluded", "terms"])
+@pytest.mark.filterwarnings("ignore:R's file lacks")
+def test_a_forest_from_r_grows_on_its_table(name):
+    theirs, rows = r_forests.read(name), r_forests.table(name="d")
+    if name == "excluded":
+        rows.loc[[1, 6], "a"] = np.nan
+    with pytest.raises(ValueError, match="data="):
+        grow(theirs, 5)
+    with pytest.raises(ValueError, match="does not hold the rows"):
+        grow(theirs, 5, data=rows[1:])
+    grown = pickled(grow(pickled(grow(theirs, 5, data=rows)), 4, data=rows))
+    new = r_forests.table()
+    each = predict(grown, new, predict_all=True).individual
+    assert each.shape[1] == theirs.ntree + 9
+    assert each.iloc[:, : theirs.ntree].equals(predict(theirs, new, predict_all=True).individual)
+    assert grown.oob_times.sum() > theirs.oob_times.sum()
+    assert grown.y.equals(theirs.y)
+    if name == "regression":
+        each = predict(grown, rows, predict_all=True).individual
+        assert_allclose(grown.predicted, each.where(np.asarray(grown.inbag) == 0).mean(axis=1))
+        assert grown.mse[-1] == pytest.approx(((grown.predicted - rows.y) ** 2).mean())
+
+
+def test_new_trees_have_the_settings_in_rs_call():
+    rows = r_forests.table(name="d")
+    grown = grow(r_forests.read("matrix"), 5, data=rows[["a", "b"]].to_numpy(float))
+    assert treesize(grown).max() <= 6
+    grown.call = "randomForest(x = x, y = y, nodes = size)"
+    with pytest.raises(ValueError, match=r"lacks the value of its nodes.*combine"):
+        grow(grown, 5, data=rows[["a", "b"]].to_numpy(float))

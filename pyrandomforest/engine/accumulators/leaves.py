@@ -12,12 +12,15 @@ from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.trees import KeptTrees, lengthened
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest
+from pyrandomforest.storage.records import NOT_NEGATIVE, Array, Record
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.quantiles import LeafMembers
 
 
 @dataclass
 class TrainingLeaves(Accumulator):
+    """The leaf of every training row in every tree."""
+
     leaves: Ints
     """`(n_trees, n_rows)`, whether a row was in the bag or not."""
     weights: Floats
@@ -25,7 +28,14 @@ class TrainingLeaves(Accumulator):
     is_stored: bool = True
     """Whether files and pickles hold the leaves, from which the predictors can be worked out."""
     members: LeafMembers | None = None
-    """The same by leaf, once a prediction has needed that."""
+    """The rows of each leaf, listed when a prediction first needs them."""
+    stored = Record(
+        default=None,
+        leaves=Array((np.int32, np.uint16), "n_trees", "n_rows", key="training_leaves"),
+        weights=Array(np.float64, "n_rows", within=NOT_NEGATIVE, key="leaf_weights", default=None),
+        # Of weights that repeat a predictor, version 2 has only which are positive.
+        counted_rows=Array(np.bool_, "n_rows", default=None),
+    )
 
     def excluded(self, forest: Forest, trees: range) -> Bools:
         """Mark the rows that are no members of their leaves, `(n_trees, n_rows)`."""
@@ -52,29 +62,31 @@ class TrainingLeaves(Accumulator):
         return functools.partial(np.copyto, self.leaves[batch.places], batch.leaves)
 
     @classmethod
-    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> None:
-        """Keep no leaves, since a combined forest does not predict quantiles."""
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self | None:
+        each = [part[cls] for part in parts]
+        if len({part[OutOfBag].given_bags for part in parts}) > 1 or any(
+            not np.array_equal(one.weights, each[0].weights) for one in each
+        ):
+            return None  # The forests differ in how much a row counts in its leaf.
+        leaves = np.concatenate([one.leaves for one in each])
+        return cls(leaves, each[0].weights, all(one.is_stored for one in each))
 
     def write(self, state: State) -> None:
-        if not self.is_stored:
-            return
-        if (self.weights != 1).any():
-            state.put("leaf_weights", self.weights)
-        is_small = self.leaves.max() < 2**16
-        state.put("training_leaves", self.leaves.astype(np.uint16) if is_small else self.leaves)
+        if self.is_stored:
+            leaves = self.leaves.astype(np.uint16) if self.leaves.max() < 2**16 else self.leaves
+            weights = self.weights if (self.weights != 1).any() else None
+            self.stored.write(state, {"leaves": leaves, "weights": weights})
 
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self | None:
-        if "training_leaves" not in state.arrays or KeptTrees not in forest.results:
+        if KeptTrees not in forest.results or not (
+            found := cls.stored.read(state, **forest.sizes())
+        ):
             return None
-        dtype = np.uint16 if state.arrays["training_leaves"].itemsize == 2 else np.int32
-        shape, sizes = (forest.n_trees, len(forest.rows)), np.diff(forest[KeptTrees].trees.starts)
-        leaves = state.array("training_leaves", dtype, *shape, within=(0, sizes.max()))
-        require((leaves.max(axis=1) < sizes).all(), "training_leaves is out of range")
-        weights = cls.start(forest).weights
-        if "leaf_weights" in state:
-            within = 0, np.finfo(float).max
-            weights = state.array("leaf_weights", np.float64, len(weights), within=within)
-        elif "counted_rows" in state:  # Version 2 has only this of weights that repeat a predictor.
-            weights = weights * state.array("counted_rows", np.bool_, len(weights))
+        leaves, sizes = found["leaves"], np.diff(forest[KeptTrees].trees.starts)
+        in_range = leaves.min() >= 0 and (leaves.max(axis=1) < sizes).all()
+        require(in_range, "training_leaves is out of range")
+        weights = cls.start(forest).weights if found["weights"] is None else found["weights"]
+        if found["counted_rows"] is not None:
+            weights = weights * found["counted_rows"]
         return cls(leaves.astype(np.int32, copy=False), weights)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data import Schema
 from pyrandomforest.data.columns.labels import r_labels
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.quantiles import one_response_a_leaf
 from pyrandomforest.interop.r_files.building import build
 from pyrandomforest.interop.r_files.ranger_trees import (
     covariate_levels,
@@ -32,7 +32,6 @@ from pyrandomforest.packages.ranger.settings import read_threads
 from pyrandomforest.packages.ranger.standard_errors import leaf_values
 from pyrandomforest.trees.format import LEAF, Trees, take
 
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _PERCENTS = np.arange(101) / 100
 """R interpolates between the values that it is given, so it finds whole percents as they are."""
 
@@ -113,31 +112,10 @@ def _forest(forest: RangerForest, trees: Trees, written: Schema) -> dict[str, An
     }
 
 
-def _one_response_a_leaf(forest: RangerForest, trees: Trees) -> Floats:
-    """Pick a response in each leaf by the rows' weights, `(n_nodes,)`. R keeps no more than that.
-
-    Each tree picks at another quantile of its leaves, spread evenly over any run of trees.
-    """
-    kept, picked = forest[TrainingLeaves], np.full(len(trees.nodes), np.nan)
-    ascending = np.argsort(forest.rows.targets, kind="stable")
-    for number in range(forest.n_trees):
-        skipped = kept.excluded(forest, range(number, number + 1))[0]
-        rows = ascending[~skipped[ascending]]
-        order = rows[np.argsort(kept.leaves[number, rows], kind="stable")]
-        leaves, firsts = np.unique(kept.leaves[number, order], return_index=True)
-        stops = np.append(firsts[1:], len(order))
-        before = np.append(0, np.cumsum(kept.weights[order]))
-        share = (0.5 + number * _GOLDEN_RATIO) % 1
-        wanted = before[firsts] + share * (before[stops] - before[firsts])
-        places = np.clip(np.searchsorted(before, wanted) - 1, firsts, stops - 1)
-        picked[trees.starts[number] + leaves] = forest.rows.targets[order[places]]
-    return picked
-
-
 def _quantile_fields(forest: RangerForest, trees: Trees) -> dict[str, Any]:
     picked, out_of_bag = map(forest.figures.get, ("node_responses", "oob_responses"))
     if TrainingLeaves in forest.results:
-        picked = _one_response_a_leaf(forest, trees)
+        picked = one_response_a_leaf(forest, trees)
         out_of_bag = quantile_table(
             forest, None, forest.rows.index, _PERCENTS, None, read_threads(None)
         ).to_numpy()

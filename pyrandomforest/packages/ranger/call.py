@@ -1,6 +1,5 @@
 """`ranger()`: its three interfaces to the data, and its arguments translated for the one fit."""
 
-import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -27,20 +26,18 @@ from pyrandomforest.data.formula.syntax import quote_name
 from pyrandomforest.data.formula.terms import with_products
 from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares
-from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.fit import fit
 from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
 from pyrandomforest.engine.settings import read_cutoff
+from pyrandomforest.model.growing import OTHER_ROWS, fit_like, settings_in_call
 from pyrandomforest.packages.ranger import settings
 from pyrandomforest.packages.ranger.fitted import (
     Modes,
     RangerForest,
-    corrected_impurity,
-    permutation_figures,
     permutation_results,
-    read_mode,
+    take_importance,
 )
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.settings import (
@@ -310,7 +307,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     modes = Modes(
         n_rows=len(rows),
         splitrule=splitrule,
-        importance=read_mode(given["importance"]),
+        importance=settings.read_importance(given["importance"]),
         scale_importance=chosen("scale_permutation_importance"),
         factors=settings.read_factor_mode(given["respect_unordered_factors"], splitrule, as_in_r),
         replace=chosen("replace"),
@@ -334,17 +331,40 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         grown = fit(rows, params, options, wanted, n_trees, execution)
         if modes.oob_error or modes.importance == "permutation":
             checks.warn_of_unscored_rows(grown)
-    forest = RangerForest(**vars(grown), modes=modes)
-    forest.training = dataclasses.replace(forest.rows, inbag=None)
-    if modes.importance == "impurity":
-        forest.figures["importance"] = forest[ImpurityDecrease].totals / n_trees
-    elif modes.importance == "impurity_corrected":
-        how = params, options, n_trees, execution
-        with using_names(names):
-            forest.figures["importance"] = corrected_impurity(rows, *how)
-    elif modes.importance == "permutation":
-        local = chosen("local_importance")
-        forest.figures |= permutation_figures(forest, modes.scale_importance, local)
+        forest = RangerForest(**vars(grown), modes=modes)
+        forest.figures = take_importance(forest, n_trees, execution, chosen("local_importance"))
+    forest.training = replace(forest.rows, inbag=None)
     if TrainingLeaves in wanted:
         skip_quantreg_draws(len(rows), n_trees, random_state)
     return Ranger(forest)
+
+
+def own_arguments(forest: RangerForest) -> dict[str, Any]:
+    """Return the arguments of `ranger` that every forest remembers, even one from R's file."""
+    fields, modes = Ranger(forest), forest.modes
+    same = ("num_trees", "mtry", "min_node_size", "max_depth", "replace", "splitrule")
+    return {name: fields[name] for name in same} | {
+        "importance": modes.importance,
+        "scale_permutation_importance": modes.scale_importance,
+        "respect_unordered_factors": modes.factors,
+        "classification": forest.n_classes > 0,
+        "probability": forest.params.class_shares,
+        "num_random_splits": forest.params.num_random_splits or 1,
+    }
+
+
+_ONLY_IN_R_CALL = (
+    *("min_bucket", "sample_fraction", "case_weights", "class_weights", "split_select_weights"),
+    *("always_split_variables", "inbag", "holdout", "regularization_factor"),
+)
+
+
+@fit_like.register(RangerForest)
+def _fit_like_r_ranger(
+    forest: RangerForest, rows: TrainingSet, n_trees: int, how: Mapping[str, Any]
+) -> RangerForest:
+    if not forest.could_have_grown_on(rows):
+        raise ValueError(OTHER_ROWS.format("data"))
+    arguments = own_arguments(forest) | settings_in_call(forest, _ONLY_IN_R_CALL)
+    arguments |= {"num_trees": n_trees, "quantreg": "node_responses" in forest.figures}
+    return fit_ranger(rows, {**arguments, **how, "num_threads": how["n_jobs"]})._fitted

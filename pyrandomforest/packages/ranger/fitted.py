@@ -1,28 +1,33 @@
 """A forest with ranger's settings and importance: how it is measured, combined and stored."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import choice
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest.data import TrainingSet
+from pyrandomforest._util.messages import warn
+from pyrandomforest.data import TrainingSet, match_labels
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.importance import (
     ImpurityDecrease,
     LocalImportance,
     PermutationImportance,
 )
+from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.batches import BatchResult, BatchTask
-from pyrandomforest.engine.fit import Execution, fit
-from pyrandomforest.engine.forest import Accumulator, Forest, OutputOptions
-from pyrandomforest.engine.growers.params import TreeParams
+from pyrandomforest.engine.fit import Execution, add_trees
+from pyrandomforest.engine.forest import Accumulator, Forest
+from pyrandomforest.engine.merging import merge, with_common_factors
+from pyrandomforest.engine.quantiles import one_response_a_leaf
 from pyrandomforest.engine.storage import read_forest, write_forest
+from pyrandomforest.model.growing import FIT_AND_COMBINE, extend, join
 from pyrandomforest.rbase.random import Stream
+from pyrandomforest.storage.records import Array, Record, Size, Value
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.importance import brier_increase
 
@@ -46,16 +51,13 @@ class Modes(NamedTuple):
     """Whether the fit had `inbag`. `OutOfBag` says so too, but small files leave that out."""
 
 
-_SINCE_VERSION_3 = ("weighted", "given_bags")
-
-
 @dataclass
 class RangerForest(Forest):
-    """A probability forest is one whose `params.class_shares` is set."""
+    """A forest from `ranger`. It is a probability forest if `params.class_shares` is set."""
 
     modes: Modes = field(default_factory=Modes)
     figures: dict[str, np.ndarray] = field(default_factory=dict)
-    """Finished results, by the names in `_figure_shapes`."""
+    """Finished results, by the names in `_figure_record`."""
 
     @property
     def treetype(self) -> str:
@@ -63,51 +65,80 @@ class RangerForest(Forest):
             return "Probability estimation"
         return "Classification" if self.n_classes else "Regression"
 
+    def could_have_grown_on(self, rows: TrainingSet) -> bool:
+        """Say whether rows agree with all that the forest still knows of its training rows."""
+        if self.training is not None:
+            return rows.fingerprint == self.training.fingerprint
+        if len(rows) != self.modes.n_rows or len(rows.schema.classes) != self.n_classes:
+            return False
+        if self.n_classes:
+            return -1 not in match_labels(list(rows.schema.classes), self.schema.classes)
+        # All that is left of the response is its variance, in the error and the R squared.
+        error, r_squared = self.figures.get("errors", [np.nan] * 2)
+        gap = abs(np.var(rows.targets, ddof=1) * (1 - r_squared) - error)
+        return bool(np.isnan(gap) or gap <= 1e-6 * error)
 
-def _figure_shapes(forest: RangerForest) -> dict[str, tuple[int | None, ...]]:
-    n_rows, n_columns, n_classes = forest.modes.n_rows, len(forest.schema.names), forest.n_classes
-    kept = forest.get(KeptTrees)
-    return {
-        "importance": (n_columns,),
-        "local_importance": (n_rows, n_columns),
+
+_MODES = Record(
+    Modes,
+    key="ranger",
+    n_rows=Value(int, within=(1, 2**31 - 1)),
+    splitrule=Value(str),
+    importance=Value(str),
+    scale_importance=Value(bool),
+    factors=Value(str),
+    replace=Value(bool),
+    oob_error=Value(bool),
+    node_stats=Value(bool),
+    numeric_classes=Value(bool),
+    weighted=Value(bool, default=False, since=3),
+    given_bags=Value(bool, default=False, since=3),
+)
+
+
+def _figure_record(forest: Forest) -> Record:
+    shapes: dict[str, tuple[Size, ...]] = {
+        "importance": ("n_columns",),
+        "local_importance": ("n_rows", "n_columns"),
+        # The number of trees that had out-of-bag rows, their mean figure and its standard error.
+        "permutations": (3, "n_columns"),
+        "node_responses": ("n_nodes",),
         # The rest come from R's files, which lack the response that they are worked out from.
-        "predictions": (n_rows, n_classes) if forest.params.class_shares else (n_rows,),
+        "predictions": ("n_rows", "n_classes") if forest.params.class_shares else ("n_rows",),
         "errors": (2,),
-        "confusion": (n_classes, None),
-        "inbag": (forest.n_trees, n_rows),
-        "node_responses": (0 if kept is None else len(kept.trees.nodes),),
-        "oob_responses": (n_rows, None),
+        "confusion": ("n_classes", None),
+        "inbag": ("n_trees", "n_rows"),
+        "oob_responses": ("n_rows", None),
     }
+    arrays = {name: Array(np.float64, *shape, default=None) for name, shape in shapes.items()}
+    return Record(key="ranger.figures", **arrays)
 
 
 def write_ranger(forest: RangerForest, state: State) -> None:
     write_forest(forest, state)
-    for name, value in forest.modes._asdict().items():
-        state.put(f"ranger.{name}", value)
-    for name, table in forest.figures.items():
-        state.put(f"ranger.figures.{name}", table)
+    _MODES.write(state, forest.modes)
+    _figure_record(forest).write(state, forest.figures)
 
 
 def read_ranger(state: State) -> RangerForest:
-    usual = Modes._field_defaults
-    names = [name for name in usual if f"ranger.{name}" in state or name not in _SINCE_VERSION_3]
-    modes = Modes(**{name: state.value(f"ranger.{name}", type(usual[name])) for name in names})
+    modes = _MODES.read(state)
     forest = RangerForest(**vars(read_forest(state)), modes=modes)
-    n_rows = modes.n_rows if forest.training is None else len(forest.training)
-    require(0 < modes.n_rows == n_rows < 2**31, "ranger.n_rows is out of range")
-    oob = forest.get(OutOfBag)
+    require(forest.training is None or modes.n_rows == len(forest.rows), "ranger.n_rows is wrong")
+    oob, kept = forest.get(OutOfBag), forest.get(KeptTrees)
     require(oob is None or oob.given_bags == modes.given_bags, "ranger.given_bags is inconsistent")
     require(forest.schema.response is not None, "the forest has no response")
     require(forest.n_classes or not forest.params.class_shares, "a regression has probabilities")
     is_numeric = all(not isinstance(label, str) for label in forest.schema.classes)
     require(is_numeric or not modes.numeric_classes, "the classes are not numbers")
-    for name, shape in _figure_shapes(forest).items():
-        if (key := f"ranger.figures.{name}") in state:
-            forest.figures[name] = state.array(key, np.float64, *shape)
-    if (counts := forest.figures.get("confusion")) is not None:
+    sizes = {"n_rows": modes.n_rows, "n_nodes": len(kept.trees.nodes) if kept else 0}
+    figures = _figure_record(forest).read(state, **forest.sizes() | sizes)
+    forest.figures = {name: each for name, each in figures.items() if each is not None}
+    if permuted := forest.get(PermutationImportance):  # Version 2 kept these sums instead.
+        forest.figures["permutations"] = _moments(permuted)
+        del forest.results[PermutationImportance]
+    if (counts := figures["confusion"]) is not None:
         require(counts.shape[1] - forest.n_classes in (0, 1), "confusion has the wrong shape")
-    if forest.treetype == "Classification" and "predictions" in forest.figures:
-        codes = forest.figures["predictions"]
+    if forest.treetype == "Classification" and (codes := figures["predictions"]) is not None:
         require(np.isin(codes, np.arange(-1, forest.n_classes)).all(), "a class is unknown")
     return forest
 
@@ -140,17 +171,11 @@ def shuffled_rows(subjects: Longs, source: Stream) -> Longs:
     return rows[starts[lenders[subjects]] + places % sizes[lenders[subjects]]]
 
 
-def read_mode(importance: object) -> str:
-    modes = ["none", "impurity", "impurity_corrected", "impurity_unbiased", "permutation"]
-    mode = choice("importance", "none" if importance is None else importance, modes)
-    return mode.replace("unbiased", "corrected")  # ranger's other name for it.
-
-
 @dataclass
 class BrierImportance(Accumulator):
     """What permuting each column adds to the trees' Brier scores. A vote's score is its error.
 
-    It lasts only as long as the fit, after which `permutation_figures` takes its results.
+    It lasts only while trees are added, after which `take_importance` takes its results.
     """
 
     overall: PermutationImportance
@@ -176,53 +201,48 @@ class BrierImportance(Accumulator):
     def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> None:
         """No finished forest has one."""
 
-    def write(self, state: State) -> None:
-        """No finished forest has one."""
-
-    @classmethod
-    def read(cls, state: State, forest: Forest) -> None:
-        """No finished forest has one."""
-
 
 def permutation_results(
     classifies: bool, probability: bool, local: bool
 ) -> list[type[Accumulator]]:
-    """Return the accumulators that `permutation_figures` needs."""
+    """Return the accumulators that measure ranger's permutation importance."""
     # randomForest's figure for a row counts a move between two wrong classes, and ranger's not.
     if probability or (classifies and local):
         return [BrierImportance]
     return [PermutationImportance, LocalImportance] if local else [PermutationImportance]
 
 
-def permutation_figures(forest: Forest, scale: bool, local: bool) -> dict[str, Floats]:
-    """Take the permutation results out of a new forest, and return them as ranger states them."""
-    if brier := forest.get(BrierImportance):
-        overall, by_row = brier.overall, brier.local
-    else:
-        overall = forest[PermutationImportance]
-        by_row = forest[LocalImportance].totals if local else np.empty(0)
-    for kind in (BrierImportance, LocalImportance):
-        forest.results.pop(kind, None)
-    means = overall.mean()[:, -1]
-    if scale:
-        errors = overall.standard_error()[:, -1]
-        means = means / np.where(errors > 0, errors, 1)
-    by_rows = {"local_importance": np.ascontiguousarray(by_row.T) / forest.n_trees} if local else {}
-    return {"importance": means} | by_rows
+def _moments(permuted: PermutationImportance) -> Floats:
+    """Return the figure "permutations": the count, mean and standard error, `(3, n_columns)`."""
+    means, errors = permuted.mean()[:, -1], permuted.standard_error()[:, -1]
+    return np.array([np.full_like(means, permuted.n_trees), means, errors])
 
 
-def corrected_impurity(
-    rows: TrainingSet,
-    params: TreeParams,
-    options: OutputOptions,
-    n_trees: int,
-    execution: Execution,
-) -> Floats:
+def _pooled_moments(parts: Floats) -> Floats:
+    """Return `_moments` of all the trees, from each forest's, `(n_forests, 3, n_columns)`."""
+    counts, means, errors = np.where(parts[:, :1] > 0, parts, 0).transpose(1, 0, 2)
+    total = counts.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        mean = (counts / total * means).sum(axis=0)
+        # The spread within the forests, and that between them. hypot cannot overflow.
+        spreads = np.vstack([counts * errors, np.sqrt(counts) * (means - mean)])
+        return np.array([total, mean, np.hypot.reduce(spreads) / total])
+
+
+def _permutation_figures(moments: Floats, scale: bool) -> dict[str, Floats]:
+    _, means, errors = moments
+    divisor = np.where(errors > 0, errors, 1) if scale else 1
+    return {"permutations": moments, "importance": means / divisor}
+
+
+def _corrected_impurity(forest: Forest, n_trees: int, execution: Execution) -> Floats:
     """Return each column's impurity decrease less that of a permuted copy (Nembrini et al., 2018).
 
     The copies compete in a forest of their own, so that the one that predicts never splits on
     them. Under bags of whole subjects a copy is shuffled by subject, or it would be a weaker rival.
+    Its trees have the same numbers as the forest's last `n_trees`.
     """
+    rows, params = forest.rows, forest.params
     width, seed = len(rows.x), execution.seed or 0
     order = shuffled_rows(subjects_of(rows.inbag, len(rows)), Stream(seed % 2**31))
     schema = replace(rows.schema, predictors=rows.schema.predictors * 2)
@@ -232,6 +252,112 @@ def corrected_impurity(
         column_weights=np.tile(params.column_weights, 2),
         always_split=np.concatenate([params.always_split, params.always_split + width]),
     )
-    forest = fit(doubled, params, options, [], n_trees, execution)
-    totals = forest[ImpurityDecrease].totals
-    return (totals[:width] - totals[width:]) / n_trees
+    rival = Forest(
+        schema, params, forest.options, forest.engine, runs=forest.runs[:-1], training=doubled
+    )
+    rival.put(decrease := ImpurityDecrease.start(rival))
+    add_trees(rival, n_trees, execution)
+    return (decrease.totals[:width] - decrease.totals[width:]) / n_trees
+
+
+def take_importance(
+    forest: RangerForest, n_trees: int, execution: Execution, local: bool
+) -> dict[str, Floats]:
+    """Remove the accumulators of the trees that were just added, and return ranger's figures."""
+    if forest.modes.importance == "impurity":
+        return {"importance": forest[ImpurityDecrease].totals / forest.n_trees}
+    if forest.modes.importance == "impurity_corrected":
+        return {"importance": _corrected_impurity(forest, n_trees, execution)}
+    if forest.modes.importance != "permutation":
+        return {}
+    if brier := forest.get(BrierImportance):
+        overall, by_row = brier.overall, brier.local
+    else:
+        overall = forest[PermutationImportance]
+        by_row = forest[LocalImportance].totals if local else np.empty(0)
+    for kind in (BrierImportance, PermutationImportance, LocalImportance):
+        forest.results.pop(kind, None)
+    figures = _permutation_figures(_moments(overall), forest.modes.scale_importance)
+    return figures | ({"local_importance": by_row.T.copy() / n_trees} if local else {})
+
+
+def _is_scaled(forest: RangerForest) -> bool:
+    """Say whether its importance is divided by its spread. Only R's call tells that of R's."""
+    in_call = forest.params.is_from_r_file and re.search(r"scale\.p[\w.]* = (?!F)", forest.call)
+    return forest.modes.importance == "permutation" and bool(
+        forest.modes.scale_importance or in_call
+    )
+
+
+def _pool_importance(parts: Sequence[RangerForest], whole: RangerForest) -> None:
+    """Give `whole` the importance of all the parts' trees, if they all measured it alike."""
+
+    def stacked(name: str) -> Floats:
+        places = (match_labels(whole.schema.names, part.schema.names) for part in parts)
+        return np.array([p.figures[name][..., own] for p, own in zip(parts, places, strict=True)])
+
+    names = {"importance", "permutations", *["local_importance"] * (whole.training is not None)}
+    names = names.intersection(*(part.figures for part in parts))
+    if len({part.modes.importance for part in parts}) > 1:
+        names = set()
+    elif "permutations" not in names and any(map(_is_scaled, parts)):
+        warn("The importance is left out: it was scaled by a spread that the file does not hold.")
+        names = set()
+    sizes = [part.n_trees for part in parts]
+    whole.figures = {name: np.average(stacked(name), 0, sizes) for name in names - {"permutations"}}
+    if "permutations" in names:
+        moments = _pooled_moments(stacked("permutations"))
+        whole.figures |= _permutation_figures(moments, whole.modes.scale_importance)
+    if "importance" not in names:
+        whole.modes = whole.modes._replace(importance="none")
+
+
+@extend.register
+def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution) -> None:
+    modes, before, local = forest.modes, replace(forest), "local_importance" in forest.figures
+    if modes.given_bags:
+        raise ValueError(f"inbag gave the bags, and so there are none for more. {FIT_AND_COMBINE}")
+    if modes.weighted and forest.rows.weights is None:
+        raise ValueError(
+            "This forest was kept without its weights, since they repeat a predictor, so it "
+            f"cannot draw more bags. {FIT_AND_COMBINE}"
+        )
+    if modes.importance == "permutation":
+        for kind in permutation_results(forest.n_classes > 0, forest.params.class_shares, local):
+            forest.put(kind.start(forest))
+    add_trees(forest, how_many, execution)
+    forest.figures = take_importance(forest, how_many, execution, local)
+    if modes.importance != "impurity":  # Its totals carry on by themselves.
+        _pool_importance([before, replace(forest, n_trees=how_many)], forest)
+    if "node_responses" in before.figures:
+        warn(
+            "The result predicts no quantiles, since its parts counted the rows in different ways."
+        )
+
+
+@join.register
+def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) -> RangerForest:
+    parts = [
+        part if isinstance(part, RangerForest) else RangerForest(**vars(part))
+        for part in with_common_factors([first, *others])
+    ]
+    whole = cast(RangerForest, merge(parts, n_jobs))
+    whole.modes = first.modes._replace(
+        factors=first.modes.factors if parts[0] is first else "partition",
+        oob_error=all(part.modes.oob_error for part in parts),
+        given_bags=any(part.modes.given_bags for part in parts),
+    )
+    if oob := whole.get(OutOfBag):
+        oob.given_bags = whole.modes.given_bags
+    _pool_importance(parts, whole)
+    has_quantiles = all(TrainingLeaves in p.results or "node_responses" in p.figures for p in parts)
+    if has_quantiles and TrainingLeaves not in whole.results:
+        # No one set of rows fills all the leaves, so each keeps one response, as in R's ranger.
+        picked = [
+            one_response_a_leaf(part, part[KeptTrees].trees)
+            if TrainingLeaves in part.results
+            else part.figures["node_responses"]
+            for part in parts
+        ]
+        whole.figures["node_responses"] = np.concatenate(picked)
+    return whole

@@ -347,6 +347,7 @@ class Ranger(RangerFields):
         errors = [self.prediction_error, np.nan if self.r_squared is None else self.r_squared]
         totals = {
             "importance": self.variable_importance,
+            "permutations": self._fitted.figures.get("permutations"),
             "errors": errors,
             "confusion": self.confusion_matrix,
         }
@@ -454,9 +455,9 @@ def treeInfo(object: Ranger, tree: int = 1) -> pd.DataFrame:
         for code, label in enumerate(forest.schema.classes):
             table[f"pred.{label}"] = leaf_values(own, leaves, code)[0]
     else:
-        values = leaf_values(own, leaves)[0]
-        values = np.nan_to_num(values, nan=-1) if forest.n_classes else values
-        table["prediction"] = labelled(forest, values, pd.RangeIndex(len(nodes)))
+        table["prediction"] = labelled(
+            forest, leaf_values(own, leaves)[0], pd.RangeIndex(len(nodes))
+        )
     if forest.modes.node_stats:
         table["numSamples"] = own.n_node_samples.astype(np.int64)
     return pd.DataFrame(table)

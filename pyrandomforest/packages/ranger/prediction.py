@@ -1,18 +1,17 @@
 """What ranger's `predict` returns for each of its types."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
-from pyrandomforest.engine.forest import Forest
 from pyrandomforest.engine.quantiles import oob_quantiles, predicted_quantiles, row_blocks
 from pyrandomforest.model.base import Importance
 from pyrandomforest.model.ensemble import Ensemble
@@ -23,7 +22,6 @@ from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.standard_errors import leaf_values
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.trees.format import take
-from pyrandomforest.trees.routing import all_leaves
 
 
 def printout(title: str, entries: list[tuple[str, object]]) -> str:
@@ -57,6 +55,8 @@ class RangerPrediction(RList):
 
 
 class RangerModel(ForestModel):
+    """A ranger forest as a `Model`."""
+
     forest: RangerForest
     orders_factors = True
 
@@ -92,9 +92,6 @@ class RangerModel(ForestModel):
         needs_rows = options.get("type") in ("quantiles", "se")
         return self.fit if needs_rows else self.fit._without_rows()
 
-    def with_forest(self, forest: Forest) -> Any:
-        return type(self.fit)(forest)
-
 
 def require_trees(forest: RangerForest) -> None:
     if KeptTrees not in forest.results:
@@ -113,23 +110,27 @@ def first_trees(forest: RangerForest, n_trees: int) -> RangerForest:
 
 def labelled(forest: RangerForest, values: np.ndarray, index: pd.Index) -> Any:
     """Label numbers, classes from 0 (-1 for none), or a table with a column for each class."""
+    outcome = RangerModel(None, forest).outcome
     if values.ndim == 2:
-        return pd.DataFrame(values, index, list(forest.schema.classes), copy=True)
+        return outcome.as_table(values.copy(), index)
     if forest.modes.numeric_classes:
-        values = np.array([*forest.schema.classes, np.nan], float)[values.astype(np.intp)]
-    elif forest.n_classes:
-        return forest.schema.decode_response(values, index).rename("predictions")
-    return pd.Series(values, index, name="predictions", copy=True)
+        return pd.Series(_as_numbers(outcome.classes, values), index, name="predictions")
+    return outcome.as_series(values.copy(), index, "predictions")
+
+
+def _as_numbers(numbers: Sequence[Any], codes: np.ndarray) -> Floats:
+    """Return the number that stands for each class from 0, and NaN for -1 or NaN."""
+    return np.array([*numbers, np.nan], float)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
+def _ensemble(forest: RangerForest) -> Ensemble:
+    return RangerModel(None, forest).ensemble()
 
 
 def responses(forest: RangerForest, x: Floats, n_jobs: int) -> np.ndarray:
     """Return the means, the classes from 0, or the probabilities of encoded rows."""
-    ensemble = RangerModel(None, forest).ensemble()
+    ensemble = _ensemble(forest)
     return (ensemble.probabilities if forest.params.class_shares else ensemble.predicted)(x, n_jobs)
-
-
-def _leaves(forest: RangerForest, x: Floats, n_jobs: int) -> Ints:
-    return all_leaves(forest[KeptTrees].trees, x, forest.schema.n_levels, n_jobs)
 
 
 def by_tree(forest: RangerForest, x: Floats, index: pd.Index, nodes: bool, n_jobs: int) -> Any:
@@ -138,20 +139,20 @@ def by_tree(forest: RangerForest, x: Floats, index: pd.Index, nodes: bool, n_job
     size = (12 if nodes else 40 + 16 * n_tables) * len(index) * forest.n_trees
     what = f"A table of {len(index):,} rows by {forest.n_trees:,} trees"
     require_memory(size, what, "Predict fewer rows at a time.")
-    trees, leaves = forest[KeptTrees].trees, _leaves(forest, x, n_jobs)
+    trees, leaves = forest[KeptTrees].trees, _ensemble(forest).leaves(x, n_jobs)
     if n_tables:
         return np.stack([leaf_values(trees, leaves, label).T for label in range(n_tables)], axis=1)
     table: np.ndarray = leaves if nodes else leaf_values(trees, leaves)
     if forest.n_classes and not nodes:
         classes = forest.schema.classes
         numbers = classes if forest.modes.numeric_classes else range(1, len(classes) + 1)
-        table = np.array([*numbers, np.nan], float)[np.nan_to_num(table, nan=-1).astype(np.intp)]
+        table = _as_numbers(numbers, table)
     return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), copy=False)
 
 
 def _sampled_responses(forest: RangerForest, x: Floats, n_jobs: int) -> Floats:
-    """Return the one response that R kept of each row's leaf in each tree, `(n_rows, n_trees)`."""
-    nodes = forest[KeptTrees].trees.starts[:-1, None] + _leaves(forest, x, n_jobs)
+    """Return the one kept response of each row's leaf in each tree, `(n_rows, n_trees)`."""
+    nodes = forest[KeptTrees].trees.starts[:-1, None] + _ensemble(forest).leaves(x, n_jobs)
     return forest.figures["node_responses"][nodes].T
 
 
@@ -184,7 +185,7 @@ def quantile_table(
         also = " and keep_inbag=True" * ("node_responses" in forest.figures)
         raise ValueError(
             f"Quantiles need a regression that was fitted with quantreg=True{also}, and not saved "
-            "with keep_rows=False."
+            "with keep_rows=False. Out of bag, combined forests must share rows and weights."
         )
     names = None if what else [f"quantile= {format_number(each, 15)}" for each in probabilities]
     return pd.DataFrame(rows, columns=names).set_axis(index)

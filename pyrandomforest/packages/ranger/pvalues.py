@@ -12,7 +12,13 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import progress, quietly, warn
 from pyrandomforest.data import TrainingSet, as_frame, match_labels
 from pyrandomforest.explain.importance import importance
-from pyrandomforest.packages.ranger.call import DEFAULTS, fit_ranger, read_rows, with_classes
+from pyrandomforest.packages.ranger.call import (
+    DEFAULTS,
+    fit_ranger,
+    own_arguments,
+    read_rows,
+    with_classes,
+)
 from pyrandomforest.packages.ranger.fitted import RangerForest, shuffled_rows, subjects_of
 from pyrandomforest.packages.ranger.model import Ranger, ranger_forest_of
 from pyrandomforest.packages.ranger.settings import is_seeded_as_in_r, read_given_bags
@@ -58,18 +64,11 @@ def _sample_fraction(forest: RangerForest, rows: TrainingSet) -> dict[str, Any]:
 
 def _arguments(forest: RangerForest, rows: TrainingSet) -> dict[str, Any]:
     """Return the arguments that grow such a forest again, with `_LOST` for any that it lacks."""
-    params, modes, fields = forest.params, forest.modes, Ranger(forest)
-    same = ("num_trees", "mtry", "min_node_size", "max_depth", "replace", "splitrule")
-    bags = fields.inbag_counts if modes.given_bags else None
+    params, modes = forest.params, forest.modes
+    bags = Ranger(forest).inbag_counts if modes.given_bags else None
     return {
-        **{name: fields[name] for name in same},
-        "importance": modes.importance,
-        "scale_permutation_importance": modes.scale_importance,
-        "respect_unordered_factors": modes.factors,
-        "classification": forest.n_classes > 0,
-        "probability": params.class_shares,
+        **own_arguments(forest),
         "min_bucket": params.min_bucket,
-        "num_random_splits": params.num_random_splits or 1,
         "class_weights": params.class_costs.tolist() or None,
         "split_select_weights": params.column_weights.tolist() or None,
         "always_split_variables": [forest.schema.names[place] for place in params.always_split],
@@ -85,19 +84,6 @@ def _na_action(forest: RangerForest, data: Any) -> str:
     return "na_learn" if len(as_frame(data)) == forest.modes.n_rows else "na_omit"
 
 
-def _matches_training_rows(rows: TrainingSet, forest: RangerForest) -> bool:
-    if forest.training is not None:
-        return rows.fingerprint == forest.training.fingerprint
-    if len(rows) != forest.modes.n_rows or len(rows.schema.classes) != forest.n_classes:
-        return False
-    if forest.n_classes:
-        return -1 not in match_labels(list(rows.schema.classes), forest.schema.classes)
-    # All that is left of the response is its variance, in the error and the R squared.
-    error, r_squared = forest.figures.get("errors", [np.nan] * 2)
-    gap = abs(np.var(rows.targets, ddof=1) * (1 - r_squared) - error)
-    return bool(np.isnan(gap) or gap <= 1e-6 * error)
-
-
 def _training_rows(forest: RangerForest, given: dict[str, Any]) -> TrainingSet:
     """Read the formula and the data as the fit did, and check that they give its rows."""
     action = given.get("na_action") or _na_action(forest, given["data"])
@@ -107,7 +93,7 @@ def _training_rows(forest: RangerForest, given: dict[str, Any]) -> TrainingSet:
     places = {str(name): place for place, name in enumerate(rows.schema.names)}
     rows = rows.take(columns=np.array([places[str(name)] for name in forest.schema.names]))
     rows = with_classes(rows) if forest.n_classes and not rows.schema.classes else rows
-    if not _matches_training_rows(rows, forest):
+    if not forest.could_have_grown_on(rows):
         raise ValueError(
             "formula and data do not give the response and rows that the forest was fitted on. "
             "Pass the fit's own formula, and its table unchanged."

@@ -49,6 +49,12 @@ def read_splitrule(splitrule: Any, classifies: bool) -> str:
     return usual if splitrule is None else choice("splitrule", splitrule, [usual, "extratrees"])
 
 
+def read_importance(importance: object) -> str:
+    modes = ["none", "impurity", "impurity_corrected", "impurity_unbiased", "permutation"]
+    mode = choice("importance", "none" if importance is None else importance, modes)
+    return mode.replace("unbiased", "corrected")  # ranger's other name for it.
+
+
 def read_factor_mode(value: Any, splitrule: str, is_seeded_as_in_r: bool) -> str:
     """Read `respect_unordered_factors`. Only a fit that is seeded as in R has R's default."""
     name, value = "respect_unordered_factors", scalar(value)

@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyrandomforest import (
     MDSplot,
     combine,
-    grow,
     load,
     margin,
     outlier,
@@ -148,8 +147,7 @@ def test_combine_joins_trees_and_grow_refuses():
     assert both.mse is None
     with pytest.raises(ValueError, match="repeat the same trees"):
         combine(theirs, read("xy_regression"))
-    with pytest.raises(ValueError, match="read from an R file"):
-        grow(theirs, 5, data=table(name="d"))
+    assert combine(theirs, ours, data=table(name="d")).mse is not None
 
 
 @pytest.mark.parametrize(

@@ -175,8 +175,8 @@ def test_a_forest_on_copied_rows_never_regains_an_out_of_bag_error(tmp_path):
     other = train("y ~ .", RARE, trControl=up, nodesize=3, **SMALL)
     save(fit.finalModel, tmp_path / "forest.npz")
     for model in (fit, pickle.loads(pickle.dumps(fit.finalModel)), load(tmp_path / "forest.npz")):
-        with pytest.raises(ValueError, match=r'sampling="up" copied.*larger ntree'):
-            grow(model, 5)
+        grown = grow(model, 5, data=RARE)
+        assert (grown if model is not fit else grown.finalModel).oob_times.sum() == 0
         both = combine(model, other)
         assert (both.ntree, both.confusion, both.err_rate) == (40, None, None)
         assert len(predict(both, RARE)) == len(RARE)

@@ -8,9 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import (
-    combine,
     factor,
-    grow,
     importance,
     importance_pvalues,
     load,
@@ -382,10 +380,3 @@ def test_tree_info_refuses_splits_in_preprocessed_units():
     fit = train("medv ~ .", BOSTON, method="ranger", preProcess="scale", random_state=1, **how)
     with pytest.raises(ValueError, match="preprocesses its columns"):
         treeInfo(fit)
-
-
-def test_grow_and_combine_refuse_a_ranger_forest():
-    fit = ranger("Species ~ .", load_dataset("iris"), num_trees=2, seed=1)
-    for call in (lambda: grow(fit, 2), lambda: combine(fit, fit)):
-        with pytest.raises(TypeError, match="not ranger"):
-            call()
