@@ -16,6 +16,7 @@ from pyrandomforest.data import Encoded, Schema, Variable, recover
 from pyrandomforest.data.columns.missing import count_listing
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.outcome import Outcome
 from pyrandomforest.model.steps import Step
 
 _warns_of_missing = ContextVar("warns_of_missing", default=True)
@@ -76,6 +77,15 @@ class Model(ABC):
         if n_trees is not None:
             raise TypeError("n_trees is only for a gbm. Other models predict with all their trees.")
         return self.ensemble()
+
+    @property
+    def outcome(self) -> Outcome:
+        """The ensemble's outcome."""
+        return self.ensemble().outcome
+
+    def totals(self, x: Floats, n_jobs: int, n_trees: Any = None) -> np.ndarray:
+        """Return the ensemble's totals for encoded columns, with the last digits of `predict`."""
+        return self.first_trees(n_trees).totals(x, n_jobs)
 
     def read(self, data: Any, argument: str) -> Encoded:
         """Return the predictors of a table. `argument` names it in messages."""

@@ -360,10 +360,20 @@ class GbmModel(Model):
 
     def first_trees(self, n_trees: Any) -> Ensemble:
         fitted = self.fit._fitted
-        count = self.fit._usual_count() if n_trees is None else whole_number("n_trees", n_trees)
-        trees = take(fitted.converted.trees, 0, read_tree_count(fitted, count))
+        trees = take(fitted.converted.trees, 0, self._count(n_trees))
         weights, start = fitted.converted.weight[: len(trees.nodes)], Line(fitted.start)
         return Ensemble(trees, self.schema.n_levels, fitted.outcome, weights, 1, start)
+
+    def _count(self, n_trees: Any) -> int:
+        count = self.fit._usual_count() if n_trees is None else whole_number("n_trees", n_trees)
+        return read_tree_count(self.fit._fitted, count)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.fit._fitted.outcome
+
+    def totals(self, x: Floats, n_jobs: int, n_trees: Any = None) -> Floats:
+        return self.fit._fitted.stages(x, [self._count(n_trees)], "link")[:, 0]
 
     def importance(self) -> Importance:
         values = influence(self.fit._fitted, self.fit.n_trees, normalize=True)
