@@ -1,4 +1,4 @@
-"""What the functions that fit many forests to one table have in common."""
+"""Fitting many forests to parts of one table, which is encoded only once."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -41,6 +41,7 @@ class Refits:
     def read(
         cls, function: str, x: Any, y: Any, arguments: Mapping[str, Any], keep_missing: bool = False
     ) -> "Refits":
+        """Encode the data of a call to `function`, which must include a response."""
         training = read_rows(function, {**arguments, "x": x, "y": y}, keep_missing)
         if training.y is None:
             raise ValueError(f"{function}() needs a response: give x and y, or a formula and data.")
@@ -71,7 +72,3 @@ class Refits:
                 if name == "sampsize" and len(present) == 1:
                     part = replace(part, strata=None, strata_levels=())
         return fit_by_arguments(part, arguments, test_set, **self.tree_params)
-
-    def class_codes(self, forest: Forest) -> Longs:
-        """Return where each of a forest's classes stands among those of all the rows."""
-        return np.flatnonzero([c in forest.schema.classes for c in self.training.schema.classes])

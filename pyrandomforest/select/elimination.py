@@ -1,8 +1,9 @@
 """`rfcv()`: cross-validated errors as the least important predictors are dropped."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ import pandas as pd
 from pyrandomforest._util.arguments import flag, number, whole_number
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.fields import RList, record
-from pyrandomforest._util.messages import progress
+from pyrandomforest._util.threads import thread_count
 from pyrandomforest.engine.accumulators.errors import TestErrors, Votes
 from pyrandomforest.engine.checks import is_constant
 from pyrandomforest.engine.refits import Refits, check_options
 from pyrandomforest.explain.importance import importance
 from pyrandomforest.model.forest import ForestModel
+from pyrandomforest.model.resampling import fits_at_once, run_trials
 from pyrandomforest.rbase.arithmetic import r_log, r_mean
 from pyrandomforest.rbase.random import Stream, draws_for
 
@@ -69,33 +71,36 @@ def _draw_folds(source: Stream, refits: Refits, count: int) -> Longs:
 
 def _eliminate(
     refits: Refits,
-    held: Bools,
-    counts: list[int],
     mtry: Callable[[int], float],
     recursive: bool,
+    counts: list[int],
+    held: Bools,
     seed: int | None,
-) -> Iterator[Any]:
-    """Yield the held-out rows' predictions, as numbers or classes from 0, for each count."""
-    x, schema = refits.training.x, refits.training.schema
+    n_jobs: int,
+) -> Floats:
+    """Predict one fold with each count of predictors, `(n_counts, n_held)`. Classes are from 0."""
+    x, y, classes = refits.training.x, refits.training.targets, refits.training.schema.classes
     rows, tested, ranked = np.flatnonzero(~held), np.flatnonzero(held), np.arange(len(x))
-    only_class = np.ptp(refits.training.targets[rows]) == 0 < np.ptp(refits.training.targets)
-    for count in counts:
+    only_class = np.ptp(y[rows]) == 0 < np.ptp(y)
+    predicted = np.empty((len(counts), len(tested)))
+    for place, count in enumerate(counts):
         columns, ranks = ranked[:count], recursive or count == len(x)
         # A constant outranks predictors that do harm, but no tree can split on it.
         constant = count < len(x) and is_constant(x[np.ix_(columns, rows)]).all()
-        if schema.classes and (constant or only_class):
-            yield np.bincount(refits.training.targets[rows].astype(int)).argmax()
+        if classes and (constant or only_class):
+            predicted[place] = np.bincount(y[rows].astype(int)).argmax()
             continue
         test_set = replace(refits.training.take(tested, columns), y=None)
-        own = {"mtry": mtry(count), "importance": ranks, "random_state": seed}
+        own = {"mtry": mtry(count), "importance": ranks, "random_state": seed, "n_jobs": n_jobs}
         forest = refits.fit(rows, columns, test_set, **own)
         if ranks:
             scaled = importance(ForestModel(None, forest), type=1).to_numpy()[:, 0]
             ranked = columns[np.argsort(-scaled, kind="stable")]
         if isinstance(scores := forest[TestErrors].scores, Votes):
-            yield refits.class_codes(forest)[scores.winners]
+            predicted[place] = np.unique(y[rows])[scores.winners]  # These rows may lack a class.
         else:
-            yield scores.predictions(forest.bias_correction)
+            predicted[place] = scores.predictions(forest.bias_correction)
+    return predicted
 
 
 def _error(predicted: Floats, refits: Refits) -> float:
@@ -142,9 +147,7 @@ def rfcv(
     if not callable(mtry):
         raise TypeError("mtry must be a function of the number of predictors: lambda p: p // 3.")
     count, recursive = whole_number("cv_fold", cv_fold, least=2), flag("recursive", recursive)
-    refits = Refits.read(
-        "rfcv", trainx, trainy, options | {"random_state": random_state, "n_jobs": n_jobs}
-    )
+    refits, threads = Refits.read("rfcv", trainx, trainy, options), thread_count(n_jobs)
     schema, index = refits.training.schema, refits.training.index
     counts = _column_counts(len(schema.predictors), scale, step)
     predicted = np.empty((len(counts), len(index)))
@@ -152,13 +155,15 @@ def rfcv(
         folds = _draw_folds(source, refits, min(count, len(index)))
         if not folds.any():
             raise ValueError(f"{len(index):,} rows are too few to deal into folds.")
-        with progress((int(folds.max()) + 1) * len(counts), "forest") as report:
-            for fold in range(folds.max() + 1):
-                held, own = folds == fold, None if seed is None else (seed + fold) % 2**64
-                steps = _eliminate(refits, held, counts, mtry, recursive, own)
-                for place, values in enumerate(steps):
-                    predicted[place, held] = values
-                    report(fold * len(counts) + place + 1)
+        splits = [folds == fold for fold in range(folds.max() + 1)]
+        seeds = None if seed is None else [[(seed + fold) % 2**64] for fold in range(len(splits))]
+        # Each count's predictors depend on the fit before it, so all the counts are one candidate.
+        score = partial(_eliminate, refits, mtry, recursive)
+        at_once = fits_at_once(refits.training, options, is_serial=False)
+        for trial in run_trials(
+            score, [counts], splits, seeds, threads, at_once=at_once, unit="fold"
+        ):
+            predicted[:, splits[trial.split]] = trial.result
     labels = pd.Index(counts, name="n_var")
     errors = pd.Series([_error(values, refits) for values in predicted], labels, name="error_cv")
     table = pd.concat(map(schema.decode_response, predicted), axis=1, keys=labels)

@@ -313,7 +313,12 @@ def train(
         bestTune = grid.table([best])[list(model.parameters)].reset_index(drop=True)
         _announce(control, bestTune, len(grid.candidates))
         copies = tuple(training.repeated_columns())
-        final, learned = fitter.fit_final(grid.candidates[best], seed, threads, copies)
+        if on_r_stream and seed is not None:
+            source.reseed(seed)  # As in R, later draws carry on from the final fit.
+            seed = None
+        final, _, learned = fitter.fit(
+            grid.candidates[best], None, seed, threads, is_final=True, copies_of_predictors=copies
+        )
 
     return Train(
         call=call_text("train", {name: v for name, v in given.items() if v is not None}),

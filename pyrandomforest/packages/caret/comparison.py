@@ -45,6 +45,10 @@ class Resamples(RList):
             self.models, axis=1
         )
 
+    def _chosen(self, metric: Any) -> list[str]:
+        names = np.ravel(metric or self.metrics).tolist()
+        return [choice("metric", name, self.metrics) for name in names]
+
     def _heading(self) -> list[str]:
         return [f"Models: {', '.join(self.models)} ", f"Number of resamples: {len(self.values)} "]
 
@@ -125,15 +129,11 @@ def _describe(values: Floats) -> list[float]:
     return [*quartiles[:3], r_mean(known), *quartiles[3:], len(values) - len(known)]
 
 
-def _chosen(metric: Any, known: list[str]) -> list[str]:
-    return [choice("metric", name, known) for name in np.ravel(metric or known).tolist()]
-
-
 @summary.register
 def summarise_resamples(object: Resamples, metric: Any = None) -> Tables:
     """Return the quartiles and the mean of each model's figures."""
     tables, lines = {}, object._heading()
-    for name in _chosen(metric, object.metrics):
+    for name in object._chosen(metric):
         rows = [_describe(values) for values in object._table(name).to_numpy().T]
         tables[name] = table = pd.DataFrame(rows, object.models, _STATISTICS)
         cells = map(format_numbers, table.to_numpy().T)
@@ -185,7 +185,7 @@ def diff(x: Resamples, *, metric: Any = None, adjustment: str = "bonferroni") ->
             "set_seed with one seed before each train(), or give them one index."
         )
     pairs = list(itertools.combinations(x.models, 2))
-    tables = {name: x._table(name) for name in _chosen(metric, x.metrics)}
+    tables = {name: x._table(name) for name in x._chosen(metric)}
     difs = {
         name: pd.DataFrame({f"{a}.diff.{b}": table[a] - table[b] for a, b in pairs})
         for name, table in tables.items()

@@ -6,32 +6,25 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import not_ported, number, scalar, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import call_text
 from pyrandomforest.data import Schema, TrainingSet, Variable, by_label
-from pyrandomforest.data.columns.column import read_column
 from pyrandomforest.engine.accumulators.errors import clear_out_of_bag
 from pyrandomforest.engine.refits import Refits
 from pyrandomforest.engine.settings import DEFAULTS, has_r_digits, read_mtry
-from pyrandomforest.explain.importance import importance
 from pyrandomforest.metrics.scores import agreement
-from pyrandomforest.model.base import forest_of
-from pyrandomforest.model.steps import Recode
+from pyrandomforest.model.base import Model, forest_of, model_of
+from pyrandomforest.model.outcome import LogOdds, Outcome
 from pyrandomforest.packages.caret.summaries import postResample
 from pyrandomforest.packages.gbm.call import DEFAULTS as GBM_DEFAULTS, fit_encoded
 from pyrandomforest.packages.gbm.model import Gbm
-from pyrandomforest.packages.gbm.plots import summarise_gbm
 from pyrandomforest.packages.randomforest.model import RandomForest
-from pyrandomforest.packages.randomforest.prediction import Request, predict_encoded
 from pyrandomforest.packages.ranger.call import DEFAULTS as RANGER_DEFAULTS, fit_ranger
 from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.packages.ranger.prediction import responses
 from pyrandomforest.packages.ranger.settings import read_seeding, read_splitrule
-from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.random import Stream, draws_ties
 from pyrandomforest.storage.state import State
 
@@ -40,6 +33,8 @@ Candidate = dict[str, Any]
 
 
 class FitRequest(NamedTuple):
+    """All that a method needs for one fit."""
+
     training: TrainingSet
     rows: Longs | None
     """The rows to fit, perhaps with repeats. None is all of them."""
@@ -49,7 +44,7 @@ class FitRequest(NamedTuple):
     """None to draw from R's stream."""
     n_jobs: int
     probabilities: bool
-    is_final: bool
+    is_final: bool = False
     copies_of_predictors: tuple[str, ...] = ()
     """Which of "weights" and "strata" repeat a predictor, and so may not be stored."""
 
@@ -63,18 +58,10 @@ class FitRequest(NamedTuple):
         return self.training if self.rows is None else self.training.take(self.rows)
 
 
-class PredictRequest(NamedTuple):
-    schema: Schema
-    """The variables by which `x` was encoded."""
-    x: Floats
-    index: pd.Index
-    candidate: Candidate
-    probabilities: bool
-    n_jobs: int
-
-
 @dataclass(frozen=True)
 class Method:
+    """What `train` needs to know of a kind of model, beyond what its `Model` offers."""
+
     label: str
     model_class: Any
     parameters: Mapping[str, str]
@@ -85,12 +72,8 @@ class Method:
     """The default candidates, for a `tuneLength`."""
     random_grid: Callable[[TrainingSet, int, Stream], list[Candidate]]
     fit: Callable[[FitRequest], Any]
-    predict: Callable[[Any, PredictRequest], Floats]
-    """Numbers or classes from 0, `(n_rows,)`; or probabilities, `(n_rows, n_classes)`.
-
-    The classes are those of the rows that were fitted. NaN is no prediction.
-    """
-    importance: Callable[[Any], pd.DataFrame]
+    before_predict: Callable[[Model, bool], None] = lambda model, wants_prob: None
+    """Makes the checks and the draws of R's `predict` for this kind of model."""
     out_of_bag: Callable[[Any], list[float]] | None = None
     """RMSE and Rsquared, or Accuracy and Kappa."""
     check: Callable[[Schema, list[Candidate]], None] = lambda schema, grid: None
@@ -113,7 +96,7 @@ class Method:
 
 
 _GEOMETRIC_FROM = 500
-MTRY_TITLE = "Randomly selected predictors (mtry)"
+_MTRY_TITLE = "Randomly selected predictors (mtry)"
 
 
 class FinalForest(RandomForest):
@@ -121,8 +104,6 @@ class FinalForest(RandomForest):
 
     It is stored without its way of drawing bags, and so cannot grow once it is loaded.
     """
-
-    _unpickle: Any = RandomForest._unpickle
 
     def _write(self, state: State) -> None:
         super()._write(state)
@@ -179,25 +160,6 @@ def _rf_fit(request: FitRequest) -> RandomForest:
     return (FinalForest if hides else RandomForest)(forest)
 
 
-def _rf_predict(model: RandomForest, request: PredictRequest) -> Floats:
-    forest, kind = forest_of(model), "prob" if request.probabilities else "response"
-    found = predict_encoded(forest, request.x, request.index, Request(kind, n_jobs=request.n_jobs))
-    if request.probabilities or not forest.n_classes:
-        return found.to_numpy(np.float64, copy=True)
-    return forest.schema.response_values(read_column(found, "predicted"), "predicted")
-
-
-def _rf_importance(forest: RandomForest) -> pd.DataFrame:
-    table, classes = importance(forest), forest.classes
-    if not classes or forest.importanceSD is None:
-        return table.iloc[:, :1].set_axis(["Overall"], axis=1)
-    table = table.iloc[:, : len(classes)]
-    if len(classes) == 2:
-        means = np.array([r_mean(row) for row in table.to_numpy()])
-        return pd.DataFrame(np.column_stack([means, means]), table.index, table.columns)
-    return table
-
-
 def _rf_out_of_bag(forest: RandomForest) -> list[float]:
     if forest.confusion is not None and forest.err_rate is not None:
         kappa = agreement(forest.confusion.iloc[:, :-1].to_numpy())[1]
@@ -210,14 +172,12 @@ def _rf_out_of_bag(forest: RandomForest) -> list[float]:
 RF = Method(
     label="Random Forest",
     model_class=RandomForest,
-    parameters={"mtry": MTRY_TITLE},
+    parameters={"mtry": _MTRY_TITLE},
     settings=[name for name in DEFAULTS if name not in ("xtest", "ytest")],
     grid=lambda rows, length: [{"mtry": mtry} for mtry in mtry_steps(rows.schema, length)],
     random_grid=_rf_random_grid,
     check=_rf_check,
     fit=_rf_fit,
-    predict=_rf_predict,
-    importance=_rf_importance,
     out_of_bag=_rf_out_of_bag,
     is_serial=lambda schema, follows_r: follows_r and has_r_digits(schema),
     takes_strata=True,
@@ -275,19 +235,33 @@ def _gbm_fit(request: FitRequest) -> Gbm:
     return model
 
 
-def _gbm_predict(model: Gbm, request: PredictRequest) -> Floats:
-    count = int(request.candidate.get("n_trees", model.n_trees))
-    values = model._fitted.stages(request.x, [count], "response")[:, 0]
-    if not request.schema.classes:
-        return values
-    if request.probabilities:
-        return np.column_stack([values, 1 - values])
-    return (values < 0.5).astype(np.float64)
+class _BoostedIndicator(LogOdds):
+    """Two classes under distribution="gaussian": the trees sum to the first one's probability."""
+
+    def probabilities(self, totals: Floats) -> Floats:
+        return np.column_stack([totals, 1 - totals])
 
 
-def _gbm_importance(model: Gbm) -> pd.DataFrame:
-    table = summarise_gbm(model, plotit=False, order=False, normalize=False)
-    return table[["rel.inf"]].set_axis(["Overall"], axis=1)
+class _BoostedChance(LogOdds):
+    """Zeros and ones under distribution="bernoulli": the prediction is the probability of a 1."""
+
+    def predicted(self, totals: Floats) -> Floats:
+        return self.probabilities(totals)[:, 1]
+
+
+def outcome_for(response: Variable, model: Model) -> Outcome:
+    """Return what `train` makes of the totals of a model that it fitted to this response.
+
+    That is the model's own outcome, except that a gbm is fitted to whether a row is of the first
+    class, as in caret.
+    """
+    own = model.outcome
+    if response.levels and not model.schema.classes:
+        kind = LogOdds if own.classes else _BoostedIndicator
+        return kind(response, modelled=0, predicts_classes=True)
+    if own.classes and not response.levels:
+        return _BoostedChance(response)
+    return replace(own, response=response)
 
 
 GBM = Method(
@@ -299,8 +273,6 @@ GBM = Method(
     random_grid=_gbm_random_grid,
     check=_gbm_check,
     fit=_gbm_fit,
-    predict=_gbm_predict,
-    importance=_gbm_importance,
     staged=("shrinkage", "interaction_depth", "n_minobsinnode", "n_trees"),
     sorted_by=("n_trees", "interaction_depth", "shrinkage"),
     is_serial=lambda schema, follows_r: True,
@@ -369,42 +341,23 @@ def _ranger_fit(request: FitRequest) -> Ranger:
     return model
 
 
-def _ranger_predict(model: Ranger, request: PredictRequest) -> Floats:
-    forest = model._fitted
-    if request.probabilities and not forest.params.class_shares:
+def _ranger_before_predict(model: Model, wants_prob: bool) -> None:
+    if wants_prob and not forest_of(model).params.class_shares:
         raise ValueError(
             'With method="ranger", probabilities need classProbs=True in trainControl.'
         )
     if draws_ties():  # Keep R's stream in step with ranger's predict.
-        read_seeding(None, request.n_jobs)
-    found = responses(
-        forest, Recode(request.schema, forest.schema).apply(request.x), request.n_jobs
-    )
-    if request.probabilities or not forest.n_classes:
-        return found
-    if found.ndim == 2:
-        found = np.where(np.isnan(found[:, 0]), -1, found.argmax(axis=1))
-    return np.where(found < 0, np.nan, found)
+        read_seeding(None, None)
 
 
-def _ranger_importance(model: Ranger) -> pd.DataFrame:
-    if model.variable_importance is None:
-        raise ValueError(
-            'This forest measured no importance. Fit it with importance="impurity" or '
-            '"permutation".'
-        )
-    return model.variable_importance.to_frame("Overall")
-
-
-def _ranger_out_of_bag(model: Ranger) -> list[float]:
-    predicted, rows = model.predictions, model._fitted.rows
-    if predicted is None:
+def _ranger_out_of_bag(fit: Ranger) -> list[float]:
+    if (predicted := fit.predictions) is None:
         raise ValueError('Tuning by "oob" needs oob_error=True.')
+    model, index = model_of(fit), predicted.index
     if predicted.ndim == 2:
-        table = predicted.to_numpy()
-        codes = np.where(np.isnan(table[:, 0]), math.nan, table.argmax(axis=1))
-        predicted = rows.schema.decode_response(codes)
-    observed = rows.schema.decode_response(rows.targets, predicted.index)
+        outcome = model.outcome
+        predicted = outcome.as_series(outcome.predicted(predicted.to_numpy()), index, "pred")
+    observed = model.schema.decode_response(forest_of(model).rows.targets, index)
     return postResample(predicted, observed).tolist()[:2]
 
 
@@ -412,7 +365,7 @@ RANGER = Method(
     label="Random Forest",
     model_class=Ranger,
     parameters={
-        "mtry": MTRY_TITLE,
+        "mtry": _MTRY_TITLE,
         "splitrule": "Splitting rule",
         "min_node_size": "Largest node left unsplit (min_node_size)",
     },
@@ -421,8 +374,7 @@ RANGER = Method(
     random_grid=_ranger_random_grid,
     check=_ranger_check,
     fit=_ranger_fit,
-    predict=_ranger_predict,
-    importance=_ranger_importance,
+    before_predict=_ranger_before_predict,
     out_of_bag=_ranger_out_of_bag,
     keeps_missing=True,
     r_needs_every_class=False,

@@ -3,32 +3,42 @@
 import copy
 import re
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments, unported_arguments
-from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Label, Schema, TrainingSet, Variable
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.forest import Forest
+from pyrandomforest.explain.importance import importance
 from pyrandomforest.explain.summary import summary
-from pyrandomforest.model.base import Importance, Model, model_of, register_model
+from pyrandomforest.model.base import (
+    Importance,
+    Model,
+    is_model,
+    model_of,
+    register_model,
+    warn_of_unpredicted_rows,
+)
 from pyrandomforest.model.dummies import Dummies
 from pyrandomforest.model.ensemble import Ensemble
-from pyrandomforest.model.outcome import LogOdds
+from pyrandomforest.model.outcome import Outcome
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.model.steps import Recode, Step
 from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.grid import formatted, r_name
-from pyrandomforest.packages.caret.methods import METHODS, PredictRequest
+from pyrandomforest.packages.caret.methods import METHODS, outcome_for
 from pyrandomforest.packages.caret.preprocessing import PreProcess
 from pyrandomforest.packages.caret.search import kept_columns
 from pyrandomforest.packages.caret.storage import read_train, write_train
-from pyrandomforest.packages.randomforest.model import RandomForest
+from pyrandomforest.packages.gbm.model import Gbm
+from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.printing import LINE_WIDTH, format_numbers, format_table
 from pyrandomforest.storage.state import State, Stored
 
@@ -48,7 +58,7 @@ def _wrapped(text: str) -> str:
     return "\n".join([*pieces, text])
 
 
-def _sizes(fit: Any) -> list[str]:
+def _size_lines(fit: "Train") -> list[str]:
     rows, columns, classes = fit._n_samples, len(fit._schema.inputs), fit._schema.classes
     width = len(str(max(rows, columns)))
     plural = "s" * (columns > 1 and len(str(columns)) == width)  # R's own rule.
@@ -57,7 +67,7 @@ def _sizes(fit: Any) -> list[str]:
     return lines + [f"{len(classes):>{width}} classes: {quoted} "] * bool(classes)
 
 
-def _preparation(fit: Any) -> list[str]:
+def _preparation_lines(fit: "Train") -> list[str]:
     lines, control = ["No pre-processing"], fit.control
     if fit.preProcess is not None:
         steps = ", ".join(f"{name} ({count})" for name, count in fit.preProcess._counts() if count)
@@ -70,10 +80,7 @@ def _preparation(fit: Any) -> list[str]:
         lines.append("Resampling: None ")
     if control.sampling:
         when = " prior to pre-processing" * (fit.preProcess is not None)
-        lines += [
-            f"Addtional sampling using {control.sampling}-sampling{when}",
-            "",
-        ]  # R's spelling.
+        lines.append(f"Addtional sampling using {control.sampling}-sampling{when}\n")  # R's typo.
     return lines
 
 
@@ -90,7 +97,7 @@ def _table(results: pd.DataFrame) -> list[str]:
     return [line for block in blocks for line in block]
 
 
-def _outcome(fit: Any) -> list[str]:
+def _result_lines(fit: "Train") -> list[str]:
     results, parameters = fit.results, list(METHODS[fit.method].parameters)
     if results.empty:
         return []
@@ -120,7 +127,7 @@ def _outcome(fit: Any) -> list[str]:
     ]
 
 
-def _later_trees(fit: Any) -> list[str]:
+def _later_trees(fit: "Train") -> list[str]:
     """Say what the results describe, if `grow` or `combine` has added to the final model."""
     forest = model_of(fit.finalModel).forest
     if fit.results.empty or forest is None or len(forest.runs) == 1:
@@ -130,11 +137,6 @@ def _later_trees(fit: Any) -> list[str]:
         f"These results are those of the first fit, with {first.stop - first.first} trees.",
         f"The final model has since been grown or combined to {forest.n_trees}.",
     ]
-
-
-def train_text(fit: Any) -> str:
-    lines = [f"{METHODS[fit.method].label} ", "", *_sizes(fit), ""]
-    return "\n".join([*lines, *_preparation(fit), *_outcome(fit), *_later_trees(fit)])
 
 
 def column_schema(schema: Schema, dummies: Dummies | None) -> Schema:
@@ -241,36 +243,31 @@ class Train(RList, Stored):
         >>> fit.predict(iris.iloc[[0, 100]]).tolist()
         ['setosa', 'virginica']
         """
-        wants_prob, classes = choice("type", type, ("raw", "prob")) == "prob", self._schema.classes
-        if wants_prob and not classes:
+        wants_prob, model = choice("type", type, ("raw", "prob")) == "prob", TrainModel(self)
+        if wants_prob and not self.levels:
             raise ValueError(f'type="prob" is for classes, not for a regression. {HOW_TO_CLASSIFY}')
-        if newdata is None:
-            as_forest = self.control.method == "oob" and not self.control.sampling
-        else:
-            as_forest = self._dummies is None and self.preProcess is None
-        if as_forest and isinstance(self.finalModel, RandomForest):
-            kind = "prob" if wants_prob else "response"
-            return self.finalModel.predict(newdata, kind, n_jobs=n_jobs)
         if newdata is not None:
-            x, index = self._schema.encode(newdata)
+            x, index = model.encode(newdata)
+        elif (self.method, self.control.method, self.control.sampling) == ("rf", "oob", None):
+            return self.finalModel.predict(
+                None, "prob" if wants_prob else "response", n_jobs=n_jobs
+            )
         elif self._rows is not None:
-            x, index = self._rows.x, self._rows.index
+            x, index = model.transform(self._rows.x), self._rows.index
         else:
             raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
-        schema = kept_columns(column_schema(self._schema, self._dummies), self.preProcess)
-        threads = thread_count(n_jobs)
-        for step in self._steps:
-            x = step.apply(x)
-        request = PredictRequest(schema, x, index, {}, wants_prob, threads)
-        values = METHODS[self.method].predict(self.finalModel, request)
-        if wants_prob:
-            return pd.DataFrame(values, index, list(classes))
-        if classes:
-            return self._schema.decode_response(values, index).rename("predicted")
-        return pd.Series(values, index, name="predicted")
+        METHODS[self.method].before_predict(model, wants_prob)
+        outcome, totals = model.outcome, model.totals(x, thread_count(n_jobs))
+        # On R's stream, settling ties draws, and R does it whatever the type.
+        predicted = outcome.as_series(outcome.predicted(totals), index, "predicted")
+        if predicted.hasnans:
+            warn_of_unpredicted_rows(model.columns, x, index, "newdata")
+        return outcome.as_table(outcome.probabilities(totals), index) if wants_prob else predicted
 
     def __repr__(self) -> str:
-        return train_text(self)
+        lines = [f"{METHODS[self.method].label} ", "", *_size_lines(self), ""]
+        lines += _preparation_lines(self) + _result_lines(self)
+        return "\n".join(lines + _later_trees(self))
 
     def _without_rows(self) -> Self:
         control = replace(self.control, index=None, indexOut=None)
@@ -312,10 +309,14 @@ class TrainModel(Model):
         return self.first_trees(None)
 
     def first_trees(self, n_trees: Any) -> Ensemble:
-        ensemble = self._final.first_trees(n_trees)
-        if self.schema.classes and not self._final.schema.classes:  # caret boosts the first class.
-            return replace(ensemble, outcome=LogOdds(self.response, 0, predicts_classes=True))
-        return ensemble
+        return replace(self._final.first_trees(n_trees), outcome=self.outcome)
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_for(self.response, self._final)
+
+    def totals(self, x: Floats, n_jobs: int, n_trees: Any = None) -> np.ndarray:
+        return self._final.totals(x, n_jobs, n_trees)
 
     def importance(self) -> Importance | None:
         return self._final.importance()
@@ -365,14 +366,34 @@ class VariableImportance(RList):
         return "\n".join([*lines, format_table(top.index, top.columns, cells)])
 
 
-@unported_arguments("useModel", "nonpara", type="Use importance(fit.finalModel, type=...).")
+@singledispatch
+def _importance_table(fit: Any) -> pd.DataFrame:
+    """Return a model's first measure of importance as `Overall`, or its measures by class."""
+    table, classes = pd.DataFrame(importance(fit)), model_of(fit).schema.class_labels
+    if not classes or table.shape[1] == 1:
+        return table.iloc[:, :1].set_axis(["Overall"], axis=1)
+    table = table.iloc[:, : len(classes)]
+    if len(classes) == 2:
+        means = np.array([r_mean(row) for row in table.to_numpy()])
+        return pd.DataFrame(np.column_stack([means, means]), table.index, table.columns)
+    return table
+
+
+@_importance_table.register
+def _gains(fit: Gbm) -> pd.DataFrame:
+    """Return a gbm's gains. caret does not make them sum to 100, as `importance` does."""
+    table = summary(fit, plotit=False, order=False, normalize=False)
+    return table[["rel.inf"]].set_axis(["Overall"], axis=1)
+
+
+@unported_arguments("useModel", "nonpara", type="Use importance(fit, type=...).")
 @named_arguments
 def varImp(object: Any, scale: bool = True) -> Any:
     """Return permutation importance if it was measured, and otherwise the fall in impurity.
 
     Args:
-        object: A forest or a gbm, which gives a DataFrame. The result of `train` gives an object
-            that prints and plots, with the table as its `importance`.
+        object: Any model, which gives a DataFrame. The result of `train` gives an object that
+            prints and plots, with the table as its `importance`.
         scale: For the result of `train`, whether to rescale the table to run from 0 to 100.
 
     >>> from pyrandomforest import load_dataset, set_seed, train, trainControl
@@ -382,14 +403,14 @@ def varImp(object: Any, scale: bool = True) -> Any:
     80.02675
     """
     scale = flag("scale", scale)
-    if not isinstance(object, Train):
-        for method in METHODS.values():
-            if isinstance(object, method.model_class):
-                return method.importance(object)
+    if not is_model(object):
         raise TypeError(
-            f"varImp() takes a forest, a gbm or the result of train(), not {type(object).__name__}."
+            f"varImp() takes a fitted model, such as a forest, a gbm or the result of train(), not "
+            f"{type(object).__name__}."
         )
-    table = METHODS[object.method].importance(object.finalModel)
+    if not isinstance(object, Train):
+        return _importance_table(object)
+    table = _importance_table(object.finalModel)
     if scale:
         raised = table - table.min(axis=None)
         span = raised.max(axis=None)

@@ -62,7 +62,7 @@ def _compare(
     look = Look(function, graphics, ["metric"])
     if not isinstance(x, Resamples):
         raise TypeError(f"{function}() takes the result of resamples(), not {type(x).__name__}.")
-    names = [choice("metric", name, x.metrics) for name in np.ravel(metric or x.metrics).tolist()]
+    names = x._chosen(metric)
     if len(names) > _MAX_PANELS:
         raise ValueError(f"The chart has room for {_MAX_PANELS} metrics. Name some with metric=.")
     grid = panels(ax, 1, len(names), (2 + 2.6 * len(names), 1 + height_for(x.models)))
@@ -142,7 +142,7 @@ def plot_importance(
     if count > _MAX_PANELS:
         raise ValueError(
             f"There are {count:,} classes, and the chart has room for {_MAX_PANELS}. "
-            "Use varImpPlot(fit.finalModel)."
+            "Use varImpPlot(fit)."
         )
     grid = panels(ax, 1, count, (3.6 + 2 * count, height_for(table.index)))
     for place, panel in enumerate(grid):

@@ -3,26 +3,34 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.messages import listing, progress, quietly, warn
-from pyrandomforest._util.threads import in_order
+from pyrandomforest._util.messages import listing, quietly, warn
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.metrics import scores as metrics
 from pyrandomforest.metrics.scores import direction_of, mean_and_sd
+from pyrandomforest.model.base import model_of
+from pyrandomforest.model.resampling import fits_at_once, run_trials, seeded
 from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.grid import Grid
-from pyrandomforest.packages.caret.methods import Candidate, FitRequest, Method, PredictRequest
+from pyrandomforest.packages.caret.methods import Candidate, FitRequest, Method, outcome_for
 from pyrandomforest.packages.caret.preprocessing import Options, PreProcess, learn
 from pyrandomforest.packages.caret.splits import balanced_rows
 from pyrandomforest.packages.caret.summaries import SUMMARIES
-from pyrandomforest.rbase.random import Stream, own_stream, stream, without_draws
+from pyrandomforest.rbase.random import Stream, stream
+
+Split = tuple[Longs, Longs] | None
+"""The positions of the rows to fit and of those to predict."""
+
+_TOLERANCE_PERCENT = 1.5
+_COLUMNS = ("pred", "obs", "rowIndex")
 
 
 class HeldOut(NamedTuple):
@@ -83,40 +91,22 @@ class Fitter:
             )
         return replace(whole, schema=schema, x=x), learned
 
-    def _fit(
-        self, candidate: Candidate, seed: int | None, rows: Longs | None, **options: Any
+    def fit(
+        self, candidate: Candidate, rows: Longs | None, seed: int | None, n_jobs: int, **final: Any
     ) -> tuple[Any, TrainingSet, PreProcess | None]:
-        """Balance, preprocess and fit. On R's stream the caller has set the seed."""
-        seed = seed if self.r_stream is None else None
+        """Balance, preprocess and fit some rows, or all. With no seed, draw from R's stream.
+
+        Return the model, all the rows as it reads them, and what the preprocessing learned.
+        `final` has the fields of `FitRequest` that are only for the final model.
+        """
         if self.control.sampling:
             rows = np.arange(len(self.y)) if rows is None else rows
             with stream() if seed is None else nullcontext(Stream(seed)) as source:
                 rows = rows[balanced_rows(source, self.y[rows], self.control.sampling)]
         training, learned = self.preprocess(rows)
-        options["probabilities"] = self.control.classProbs
         seed = None if seed is None else seed % 2**32  # The user's seeds may be negative.
-        request = FitRequest(training, rows, candidate | self.settings, seed, **options)
-        return self.method.fit(request), training, learned
-
-    def fit_final(
-        self,
-        candidate: Candidate,
-        seed: int | None,
-        n_jobs: int,
-        copies_of_predictors: tuple[str, ...],
-    ) -> tuple[Any, PreProcess | None]:
-        """Fit all the rows. With no seed, R's stream carries on."""
-        if self.r_stream is not None and seed is not None:
-            self.r_stream.reseed(seed)
-        options = {"n_jobs": n_jobs, "is_final": True, "copies_of_predictors": copies_of_predictors}
-        model, _, learned = self._fit(candidate, seed, None, **options)
-        return model, learned
-
-    def seeded(self, seed: int) -> AbstractContextManager[None]:
-        """Give this thread the stream that R has after `set.seed(seed)`, if the fits follow R."""
-        if self.r_stream is None:
-            return nullcontext()
-        return own_stream(Stream(seed, self.r_stream.sample_kind, self.r_stream.release))
+        how = candidate | self.settings, seed, n_jobs, self.control.classProbs
+        return self.method.fit(FitRequest(training, rows, *how, **final)), training, learned
 
     def classes_in(self, rows: Longs) -> Longs:
         return np.flatnonzero(np.bincount(self.y[rows].astype(np.intp)))
@@ -126,55 +116,53 @@ class Fitter:
         faults = []
         for candidate in candidates:
             try:
-                with self.seeded(seed), quietly():
-                    self._fit(candidate, seed, None, n_jobs=n_jobs, is_final=False)
+                with seeded(seed, self.r_stream) as random_state, quietly():
+                    self.fit(candidate, None, random_state, n_jobs)
                 return
             except ValueError as fault:
                 faults.append(fault.with_traceback(None))
         raise faults[0]
 
-    def out_of_bag(self, candidate: Candidate, seed: int, n_jobs: int) -> list[float]:
-        assert self.method.out_of_bag is not None
-        with quietly():
-            model = self._fit(candidate, seed, None, n_jobs=n_jobs, is_final=False)[0]
-            return self.method.out_of_bag(model)
-
     def trial(
-        self, candidates: list[Candidate], seed: int, rows: Longs, held_out: Longs, n_jobs: int
+        self,
+        candidates: list[Candidate],
+        rows: Longs,
+        held_out: Longs,
+        seed: int | None,
+        n_jobs: int,
     ) -> list[HeldOut]:
         """Fit the first candidate to `rows`, and predict `held_out` for each."""
-        n_classes, follows_r = len(self.training.schema.classes), self.r_stream is not None
-        learned = self.classes_in(rows) if n_classes else np.empty(0, np.int64)
-        with quietly():  # What holds of the data and the settings, the final fit will say once.
-            if len(learned) != 1:  # With a single class there is nothing to learn.
-                model, data, _ = self._fit(candidates[0], seed, rows, n_jobs=n_jobs, is_final=False)
-                x, index = data.x.take(held_out, axis=1), pd.RangeIndex(len(held_out))
+        schema = self.training.schema
+        assert schema.response is not None
+        learned = self.classes_in(rows) if schema.classes else np.empty(0, np.int64)
 
-            def predict(candidate: Candidate, probabilities: bool) -> Floats:
-                if len(learned) == 1:
-                    return np.ones((len(held_out), 1)) if probabilities else np.zeros(len(held_out))
-                request = PredictRequest(data.schema, x, index, candidate, probabilities, n_jobs)
-                with nullcontext() if follows_r else without_draws():
-                    return self.method.predict(model, request)
+        def in_all_classes(predicted: np.ndarray, shares: Floats | float | None) -> HeldOut:
+            prob = None
+            if self.control.classProbs:
+                prob = np.zeros((len(held_out), len(schema.classes)))  # One not learned gets 0.
+                prob[:, learned] = shares
+            return HeldOut(held_out, learned[predicted].astype(np.float64), prob)
 
-            def judge(candidate: Candidate) -> HeldOut:
-                values, prob = predict(candidate, False), None
-                if n_classes and self.control.classProbs:
-                    prob = np.zeros((len(held_out), n_classes))  # A class not learned gets 0.
-                    prob[:, learned] = predict(candidate, True)
-                if n_classes:
-                    values = learned[values.astype(np.intp)].astype(np.float64)
-                return HeldOut(held_out, values, prob)
-
-            return list(map(judge, candidates))
-
-
-_TOLERANCE_PERCENT = 1.5
-_COLUMNS = ("pred", "obs", "rowIndex")
+        if len(learned) == 1:  # With a single class there is nothing to learn.
+            return [in_all_classes(np.zeros_like(held_out), 1.0)] * len(candidates)
+        fit, data, _ = self.fit(candidates[0], rows, seed, n_jobs)
+        model, x, found = model_of(fit), data.x.take(held_out, axis=1), []
+        outcome = outcome_for(schema.response, model)
+        for candidate in candidates:
+            totals = model.totals(x, n_jobs, candidate.get("n_trees"))
+            if schema.classes:
+                found.append(
+                    in_all_classes(outcome.predicted(totals), outcome.probabilities(totals))
+                )
+            else:
+                found.append(HeldOut(held_out, outcome.predicted(totals), None))
+        return found
 
 
 @dataclass(frozen=True)
 class Judge:
+    """Turns held-out predictions into figures, by the control's `summaryFunction`."""
+
     training: TrainingSet
     control: Control
     method_name: str
@@ -215,6 +203,7 @@ class Judge:
             )
 
     def counts(self, found: HeldOut) -> Longs:
+        """Cross the predicted classes, in rows, with the true ones, `(n_classes, n_classes)`."""
         observed = self.training.targets[found.rows]
         return metrics.cross_table(found.predicted, observed, len(self.training.schema.classes))
 
@@ -276,17 +265,9 @@ def select(results: pd.DataFrame, metric: str, maximize: bool, control: Control)
     return near.idxmax()
 
 
-_MAX_SMALL_FIT = 100_000
-"""The most values in a table whose fits the parallel engine runs side by side."""
-_MIN_SERIAL_FIT = 2_000
-"""With fewer values, a classifier on R's stream is mostly Python, which threads only slow down."""
-_SPARE_BYTES = 2**31
-"""About how much the copies of the table in fits that run side by side may take."""
-
-
 @dataclass
 class Search:
-    """What the trials found. A place is a position among the grid's candidates."""
+    """What the trials found. A place is the position of a candidate in the grid."""
 
     grid: Grid
     judge: Judge
@@ -317,13 +298,18 @@ class Search:
             )
         return direction is not False
 
-    def add(self, resample: int, place: int, found: HeldOut) -> None:
-        if self.has_spread:
-            self.figures[resample, place] = self.judge.figures(found)
-        if self.judge.training.schema.classes:
-            self.tables[place] = self.judge.counts(found) + self.tables.get(place, 0)
-        if not self.has_spread or self.judge.control.savePredictions != "none":
-            self.predictions.append((resample, place, found))
+    def add(self, resample: int, places: list[int], result: list[Any]) -> None:
+        """Record one fit: its out-of-bag figures, or its `HeldOut` for each of these places."""
+        if not self.judge.control.resamples:
+            self.figures[0, places[0]] = dict(zip(self.judge.usual_metrics, result, strict=True))
+            return
+        for place, found in zip(places, result, strict=True):
+            if self.has_spread:
+                self.figures[resample, place] = self.judge.figures(found)
+            if self.judge.training.schema.classes:
+                self.tables[place] = self.judge.counts(found) + self.tables.get(place, 0)
+            if not self.has_spread or self.judge.control.savePredictions != "none":
+                self.predictions.append((resample, place, found))
 
     def pool(self) -> None:
         """Judge each candidate on all its held-out rows at once."""
@@ -378,19 +364,17 @@ def _joined(parts: Sequence[HeldOut]) -> HeldOut:
     return HeldOut(np.concatenate(rows), np.concatenate(predicted), shares)
 
 
-def _held_out_rows(fitter: Fitter) -> dict[str, Longs | None]:
-    """Return the rows that judge each resample, or None for one that is passed over."""
+def _splits(fitter: Fitter, index: dict[str, Longs]) -> dict[str, Split]:
+    """Pair each resample's training rows with those that judge it. None passes it over."""
     control, n_classes = fitter.control, len(fitter.training.schema.classes)
-    assert control.index is not None
     every_row = np.arange(len(fitter.y))
     given = control.indexOut and control.indexOut.values()
-    held_out = given or (np.delete(every_row, rows) for rows in control.index.values())
-    follows_r = fitter.r_stream is not None
-    needs_every_class = bool(n_classes) and follows_r and fitter.method.r_needs_every_class
+    held_out = given or (np.delete(every_row, rows) for rows in index.values())
+    needs_every_class = n_classes and fitter.r_stream and fitter.method.r_needs_every_class
     usable = {}
-    for (name, rows), out in zip(control.index.items(), held_out, strict=True):
+    for (name, rows), out in zip(index.items(), held_out, strict=True):
         lacks_class = needs_every_class and len(fitter.classes_in(rows)) < n_classes
-        usable[name] = None if lacks_class or not len(out) else out
+        usable[name] = None if lacks_class or not len(out) else (rows, out)
     fault, remedy = "leave no row out", ""
     if needs_every_class:
         fault = f"lack a class or {fault}"
@@ -405,69 +389,48 @@ def _held_out_rows(fitter: Fitter) -> dict[str, Longs | None]:
     return usable
 
 
-def _fits_at_once(fitter: Fitter, n_fits: int, n_jobs: int) -> int:
-    """A fit on R's stream has one thread's work, and so has much of a small parallel fit."""
-    x, schema, settings = fitter.training.x, fitter.training.schema, fitter.settings
-    if any(settings.get(name) for name in ("do_trace", "verbose")) or "client" in settings:
-        return 1
-    if fitter.method.is_serial(schema, fitter.r_stream is not None):
-        if schema.classes and x.size < _MIN_SERIAL_FIT:
-            return 1
-    elif x.size > _MAX_SMALL_FIT:
-        return 1
-    return max(1, min(n_jobs, n_fits, _SPARE_BYTES // (4 * x.nbytes)))
-
-
 def search(
     fitter: Fitter, judge: Judge, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
 ) -> Search:
-    """Run the trials. Each has its own seed, so the order in which they run changes nothing."""
-    control = fitter.control
-    held_out = {"": None} if control.index is None else _held_out_rows(fitter)
-    found = Search(grid, judge, list(held_out))
-    pairs = list(itertools.product(range(len(held_out)), range(len(grid.fits))))
-    at_once = _fits_at_once(fitter, len(pairs), n_jobs)
-    threads_each = math.ceil(n_jobs / at_once)
+    """Score every candidate on every resample or, if there are none, out of bag."""
+    control, method = fitter.control, fitter.method
+    splits = {"": None} if control.index is None else _splits(fitter, control.index)
+    found, labels = Search(grid, judge, list(splits)), grid.labels(method)
 
-    def work(pair: tuple[int, int]) -> Any:
-        resample, fit = pair
-        name, seed = found.resamples[resample], seeds[resample][fit]
-        candidates = [grid.candidates[place] for place in grid.fits[fit]]
-        try:
-            with fitter.seeded(seed):
-                if control.index is None:
-                    return fitter.out_of_bag(candidates[0], seed, threads_each)
-                if (out := held_out[name]) is None:
-                    return None
-                return fitter.trial(candidates, seed, control.index[name], out, threads_each)
-        except ValueError as fault:  # Another candidate, or other rows, may still do.
-            return fault.with_traceback(None)  # Its frames hold copies of the table.
+    def score(places: list[int], split: Split, seed: int | None, n_jobs: int) -> Any:
+        candidates = [grid.candidates[place] for place in places]
+        with quietly():  # What holds of the data and the settings, the final fit will say once.
+            if control.resamples:
+                return split and fitter.trial(candidates, *split, seed, n_jobs)
+            assert method.out_of_bag is not None
+            return method.out_of_bag(fitter.fit(candidates[0], None, seed, n_jobs)[0])
 
-    labels, faults = grid.labels(fitter.method), []
-    with (
-        closing(in_order(work, pairs, at_once)) as outcomes,
-        progress(len(pairs), unit="fit", show=not control.verboseIter) as report,
-    ):
-        for done, (resample, fit) in enumerate(pairs, 1):
-            control.say(f"+ {found.resamples[resample]}: {labels[fit]} ")
-            outcome, places, had_figures = next(outcomes), grid.fits[fit], bool(found.figures)
-            if isinstance(outcome, ValueError):
-                if done == 1:  # A bad argument would fail every other fit too.
-                    fitter.check_settings(grid.candidates, seeds[resample][fit], n_jobs)
-                faults.append(outcome)
-            elif control.index is None:
-                found.figures[0, places[0]] = dict(zip(judge.usual_metrics, outcome, strict=True))
-            elif outcome is not None:
-                for place, predictions in zip(places, outcome, strict=True):
-                    found.add(resample, place, predictions)
-            if found.figures and not had_figures:
-                found.maximizes()  # If it cannot tell, say so before the other fits.
-            control.say(f"- {found.resamples[resample]}: {labels[fit]} ")
-            report(done)
+    def say(sign: str, resample: int, fit: int) -> None:
+        control.say(f"{sign} {found.resamples[resample]}: {labels[fit]} ")
+
+    is_serial = method.is_serial(fitter.training.schema, fitter.r_stream is not None)
+    trials = run_trials(
+        score,
+        grid.fits,
+        list(splits.values()),
+        seeds,
+        n_jobs,
+        at_once=fits_at_once(fitter.training, fitter.settings, is_serial),
+        r_stream=fitter.r_stream,
+        may_fail=True,
+        unit=None if control.verboseIter else "fit",
+        announce=partial(say, "+"),
+    )
+    with closing(trials):
+        for resample, fit, result, fault in trials:
+            if fault and resample == fit == 0:  # A bad argument would fail every other fit too.
+                fitter.check_settings(grid.candidates, seeds[0][0], n_jobs)
+            if result is not None:
+                is_first = not found.figures
+                found.add(resample, grid.fits[fit], result)
+                if is_first and found.figures:
+                    found.maximizes()  # If it cannot tell, say so before the other fits.
+            say("-", resample, fit)
     if control.method == "LOOCV":
         found.pool()
-    if faults and not found.figures:
-        raise ValueError(f"No candidate could be fitted. {faults[0]}")
-    if faults:
-        warn(f"{len(faults):,} of {len(pairs):,} fits failed and are passed over. {faults[0]}")
     return found

@@ -1,6 +1,6 @@
 """`postResample` and the other figures that judge predictions, and the summary functions.
 
-Each takes a table with the columns `obs`, `pred` and, under `classProbs`, one for each class.
+A summary takes a table with the columns `obs`, `pred` and, under `classProbs`, one for each class.
 """
 
 import math

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -11,9 +10,13 @@ import pandas as pd
 from pyrandomforest._util.arguments import flag, number, whole_number
 from pyrandomforest._util.fields import call_text
 from pyrandomforest._util.messages import warn
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.data import Schema
 from pyrandomforest.engine.accumulators.errors import OutOfBag
-from pyrandomforest.engine.forest import MAX_TREES, Forest
+from pyrandomforest.engine.forest import MAX_TREES
 from pyrandomforest.engine.refits import Refits, check_options
+from pyrandomforest.engine.settings import read_mtry
+from pyrandomforest.model.resampling import run_trials
 from pyrandomforest.packages.randomforest.call import read_test_set
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.plots.parameters import Look
@@ -21,71 +24,57 @@ from pyrandomforest.plots.style import Axes, axes
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import draws_for
 
-
-@dataclass
-class MtrySearch:
-    """`tuneRF`'s search. `fit` grows a forest for an `mtry`, or for None the default."""
-
-    fit: Callable[[float | None], Forest]
-    improve: float
-    trace: bool
-    errors: dict[float, float] = field(default_factory=dict)
-    reference: float = math.nan
-    """The error that the next step must improve on."""
-
-    def log(self, text: str) -> None:
-        if self.trace:
-            print(text, flush=True)
-
-    def record(self, mtry: float, forest: Forest) -> float:
-        error = float(forest[OutOfBag].scores.errors[-1, 0])
-        if math.isnan(error):
-            raise ValueError("No row was out of bag, so there is no error to tune. Lower sampsize.")
-        shown = (
-            f"{format_number(round(100 * error, 2))}%" if forest.n_classes else format_number(error)
-        )
-        separator = "\t" if self.errors else " "
-        self.log(f"mtry = {format_number(mtry)} {separator}OOB error = {shown} ")
-        self.errors[mtry] = error
-        return error
-
-    def walk(self, mtry: float, step: Callable[[float], float]) -> None:
-        """Go on in one direction for as long as each step gains enough."""
-        while (mtry := step(mtry)) not in self.errors:
-            error = self.record(mtry, self.fit(mtry))
-            gain = 1 - error / self.reference if self.reference else 0.0
-            self.log(f"{format_number(gain)} {format_number(self.improve)} ")
-            if gain < self.improve or not self.reference:
-                return
-            if gain > self.improve:
-                self.reference = error
-
-    def run(self, start: float | None, factor: float) -> None:
-        """Search downwards and then upwards."""
-        first = self.fit(start)
-        width = len(first.schema.predictors)
-
-        def within(mtry: float) -> float:
-            return min(max(mtry, 1), width)
-
-        def down(mtry: float) -> float:
-            return math.ceil(within(mtry / factor))
-
-        def up(mtry: float) -> float:
-            return math.floor(within(mtry * factor))
-
-        start = (
-            first.params.mtry if start is None else within(int(start) if start % 1 == 0 else start)
-        )
-        self.reference = self.record(start, first)
-        if width > 1 and down(start) == up(start) == start:
-            warn(f"stepFactor={factor:g} allows no step from mtry={start:g}. Try 2.")
-        for direction, step in (("left", down), ("right", up)):
-            self.log(f"Searching {direction} ...")
-            self.walk(start, step)
-
-
 _USUAL_TREES = 50
+
+
+def _search(
+    errors_at: Callable[[list[float]], Iterator[float]],
+    schema: Schema,
+    start: float,
+    factor: float,
+    improve: float,
+    log: Callable[[str], None],
+) -> pd.Series:
+    """Step down from `start` and then up, while each step gains enough. Return the errors by mtry.
+
+    `errors_at` yields the error at each of some values of `mtry`, and fits only when it is asked.
+    """
+    width, errors = len(schema.predictors), dict[float, float]()
+
+    def within(mtry: float) -> float:
+        return min(max(mtry, 1), width)
+
+    def record(mtry: float, error: float) -> None:
+        shown = (
+            f"{format_number(round(100 * error, 2))}%" if schema.classes else format_number(error)
+        )
+        separator = "\t" if errors else " "
+        log(f"mtry = {format_number(mtry)} {separator}OOB error = {shown} ")
+        errors[mtry] = error
+
+    steps: dict[str, Callable[[float], float]] = {
+        "left": lambda mtry: math.ceil(within(mtry / factor)),
+        "right": lambda mtry: math.floor(within(mtry * factor)),
+    }
+    [reference] = errors_at([start])  # The error that the next step must improve on.
+    start = within(int(start) if start % 1 == 0 else start)
+    record(start, reference)
+    if width > 1 and all(step(start) == start for step in steps.values()):
+        warn(f"stepFactor={factor:g} allows no step from mtry={start:g}. Try 2.")
+    for direction, step in steps.items():
+        log(f"Searching {direction} ...")
+        untried, mtry = list[float](), start
+        while (mtry := step(mtry)) not in (*errors, *untried):
+            untried.append(mtry)
+        for mtry, error in zip(untried, errors_at(untried), strict=True):
+            record(mtry, error)
+            gain = 1 - error / reference if reference else 0.0
+            log(f"{format_number(gain)} {format_number(improve)} ")
+            if gain < improve or not reference:
+                break
+            if gain > improve:
+                reference = error
+    return pd.Series(errors).sort_index()
 
 
 def _plot_tuning(errors: pd.Series, classifies: bool, ax: Axes) -> None:
@@ -146,29 +135,39 @@ def tuneRF(
         ntreeTry = options.pop("ntree", _USUAL_TREES)
     check_options(tuneRF, options, reserved=["mtry"])
     ntree = whole_number("ntreeTry", ntreeTry, most=MAX_TREES)
-    trial: dict[str, Any] = {"ntree": ntree, "keep_forest": False, "proximity": False}
     start = None if mtryStart is None else number("mtryStart", mtryStart)
-    if number("stepFactor", stepFactor) <= 0:
+    if (factor := number("stepFactor", stepFactor)) <= 0:
         raise ValueError(f"stepFactor must be above 0, not {stepFactor}.")
+    improve, trace = number("improve", improve, least=0), flag("trace", trace)
     plot, best = flag("plot", plot), flag("doBest", doBest)
     given = {"random_state": random_state, "n_jobs": n_jobs}
     options |= {name: value for name, value in given.items() if value is not None}
     refits = Refits.read("tuneRF", x, y, options)
-    test_set = read_test_set(refits.training.schema, options.get("xtest"), options.get("ytest"))
-    with draws_for(random_state) as (_, seed):
+    schema, threads = refits.training.schema, thread_count(n_jobs)
+    test_set = read_test_set(schema, options.get("xtest"), options.get("ytest"))
+
+    def out_of_bag_error(mtry: float, split: None, seed: int | None, n_jobs: int) -> float:
+        own: dict[str, Any] = {"ntree": ntree, "keep_forest": False, "proximity": False}
+        forest = refits.fit(test_set=test_set, mtry=mtry, random_state=seed, n_jobs=n_jobs, **own)
+        if math.isnan(error := float(forest[OutOfBag].scores.errors[-1, 0])):
+            raise ValueError("No row was out of bag, so there is no error to tune. Lower sampsize.")
+        return error
+
+    def errors_at(values: list[float]) -> Iterator[float]:
         # One seed for all gives every trial the same bags, which makes the comparison fairer.
-        fit = functools.partial(refits.fit, test_set=test_set, random_state=seed)
-        search = MtrySearch(
-            lambda mtry: fit(mtry=mtry, **trial),
-            number("improve", improve, least=0),
-            flag("trace", trace),
-        )
-        search.run(start, number("stepFactor", stepFactor))
-        errors = pd.Series(search.errors).sort_index()
+        seeds = None if seed is None else [[seed] * len(values)]
+        return (t.result for t in run_trials(out_of_bag_error, values, [None], seeds, threads))
+
+    with draws_for(random_state) as (_, seed):
+        start = read_mtry(None, schema) if start is None else start
+        log = functools.partial(print, flush=True) if trace else lambda line: None
+        errors = _search(errors_at, schema, start, factor, improve, log)
         if plot:
-            _plot_tuning(errors, refits.training.schema.task.classifies, ax)
+            _plot_tuning(errors, schema.task.classifies, ax)
         if best:
-            rf = RandomForest(fit(mtry=errors.idxmin()))
+            rf = RandomForest(
+                refits.fit(test_set=test_set, mtry=errors.idxmin(), random_state=seed)
+            )
             rf.call = call_text("randomForest", {"x": x, "y": y, "mtry": rf.mtry, **options})
             return rf
     return pd.DataFrame({"mtry": errors.index, "OOBError": errors})

@@ -26,7 +26,7 @@ from pyrandomforest import (
     set_seed,
     summary,
 )
-from pyrandomforest.packages.caret import search
+from pyrandomforest.model import resampling
 from pyrandomforest.packages.caret.search import Fitter
 from tests.interop.r_files.r_forests import FIXTURES, read, table
 
@@ -55,7 +55,7 @@ def missed(data, lev, model):
 
 @pytest.mark.parametrize("method", SETTINGS)
 def test_threads_change_no_figure_and_no_later_draw(method, monkeypatch):
-    monkeypatch.setattr(search, "_MIN_SERIAL_FIT", 0)
+    monkeypatch.setattr(resampling, "_MIN_SERIAL_FIT", 0)
 
     def run(n_jobs):
         set_seed(1)
@@ -251,11 +251,29 @@ def test_a_caret_model_from_r_scales_new_rows_itself():
     assert fit.predict(rows, type="prob").equals(bare.predict(scaled, type="prob"))
 
 
+@pytest.mark.parametrize("method", SETTINGS)
+def test_partial_dependence_is_in_the_units_of_the_table(method):
+    control = caret.trainControl("cv", 2, classProbs=True)
+    fit = tuned(method, trControl=control, preProcess=["center", "scale"])
+    found = partialPlot(fit, SEATS, "Advertising", "Yes", n_pt=3, prob=True, plot=False)
+    means = [predict(fit, SEATS.assign(Advertising=x), "prob").Yes.mean() for x in found.x]
+    assert found.x[-1] == SEATS.Advertising.max()
+    np.testing.assert_allclose(found.y, means)
+
+
+@pytest.mark.parametrize("distribution", ["bernoulli", "gaussian"])
+def test_boosting_predicts_one_chance_for_two_classes_or_for_zeros_and_ones(distribution):
+    x, grid = SEATS[["Advertising", "Price"]], SETTINGS["gbm"]["tuneGrid"] | {"n.trees": 9}
+    how = {"distribution": distribution, "tuneGrid": grid, "trControl": caret.trainControl("none")}
+    classes, numbers = (tuned("gbm", (x, y), **how) for y in (SEATS.US, 1.0 * (SEATS.US == "No")))
+    chance = predict(numbers.finalModel, x, type="response").tolist()
+    assert predict(classes, x, "prob").No.tolist() == predict(numbers, x).tolist() == chance
+    assert (predict(classes, x) == "No").tolist() == [each >= 0.5 for each in chance]
+
+
 def test_a_forest_is_not_taken_without_its_preprocessing(tmp_path):
     control = caret.trainControl("none")
     fit = caret.train("Species ~ .", IRIS, preProcess="center", trControl=control, ntree=5)
-    with pytest.raises(ValueError, match="preprocesses its columns"):
-        partialPlot(fit, IRIS, "Petal.Width", plot=False)
     with pytest.raises(ValueError, match="preprocesses its columns"):
         saveRDS(fit, tmp_path / "fit.rds")
 
