@@ -14,7 +14,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from pyrandomforest.data import Schema, read_training, recover
+from pyrandomforest.data import Schema, encode_training_rows, read_training
 from pyrandomforest.data.formula.functions import ALIASES, BY_ROW, LEARNERS, SUMMARIES
 
 ROWS = np.arange(12)
@@ -82,7 +82,9 @@ def check(text, **settings):
     schema = Schema.from_json(json.loads(json.dumps(training.schema.to_json(), allow_nan=False)))
     assert schema == training.schema
     table = DATA.assign(z=SCOPE["z"])
-    np.testing.assert_array_equal(recover(schema, table, training.positions), training.x)
+    np.testing.assert_array_equal(
+        encode_training_rows(schema, table, training.positions), training.x
+    )
     if settings["na_action"] != "na_roughfix":
         alone = schema.encode(table.iloc[training.positions[-1:]])
         np.testing.assert_array_equal(alone.x, training.x[:, -1:])

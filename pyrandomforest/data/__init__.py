@@ -8,7 +8,7 @@ from pyrandomforest.data.columns.tables import as_frame, as_series
 from pyrandomforest.data.design import formula_or_table
 from pyrandomforest.data.examples import load_dataset
 from pyrandomforest.data.formula.evaluation import caller_scope
-from pyrandomforest.data.schema import Encoded, Schema, recover, reread
+from pyrandomforest.data.schema import Encoded, Schema, encode_training_rows, encode_with_response
 from pyrandomforest.data.training import read_training
 from pyrandomforest.data.training_set import TrainingSet
 from pyrandomforest.data.variables import Variable

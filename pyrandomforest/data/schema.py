@@ -406,7 +406,9 @@ def _safe_codes(variable: Variable) -> dict[Label, int]:
     return {level: code for code, level in enumerate(variable.levels, 1) if level not in absent}
 
 
-def reread(schema: Schema, data: Any, argument: str = "data") -> tuple[Encoded, Floats | None]:
+def encode_with_response(
+    schema: Schema, data: Any, argument: str = "data"
+) -> tuple[Encoded, Floats | None]:
     """Encode a table's predictors, and its response if it holds one.
 
     The response, `(n_rows,)`, is numbers or classes from 0, with NaN where it is missing.
@@ -421,7 +423,7 @@ def reread(schema: Schema, data: Any, argument: str = "data") -> tuple[Encoded, 
     return encoded, schema.response_values(column, response.within(argument))
 
 
-def recover(schema: Schema, data: Any, positions: Longs) -> Floats:
+def encode_training_rows(schema: Schema, data: Any, positions: Longs) -> Floats:
     """Encode these rows of the training table as the fit did, `(n_predictors, n_rows)`."""
     table = schema.locate(data, "data")
     if len(positions) and not 0 <= positions.min() <= positions.max() < len(table.frame):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import warn
-from pyrandomforest.data import Encoded, Schema, Variable, recover
+from pyrandomforest.data import Encoded, Schema, Variable, encode_training_rows
 from pyrandomforest.data.columns.missing import count_listing
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.model.ensemble import Ensemble
@@ -111,7 +111,7 @@ class Model(ABC):
 
     def training_columns(self, data: Any, positions: Longs) -> Floats:
         """Return those columns for the training rows, given the table that the fit was given."""
-        return self.transform(recover(self.schema, data, positions))
+        return self.transform(encode_training_rows(self.schema, data, positions))
 
     @property
     def predict(self) -> Callable[..., Any]:

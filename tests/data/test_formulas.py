@@ -8,7 +8,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from pyrandomforest.data import caller_scope, load_dataset, na_omit, na_roughfix, recover, reread
+from pyrandomforest.data import (
+    caller_scope,
+    encode_training_rows,
+    encode_with_response,
+    load_dataset,
+    na_omit,
+    na_roughfix,
+)
 
 TERMS = {
     "y ~ .": "abc",
@@ -198,8 +205,8 @@ def test_the_left_side_is_arithmetic(read, df):
 
 def test_a_stored_response_is_computed_on_new_data(read, df):
     schema = read("I(y - mean(y)) ~ a", df).schema
-    assert_array_equal(reread(schema, df[:2])[1], df.y[:2] - 30.5 / 6)
-    assert reread(schema, df[["a"]])[1] is None
+    assert_array_equal(encode_with_response(schema, df[:2])[1], df.y[:2] - 30.5 / 6)
+    assert encode_with_response(schema, df[["a"]])[1] is None
 
 
 def test_any_column_name_works(read):
@@ -302,7 +309,7 @@ def test_expressions_are_computed_from_filled_columns(read, df, right):
     df["a"] = [1, 2, 4, 9, None, None]
     training = read(f"y ~ {right}", df, na_action=na_roughfix)
     assert training.x[-1].tolist() == [1, 4, 16, 81, 9, 9]
-    assert_array_equal(recover(training.schema, df, training.positions), training.x)
+    assert_array_equal(encode_training_rows(training.schema, df, training.positions), training.x)
 
 
 @pytest.mark.parametrize("term", ["factor(c)", "as.numeric(factor(c))", "factor(c, labels='L')"])

@@ -10,7 +10,7 @@ import pytest
 
 import pyrandomforest as prf
 from pyrandomforest import na_learn, na_roughfix, randomForest
-from pyrandomforest.data import Schema, read_training, recover
+from pyrandomforest.data import Schema, encode_training_rows, read_training
 from tests.trees.reference import mixed_table, with_missing
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*never out of bag")
@@ -67,7 +67,7 @@ def test_a_training_row_is_read_alone_as_it_was_at_the_fit(right):
     rows = read_training(f"y ~ {right}", None, TABLE, na_action=na_roughfix, scope={})
     alone = [rows.schema.encode(TABLE.iloc[[row]]).x for row in range(len(TABLE))]
     np.testing.assert_array_equal(np.hstack(alone), rows.x)
-    np.testing.assert_array_equal(recover(rows.schema, TABLE, rows.positions), rows.x)
+    np.testing.assert_array_equal(encode_training_rows(rows.schema, TABLE, rows.positions), rows.x)
 
 
 def test_a_median_that_is_no_level_gives_way_to_the_commonest_level():

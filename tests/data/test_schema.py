@@ -8,7 +8,14 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_array_equal
 
-from pyrandomforest.data import Schema, Variable, factor, load_dataset, ordered, reread
+from pyrandomforest.data import (
+    Schema,
+    Variable,
+    encode_with_response,
+    factor,
+    load_dataset,
+    ordered,
+)
 
 CARSEATS = load_dataset("Carseats")
 SCHEMA = Schema(
@@ -132,10 +139,10 @@ def test_a_test_response_is_matched_by_label():
         SCHEMA.encode_response(["yes", None])
 
 
-def test_reread_finds_the_response_in_the_data():
+def test_the_response_is_encoded_if_the_data_holds_it():
     data = pd.DataFrame({"n": 1, "g": "a", "o": 1, "y": ["yes", None]})
-    assert_array_equal(reread(SCHEMA, data)[1], [1, np.nan])
-    assert reread(SCHEMA, data.drop(columns="y"))[1] is None
+    assert_array_equal(encode_with_response(SCHEMA, data)[1], [1, np.nan])
+    assert encode_with_response(SCHEMA, data.drop(columns="y"))[1] is None
 
 
 def test_codes_turn_back_into_labels(read):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from pyrandomforest.data import Schema, factor, reread
+from pyrandomforest.data import Schema, encode_with_response, factor
 
 COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
 DAYS = pd.Series(pd.date_range("2020-05-29", periods=6))
@@ -120,7 +120,7 @@ def test_a_term_fitted_on_text_reads_labels_and_not_codes(read, df, term, new):
 
 def test_a_term_fitted_on_numbers_reads_labels_and_not_codes(read, df):
     schema = read("as.numeric(y) ~ as.numeric(a)", df).schema
-    encoded, y = reread(schema, {"a": factor([25, 3]), "y": factor([7, 9])})
+    encoded, y = encode_with_response(schema, {"a": factor([25, 3]), "y": factor([7, 9])})
     assert (encoded.x.tolist(), y.tolist()) == ([[25, 3]], [7, 9])
 
 

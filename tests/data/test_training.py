@@ -6,13 +6,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pyrandomforest.data import (
+    encode_training_rows,
     factor,
     load_dataset,
     na_exclude,
     na_fail,
     na_omit,
     na_roughfix,
-    recover,
 )
 
 
@@ -159,7 +159,7 @@ def test_na_roughfix_drops_a_row_with_no_response_and_its_weight(read):
     assert_array_equal(training.x[0], known["Solar.R"].fillna(known["Solar.R"].median()))
     assert_array_equal(training.weights, known.Day)
     assert_array_equal(training.strata, known.Month - 5)
-    assert_array_equal(recover(training.schema, air, training.positions), training.x)
+    assert_array_equal(encode_training_rows(training.schema, air, training.positions), training.x)
     with pytest.raises(ValueError, match="'Ozone' is missing in every row"):
         read("Ozone ~ .", air[air.Ozone.isna()], na_action=na_roughfix)
 
@@ -182,9 +182,9 @@ def test_na_roughfix_fills_from_the_chosen_rows(read):
     air = load_dataset("airquality")
     training = read("Wind ~ Solar.R", air, subset=range(5), na_action="na.roughfix")
     assert training.x.tolist() == [[190, 118, 149, 313, 169.5]]
-    assert_array_equal(recover(training.schema, air, training.positions), training.x)
+    assert_array_equal(encode_training_rows(training.schema, air, training.positions), training.x)
     with pytest.raises(ValueError, match="data has 3 rows"):
-        recover(training.schema, air[:3], training.positions)
+        encode_training_rows(training.schema, air[:3], training.positions)
 
 
 def test_an_unknown_na_action_is_refused(read, df):

@@ -20,7 +20,7 @@ from pyrandomforest._util.arguments import (
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import progress, warn
-from pyrandomforest.data import TrainingSet, recover, reread
+from pyrandomforest.data import TrainingSet, encode_training_rows, encode_with_response
 from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.packages.inputs import row_weights
@@ -212,7 +212,7 @@ def _k_for_size(subtrees: Subtrees, best: Any) -> float:
 
 
 def _route_new_rows(fitted: FittedTree, newdata: Any) -> RoutedRows:
-    (x, _), y = reread(fitted.schema, newdata, argument="newdata")
+    (x, _), y = encode_with_response(fitted.schema, newdata, argument="newdata")
     if y is None or not np.isfinite(y).all():
         assert fitted.schema.response is not None
         raise ValueError(f"newdata must hold the response {fitted.schema.response.name!r} in full.")
@@ -303,7 +303,7 @@ def _training_set(fitted: FittedTree, data: Any) -> TrainingSet:
                 "grown on as data=."
             )
         return training
-    found = training.with_x(recover(fitted.schema, data, training.positions))
+    found = training.with_x(encode_training_rows(fitted.schema, data, training.positions))
     if training.fingerprint:
         same = found.fingerprint == training.fingerprint
     else:  # Rounded thresholds send a few training rows elsewhere, but another table sends many.
