@@ -65,7 +65,7 @@ Fields = TypeVar("Fields", bound=RList)
 
 @dataclass_transform(frozen_default=True)
 def record(cls: type[Fields]) -> type[Fields]:
-    """Make a frozen dataclass of a result, which explains itself when it is assigned to."""
+    """Make a result class a frozen dataclass, keeping `RList`'s error for an assignment."""
     frozen = dataclass(frozen=True, repr="__repr__" not in vars(cls))(cls)
     del frozen.__setattr__
     return frozen
@@ -77,7 +77,7 @@ _COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 def defensive_copy(value: Any) -> Any:
-    """Return a value in a form through which the caller cannot change the original."""
+    """Return a copy of a value or, for a large array, a read-only view."""
     if isinstance(value, pd.Series | pd.DataFrame):
         return value.copy(deep=not _COPIES_ON_WRITE)
     if isinstance(value, np.ndarray) and value.ndim > 1:
@@ -86,7 +86,7 @@ def defensive_copy(value: Any) -> Any:
 
 
 class cached_field(property, Generic[Value]):
-    """A field that is worked out once, and that writing into what it returns does not change."""
+    """A cached property that returns a copy or a read-only view, so callers cannot change it."""
 
     def __init__(self, function: Callable[[Any], Value]) -> None:
         super().__init__(function)
