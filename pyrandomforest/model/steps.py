@@ -53,13 +53,19 @@ class Recode(Step):
     source: Schema
     target: Schema
 
-    def apply(self, x: Floats) -> Floats:
-        result, pairs = x, zip(self.source.predictors, self.target.predictors, strict=True)
+    def new_codes(self) -> dict[int, Floats]:
+        """Return the new code of each old level, `(n_levels,)`, for each column that changes."""
+        found, pairs = {}, zip(self.source.predictors, self.target.predictors, strict=True)
         for column, (old, new) in enumerate(pairs):
             if old.levels != new.levels:
                 codes = {level: code for code, level in enumerate(new.levels, 1)}
-                result = x.copy() if result is x else result
-                result[column] = Column(x[column]).lookup([codes[level] for level in old.levels])
+                found[column] = np.array([codes[level] for level in old.levels], np.float64)
+        return found
+
+    def apply(self, x: Floats) -> Floats:
+        result = x.copy() if (changed := self.new_codes()) else x
+        for column, codes in changed.items():
+            result[column] = Column(x[column]).lookup(codes)
         return result
 
     def sources(self) -> list[list[int]]:

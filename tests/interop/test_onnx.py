@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import (
+    caret,
     gbm,
     load_dataset,
     predict,
@@ -19,8 +20,9 @@ from pyrandomforest import (
     tree,
 )
 from pyrandomforest.engine.accumulators.trees import kept_trees
-from pyrandomforest.model.base import forest_of
+from pyrandomforest.model.base import forest_of, model_of
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from tests.interop.r_files.r_models import CARET, TIDYMODELS, read_model, rows_and_predictions
 from tests.interop.serving import feeds, on_thresholds
 from tests.pages import ROOT
 from tests.trees.reference import mixed_table
@@ -148,6 +150,92 @@ def test_a_forest_from_R_agrees(serve):
     assert_same(serve(rf, rows), rf, rows)
 
 
+@pytest.mark.parametrize("classes", [0, 2])
+def test_a_tree_agrees_where_rows_stop_at_a_split(serve, classes):
+    table = random_table(0, classes)
+    fit = tree("y ~ a + b + g + o", table)
+    rows = on_thresholds(table, model_of(fit).schema, model_of(fit).ensemble().trees, 1)
+    served = serve(fit, rows)
+    set_seed(None)
+    if classes:
+        assert_allclose(served["prob"], predict(fit, rows), rtol=1e-15)
+        assert served["predicted"].tolist() == list(map(str, predict(fit, rows, "class")))
+    else:
+        assert_array_equal(served["predicted"], predict(fit, rows))
+
+
+GRIDS = {
+    "rf": ({"mtry": [2]}, {"ntree": 6}),
+    "ranger": ({"mtry": [2], "splitrule": ["extratrees"], "min_node_size": [3]}, {"num_trees": 6}),
+    "gbm": (
+        {"n_trees": [9], "interaction_depth": [3], "shrinkage": [0.3], "n_minobsinnode": [3]},
+        {},
+    ),
+}
+
+
+def trained(x, y, method="rf", probabilities=False, **options):
+    grid, settings = GRIDS[method]
+    control = caret.trainControl("none", classProbs=probabilities)
+    set_seed(1)
+    fit = caret.train(
+        x, y, method=method, tuneGrid=pd.DataFrame(grid), trControl=control, **settings, **options
+    )
+    set_seed(None)
+    return fit
+
+
+def assert_serves_train(served, fit, rows):
+    expected = predict(fit, rows)
+    if fit.levels:
+        assert served["predicted"].tolist() == ["" if pd.isna(v) else str(v) for v in expected]
+        assert_allclose(served["prob"], predict(fit, rows, type="prob"), rtol=1e-12)
+    else:
+        assert_allclose(served["predicted"], expected, rtol=1e-13, atol=1e-13)
+    assert expected.notna().sum() > len(rows) / 4
+
+
+@pytest.mark.parametrize("method", GRIDS)
+@pytest.mark.parametrize(
+    ("formula", "classes", "steps"),
+    [
+        ("y ~ a + b + g + o", 0, None),
+        ("y ~ a * g + o + b:t + flat", 2, ["zv", "center", "scale"]),
+        (None, 2, ["range", "medianImpute"]),
+    ],
+)
+def test_a_train_fit_agrees_on_and_beside_every_threshold(serve, method, formula, classes, steps):
+    table = random_table(0, classes).assign(t=lambda t: t.a > 0, flat=1.0)
+    given = (formula, table) if formula else (table[["a", "b", "g", "o"]], table.y)
+    fit = trained(*given, method, classes > 0, preProcess=steps)
+    model = model_of(fit)
+    nodes = model.ensemble().trees.nodes
+    rows = on_thresholds(table, model.schema, model.ensemble().trees, 1)
+    rows[["t", "flat"]] = np.resize(table[["t", "flat"]].to_numpy(float), (len(rows), 2))
+    # The steps move a's thresholds along a straight line, which two values give.
+    column, ends = model.columns.names.index("a"), np.array([-1.0, 1.0])
+    low, high = model.encode(table.head(2).assign(a=ends)).x[column]
+    cuts = (nodes["threshold"][nodes["column"] == column] - low) / (high - low) * 2 - 1
+    near = cuts[:, None] + np.arange(-3, 4) * np.spacing(cuts[:, None])
+    rows["a"] = pd.Series(np.resize(near, len(rows))).mask(rows.a.isna())
+    assert_serves_train(serve(fit, rows), fit, rows)
+
+
+def test_a_logarithm_that_is_scaled_and_filled_splits_as_it_does_here(serve):
+    table = random_table(0, 0).assign(n=lambda t: 4.0**t.b)
+    fit = trained("y ~ log(n) + g", table, preProcess=["center", "scale", "medianImpute"])
+    near = [n + k * np.spacing(n) for n in 2.0 ** np.arange(10) for k in range(-4, 5)]
+    rows = table.assign(n=[-1.0, 0.0, np.nan, *near[3:]])
+    assert_serves_train(serve(fit, rows), fit, rows)
+
+
+@pytest.mark.parametrize("name", [*CARET, *TIDYMODELS])
+def test_a_wrapped_forest_from_R_agrees(serve, name):
+    rf, rows = read_model(name), rows_and_predictions(name)[0]
+    days = (rows.day - pd.Timestamp(0)).dt.days
+    assert_same(serve(rf, rows.assign(day=days)), rf, rows)
+
+
 def test_trees_that_are_only_a_leaf_agree(serve):
     table = random_table(0, 0)
     one_outlier = table.assign(y=1.0 * (np.arange(90) == 0))
@@ -159,14 +247,24 @@ def test_trees_that_are_only_a_leaf_agree(serve):
 
 @pytest.mark.parametrize(
     "terms",
-    ["log(n)", "log10(n + 1) + log1p(a)", "I(-a^2 / (n - 0.5) + 3 * b) + sqrt(n)", "factor(b)"],
+    [
+        "log(n)",
+        "log10(n + 1) + log1p(a)",
+        "I(-a^2 / (n - 0.5) + 3 * b) + sqrt(n)",
+        "factor(b)",
+        "cut(a, 3) + cut(n, c(1, 4, 16, Inf), right = FALSE)",
+        "I(1 / n * a) + I((log(n) - 1) / 3)",
+        'ifelse(a > 0 | b != 2, n, -a) + I(o == "mid" & !is.na(a))',
+    ],
 )
-def test_terms_are_computed_from_the_original_columns(serve, terms):
+@pytest.mark.parametrize("na_action", ["na_omit", "na_roughfix"])
+def test_terms_are_computed_from_the_original_columns(serve, terms, na_action):
     table = random_table(0, 0).assign(n=lambda t: 4.0**t.b, a=lambda t: t.a.abs() - 0.9)
-    rf = randomForest(f"y ~ {terms}", table, ntree=5, random_state=1)
+    rf = randomForest(f"y ~ {terms}", table, ntree=5, na_action=na_action, random_state=1)
     # The logarithm of 2 is halfway between those of 1 and 4, so it lies on a threshold.
     near = [n + k * np.spacing(n) for n in 2.0 ** np.arange(10) for k in range(-4, 5)]
-    rows = table.assign(n=[-1.0, 0.0, *near[2:]])
+    rows = table.assign(n=[-1.0, 0.0, np.nan, *near[3:]])
+    rows.loc[5:14, "a"], rows.loc[10:19, "o"] = np.nan, np.nan
     assert_same(serve(rf, rows), rf, rows)
 
 
@@ -220,15 +318,13 @@ def test_what_cannot_be_written_is_refused_by_name(tmp_path):
     table, path = random_table(0, 0), tmp_path / "model.onnx"
     for formula, data, cause in [
         ("y ~ sin(a)", table, r"'sin\(a\)'.*uses sin"),
-        ("y ~ cut(a, 3)", table, r"'cut\(a, 3\)'.*computes a factor"),
+        ("y ~ factor(b %% 2)", table, r"'factor\(b ?%% ?2\)'.*computes a factor"),
         ("y ~ b + factor(b)", table, "'b' both as labels and as numbers"),
         ("y ~ prob", table.assign(prob=table.a), "column 'prob'"),
         ("~ a + b", table, "unsupervised"),
     ]:
         with pytest.raises(ValueError, match=cause):
             to_onnx(randomForest(formula, data, ntree=2, random_state=1), path)
-    with pytest.raises(ValueError, match=r"'abs\(a\)'.*na_roughfix"):
-        to_onnx(randomForest("y ~ abs(a)", table, ntree=2, na_action="na_roughfix"), path)
-    with pytest.raises(TypeError, match="not Tree"):
-        to_onnx(tree("y ~ a", table), path)
+    with pytest.raises(ValueError, match=r"'log\(b \+ 1\):a'.*multiplies a logarithm"):
+        to_onnx(trained("y ~ log(b + 1):a", table), path)
     assert not path.exists()

@@ -177,15 +177,15 @@ def _set_entries(trees: Trees, n_levels: Ints) -> int:
     return count
 
 
-def file_size(inputs: Graph, schema: Schema, trees: Trees) -> int:
+def file_size(inputs: Graph, schema: Schema, trees: Trees, n_levels: Ints) -> int:
     """Return a close upper bound on a file's bytes, given the graph that reads its columns."""
-    is_leaf, width = trees.nodes["column"] == LEAF, len(schema.predictors)
+    is_leaf, width = trees.nodes["column"] == LEAF, len(n_levels)
     n_leaves = int(is_leaf.sum() + is_leaf[trees.starts[:-1]].sum())  # A bare leaf is doubled.
     node, feature = _integer_size(n_leaves), _integer_size(2 * width)
     flags = _integer_size(1) * (3 if len(trees.missing_go_to_left) else 2)
     split = 2 * node + feature + flags + 1 + 8  # The last two are its mode and its threshold.
     n_targets = n_classes = len(schema.classes)
-    doubles = n_leaves + n_classes + _set_entries(trees, schema.n_levels)
+    doubles = n_leaves + n_classes + _set_entries(trees, n_levels)
     if len(trees.leaf_vectors):  # Leaves with the same shares have one row of the table.
         n_targets, n_rows = trees.n_trees, len({hash(row.tobytes()) for row in trees.leaf_vectors})
         doubles += (n_classes + n_rows) * n_classes
@@ -197,8 +197,9 @@ def file_size(inputs: Graph, schema: Schema, trees: Trees) -> int:
     return ensemble + trees.n_trees * node + 8 * doubles + reading + names + _OTHER_OPERATORS
 
 
-def require_room(size: int, remedy: str) -> None:
+def require_room(size: int) -> None:
     """Raise if a file of `size` bytes is too large for ONNX, or for this process to build."""
+    remedy = "Use fewer trees, or smaller ones."
     if size > _MAX_BYTES:
         raise ValueError(
             f"This model would take {size:,} bytes as ONNX, and such a file holds at most "

@@ -11,11 +11,12 @@ from pyrandomforest.storage.files import write_atomically
 
 @named_arguments
 def to_onnx(model: Any, path: str | os.PathLike[str], *, n_trees: int | None = None) -> None:
-    """Write a forest of any kind, or a gbm, as a file that ONNX Runtime 1.25 or later can serve.
+    """Write a model of any kind as a file that ONNX Runtime 1.25 or later can serve.
 
     The file has one input for each original column, under its name, of shape `(n_rows, 1)`:
     doubles, or strings for a factor. Its outputs are `predicted`, `(n_rows,)`, and for classes
-    `prob`, `(n_rows, n_classes)`. It needs the extra "onnx".
+    `prob`, `(n_rows, n_classes)`. A `train` fit's dummy columns and preprocessing are computed
+    in the file. It needs the extra "onnx".
 
     Args:
         model: The fitted model.
@@ -34,10 +35,5 @@ def to_onnx(model: Any, path: str | os.PathLike[str], *, n_trees: int | None = N
     from pyrandomforest.interop.onnx.models import onnx_model
 
     view = model_of(model, "The first argument of to_onnx(model, path)")
-    if view.steps:
-        raise TypeError(
-            "A train fit cannot be written as ONNX, since it prepares its columns itself. Its "
-            "finalModel can, and takes them as dummies and after any preprocessing."
-        )
     written = onnx_model(view, view.first_trees(n_trees))
     write_atomically(path, lambda file: file.write(written.SerializeToString()))

@@ -1,14 +1,12 @@
-"""A forest or a gbm as a whole graph: its inputs, its trees, and what it makes of their sums."""
+"""A model as a whole graph: its inputs, its trees, and what it makes of their sums."""
 
 import json
 import math
-from typing import Any
 
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from pyrandomforest._util import VERSION
-from pyrandomforest.data import Schema
 from pyrandomforest.interop.onnx.ensemble import (
     add_shares,
     add_sums,
@@ -17,11 +15,10 @@ from pyrandomforest.interop.onnx.ensemble import (
     require_room,
 )
 from pyrandomforest.interop.onnx.graph import DOUBLE, IR_VERSION, OPSETS, STRING, Graph, declare
-from pyrandomforest.interop.onnx.inputs import before_logarithm, read_inputs
+from pyrandomforest.interop.onnx.inputs import read_inputs
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import LogOdds, Shares, Votes
-from pyrandomforest.trees.format import Trees
 
 _OUTPUTS = ("predicted", "prob")
 _ROWS = "rows"
@@ -30,8 +27,10 @@ _ROWS = "rows"
 class _Writer:
     """A graph that reads a model's columns, and the trees that suit what it has read."""
 
-    def __init__(self, schema: Schema, trees: Trees, remedy: str) -> None:
-        """`remedy` says how to make a smaller model of this kind."""
+    def __init__(self, model: Model, ensemble: Ensemble) -> None:
+        schema, trees = model.schema, ensemble.trees
+        if not isinstance(ensemble.outcome, Shares):
+            trees = trees._replace(leaf_vectors=np.empty((0, 0)))
         for name in schema.inputs:
             if name in ("", *_OUTPUTS):
                 raise ValueError(
@@ -42,17 +41,10 @@ class _Writer:
         while any(name.startswith(prefix) for name in schema.inputs):
             prefix += "_"
         self.schema, self.graph = schema, Graph(prefix)
-        self.inputs = read_inputs(self.graph, schema, len(trees.missing_go_to_left) > 0)
-        require_room(file_size(self.graph, schema, trees), remedy)
-        self.trees = trees._replace(nodes=trees.nodes.copy())
-        column, threshold = self.trees.nodes["column"], self.trees.nodes["threshold"]
-        for place, name in self.inputs.logarithms.items():
-            threshold[column == place] = before_logarithm(name, threshold[column == place])
+        self.inputs = read_inputs(self.graph, model, trees)
+        require_room(file_size(self.graph, schema, self.inputs.trees, ensemble.n_levels))
+        self.ensemble = self.graph, self.inputs.x, self.inputs.trees, ensemble.n_levels
         self._outputs: list[ValueInfoProto] = []
-
-    @property
-    def ensemble(self) -> tuple[Graph, str, Trees, Any]:
-        return self.graph, self.inputs.x, self.trees, self.schema.n_levels
 
     def _masked(self, values: str, missing: float | int) -> str:
         if self.inputs.unpredictable is None:
@@ -99,20 +91,23 @@ def _row_sums(graph: Graph, table: str, width: int) -> str:
 
 
 def onnx_model(model: Model, ensemble: Ensemble) -> ModelProto:
-    trees, outcome = ensemble.trees, ensemble.outcome
-    if not isinstance(outcome, Shares):
-        trees = trees._replace(leaf_vectors=np.empty((0, 0)))
-    writer = _Writer(model.schema, trees, "Use fewer trees, or smaller ones.")
+    writer, outcome = _Writer(model, ensemble), ensemble.outcome
     add = writer.graph.add
     if not isinstance(outcome, Votes):
         values = add("Div", add_sums(*writer.ensemble), float(ensemble.divisor))
         if (line := ensemble.line) is not None:
             values = add("Sub", values, float(line.center))
             values = add("Add", float(line.offset), add("Mul", float(line.slope), values))
-        writer.put_numbers(values)
-        if isinstance(outcome, LogOdds):
-            odds_against = add("Exp", add("Mul", values, [1.0, -1.0]))
-            writer.put_probabilities(add("Reciprocal", add("Add", odds_against, 1.0)))
+        if not isinstance(outcome, LogOdds):
+            writer.put_numbers(values)
+            return writer.model()
+        odds_against = add("Exp", add("Mul", values, [-outcome.sign(0), -outcome.sign(1)]))
+        shares = add("Reciprocal", add("Add", odds_against, 1.0))
+        if outcome.predicts_classes:
+            writer.put_classes(shares)
+        else:
+            writer.put_numbers(values)
+        writer.put_probabilities(shares)
         return writer.model()
     n_classes = len(outcome.classes)
     if isinstance(outcome, Shares):
@@ -120,7 +115,7 @@ def onnx_model(model: Model, ensemble: Ensemble) -> ModelProto:
         strength = shares = add("Div", sums, _row_sums(writer.graph, sums, n_classes))
     else:
         strength = add_votes(*writer.ensemble, n_classes)
-        shares = add("Div", strength, float(trees.n_trees))
+        shares = add("Div", strength, float(ensemble.trees.n_trees))
     writer.put_classes(add("Div", strength, np.asarray(outcome.cutoff)))
     writer.put_probabilities(shares)
     return writer.model()
