@@ -17,7 +17,7 @@ from pyrandomforest.engine.refits import Refits
 from pyrandomforest.engine.settings import DEFAULTS, has_r_digits, read_mtry
 from pyrandomforest.metrics.scores import agreement
 from pyrandomforest.model.base import Model, forest_of, model_of
-from pyrandomforest.model.outcome import LogOdds, Outcome
+from pyrandomforest.model.outcome import LogOdds, Numbers, Outcome
 from pyrandomforest.packages.caret.summaries import postResample
 from pyrandomforest.packages.gbm.call import DEFAULTS as GBM_DEFAULTS, fit_encoded
 from pyrandomforest.packages.gbm.model import Gbm
@@ -235,11 +235,19 @@ def _gbm_fit(request: FitRequest) -> Gbm:
     return model
 
 
-class _BoostedIndicator(LogOdds):
+class _BoostedIndicator(Numbers):
     """Two classes under distribution="gaussian": the trees sum to the first one's probability."""
 
     def probabilities(self, totals: Floats) -> Floats:
         return np.column_stack([totals, 1 - totals])
+
+    def predicted(self, totals: Floats) -> np.ndarray:
+        return (totals < 0.5).astype(np.int32)
+
+    def output_name(self, which: int) -> str:
+        return f"Probability of {self.response.name} = {self.classes[0]}"
+
+    effect_name = output_name
 
 
 class _BoostedChance(LogOdds):
@@ -257,8 +265,9 @@ def outcome_for(response: Variable, model: Model) -> Outcome:
     """
     own = model.outcome
     if response.levels and not model.schema.classes:
-        kind = LogOdds if own.classes else _BoostedIndicator
-        return kind(response, modelled=0, predicts_classes=True)
+        if not own.classes:
+            return _BoostedIndicator(response)
+        return LogOdds(response, modelled=0, predicts_classes=True)
     if own.classes and not response.levels:
         return _BoostedChance(response)
     return replace(own, response=response)
