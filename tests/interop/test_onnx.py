@@ -164,6 +164,13 @@ def test_a_tree_agrees_where_rows_stop_at_a_split(serve, classes):
         assert_array_equal(served["predicted"], predict(fit, rows))
 
 
+def test_a_trees_tie_goes_to_the_nodes_own_class(serve):
+    table = pd.DataFrame({"x": [0.0] * 10 + [1.0] * 10, "y": list("ab" * 5 + "b" * 10)})
+    served = serve(tree("y ~ x", table), table)
+    assert served["prob"][0].tolist() == [0.5, 0.5]
+    assert served["predicted"].tolist() == ["b"] * 20
+
+
 GRIDS = {
     "rf": ({"mtry": [2]}, {"ntree": 6}),
     "ranger": ({"mtry": [2], "splitrule": ["extratrees"], "min_node_size": [3]}, {"num_trees": 6}),

@@ -113,6 +113,8 @@ def onnx_model(model: Model, ensemble: Ensemble) -> ModelProto:
     if isinstance(outcome, Shares):
         sums = add_shares(*writer.ensemble, n_classes)
         strength = shares = add("Div", sums, _row_sums(writer.graph, sums, n_classes))
+        if ensemble.voting is not None:
+            strength = add_votes(*writer.ensemble, n_classes)
     else:
         strength = add_votes(*writer.ensemble, n_classes)
         shares = add("Div", strength, float(ensemble.trees.n_trees))
