@@ -8,7 +8,7 @@ Here the rounding is spelled out.
 
 import itertools
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
@@ -24,6 +24,7 @@ from pyrandomforest.data.formula.syntax import Node, names_in, parse_formula
 from pyrandomforest.data.formula.terms import has_intercept, model_terms
 from pyrandomforest.model.steps import Step
 from pyrandomforest.rbase.arithmetic import r_sum
+from pyrandomforest.storage.records import COUNT, Array, List, Record
 from pyrandomforest.storage.state import State, require
 
 Blas = Literal["avx2", "avx512", "reference"]
@@ -100,50 +101,78 @@ class Style(NamedTuple):
     levels_only: bool = False
 
 
-class _Coding:
-    """A variable's columns by their suffixes: its contrasts, or a column for every level."""
+class Coding(NamedTuple):
+    """The columns that one variable can give, each as a suffix and a position in its table."""
 
-    def __init__(self, variable: Variable, is_text: bool, is_logical: bool, style: Style) -> None:
-        self.variable, self.style, self.is_logical = variable, style, is_logical
-        self.is_factor = bool(variable.levels) and not is_text and variable.expression is None
+    name: str
+    full: Sequence[tuple[str, int]] = (("", 0),)
+    """A factor's 0/1 column for every level. By default, a number's one column."""
+    reduced: Sequence[tuple[str, int]] = (("", 0),)
+    """Its contrasts, which a term takes if the matrix has their sum already."""
+
+    @classmethod
+    def of_factor(cls, name: str, levels: list[str], contrasts: list[str] | None) -> "Coding":
+        """Number the levels and then the contrasts. None stands for all levels but the first."""
+        full = list(zip(levels, itertools.count()))
+        own = list(zip(contrasts or (), itertools.count(len(levels))))
+        return cls(name, full, full[1:] if contrasts is None else own)
+
+
+Term = list[tuple[int, bool]]
+"""The position of each variable of a term, and whether it gets a column for every level."""
+
+
+def matrix_columns(
+    codings: list[Coding], terms: Iterable[Term]
+) -> Iterator[tuple[str, list[Part]]]:
+    """Yield the name of each column of a model matrix, and what it is the product of."""
+    count = 0
+    for term in terms:
+        choices = [
+            [
+                (codings[place].name + suffix, (place, k))
+                for suffix, k in (codings[place].full if full else codings[place].reduced)
+            ]
+            for place, full in term
+        ]
+        count += math.prod(map(len, choices))
+        if count > _MAX_COLUMNS:
+            raise ValueError(f"The formula makes more than {_MAX_COLUMNS:,} columns.")
+        for chosen in itertools.product(*choices[::-1]):  # The first variable runs fastest.
+            yield ":".join(name for name, _ in chosen[::-1]), [part for _, part in chosen[::-1]]
+
+
+def _coded(
+    variable: Variable, is_text: bool, is_logical: bool, style: Style
+) -> tuple[Coding, Floats | None]:
+    """Return a predictor's coding and, for a factor, the table of its levels by those columns."""
+    name, count, table = str(variable.name), len(variable.levels), None
+    if count:
         # R makes text a factor only after choosing the rows.
         skipped = set(variable.absent if is_text else ())
-        self.used = [p for p, level in enumerate(variable.levels) if level not in skipped]
-        self.table: Floats | None = np.empty((len(variable.levels), 0)) if self.used else None
-        self._made: dict[bool, list[tuple[str, int]]] = {}
+        used = [place for place, level in enumerate(variable.levels) if level not in skipped]
+        table, contrasts = np.eye(count)[:, used], None
+        if variable.kind == "ordered" and count <= MAX_ORDERED_LEVELS:
+            table = np.hstack([table, polynomial_contrasts(count)])
+            contrasts = polynomial_suffixes(count)
+        coding = Coding.of_factor(name, [str(variable.levels[k]) for k in used], contrasts)
+    elif is_logical:
+        coding = Coding(name, [("FALSE", COMPLEMENT), ("TRUE", 0)], [(style.true_suffix, 0)])
+    else:
+        coding = Coding(name)
+    if style.every_level and variable.kind != "ordered":
+        coding = coding._replace(reduced=coding.full)
+    return coding, table
 
-    def columns(self, full: bool) -> list[tuple[str, int]]:
-        """Return suffixes and positions in `table`, to which any new columns are added."""
-        full = full or (self.style.every_level and self.variable.kind != "ordered")
-        if self.table is None:
-            if self.is_logical and full:
-                return [("FALSE", COMPLEMENT), ("TRUE", 0)]
-            return [(self.style.true_suffix * self.is_logical, 0)]
-        if full not in self._made:
-            suffixes, values = self._levels_by_columns(full)
-            self._made[full] = list(zip(suffixes, itertools.count(self.table.shape[1])))
-            self.table = np.hstack([self.table, values])
-        return self._made[full]
 
-    def _levels_by_columns(self, full: bool) -> tuple[list[str], Floats]:
-        variable, count = self.variable, len(self.variable.levels)
-        if full or variable.kind == "factor":
-            places = self.used[not full :]
-            return [str(variable.levels[place]) for place in places], np.eye(count)[:, places]
-        if count > MAX_ORDERED_LEVELS:
+def _refuse_wide_contrasts(terms: list[Term], schema: Schema) -> None:
+    for variable in (schema.predictors[p] for term in terms for p, full in term if not full):
+        if variable.kind == "ordered" and (count := len(variable.levels)) > MAX_ORDERED_LEVELS:
             raise ValueError(
                 f"The ordered factor {variable.name!r} has {count:,} levels; the limit for a "
                 f"formula's polynomial contrasts is {MAX_ORDERED_LEVELS}. Use train(x, y), which "
                 "keeps factors."
             )
-        return polynomial_suffixes(count), polynomial_contrasts(count)
-
-    def name(self, suffix: str, alone: bool) -> str:
-        if not (alone and self.is_factor and suffix in map(str, self.variable.levels)):
-            return f"{self.variable.name}{suffix}"
-        if self.style.levels_only:
-            return suffix
-        return f"{self.variable.name}{self.style.separator}{suffix}"
 
 
 def _logical_names(design: Design) -> set[Label]:
@@ -166,9 +195,7 @@ def _terms(design: Design, schema: Schema) -> tuple[list[list[int]], bool]:
     return [[places[name] for name in term] for term in terms], has_intercept(right)
 
 
-def _full_codings(
-    terms: list[list[int]], discrete: list[bool], intercept: bool
-) -> Iterator[list[bool]]:
+def _full_codings(terms: list[list[int]], discrete: list[bool], intercept: bool) -> Iterator[Term]:
     """Say which of each term's variables get a column for every level.
 
     A factor does if no earlier term holds the rest of its term. So does the first factor of a
@@ -184,7 +211,7 @@ def _full_codings(
             intercept = intercept or discrete[place]
         for place in term:
             earlier.setdefault(place, []).append(set(term))
-        yield full
+        yield list(zip(term, full, strict=True))
 
 
 def _distinct(wanted: list[str], plain: set[str]) -> list[str]:
@@ -202,10 +229,11 @@ def _distinct(wanted: list[str], plain: set[str]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Dummies(Step):
-    """The columns' names, and for each factor the table of its levels by its columns."""
+    """Turns predictors into the numeric columns of R's model matrix."""
 
     names: list[str]
     codings: list[Floats | None]
+    """Each factor's table, `(n_levels, n_columns)`, and None for any other predictor."""
     products: list[list[Part]] | None = None
     """What each column is the product of. None stands for every predictor's columns in turn."""
 
@@ -217,32 +245,31 @@ class Dummies(Step):
         terms, intercept = _terms(design, schema)
         is_sum = style is None and intercept and all(len(term) == 1 for term in terms)
         logical = set() if is_sum else _logical_names(design)
-        codings = [
-            _Coding(each, each.name in text, each.name in logical, style or Style())
-            for each in schema.predictors
-        ]
-        discrete = [each.is_logical or each.table is not None for each in codings]
+        style, variables = style or Style(), schema.predictors
+        coded = [_coded(v, v.name in text, v.name in logical, style) for v in variables]
+        discrete = [bool(v.levels) or v.name in logical for v in variables]
+        planned = list(_full_codings(terms, discrete, intercept))
+        _refuse_wide_contrasts(planned, schema)
         stems: list[tuple[str, bool]] = []
         products: list[list[Part]] = []
-        for term, fulls in zip(terms, _full_codings(terms, discrete, intercept), strict=True):
-            choices = [
-                [(codings[p].name(suffix, len(term) == 1), (p, k)) for suffix, k in columns]
-                for p, columns in zip(
-                    term, map(_Coding.columns, [codings[p] for p in term], fulls), strict=True
-                )
-            ]
-            if len(stems) + math.prod(map(len, choices)) > _MAX_COLUMNS:
-                raise ValueError(f"The formula makes more than {_MAX_COLUMNS:,} columns.")
-            for chosen in itertools.product(*choices[::-1]):  # The first variable runs fastest.
-                stem = ":".join(name for name, _ in chosen[::-1])
-                stems.append((stem, stem == str(schema.predictors[term[0]].name)))
-                products.append([part for _, part in chosen[::-1]])
+        for stem, parts in matrix_columns([coding for coding, _ in coded], planned):
+            (place, k), *others = parts
+            first, name = variables[place], str(variables[place].name)
+            if (
+                not others
+                and k < len(first.levels)
+                and not (first.name in text or first.expression)
+            ):
+                level = stem.removeprefix(name)
+                stem = level if style.levels_only else name + style.separator + level
+            stems.append((stem, stem == name))
+            products.append(parts)
         if not stems:
             raise ValueError("Every predictor is a factor with one level, so there is no column.")
         plain = {stem for stem, is_plain in stems if is_plain}
         made = iter(_distinct([stem for stem, is_plain in stems if not is_plain], plain))
         names = [stem if is_plain else next(made) for stem, is_plain in stems]
-        return cls(names, [each.table for each in codings], products)
+        return cls(names, [table for _, table in coded], products)
 
     @property
     def parts(self) -> list[list[Part]]:
@@ -275,25 +302,36 @@ class Dummies(Step):
 
     def write(self, state: State) -> None:
         """Store the contrasts too, since the trees split on their very bits."""
-        state.put("dummies", self.names)
-        state.put("dummies.sizes", np.array(list(map(len, self.parts)), np.int64))
-        state.put("dummies.parts", np.concatenate(self.parts, dtype=np.int64))
-        for place, table in enumerate(self.codings):
-            state.put(f"dummies.{place}", table)
+        tables = {str(p): table for p, table in enumerate(self.codings) if table is not None}
+        _record({place: len(table) for place, table in tables.items()}).write(
+            state,
+            tables,
+            names=self.names,
+            sizes=list(map(len, self.parts)),
+            parts=np.concatenate(self.parts),
+        )
 
     @classmethod
     def read(cls, state: State, schema: Schema) -> "Dummies":
-        codings = [
-            state.array(f"dummies.{place}", np.float64, len(variable.levels), None, within=(-1, 1))
-            if variable.levels
-            else None
-            for place, variable in enumerate(schema.predictors)
-        ]
-        names = list(map(str, state.value("dummies", list)))
-        sizes = state.array("dummies.sizes", np.int64, len(names), within=(1, len(codings)))
-        parts = state.array("dummies.parts", np.int64, sizes.sum(), 2, within=(0, math.inf))
+        factors = {str(p): len(v.levels) for p, v in enumerate(schema.predictors) if v.levels}
+        stored = _record(factors).read(state, n_columns=len(schema.predictors))
+        names, sizes, parts = stored["names"], stored["sizes"], stored["parts"]
+        codings = [stored.get(str(place)) for place in range(len(schema.predictors))]
         widths = [1 + COMPLEMENT if table is None else table.shape[1] for table in codings]
         known = all(place < len(widths) and k < widths[place] for place, k in parts)
+        require(sizes.sum() == len(parts), "dummies.parts has the wrong type or shape")
         require(names and known, "dummies does not match the predictors")
         groups = np.split(parts, np.cumsum(sizes)[:-1])
         return cls(names, codings, [[(p, k) for p, k in each.tolist()] for each in groups])
+
+
+def _record(factors: dict[str, int]) -> Record:
+    """Declare what `Dummies` stores, given each factor's number of levels by its position."""
+    tables = {place: Array(np.float64, n, None, within=(-1, 1)) for place, n in factors.items()}
+    return Record(
+        key="dummies",
+        names=List(str, "n_dummies", key=""),
+        sizes=Array(np.int64, "n_dummies", within=(1, "n_columns")),
+        parts=Array(np.int64, None, 2, within=COUNT),
+        **tables,
+    )

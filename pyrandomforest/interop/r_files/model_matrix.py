@@ -1,40 +1,68 @@
-"""The columns of R's model matrix, as expressions of the variables that they were made from."""
+"""The columns of a caret or tidymodels forest, as R code that computes them from the variables.
 
-import itertools
+They are planned and rescaled as in `train`. As code in its schema, they leave the result an
+ordinary forest, which `saveRDS` can write for R again.
+"""
+
 import math
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.messages import warn
+from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.formula.syntax import Node, deparse, quote_name
-from pyrandomforest.interop.r_files.caret_steps import Steps
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.model.dummies import (
     MAX_ORDERED_LEVELS,
     Blas,
+    Coding,
+    Part,
+    matrix_columns,
     polynomial_contrasts,
     polynomial_suffixes,
 )
+from pyrandomforest.model.steps import Rescale
+from pyrandomforest.packages.caret.preprocessing import FIGURES, rescale_step
 from pyrandomforest.storage.state import require
 
-_MAX_CANDIDATES = 1_000_000
 _MAX_CHARACTERS = 50_000_000
 _ROUNDING = 1e-7
+_WHOLE = -1
+"""In a `Part`, the variable as it is. A workflow can keep a factor so."""
 
 
-class Part(NamedTuple):
-    """A variable's share in a column: itself, one level's 0/1 indicator, or a contrast."""
+def _read_rescale(learned: Value, columns: Sequence[str]) -> Rescale:
+    """Return caret's `preProcess` as a step that keeps the columns that it changes."""
+    steps, figures = learned["method"], {name: np.full(len(columns), np.nan) for name in FIGURES}
+    require(steps.kind == "VEC", "its preProcess does not list the columns")
 
-    variable: str
-    level: int | None = None
-    contrast: int | None = None
-    preprocessed: str | None = None
-    """The column's name, in its first part, if caret's `preProcess` changes it."""
+    def add(step: str, figure: str, names: list[str], values: Floats) -> None:
+        known, chosen = dict(zip(names, values, strict=True)), dict.fromkeys(steps[step].texts())
+        lacking = [name for name in chosen if not np.isfinite(known.get(name, np.nan))]
+        require(not lacking, f"its preProcess has no {figure} for {listing(lacking):.200}")
+        figures[figure][:] = [known[name] if name in chosen else np.nan for name in columns]
+
+    for step, figure in (("center", "mean"), ("scale", "std"), ("medianImpute", "median")):
+        if len(steps[step]):
+            names = learned[figure].attribute("names").texts()
+            add(step, figure, names, learned[figure].numbers(len(names)))
+    if len(steps["range"]):
+        names = learned["ranges"].dimnames(1)
+        for figure, ends in zip(
+            ("low", "high"), learned["ranges"].numbers(2, len(names)), strict=True
+        ):
+            add("range", figure, names, ends)
+    bounds = learned["rangeBounds"]
+    return rescale_step(figures, bounds.numbers(2).tolist() if bounds else (0.0, 1.0))
+
+
+def _rescaled(code: str, shift: float, divisor: float, offset: float, fill: float) -> str:
+    """Return the code for a column after a `Rescale`, given that for it before."""
+    scaled = f"(({code}) - ({shift!r})) / ({divisor!r}) + ({offset!r})"
+    return scaled if math.isnan(fill) else f"ifelse(is.na({scaled}), {fill!r}, {scaled})"
 
 
 def _thresholds(forest: Value, column: int) -> Floats:
@@ -85,85 +113,70 @@ class ModelMatrix:
             name: model.levels[name].strings() for name in classes if name in model.levels
         }
         self._levels |= {n: ["FALSE", "TRUE"] for n, kind in classes.items() if kind == "logical"}
-        self._steps = Steps(model.preprocessing) if model.preprocessing else None
-        known = dict(self._candidates()) if model.terms else {n: (Part(n),) for n in columns}
+        self._names = list(classes if model.terms else columns)
+        known = {name: [(place, _WHOLE)] for place, name in enumerate(self._names)}
+        known |= self._candidates() if model.terms else {}
         for name in columns:
             require(
                 name in known,
                 f"its column {name!r:.80} is not a dummy or a contrast that is known here. To make "
                 "the columns yourself, ask for the forest alone: name='finalModel' for caret",
             )
-        self.parts = [known[name] for name in columns]
-        for place, (name, (first, *others)) in enumerate(zip(columns, self.parts, strict=True)):
-            if self._steps and self._steps.changes(name):
-                self.parts[place] = (first._replace(preprocessed=name), *others)
+        self._parts = [known[name] for name in columns]
+        self._rescales: dict[int, list[float]] = {}
+        if model.preprocessing:
+            step = _read_rescale(model.preprocessing, columns)
+            figures = np.column_stack([step.shift, step.divisor, step.offset, step.fill])
+            self._rescales = dict(zip(step.kept.tolist(), figures.tolist(), strict=True))
         self._tables: dict[str, Floats] = {}
         self._checked: set[str] = set()
         self._characters_left = _MAX_CHARACTERS
 
-    def _coding(self, name: str) -> Value | str:
-        given = self._contrasts[name]
-        if not given:
-            return "contr.poly" if self._classes[name] == "ordered" else "contr.treatment"
-        return "".join(given.keywords()) or given
-
-    def _columns(self, name: str, full: bool) -> dict[str, Part]:
-        """Return a variable's columns by their suffixes. A `full` coding has one for each level."""
+    def _coding(self, name: str, label: str) -> Coding:
         if name not in self._levels:
-            return {"": Part(name)}
-        levels, coding = self._levels[name], self._coding(name)
-        if full or coding in ("contr.treatment", "contr.SAS"):
-            places = range(int(not full and coding == "contr.treatment"), len(levels))
-            texts = ["NA" if label is None else label for label in levels]
-            return {texts[place]: Part(name, level=place) for place in places}
-        suffixes = []
-        if isinstance(coding, Value):
-            count = len(coding) // max(len(levels), 1)
-            suffixes = coding.dimnames(1) or [str(k + 1) for k in range(count)]
-        elif coding == "contr.poly":
-            suffixes = polynomial_suffixes(len(levels))
-        return {suffix: Part(name, contrast=k) for k, suffix in enumerate(suffixes)}
+            return Coding(label)
+        levels = ["NA" if level is None else level for level in self._levels[name]]
+        given, usual = self._contrasts[name], "contr.treatment"
+        if given and given.kind != "STR":  # A matrix.
+            numbers = [str(k + 1) for k in range(len(given) // max(len(levels), 1))]
+            return Coding.of_factor(label, levels, given.dimnames(1) or numbers)
+        kind = "".join(given.keywords()) or (
+            "contr.poly" if self._classes[name] == "ordered" else usual
+        )
+        suffixes = {usual: None, "contr.poly": polynomial_suffixes(len(levels))}.get(kind, [])
+        coding = Coding.of_factor(label, levels, suffixes)
+        return coding._replace(reduced=coding.full) if kind == "contr.SAS" else coding
 
-    def _candidates(self) -> Iterator[tuple[str, tuple[Part, ...]]]:
-        """Yield every column that the terms can give. Of two with one name, the later holds."""
-        terms, names = self._model.terms, list(self._classes)
+    def _candidates(self) -> dict[str, list[Part]]:
+        """Return every column that the terms can give. Of two with one name, the later holds."""
+        terms, names = self._model.terms, self._names
         factors = terms.attribute("factors")
         labels = factors.dimnames(0)
         require(len(labels) == len(names), "terms lacks its table of factors")
-        for name, label in zip(names, labels, strict=True):  # A workflow keeps factors whole.
-            yield from ((spelling, (Part(name),)) for spelling in (name, label))
-        table, left = factors.numbers(len(names), len(factors) // len(names)), _MAX_CANDIDATES
-        # Without an intercept, R gives the first factor a column for every level.
-        for all_full in (True, False)[terms.attribute("intercept").count() :]:
-            for term in table.T:
-                columns = [
-                    [
-                        (labels[v] + suffix, part)
-                        for suffix, part in self._columns(
-                            names[v], all_full or term[v] == 2
-                        ).items()
-                    ]
-                    for v in np.flatnonzero(term)
-                ]
-                left -= math.prod(map(len, columns))
-                require(left >= 0, "the formula has too many columns")
-                for chosen in itertools.product(*columns):
-                    yield ":".join(text for text, _ in chosen), tuple(part for _, part in chosen)
+        table = factors.numbers(len(names), len(factors) // len(names))
+        planned = (
+            [(place, all_full or term[place] == 2) for place in np.flatnonzero(term).tolist()]
+            # Without an intercept, R gives the first factor a column for every level.
+            for all_full in (True, False)[terms.attribute("intercept").count() :]
+            for term in table.T
+        )
+        whole = {label: [(place, _WHOLE)] for place, label in enumerate(labels)}
+        return whole | dict(matrix_columns(list(map(self._coding, names, labels)), planned))
 
-    def _table(self, name: str) -> Floats:
-        """Return a factor's contrasts, of shape (n_levels, n_contrasts)."""
-        n_levels, coding = len(self._levels[name]), self._coding(name)
-        if isinstance(coding, Value):
-            return coding.numbers(n_levels, len(coding) // n_levels)
+    def _table(self, place: int) -> Floats:
+        """Return a factor's contrasts, `(n_levels, n_contrasts)`."""
+        name = self._names[place]
+        n_levels, given = len(self._levels[name]), self._contrasts[name]
+        if given and given.kind != "STR":
+            return given.numbers(n_levels, len(given) // n_levels)
         require(
             n_levels <= MAX_ORDERED_LEVELS,
             f"the ordered factor {name!r} has more than {MAX_ORDERED_LEVELS} levels",
         )
         thresholds = {
-            part.contrast: _thresholds(self._model.forest["forest"], column)
-            for column, (part, *others) in enumerate(self.parts)
-            if part.variable == name and part.contrast is not None
-            if not others and part.preprocessed is None
+            k - n_levels: _thresholds(self._model.forest["forest"], column)
+            for column, ((own, k), *others) in enumerate(self._parts)
+            if own == place and k >= n_levels and not others and column not in self._rescales
         }
         return _contrasts_of_fit(name, n_levels, thresholds)
 
@@ -181,23 +194,32 @@ class ModelMatrix:
             test = f"(as.numeric({code}, levels = {deparse(labels)}) == {known.index(label) + 1})"
         return test if len(known) == len(levels) else f"(!is.na({code}) & {test})"
 
-    def _part_code(self, part: Part, code: str) -> str:
-        name = part.variable
-        if part.level is not None:
-            return self._indicator(name, code, part.level)
-        if part.contrast is None:
-            return code
-        if name not in self._tables:
-            self._tables[name] = self._table(name)
-        values = enumerate(self._tables[name][:, part.contrast].tolist())
-        return f"({' + '.join(f'{self._indicator(name, code, k)} * ({v!r})' for k, v in values)})"
+    def _is_whole(self, part: Part) -> bool:
+        return part[1] == _WHOLE or self._names[part[0]] not in self._levels
 
-    def expression(self, parts: Sequence[Part], code_of: Callable[..., str]) -> str:
+    def _part_code(self, part: Part, code: str) -> str:
+        if self._is_whole(part):
+            return code
+        (place, k), name = part, self._names[part[0]]
+        if k < (n_levels := len(self._levels[name])):
+            return self._indicator(name, code, k)
+        if name not in self._tables:
+            self._tables[name] = self._table(place)
+        values = enumerate(self._tables[name][:, k - n_levels].tolist())
+        return f"({' + '.join(f'{self._indicator(name, code, j)} * ({v!r})' for j, v in values)})"
+
+    def variable(self, column: int) -> str | None:
+        """Return the variable that a column is, or None if it is computed."""
+        first, *others = self._parts[column]
+        is_computed = others or column in self._rescales or not self._is_whole(first)
+        return None if is_computed else self._names[first[0]]
+
+    def expression(self, column: int, code_of: Callable[..., str]) -> str:
         """Return the code for a column, given that for each variable."""
-        code_of = code_of if self._model.terms else quote_name
-        text = " * ".join(self._part_code(part, code_of(part.variable)) for part in parts)
-        if self._steps and parts[0].preprocessed is not None:
-            text = self._steps.applied(parts[0].preprocessed, text)
+        code_of, parts = code_of if self._model.terms else quote_name, self._parts[column]
+        text = " * ".join(self._part_code(part, code_of(self._names[part[0]])) for part in parts)
+        if column in self._rescales:
+            text = _rescaled(text, *self._rescales[column])
         self._characters_left -= len(text)
         require(self._characters_left >= 0, "the formula is too long")
         return text

@@ -8,8 +8,8 @@ import numpy as np
 from pyrandomforest._util.messages import listing
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.forest import Forest
-from pyrandomforest.interop.r_files.caret_steps import unported_steps
 from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.packages.caret.preprocessing import TRANSFORMS
 from pyrandomforest.storage.state import require
 from pyrandomforest.trees.format import LEAF
 
@@ -134,7 +134,9 @@ def read_model(value: Value) -> Model:
         terms, learned = value["terms"], value["preProcess"]
         _refuse_other_methods(value, steps)
         _refuse_preprocessing("caret", value["recipe"], steps)
-        others = unported_steps(learned)
+        used = [name for name, columns in learned["method"].fields().items() if len(columns)]
+        used = used or learned["method"].keywords()  # An old caret lists only their names.
+        others = [name for name in used if name not in (*TRANSFORMS, "ignore", "remove")]
         _refuse_preprocessing("caret", others, steps, f"{listing(others):.200}")
         contrasts = value["contrasts"] if terms or learned else None
         return Model(

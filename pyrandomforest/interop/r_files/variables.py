@@ -14,7 +14,7 @@ from pyrandomforest.data.formula.evaluation import stored_expression
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS, Node, deparse, quote_name, walk
 from pyrandomforest.data.variables import VariableKind
 from pyrandomforest.interop.r_files.language import as_node
-from pyrandomforest.interop.r_files.model_matrix import ModelMatrix, Part
+from pyrandomforest.interop.r_files.model_matrix import ModelMatrix
 from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.storage.state import require
@@ -197,14 +197,14 @@ def read_predictors(
     stored = [*model.levels.items(), *zip(map(str, names), labels, strict=True)]
     with_na = {name for name, own in stored if None in model.labels(name, own)}
     terms = _Terms(model.terms, model.classes, with_na)
-    made: dict[Label, tuple[Part, ...]] = {}  # The dummies, contrasts and products.
+    made: dict[Label, int] = {}  # The positions of the dummies, contrasts and products.
     if model.contrasts is not None:
         matrix, names = ModelMatrix(model, terms.classes, list(map(str, names))), list(names)
-        for place, parts in enumerate(matrix.parts):
-            if parts == (Part(parts[0].variable),):
-                names[place] = parts[0].variable
+        for place, name in enumerate(names):
+            if (variable := matrix.variable(place)) is None:
+                made[name] = place
             else:
-                made[names[place]] = parts
+                names[place] = variable
     columns = {}
     for name, ncat, own in zip(names, ncats, labels, strict=True):
         if name not in made:

@@ -24,10 +24,12 @@ from pyrandomforest.data.columns.column import read_column
 from pyrandomforest.data.columns.labels import repeated
 from pyrandomforest.data.columns.missing import median
 from pyrandomforest.data.columns.tables import column_names, column_places, duplicate_error
+from pyrandomforest.data.schema import SCHEMA
 from pyrandomforest.model.steps import Rescale
 from pyrandomforest.packages.caret.filters import correlated_columns, correlations, variation
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance
 from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.storage.records import COUNT, Array, List, Record, Value
 from pyrandomforest.storage.state import State, Stored, require
 
 _FILTERS = ("zv", "nzv", "corr")
@@ -76,16 +78,30 @@ def read_steps(method: Any) -> list[str]:
     return steps
 
 
-def linear_map(figures: Mapping[str, Floats], bounds: Sequence[float]) -> list[Floats]:
-    """Return what to subtract from each column, divide it by, and add. A NaN figure is unused."""
-    unit = (figures["high"] - figures["low"]) / (bounds[1] - bounds[0])
-    shift, divisor = np.fmax(figures["mean"], figures["low"]), np.fmax(figures["std"], unit)
+def rescale_step(
+    figures: Mapping[str, Floats], bounds: Sequence[float], kept: Bools | None = None
+) -> Rescale:
+    """Return the step that `FIGURES`, each `(n_columns,)`, describe. A NaN figure is unused.
+
+    By default, the step keeps only the columns that it changes.
+    """
+    kept = np.any(~np.isnan(list(figures.values())), axis=0) if kept is None else kept
+    mean, std, low, high, fill = (figures[name][kept] for name in FIGURES)
+    unit = (high - low) / (bounds[1] - bounds[0])
+    shift, divisor = np.fmax(mean, low), np.fmax(std, unit)
+    shift[np.isnan(shift)], divisor[np.isnan(divisor)] = 0.0, 1.0
     offset = np.where(np.isnan(unit), 0.0, bounds[0])
-    return [
-        np.where(np.isnan(shift), 0.0, shift),
-        np.where(np.isnan(divisor), 1.0, divisor),
-        offset,
-    ]
+    return Rescale(np.flatnonzero(kept), shift, divisor, offset, fill)
+
+
+_STORED = Record(
+    schema=SCHEMA,
+    complete=Value(int, within=COUNT),
+    bounds=Array(np.float64, 2),
+    steps=List(str, "n_steps"),
+    masks=Array(np.bool_, "n_steps", "n_columns"),
+    figures=Array(np.float64, len(FIGURES), "n_columns"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -136,11 +152,8 @@ class PreProcess(RList, Stored):
     def _kept(self) -> Bools:
         return ~self._steps["remove"]
 
-    def _step(self, among: Bools | None = None) -> Rescale:
-        """Return the step for the columns that are kept, or for those marked in `among`."""
-        among = self._kept if among is None else among
-        figures = np.array([*linear_map(self._figures, self.rangeBounds), self._figures["median"]])
-        return Rescale(np.flatnonzero(among), *figures[:, among])
+    def _step(self) -> Rescale:
+        return rescale_step(self._figures, self.rangeBounds, self._kept)
 
     @named_arguments
     def predict(self, newdata: Any) -> pd.DataFrame:
@@ -154,13 +167,13 @@ class PreProcess(RList, Stored):
         """
         frame = as_frame(newdata, "newdata").copy()
         places = column_places(column_names(frame))
-        changed = np.asarray(~np.isnan(list(self._figures.values())).all(axis=0))
-        if names := [self._names[place] for place in np.flatnonzero(changed)]:
+        step = rescale_step(self._figures, self.rangeBounds)
+        if names := [self._names[place] for place in step.kept]:
             if lacking := [name for name in names if str(name) not in places]:
                 raise ValueError(f"newdata lacks the columns {listing(lacking)}.")
             chosen = [places[str(name)] for name in names]
             x = Schema(tuple(map(Variable, names))).encode(frame.iloc[:, chosen]).x
-            frame.isetitem(chosen, replace(self._step(changed), kept=np.arange(len(x))).apply(x).T)
+            frame.isetitem(chosen, replace(step, kept=np.arange(len(x))).apply(x).T)
         removed = set(map(str, self.method.get("remove", ())))
         return frame.loc[:, [str(name) not in removed for name in column_names(frame)]]
 
@@ -180,27 +193,25 @@ class PreProcess(RList, Stored):
         return self
 
     def _write(self, state: State) -> None:
-        state.put("schema", Schema(tuple(map(Variable, self._names))).to_json())
-        state.put("complete", self.dim[0])
-        state.put("bounds", np.array(self.rangeBounds))
-        state.put("steps", list(self._steps))
-        state.put("masks", np.array(list(self._steps.values())))
-        state.put("figures", np.array([self._figures[name] for name in FIGURES]))
+        _STORED.write(
+            state,
+            schema=Schema(tuple(map(Variable, self._names))),
+            complete=self.dim[0],
+            bounds=self.rangeBounds,
+            steps=self._steps,
+            masks=list(self._steps.values()),
+            figures=[self._figures[name] for name in FIGURES],
+        )
 
     @classmethod
     def _read(cls, state: State) -> Self:
-        names, steps = (
-            Schema.from_json(state.value("schema", dict)).names,
-            state.value("steps", list),
-        )
+        schema, complete, bounds, steps, masks, figures = _STORED.read(state).values()
         known = all(step in TRANSFORMS for step in steps[:-2])
         require(known and steps[-2:] == ["ignore", "remove"], "a preprocessing step is unknown")
-        masks = state.array("masks", np.bool_, len(steps), len(names))
-        figures = state.array("figures", np.float64, len(FIGURES), len(names))
         return cls(
-            (state.count("complete", 0, 2**62), len(names)),
-            tuple(state.array("bounds", np.float64, 2).tolist()),
-            names,
+            (complete, len(schema.names)),
+            tuple(bounds.tolist()),
+            schema.names,
             dict(zip(steps, masks, strict=True)),
             dict(zip(FIGURES, figures, strict=True)),
         )
@@ -229,8 +240,9 @@ def _column_figures(values: Floats, steps: Sequence[str], bounds: Sequence[float
         if "range" in steps and np.ptp(values):
             found["low"], found["high"] = values.min(), values.max()
         if "medianImpute" in steps:
-            shift, divisor, offset = linear_map({k: np.array(v) for k, v in found.items()}, bounds)
-            found["median"] = median((values - shift) / divisor + offset)
+            so_far = {name: np.array([figure]) for name, figure in found.items()}
+            step = rescale_step(so_far, bounds, np.array([True]))
+            found["median"] = median(step.apply(values[None])[0])
     return list(found.values())
 
 
