@@ -15,7 +15,7 @@ from .explain.shap import shap_values as shap_values
 from .explain.summary import summary as summary
 from .impute.miss_forest import missForest as missForest
 from .impute.rf_impute import rfImpute as rfImpute
-from .interop.onnx.export import to_onnx as to_onnx
+from .interop.onnx import to_onnx as to_onnx
 from .interop.r_files.calls import readRData as readRData, readRDS as readRDS, saveRDS as saveRDS
 from .model.growing import combine as combine, grow as grow
 from .model.prediction import predict as predict

@@ -16,7 +16,7 @@ from pyrandomforest._util.hooks import CONTAINERS, STORED_CLASSES
 _KINDS = {
     "forest": "packages.randomforest.model.RandomForest",
     "ranger": "packages.ranger.model.Ranger",
-    "ranger classifier": "interop.r_files.ranger.RangerClassifier",
+    "ranger classifier": "interop.r_files.ranger_reader.RangerClassifier",
     "tree": "packages.tree.model.Tree",
     "gbm": "packages.gbm.model.Gbm",
     "missForest": "impute.miss_forest.MissForest",
@@ -36,7 +36,7 @@ _RELEASED_MODULES = {
     "companions.caret.preprocessing": _KINDS["preProcess"],
     "companions.caret.control": "packages.caret.control.Control",
     "companions.caret.dummy_vars": "packages.caret.dummy_vars.DummyVars",
-    "companions.caret.dummies": "model.dummies.Dummies",
+    "companions.caret.dummies": "model.steps.Dummies",
 }
 
 

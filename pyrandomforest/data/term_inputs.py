@@ -24,9 +24,10 @@ from pyrandomforest.data.formula.functions import as_text
 from pyrandomforest.data.formula.syntax import names_in, walk
 
 _CONVERTERS = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}
-_LABELLED = ("text", "factor", "ordered")
-_FACTORS = {"factor", "ordered", "as.factor", "as.ordered"}
-_PARSERS = {"number": {"as.numeric", "as.double", "as.integer"}, "date": {"as.Date"}}
+LABELLED_KINDS = ("text", "factor", "ordered")
+FACTOR_MAKERS = {"factor", "ordered", "as.factor", "as.ordered"}
+NUMBER_MAKERS = {"as.numeric", "as.double", "as.integer"}
+_PARSERS = {"number": NUMBER_MAKERS, "date": {"as.Date"}}
 
 
 def conform_kind(column: Column, kind: Kind, zone: str | None, what: str) -> Column:
@@ -72,7 +73,7 @@ def _readers(expression: str, name: str) -> frozenset[str]:
 
 def reads_labels(expression: str, name: str) -> bool:
     """Tell whether a term uses a column other than through `factor`, `as.numeric` or the like."""
-    return bool(_readers(expression, name).difference(_FACTORS, *_PARSERS.values()))
+    return bool(_readers(expression, name).difference(FACTOR_MAKERS, *_PARSERS.values()))
 
 
 class TermInput(NamedTuple):
@@ -96,7 +97,7 @@ class TermInput(NamedTuple):
         if missing.all():
             kind = "number" if self.kind == "integer" else self.kind
             column = Column(column.values, kind, zone=self.zone)
-        elif self.kind in _LABELLED and not column.levels:
+        elif self.kind in LABELLED_KINDS and not column.levels:
             column = as_factor(column)
         if column.levels or column.labelled:
             label = as_label(fill)
@@ -112,9 +113,9 @@ class TermInput(NamedTuple):
     def conform(self, column: Column, expression: str, what: str) -> Column:
         """Return new values as the kind that the term was fitted on, or refuse them."""
         readers = _readers(expression, self.name)
-        if readers <= _FACTORS or readers == {"is.na"} or column.all_missing:
+        if readers <= FACTOR_MAKERS or readers == {"is.na"} or column.all_missing:
             return column  # A factor is matched by label, whatever type the labels have.
-        if self.kind not in _LABELLED:
+        if self.kind not in LABELLED_KINDS:
             column = conform_kind(column, _family(self.kind), self.zone, what)
             if column.kind == "integer" or (self.kind == "logical" and not _is_binary(column)):
                 return column
@@ -164,7 +165,7 @@ def inputs_from_json(stored: Any) -> tuple[TermInput, ...]:
             ):
                 return TermInput(name, kind, zone, tuple(labels))
             case [name, kind, zone, labels, fill, bool(always)] if isinstance(
-                fill, Label if kind in _LABELLED else float
+                fill, Label if kind in LABELLED_KINDS else float
             ):
                 return read([name, kind, zone, labels])._replace(fill=fill, always_filled=always)
         raise ValueError("The description of a term's columns is not valid.")

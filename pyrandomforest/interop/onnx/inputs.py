@@ -17,11 +17,11 @@ from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.labels import Label, as_label, match_labels, r_labels
 from pyrandomforest.data.formula.evaluation import Sources, evaluate
 from pyrandomforest.data.formula.syntax import Node, names_in, walk
+from pyrandomforest.data.term_inputs import FACTOR_MAKERS, LABELLED_KINDS
 from pyrandomforest.data.variables import Variable
 from pyrandomforest.interop.onnx.graph import DOUBLE, INT64, STRING, Graph
 from pyrandomforest.model.base import Model
-from pyrandomforest.model.dummies import COMPLEMENT, Dummies
-from pyrandomforest.model.steps import Recode, Rescale, Step
+from pyrandomforest.model.steps import COMPLEMENT, Dummies, Recode, Rescale, Step
 from pyrandomforest.trees.format import Trees
 
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
@@ -30,8 +30,6 @@ _COMPARISONS |= {"==": "Equal"}
 _FUNCTIONS = {"sqrt": "Sqrt", "abs": "Abs", "floor": "Floor", "ceiling": "Ceil"}
 _LOGARITHMS = {"log": 0.0, "log2": 0.0, "log10": 0.0, "log1p": -1.0}
 """The least number that each takes."""
-_FACTOR_MAKERS = ("factor", "as.factor", "ordered", "as.ordered")
-_LABELLED = ("text", "factor", "ordered")
 _PARAMETERS = {"ifelse": ("test", "yes", "no"), "cut": ("x", "breaks")}
 _TRUTHS = ["FALSE", "TRUE"]
 """The levels of a logical variable in R's files. Its input is a number all the same."""
@@ -109,7 +107,7 @@ def _logarithm(node: Node) -> tuple[str, Node] | None:
 def _text_columns(variables: Sequence[Variable]) -> Iterator[str]:
     """Yield the columns that are known to hold labels. A term in R's file lists their levels."""
     for variable in variables:
-        yield from (each.name for each in variable.term_inputs if each.kind in _LABELLED)
+        yield from (each.name for each in variable.term_inputs if each.kind in LABELLED_KINDS)
         for op, args in map(_parts, walk(variable.node)):
             if op == "as.numeric()" and _constants(args.get("levels")) not in ([], _TRUTHS):
                 yield from names_in(args["x"]) if args["x"].op == "name" else ()
@@ -148,7 +146,7 @@ class _Term:
     def _lookup(self, node: Node, values: dict[str, float], other: float) -> str:
         """Give each text of a column a small whole number, or NaN. `other` is for any other."""
         op, args = _parts(node)
-        if op[:-2] in _FACTOR_MAKERS:
+        if op[:-2] in FACTOR_MAKERS:
             if args.keys() & {"other", "labels"}:
                 raise _refuse(self.variable.name, "it renames its levels")
             op, args = _parts(args["x"])

@@ -1,11 +1,7 @@
 """`readRDS`, `readRData` and `saveRDS`."""
 
-import bz2
 import codecs
-import gzip
-import lzma
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -13,68 +9,24 @@ from typing import IO, Any
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest._util.resources import require_extra, require_memory
+from pyrandomforest._util.resources import require_extra
 from pyrandomforest.engine.storage import without_rows
-from pyrandomforest.interop.r_files.models import (
+from pyrandomforest.interop.r_files.randomforest_reader import as_forest
+from pyrandomforest.interop.r_files.ranger_reader import RangerClassifier, as_ranger
+from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.interop.r_files.variables import ColumnHints
+from pyrandomforest.interop.r_files.wrappers import (
     bare_forests,
     find_models,
     read_model,
     refuse_clipping,
 )
-from pyrandomforest.interop.r_files.ranger import RangerClassifier, as_ranger
-from pyrandomforest.interop.r_files.reading import as_forest
-from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.interop.r_files.variables import ColumnHints
 from pyrandomforest.model.base import forest_in_own_units, forest_of, model_of
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.storage.files import write_atomically
 from pyrandomforest.storage.state import require
-
-_MAGIC = {"gzip": b"\x1f\x8b", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0", "zstd": b"\x28\xb5\x2f\xfd"}
-METHODS = list(_MAGIC)
-
-MAX_RATIO = 1100
-"""Beyond what gzip can reach, so that R's default always passes."""
-
-_ALWAYS_UNPACKED = 1 << 26
-_CHUNK = 1 << 24
-
-
-def open_compressed(file: IO[bytes], method: str, mode: Any) -> Any:
-    if method == "gzip":
-        # With no name or time in it, one forest always gives the same file.
-        return gzip.GzipFile("", mode, 6, file, mtime=0)
-    if method != "zstd":
-        return (bz2 if method == "bzip2" else lzma).open(file, mode)
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd.open(file, mode)
-
-
-def unpack(file: IO[bytes]) -> bytes:
-    """Return a file's contents, unless they are out of all proportion to its size."""
-    most = max(_ALWAYS_UNPACKED, MAX_RATIO * file.seek(0, os.SEEK_END))
-    file.seek(0)
-    start = file.read(6)
-    file.seek(0)
-    method = next((name for name, magic in _MAGIC.items() if start.startswith(magic)), None)
-    chunks, size = [], 0
-    with file if method is None else open_compressed(file, method, "rb") as stream:
-        while chunk := stream.read(_CHUNK):
-            chunks.append(chunk)
-            size += len(chunk)
-            require(
-                size <= most,
-                f"it unpacks to more than {MAX_RATIO:,} times its size. If it is sound, save it "
-                'again with compress = "gzip"',
-            )
-            require_memory(3 * size, "its contents", "Save the forest alone, with saveRDS.")
-    return b"".join(chunks)
-
 
 FilePath = str | os.PathLike[str]
 
@@ -83,7 +35,7 @@ FilePath = str | os.PathLike[str]
 def _opened(path: FilePath, workspace: bool, encoding: str | None) -> Iterator[Value]:
     """Yield a file's object, and make any fault in using it a ValueError that names the file."""
     require_extra("r")
-    from pyrandomforest.interop.r_files.parsing import parse
+    from pyrandomforest.interop.r_files.serialization import parse
 
     try:
         codecs.lookup("utf-8" if encoding is None else encoding)
@@ -258,15 +210,15 @@ def saveRDS(
     forest = forest_in_own_units(object, "The first argument of saveRDS(object, file)")
     fitted = model_of(object).shareable_forest() or forest
     keep_rows = flag("keep_rows", keep_rows)
+    require_extra("r")
+    from pyrandomforest.interop.r_files.randomforest_writer import as_r_object
+    from pyrandomforest.interop.r_files.ranger_writer import as_r_ranger
+    from pyrandomforest.interop.r_files.serialization import METHODS, open_compressed, write
+
     if isinstance(compress, str):
         method = choice("compress", compress, METHODS)
     else:
         method = "gzip" if flag("compress", compress) else ""
-    require_extra("r")
-    from pyrandomforest.interop.r_files.building import write
-    from pyrandomforest.interop.r_files.ranger_writing import as_r_ranger
-    from pyrandomforest.interop.r_files.writing import as_r_object
-
     if isinstance(fitted, RangerForest):
         built = as_r_ranger(fitted if keep_rows else Ranger(fitted)._without_rows()._fitted)
     else:

@@ -13,18 +13,18 @@ import numpy as np
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.formula.syntax import Node, deparse, quote_name
-from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.model.dummies import (
+from pyrandomforest.interop.r_files.wrappers import WrappedForest
+from pyrandomforest.model.steps import (
     MAX_ORDERED_LEVELS,
     Blas,
     Coding,
     Part,
+    Rescale,
     matrix_columns,
     polynomial_contrasts,
     polynomial_suffixes,
 )
-from pyrandomforest.model.steps import Rescale
 from pyrandomforest.packages.caret.preprocessing import FIGURES, rescale_step
 from pyrandomforest.storage.state import require
 
@@ -106,7 +106,9 @@ def _contrasts_of_fit(name: str, n_levels: int, thresholds: Mapping[int, Floats]
 class ModelMatrix:
     """Explains a forest's columns by their names, such as `gq`, `size.L` and `a:flagTRUE`."""
 
-    def __init__(self, model: Model, classes: Mapping[str, str], columns: Sequence[str]) -> None:
+    def __init__(
+        self, model: WrappedForest, classes: Mapping[str, str], columns: Sequence[str]
+    ) -> None:
         assert model.contrasts is not None
         self._model, self._contrasts, self._classes = model, model.contrasts, classes
         self._levels = {

@@ -12,11 +12,11 @@ from pyrandomforest.data import Label, Schema, Variable, as_label, as_series
 from pyrandomforest.data.columns.labels import r_labels, repeated
 from pyrandomforest.data.formula.evaluation import stored_expression
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS, Node, deparse, quote_name, walk
+from pyrandomforest.data.term_inputs import FACTOR_MAKERS, NUMBER_MAKERS
 from pyrandomforest.data.variables import VariableKind
-from pyrandomforest.interop.r_files.language import as_node
 from pyrandomforest.interop.r_files.model_matrix import ModelMatrix
-from pyrandomforest.interop.r_files.models import Model
-from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.interop.r_files.values import Value, as_node
+from pyrandomforest.interop.r_files.wrappers import WrappedForest
 from pyrandomforest.storage.state import require
 
 OWN_SCHEMA = "pyrandomforest"
@@ -28,8 +28,7 @@ UNNAMED_PREFIX = "X"
 R_CONSTANTS = {"pi": math.pi, "T": True, "F": False}
 
 _NUMERIC = ("numeric", "logical", "nmatrix.1")
-_TO_CODES = ("as.numeric", "as.double", "as.integer")
-_TO_FACTOR = ("factor", "as.factor", "ordered", "as.ordered", "cut")
+_TO_FACTOR = ("cut", *FACTOR_MAKERS)
 
 
 def is_unnamed(schema: Schema) -> bool:
@@ -121,7 +120,7 @@ class _Terms:
         if node.op == "name" and node.value in R_CONSTANTS and node.value not in self.classes:
             return Node("constant", value=R_CONSTANTS[node.value])
         args = tuple(self._frozen(each, known) for each in node.args)
-        if node.op == "call" and node.value in _TO_CODES and len(args) == 1:
+        if node.op == "call" and node.value in NUMBER_MAKERS and len(args) == 1:
             column = known.get(args[0].value) if args[0].op == "name" else None
             if column and column.levels and self.classes.get(args[0].value) != "character":
                 return self._with_levels(node._replace(args=args), column)
@@ -132,7 +131,7 @@ class _Terms:
         kinds = {self.classes.get(each.value) for each in node.args if each.op == "name"}
         kinds |= {"factor" for each in node.args if each.op == "call" and each.value in _TO_FACTOR}
         takes_codes = node.op in ("<", ">", "<=", ">=") or (
-            node.op == "call" and node.value in ("ifelse", *_TO_CODES) and len(node.args) != 2
+            node.op == "call" and node.value in ("ifelse", *NUMBER_MAKERS) and len(node.args) != 2
         )
         require(not (takes_codes and kinds & {"factor", "ordered"}), "it uses a factor's codes")
         require(node.op != "name" or node.value not in self.with_na, "it uses NA as a level")
@@ -178,7 +177,7 @@ def _require_hints(columns: Mapping[Label, Variable | str]) -> None:
     require(not requests, ". ".join(requests))
 
 
-def _predictors(model: Model, names: list[Label], hints: ColumnHints) -> list[Variable]:
+def _predictors(model: WrappedForest, names: list[Label], hints: ColumnHints) -> list[Variable]:
     forest = model.forest["forest"]
     if not forest:  # Nothing can be predicted, so the names are all that matters.
         return [Variable(name) for name in names]
@@ -190,7 +189,11 @@ def _predictors(model: Model, names: list[Label], hints: ColumnHints) -> list[Va
 
 
 def read_predictors(
-    model: Model, names: list[Label], ncats: list[int], labels: list[Value], hints: ColumnHints
+    model: WrappedForest,
+    names: list[Label],
+    ncats: list[int],
+    labels: list[Value],
+    hints: ColumnHints,
 ) -> list[Variable]:
     """Describe a forest's columns. `ncats` has the levels of each unordered factor, and else 1."""
     is_ranger = model.forest.inherits("ranger")
@@ -235,7 +238,7 @@ def read_predictors(
     ]
 
 
-def _response(model: Model, kind: str) -> Variable | None:
+def _response(model: WrappedForest, kind: str) -> Variable | None:
     if kind == "unsupervised":
         return None
     rf, terms = model.forest, _Terms(model.response_terms, {})
@@ -263,7 +266,7 @@ def _own_schema(rf: Value, names: list[str]) -> Schema | None:
     return schema if same else None
 
 
-def read_schema(model: Model, kind: str, hints: ColumnHints) -> Schema:
+def read_schema(model: WrappedForest, kind: str, hints: ColumnHints) -> Schema:
     rf = model.forest
     texts = rf["importance"].dimnames(0)
     require(texts, "importance, which names the predictors, is missing")

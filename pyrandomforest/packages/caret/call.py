@@ -25,7 +25,7 @@ from pyrandomforest.data.design import read_design
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine import checks
 from pyrandomforest.metrics import scores as metrics
-from pyrandomforest.model.dummies import Dummies
+from pyrandomforest.model.steps import Dummies
 from pyrandomforest.packages.caret.control import (
     Control,
     draw_seeds,

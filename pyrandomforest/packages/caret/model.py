@@ -26,11 +26,10 @@ from pyrandomforest.model.base import (
     register_model,
     warn_of_unpredicted_rows,
 )
-from pyrandomforest.model.dummies import Dummies
 from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import Outcome
 from pyrandomforest.model.prediction import on_any_data
-from pyrandomforest.model.steps import Recode, Step
+from pyrandomforest.model.steps import Dummies, Recode, Step
 from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.grid import formatted, r_name
 from pyrandomforest.packages.caret.methods import METHODS, outcome_for

@@ -9,7 +9,7 @@ import pandas as pd
 from pyrandomforest._util.arguments import whole_number
 from pyrandomforest.data import Schema
 from pyrandomforest.data.schema import SUPERVISED_SCHEMA
-from pyrandomforest.model.dummies import Dummies
+from pyrandomforest.model.steps import Dummies
 from pyrandomforest.packages.caret.control import Control, trainControl
 from pyrandomforest.packages.caret.methods import METHODS
 from pyrandomforest.packages.caret.preprocessing import PreProcess

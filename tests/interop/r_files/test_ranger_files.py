@@ -11,7 +11,7 @@ import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import ranger, readRDS, saveRDS, treeInfo
-from pyrandomforest.interop.r_files.parsing import parse
+from pyrandomforest.interop.r_files.serialization import parse
 from tests.forests import assert_same_value
 from tests.interop.r_files.rangers import KINDS, fitted, table
 

@@ -29,7 +29,7 @@ from pyrandomforest import (
     treesize,
     varImpPlot,
 )
-from pyrandomforest.interop.r_files.parsing import parse
+from pyrandomforest.interop.r_files.serialization import parse
 from tests.interop.r_files.r_forests import (
     ANSWERS,
     FIXTURES,

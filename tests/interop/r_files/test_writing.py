@@ -9,7 +9,7 @@ import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyrandomforest import na_exclude, randomForest, readRDS, saveRDS
-from pyrandomforest.interop.r_files.parsing import parse
+from pyrandomforest.interop.r_files.serialization import parse
 from tests.forests import EVERYTHING, FIELDS, SCORES, assert_same_value
 from tests.interop.r_files.r_forests import FIXTURES, NAMES, new_rows, read
 from tests.trees.reference import mixed_table
@@ -155,7 +155,7 @@ def test_an_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
 
     saveRDS(read("subset"), tmp_path / "rf.rds")
     before = (tmp_path / "rf.rds").read_bytes()
-    monkeypatch.setattr("pyrandomforest.interop.r_files.building.write", write_a_part)
+    monkeypatch.setattr("pyrandomforest.interop.r_files.serialization.write", write_a_part)
     with pytest.raises(KeyboardInterrupt):
         saveRDS(read("regression"), tmp_path / "rf.rds")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]

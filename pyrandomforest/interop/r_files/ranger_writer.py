@@ -12,19 +12,15 @@ from pyrandomforest.data.columns.labels import r_labels
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.quantiles import one_response_a_leaf
-from pyrandomforest.interop.r_files.building import build
-from pyrandomforest.interop.r_files.ranger_trees import (
-    covariate_levels,
-    is_written_as_set,
-    tree_vectors,
-)
-from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, UNNAMED_PREFIX, r_names
-from pyrandomforest.interop.r_files.writing import (
+from pyrandomforest.interop.r_files.randomforest_writer import (
     build_matrix,
     build_response,
     call_name,
     refuse_equal_labels,
 )
+from pyrandomforest.interop.r_files.serialization import build
+from pyrandomforest.interop.r_files.trees import covariate_levels, is_written_as_set, tree_vectors
+from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, UNNAMED_PREFIX, r_names
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.prediction import quantile_table
@@ -37,7 +33,7 @@ _PERCENTS = np.arange(101) / 100
 
 
 def _refuse_what_r_cannot_read(forest: RangerForest, trees: Trees) -> None:
-    """R's ranger takes each predictor from a column, as the number that R holds for it."""
+    """Refuse terms, durations and times without a zone. R's ranger reads only raw numbers."""
     for column, variable in enumerate(forest.schema.predictors):
         if variable.expression is not None:
             raise ValueError(
@@ -144,7 +140,7 @@ def _confusion(table: pd.DataFrame | None) -> Any:
 
 
 def _r_list(fields: dict[str, Any], kind: str) -> Any:
-    """R leaves out a field that does not apply."""
+    """Build a list of the class `kind`, without the fields that are None."""
     return build({name: each for name, each in fields.items() if each is not None}, {"class": kind})
 
 

@@ -20,7 +20,7 @@ _CARET_METHODS = ("rf", "parRF", "ranger")
 """The methods of caret that predict what their forest predicts."""
 
 
-class Model(NamedTuple):
+class WrappedForest(NamedTuple):
     """A forest, and what is known of how its columns were made."""
 
     forest: Value
@@ -52,7 +52,7 @@ def _holds_forest(value: Value) -> bool:
 
 
 def find_models(value: Value, path: str = "") -> Iterator[tuple[str, Value]]:
-    """Yield each forest or wrapped forest in nested lists, with R's way to it: `fits$rf[[2]]`."""
+    """Yield each forest or wrapped forest in nested lists, with its path in R: `fits$rf[[2]]`."""
     if _holds_forest(value):
         yield path, value
         return
@@ -112,7 +112,7 @@ def refuse_clipping(value: Value, forest: Forest) -> None:
     _refuse_preprocessing("caret", clips, _WRAPPERS["train"], "predictionBounds")
 
 
-def _workflow(value: Value, forest: Value) -> Model:
+def _workflow(value: Value, forest: Value) -> WrappedForest:
     blueprint = value["pre"]["mold"]["blueprint"]
     columns = blueprint["ptypes"]["predictors"].fields()
     levels = {name: each.attribute("levels") for name, each in columns.items()}
@@ -125,10 +125,10 @@ def _workflow(value: Value, forest: Value) -> Model:
     }
     terms = blueprint["terms"]
     contrasts = blueprint["contrasts"] if terms else None
-    return Model(forest, terms["predictors"], terms["outcomes"], levels, classes, contrasts)
+    return WrappedForest(forest, terms["predictors"], terms["outcomes"], levels, classes, contrasts)
 
 
-def read_model(value: Value) -> Model:
+def read_model(value: Value) -> WrappedForest:
     forest, steps = _forest_in(value)
     if value.inherits("train"):
         terms, learned = value["terms"], value["preProcess"]
@@ -139,7 +139,7 @@ def read_model(value: Value) -> Model:
         others = [name for name in used if name not in (*TRANSFORMS, "ignore", "remove")]
         _refuse_preprocessing("caret", others, steps, f"{listing(others):.200}")
         contrasts = value["contrasts"] if terms or learned else None
-        return Model(
+        return WrappedForest(
             forest, terms, terms, value["xlevels"].fields(), {}, contrasts, learned or None
         )
     if value.inherits("workflow"):
@@ -151,5 +151,5 @@ def read_model(value: Value) -> Model:
             return _workflow(value, forest)
         value = value["fit"]["fit"]  # The model has a formula of its own.
     if value.inherits("model_fit") and (terms := value["preproc"]["terms"]):
-        return Model(forest, terms, terms, value["preproc"]["xlevels"].fields(), {})
-    return Model(forest, forest["terms"], forest["terms"], {}, {})
+        return WrappedForest(forest, terms, terms, value["preproc"]["xlevels"].fields(), {})
+    return WrappedForest(forest, forest["terms"], forest["terms"], {}, {})

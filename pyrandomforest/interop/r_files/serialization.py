@@ -1,23 +1,168 @@
-"""rdata's parser, extended to every object that a forest's file can hold, with size limits.
+"""R's serialization format: unpacking, parsing and writing it, with the rdata package.
 
 A formula keeps the environment that it was written in, so a forest's file can hold any object of
 R's. They are all parsed, since what follows them cannot be found otherwise, and none is run.
 """
 
+import bz2
+import gzip
+import lzma
 import os
 import re
+import struct
+import sys
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from rdata.parser import RObject, RObjectType
+import numpy as np
+from rdata.parser import CharFlags, RData, RExtraInfo, RObject, RObjectInfo, RObjectType, RVersions
 from rdata.parser._ascii import ParserASCII
 from rdata.parser._binary import ParserBinary
 from rdata.parser._parser import BYTECODE_SPECIAL_SET, Parser
 from rdata.parser._xdr import ParserXDR
+from rdata.unparser._unparser import pack_r_object_info
+from rdata.unparser._xdr import UnparserXDR
 
-from pyrandomforest.interop.r_files.building import new_object
-from pyrandomforest.interop.r_files.calls import unpack
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest.interop.r_files.values import Source, Value
 from pyrandomforest.storage.state import require
+
+_MAGIC = {"gzip": b"\x1f\x8b", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0", "zstd": b"\x28\xb5\x2f\xfd"}
+METHODS = list(_MAGIC)
+
+MAX_RATIO = 1100
+"""Beyond what gzip can reach, so that R's default always passes."""
+
+_ALWAYS_UNPACKED = 1 << 26
+_CHUNK = 1 << 24
+
+
+def open_compressed(file: IO[bytes], method: str, mode: Any) -> Any:
+    if method == "gzip":
+        # With no name or time in it, one forest always gives the same file.
+        return gzip.GzipFile("", mode, 6, file, mtime=0)
+    if method != "zstd":
+        return (bz2 if method == "bzip2" else lzma).open(file, mode)
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd.open(file, mode)
+
+
+def unpack(file: IO[bytes]) -> bytes:
+    """Return a file's contents, unless they are out of all proportion to its size."""
+    most = max(_ALWAYS_UNPACKED, MAX_RATIO * file.seek(0, os.SEEK_END))
+    file.seek(0)
+    start = file.read(6)
+    file.seek(0)
+    method = next((name for name, magic in _MAGIC.items() if start.startswith(magic)), None)
+    chunks, size = [], 0
+    with file if method is None else open_compressed(file, method, "rb") as stream:
+        while chunk := stream.read(_CHUNK):
+            chunks.append(chunk)
+            size += len(chunk)
+            require(
+                size <= most,
+                f"it unpacks to more than {MAX_RATIO:,} times its size. If it is sound, save it "
+                'again with compress = "gzip"',
+            )
+            require_memory(3 * size, "its contents", "Save the forest alone, with saveRDS.")
+    return b"".join(chunks)
+
+
+_R_3_5 = 0x030500
+_MAX_SYMBOL_BYTES = 10_000
+
+
+def new_object(kind: RObjectType, value: Any = None, tag: RObject | None = None) -> RObject:
+    return RObject(RObjectInfo(kind, False, False, tag is not None, 0, 0), value, None, tag)
+
+
+NULL, BASE_ENVIRONMENT = new_object(RObjectType.NILVALUE), new_object(RObjectType.BASEENV)
+
+
+def _string(text: str | None) -> bytes:
+    """Return a string as it is written. An object for each row's name would be slow and large."""
+    if text is None:  # NA
+        return struct.pack(">ii", RObjectType.CHAR.value, -1)
+    if "\0" in text:
+        raise ValueError(f"R cannot hold the text {text!r:.60}, which has a null character.")
+    flag = CharFlags.ASCII if text.isascii() else CharFlags.UTF8
+    data = text.encode()
+    return struct.pack(">ii", flag.value << 12 | RObjectType.CHAR.value, len(data)) + data
+
+
+def symbol(name: str) -> RObject:
+    if not 0 < len(name.encode()) <= _MAX_SYMBOL_BYTES:
+        raise ValueError(f"R cannot hold the name {name!r:.60}: it is empty or too long.")
+    return new_object(RObjectType.SYM, [_string(name)])
+
+
+def _cells(items: Sequence[tuple[str, Any]]) -> RObject:
+    rest = NULL
+    for tag, item in reversed(items):
+        rest = new_object(RObjectType.LIST, (build(item), rest), symbol(tag) if tag else None)
+    return rest
+
+
+def call(function: str, /, *arguments: Any, **named: Any) -> RObject:
+    cells = _cells([*(("", each) for each in arguments), *named.items()])
+    return new_object(RObjectType.LANG, (symbol(function), cells))
+
+
+def with_attributes(target: RObject, attributes: Mapping[str, Any]) -> RObject:
+    given = [(name, value) for name, value in attributes.items() if value is not None]
+    if given:
+        target.attributes, target.info.attributes = _cells(given), True
+        target.info.object = attributes.get("class") is not None
+    return target
+
+
+def build(value: Any, attributes: Mapping[str, Any] | None = None) -> RObject:
+    """Make NULL of None, a list of a dict or tuple, text of a list, and a vector of numbers."""
+    if value is None or isinstance(value, RObject):
+        return NULL if value is None else value
+    own: dict[str, Any] = {}
+    if isinstance(value, dict):
+        own["names"], value = list(value), tuple(value.values())
+    if isinstance(value, tuple):
+        made = new_object(RObjectType.VEC, list(map(build, value)))
+    elif isinstance(value, str | list):
+        texts = [value] if isinstance(value, str) else value
+        made = new_object(RObjectType.STR, list(map(_string, texts)))
+    else:
+        array = np.asanyarray(value)
+        own["dim"] = np.array(array.shape) if array.ndim > 1 else None
+        kind = {"b": "LGL", "i": "INT", "f": "REAL"}[array.dtype.kind]
+        made = new_object(RObjectType[kind], array.ravel("F"))
+    return with_attributes(made, {**own, **(attributes or {})})
+
+
+class _Writer(UnparserXDR):
+    """rdata's writer, with the base environment, ready-made strings and no recursion in calls."""
+
+    def unparse_r_object(self, obj: RObject) -> None:
+        pending = [obj]
+        while pending:
+            obj = pending.pop()
+            if obj.info.type in (RObjectType.LIST, RObjectType.LANG, RObjectType.BASEENV):
+                self.unparse_int(pack_r_object_info(obj.info))
+                parts = (obj.attributes, obj.tag, *(obj.value or ()))
+                pending += [part for part in reversed(parts) if part is not None]
+            elif obj.info.type in (RObjectType.STR, RObjectType.SYM):
+                self.unparse_int(pack_r_object_info(obj.info))
+                if obj.info.type is RObjectType.STR:
+                    self.unparse_int(len(obj.value))
+                self.file.write(b"".join(obj.value))
+                pending += filter(None, [obj.attributes])
+            else:
+                super().unparse_r_object(obj)
+
+
+def write(file: IO[bytes], obj: RObject) -> None:
+    _Writer(file).unparse_r_data(RData(RVersions(3, _R_3_5, _R_3_5), RExtraInfo("UTF-8"), obj))
+
 
 _START = re.compile(rb"(RD[XAB][23]\r?\n)?([XAB])\r?\n")
 _BYTECODE = {kind.value for kind in BYTECODE_SPECIAL_SET}

@@ -15,18 +15,16 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.forest import MAX_TREES, PARALLEL, OutputOptions
 from pyrandomforest.engine.growers.params import NO_LIMIT, TreeParams
 from pyrandomforest.engine.settings import read_cutoff
-from pyrandomforest.interop.r_files.language import call_text
-from pyrandomforest.interop.r_files.models import Model
-from pyrandomforest.interop.r_files.ranger_trees import (
+from pyrandomforest.interop.r_files.randomforest_reader import origin
+from pyrandomforest.interop.r_files.trees import (
+    MAX_R_LEVELS,
     concatenated,
     covariate_levels,
     has_missing_sides,
     is_ordered,
     read_ranger_trees,
 )
-from pyrandomforest.interop.r_files.reading import origin
-from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS
-from pyrandomforest.interop.r_files.values import Value, as_integers
+from pyrandomforest.interop.r_files.values import Value, as_integers, call_text
 from pyrandomforest.interop.r_files.variables import (
     UNNAMED_PREFIX,
     ColumnHints,
@@ -34,6 +32,7 @@ from pyrandomforest.interop.r_files.variables import (
     read_predictors,
     stored_schema,
 )
+from pyrandomforest.interop.r_files.wrappers import WrappedForest
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.ranger.fitted import Modes, RangerForest, read_ranger
 from pyrandomforest.packages.ranger.model import Ranger
@@ -45,7 +44,7 @@ _ERRORS = ("prediction.error", "r.squared")
 
 
 def _response(rf: Value, values: Floats) -> Variable:
-    """`values` has the sorted numbers by which the trees know their classes."""
+    """Describe the response. `values` has the sorted numbers that stand for its classes."""
     name, labels = "".join(rf["dependent.variable.name"].texts()) or "y", rf["forest"]["levels"]
     if not len(values):
         return Variable(name)
@@ -56,7 +55,7 @@ def _response(rf: Value, values: Floats) -> Variable:
     return Variable(name, "factor", tuple(texts[code - 1] for code in codes))
 
 
-def _predictors(model: Model, names: list[str], hints: ColumnHints) -> list[Variable]:
+def _predictors(model: WrappedForest, names: list[str], hints: ColumnHints) -> list[Variable]:
     kept = model.forest["forest"]
     labels = [kept["covariate.levels"][name] for name in names]
     ncats = [
@@ -80,8 +79,8 @@ def _own_schema(rf: Value, names: list[str], labels: list[list[str | None]]) -> 
     return schema if same and classes in ([], r_labels(schema.classes)) else None
 
 
-def _schema(model: Model, classes: Floats, hints: ColumnHints) -> tuple[Schema, list[int]]:
-    """Also return the code of each predictor's level NA, or 0 if it has none."""
+def _schema(model: WrappedForest, classes: Floats, hints: ColumnHints) -> tuple[Schema, list[int]]:
+    """Return the schema, and the code of each predictor's level NA, or 0 if it has none."""
     rf, kept = model.forest, model.forest["forest"]
     names = kept["independent.variable.names"].texts()
     require(names and not repeated(names), "the predictors' names are missing or repeated")
@@ -159,7 +158,7 @@ def _setting(rf: Value, name: str, default: int = 0) -> int:
     return int(rf[name].numbers().max()) if len(rf[name]) else default
 
 
-def as_ranger(model: Model, hints: ColumnHints) -> RangerForest:
+def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
     """Convert R's forest, and put it through all the checks that `load` makes."""
     rf, kept = model.forest, model.forest["forest"]
     treetype, n_trees = "".join(rf["treetype"].texts()), rf["num.trees"].count()

@@ -26,11 +26,10 @@ from pyrandomforest.engine.accumulators.proximity import Proximity
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.forest import MAX_TREES, R_STREAM, Forest, OutputOptions, Run
 from pyrandomforest.engine.growers.params import TreeParams
-from pyrandomforest.interop.r_files.language import call_text
-from pyrandomforest.interop.r_files.models import Model
 from pyrandomforest.interop.r_files.trees import read_trees, refuse_too_few_levels
-from pyrandomforest.interop.r_files.values import Value, as_integers
+from pyrandomforest.interop.r_files.values import Value, as_integers, call_text
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, ColumnHints, read_schema
+from pyrandomforest.interop.r_files.wrappers import WrappedForest
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.storage.state import require
@@ -109,7 +108,7 @@ def _with_synthetic_rows(table: np.ndarray, forest: Forest, axis: int, fill: int
 
 
 def _has_row_results(rf: Value, kind: str) -> bool:
-    """R's `combine` and `grow` drop the errors, and leave per-row figures that are wrong."""
+    """Say whether the results by row are sound. After R's `combine` or `grow` they are not."""
     if kind == "unsupervised":
         return bool(rf["votes"] and rf["oob.times"] and not rf["predicted"])  # NULL until then.
     needed = ["mse"] if kind == "regression" else ["err.rate", "votes"]
@@ -146,7 +145,7 @@ def _add_row_results(rf: Value, forest: Forest) -> None:
 
 
 def origin(forest: Forest) -> Run:
-    """Stand in for the seed, so that `combine` knows the same forest given twice."""
+    """Identify a forest by a digest of its trees, so that `combine` can detect duplicates."""
     digest = hashlib.sha256(forest[ImpurityDecrease].totals.tobytes())
     if (kept := forest.get(KeptTrees)) is not None:
         for name in ("starts", "nodes", "value", "n_node_samples", "set_starts", "level_sets"):
@@ -154,7 +153,7 @@ def origin(forest: Forest) -> Run:
     return Run("R", digest.hexdigest()[:16], 0, 0, forest.n_trees)
 
 
-def _without_rows(model: Model, hints: ColumnHints) -> Forest:
+def _without_rows(model: WrappedForest, hints: ColumnHints) -> Forest:
     rf = model.forest
     kind, ntree, kept = "".join(rf["type"].texts()), rf["ntree"].count(), rf["forest"]
     require(kind in _TYPES, "the type of forest is unknown")
@@ -188,7 +187,7 @@ def _checked(forest: Forest) -> RandomForest:
     return RandomForest._read(RandomForest(forest)._state())
 
 
-def as_forest(model: Model, hints: ColumnHints) -> RandomForest:
+def as_forest(model: WrappedForest, hints: ColumnHints) -> RandomForest:
     """Convert R's forest, and put it through all the checks that `load` makes."""
     with np.errstate(all="ignore"):
         forest = _without_rows(model, hints)
