@@ -178,7 +178,8 @@ def test_a_forest_on_copied_rows_never_regains_an_out_of_bag_error(tmp_path):
         grown = grow(model, 5, data=RARE)
         assert (grown if model is not fit else grown.finalModel).oob_times.sum() == 0
         both = combine(model, other)
-        assert (both.ntree, both.confusion, both.err_rate) == (40, None, None)
+        forest = both.finalModel if model is fit else both
+        assert (forest.ntree, forest.confusion, forest.err_rate) == (40, None, None)
         assert len(predict(both, RARE)) == len(RARE)
     for text in (repr(fit.finalModel), fit.finalModel._repr_html_(), repr(both)):
         assert "none, since sampling" in text
