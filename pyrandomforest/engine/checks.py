@@ -1,4 +1,4 @@
-"""What a fit refuses or warns of, from the look of its data and its bags."""
+"""The errors and warnings of a forest fit, about its response, its predictors and its bags."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _MORE_TREES = "More trees would help."
 
 
 def check_response(name: object, y: Floats) -> None:
-    """Check a regression's response."""
+    """Warn of a numeric response that looks like classes. Refuse one that cannot be squared."""
     if len(set(y[:_GLANCE])) <= 5 and len(np.unique(y)) <= 5:
         warn(
             "The response has five or fewer unique values. Are you sure you want to do "
@@ -58,6 +58,7 @@ def is_constant(x: Floats) -> np.ndarray:
 
 
 def check_predictors(training: TrainingSet) -> None:
+    """Warn of constant predictors, and refuse a classification that has no others."""
     x, names = training.x, training.schema.names
     suspects = np.flatnonzero(is_constant(x[:, :_GLANCE]))
     constant = [names[column] for column in suspects if is_constant(x[column])]
@@ -73,7 +74,7 @@ def check_predictors(training: TrainingSet) -> None:
 
 
 def warn_of_text(training: TrainingSet) -> None:
-    """On R's stream the numbers depend on a choice that R makes silently."""
+    """Warn that text predictors are taken as factors, whereas R 4 reads them as numbers."""
     if training.text_columns:
         warn(
             f"Text predictors are taken as unordered factors: {listing(training.text_columns)}. "

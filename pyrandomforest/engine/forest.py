@@ -147,6 +147,7 @@ class Accumulator(ABC):
         return self
 
     def write(self, state: State) -> None:
+        """Store the fields that `stored` declares."""
         self.stored.write(state, self)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Reading `randomForest`'s arguments, with R's defaults and R's rounding, and fitting by them."""
+"""`randomForest`'s arguments: their defaults, their checks, and the fit that they describe."""
 
 import dataclasses
 import math
@@ -26,7 +26,6 @@ from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators.importance import LocalImportance, PermutationImportance
 from pyrandomforest.engine.accumulators.proximity import Proximity
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
-from pyrandomforest.engine.checks import check_bag
 from pyrandomforest.engine.fit import Execution, fit
 from pyrandomforest.engine.forest import (
     MAX_PERMUTATIONS,
@@ -79,6 +78,7 @@ def read_execution(
 
 
 def read_mtry(mtry: Any, schema: Schema) -> int:
+    """Return the number of columns to try at each split, with R's default and rounding."""
     width = len(schema.predictors)
     if mtry is None:
         return math.isqrt(width) if schema.task.classifies else max(1, width // 3)
@@ -106,6 +106,7 @@ def _per_class(name: str, value: Any, classes: Sequence[Label]) -> Floats | None
 
 
 def read_cutoff(cutoff: Any, classes: Sequence[Label]) -> Floats:
+    """Return each class's cutoff, `(n_classes,)`: equal by default, and at most 1 in all."""
     values = _per_class("cutoff", cutoff, classes)
     if values is None:
         return np.ones(len(classes)) / len(classes)
@@ -134,7 +135,7 @@ def _read_sampsize(sampsize: Any, replace: bool, rows: TrainingSet) -> tuple[Lon
             strata = rows.targets.astype(np.int32)
             rows = dataclasses.replace(rows, strata=strata, strata_levels=rows.schema.classes)
         sizes = by_label("sampsize", sampsize, rows.strata_levels, "strata")
-    check_bag(sizes, replace, rows)
+    checks.check_bag(sizes, replace, rows)
     return sizes.astype(np.int64), rows
 
 

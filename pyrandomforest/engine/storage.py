@@ -1,4 +1,4 @@
-"""A forest as a `State`, and back. The training predictors are left out."""
+"""The stored fields of a forest. The training predictors are never among them."""
 
 import hashlib
 from dataclasses import replace
@@ -121,6 +121,7 @@ def without_rows(forest: Forest) -> Forest:
 
 
 def write_forest(forest: Forest, state: State) -> None:
+    """Store a forest and all its results."""
     _FOREST.write(state, forest)
     if (rows := forest.training) is not None:
         _ROWS.put(state, "oob", rows)

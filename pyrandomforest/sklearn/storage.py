@@ -109,11 +109,13 @@ class StoredEstimator(Stored):
         forest = RandomForest._read(state)
         sizes = forest_of(forest).sizes()
         require(forest.type != "unsupervised", "the estimator has no response")
+        if not sizes["n_rows"]:
+            del sizes["n_rows"]  # The forest has no rows for the estimator's own to match.
         found = {k: v for k, v in _ATTRIBUTES.read(state, **sizes).items() if v is not None}
         classifies, parameters = sizes["n_classes"] > 0, found.pop("parameters")
         require("classes_" in found or not classifies, "classes_ is missing")
         by_row = _BY_ROW[classifies]
-        require(by_row in found or not sizes["n_rows"], f"{by_row} is missing")
+        require(by_row in found or "n_rows" not in sizes, f"{by_row} is missing")
         estimator: Any = RandomForestClassifier() if classifies else RandomForestRegressor()
         require(parameters.keys() <= estimator.get_params().keys(), "a parameter is unknown")
         estimator.set_params(**{k: _parameter_from_json(v) for k, v in parameters.items()})

@@ -29,7 +29,7 @@ pyrandomforest.storage.state.InvalidState: tally.votes has the wrong type or sha
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,7 @@ class Field(ABC):
     ) -> None:
         self.key, self.default, self.since = key, default, since
         self.dump, self.load, self.sizes = dump, load, sizes
+        self.omits_default = default is not _REQUIRED and default is not None and since is None
 
     @abstractmethod
     def put(self, state: State, key: str, value: Any) -> None:
@@ -111,11 +112,13 @@ class Field(ABC):
     def is_in(self, state: State, key: str) -> bool:
         return key in state
 
-    def is_left_out(self, value: Any) -> bool:
-        """Say whether a value need not be written."""
-        if value is None or self.default is _REQUIRED or self.default is None or self.since:
-            return value is None
-        return value is self.default or np.array_equal(value, self.default)
+    def is_default(self, value: Any) -> bool:
+        """Say whether a value equals the default."""
+        if value is self.default:
+            return True
+        if isinstance(self.default, np.ndarray):
+            return np.array_equal(value, self.default)
+        return value == self.default
 
     def takes_default(self, state: State, key: str) -> bool:
         """Say whether the file lacks the field, and is allowed to."""
@@ -139,13 +142,14 @@ class Value(Field):
         self.kind, self.within, self.among = kind, within, among
 
     def put(self, state: State, key: str, value: Any) -> None:
-        state.put(key, self.kind(value))
+        state.header[key] = self.kind(value)
 
     def get(self, state: State, key: str, sizes: Sizes) -> Any:
         value = state.value(key, self.kind)
-        if within := _evaluate_range(self.within, sizes):
+        if self.within and (within := _evaluate_range(self.within, sizes)):
             require(within[0] <= value <= within[1], f"{key} is out of range")
-        require(self.among is None or value in self.among, f"the {key} is unknown")
+        if self.among is not None:
+            require(value in self.among, f"the {key} is unknown")
         return value
 
 
@@ -188,12 +192,12 @@ class Array(Field):
         self.shape, self.within = shape, within
 
     def _dtype(self, values: Any) -> Any:
-        if isinstance(values, np.ndarray) and values.dtype.newbyteorder("=") in self.dtypes:
+        if len(self.dtypes) > 1 and values.dtype.newbyteorder("=") in self.dtypes:
             return values.dtype.newbyteorder("=")
         return self.dtypes[0]
 
     def put(self, state: State, key: str, value: Any) -> None:
-        state.put(key, np.asarray(value, self._dtype(value), order="C"))
+        state.arrays[key] = np.asarray(value, self._dtype(value), order="C")
 
     def get(self, state: State, key: str, sizes: Sizes) -> Any:
         require(key in state.arrays, f"{key} is missing")
@@ -340,6 +344,7 @@ class Record(Field):
 
     def __init__(self, make: Callable[..., Any] = dict, /, **entries: Any) -> None:
         self.make = make
+        self._by_prefix: dict[str, list[tuple[str, str, Field]]] = {}
         self.fields = {name: each for name, each in entries.items() if isinstance(each, Field)}
         super().__init__(**{k: v for k, v in entries.items() if k not in self.fields})
 
@@ -354,17 +359,19 @@ class Record(Field):
 
     def _keyed(self, prefix: str) -> list[tuple[str, str, Field]]:
         """Return each field's name, its full key and itself."""
-        return [
-            (name, _joined(prefix, name if field.key is None else field.key), field)
-            for name, field in self.fields.items()
-        ]
+        if prefix not in self._by_prefix:  # A schema reads one record for each of its columns.
+            self._by_prefix[prefix] = [
+                (name, _joined(prefix, name if field.key is None else field.key), field)
+                for name, field in self.fields.items()
+            ]
+        return self._by_prefix[prefix]
 
     def _put_fields(self, state: State, prefix: str, source: Any, values: dict[str, Any]) -> None:
-        if isinstance(source, Mapping):
+        if isinstance(source, dict):
             values = {name: source.get(name) for name in self.fields} | values
         for name, key, field in self._keyed(prefix):
             value = values[name] if name in values else getattr(source, name)
-            if not field.is_left_out(value):
+            if value is not None and not (field.omits_default and field.is_default(value)):
                 field.put(state, key, field.dump(value))
 
     def put(self, state: State, key: str, value: Any) -> None:

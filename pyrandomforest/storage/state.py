@@ -59,10 +59,13 @@ class State:
         return name in self.arrays or name in self.header
 
     def value(self, name: str, kind: type) -> Any:
-        require(type(self.header.get(name)) is kind, f"{name} is missing or not {kind.__name__}")
-        return self.header[name]
+        """Return an entry of the header, which must have exactly this type."""
+        if type(found := self.header.get(name)) is not kind:
+            raise InvalidState(f"{name} is missing or not {kind.__name__}")
+        return found
 
     def count(self, name: str, least: int, most: int) -> int:
+        """Return a whole number of the header, which must be in this range."""
         require(least <= self.value(name, int) <= most, f"{name} is out of range")
         return self.header[name]
 
@@ -76,17 +79,17 @@ class State:
         """Return an array of this type and shape, where None is any length."""
         require(name in self.arrays, f"{name} is missing")
         found = self.arrays[name]
-        fits = found.ndim == len(shape) and found.dtype.newbyteorder("=") == dtype
-        fits = fits and all(
-            want in (None, has) for want, has in zip(shape, found.shape, strict=True)
+        fits = found.shape == shape or (
+            found.ndim == len(shape)
+            and all(want in (None, has) for want, has in zip(shape, found.shape, strict=True))
         )
+        fits = fits and found.dtype.newbyteorder("=") == dtype
         require(fits, f"{name} has the wrong type or shape")
         if within is not None and found.size:
             require(within[0] <= found.min() <= found.max() <= within[1], f"{name} is out of range")
-        return np.require(found, dtype, ["C", "W", "A", "E"])
-
-    def optional_array(self, name: str, *args: Any, **kwargs: Any) -> np.ndarray | None:
-        return self.array(name, *args, **kwargs) if name in self else None
+        if found.flags.carray and found.dtype.isnative:  # As kernels need it.
+            return np.asarray(found)
+        return np.array(found, dtype, order="C")
 
     def put_part(self, name: str, part: "State") -> None:
         """Store another state within this one: its header as `name`, its arrays as `name.*`."""
@@ -121,11 +124,13 @@ class Stored(ABC):
     _kind: ClassVar[str]
 
     @abstractmethod
-    def _write(self, state: State) -> None: ...
+    def _write(self, state: State) -> None:
+        """Store the model's fields, usually by a `Record`."""
 
     @classmethod
     @abstractmethod
-    def _read(cls, state: State) -> Self: ...
+    def _read(cls, state: State) -> Self:
+        """Rebuild a model from what `_write` stored, checking all of it."""
 
     def _without_rows(self) -> Self:
         """Return a model that predicts new data the same, and has nothing of any training row."""
@@ -163,7 +168,7 @@ Contents = TypeVar("Contents", bound=_Called)
 
 
 class Holder(RList, Stored, Generic[Contents]):
-    """A model whose fields are read from the arrays that its fit left."""
+    """A model that keeps its data in one object, `_fitted`, and works out R's fields from it."""
 
     def __init__(self, fitted: Contents) -> None:
         self._fitted = fitted

@@ -122,6 +122,8 @@ def _ratio(loss: Floats) -> Floats:
 
 @dataclass
 class Votes(Scores):
+    """A classifier's totals: each row's votes, and the class that they elect."""
+
     votes: Ints
     """`(n_rows, n_classes)`."""
     winners: Ints
@@ -188,6 +190,8 @@ class Votes(Scores):
 
 @dataclass
 class Means(Scores):
+    """A regression's totals: each row's mean prediction."""
+
     means: Floats
     """Each row's mean prediction, less `center` and before any bias correction."""
     center: float
@@ -239,6 +243,8 @@ def new_scores(y: Floats | None, n_rows: int, options: OutputOptions) -> Votes |
 
 @dataclass
 class OutOfBag(Accumulator):
+    """Each training row's prediction by the trees whose bags left it out, and the error."""
+
     scores: Votes | Means
     packed_masks: NDArray[np.uint8] | None
     """Each tree's out-of-bag rows, eight to a byte. R's files do not have them."""
@@ -332,6 +338,8 @@ def clear_out_of_bag(forest: Forest) -> None:
 
 @dataclass
 class TestErrors(Accumulator):
+    """The predictions for `xtest`, and their error after each tree."""
+
     scores: Votes | Means
     summary: Floats | None = None
     """All that R's files keep of `ytest`: the confusion counts, or in regression its variance."""

@@ -1,4 +1,4 @@
-"""The fields of a `train` fit as a `State`, and back. The training predictors are left out."""
+"""The stored fields of a `train` fit. The training predictors are never among them."""
 
 from dataclasses import fields, replace
 from typing import Any
