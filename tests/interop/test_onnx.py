@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from rdata import read_rds
 
 from pyrandomforest import (
     caret,
@@ -22,6 +23,7 @@ from pyrandomforest import (
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.model.base import forest_of, model_of
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from tests.interop.r_files.r_forests import FIXTURES
 from tests.interop.r_files.r_models import CARET, TIDYMODELS, read_model, rows_and_predictions
 from tests.interop.serving import feeds, on_thresholds
 from tests.pages import ROOT
@@ -241,6 +243,16 @@ def test_a_wrapped_forest_from_R_agrees(serve, name):
     rf, rows = read_model(name), rows_and_predictions(name)[0]
     days = (rows.day - pd.Timestamp(0)).dt.days
     assert_same(serve(rf, rows.assign(day=days)), rf, rows)
+
+
+@pytest.mark.parametrize("name", ["na_level_partition", "caret_na_level", "workflow_classes"])
+def test_an_unusual_fit_from_R_gives_Rs_predictions(serve, name):
+    expected = read_rds(FIXTURES / "unusual_expected.rds")[name]
+    served = serve(readRDS(FIXTURES / "unusual.rds", name=name), expected["new"])
+    if "prob" in served:
+        assert served["predicted"].tolist() == expected["predicted"].tolist()
+    else:
+        assert_allclose(served["predicted"], expected["predicted"], rtol=1e-13)
 
 
 def test_trees_that_are_only_a_leaf_agree(serve):

@@ -162,8 +162,8 @@ def test_combine_joins_trees_and_grow_refuses():
             "no_forest.RData",
             r"no randomForest among its objects \('few'\).*rdata.read_rda",
         ),
-        (readRDS, "../../saved/version-1-regression.npz", r"use load\(\)"),
-        (readRDS, "../../saved/version-1.pickle", "not written by R"),
+        (readRDS, "../../../saved/version-1-regression.npz", r"use load\(\)"),
+        (readRDS, "../../../saved/version-1.pickle", "not written by R"),
     ],
 )
 def test_another_kind_of_file_is_refused_by_name(reader, name, message):
@@ -245,7 +245,7 @@ def test_a_missing_extra_is_an_error_with_the_install_command():
 import sys
 sys.modules.update(rdata=None, sklearn=None, distributed=None)
 from pyrandomforest import readRDS
-from pyrandomforest.interop.dask import grow_on_cluster
+from pyrandomforest.engine.cluster import grow_on_cluster
 for use in (
     lambda: readRDS("rf.rds"),
     lambda: __import__("pyrandomforest.sklearn"),
