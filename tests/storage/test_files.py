@@ -199,7 +199,7 @@ def test_a_damaged_header_is_refused_with_the_cause(members, path):
         np.savez(file, **members | {"header": members["header"][:-1]})
     assert_refused(path, "its header is damaged: Expecting")
     write(path, members, schema={})
-    with pytest.raises(ValueError, match="variables has missing or unknown fields"):
+    with pytest.raises(ValueError, match="predictors is missing"):
         load(path)
 
 
