@@ -28,9 +28,10 @@ _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _COMPARISONS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
 _COMPARISONS |= {"==": "Equal"}
 _FUNCTIONS = {"sqrt": "Sqrt", "abs": "Abs", "floor": "Floor", "ceiling": "Ceil"}
+_EXTREMES = {"pmin()": "Less", "pmax()": "Greater"}
 _LOGARITHMS = {"log": 0.0, "log2": 0.0, "log10": 0.0, "log1p": -1.0}
 """The least number that each takes."""
-_PARAMETERS = {"ifelse": ("test", "yes", "no"), "cut": ("x", "breaks")}
+_PARAMETERS = {"ifelse": ("test", "yes", "no"), "cut": ("x", "breaks"), "%in%": ("x", "table")}
 _TRUTHS = ["FALSE", "TRUE"]
 """The levels of a logical variable in R's files. Its input is a number all the same."""
 
@@ -57,11 +58,14 @@ def _parts(node: Node) -> tuple[str, dict[Any, Node]]:
     """Return an operator and its operands by position, or a function and its arguments by name."""
     while node.op == "(":
         node = node.args[0]
+    if node.op == "%in%":  # A fit here stores it as a call, and R's files as an operator.
+        node = Node("call", node.args, node.op)
     if node.op != "call":
         return node.op, dict(enumerate(node.args)) or {0: node}
     named = {each.value: each.args[0] for each in node.args if each.op == "="}
     free = [name for name in _PARAMETERS.get(node.value, ("x", "other")) if name not in named]
-    named |= zip(free, (each for each in node.args if each.op != "="), strict=False)
+    positional = [each for each in node.args if each.op != "="]
+    named |= zip([*free, *range(len(positional))], positional, strict=False)
     return _parts(named["x"]) if node.value == "I" else (f"{node.value}()", named)
 
 
@@ -78,7 +82,7 @@ def _constants(node: Node | None) -> list[Any]:
     if node is None:
         return []
     values = list(map(_constant, node.args if _parts(node)[0] == "c()" else [node]))
-    return [] if None in values else values
+    return [] if pd.isna(values).any() else values
 
 
 def _computed_here(node: Node, inner: Node, values: Floats) -> Column:
@@ -200,6 +204,11 @@ class _Term:
         either_false = add("Or", add("Equal", a, 0.0), add("Equal", b, 0.0))
         return add("Where", either_false, 0.0, self._not(add("Add", self._not(a), self._not(b))))
 
+    def _choose(self, test: str, yes: str, no: str) -> str:
+        add = self.graph.add
+        chosen = add("Where", add("Equal", test, 0.0), no, yes)
+        return add("Where", add("IsNaN", test), math.nan, chosen)
+
     def number(self, node: Node) -> str:
         add, number, (op, args) = self.graph.add, self.number, _parts(node)
         if op == "name":
@@ -226,6 +235,11 @@ class _Term:
         if self.logarithm == (op[:-2], args.get("x")):  # A stand-in, missing where it would be.
             values = number(args["x"])
             return add("Where", add("Less", values, _LOGARITHMS[op[:-2]]), math.nan, values)
+        figures = [*_constants(args.get("center")), *_constants(args.get("scale"))]
+        if op == "scale()" and list(map(type, figures)) == [float, float]:
+            return add("Div", add("Sub", number(args["x"]), figures[0]), figures[1])
+        if op == "as.numeric()" and args.keys() == {"x"}:
+            return number(args["x"])
         if op == "as.numeric()" and (levels := _constants(args.get("levels"))):
             if levels == _TRUTHS and not self._is_text(args["x"]):
                 return add("Add", number(args["x"]), 1.0)
@@ -253,11 +267,20 @@ class _Term:
             values = self._lookup(x, {}, 0.0) if self._is_text(x) else number(x)
             return add("Cast", add("IsNaN", values), to=DOUBLE)
         if op == "ifelse()":
-            test, yes, no = (number(args[name]) for name in _PARAMETERS["ifelse"])
-            chosen = add("Where", add("Equal", test, 0.0), no, yes)
-            return add("Where", add("IsNaN", test), math.nan, chosen)
+            return self._choose(*(number(args[name]) for name in _PARAMETERS["ifelse"]))
+        if op in _EXTREMES and not args.keys() & {"na_rm", "na.rm"}:
+            return functools.reduce(
+                lambda a, b: self._choose(self._compare(_EXTREMES[op], a, b), a, b),
+                map(number, args.values()),
+            )
+        if op == "%in%()" and (values := _constants(args["table"])):
+            tests = (
+                self._logical("==", {0: args["x"], 1: Node("constant", value=v)}) for v in values
+            )
+            count = functools.reduce(functools.partial(add, "Add"), tests)
+            return add("Cast", add("Greater", count, 0.0), to=DOUBLE)  # A missing value is not in.
         part = "text" if op == "constant" else op if op.endswith("()") else repr(op)
-        raise _refuse(self.variable.name, f"it uses {part}, for which ONNX has no exact operator")
+        raise _refuse(self.variable.name, f"it uses {part}, which has no exact translation")
 
     def _refilled(self, compute: Callable[[], str]) -> str:
         """Compute from the columns that `na_roughfix` fills, as `Variable.refilled` does."""
@@ -376,7 +399,7 @@ def _move_splits(trees: Trees, model: Model, column: int, place: int, term: _Ter
 def read_inputs(graph: Graph, model: Model, trees: Trees) -> Inputs:
     """Add the reading of a model's predictors, and then its steps."""
     schema = model.schema
-    types = dict.fromkeys(_text_columns(schema.predictors), STRING)
+    types: dict[str, int] = dict.fromkeys(_text_columns(schema.predictors), STRING)
     terms = [_Term(graph, variable, types) for variable in schema.predictors]
     columns = [term.column(schema.learns_missing) for term in terms]
     for step in model.steps:
