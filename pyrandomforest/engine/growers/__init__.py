@@ -1,1 +1,1 @@
-"""The two ways to choose bags, splits, shuffles and tie-breaks."""
+"""The two growers, on R's stream and in parallel. Each chooses bags, splits and tie-breaks."""

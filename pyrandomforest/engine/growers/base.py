@@ -1,6 +1,8 @@
-"""What a forest gives a grower, and what it gets back."""
+"""What both growers share: their input, their output and their errors."""
 
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest.data.task import Task
@@ -69,3 +71,14 @@ class SingleClassBags(ValueError):
 
 class BareRoots(ValueError):
     """On R's stream, `MAX_BARE_ROOTS` classification trees in a row found no split."""
+
+
+def by_stratum(rows: np.ndarray, strata: Ints, n_strata: int) -> list[np.ndarray]:
+    """Divide some rows among the strata, keeping their order. `strata` is `(n_rows,)`."""
+    ends = np.cumsum(np.bincount(strata[rows], minlength=n_strata))
+    return np.split(rows[np.argsort(strata[rows], kind="stable")], ends[:-1])
+
+
+def with_synthetic_rows(table: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    """Double a table, `(n_columns, n_rows)`, with the values of the rows that `donors` names."""
+    return np.hstack([table, np.take_along_axis(table, donors, axis=1)])

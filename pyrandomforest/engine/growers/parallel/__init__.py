@@ -1,8 +1,7 @@
 """The parallel engine: R's method with exact best splits, on any number of threads.
 
-Start at `grower`. For each tree, `bags` draws the rows and `tree` splits node after node. `numeric`
-and `factors` search a node's columns, and `variance` or `gini` scores the splits. `writing` puts
-the tree in the forest's format.
+Start at `grower`. For each tree, `sampling` draws the rows and `tree` splits node after node.
+`numeric` and `factors` search a node's columns, and a `split_rule` scores the splits.
 """
 
 from pyrandomforest.engine.growers.parallel.grower import ParallelGrower

@@ -1,45 +1,46 @@
 """The parallel `Grower`. It ranks the data once, and allocates the arrays that trees grow in."""
 
-import math
 import mmap
 import threading
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Ints, Longs
 from pyrandomforest.data.task import Task
-from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays
-from pyrandomforest.engine.growers.parallel.bags import Sampler
-from pyrandomforest.engine.growers.parallel.bins import MAX_SORTED, make_bins
-from pyrandomforest.engine.growers.parallel.extras import make_extras, needs_extras
-from pyrandomforest.engine.growers.parallel.factors import make_factors
-from pyrandomforest.engine.growers.parallel.gini import make_gini
+from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays, with_synthetic_rows
+from pyrandomforest.engine.growers.parallel.factors import (
+    MAX_SMALL_LEVELS,
+    make_factors,
+    make_small_factors,
+)
 from pyrandomforest.engine.growers.parallel.lanes import NARROW, WIDE
-from pyrandomforest.engine.growers.parallel.ranks import packed
-from pyrandomforest.engine.growers.parallel.rng import (
+from pyrandomforest.engine.growers.parallel.pruning import MAX_SORTED, make_bins
+from pyrandomforest.engine.growers.parallel.ranks import find_sparse_columns, packed
+from pyrandomforest.engine.growers.parallel.rule_table import AnyRule
+from pyrandomforest.engine.growers.parallel.sampling import (
     BAG,
     PERMUTATIONS,
     SPLITS,
     SYNTHETIC_ROWS,
+    Sampler,
     fill_with_draws,
     fill_with_permutations,
     streams,
 )
-from pyrandomforest.engine.growers.parallel.small_factors import MAX_SMALL_LEVELS
-from pyrandomforest.engine.growers.parallel.sparse import find_sparse_columns
 from pyrandomforest.engine.growers.parallel.tree import grow_trees
-from pyrandomforest.engine.growers.parallel.variance import SLOTS, Variance
-from pyrandomforest.engine.growers.parallel.workspace import RankedData, make_workspace
+from pyrandomforest.engine.growers.parallel.workspace import (
+    RankedData,
+    make_extras,
+    make_workspace,
+    needs_extras,
+)
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.ranking import rank_columns
 from pyrandomforest.trees.format import Trees, empty_trees, take
 
 _HEAP_BYTES = 1 << 20
-
-_MIN_CLASS_WEIGHT = 1e-30
-"""Keeps a weight's fourth power from underflowing."""
 
 
 class ParallelGrower:
@@ -60,11 +61,10 @@ class ParallelGrower:
         self._real_ranks = ranks if data.task is Task.UNSUPERVISED else ranks[:0].copy()
         # The ranks of synthetic rows, and of levels that each tree puts in order, are not fixed.
         self._sparse = find_sparse_columns(ranks, (n_levels == 0) & (len(self._real_ranks) == 0))
-        self._mean = float(data.y.mean())
+        self._rule = next(rule for rule in get_args(AnyRule) if rule.suits(data, params))
         self._own = threading.local()
         table = packed(ranks, self._max_levels, params.mtry, n_jobs)
-        y, weights = _plain(data.y, np.float64), _class_weights(data, params)
-        self._ranked = RankedData(x, table, n_levels, y, data.task.classifies, weights)
+        self._ranked = RankedData(x, table, n_levels, _plain(data.y, np.float64))
 
     def grow(self, numbers: range) -> GrownTrees:
         if not hasattr(self._own, "work"):
@@ -76,9 +76,9 @@ class ParallelGrower:
         else:
             inbag = self._data.inbag[numbers.start : numbers.stop]
         splits = streams(self._seed, SPLITS, numbers)
+        workspaces: tuple[Any, Any, Any, Any, Any, Any] = self._own.work
         trees = self._room_for_trees(len(numbers))
         decrease = _reserved(len(trees.nodes), np.float64)
-        workspaces: tuple[Any, Any, Any, Any, Any] = self._own.work
         grow_trees(data, self._params, *workspaces, inbag, splits, trees, decrease)
         return GrownTrees(take(trees, 0, len(numbers)), decrease[: trees.starts[-1]], inbag, data.x)
 
@@ -93,10 +93,7 @@ class ParallelGrower:
         donors = np.empty(self._real_ranks.shape, np.int32)
         (stream,) = streams(self._seed, SYNTHETIC_ROWS, numbers)
         fill_with_draws(stream, donors)
-        x, ranks = (
-            np.hstack([table, np.take_along_axis(table, donors, axis=1)])
-            for table in (self._ranked.x, self._real_ranks)
-        )
+        x, ranks = (with_synthetic_rows(own, donors) for own in (self._ranked.x, self._real_ranks))
         return self._ranked._replace(x=x, ranks=packed(ranks, self._max_levels, self._params.mtry))
 
     def _room_for_trees(self, n_trees: int) -> Trees:
@@ -105,12 +102,9 @@ class ParallelGrower:
         trees = empty_trees(n_trees, n_nodes, n_words, _reserved)
         if self._params.na_learn:
             trees = trees._replace(missing_go_to_left=_reserved(n_nodes, np.bool_))
-        if self._params.class_shares:
-            # A leaf that keeps its shares has two samples or more.
-            n_vectors = n_trees * min(self._max_samples // 2, self._params.maxnodes)
-            vectors = _reserved(n_vectors * self._data.n_classes, np.float64)
-            trees = trees._replace(leaf_vectors=vectors.reshape(-1, self._data.n_classes))
-        return trees
+        n_vectors, length = self._rule.vector_shape(self._data, self._params, self._max_samples)
+        vectors = _reserved(n_trees * n_vectors * length, np.float64)
+        return trees._replace(leaf_vectors=vectors.reshape(n_trees * n_vectors, length))
 
     def _thread_data(self) -> RankedData:
         """Return the data, with ranks of the thread's own if each tree puts levels in order."""
@@ -122,23 +116,22 @@ class ParallelGrower:
     def _thread_workspace(self) -> tuple:
         """Return one thread's arguments for `grow_trees`. Code for a None is not compiled."""
         data, params, size = self._data, self._params, self._max_samples
-        weights, slots = self._ranked.class_weights, max(data.n_classes, SLOTS)
         # With extras, one compiled kernel serves every table.
         extended = needs_extras(data, params, self._has_missing)
         width = NARROW if extended else _n_lanes(data, params.mtry)
-        return (
-            make_gini(weights, params.class_costs, width)
-            if data.n_classes > 2 or len(params.class_costs)
-            else Variance((weights[0], weights[1]), data.n_classes == 2, self._mean),
-            make_workspace(size, self._max_nodes, data.n_levels, width),
-            make_bins(size, slots, self._sparse, width)
-            if extended or size > 2 * MAX_SORTED
-            else None,
-            make_factors(slots, width) if extended or self._max_levels else None,
-            make_extras(data, params, self._has_missing, size, self._max_nodes)
-            if extended
-            else None,
-        )
+        rule = self._rule.make(data, params, width)
+        slots, bins, factors, small, extras = rule.n_slots, None, None, None, None
+        if slots and (extended or size > 2 * MAX_SORTED):
+            bins = make_bins(size, slots, self._sparse, width)
+        if extended or self._max_levels:
+            factors = make_factors(slots)
+        if extended:
+            extras = make_extras(data, params, self._has_missing, size, self._max_nodes)
+        elif slots and self._max_levels:
+            small = make_small_factors(slots, width, data.task.classifies)
+        max_sorted = size if bins is None else MAX_SORTED
+        work = make_workspace(size, max_sorted, self._max_nodes, data.n_levels, width)
+        return rule, work, bins, factors, small, extras
 
 
 def _n_lanes(data: TrainingArrays, mtry: int) -> int:
@@ -161,12 +154,3 @@ def _reserved(length: int, dtype: DTypeLike) -> np.ndarray:
 def _plain(array: np.ndarray, dtype: type) -> np.ndarray:
     """Return a writable C-ordered array, so that kernels compile for only one kind."""
     return np.require(array, dtype, ["C", "W"])
-
-
-def _class_weights(data: TrainingArrays, params: TreeParams) -> Floats:
-    """Return the weight of one draw of each class: its prior over its share of the rows."""
-    if not len(params.classwt) or not data.n_classes:
-        return np.ones(max(data.n_classes, 2))
-    priors = params.classwt / params.classwt.max()
-    shares = np.bincount(data.y.astype(np.intp)) / len(data.y)
-    return np.maximum(priors / math.fsum(priors) / shares, _MIN_CLASS_WEIGHT)

@@ -1,4 +1,4 @@
-"""Pruning a large node to the few keys that could hold its best split, before they are sorted.
+"""Histograms that cut a large node down to the few keys that could hold its best split.
 
 Each lane's samples are summed into bins by the high bits of their ranks. A bin's sums give an upper
 bound on the score of any split inside it. A bin is kept, with all its samples, if that bound
@@ -8,48 +8,237 @@ kept bins still have their true scores, and the best split is exact.
 A sparse column needs no histogram: its mode is merged, and its few other samples are kept.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from numba import int64
+from numba import int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.kernel import inlined, routine
-from pyrandomforest.engine.growers.parallel.bins import (
-    KEYS,
-    LAST,
-    LOWEST,
-    READ,
-    RECENT,
-    SAMPLES_PER_BIN,
-    SHIFT,
-    Bins,
-    bin_of,
-    fill_bins,
-    is_copy,
-    read_ranks,
-)
-from pyrandomforest.engine.growers.parallel.candidates import COLUMN, HIGH, LOW, SIDE, sided_rank
-from pyrandomforest.engine.growers.parallel.criteria import accumulate, merge_bins, write_remainder
-from pyrandomforest.engine.growers.parallel.extras import LAST_RANK, NO_MISSING, Extras
-from pyrandomforest.engine.growers.parallel.lanes import greater, in_lane, spread, where
-from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
-from pyrandomforest.engine.growers.parallel.rows import (
+from pyrandomforest.engine.growers.parallel.lanes import (
     Rows,
     add_at,
     copy_pair,
+    greater,
+    greatest_of,
+    in_lane,
     lane_numbers,
     load,
+    n_lanes_of,
+    rows_of_lanes,
+    spread,
     store,
+    where,
+)
+from pyrandomforest.engine.growers.parallel.ranks import (
+    DENSE,
+    Ranks,
+    SparseColumns,
+    SparseWorkspace,
+    list_off_mode,
+    make_sparse,
+    prefetch_ranks,
+    rank_of,
 )
 from pyrandomforest.engine.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
     PADDING,
-    NodeStatistics,
+    Node,
     Samples,
     Statistics,
     sums_at,
 )
-from pyrandomforest.engine.growers.parallel.sparse import DENSE, list_off_mode
+from pyrandomforest.engine.growers.parallel.split_rule import HistogramRule
+from pyrandomforest.engine.growers.parallel.workspace import (
+    COLUMN,
+    HIGH,
+    LAST_RANK,
+    LOW,
+    MISSING_RIGHT,
+    NO_MISSING,
+    SIDE,
+    Extras,
+    sided_rank,
+)
+
+MAX_SORTED = 128
+"""A node with more samples is pruned before it is sorted."""
+
+_SAMPLES_PER_BIN = 4
+_USUAL_BINS = 256
+_MAX_SAMPLES_PER_BIN = 32
+"""A very large node gets more than the usual bins, or the kept ones would be slow to sort."""
+_MAX_SUMS = 4 * 4096
+"""The most rows of a histogram that stay in the cache."""
+_ROWS_AT_ONCE = 64
+_RECENT = 1024
+
+LOWEST, SHIFT, LAST, KEYS, ANY_MISSING, READ, _N_ROWS = range(7)
+
+
+class Bins(NamedTuple):
+    """One thread's histograms, one for each lane, whose bins hold neighbouring ranks.
+
+    In a column with missing values, bin 0 holds them and nothing else. The lane that sends them
+    right copies the other lane's histogram without that bin, so its samples are summed only once.
+    """
+
+    ranks: NDArray[np.uint32]
+    """The node's ranks in each lane's column, `(n_lanes, n_samples)`."""
+    sums: Rows
+    """The histogram (see `HistogramRule`). Its first bin is empty."""
+    bounds: Rows
+    """The highest score that a split inside each bin can have."""
+    lanes: Rows
+    """Each lane's lowest rank, the bits that it drops, its last bin, its number of keys, whether it
+    has missing values, and the column that it has in `ranks`, or -1."""
+    recent: NDArray[np.uint32]
+    """A hash table of the keys that `_merge_ties` has lately kept."""
+    places: NDArray[np.uint32]
+    """Where in `sums` each sample of a block adds, `(n_lanes * _ROWS_AT_ONCE,)`."""
+    sparse: SparseWorkspace
+
+
+def make_bins(rows: int, slots: int, sparse: SparseColumns, width: int) -> Bins:
+    """Allocate one thread's bins."""
+    lanes = rows_of_lanes(_N_ROWS, np.int64, width)
+    lanes["lanes"][READ] = -1
+    return Bins(
+        np.empty((width, rows), np.uint32),
+        rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + 3 * slots, np.float64, width),
+        rows_of_lanes(_MAX_SUMS + 3, np.float64, width),
+        lanes,
+        np.zeros(_RECENT, np.uint32),
+        np.empty(width * _ROWS_AT_ONCE, np.uint32),
+        make_sparse(sparse),
+    )
+
+
+@inlined
+def is_pruned(samples: Samples, bins: Bins | None) -> bool:
+    """Say whether a node is large enough to be pruned before it is sorted."""
+    return bins is not None and len(samples) > MAX_SORTED
+
+
+@inlined
+def _is_copy(lanes: Rows, lane: int, extras: Extras | None) -> bool:
+    """Say whether a lane has the column of the lane before, with its missing values sent right."""
+    return extras is not None and lanes[SIDE, lane] == MISSING_RIGHT
+
+
+@inlined
+def _bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
+    if extras is None:
+        return (rank - lowest) >> shift
+    return max(rank - lowest, 0) >> shift
+
+
+@routine
+def read_ranks(samples: Samples, ranks: Ranks, bins: Bins) -> None:
+    """Copy the ranks of the `READ` columns, in blocks whose rows stay in the cache."""
+    some_column = greatest_of(load(bins.lanes, READ))
+    for first in range(0, len(samples), _ROWS_AT_ONCE):
+        prefetch_ranks(ranks, some_column, samples, first + _ROWS_AT_ONCE, _ROWS_AT_ONCE)
+        some = samples[first : first + _ROWS_AT_ONCE]
+        for lane in range(n_lanes_of(bins.lanes)):
+            own, column = bins.ranks[lane, first:], bins.lanes[READ, lane]
+            for index in range(len(some) if column >= 0 else 0):
+                own[index] = rank_of(ranks, column, some[index].row)
+
+
+@inlined
+def _fill_bins(
+    rule: HistogramRule,
+    node: Node,
+    size: int,
+    lanes: Rows,
+    n_lanes: int,
+    summed: int,
+    bins: Bins,
+    extras: Extras | None,
+) -> int:
+    """Make each lane's histogram, and return the most bins that a lane has."""
+    max_bins = max(_USUAL_BINS, min(size // _MAX_SAMPLES_PER_BIN, _MAX_SUMS // node.slots))
+    max_bins, n_bins = min(max_bins, size // _SAMPLES_PER_BIN), 0
+    store(bins.lanes, LAST, 0)
+    for lane in range(n_lanes):
+        if summed >> lane & 1:
+            has_missing = extras is not None and lanes[SIDE, lane] != NO_MISSING
+            _choose_bins(size, max_bins, has_missing, bins, lane)
+            n_bins = max(n_bins, bins.lanes[LAST, lane] + 1 + has_missing)
+    for row in range((n_bins + 1) * node.slots):
+        store(bins.sums, row, 0.0)
+    for first in range(0, size if summed else 0, _ROWS_AT_ONCE):
+        count = min(_ROWS_AT_ONCE, size - first)
+        for lane in range(n_lanes):
+            own = bins.ranks[lane, first:][: count * (summed >> lane & 1)]
+            _find_places(own, node.stats.slot[first:], node.slots, bins, lane, extras)
+        # The lanes take turns, so that a run of samples in one bin does not wait on its own sum.
+        for index in range(count):
+            own_sums = sums_at(node.stats, first + index)
+            for lane in range(n_lanes_of(lanes)):
+                if summed >> lane & 1:
+                    place = int64(bins.places[uint64(lane * _ROWS_AT_ONCE + index)])
+                    rule.add_to_bin(own_sums, bins.sums, place, lane)
+    for lane in range(n_lanes):
+        # `_is_copy` tests `extras` too, but only a test here keeps the copy from being compiled.
+        if extras is not None and _is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
+            _copy_without_missing(rule, node, bins, lane)
+    return n_bins
+
+
+@inlined
+def _find_places(
+    ranks: NDArray[np.uint32],
+    slot: NDArray[np.uint32],
+    slots: int,
+    bins: Bins,
+    lane: int,
+    extras: Extras | None,
+) -> None:
+    """Set a lane's `bins.places` for a block of samples, in 32 bits so that it vectorises."""
+    lowest, shift = int32(bins.lanes[LOWEST, lane]), bins.lanes[SHIFT, lane] & 31
+    for index in range(len(ranks)):
+        distance = int32(int32(ranks[index]) - lowest)
+        if extras is not None:
+            distance = max(distance, int32(0))
+        bin_ = uint32(uint32(distance) >> uint32(shift))
+        row = uint32(uint32(bin_ + uint32(1)) * uint32(slots)) + slot[index]
+        bins.places[uint64(lane * _ROWS_AT_ONCE + index)] = row * n_lanes_of(bins.sums)
+
+
+@inlined
+def _choose_bins(size: int, max_bins: int, has_missing: bool, bins: Bins, lane: int) -> None:
+    """Choose how many low bits of its ranks a lane drops, to have about `max_bins` bins or less."""
+    own, first = bins.ranks[lane], uint32(has_missing)
+    least, most, any_zero = uint32(own[0] - first), own[0], False
+    for index in range(size):  # A missing value's rank wraps round, and so is never the least.
+        least, most = min(least, uint32(own[index] - first)), max(most, own[index])
+    for index in range(size if has_missing else 0):
+        any_zero |= own[index] == 0
+    bins.lanes[ANY_MISSING, lane] = any_zero
+    highest = max(int64(most), int64(first))
+    lowest = min(int64(least) + int64(first), highest)
+    last, shift = highest - lowest, 0
+    while last >= max_bins:
+        last, shift = last >> 1, shift + 1
+    bins.lanes[LOWEST, lane] = lowest - (int64(first) << shift)
+    bins.lanes[SHIFT, lane] = shift
+    bins.lanes[LAST, lane] = last + int64(first) if most else 0
+
+
+@inlined
+def _copy_without_missing(rule: HistogramRule, node: Node, bins: Bins, lane: int) -> None:
+    """Copy the lane before, but for bin 0. If that bin is empty, leave this lane with no bins."""
+    any_missing, last = bins.lanes[ANY_MISSING, lane - 1], bins.lanes[LAST, lane - 1]
+    bins.lanes[LOWEST, lane] = bins.lanes[LOWEST, lane - 1]
+    bins.lanes[SHIFT, lane] = bins.lanes[SHIFT, lane - 1] * any_missing
+    if any_missing and last:
+        bins.lanes[LAST, lane] = last + 1  # So the split after the last value is scored too.
+        for bin_ in range(1, last + 1):
+            rule.copy_bin(node, bins.sums, (bin_ + 1) * node.slots, lane)
+
 
 _MARGIN = 1 - 1e-9
 """Lowers the best score by far more than rounding and the tie-breaking noise can move a score."""
@@ -58,10 +247,8 @@ _WORTH_MERGING = 64
 
 @routine
 def prune_bins(
-    criterion: tuple,
-    node: NodeStatistics,
-    stats: Statistics,
-    samples: Samples,
+    rule: HistogramRule,
+    node: Node,
     ranks: Ranks,
     lanes: Rows,
     n_lanes: int,
@@ -71,23 +258,21 @@ def prune_bins(
     keys: Rows,
 ) -> int:
     """Write the first `n_lanes` lanes' kept and merged keys. Return the most that a lane has."""
-    size = free = len(samples)
+    size = free = len(node.samples)
     store(bins.lanes, KEYS, 0)
     summed = 0  # A bit for each lane that needs a histogram of its own.
     for lane in range(n_lanes):
         if bins.sparse.columns.places[lanes[COLUMN, lane]] != DENSE:
-            free = _list_sparse(
-                criterion, node, stats, free, samples, ranks, lanes, lane, bins, keys
-            )
-        summed |= (bins.lanes[KEYS, lane] == 0 and not is_copy(lanes, lane, extras)) << lane
+            free = _list_sparse(rule, node, free, ranks, lanes, lane, bins, keys)
+        summed |= (bins.lanes[KEYS, lane] == 0 and not _is_copy(lanes, lane, extras)) << lane
     is_summed = (spread(summed, lane_numbers(keys)) >> lane_numbers(keys) & 1) > 0
     store(bins.lanes, READ, where(is_summed, load(lanes, COLUMN), -1))
     if summed:
-        read_ranks(samples, ranks, bins)
-    n_bins = fill_bins(criterion, node, stats, size, lanes, n_lanes, summed, bins, extras)
+        read_ranks(node.samples, ranks, bins)
+    n_bins = _fill_bins(rule, node, size, lanes, n_lanes, summed, bins, extras)
     best = highest = spread(0.0, load(lanes, COLUMN))
     for bin_ in range(n_bins):
-        score, inside = accumulate(criterion, node, bins.sums, (bin_ + 1) * node.slots)
+        score, inside = rule.accumulate(node, bins.sums, (bin_ + 1) * node.slots)
         score = where(load(bins.lanes, LAST) > bin_, score, 0.0)
         bound = where(load(bins.lanes, SHIFT) > 0, greater(score, inside), score)
         if extras is not None:
@@ -105,14 +290,14 @@ def prune_bins(
     longest = 0
     for lane in range(n_lanes):
         if bins.lanes[KEYS, lane] == 0 and in_lane(highest, lane) >= best_score:
-            copied = is_copy(lanes, lane, extras)
+            copied = _is_copy(lanes, lane, extras)
             kept = _list_kept(
                 bins, lane, bins.ranks[lane - copied, :size], best_score, extras, keys
             )
             if kept > _WORTH_MERGING:
-                kept = _merge_ties(stats, free, bins.recent, keys, lane, kept)
+                kept = _merge_ties(node.stats, free, bins.recent, keys, lane, kept)
                 free += kept
-            free = _list_merged(criterion, node, stats, free, bins, lane, best_score, keys, kept)
+            free = _list_merged(rule, node, free, bins, lane, best_score, keys, kept)
             if copied and bins.lanes[LAST, lane]:
                 keys[bins.lanes[KEYS, lane], lane] = LAST_RANK << INDEX_BITS
                 bins.lanes[KEYS, lane] += 1
@@ -124,11 +309,9 @@ def prune_bins(
 
 @inlined
 def _list_sparse(
-    criterion: tuple,
-    node: NodeStatistics,
-    stats: Statistics,
+    rule: HistogramRule,
+    node: Node,
     free: int,
-    samples: Samples,
     ranks: Ranks,
     lanes: Rows,
     lane: int,
@@ -138,20 +321,19 @@ def _list_sparse(
     """Write all of a lane's keys, if most samples have its mode. Return the next free index."""
     column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
     place = int64(bins.sparse.columns.places[column])
-    kept = list_off_mode(bins.sparse, place, samples, keys, lane)
-    if kept > len(samples) // SAMPLES_PER_BIN:
+    kept = list_off_mode(bins.sparse, place, node.samples, keys, lane)
+    if kept > len(node.samples) // _SAMPLES_PER_BIN:
         return free
     for position in range(kept):
-        rank = rank_of(ranks, column, samples[keys[position, lane]].row)
+        rank = rank_of(ranks, column, node.samples[keys[position, lane]].row)
         keys[position, lane] |= sided_rank(rank, side) << INDEX_BITS
     if kept > _WORTH_MERGING:
-        kept = _merge_ties(stats, free, bins.recent, keys, lane, kept)
+        kept = _merge_ties(node.stats, free, bins.recent, keys, lane, kept)
         free += kept
-    made = write_remainder(criterion, node, stats, keys, lane, kept, free)
+    made = rule.write_remainder(node, keys, lane, kept, free)
+    mode = sided_rank(int64(bins.sparse.columns.modes[place]), side)
     for index in range(free, made):
-        keys[kept, lane] = (
-            sided_rank(int64(bins.sparse.columns.modes[place]), side) << INDEX_BITS | index
-        )
+        keys[kept, lane] = mode << INDEX_BITS | index
         kept += 1
     bins.lanes[KEYS, lane] = kept
     return made
@@ -172,7 +354,7 @@ def _list_kept(
     for index in range(len(ranks) if shift else 0):
         rank = int64(ranks[index])
         keys[kept, lane] = rank << INDEX_BITS | index
-        kept += bins.bounds[bin_of(rank, lowest, shift, extras), lane] >= best_score
+        kept += bins.bounds[_bin_of(rank, lowest, shift, extras), lane] >= best_score
     return kept
 
 
@@ -188,7 +370,7 @@ def _merge_ties(
     for position in range(count):
         rank, index = keys[position, lane] >> INDEX_BITS, keys[position, lane] & INDEX_MASK
         slot = stats.slot[index]
-        place = (rank + 67 * slot) & (RECENT - 1)
+        place = (rank + 67 * slot) & (_RECENT - 1)
         old = int64(recent[place])
         if old < kept and keys[old, lane] >> INDEX_BITS == rank and stats.slot[free + old] == slot:
             add_at(stats.sums, 2 * (free + old), sums_at(stats, index))
@@ -203,9 +385,8 @@ def _merge_ties(
 
 @inlined
 def _list_merged(
-    criterion: tuple,
-    node: NodeStatistics,
-    stats: Statistics,
+    rule: HistogramRule,
+    node: Node,
     free: int,
     bins: Bins,
     lane: int,
@@ -222,7 +403,7 @@ def _list_merged(
         if bins.bounds[bin_, lane] >= best_score:
             stop = min(bin_ + (shift == 0), count)
             rows = first * node.slots, stop * node.slots
-            made = merge_bins(criterion, node, bins.sums, rows, lane, stats, free)
+            made = rule.merge_bins(node, bins.sums, rows, lane, free)
             for index in range(free, made):
                 keys[kept, lane] = max(lowest + (first << shift), 0) << INDEX_BITS | index
                 kept += 1

@@ -5,7 +5,7 @@ from numba import uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.kernel import inlined, kernel
-from pyrandomforest.engine.growers.base import TrainingArrays
+from pyrandomforest.engine.growers.base import TrainingArrays, by_stratum
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.rbase.generator import State, uniform
 from pyrandomforest.rbase.random import Stream
@@ -23,9 +23,7 @@ class Bagger:
             rows = rows[data.weights > 0]
         pools = [rows]
         if data.strata is not None:
-            strata = data.strata[rows]
-            ends = np.cumsum(np.bincount(strata, minlength=len(params.sampsize)))
-            pools = np.split(rows[np.argsort(strata, kind="stable")], ends[:-1])
+            pools = by_stratum(rows, data.strata, len(params.sampsize))
         parts = np.split(self._bag, np.cumsum(params.sampsize)[:-1])
         self._strata = [
             (pool, None if data.weights is None else _shares(data.weights[pool]), part)

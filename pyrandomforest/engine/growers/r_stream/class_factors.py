@@ -31,19 +31,18 @@ class LevelTotals(NamedTuple):
     left: Floats
     """The class totals that each set of levels sends left, `(n_sets, n_classes)`."""
     trial: Floats
+    """1 for each level that the random set being tried sends left."""
+    shares: Floats
+    """Each level's share of the first of two classes."""
     sides: Floats
     """Each level's side in the best set so far."""
 
 
 def new_levels(n_levels: int, n_classes: int) -> LevelTotals:
-    return LevelTotals(
-        np.empty((n_levels, n_classes)),
-        np.empty(n_levels),
-        np.empty(n_levels, np.int32),
-        np.empty((_SETS, n_classes)),
-        np.empty(n_levels),
-        np.empty(n_levels),
-    )
+    """Allocate the arrays for factors of up to `n_levels` levels."""
+    totals, left = np.empty((n_levels, n_classes)), np.empty((_SETS, n_classes))
+    weights, trial, shares, sides = np.empty((4, n_levels))
+    return LevelTotals(totals, weights, np.empty(n_levels, np.int32), left, trial, shares, sides)
 
 
 def factor_codes(ranks: Ints, n_levels: Ints) -> Codes:
@@ -171,7 +170,7 @@ def _try_ordered_sets(
     best: float,
 ) -> float:
     """Put the levels in order of the first of two classes' share, and try each cut."""
-    shares, items = levels.trial, sorter.items
+    shares, items = levels.shares, sorter.items
     for level in range(n_levels):
         present = levels.weights[level] > 0
         shares[level] = levels.totals[level, 0] / levels.weights[level] if present else 0.0

@@ -16,6 +16,7 @@ from pyrandomforest.engine.growers.base import (
     GrownTrees,
     SingleClassBags,
     TrainingArrays,
+    with_synthetic_rows,
 )
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.bags import Bagger, pick
@@ -35,7 +36,6 @@ from pyrandomforest.engine.growers.r_stream.sorting import (
     presort,
     stable_sort,
 )
-from pyrandomforest.engine.growers.r_stream.steps import Progress, grow_in_steps
 from pyrandomforest.engine.growers.r_stream.tie_breaks import (
     NO_WINNER,
     TieRule,
@@ -44,10 +44,12 @@ from pyrandomforest.engine.growers.r_stream.tie_breaks import (
 )
 from pyrandomforest.engine.growers.r_stream.tree_builder import (
     FinishedTrees,
+    Progress,
     TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
+    grow_in_steps,
     new_builder,
     partition,
 )
@@ -60,6 +62,8 @@ UNTIED = -1
 
 
 class ClassData(NamedTuple):
+    """The predictors and settings, as the kernel reads them."""
+
     x: Floats
     places: Ints
     """Each row's position after R's sort of a numeric column, `(n_columns, n_rows)`."""
@@ -83,6 +87,8 @@ class Bag(NamedTuple):
 
 
 class ClassWorkspace(NamedTuple):
+    """The kernel's working arrays."""
+
     rows: Ints
     candidates: Ints
     labels: Ints
@@ -95,9 +101,13 @@ class ClassWorkspace(NamedTuple):
     left_size: Ints
     """This, `scores` and each row of `sums` have a value for each split point."""
     sums: Floats
+    """The sum of the squared class totals and the weight, on the left and then on the right."""
     scores: Floats
     order: Ints
     """The node's rows in the order of the best column so far."""
+    sides: Floats
+    """This and `spare` are for `partition`."""
+    spare: Ints
 
 
 class ClassTrees:
@@ -117,18 +127,24 @@ class ClassTrees:
         priors = params.classwt if len(params.classwt) else counts
         self._class_weights = priors / np.cumsum(priors)[-1] * size / counts
         sorter = new_sorter(max(size, max_levels))
+        rows, labels, left_size, order, spare = np.empty((5, size), np.int32)
+        (weights, scores, sides), sums = np.empty((3, size)), np.empty((4, size))
+        candidates = np.empty(len(data.x), np.int32)
+        totals, left, right = np.empty((3, data.n_classes))
         work = ClassWorkspace(
-            np.empty(size, np.int32),
-            np.empty(len(data.x), np.int32),
-            np.empty(size, np.int32),
-            np.empty(size),
-            np.empty(data.n_classes),
-            np.empty(data.n_classes),
-            np.empty(data.n_classes),
-            np.empty(size, np.int32),
-            np.empty((4, size)),
-            np.empty(size),
-            np.empty(size, np.int32),
+            rows,
+            candidates,
+            labels,
+            weights,
+            totals,
+            left,
+            right,
+            left_size,
+            sums,
+            scores,
+            order,
+            sides,
+            spare,
         )
         # None keeps the code for factors from being compiled.
         levels = new_levels(max_levels, data.n_classes) if max_levels else None
@@ -156,10 +172,7 @@ class ClassTrees:
         x, ranks = self._data.x, self._ranks
         draws = self._stream.runif(x.size).reshape(x.shape[::-1]).T
         donors = (x.shape[1] * draws).astype(np.intp, order="C")
-        return (
-            np.hstack([x, np.take_along_axis(x, donors, axis=1)]),
-            np.hstack([ranks, np.take_along_axis(ranks, donors, axis=1)]),
-        )
+        return with_synthetic_rows(x, donors), with_synthetic_rows(ranks, donors)
 
     def _prepare(self, x: Floats, ranks: Ints) -> ClassData:
         data, params, size = self._data, self._params, x.shape[1]
@@ -260,15 +273,16 @@ def _grow(
             continue
         if levels is not None and data.n_levels[column]:
             for i in range(len(rows)):
-                work.scores[i] = levels.sides[data.codes[column, uint32(rows[i])]]
-            left = partition(rows, work.scores, LEFT_BELOW, work.order)
-            threshold, sides = float(words), levels.sides[: data.n_levels[column]]
-            words = add_level_set(tree.level_sets, words, sides, LEFT_BELOW)
+                work.sides[i] = levels.sides[data.codes[column, uint32(rows[i])]]
+            left = partition(rows, work.sides, LEFT_BELOW, work.spare)
+            sides = levels.sides[: data.n_levels[column]]
+            words = add_level_set(tree, node, words, sides, LEFT_BELOW)
         else:
             for i in range(len(rows)):
                 rows[i] = work.order[i]
-            threshold = 0.5 * (data.x[column, rows[left - 1]] + data.x[column, rows[left]])
-        add_split(tree, node, column, threshold, size, left)
+            lower, upper = data.x[column, rows[left - 1]], data.x[column, rows[left]]
+            tree.nodes[node]["threshold"] = 0.5 * (lower + upper)
+        add_split(tree, node, column, size, left)
         tree.impurity_decrease[node] = max(0.0, best - squares / weight)
         size += 2
     for node in range(size):

@@ -17,7 +17,6 @@ from pyrandomforest.engine.growers.r_stream.sorting import (
     r_sort,
     stable_sort,
 )
-from pyrandomforest.engine.growers.r_stream.steps import Progress, grow_in_steps
 from pyrandomforest.engine.growers.r_stream.tie_breaks import (
     NO_WINNER,
     TieRule,
@@ -26,10 +25,12 @@ from pyrandomforest.engine.growers.r_stream.tie_breaks import (
 )
 from pyrandomforest.engine.growers.r_stream.tree_builder import (
     FinishedTrees,
+    Progress,
     TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
+    grow_in_steps,
     new_builder,
     partition,
 )
@@ -39,6 +40,8 @@ from pyrandomforest.rbase.random import Stream
 
 
 class RegressionData(NamedTuple):
+    """The predictors, response and settings, as the kernel reads them."""
+
     x: Floats
     ranks: Ints
     n_levels: Ints
@@ -52,14 +55,19 @@ class RegressionData(NamedTuple):
 
 
 class RegressionWorkspace(NamedTuple):
+    """The kernel's working arrays."""
+
     rows: Ints
     candidates: Ints
     spare: Ints
     y: Floats
     """The current node's responses, by position."""
+    values: Floats
+    """Its values in the column that splits it."""
     left_size: Ints
-    """This, `left_sum` and `scores` have a value for each split point."""
+    """This and the rest have a value for each split point."""
     left_sum: Floats
+    right_sum: Floats
     scores: Floats
 
 
@@ -68,7 +76,9 @@ class LevelMeans(NamedTuple):
 
     means: Floats
     counts: Ints
+    ranks: Ints
     present: Floats
+    """The means of the levels that the node has."""
 
 
 class RegressionTrees:
@@ -92,18 +102,14 @@ class RegressionTrees:
             params.nodesize,
             regression_rule(stream.release),
         )
+        rows, spare, left_size = np.empty((3, size), np.int32)
+        y, values, left_sum, right_sum, scores = np.empty((5, size))
+        candidates = np.empty(len(data.x), np.int32)
         work = RegressionWorkspace(
-            np.empty(size, np.int32),
-            np.empty(len(data.x), np.int32),
-            np.empty(size, np.int32),
-            np.empty(size),
-            np.empty(size, np.int32),
-            np.empty(size),
-            np.empty(size),
+            rows, candidates, spare, y, values, left_size, left_sum, right_sum, scores
         )
-        levels = LevelMeans(
-            np.empty(max_levels), np.empty(max_levels, np.int32), np.empty(max_levels)
-        )
+        counts, level_ranks = np.empty((2, max_levels), np.int32)
+        levels = LevelMeans(np.empty(max_levels), counts, level_ranks, np.empty(max_levels))
         # None keeps the code for factors from being compiled.
         self._arrays = self._ranked, work, new_sorter(size), levels if max_levels else None
 
@@ -161,12 +167,13 @@ def _grow(
         if levels is not None and data.n_levels[column]:
             _load_keys(data, work, sorter, levels, rows, column)  # For the levels' means.
         for i in range(len(rows)):
-            work.scores[i] = _value(data, levels, column, rows[i])
-        left = partition(rows, work.scores, threshold, work.spare)
+            work.values[i] = _value(data, levels, column, rows[i])
+        left = partition(rows, work.values, threshold, work.spare)
         if levels is not None and data.n_levels[column]:
-            means, offset = levels.means[: data.n_levels[column]], words
-            words = add_level_set(tree.level_sets, words, means, threshold)
-            threshold = offset
+            means = levels.means[: data.n_levels[column]]
+            words = add_level_set(tree, node, words, means, threshold)
+        else:
+            tree.nodes[node]["threshold"] = threshold
         if left == 0:
             # A fault of R's, kept: it uses a position in the node as a position in the bag, so
             # the left child can get a row that does not belong there.
@@ -175,7 +182,7 @@ def _grow(
             for i in range(len(rows) - 1, 0, -1):
                 rows[i] = rows[i - 1]
             rows[0] = bag[tree.start[node] + (sorter.items[0] & ORIGIN)]
-        add_split(tree, node, column, threshold, size, min(max(left, 1), len(rows) - 1))
+        add_split(tree, node, column, size, min(max(left, 1), len(rows) - 1))
         tree.impurity_decrease[node] = impurity_decrease
         size += 2
     return size, size, words
@@ -255,7 +262,7 @@ def _load_keys(
 @routine
 def _key_by_mean(levels: LevelMeans, count: int, items: Longs, y: Floats) -> bool:
     """Replace each item's level by the rank of that level's mean. Say whether the means vary."""
-    means, counts, present = levels
+    means, counts, ranks, present = levels
     for level in range(count):
         means[level], counts[level] = 0.0, 0
     for i in range(len(items)):
@@ -270,9 +277,9 @@ def _key_by_mean(levels: LevelMeans, count: int, items: Longs, y: Floats) -> boo
         rank = 0
         for other in range(found if counts[level] else 0):
             rank += present[other] < means[level]
-        counts[level], highest = rank, max(highest, rank)
+        ranks[level], highest = rank, max(highest, rank)
     for i in range(len(items)):
-        items[i] = counts[uint64(items[i] >> 32)] << 32 | i
+        items[i] = ranks[uint64(items[i] >> 32)] << 32 | i
     return highest > 0
 
 
@@ -294,10 +301,10 @@ def _score_split_points(work: RegressionWorkspace, items: Longs, size: int, tota
         y = work.y[items[i] & ORIGIN]
         left, right = left + y, right - y
         point = uint64(n_points)
-        work.left_size[point], work.left_sum[point], work.scores[point] = i + 1, left, right
+        work.left_size[point], work.left_sum[point], work.right_sum[point] = i + 1, left, right
         n_points += items[i + 1] > items[i] | ORIGIN
     unsplit = total * total / size
     for i in range(n_points):
-        count, left, right = float(work.left_size[i]), work.left_sum[i], work.scores[i]
+        count, left, right = float(work.left_size[i]), work.left_sum[i], work.right_sum[i]
         work.scores[i] = (left * left / count + right * right / (size - count)) - unsplit
     return n_points

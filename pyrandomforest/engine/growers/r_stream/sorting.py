@@ -65,6 +65,8 @@ class Sorter(NamedTuple):
     spare: Longs
     keys: Ints
     counts: NDArray[np.uint32]
+    stack: Longs
+    """The parts that `r_sort` has yet to sort. The shorter is on top, so they are few."""
 
 
 def new_sorter(size: int) -> Sorter:
@@ -74,13 +76,14 @@ def new_sorter(size: int) -> Sorter:
         np.zeros(room, np.int64),
         np.zeros(size + 2 * _LANES, np.int32),
         np.zeros(2**_WIDEST_DIGIT, np.uint32),
+        np.zeros(64, np.int64),
     )
 
 
 @routine
 def r_sort(sorter: Sorter, size: int) -> None:
     """Sort as R does, by Singleton's quicksort. It decides the order of every later sum."""
-    items, stack = sorter.items, sorter.spare
+    items, stack = sorter.items, sorter.stack
     stack[0], top, ratio = size - 1, int64(size > 1), 0.375
     while top:
         top -= 1

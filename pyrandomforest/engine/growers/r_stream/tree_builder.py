@@ -1,5 +1,6 @@
-"""Building a tree node by node, for both regression and classification."""
+"""The arrays in which one of R's trees is built node by node, for regression or classes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.tie_breaks import OLD_RELEASE
 from pyrandomforest.trees.format import LEAF, NODE, Nodes, empty_trees
+from pyrandomforest.trees.routing import link_set, write_level_set
 
 _NO_NODES = empty_trees(1)
 
@@ -28,6 +30,7 @@ class TreeBuilder(NamedTuple):
 
 
 def new_builder(data: TrainingArrays, params: TreeParams, release: str) -> TreeBuilder:
+    """Allocate room for as many nodes as this release of randomForest allows."""
     splits = int(params.sampsize.sum())
     if release == OLD_RELEASE:
         splits //= max(1, params.nodesize if data.n_classes else params.nodesize - 4)
@@ -51,13 +54,7 @@ class FinishedTrees:
     """
 
     def __init__(self, tree: TreeBuilder) -> None:
-        arrays = (
-            tree.nodes,
-            tree.value,
-            tree.n_node_samples,
-            tree.impurity_decrease,
-            tree.level_sets,
-        )
+        arrays = tree[:5]  # All but `start` and `stop`.
         self._sources: list[tuple[memoryview, np.dtype]] = [
             (array.view(np.uint8).data, array.dtype) for array in arrays
         ]
@@ -96,6 +93,7 @@ class FinishedTrees:
 
 @inlined
 def add_leaf(tree: TreeBuilder, node: int, start: int, stop: int) -> None:
+    """Make a leaf of the rows from `start` to `stop`."""
     leaf = tree.nodes[node]
     leaf["threshold"], leaf["column"], leaf["left"] = 0.0, LEAF, 0
     tree.value[node] = tree.impurity_decrease[node] = 0.0
@@ -103,26 +101,21 @@ def add_leaf(tree: TreeBuilder, node: int, start: int, stop: int) -> None:
 
 
 @inlined
-def add_split(
-    tree: TreeBuilder, node: int, column: int, threshold: float, left: int, left_size: int
-) -> None:
+def add_split(tree: TreeBuilder, node: int, column: int, left: int, left_size: int) -> None:
     """Turn a leaf into a split. Its first `left_size` rows go to the left child."""
     split = tree.nodes[node]
-    split["threshold"], split["column"], split["left"] = threshold, column, left
+    split["column"], split["left"] = column, left
     middle = tree.start[node] + left_size
     add_leaf(tree, left, int64(tree.start[node]), middle)
     add_leaf(tree, left + 1, middle, int64(tree.stop[node]))
 
 
 @inlined
-def add_level_set(level_sets: Words, words: int, keys: Floats, threshold: float) -> int:
-    """Append the set of the levels with a key below the threshold. Return the words now used."""
-    for level in range(len(keys)):
-        if level % 64 == 0:
-            level_sets[words] = 0
-            words += 1
-        level_sets[words - 1] |= uint64(keys[level] < threshold) << uint64(level % 64)
-    return words
+def add_level_set(tree: TreeBuilder, node: int, words: int, keys: Floats, bound: float) -> int:
+    """Give a node the set of the levels with a key below the bound. Return the words now used."""
+    link_set(tree.nodes[node], words)
+    write_level_set(tree.level_sets[words:], keys, bound)
+    return words + (len(keys) + 63) // 64
 
 
 @inlined
@@ -138,3 +131,21 @@ def partition(rows: Ints, values: Floats, threshold: float, spare: Ints) -> int:
     for i in range(len(rows) - left):
         rows[uint64(left + i)] = spare[i]
     return left
+
+
+_VALUES_PER_STEP = 1 << 22
+
+Progress = tuple[int, int, int]
+"""The next node to split, the tree's number of nodes, and its number of words of level sets."""
+
+
+def grow_in_steps(grow: Callable[..., Progress], *arguments: object) -> tuple[int, int]:
+    """Call `grow(*arguments, progress, n_values)` until no node is left. Return the tree's sizes.
+
+    Each call splits nodes until it has searched `n_values` values. The calls are kept short, since
+    Ctrl-C is heard only between them.
+    """
+    node, size, words = 0, 1, 0
+    while node < size:
+        node, size, words = grow(*arguments, (node, size, words), _VALUES_PER_STEP)
+    return size, words

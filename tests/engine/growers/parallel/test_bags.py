@@ -3,8 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from pyrandomforest.engine.growers.parallel.bags import Sampler
-from pyrandomforest.engine.growers.parallel.rng import BAG, streams
+from pyrandomforest.engine.growers.parallel.sampling import BAG, Sampler, streams
 
 TREES = 6000
 
