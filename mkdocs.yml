@@ -81,6 +81,7 @@ nav:
       - guides/gbm.md
       - guides/boot.md
       - guides/maps.md
+      - guides/growing.md
       - guides/storage.md
       - guides/shipping.md
       - guides/scikit-learn.md

@@ -4,9 +4,22 @@ import pickle
 
 import numpy as np
 import pytest
+import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pyrandomforest import combine, grow, load, predict, randomForest, ranger, save
+from pyrandomforest import (
+    combine,
+    grow,
+    load,
+    predict,
+    randomForest,
+    ranger,
+    readRDS,
+    save,
+    saveRDS,
+    treeInfo,
+)
+from tests.interop.r_files.r_forests import FIXTURES
 from tests.trees.reference import mixed_table, with_missing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
@@ -142,3 +155,26 @@ def test_what_has_no_meaning_is_refused():
     with pytest.raises(ValueError, match=r"inbag gave the bags.*combine"):
         grow(one, 2)
     assert pickled(combine(one, other)).num_trees == 4
+
+
+def test_rs_forests_combine_whatever_their_order_of_levels():
+    parts = [readRDS(FIXTURES / "ranger.rds", name=name) for name in ("order", "partition")]
+    new = rdata.read_rds(FIXTURES / "ranger_expected.rds")["whole"]
+    assert_allclose(
+        predicted(pickled(combine(*parts)), new), sum(predicted(p, new) for p in parts) / 2
+    )
+
+
+def test_a_forest_from_r_grows_with_the_settings_in_its_call(tmp_path):
+    table = table_for("corrected")
+    saveRDS(ranger("y ~ .", table, 4, max_depth=2, random_state=1), tmp_path / "fit.rds")
+    theirs = readRDS(tmp_path / "fit.rds")
+    theirs.call = "ranger(y ~ ., d, ...)"
+    with pytest.raises(ValueError, match=r"does not name the settings.*combine"):
+        grow(theirs, 3, data=table)
+    theirs.call = "ranger(y ~ ., d, num.trees = n, min.bucket = 40)"
+    with pytest.raises(ValueError, match="does not hold the rows"):
+        grow(theirs, 3, data=table.assign(y=2 * table.y))
+    grown = pickled(grow(theirs, 3, data=table))
+    assert predicted(grown, num_trees=4).equals(predicted(theirs))
+    assert [len(treeInfo(grown, tree)) for tree in (5, 6, 7)] == [3, 3, 3]
