@@ -39,7 +39,8 @@ def warn(message: str) -> None:
         return
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pyrandomforest."):
+    own = "pyrandomforest.", "functools"  # singledispatch puts a frame among ours.
+    while frame and frame.f_globals.get("__name__", "").startswith(own):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
 
