@@ -11,7 +11,7 @@ import numpy as np
 
 from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.messages import listing, quietly, warn
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.data.formula.syntax import Node, parse_expression
@@ -124,17 +124,19 @@ def _rows_of_r_forest(model: Model, forest: Forest, data: Any) -> TrainingSet:
     if "na.omit" in forest.call or "na.exclude" in forest.call:
         positions = np.flatnonzero(~np.isnan(x if y is None else np.vstack([x, y])).any(axis=0))
     y = None if y is None else y[positions]
-    if known is not None:
-        if len(known) != len(positions) or not (
-            y is None or np.allclose(y, known.targets, 1e-9, 0)
-        ):
-            raise ValueError(OTHER_ROWS.format("data") + " Leave out any rows that subset did.")
+    if y is None and known is not None:
         y = known.y
-    elif y is not None and np.isnan(y).any():
-        raise ValueError(OTHER_ROWS.format("data"))
-    return TrainingSet.of(
-        forest.schema, model.training_columns(data, positions), y, index[positions]
-    )
+    x = model.training_columns(data, positions)
+    rows = TrainingSet.of(forest.schema, x, y, index[positions])
+    if np.isnan(rows.targets).any() or not (known is None or _same_response(known, rows)):
+        raise ValueError(OTHER_ROWS.format("data") + " Leave out any rows that subset did.")
+    return rows
+
+
+def _same_response(known: TrainingSet, rows: TrainingSet) -> bool:
+    """Compare to rounding, since R centres the response and then adds the mean back."""
+    margin = 1e-9 * np.abs(known.targets).max()
+    return len(known) == len(rows) and np.allclose(known.targets, rows.targets, 0, margin)
 
 
 def _join_to_r_forest(parts: Sequence[Forest], rows: TrainingSet, n_jobs: int) -> Forest:
@@ -144,9 +146,8 @@ def _join_to_r_forest(parts: Sequence[Forest], rows: TrainingSet, n_jobs: int) -
     """
 
     def with_rows(part: Forest) -> Forest:
-        if not _is_from_r(part) or part.training is None or part.schema.names != rows.schema.names:
-            return part
-        if not np.array_equal(part.rows.targets, rows.targets):
+        is_alike = _is_from_r(part) and part.schema.predictors == rows.schema.predictors
+        if not is_alike or part.training is None or not _same_response(part.rows, rows):
             return part
         results = {kind: each for kind, each in part.results.items() if kind is not Proximity}
         return replace(part, training=replace(rows, schema=part.schema), results=results)
@@ -290,7 +291,8 @@ def _grow_r_forest(
         )
     rows = _rows_of_r_forest(model, forest, data)
     seed = None if is_seeded() else zlib.crc32(repr(forest.runs).encode())
-    more = fit_like(forest, rows, how_many, how | {"random_state": seed})
+    with quietly():  # Its warnings would describe the new trees alone.
+        more = fit_like(forest, rows, how_many, how | {"random_state": seed})
     lost = {"proximity": Proximity, "test": TestErrors}
     if names := [name for name, kind in lost.items() if kind in forest.results]:
         warn(f"R's file lacks what is needed to extend {listing(names)}, so the result has none.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest._util.fields import records_call
-from pyrandomforest._util.messages import ArgumentNames, quietly, using_names
+from pyrandomforest._util.messages import quietly, using_names
 from pyrandomforest.data import (
     TrainingSet,
     as_frame,
@@ -34,6 +34,7 @@ from pyrandomforest.engine.settings import read_cutoff
 from pyrandomforest.model.growing import OTHER_ROWS, fit_like, settings_in_call
 from pyrandomforest.packages.ranger import settings
 from pyrandomforest.packages.ranger.fitted import (
+    ARGUMENT_NAMES,
     Modes,
     RangerForest,
     permutation_results,
@@ -252,14 +253,6 @@ def ranger(
 
 
 DEFAULTS = {name: each.default for name, each in inspect.signature(ranger).parameters.items()}
-_NAMES = ArgumentNames(
-    ntree="num_trees",
-    nodesize="min_node_size",
-    maxnodes="max_depth",
-    keep_forest="write_forest",
-    sampsize="sample_fraction",
-    n_jobs="num_threads",
-)
 
 
 def _wanted(
@@ -326,7 +319,11 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     execution = execution._replace(shows_progress=chosen("verbose"))
     options = OutputOptions(read_cutoff(None, schema.classes))
     rows = with_factors(rows, modes.factors)
-    names = _NAMES if rows.inbag is None else _NAMES._replace(sampsize="the counts in inbag")
+    names = (
+        ARGUMENT_NAMES
+        if rows.inbag is None
+        else ARGUMENT_NAMES._replace(sampsize="the counts in inbag")
+    )
     with using_names(names):
         grown = fit(rows, params, options, wanted, n_trees, execution)
         if modes.oob_error or modes.importance == "permutation":

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.messages import warn
+from pyrandomforest._util.messages import ArgumentNames, using_names, warn
 from pyrandomforest.data import TrainingSet, match_labels
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.importance import (
@@ -30,6 +30,15 @@ from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.records import Array, Record, Size, Value
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.importance import brier_increase
+
+ARGUMENT_NAMES = ArgumentNames(
+    ntree="num_trees",
+    nodesize="min_node_size",
+    maxnodes="max_depth",
+    keep_forest="write_forest",
+    sampsize="sample_fraction",
+    n_jobs="num_threads",
+)
 
 
 class Modes(NamedTuple):
@@ -325,7 +334,8 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
     if modes.importance == "permutation":
         for kind in permutation_results(forest.n_classes > 0, forest.params.class_shares, local):
             forest.put(kind.start(forest))
-    add_trees(forest, how_many, execution)
+    with using_names(ARGUMENT_NAMES):
+        add_trees(forest, how_many, execution)
     forest.figures = take_importance(forest, how_many, execution, local)
     if modes.importance != "impurity":  # Its totals carry on by themselves.
         _pool_importance([before, replace(forest, n_trees=how_many)], forest)

@@ -135,7 +135,7 @@ def test_analysis_and_plots():
     assert len(partialPlot(rf, table(), "b").x) == 5
 
 
-def test_combine_joins_trees_and_grow_refuses():
+def test_combine_joins_trees_and_with_data_their_errors():
     theirs, rows = read("xy_regression"), table()
     columns = theirs.importance.index[::-1]
     ours = randomForest(table(name="d")[columns], table(name="d").y, ntree=30, random_state=1)
