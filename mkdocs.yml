@@ -71,6 +71,7 @@ nav:
       - guides/data.md
       - guides/formulas.md
       - guides/missing.md
+      - guides/any-model.md
       - guides/analysis.md
       - guides/explaining.md
       - guides/gallery.md

@@ -90,7 +90,8 @@ def explain(
     what = f"The SHAP values of {x.shape[1]:,} rows and {n_features:,} predictors"
     require_memory(24 * n_features * x.shape[1], what, "Explain fewer rows at a time.")
     trees, weights, line = ensemble.trees, ensemble.node_weights, ensemble.line or Line()
-    sign, leaf_values = ensemble.outcome.sign(which), ensemble.outcome.node_values(trees, which)
+    shift, sign = ensemble.outcome.output_line(which)
+    leaf_values = ensemble.outcome.node_values(trees, which)
     mean = _mean_value(trees, leaf_values, weights)
     if abs(mean) > 1:  # An offset would only cost digits. Votes keep their zeros, which are free.
         leaf_values = leaf_values - mean
@@ -102,7 +103,7 @@ def explain(
     found *= sign * slope
     values = np.full((n_features, len(routable)), np.nan)
     values[:, routable] = found
-    return values, float(sign * (intercept + slope * trees.n_trees * mean))
+    return values, float(shift + sign * (intercept + slope * trees.n_trees * mean))
 
 
 def _features(model: Model) -> Ints:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,11 @@ class Outcome(ABC):
     def classes(self) -> tuple[Label, ...]:
         return self.response.levels
 
+    @property
+    def main_class(self) -> int:
+        """The position of the class that partial dependence follows by default."""
+        return 0
+
     @abstractmethod
     def zero_totals(self, n_rows: int) -> np.ndarray:
         """Make room for the totals, as `(n_rows,)` or `(n_rows, n_classes)`."""
@@ -74,9 +79,9 @@ class Outcome(ABC):
         """Return what each leaf adds to the one output that is explained, `(n_nodes,)`."""
         return trees.value
 
-    def sign(self, which: int) -> float:
-        """Return -1 if that output falls as the leaves' values rise, and otherwise 1."""
-        return 1.0
+    def output_line(self, which: int) -> tuple[float, float]:
+        """Return the intercept and slope that turn the combined values into that output."""
+        return 0.0, 1.0
 
     def output_name(self, which: int) -> str:
         """Name that output."""
@@ -84,7 +89,8 @@ class Outcome(ABC):
 
     def effect(self, totals: np.ndarray, which: int, n_trees: int) -> Floats:
         """Return what partial dependence averages by default, `(n_rows,)`."""
-        return self.sign(which) * totals
+        intercept, slope = self.output_line(which)
+        return intercept + slope * totals
 
     def effect_name(self, which: int) -> str:
         """Name the mean of `effect`."""
@@ -115,38 +121,46 @@ class Numbers(Outcome):
 
 
 @dataclass(frozen=True)
-class LogOdds(Numbers):
-    """Each leaf adds to the log odds of one of two classes, as in boosting."""
+class Binary(Numbers):
+    """Each leaf adds to the score of one of two classes, as in boosting."""
 
     modelled: int = 1
     """The position of that class."""
-    predicts_classes: bool = False
-    """Whether a prediction is the likelier class. If not, it is the log odds, as in R's gbm."""
+    logit: bool = True
+    """Whether the score is the class's log odds. If not, it is its probability."""
+    predicts: Literal["score", "probability", "class"] = "score"
 
     @property
     def classes(self) -> tuple[Label, ...]:
         return self.response.levels or (0, 1)
 
+    @property
+    def main_class(self) -> int:
+        return self.modelled
+
     def predicted(self, totals: Floats) -> np.ndarray:
-        if not self.predicts_classes:
+        if self.predicts == "score":
             return totals
+        if self.predicts == "probability":
+            return self.probabilities(totals)[:, self.modelled]
         return (self.probabilities(totals)[:, 0] < 0.5).astype(np.int32)
 
     def probabilities(self, totals: Floats) -> Floats:
-        modelled = 1 / (1 + r_exp(-totals))
+        modelled = 1 / (1 + r_exp(-totals)) if self.logit else totals
         return np.column_stack([1 - modelled, modelled][:: 1 if self.modelled else -1])
 
-    def sign(self, which: int) -> float:
-        return 1.0 if which == self.modelled else -1.0
+    def output_line(self, which: int) -> tuple[float, float]:
+        return (0.0, 1.0) if which == self.modelled else (float(not self.logit), -1.0)
 
     def output_name(self, which: int) -> str:
-        return f"Log odds of {self.response.name} = {self.classes[which]}"
+        score = "Log odds" if self.logit else "Probability"
+        return f"{score} of {self.response.name} = {self.classes[which]}"
 
     def effect_name(self, which: int) -> str:
-        return f"Mean log odds of {self.classes[which]}"
+        return f"Mean {'log odds' if self.logit else 'probability'} of {self.classes[which]}"
 
     def as_series(self, predicted: np.ndarray, index: pd.Index, name: Label) -> pd.Series:
-        if self.predicts_classes:
+        if self.predicts == "class":
             return super().as_series(predicted, index, name)
         return pd.Series(predicted, index, name=name, copy=False)
 

@@ -122,7 +122,8 @@ def partialPlot(
         pred_data: The rows to average over, usually the training data.
         x_var: The name of a predictor, or of a column from which the formula computes some; or
             a list of two names.
-        which_class: The class to follow. The first by default, as in R. The axis names it.
+        which_class: The class to follow, which the axis names. By default it is the first, as
+            in R, and for a `gbm` the one that `predict` scores.
         w: Each row's weight in the mean, or a column's name.
         plot: Whether to draw.
         add: Whether to draw on the current plot.
@@ -149,8 +150,9 @@ def partialPlot(
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
     grid = DependenceGrid(model_of(x), pred_data, x_var, count)
     outcome = grid.ensemble.outcome
-    classes = outcome.classes
-    which = 0 if which_class is None else class_position(classes, which_class, "which_class")
+    classes, which = outcome.classes, outcome.main_class
+    if which_class is not None:
+        which = class_position(classes, which_class, "which_class")
     if flag("prob", prob) and not classes:
         raise ValueError(f"prob=True is for classification, not regression. {HOW_TO_CLASSIFY}")
     result = dependence(grid, which, prob, w, flag("ice", ice), thread_count(n_jobs))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import singledispatch
 
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
@@ -18,18 +19,18 @@ from pyrandomforest.interop.onnx.graph import DOUBLE, IR_VERSION, OPSETS, STRING
 from pyrandomforest.interop.onnx.inputs import read_inputs
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.ensemble import Ensemble
-from pyrandomforest.model.outcome import LogOdds, Shares, Votes
+from pyrandomforest.model.outcome import Binary, Numbers, Outcome, Shares, Votes
 
 _OUTPUTS = ("predicted", "prob")
 _ROWS = "rows"
 
 
-class _Writer:
+class Writer:
     """A graph that reads a model's columns, and the trees that suit what it has read."""
 
     def __init__(self, model: Model, ensemble: Ensemble) -> None:
         schema, trees = model.schema, ensemble.trees
-        if not isinstance(ensemble.outcome, Shares):
+        if not ensemble.outcome.has_leaf_vectors:
             trees = trees._replace(leaf_vectors=np.empty((0, 0)))
         for name in schema.inputs:
             if name in ("", *_OUTPUTS):
@@ -40,10 +41,10 @@ class _Writer:
         prefix = "_"
         while any(name.startswith(prefix) for name in schema.inputs):
             prefix += "_"
-        self.schema, self.graph = schema, Graph(prefix)
+        self.schema, self.ensemble, self.graph = schema, ensemble, Graph(prefix)
         self.inputs = read_inputs(self.graph, model, trees)
         require_room(file_size(self.graph, schema, self.inputs.trees, ensemble.n_levels))
-        self.ensemble = self.graph, self.inputs.x, self.inputs.trees, ensemble.n_levels
+        self.trees = self.graph, self.inputs.x, self.inputs.trees, ensemble.n_levels
         self._outputs: list[ValueInfoProto] = []
 
     def _masked(self, values: str, missing: float | int) -> str:
@@ -90,34 +91,61 @@ def _row_sums(graph: Graph, table: str, width: int) -> str:
     return graph.add("Gather", graph.add("CumSum", table, 1), [width - 1], axis=1)
 
 
-def onnx_model(model: Model, ensemble: Ensemble) -> ModelProto:
-    writer, outcome = _Writer(model, ensemble), ensemble.outcome
-    add = writer.graph.add
-    if not isinstance(outcome, Votes):
-        values = add("Div", add_sums(*writer.ensemble), float(ensemble.divisor))
-        if (line := ensemble.line) is not None:
-            values = add("Sub", values, float(line.center))
-            values = add("Add", float(line.offset), add("Mul", float(line.slope), values))
-        if not isinstance(outcome, LogOdds):
-            writer.put_numbers(values)
-            return writer.model()
-        odds_against = add("Exp", add("Mul", values, [-outcome.sign(0), -outcome.sign(1)]))
-        shares = add("Reciprocal", add("Add", odds_against, 1.0))
-        if outcome.predicts_classes:
-            writer.put_classes(shares)
-        else:
-            writer.put_numbers(values)
-        writer.put_probabilities(shares)
-        return writer.model()
-    n_classes = len(outcome.classes)
-    if isinstance(outcome, Shares):
-        sums = add_shares(*writer.ensemble, n_classes)
-        strength = shares = add("Div", sums, _row_sums(writer.graph, sums, n_classes))
-        if ensemble.voting is not None:
-            strength = add_votes(*writer.ensemble, n_classes)
+def _combined_values(writer: Writer) -> str:
+    """Add what `Ensemble.combine` makes of the sum of the trees' numbers, `(n_rows, 1)`."""
+    add, ensemble = writer.graph.add, writer.ensemble
+    values = add("Div", add_sums(*writer.trees), float(ensemble.divisor))
+    if (line := ensemble.line) is None:
+        return values
+    values = add("Sub", values, float(line.center))
+    return add("Add", float(line.offset), add("Mul", float(line.slope), values))
+
+
+@singledispatch
+def put_outputs(outcome: Outcome, writer: Writer) -> None:
+    """Add the outputs that `predict` gives. Each kind of outcome registers its own."""
+    raise TypeError(f"ONNX has no outputs for a model that predicts {type(outcome).__name__}.")
+
+
+@put_outputs.register
+def _put_numbers(outcome: Numbers, writer: Writer) -> None:
+    writer.put_numbers(_combined_values(writer))
+
+
+@put_outputs.register
+def _put_binary(outcome: Binary, writer: Writer) -> None:
+    add, values = writer.graph.add, _combined_values(writer)
+    intercepts, slopes = np.transpose([outcome.output_line(which) for which in range(2)])
+    shares = add("Add", add("Mul", values, slopes), intercepts)
+    if outcome.logit:
+        shares = add("Reciprocal", add("Add", add("Exp", add("Neg", shares)), 1.0))
+    if outcome.predicts == "class":
+        writer.put_classes(shares)
+    elif outcome.predicts == "probability":
+        writer.put_numbers(add("Gather", shares, [outcome.modelled], axis=1))
     else:
-        strength = add_votes(*writer.ensemble, n_classes)
-        shares = add("Div", strength, float(ensemble.trees.n_trees))
+        writer.put_numbers(values)
+    writer.put_probabilities(shares)
+
+
+@put_outputs.register
+def _put_votes(outcome: Votes, writer: Writer) -> None:
+    add, votes = writer.graph.add, add_votes(*writer.trees, len(outcome.classes))
+    writer.put_classes(add("Div", votes, np.asarray(outcome.cutoff)))
+    writer.put_probabilities(add("Div", votes, float(writer.ensemble.trees.n_trees)))
+
+
+@put_outputs.register
+def _put_shares(outcome: Shares, writer: Writer) -> None:
+    add, n_classes = writer.graph.add, len(outcome.classes)
+    sums = add_shares(*writer.trees, n_classes)
+    shares = add("Div", sums, _row_sums(writer.graph, sums, n_classes))
+    strength = shares if writer.ensemble.voting is None else add_votes(*writer.trees, n_classes)
     writer.put_classes(add("Div", strength, np.asarray(outcome.cutoff)))
     writer.put_probabilities(shares)
+
+
+def onnx_model(model: Model, ensemble: Ensemble) -> ModelProto:
+    """Return the graph of a model that predicts with this ensemble."""
+    put_outputs(ensemble.outcome, writer := Writer(model, ensemble))
     return writer.model()

@@ -9,7 +9,7 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import not_ported, number, scalar, whole_number
-from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.fields import call_text
 from pyrandomforest.data import Schema, TrainingSet, Variable, by_label
 from pyrandomforest.engine.accumulators.errors import clear_out_of_bag
@@ -17,7 +17,7 @@ from pyrandomforest.engine.refits import Refits
 from pyrandomforest.engine.settings import DEFAULTS, has_r_digits, read_mtry
 from pyrandomforest.metrics.scores import agreement
 from pyrandomforest.model.base import Model, forest_of, model_of
-from pyrandomforest.model.outcome import LogOdds, Numbers, Outcome
+from pyrandomforest.model.outcome import Binary, Outcome
 from pyrandomforest.packages.caret.summaries import postResample
 from pyrandomforest.packages.gbm.call import DEFAULTS as GBM_DEFAULTS, fit_encoded
 from pyrandomforest.packages.gbm.model import Gbm
@@ -235,28 +235,6 @@ def _gbm_fit(request: FitRequest) -> Gbm:
     return model
 
 
-class _BoostedIndicator(Numbers):
-    """Two classes under distribution="gaussian": the trees sum to the first one's probability."""
-
-    def probabilities(self, totals: Floats) -> Floats:
-        return np.column_stack([totals, 1 - totals])
-
-    def predicted(self, totals: Floats) -> np.ndarray:
-        return (totals < 0.5).astype(np.int32)
-
-    def output_name(self, which: int) -> str:
-        return f"Probability of {self.response.name} = {self.classes[0]}"
-
-    effect_name = output_name
-
-
-class _BoostedChance(LogOdds):
-    """Zeros and ones under distribution="bernoulli": the prediction is the probability of a 1."""
-
-    def predicted(self, totals: Floats) -> Floats:
-        return self.probabilities(totals)[:, 1]
-
-
 def outcome_for(response: Variable, model: Model) -> Outcome:
     """Return what `train` makes of the totals of a model that it fitted to this response.
 
@@ -265,11 +243,9 @@ def outcome_for(response: Variable, model: Model) -> Outcome:
     """
     own = model.outcome
     if response.levels and not model.schema.classes:
-        if not own.classes:
-            return _BoostedIndicator(response)
-        return LogOdds(response, modelled=0, predicts_classes=True)
+        return Binary(response, modelled=0, logit=bool(own.classes), predicts="class")
     if own.classes and not response.levels:
-        return _BoostedChance(response)
+        return Binary(response, predicts="probability")
     return replace(own, response=response)
 
 

@@ -19,7 +19,7 @@ from pyrandomforest.data.schema import SUPERVISED_SCHEMA
 from pyrandomforest.engine.forest import MAX_TREES
 from pyrandomforest.model.base import Importance, Model, register_model
 from pyrandomforest.model.ensemble import Ensemble, Line
-from pyrandomforest.model.outcome import LogOdds, Numbers, Outcome
+from pyrandomforest.model.outcome import Binary, Numbers, Outcome
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.gbm.boosting import BoostingResult, Settings
 from pyrandomforest.packages.gbm.trees import UNUSED, BoostedTrees, add_trees, layout
@@ -63,7 +63,7 @@ class FittedGbm:
     @property
     def outcome(self) -> Outcome:
         assert self.schema.response is not None
-        return (LogOdds if self.settings.bernoulli else Numbers)(self.schema.response)
+        return (Binary if self.settings.bernoulli else Numbers)(self.schema.response)
 
     @cached_property
     def converted(self) -> WeightedTrees:

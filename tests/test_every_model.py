@@ -1,0 +1,307 @@
+"""Each general function on each kind of model, checked against `predict` and the manual."""
+
+import pickle
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pyrandomforest as prf
+from pyrandomforest.caret import train, trainControl
+from pyrandomforest.model.base import Model, model_of
+from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from pyrandomforest.trees.format import take
+from tests.interop.serving import feeds
+from tests.pages import ROOT
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+N_TREES = 8
+
+
+def table(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    a, b, g = rng.normal(50, 9, n_rows), rng.normal(size=n_rows), rng.integers(0, 3, n_rows)
+    y = a + 2 * g + rng.normal(size=n_rows)
+    rows = {"b": b, "a": a, "g": pd.Categorical.from_codes(g, ["p", "q", "r"]), "y": y}
+    return pd.DataFrame(rows | {"c": pd.Categorical.from_codes(1 * (y > 52), ["no", "yes"])})
+
+
+DATA = table(90, 1).assign(hit=lambda d: 1 * (d.c == "yes"))
+X = DATA[["b", "a", "g"]]
+NEW = table(12, 2)[X.columns]
+NUMBER, CLASS, HIT = (f"{response} ~ b + a + g" for response in ("y", "c", "hit"))
+
+
+class Kind(NamedTuple):
+    fit: Callable
+    """Fits the model, given a seed and a folder."""
+    options: dict = {}  # noqa: RUF012
+    """The arguments with which `predict` gives a number, or each class's probability."""
+    manual: str = "a forest"
+    """What the manual's table of refusals calls it."""
+    from_r: bool = False
+
+
+def forest(formula, **options):
+    return lambda seed, _: prf.randomForest(
+        formula, DATA, ntree=N_TREES, mtry=2, random_state=seed, **options
+    )
+
+
+def seeded(seed, _):
+    prf.set_seed(seed)
+    fit = prf.randomForest(CLASS, DATA, ntree=N_TREES, mtry=2)
+    prf.set_seed(None)
+    return fit
+
+
+def ranger(formula, **options):
+    options |= {"num_trees": N_TREES, "mtry": 2, "importance": "impurity"}
+    return lambda seed, _: prf.ranger(formula, DATA, random_state=seed, **options)
+
+
+def gbm(formula, distribution):
+    return lambda *_: prf.gbm(formula, distribution, data=DATA, n_trees=N_TREES)
+
+
+GRIDS = {
+    "rf": {"mtry": [3]},
+    "ranger": {"mtry": [3], "splitrule": ["gini"], "min.node.size": [3]},
+    "gbm": {"n.trees": [8], "interaction.depth": [2], "shrinkage": [0.3], "n.minobsinnode": [5]},
+}
+SIZES = {"rf": {"ntree": N_TREES}, "ranger": {"num_trees": N_TREES, "importance": "impurity"}}
+
+
+def tuned(formula, method, **options):
+    control = trainControl("none", classProbs=formula == CLASS)
+    options |= {"tuneGrid": pd.DataFrame(GRIDS[method]), "trControl": control}
+    options |= SIZES.get(method, {"verbose": False})
+    return lambda seed, _: train(formula, DATA, method=method, random_state=seed, **options)
+
+
+def estimator(kind, y):
+    return lambda seed, _: kind(N_TREES, mtry=2, random_state=seed).fit(X, y)
+
+
+def through_r(fit, call):
+    def read(seed, folder):
+        prf.saveRDS(fit(seed, folder), folder / "model.rds")
+        model = prf.readRDS(folder / "model.rds")
+        model.call = call  # As R would have written it, since `grow` reads its settings there.
+        return model
+
+    return read
+
+
+PROB, SCALED, BOOSTED = {"type": "prob"}, ["center", "scale"], "a boosted model"
+KINDS = {
+    "randomForest": Kind(forest(NUMBER)),
+    "randomForest, corrected": Kind(forest(NUMBER, corr_bias=True)),
+    "randomForest, classes": Kind(forest(CLASS, importance=True), PROB),
+    "randomForest, seeded": Kind(seeded, PROB),
+    "unsupervised": Kind(forest("~ b + a + g", keep_forest=True), {}, "an unsupervised forest"),
+    "ranger": Kind(ranger(NUMBER)),
+    "ranger, probability": Kind(ranger(CLASS, probability=True)),
+    "tree": Kind(lambda *_: prf.tree(NUMBER, DATA), {}, "a `tree`"),
+    "tree, classes": Kind(lambda *_: prf.tree(CLASS, DATA), {}, "a `tree`"),
+    "gbm": Kind(gbm(NUMBER, "gaussian"), {}, BOOSTED),
+    "gbm, bernoulli": Kind(gbm(HIT, "bernoulli"), {"type": "response"}, BOOSTED),
+    "train, rf": Kind(tuned(NUMBER, "rf", preProcess=SCALED)),
+    "train, ranger": Kind(tuned(CLASS, "ranger", preProcess="range"), PROB),
+    "train, gbm": Kind(tuned(CLASS, "gbm", preProcess=SCALED), PROB, BOOSTED),
+    "train, gaussian gbm": Kind(tuned(CLASS, "gbm", distribution="gaussian"), PROB, BOOSTED),
+    "train, bernoulli gbm": Kind(tuned(HIT, "gbm", distribution="bernoulli"), {}, BOOSTED),
+    "train, interaction": Kind(
+        tuned("y ~ a + b * g", "rf"), {}, "a `train` fit with an interaction in its formula"
+    ),
+    "regressor": Kind(estimator(RandomForestRegressor, DATA.y)),
+    "classifier": Kind(estimator(RandomForestClassifier, DATA.c), PROB),
+    "randomForest from R": Kind(through_r(forest(CLASS), "randomForest(f, d)"), PROB, from_r=True),
+    "ranger from R": Kind(through_r(ranger(NUMBER), "ranger(f, d)"), from_r=True),
+}
+
+
+class Case(NamedTuple):
+    kind: Kind
+    model: object
+    folder: object
+
+    @property
+    def classifies(self):
+        return bool(model_of(self.model).ensemble().outcome.classes)
+
+    @property
+    def which_class(self):
+        return model_of(self.model).ensemble().outcome.classes[1] if self.classifies else None
+
+    def predicted(self, rows=NEW, model=None):
+        """Return `predict`'s number for each row, or its probability of the second class."""
+        result = prf.predict(self.model if model is None else model, rows, **self.kind.options)
+        return last_column(getattr(result, "predictions", result))
+
+
+def last_column(result):
+    values = np.asarray(result, float)
+    return values if values.ndim == 1 else values[:, -1]
+
+
+def check_predict(case):
+    """Rasters and Dask frames give what a table gives."""
+    xarray, dask = pytest.importorskip("xarray"), pytest.importorskip("dask.dataframe")
+    expected, options = case.predicted(), case.kind.options
+    assert len(np.unique(expected)) > 1
+    bands = {name: (("row", "x"), np.asarray(NEW[name]).reshape(3, 4)) for name in NEW}
+    cells = prf.predict(case.model, xarray.Dataset(bands), **options).to_numpy()
+    assert_array_equal(cells.reshape(-1, 12)[-1], expected)
+    lazy = prf.predict(case.model, dask.from_pandas(NEW, 2), **options)
+    assert_array_equal(last_column(lazy.compute(scheduler="sync")), expected)
+
+
+def leading_predictor(case):
+    """Return the predictor whose reversal moves the predictions most."""
+    if case.kind.manual == "an unsupervised forest":
+        return case.model.importance.iloc[:, -1].idxmax()
+    before = case.predicted(X)
+    after = {name: case.predicted(X.assign(**{name: X[name].array[::-1]})) for name in X}
+    return max(after, key=lambda name: abs(after[name] - before).mean())
+
+
+def check_importance(case):
+    assert pd.DataFrame(prf.importance(case.model)).iloc[:, -1].idxmax() == leading_predictor(case)
+
+
+def check_varImpPlot(case):
+    import matplotlib.pyplot as plt
+
+    prf.varImpPlot(case.model)
+    assert plt.gcf().axes[-1].get_yticklabels()[0].get_text() == leading_predictor(case)
+
+
+def check_partialPlot(case):
+    for name in "ag":
+        curve = prf.partialPlot(
+            case.model, NEW, name, case.which_class, n_pt=3, prob=case.classifies
+        )
+        means = [case.predicted(NEW.assign(**{name: value})).mean() for value in curve.x]
+        assert_allclose(curve.y, means, rtol=1e-12)
+
+
+def check_shap_values(case):
+    background = X if case.kind.from_r else None
+    explained = prf.shap_values(case.model, NEW, background=background)
+    total = explained.base_value + explained.values.sum(axis=1)
+    if explained.output.startswith("Log odds"):
+        total = 1 / (1 + np.exp(-total))
+    assert explained.values.columns.tolist() == X.columns.tolist()
+    assert_allclose(total, case.predicted(), rtol=1e-12, atol=1e-12)
+
+
+def check_to_onnx(case):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    prf.to_onnx(case.model, path := str(case.folder / "model.onnx"))
+    session = onnxruntime.InferenceSession(path)
+    (served,) = session.run(["prob" if case.classifies else "predicted"], feeds(session, NEW))
+    assert_allclose(last_column(served), case.predicted(), rtol=1e-12, atol=1e-12)
+
+
+def check_summary(case):
+    assert re.search(rf"\b{leading_predictor(case)}\b", repr(prf.summary(case.model)))
+
+
+def check_save(case):
+    prf.save(case.model, case.folder / "model.prf")
+    for loaded in prf.load(case.folder / "model.prf"), pickle.loads(pickle.dumps(case.model)):
+        assert type(loaded) is type(case.model)
+        assert prf.importance(loaded).equals(prf.importance(case.model))
+        if case.kind.manual != "an unsupervised forest":
+            assert_array_equal(case.predicted(model=loaded), case.predicted())
+
+
+def assert_pools(case, pooled, parts):
+    """Check that a forest has just the trees of its parts, and predicts their mean."""
+    assert type(pooled) is type(case.model)
+    assert model_of(pooled).forest.n_trees == 2 * N_TREES
+    if model_of(pooled).schema.response is None or model_of(pooled).ensemble().line:
+        return  # One has no predictions, and the other fits its correction again.
+    assert_allclose(case.predicted(model=pooled), np.mean(parts(), axis=0), rtol=1e-12)
+
+
+def check_grow(case):
+    grown = prf.grow(case.model, N_TREES, **({"data": DATA} if case.kind.from_r else {}))
+
+    def parts():
+        view = model_of(grown)
+        whole, x = view.ensemble(), view.encode(NEW).x
+        added = type(whole)(**vars(whole) | {"trees": take(whole.trees, N_TREES, 2 * N_TREES)})
+        new = added.probabilities(x, 1) if case.classifies else 2 * added.predicted(x, 1)
+        return case.predicted(), last_column(new)
+
+    assert_pools(case, grown, parts)
+
+
+def check_combine(case):
+    other = case.kind.fit(2, case.folder)
+    combined = prf.combine(case.model, other)
+    assert_pools(case, combined, lambda: (case.predicted(), case.predicted(model=other)))
+
+
+CHECKS = {name[6:]: check for name, check in list(vars().items()) if name.startswith("check_")}
+
+# These calls alone must raise, so that no other step of a check can pass for a refusal.
+CALLS = {
+    "predict": lambda case: prf.predict(case.model, NEW),
+    "partialPlot": lambda case: prf.partialPlot(case.model, NEW, "a"),
+    "shap_values": lambda case: prf.shap_values(case.model, NEW),
+    "to_onnx": lambda case: prf.to_onnx(case.model, case.folder / "model.onnx"),
+    "grow": lambda case: prf.grow(case.model, 1),
+    "combine": lambda case: prf.combine(case.model, case.kind.fit(2, case.folder)),
+}
+REASONS = {
+    "a `tree`": "forest",
+    BOOSTED: "forest",
+    "an unsupervised forest": "no response",
+    "a `train` fit with an interaction in its formula": "belongs to no one predictor",
+}
+
+
+@cache
+def refusals():
+    """Return the pairs of a function and a kind of model in the manual's table."""
+    page = (ROOT / "docs/guides/any-model.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*?) \| (.*?) \|", page.partition("## What a")[2], re.MULTILINE)
+    return {(name, model) for names, model in rows for name in re.findall(r"`(\w+)`", names)}
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def case(request, tmp_path_factory):
+    kind, folder = KINDS[request.param], tmp_path_factory.mktemp("model")
+    return Case(kind, kind.fit(1, folder), folder)
+
+
+@pytest.mark.parametrize("function", CHECKS)
+def test_a_function_agrees_with_predict_or_refuses_as_the_manual_says(case, function):
+    if (function, case.kind.manual) in refusals():
+        with pytest.raises((TypeError, ValueError), match=REASONS[case.kind.manual]):
+            CALLS[function](case)
+    else:
+        CHECKS[function](case)
+
+
+def test_the_walk_meets_every_refusal_and_every_registered_kind(tmp_path):
+    assert {name for name, _ in refusals()} <= CHECKS.keys()
+    assert {model for _, model in refusals()} <= {kind.manual for kind in KINDS.values()}
+    models = [kind.fit(1, tmp_path) for kind in KINDS.values()]
+    unmet = [kind for kind in model_of.registry if not any(isinstance(m, kind) for m in models)]
+    assert unmet == [Model]
+
+
+def test_a_gbm_s_dependence_follows_what_it_predicts_by_default(tmp_path):
+    model = KINDS["gbm, bernoulli"].fit(1, tmp_path)
+    curve = prf.partialPlot(model, NEW, "a", n_pt=3, plot=False)
+    assert_allclose(curve.y, [prf.predict(model, NEW.assign(a=a)).mean() for a in curve.x])
