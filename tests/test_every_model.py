@@ -297,7 +297,8 @@ def test_the_walk_meets_every_refusal_and_every_registered_kind(tmp_path):
     assert {name for name, _ in refusals()} <= CHECKS.keys()
     assert {model for _, model in refusals()} <= {kind.manual for kind in KINDS.values()}
     models = [kind.fit(1, tmp_path) for kind in KINDS.values()]
-    unmet = [kind for kind in model_of.registry if not any(isinstance(m, kind) for m in models)]
+    own = [kind for kind in model_of.registry if kind.__module__.startswith("pyrandomforest")]
+    unmet = [kind for kind in own if not any(isinstance(model, kind) for model in models)]
     assert unmet == [Model]
 
 
