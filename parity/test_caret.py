@@ -7,7 +7,7 @@ import pytest
 from parity.r import run_r
 from pyrandomforest import caret, load_dataset, readRDS, runif, set_seed
 from pyrandomforest.data import Schema, Variable, read_training
-from pyrandomforest.model.steps import MAX_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
 from pyrandomforest.packages.caret.methods import METHODS, mtry_steps
 
 

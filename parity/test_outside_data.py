@@ -5,14 +5,7 @@ import pytest
 
 from parity.outside_data import DATA, needs_outside_data
 from parity.r import in_r
-from pyrandomforest import (
-    na_omit,
-    na_roughfix,
-    predict,
-    randomForest,
-    sample,
-    set_seed,
-)
+from pyrandomforest import na_omit, na_roughfix, predict, randomForest, sample, set_seed
 from tests.cases.case import Case, assert_agrees
 
 pytestmark = needs_outside_data

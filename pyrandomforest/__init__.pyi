@@ -36,7 +36,7 @@ from .packages.caret.control import trainControl as trainControl
 from .packages.caret.dummy_vars import dummyVars as dummyVars
 from .packages.caret.filters import findCorrelation as findCorrelation, nearZeroVar as nearZeroVar
 from .packages.caret.grid import expand_grid as expand_grid
-from .packages.caret.model import varImp as varImp
+from .packages.caret.importance import varImp as varImp
 from .packages.caret.preprocessing import preProcess as preProcess
 from .packages.caret.splits import (
     createDataPartition as createDataPartition,
@@ -61,6 +61,11 @@ from .packages.catools import sample_split as sample_split
 from .packages.gbm.call import gbm as gbm
 from .packages.gbm.plots import gbm_perf as gbm_perf
 from .packages.randomforest.call import randomForest as randomForest
+from .packages.randomforest.diagnostics import (
+    classCenter as classCenter,
+    margin as margin,
+    outlier as outlier,
+)
 from .packages.randomforest.inspection import (
     getTree as getTree,
     treesize as treesize,
@@ -68,11 +73,6 @@ from .packages.randomforest.inspection import (
 )
 from .packages.randomforest.model import RandomForest as RandomForest
 from .packages.randomforest.plots import MDSplot as MDSplot
-from .packages.randomforest.rows import (
-    classCenter as classCenter,
-    margin as margin,
-    outlier as outlier,
-)
 from .packages.randomforest.tuning import tuneRF as tuneRF
 from .packages.ranger.call import ranger as ranger
 from .packages.ranger.model import (

@@ -1,6 +1,6 @@
 """Where to find each kind of stored model, each kind of new data, and the classes of old pickles.
 
-Nothing here is imported until it is needed.
+The classes are imported on first use.
 """
 
 import sys
@@ -36,7 +36,7 @@ _RELEASED_MODULES = {
     "companions.caret.preprocessing": _KINDS["preProcess"],
     "companions.caret.control": "packages.caret.control.Control",
     "companions.caret.dummy_vars": "packages.caret.dummy_vars.DummyVars",
-    "companions.caret.dummies": "model.steps.Dummies",
+    "companions.caret.dummies": "model.dummies.Dummies",
 }
 
 

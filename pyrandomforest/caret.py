@@ -25,7 +25,8 @@ from pyrandomforest.packages.caret.control import trainControl
 from pyrandomforest.packages.caret.dummy_vars import dummyVars
 from pyrandomforest.packages.caret.filters import findCorrelation, nearZeroVar
 from pyrandomforest.packages.caret.grid import expand_grid
-from pyrandomforest.packages.caret.model import Train, varImp
+from pyrandomforest.packages.caret.importance import varImp
+from pyrandomforest.packages.caret.model import Train
 from pyrandomforest.packages.caret.plots import bwplot, dotplot
 from pyrandomforest.packages.caret.preprocessing import PreProcess, preProcess
 from pyrandomforest.packages.caret.splits import (

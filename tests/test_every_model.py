@@ -306,3 +306,26 @@ def test_a_gbm_s_dependence_follows_what_it_predicts_by_default(tmp_path):
     model = KINDS["gbm, bernoulli"].fit(1, tmp_path)
     curve = prf.partialPlot(model, NEW, "a", n_pt=3, plot=False)
     assert_allclose(curve.y, [prf.predict(model, NEW.assign(a=a)).mean() for a in curve.x])
+
+
+def test_a_train_fit_travels_to_dask_workers_without_its_rows(tmp_path):
+    plain, large = (tuned(NUMBER, "rf", proximity=each)(1, tmp_path) for each in (False, True))
+    sizes = [len(pickle.dumps(model_of(fit).snapshot({}))) for fit in (plain, large)]
+    assert sizes[1] - sizes[0] < len(DATA)  # The proximities would take its square.
+
+
+def test_dependence_takes_the_labels_that_predict_takes(tmp_path):
+    model = KINDS["gbm"].fit(1, tmp_path)
+    rows = NEW.assign(g=["unseen", *NEW.g[1:]])
+    curve = prf.partialPlot(model, rows, "a", n_pt=2, plot=False)
+    assert_allclose(curve.y, [prf.predict(model, rows.assign(a=a)).mean() for a in curve.x])
+
+
+@pytest.mark.parametrize("method", ["tree", "train"])
+def test_dependence_on_an_ordered_factor_keeps_to_levels_where_codes_are_not_split(method):
+    rows = DATA.assign(g=DATA.g.cat.as_ordered(), y=DATA.y + 9 * DATA.g.cat.codes)
+    options = {"ntree": N_TREES, "trControl": trainControl("none"), "tuneGrid": GRIDS["rf"]}
+    model = prf.tree(NUMBER, rows) if method == "tree" else train(NUMBER, rows, **options)
+    curve = prf.partialPlot(model, rows, "g", n_pt=6, plot=False)
+    assert curve.x.tolist() == ["p", "q", "r"]
+    assert_allclose(curve.y, [prf.predict(model, rows.assign(g=g)).mean() for g in curve.x])

@@ -7,12 +7,7 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.messages import listing
-from pyrandomforest.data.columns.column import (
-    DESCRIPTIONS,
-    Column,
-    as_numbers,
-    read_column,
-)
+from pyrandomforest.data.columns.column import DESCRIPTIONS, Column, as_numbers, read_column
 from pyrandomforest.data.columns.labels import Label
 from pyrandomforest.data.columns.tables import as_series, has_index
 from pyrandomforest.data.columns.text import read_groups

@@ -176,3 +176,10 @@ def refuse_infinite_thresholds(schema: Schema, trees: Trees) -> None:
             f"The predictor {schema.names[columns[0]]!r} is so large that R's midpoint of "
             "two values overflows. Rescale it."
         )
+
+
+FIT_AND_COMBINE = "Fit a new forest and combine() the two."
+OTHER_ROWS = (
+    "{} does not hold the rows that this forest was fitted with. Pass the same table as then, "
+    "unchanged and in the same order."
+)

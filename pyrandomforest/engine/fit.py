@@ -16,7 +16,7 @@ from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.schema import Task
 from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators import ACCUMULATORS
-from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors, Votes
+from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors, VoteTotals
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.builder import Background, ForestBuilder
@@ -256,7 +256,7 @@ def _grow_on_stream(
             own: Any = forest[kind]
             if deferred := own.add(forest, batch, 0):
                 deferred()
-            votes: Votes = own.scores
+            votes: VoteTotals = own.scores
             votes.set_winners(draw_winners(source, votes.votes, votes.cutoff), batch.first)
         return batch
 

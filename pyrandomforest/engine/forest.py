@@ -15,6 +15,8 @@ from pyrandomforest.storage.records import Record, Sizes
 from pyrandomforest.storage.state import State
 
 R_STREAM = "R"
+R_FILE = "R"
+"""Stands for the rows' fingerprint in the run of a forest from R's file."""
 PARALLEL = "parallel"
 MAX_TREES = 1_000_000
 MAX_PERMUTATIONS = 1_000
@@ -39,7 +41,7 @@ class Run(NamedTuple):
     """The seed and tree numbers of one fit, by which `combine` detects duplicate trees."""
 
     rows: str
-    """The training rows' fingerprint, or "" for the forest's own."""
+    """The training rows' fingerprint, "" for the forest's own, or `R_FILE` if R grew the trees."""
     settings: str
     seed: int
     first: int
@@ -65,6 +67,11 @@ class Forest:
     results: dict[type["Accumulator"], "Accumulator"] = field(default_factory=dict)
     has_copies: bool = False
     """Whether trees grew on copied rows, so that no row counts as out of bag."""
+
+    @property
+    def is_from_r(self) -> bool:
+        """Whether the first trees were read from R's file."""
+        return self.runs[0].rows == R_FILE
 
     @property
     def task(self) -> Task:

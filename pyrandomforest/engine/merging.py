@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import singledispatch
 from itertools import pairwise
 from typing import Any
 
@@ -187,3 +188,9 @@ def _draw_as_r_does(merged: Forest, parts: Sequence[Forest], kind: Any) -> None:
     if kind in merged.results:
         merged[kind].scores.r_votes = total
         merged[kind].scores.break_ties(drawn, merged.n_trees - 1)
+
+
+@singledispatch
+def join_forests(first: Forest, others: Sequence[Forest], n_jobs: int) -> Forest:
+    """Merge forests. A subclass that holds more than its accumulators registers its own way."""
+    return merge([first, *others], n_jobs)

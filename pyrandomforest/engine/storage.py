@@ -14,6 +14,7 @@ from pyrandomforest.engine.forest import (
     MAX_PERMUTATIONS,
     MAX_TREES,
     PARALLEL,
+    R_FILE,
     R_STREAM,
     Forest,
     OutputOptions,
@@ -114,7 +115,7 @@ def without_rows(forest: Forest) -> Forest:
     first = slice(trees.starts[1])
     digest = hashlib.sha256(trees.nodes[first].tobytes()).hexdigest()[:16]
     names = {rows: f"{digest}-{k}" for k, rows in enumerate(run.rows for run in forest.runs)}
-    names["R"] = "R"  # This marks the trees of R's files, and is no fingerprint.
+    names[R_FILE] = R_FILE
     runs = tuple(run._replace(rows=names[run.rows]) for run in forest.runs)
     results = {kind: each for kind, each in forest.results.items() if not kind.needs_same_rows}
     return replace(forest, runs=runs, training=None, test_set=None, results=results)

@@ -86,7 +86,7 @@ class TargetFeature:
             self.variable, values = describe(name, column, None), column.values
         else:
             self.variable, values = schema.predictors[self.column], x[self.column]
-        if model.orders_factors and self.variable.levels:
+        if self.variable.levels and not model.splits_between_levels:
             self.variable = replace(self.variable, kind="factor")
         self.observed = values[np.isfinite(values)]
         absent = set(self.variable.absent if schema.learns_missing else ())
@@ -129,20 +129,18 @@ class DependenceGrid:
     def __init__(self, model: Model, data: Any, x_var: Any, count: int | None) -> None:
         self._model, self.ensemble, schema = model, model.ensemble(), model.schema
         names, self.data = _read_names(schema, x_var), schema.locate(data, "pred_data")
-        self._x = self._encode(self.data)
+        self._x = model.encode_predictors(data, "pred_data").x
         self.targets = [TargetFeature(model, self.data, self._x, name) for name in names]
         self.points = [target.grid(count, len(names) > 1) for target in self.targets]
-
-    def _encode(self, data: NewData) -> Floats:
-        return self._model.schema.encode_located(data, "pred_data", "error").x
 
     def _predictors_at(self, settings: dict[TargetFeature, float]) -> Floats:
         """Return the encoded predictors, with some variables set."""
         data = self.data
         for target, value in settings.items():
             data = target.set_in(data, value) if target.column is None else data
-        with quietly():  # The first reading has given any warning.
-            x = self._x.copy() if data is self.data else self._encode(data)
+        encode = self._model.schema.encode_located
+        with quietly():  # The first reading has given any warning, and refused any unknown label.
+            x = self._x.copy() if data is self.data else encode(data, "pred_data", "missing").x
         for target, value in settings.items():
             if target.column is not None:
                 x[target.column] = target.encoded(value)

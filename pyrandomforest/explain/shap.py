@@ -165,7 +165,7 @@ def shap_values(
             "SHAP values need the number of training rows in each node, which a forest from R's "
             "files lacks. Pass rows to count: shap_values(model, data, background=training_data)."
         )
-    schema, rows = view.schema, view.read(data, "data")
+    schema, rows = view.schema, view.encode_predictors(data, "data")
     x = view.transform(rows.x)
     if not len(ensemble.trees.missing_go_to_left):
         warn_of_unpredicted_rows(view.columns, x, rows.index, "data")

@@ -31,16 +31,8 @@ from pyrandomforest.engine.settings import read_execution, read_mtry
 from pyrandomforest.engine.storage import read_forest, without_rows, write_forest
 from pyrandomforest.impute.rf_impute import with_fills
 from pyrandomforest.model.forest import ForestModel
-from pyrandomforest.storage.records import (
-    FINITE,
-    Array,
-    Labels,
-    List,
-    Record,
-    Table,
-    Value,
-)
-from pyrandomforest.storage.state import Holder, State, parsing, require
+from pyrandomforest.storage.records import FINITE, Array, Labels, List, Record, Table, Value
+from pyrandomforest.storage.state import State, StoredFit, parsing, require
 
 MAX_ROUNDS = 1000
 _SETTINGS = {
@@ -199,7 +191,7 @@ def filled_table(
     return filled
 
 
-class MissForest(Holder[Imputation]):
+class MissForest(StoredFit[Imputation]):
     """A filled table, its estimated error, and the forests that filled it."""
 
     _kind = "missForest"

@@ -1,1 +1,1 @@
-"""Forests to and from other worlds."""
+"""Models to and from other programs: R's files, ONNX, rasters and Dask."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyrandomforest.data.columns.column import Kind
 from pyrandomforest.data.schema import Schema
-from pyrandomforest.interop.pieces import PiecePredictor, apart_from_r
+from pyrandomforest.interop.chunks import ChunkPredictor, without_r_stream
 from pyrandomforest.model.base import Model
 
 
@@ -50,8 +50,8 @@ _PARSERS: dict[Kind, Callable[[str], object]] = {
 }
 
 
-def _predict_partition(rows: pd.DataFrame, predictor: PiecePredictor) -> Any:
-    with apart_from_r():  # Partitions run in any order.
+def _predict_partition(rows: pd.DataFrame, predictor: ChunkPredictor) -> Any:
+    with without_r_stream():  # Partitions run in any order.
         result = predictor.predict(restore_types(predictor.schema, rows))
     # Counts of votes would be integers in some partitions, and floats where a row has a gap.
     return result if result.ndim == 1 else result.astype(float)
@@ -62,7 +62,7 @@ def predict_partitions(model: Model, frame: Any, options: dict[str, Any]) -> Any
     from dask import delayed
     from dask.dataframe.utils import make_meta
 
-    predictor = PiecePredictor.of(model, options, "Call its .compute() first.")
+    predictor = ChunkPredictor.of(model, options, "Call its .compute() first.")
     no_rows = make_meta(frame)
     meta = predictor.sample(restore_types(model.schema, no_rows))
     if frame.columns.is_unique:  # Naming the columns lets Dask leave the others unread.

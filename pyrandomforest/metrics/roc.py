@@ -10,11 +10,7 @@ from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.data.columns.column import (
-    DESCRIPTIONS,
-    Column,
-    as_numbers,
-)
+from pyrandomforest.data.columns.column import DESCRIPTIONS, Column, as_numbers
 from pyrandomforest.data.columns.labels import (
     Label,
     as_label,

@@ -45,8 +45,8 @@ class Model(ABC):
     """The forest, with its training rows if it kept them, or None for any other kind of model."""
     rescales = False
     """Whether the steps give the trees other units or fewer columns than the user's table has."""
-    orders_factors = False
-    """Whether an ordered factor in the schema may be an unordered one in the user's table."""
+    splits_between_levels = True
+    """Whether an ordered factor is split as its codes, so that a value between two has a place."""
 
     def __init__(self, fit: Any, schema: Schema) -> None:
         self.fit, self.schema = fit, schema
@@ -84,10 +84,10 @@ class Model(ABC):
         return self.ensemble().outcome
 
     def totals(self, x: Floats, n_jobs: int, n_trees: Any = None) -> np.ndarray:
-        """Return the ensemble's totals for encoded columns, with the last digits of `predict`."""
+        """Sum the leaves for encoded columns in `predict`'s order, so that every bit agrees."""
         return self.first_trees(n_trees).totals(x, n_jobs)
 
-    def read(self, data: Any, argument: str) -> Encoded:
+    def encode_predictors(self, data: Any, argument: str) -> Encoded:
         """Return the predictors of a table. `argument` names it in messages."""
         return self.schema.encode(data, argument)
 
@@ -99,18 +99,18 @@ class Model(ABC):
 
     def encode(self, data: Any, argument: str = "newdata") -> Encoded:
         """Return the columns that the trees read, after every step."""
-        x, index = self.read(data, argument)
+        x, index = self.encode_predictors(data, argument)
         return Encoded(self.transform(x), index)
 
     def sources(self) -> list[list[int]]:
-        """List the positions of the predictors that each of those columns is made from."""
+        """List the positions of the predictors that each of the trees' columns is made from."""
         found = [[place] for place in range(len(self.schema.predictors))]
         for step in self.steps:
             found = [[place for each in own for place in found[each]] for own in step.sources()]
         return found
 
     def training_columns(self, data: Any, positions: Longs) -> Floats:
-        """Return those columns for the training rows, given the table that the fit was given."""
+        """Return the trees' columns for the training rows, given the fit's own table."""
         return self.transform(encode_training_rows(self.schema, data, positions))
 
     @property
@@ -118,27 +118,24 @@ class Model(ABC):
         """The function that `pyrandomforest.predict` calls, with the arguments of R's method."""
         return self.fit.predict
 
-    def settle(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Check arguments of `predict`, and fix any defaults, for a table that comes in pieces."""
+    def chunk_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Check `predict`'s arguments and fix their defaults, before predicting in chunks."""
         return options
 
-    def predict_piece(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
-        """Predict one such piece, which may have no rows, as a Series or a DataFrame."""
+    def predict_chunk(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
+        """Predict a raster's tile or a Dask partition, perhaps empty, as a pandas object."""
         return self.predict(rows, **options)
 
     def snapshot(self, options: dict[str, Any]) -> Any:
-        """Return a fit for them that nothing can change, and whose pickle is small."""
+        """Return a small, independent copy of the fit, to send to Dask workers."""
         return self.fit._without_rows()
 
     def with_forest(self, forest: Forest) -> Any:
-        """Return a fit like this one, which has another forest on the same columns."""
-        raise TypeError(
-            f"A {type(self.fit).__name__} is not a forest of independent trees, so it cannot take "
-            "more. Fit it again instead."
-        )
+        """Return a fit like this one, with another forest. Only a model that has one is asked."""
+        return type(self.fit)(forest)
 
-    def shareable_forest(self) -> Forest | None:
-        """Return the forest as it may be written to a file."""
+    def forest_for_export(self) -> Forest | None:
+        """Return the forest without whatever its user has asked to keep out of files."""
         return self.forest
 
     def printout(self) -> str:
@@ -170,11 +167,14 @@ register_model(Model, lambda model: model)
 def forest_of(fit: object, argument: str = "x") -> Forest:
     """Return the forest of any model that has one."""
     if (forest := model_of(fit, argument).forest) is None:
-        raise TypeError(f"{argument} must be a fitted random forest, not {type(fit).__name__}.")
+        raise TypeError(
+            f"{argument} must be a fitted random forest, whose trees grow independently of one "
+            f"another. This {type(fit).__name__} is a single tree or a boosted model."
+        )
     return forest
 
 
-def forest_in_own_units(fit: object, argument: str) -> Forest:
+def forest_without_preprocessing(fit: object, argument: str) -> Forest:
     """Return a forest that is to be shown or used without the rest of its model."""
     if model_of(fit, argument).rescales:
         raise ValueError(
@@ -186,7 +186,7 @@ def forest_in_own_units(fit: object, argument: str) -> Forest:
 
 @contextmanager
 def expecting_missing_rows() -> Iterator[None]:
-    """Let this thread's rows go without a prediction, and without a warning of it."""
+    """Suppress, in this thread, the warning about rows that get no prediction."""
     token = _warns_of_missing.set(False)
     try:
         yield

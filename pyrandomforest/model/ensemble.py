@@ -32,7 +32,7 @@ class Ensemble:
     divisor: int
     """What a sum of numbers is divided by: the number of trees for a mean, or 1 for a sum."""
     line: Line | None = None
-    """What is then made of it: a forest's bias correction, or the start of a boosted model."""
+    """Applied to that mean or sum: a forest's bias correction, or a gbm's initial value."""
     voting: Votes | None = None
     """What chooses the class if `outcome` does not, as when a leaf breaks a tie in its shares."""
 

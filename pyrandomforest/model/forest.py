@@ -37,7 +37,7 @@ class StreamVotes(Votes):
 
 
 class ForestModel(Model):
-    """A forest whose classes are decided by votes, as in randomForest."""
+    """Any forest. Unless a subclass says otherwise, it classifies by randomForest's votes."""
 
     forest: Forest
 
@@ -66,12 +66,9 @@ class ForestModel(Model):
     def importance(self) -> Importance | None:
         return forest_importance(self.forest)
 
-    def with_forest(self, forest: Forest) -> Any:
-        return type(self.fit)(forest)
-
 
 def leaf_outcome(forest: Forest) -> type[Votes]:
-    """Return the outcome that uses all that a classifier's leaves hold, and draws nothing."""
+    """Return `Shares` for a forest whose leaves keep the classes' shares, and otherwise `Votes`."""
     return Shares if forest.params.class_shares else Votes
 
 
@@ -85,3 +82,8 @@ def forest_importance(forest: Forest) -> Importance:
     names: list[Label] = [*classes, "MeanDecreaseAccuracy"] if classes else ["%IncMSE"]
     values = pd.DataFrame(np.hstack([permuted.mean(), table]), rows, [*names, impurity])
     return Importance(values, pd.DataFrame(permuted.standard_error(), rows, names))
+
+
+def outcome_of(forest: Forest) -> Outcome:
+    """Return the outcome of a forest that predicts as randomForest's do."""
+    return ForestModel(None, forest).outcome

@@ -1,8 +1,6 @@
 """`combine` and `grow`: more trees for a forest."""
 
 import copy
-import zlib
-from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import singledispatch
 from typing import Any, TypeVar
@@ -11,152 +9,28 @@ import numpy as np
 
 from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.messages import listing, quietly, warn
+from pyrandomforest._util.messages import warn
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import Schema, TrainingSet
-from pyrandomforest.data.formula.syntax import Node, parse_expression
+from pyrandomforest.data import TrainingSet
 from pyrandomforest.engine.accumulators.errors import TestErrors, clear_out_of_bag
-from pyrandomforest.engine.accumulators.importance import LocalImportance, PermutationImportance
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.proximity import Proximity
-from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
+from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.checks import FIT_AND_COMBINE, OTHER_ROWS
 from pyrandomforest.engine.fit import Execution, add_trees, fit
 from pyrandomforest.engine.forest import MAX_TREES, PARALLEL, R_STREAM, Accumulator, Forest
-from pyrandomforest.engine.merging import merge
-from pyrandomforest.engine.settings import fit_by_arguments, read_execution
+from pyrandomforest.engine.merging import join_forests, merge
+from pyrandomforest.engine.settings import read_execution
 from pyrandomforest.model.base import Model, forest_of, model_of
+from pyrandomforest.model.r_forests import grow_r_forest, join_to_r_forest, rows_of_r_forest
 from pyrandomforest.model.steps import Recode
-from pyrandomforest.rbase.random import is_seeded, stream
+from pyrandomforest.rbase.random import stream
 
 Fit = TypeVar("Fit")
 
-FIT_AND_COMBINE = "Fit a new forest and combine() the two."
-OTHER_ROWS = (
-    "{} does not hold the rows that this forest was fitted with. Pass the same table as then, "
-    "unchanged and in the same order."
-)
-_R_WORDS = {"T": True, "F": False, "NULL": None}
 
-
-# A subclass of Forest that holds more than its accumulators registers its own of these three.
+# A subclass of Forest that holds more than its accumulators registers its own way to grow.
 extend = singledispatch(add_trees)
-
-
-@singledispatch
-def join(first: Forest, others: Sequence[Forest], n_jobs: int) -> Forest:
-    """Return one forest with the trees of all, which is of the first one's class."""
-    return merge([first, *others], n_jobs)
-
-
-@singledispatch
-def fit_like(forest: Forest, rows: TrainingSet, n_trees: int, how: Mapping[str, Any]) -> Forest:
-    """Fit a forest with the settings of R's. `how` has `random_state`, `n_jobs` and `client`."""
-    names = "replace", "classwt", "strata", "sampsize", "nodesize", "maxnodes", "weights", "nPerm"
-    kept = {
-        "keep_forest": KeptTrees,
-        "keep_inbag": InBag,
-        "importance": PermutationImportance,
-        "localImp": LocalImportance,
-    }
-    arguments = {name: kind in forest.results for name, kind in kept.items()}
-    options = forest.options
-    own = {"ntree": n_trees, "mtry": forest.params.mtry, "proximity": False}
-    shared = {"corr_bias": options.corr_bias, "norm_votes": options.norm_votes}
-    cutoff = {"cutoff": options.cutoff if forest.n_classes else None}
-    return fit_by_arguments(
-        rows, {**arguments, **own, **shared, **cutoff, **how, **settings_in_call(forest, names)}
-    )
-
-
-def _constant(node: Node) -> Any:
-    """Return the value of an R constant, or of a vector of them. Raise ValueError for others."""
-    if node.op == "constant":
-        return node.value
-    if node.op == "name" and node.value in _R_WORDS:
-        return _R_WORDS[node.value]
-    if node.op == "call" and node.value == "c":
-        return list(map(_constant, node.args))
-    raise ValueError(node.op)
-
-
-def settings_in_call(forest: Forest, names: Collection[str]) -> dict[str, Any]:
-    """Return those of these arguments that R's call gave. Its file has them nowhere else."""
-    try:  # An expression cannot hold a formula, and only the names and constants matter here.
-        arguments = parse_expression(forest.call.replace("~", "+")).args
-    except ValueError:
-        arguments = ()
-    unnamed = [each for each in arguments if each.op != "="]
-    if not arguments or len(unnamed) > 2 or Node("name", value="...") in unnamed:
-        raise ValueError(
-            "This forest was read from an R file, and its call does not name the settings that "
-            f"its trees grew with. {FIT_AND_COMBINE}"
-        )
-    found = {}
-    for argument in (each for each in arguments if each.op == "="):
-        start = argument.value.replace(".", "_")  # R lets a name be shortened.
-        for name in (each for each in names if each.startswith(start)):
-            try:
-                found[name] = _constant(argument.args[0])
-            except ValueError:
-                raise ValueError(
-                    f"This forest was read from an R file, which lacks the value of its "
-                    f"{argument.value}, so new trees could not grow as its own did. "
-                    f"{FIT_AND_COMBINE}"
-                ) from None
-    return {name: value for name, value in found.items() if value is not None}
-
-
-def _is_from_r(forest: Forest) -> bool:
-    return forest.runs[0].rows == "R"
-
-
-def _rows_of_r_forest(model: Model, forest: Forest, data: Any) -> TrainingSet:
-    """Read the training rows of R's forest, and check them against the response if R kept it."""
-    x, index = model.read(data, "data")
-    known, response, y = forest.training, forest.schema.response, None
-    if response is not None:
-        try:
-            y = Schema((response,)).encode(data, "data").x[0] - bool(response.levels)
-        except ValueError:  # As after randomForest(x, y), `data` may be the predictors alone.
-            if known is None:
-                raise
-    positions = np.arange(len(index))
-    if "na.omit" in forest.call or "na.exclude" in forest.call:
-        positions = np.flatnonzero(~np.isnan(x if y is None else np.vstack([x, y])).any(axis=0))
-    y = None if y is None else y[positions]
-    if y is None and known is not None:
-        y = known.y
-    x = model.training_columns(data, positions)
-    rows = TrainingSet.of(forest.schema, x, y, index[positions])
-    if np.isnan(rows.targets).any() or not (known is None or _same_response(known, rows)):
-        raise ValueError(OTHER_ROWS.format("data") + " Leave out any rows that subset did.")
-    return rows
-
-
-def _same_response(known: TrainingSet, rows: TrainingSet) -> bool:
-    """Compare to rounding, since R centres the response and then adds the mean back."""
-    margin = 1e-9 * np.abs(known.targets).max()
-    return len(known) == len(rows) and np.allclose(known.targets, rows.targets, 0, margin)
-
-
-def _join_to_r_forest(parts: Sequence[Forest], rows: TrainingSet, n_jobs: int) -> Forest:
-    """Join forests of which the first is R's, taking all of R's to have grown on `rows`.
-
-    Their out-of-bag totals can then be pooled. Proximities cannot, since R's files lack the bags.
-    """
-
-    def with_rows(part: Forest) -> Forest:
-        is_alike = _is_from_r(part) and part.schema.predictors == rows.schema.predictors
-        if not is_alike or part.training is None or not _same_response(part.rows, rows):
-            return part
-        results = {kind: each for kind, each in part.results.items() if kind is not Proximity}
-        return replace(part, training=replace(rows, schema=part.schema), results=results)
-
-    first, *others = map(with_rows, parts)
-    joined = join(first, others, n_jobs)
-    if joined.training is not None:
-        joined.training = parts[0].training
-    return joined
 
 
 def _with_x(rows: TrainingSet, x: Floats, argument: str) -> TrainingSet:
@@ -171,7 +45,7 @@ def _with_rows(model: Model, forest: Forest, data: Any, xtest: Any) -> Forest:
         x = model.training_columns(data, _training(forest).positions)
         forest = replace(forest, training=_with_x(forest.rows, x, "data"))
     if xtest is not None:
-        if forest.test_set is None or _is_from_r(forest):
+        if forest.test_set is None or forest.is_from_r:
             raise ValueError("xtest is only for a forest that was fitted here with one.")
         x = forest.schema.encode(xtest, "xtest").x
         forest = replace(forest, test_set=_with_x(forest.test_set, x, "xtest"))
@@ -200,7 +74,7 @@ def _equal(one: Any, other: Any) -> bool:
 
 
 def _preprocessing(model: Model) -> list[Any]:
-    """List what decides the values of the trees' columns. The table's own need nothing."""
+    """Return the preprocessing that combined fits must share, which is empty if there is none."""
     given, read = (
         [(each.name, each.expression) for each in schema.predictors]
         for schema in (model.schema, model.columns)
@@ -252,12 +126,12 @@ def combine(*forests: Fit, data: Any = None, xtest: Any = None, n_jobs: int | No
             "mean something else in another. Train them with the same formula and preProcess on "
             "the same rows, or preprocess the table once beforehand."
         )
-    n_jobs, from_r = thread_count(n_jobs), data is not None and _is_from_r(parts[0])
+    n_jobs, from_r = thread_count(n_jobs), data is not None and parts[0].is_from_r
     first = _with_rows(model, parts[0], None if from_r else data, xtest)
     if from_r:
-        rows = _rows_of_r_forest(model, first, data)
-        return model.with_forest(_join_to_r_forest(parts, rows, n_jobs))
-    return model.with_forest(join(first, parts[1:], n_jobs))
+        rows = rows_of_r_forest(model, first, data)
+        return model.with_forest(join_to_r_forest(parts, rows, n_jobs))
+    return model.with_forest(join_forests(first, parts[1:], n_jobs))
 
 
 def _grow_on_stream(forest: Forest, how_many: int, execution: Execution) -> Forest:
@@ -278,25 +152,6 @@ def _grow_in_parallel(forest: Forest, how_many: int, execution: Execution) -> Fo
     grown = replace(forest, engine=PARALLEL, results=results)
     extend(grown, how_many, execution._replace(seed=forest.runs[0].seed))
     return grown
-
-
-def _grow_r_forest(
-    model: Model, forest: Forest, how_many: int, data: Any, how: dict[str, Any]
-) -> Forest:
-    """Fit more trees with the settings in R's call, and combine, as R does."""
-    if data is None:
-        raise ValueError(
-            "This forest was read from an R file, which lacks its training predictors. Pass the "
-            "training table: grow(rf, how_many, data=...)."
-        )
-    rows = _rows_of_r_forest(model, forest, data)
-    seed = None if is_seeded() else zlib.crc32(repr(forest.runs).encode())
-    with quietly():  # Its warnings would describe the new trees alone.
-        more = fit_like(forest, rows, how_many, how | {"random_state": seed})
-    lost = {"proximity": Proximity, "test": TestErrors}
-    if names := [name for name, kind in lost.items() if kind in forest.results]:
-        warn(f"R's file lacks what is needed to extend {listing(names)}, so the result has none.")
-    return _join_to_r_forest([forest, more], rows, thread_count(how["n_jobs"]))
 
 
 @named_arguments
@@ -332,11 +187,11 @@ def grow(
     """
     model, forest = model_of(x), forest_of(x)
     how_many = whole_number("how_many", how_many, most=MAX_TREES - forest.n_trees)
-    forest = _with_rows(model, forest, None if _is_from_r(forest) else data, xtest)
-    if _is_from_r(forest):
+    forest = _with_rows(model, forest, None if forest.is_from_r else data, xtest)
+    if forest.is_from_r:
         how = {"n_jobs": n_jobs, "client": client}
-        return model.with_forest(_grow_r_forest(model, forest, how_many, data, how))
-    if not len(forest.params.sampsize):
+        return model.with_forest(grow_r_forest(model, forest, how_many, data, how))
+    if forest.params.lacks_sampling:
         raise ValueError(
             "This forest was stored without its weights or strata, since they repeat a predictor, "
             f"so it cannot draw more bags. {FIT_AND_COMBINE}"

@@ -16,13 +16,7 @@ from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.accumulators.errors import probabilities
 from pyrandomforest.rbase.arithmetic import r_exp, r_log
 from pyrandomforest.trees.format import Trees, vector_numbers
-from pyrandomforest.trees.totals import (
-    NO_CLASS,
-    count_votes,
-    first_winners,
-    sum_shares,
-    sum_values,
-)
+from pyrandomforest.trees.totals import NO_CLASS, count_votes, first_winners, sum_shares, sum_values
 
 
 def class_position(classes: tuple[Label, ...], label: Any, argument: str) -> int:
@@ -80,11 +74,11 @@ class Outcome(ABC):
         return trees.value
 
     def output_line(self, which: int) -> tuple[float, float]:
-        """Return the intercept and slope that turn the combined values into that output."""
+        """Return the intercept and slope that turn the combined values into the output."""
         return 0.0, 1.0
 
     def output_name(self, which: int) -> str:
-        """Name that output."""
+        """Return the label of the output that is explained."""
         return f"Predicted {self.response.name}"
 
     def effect(self, totals: np.ndarray, which: int, n_trees: int) -> Floats:
@@ -93,7 +87,7 @@ class Outcome(ABC):
         return intercept + slope * totals
 
     def effect_name(self, which: int) -> str:
-        """Name the mean of `effect`."""
+        """Return the label of the mean of `effect`."""
         return f"Mean predicted {self.response.name}"
 
     def as_series(self, predicted: np.ndarray, index: pd.Index, name: Label) -> pd.Series:
@@ -170,7 +164,7 @@ class Votes(Outcome):
     """Each leaf votes for one class."""
 
     cutoff: Floats
-    """The class with the most for its cutoff wins, and in a tie the first, `(n_classes,)`."""
+    """The class with the largest total / cutoff wins, and in a tie the first, `(n_classes,)`."""
     least_total: float = 0.5
     """What a total of 0 counts as under a logarithm. R's 2e-16 draws false peaks."""
 

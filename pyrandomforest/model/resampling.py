@@ -1,4 +1,4 @@
-"""The one loop that scores candidates over splits, on all cores.
+"""The loop that scores candidates over splits, on all cores.
 
 A candidate is a choice of settings, and a split says which rows to fit and which to hold out. The
 loop looks inside neither. A trial is one candidate on one split.
@@ -76,7 +76,7 @@ def run_trials(
 ) -> Generator[Trial[Result], None, None]:
     """Yield each split's trials in turn. Neither they nor their warnings depend on the threads.
 
-    Closing the generator stops the search. One trial at a time, none runs before it is asked for.
+    Closing the generator stops the search. With `at_once=1`, a trial runs only when asked for.
 
     Args:
         score: Fits and scores, given a candidate, a split, a `random_state` and a number of

@@ -27,7 +27,7 @@ from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.formula.functions import BY_ROW, constant
 from pyrandomforest.data.rows import Rows, read_strata
 from pyrandomforest.plots.generic import plot
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import INK, PALETTE, Axes, panels
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance, rows_by_code
 from pyrandomforest.rbase.generator import quantile
@@ -240,20 +240,20 @@ def plot_boot(
     """Draw one statistic's finite replicates, with a dashed line at `t0`. Return `x`."""
     from scipy.special import ndtri
 
-    look, place = Look("plot", graphics, ["index", "nclass"]), _statistic_column(x, index)
+    par, place = Graphics("plot", graphics, ["index", "nclass"]), _statistic_column(x, index)
     t = np.sort(_varying_replicates(x, place))
     usual = min(max(math.ceil(len(t) / 25), 10), 100)
     bins = usual if nclass is None else whole_number("nclass", nclass, most=10_000)
     name = x.names[place] if x.names else f"t{place + 1}*"
     histogram, quantiles = panels(ax, 1, 2, (8, 3.6))
-    histogram.hist(t, bins, density=True, color=look.pick("col", 0, PALETTE[0]))
+    histogram.hist(t, bins, density=True, color=par.pick("col", 0, PALETTE[0]))
     histogram.axvline(x.t0[place], color=INK, linestyle="--")
-    look.frame(histogram, name, "Density")
+    par.frame(histogram, name, "Density")
     normal = ndtri(np.arange(1, len(t) + 1) / (len(t) + 1))
-    look.draw(quantiles, normal, t, type="p")
+    par.draw(quantiles, normal, t, type="p")
     quantiles.plot(normal, t.mean() + t.std(ddof=1) * normal, color=INK, linestyle="--")
-    Look("plot", {}).frame(quantiles, "Quantiles of the standard normal", name)
-    look.title([histogram, quantiles], "Bootstrap replicates")
+    Graphics("plot", {}).frame(quantiles, "Quantiles of the standard normal", name)
+    par.title([histogram, quantiles], "Bootstrap replicates")
     return x
 
 

@@ -34,7 +34,7 @@ from pyrandomforest.metrics.roc import (
     warn_of_stale_name,
 )
 from pyrandomforest.plots.generic import plot
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes
 from pyrandomforest.rbase.arithmetic import in_order_sum
 
@@ -356,7 +356,7 @@ def plot_performance(
     **graphics: Any,
 ) -> None:
     """Draw a curve for each run. `colorize` colours it by the cutoff."""
-    look = Look("plot", graphics, ["colorize", "colorkey", "print_cutoffs_at", "add"])
+    par = Graphics("plot", graphics, ["colorize", "colorkey", "print_cutoffs_at", "add"])
     colorize, add = flag("colorize", colorize), flag("add", add)
     wanted = print_cutoffs_at if is_list_like(print_cutoffs_at) else [print_cutoffs_at]
     marked = [number("print_cutoffs_at", cutoff) for cutoff in wanted]
@@ -372,13 +372,13 @@ def plot_performance(
     ax = axes(ax, (6.0 if colorize else 5.2, 4.8), add)
     if colorize:
         with_key = flag("colorkey", not add if colorkey is None else colorkey)
-        _draw_coloured(ax, x, 1.5 * look.pick("lwd", 0, 1.4), with_key)
+        _draw_coloured(ax, x, 1.5 * par.pick("lwd", 0, 1.4), with_key)
     else:
         ink = PALETTE[sum(line.get_gid() == _CURVE for line in ax.lines) % len(PALETTE)]
         for run, (across, up) in enumerate(zip(x.x_values, x.y_values, strict=True)):
-            line = look.draw(ax, across, up, run, col=ink, lty="-")
+            line = par.draw(ax, across, up, run, col=ink, lty="-")
             line.set_gid(_CURVE if run == 0 else None)
     for run_values in zip(x.x_values, x.y_values, x.alpha_values, strict=False):
         _mark_cutoffs(ax, *run_values, marked)
     if not add:
-        look.finish(ax, "", x.x_name, x.y_name)
+        par.finish(ax, "", x.x_name, x.y_name)

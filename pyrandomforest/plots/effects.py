@@ -5,7 +5,7 @@ from typing import Any
 
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest.data import Variable
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import Axes, legend, name_ticks, wrapped
 
 
@@ -29,7 +29,7 @@ def draw_grid(
     steps: Sequence[Floats],
     y: Floats,
     measure: str,
-    look: Look,
+    par: Graphics,
     ax: Axes,
     contour: bool = False,
     main: str = "",
@@ -49,12 +49,12 @@ def draw_grid(
         ax.figure.colorbar(mesh, ax=ax, label=wrapped(measure, 44))
         if contour:
             ax.contour(across, up, table, colors="white", linewidths=0.6)
-        look.finish(ax, main, axis_title(first), axis_title(last))
+        par.finish(ax, main, axis_title(first), axis_title(last))
         return
     kind = "p" if first.levels else "l"
-    lines = [look.draw(ax, across, row, series, kind) for series, row in enumerate(table)]
+    lines = [par.draw(ax, across, row, series, kind) for series, row in enumerate(table)]
     if first.levels:
         ax.set_xlim(-0.5, len(first.levels) - 0.5)
     if len(variables) == 2:
         legend(ax, lines, [last.levels[int(code) - 1] for code in steps[1]], last.name)
-    look.finish(ax, main, axis_title(first), measure)
+    par.finish(ax, main, axis_title(first), measure)

@@ -8,7 +8,7 @@ from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest.explain.importance import importance
 from pyrandomforest.model.base import model_of
 from pyrandomforest.plots.generic import invisible
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import Axes, height_for, panels
 
 _USUAL_VARIABLES = 30
@@ -45,7 +45,7 @@ def varImpPlot(
     >>> varImpPlot(rf, n_var=5).columns.tolist()
     ['%IncMSE', 'IncNodePurity']
     """
-    look = Look("varImpPlot", {"main": main, **graphics}, ["sort", "n_var", "class_", "scale"])
+    par = Graphics("varImpPlot", {"main": main, **graphics}, ["sort", "n_var", "class_", "scale"])
     table = pd.DataFrame(importance(x, type, class_, scale)).iloc[:, -2:]
     sort = flag("sort", sort)
     count = _USUAL_VARIABLES if n_var is None else whole_number("n_var", n_var)
@@ -58,10 +58,10 @@ def varImpPlot(
     height = max(height_for(each.index) for each in charts)
     grid = panels(ax, 1, len(charts), (1.6 + 3.6 * len(charts), height))
     for panel, values in zip(grid, charts, strict=True):
-        look.dots(panel, values)
+        par.dots(panel, values)
         if values.name == impurity:
             panel.update_datalim([(0, 0)])  # As in R, only these axes start at 0.
             panel.autoscale(axis="x")
-        look.frame(panel, values.name if class_ is None else f"Accuracy lost for {values.name}")
-    look.title(grid, "Variable importance")
+        par.frame(panel, values.name if class_ is None else f"Accuracy lost for {values.name}")
+    par.title(grid, "Variable importance")
     return table

@@ -67,7 +67,7 @@ _READERS: dict[str, Any] = {
 }
 
 
-class Look:
+class Graphics:
     """A caller's graphical parameters, checked before drawing. None means the default."""
 
     def __init__(self, function: str, given: Mapping[str, Any], own: Sequence[str] = ()) -> None:

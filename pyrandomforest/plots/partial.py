@@ -18,7 +18,7 @@ from pyrandomforest.model.base import model_of
 from pyrandomforest.model.outcome import class_position
 from pyrandomforest.plots.effects import axis_title, draw_grid
 from pyrandomforest.plots.generic import invisible
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import GREY, INK, PALETTE, Axes, axes, legend, literal, name_ticks
 
 _MAX_ROW_CURVES = 200
@@ -45,13 +45,13 @@ def _curves(ax: Axes) -> list[Any]:
 
 
 def _draw(
-    ax: Axes, look: Look, target: TargetFeature, result: PartialDependence, rug: bool
+    ax: Axes, par: Graphics, target: TargetFeature, result: PartialDependence, rug: bool
 ) -> None:
     variable = target.variable
     curves = len(_curves(ax))
     colour = PALETTE[curves % len(PALETTE)]
     if variable.kind == "factor" and not curves and result.individual is None:
-        look.bars(ax, variable.levels, result.y)
+        par.bars(ax, variable.levels, result.y)
         return
     if variable.kind == "factor":  # Bars would hide what else is there.
         x, kind = np.arange(len(result.y)), "p"
@@ -59,9 +59,7 @@ def _draw(
         x, kind = result.x / np.timedelta64(1, "D"), "l"
     else:
         x, kind = result.x, "o" if variable.levels or len(result.x) < 3 else "l"
-    line = look.draw(
-        ax, x, result.y, type=kind, col=colour, lwd=1 + (result.individual is not None)
-    )
+    line = par.draw(ax, x, result.y, type=kind, col=colour, lwd=1 + (result.individual is not None))
     line.set_gid(_CURVE)
     if result.individual is not None:
         rows = result.individual.to_numpy()
@@ -145,7 +143,7 @@ def partialPlot(
     >>> curve.x, bool(curve.y[0] > curve.y[-1])
     (array([ 1.73, 19.85, 37.97]), True)
     """
-    look = Look("partialPlot", {"xlab": xlab, "ylab": ylab, "main": main, **graphics}, _OWN)
+    par = Graphics("partialPlot", {"xlab": xlab, "ylab": ylab, "main": main, **graphics}, _OWN)
     plot, add, rug = flag("plot", plot), flag("add", add), flag("rug", rug)
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
     grid = DependenceGrid(model_of(x), pred_data, x_var, count)
@@ -162,12 +160,12 @@ def partialPlot(
     title = f"Partial dependence on {' and '.join(str(each.name) for each in variables)}"
     measure = f"{_PROBABILITY} of {classes[which]}" if prob else outcome.effect_name(which)
     if len(variables) == 2:
-        draw_grid(variables, grid.points, result.y.T, measure, look, ax, main=title)
+        draw_grid(variables, grid.points, result.y.T, measure, par, ax, main=title)
         return result
     fresh = not (add and ax.has_data())
-    _draw(ax, look, grid.targets[0], result, rug)
+    _draw(ax, par, grid.targets[0], result, rug)
     if fresh:
-        look.finish(ax, title, axis_title(variables[0]), measure)
+        par.finish(ax, title, axis_title(variables[0]), measure)
     if classes:
         _name_class(ax, classes[which])
     return result

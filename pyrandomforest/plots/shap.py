@@ -12,7 +12,7 @@ from pyrandomforest.explain.dependence import read_name
 from pyrandomforest.explain.shap import ShapValues
 from pyrandomforest.plots.effects import along, axis_title
 from pyrandomforest.plots.generic import plot
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import (
     BLUE,
     FAINT,
@@ -40,8 +40,8 @@ def _swarm(values: Floats, span: float) -> Floats:
     return offsets * _HALF_WIDTH / max(offsets.max(initial=0), 4)
 
 
-def _dots(ax: Axes, look: Look, x: Any, y: Any, **colours: Any) -> Any:
-    size = 12 * look.given.get("cex", 1) ** 2
+def _dots(ax: Axes, par: Graphics, x: Any, y: Any, **colours: Any) -> Any:
+    size = 12 * par.given.get("cex", 1) ** 2
     return ax.scatter(x, y, size, linewidths=0, rasterized=len(y) > _MAX_VECTOR_DOTS, **colours)
 
 
@@ -51,7 +51,7 @@ def _list_down(ax: Axes, names: list[Any]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def _beeswarm(result: ShapValues, count: int, look: Look, ax: Axes) -> None:
+def _beeswarm(result: ShapValues, count: int, par: Graphics, ax: Axes) -> None:
     from matplotlib.colors import LinearSegmentedColormap
 
     table = result.values.to_numpy()
@@ -67,11 +67,11 @@ def _beeswarm(result: ShapValues, count: int, look: Look, ax: Axes) -> None:
         if result._variables[column].kind == "factor":  # Its levels are neither low nor high.
             shades *= np.nan
         scale = {"c": shades, "cmap": colours, "vmin": 0, "vmax": 1, "plotnonfinite": True}
-        dots = _dots(ax, look, values, place + _swarm(values, span), **scale)
+        dots = _dots(ax, par, values, place + _swarm(values, span), **scale)
     bar = ax.figure.colorbar(dots, ax=ax, label="The predictor's value", aspect=40)
     bar.set_ticks([0, 1], labels=["low", "high"])
     _list_down(ax, names)
-    look.finish(ax, f"{result.output}: contributions", "SHAP value")
+    par.finish(ax, f"{result.output}: contributions", "SHAP value")
 
 
 def _row_position(index: pd.Index, row: Any) -> int:
@@ -90,7 +90,7 @@ def _shown(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _waterfall(result: ShapValues, row: Any, count: int, look: Look, ax: Axes) -> None:
+def _waterfall(result: ShapValues, row: Any, count: int, par: Graphics, ax: Axes) -> None:
     position = _row_position(result.values.index, row)
     values = result.values.iloc[position].to_numpy()
     if np.isnan(values[0]):
@@ -108,7 +108,7 @@ def _waterfall(result: ShapValues, row: Any, count: int, look: Look, ax: Axes) -
     base, ends = result.base_value, result.base_value + steps[::-1].cumsum()[::-1]
     ax = axes(ax, (SIZE[0], max(height_for(names) + 0.4, 3)))
     ax.use_sticky_edges = False
-    inks = [look.pick("col", int(step > 0), ORANGE if step > 0 else BLUE) for step in steps]
+    inks = [par.pick("col", int(step > 0), ORANGE if step > 0 else BLUE) for step in steps]
     bars = ax.barh(range(len(steps)), steps, 0.7, ends - steps, color=inks)
     ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize="small")
     ax.axvline(base, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
@@ -116,10 +116,10 @@ def _waterfall(result: ShapValues, row: Any, count: int, look: Look, ax: Axes) -
     ax.locator_params(axis="x", nbins=5)
     _list_down(ax, names)
     change = f"From the base value, {base:.4g}, to the prediction, {ends[0]:.4g}"
-    look.finish(ax, f"{result.output}, row {row}", change)
+    par.finish(ax, f"{result.output}, row {row}", change)
 
 
-def _dependence(result: ShapValues, x_var: Any, look: Look, ax: Axes) -> None:
+def _dependence(result: ShapValues, x_var: Any, par: Graphics, ax: Axes) -> None:
     names = [str(variable.name) for variable in result._variables]
     column = names.index(read_name(names, x_var))
     variable, x, y = result._variables[column], result._x[column], result.values.iloc[:, column]
@@ -129,12 +129,12 @@ def _dependence(result: ShapValues, x_var: Any, look: Look, ax: Axes) -> None:
     for code in np.unique(x[known]) if variable.levels else ():
         across[x[known] == code] += _swarm(y[x == code], float(np.ptp(y)))
     ax.axhline(0, color=FAINT, zorder=0)
-    _dots(ax, look, across, y[known], color=look.pick("col", 0, BLUE), alpha=0.7)
+    _dots(ax, par, across, y[known], color=par.pick("col", 0, BLUE), alpha=0.7)
     if not known.all():
         edge = {"transform": ax.get_yaxis_transform(), "color": INK, "linewidth": 0.8}
         ax.hlines(y[~known], 0, 0.02, **edge)
         ax.update_datalim([(0, y.min()), (0, y.max())], updatex=False)
-    look.finish(ax, f"{result.output}: contributions", axis_title(variable), "SHAP value")
+    par.finish(ax, f"{result.output}: contributions", axis_title(variable), "SHAP value")
 
 
 @plot.register
@@ -151,14 +151,14 @@ def plot_shap_values(
 
     A beeswarm or a waterfall shows the `n_var` predictors that matter most.
     """
-    look, count = Look("plot", graphics, ["x_var", "row", "n_var"]), whole_number("n_var", n_var)
+    par, count = Graphics("plot", graphics, ["x_var", "row", "n_var"]), whole_number("n_var", n_var)
     if x_var is not None and row is not None:
         raise TypeError("Give x_var for one predictor or row for one row, but not both.")
     if x.values.iloc[:, 0].isna().all():
         raise ValueError("No row has a prediction, so there are no SHAP values to draw.")
     if row is not None:
-        _waterfall(x, row, count, look, ax)
+        _waterfall(x, row, count, par, ax)
     elif x_var is not None:
-        _dependence(x, x_var, look, ax)
+        _dependence(x, x_var, par, ax)
     else:
-        _beeswarm(x, count, look, ax)
+        _beeswarm(x, count, par, ax)

@@ -13,7 +13,7 @@ from pyrandomforest._util.arguments import flag, number, whole_number
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.engine.accumulators.errors import TestErrors, Votes
+from pyrandomforest.engine.accumulators.errors import TestErrors, VoteTotals
 from pyrandomforest.engine.checks import is_constant
 from pyrandomforest.engine.refits import Refits, check_options
 from pyrandomforest.explain.importance import importance
@@ -96,7 +96,7 @@ def _eliminate(
         if ranks:
             scaled = importance(ForestModel(None, forest), type=1).to_numpy()[:, 0]
             ranked = columns[np.argsort(-scaled, kind="stable")]
-        if isinstance(scores := forest[TestErrors].scores, Votes):
+        if isinstance(scores := forest[TestErrors].scores, VoteTotals):
             predicted[place] = np.unique(y[rows])[scores.winners]  # These rows may lack a class.
         else:
             predicted[place] = scores.predictions(forest.bias_correction)

@@ -486,12 +486,12 @@ class _EstimatorModel(ForestModel):
             return pd.DataFrame(model.predict_proba(X), index, model.classes_)
         return model.predict_quantiles(X, **options) if kind == "quantiles" else model.predict(X)
 
-    def predict_piece(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
+    def predict_chunk(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
         if not len(rows):  # scikit-learn refuses that, so a made-up row shows the result's form.
             learns, variables = self.schema.learns_missing, self.schema.predictors
             row = [np.nan if learns else (*each.levels, 0)[0] for each in variables]
             made_up = pd.DataFrame([row], columns=self.schema.names)
-            return self.predict_piece(made_up, options)[:0].set_axis(rows.index)
+            return self.predict_chunk(made_up, options)[:0].set_axis(rows.index)
         places = self.schema.locate(rows, "newdata").places
         rows = rows.iloc[:, [places[name] for name in self.schema.inputs]]
         if not hasattr(self.fit, "feature_names_in_"):
@@ -509,7 +509,7 @@ class _EstimatorModel(ForestModel):
     def with_forest(self, forest: Forest) -> Any:
         return copy.copy(self.fit).set_params(ntree=forest.n_trees)._take(forest)
 
-    def shareable_forest(self) -> Forest:
+    def forest_for_export(self) -> Forest:
         return forest_of(self.fit._stored_forest())
 
     def printout(self) -> str:

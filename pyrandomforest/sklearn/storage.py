@@ -10,13 +10,7 @@ import pandas as pd
 from pyrandomforest.model.base import forest_of
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
-from pyrandomforest.storage.records import (
-    Array,
-    Field,
-    Record,
-    Sizes,
-    Value,
-)
+from pyrandomforest.storage.records import Array, Field, Record, Sizes, Value
 from pyrandomforest.storage.row_labels import label_from_json, label_to_json
 from pyrandomforest.storage.state import State, Stored, require
 

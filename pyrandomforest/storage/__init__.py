@@ -1,1 +1,1 @@
-"""Saved models: the archive, row labels, `save` and `load`."""
+"""Saved models: declared records, row labels, `save` and `load`."""

@@ -371,6 +371,7 @@ class Record(Field):
             values = {name: source.get(name) for name in self.fields} | values
         for name, key, field in self._keyed(prefix):
             value = values[name] if name in values else getattr(source, name)
+            assert value is not None or field.default is not _REQUIRED, f"{key} has no value"
             if value is not None and not (field.omits_default and field.is_default(value)):
                 field.put(state, key, field.dump(value))
 

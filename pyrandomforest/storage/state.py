@@ -147,9 +147,9 @@ class Stored(ABC):
 
     @classmethod
     def _unpickle(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        """Rebuild a model of this class. The pickles of 0.1.0 and 0.2.0 name this method."""
+        """Rebuild a model of this class. The pickles of 0.1.0 and 0.2.0 name this, so it stays."""
         state = State(header, arrays)
-        require(state.kind() == cls._kind, "the pickle holds another kind of model")
+        require(state.kind() == cls._kind, "it holds another kind of model")
         return cls._read(state)
 
 
@@ -167,7 +167,7 @@ class _Called(Protocol):
 Contents = TypeVar("Contents", bound=_Called)
 
 
-class Holder(RList, Stored, Generic[Contents]):
+class StoredFit(RList, Stored, Generic[Contents]):
     """A model that keeps its data in one object, `_fitted`, and works out R's fields from it."""
 
     def __init__(self, fitted: Contents) -> None:

@@ -6,11 +6,7 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest.data import Schema
-from pyrandomforest.storage.records import (
-    Array,
-    Record,
-    Sizes,
-)
+from pyrandomforest.storage.records import Array, Record, Sizes
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, Trees

@@ -128,7 +128,7 @@ def test_nothing_is_read_until_asked_and_then_only_that_partition():
     lazy = rf.predict(frame)
     with pytest.raises(ValueError, match="lacks the column 'a'"):
         rf.predict(frame.drop(columns="a"))
-    with pytest.raises(ValueError, match=r"nodes and proximity need .*compute"):
+    with pytest.raises(ValueError, match=r"nodes is for a table in memory.*compute"):
         rf.predict(frame, nodes=True)
     assert read == []
     assert lazy.partitions[1].compute(scheduler="sync").equals(rf.predict(table[30:60]))

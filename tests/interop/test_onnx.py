@@ -326,9 +326,9 @@ def test_the_limit_is_on_the_files_bytes(kind, tmp_path, monkeypatch):
     model, path = SIZED[kind](random_table(2, 0)), tmp_path / "model.onnx"
     to_onnx(model, path)
     size = path.stat().st_size
-    monkeypatch.setattr("pyrandomforest.interop.onnx.ensemble._MAX_BYTES", 1.1 * size + 4096)
+    monkeypatch.setattr("pyrandomforest.interop.onnx.size._MAX_BYTES", 1.1 * size + 4096)
     to_onnx(model, path)
-    monkeypatch.setattr("pyrandomforest.interop.onnx.ensemble._MAX_BYTES", size - 1)
+    monkeypatch.setattr("pyrandomforest.interop.onnx.size._MAX_BYTES", size - 1)
     monkeypatch.delattr("pyrandomforest.interop.onnx.ensemble.add_ensemble")  # It is never reached.
     with pytest.raises(ValueError, match=r"bytes as ONNX.*(fewer trees|lower n_trees)"):
         to_onnx(model, path)

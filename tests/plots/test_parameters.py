@@ -3,13 +3,13 @@
 import matplotlib.pyplot as plt
 import pytest
 
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import axes, colour, legend, wrapped
 
 
 def test_the_callers_parameters_come_before_the_defaults():
     given = {"main": "Mine", "ylab": "", "ylim": [1, 9], "log": "y", "type": "b", "pch": 2}
-    look, ax = Look("plot", given | {"col": ["red", "blue"], "lty": 2, "lwd": 2}), axes(None)
+    look, ax = Graphics("plot", given | {"col": ["red", "blue"], "lty": 2, "lwd": 2}), axes(None)
     lines = [look.draw(ax, [1, 2], [3, 4], series) for series in range(3)]
     look.finish(ax, "Title", "Across", "Up")
     assert (ax.get_title(), ax.get_xlabel(), ax.get_ylabel()) == ("Mine", "Across", "")
@@ -42,7 +42,7 @@ def test_Rs_colours(name, rgb):
 )
 def test_a_wrong_parameter_is_named(given, fault):
     with pytest.raises((TypeError, ValueError), match=fault):
-        Look("plot", given, ["n_var"])
+        Graphics("plot", given, ["n_var"])
 
 
 def test_axes_are_checked():

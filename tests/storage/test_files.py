@@ -26,13 +26,7 @@ from pyrandomforest import (
     to_onnx,
 )
 from pyrandomforest.storage.state import VERSION, InvalidState
-from tests.forests import (
-    KINDS,
-    assert_same_forest,
-    assert_same_value,
-    forest_of,
-    table_for,
-)
+from tests.forests import KINDS, assert_same_forest, assert_same_value, forest_of, table_for
 from tests.pages import ROOT
 from tests.trees.reference import mixed_table
 

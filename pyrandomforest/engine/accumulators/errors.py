@@ -18,12 +18,7 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees, lengthened
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest, OutputOptions
-from pyrandomforest.storage.records import (
-    NOT_NEGATIVE,
-    Array,
-    Record,
-    Value,
-)
+from pyrandomforest.storage.records import NOT_NEGATIVE, Array, Record, Value
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.format import Trees, take
 from pyrandomforest.trees.routing import NO_LEAF, find_leaves, routable_rows
@@ -105,6 +100,10 @@ class Scores(ABC):
     def pool(self, other: Self, last: int, line: Floats, refit: bool) -> None:
         """Add another forest's totals, and note the error after the tree in place `last`."""
 
+    @abstractmethod
+    def predictions(self, bias_correction: Floats | None) -> np.ndarray:
+        """Return each row's number or class, as `Outcome.predicted` does, `(n_rows,)`."""
+
     def aligned(self, alignment: Alignment) -> Self:
         return self
 
@@ -121,7 +120,7 @@ def _ratio(loss: Floats) -> Floats:
 
 
 @dataclass
-class Votes(Scores):
+class VoteTotals(Scores):
     """A classifier's totals: each row's votes, and the class that they elect."""
 
     votes: Ints
@@ -157,6 +156,9 @@ class Votes(Scores):
         self.votes += other.votes
         self.times += other.times
         self.set_winners(first_winners(self.votes, self.cutoff), last)
+
+    def predictions(self, bias_correction: Floats | None) -> Ints:
+        return self.winners
 
     def set_winners(self, winners: Ints, last: int) -> None:
         """Take these as the winners after the tree in place `last`."""
@@ -226,7 +228,7 @@ class Means(Scores):
         return np.where(self.times > 0, intercept + slope * self.means + self.center, np.nan)
 
 
-def new_scores(y: Floats | None, n_rows: int, options: OutputOptions) -> Votes | Means:
+def new_scores(y: Floats | None, n_rows: int, options: OutputOptions) -> VoteTotals | Means:
     """Create empty totals: votes for a classifier, and means for a regression."""
     n_classes, truth = len(options.cutoff), np.empty(0) if y is None else y - options.center
     require_memory(
@@ -238,14 +240,14 @@ def new_scores(y: Floats | None, n_rows: int, options: OutputOptions) -> Votes |
     if not n_classes:
         return Means(*common, np.zeros(n_rows), options.center)
     votes, winners = np.zeros((n_rows, n_classes), np.int32), np.full(n_rows, NO_CLASS, np.int32)
-    return Votes(*common, votes, winners, options.cutoff)
+    return VoteTotals(*common, votes, winners, options.cutoff)
 
 
 @dataclass
 class OutOfBag(Accumulator):
     """Each training row's prediction by the trees whose bags left it out, and the error."""
 
-    scores: Votes | Means
+    scores: VoteTotals | Means
     packed_masks: NDArray[np.uint8] | None
     """Each tree's out-of-bag rows, eight to a byte. R's files do not have them."""
     lines: Floats = field(default_factory=lambda: np.empty((0, 2)))
@@ -315,7 +317,7 @@ class OutOfBag(Accumulator):
         scores = cls.start(forest).scores.loaded(state, "oob", forest)
         n_bytes = -(-len(scores.times) // 8)
         own = cls(scores, **cls.stored.read(state, n_trees=forest.n_trees, n_bytes=n_bytes))
-        from_r = forest.params.is_from_r_file and not forest.rows.fingerprint
+        from_r = forest.params.lacks_sampling and not forest.rows.fingerprint
         require(own.packed_masks is not None or (from_r and not own.given_bags), "masks is missing")
         return own
 
@@ -340,7 +342,7 @@ def clear_out_of_bag(forest: Forest) -> None:
 class TestErrors(Accumulator):
     """The predictions for `xtest`, and their error after each tree."""
 
-    scores: Votes | Means
+    scores: VoteTotals | Means
     summary: Floats | None = None
     """All that R's files keep of `ytest`: the confusion counts, or in regression its variance."""
     by_rows = True
@@ -378,7 +380,7 @@ class TestErrors(Accumulator):
 
     def write(self, state: State) -> None:
         self.scores.stored.put(state, "test", self.scores)
-        (_CONFUSION if isinstance(self.scores, Votes) else _VARIANCE).write(state, self)
+        (_CONFUSION if isinstance(self.scores, VoteTotals) else _VARIANCE).write(state, self)
 
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self | None:

@@ -10,10 +10,7 @@ from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest
-from pyrandomforest.storage.records import (
-    Array,
-    Record,
-)
+from pyrandomforest.storage.records import Array, Record
 from pyrandomforest.trees.proximity import (
     count_shared_leaves,
     counts_to_shares,

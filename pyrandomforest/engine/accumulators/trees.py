@@ -13,10 +13,7 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest
-from pyrandomforest.storage.records import (
-    Array,
-    Record,
-)
+from pyrandomforest.storage.records import Array, Record
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.assembly import TreeStore, assemble
 from pyrandomforest.trees.format import Trees, empty_trees, join

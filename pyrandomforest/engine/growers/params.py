@@ -53,8 +53,8 @@ class TreeParams(NamedTuple):
     """A factor with more levels has them put in order by each tree's bag, and is split in order."""
 
     @property
-    def is_from_r_file(self) -> bool:
-        """Whether R grew the trees. Its files lack `sampsize` and some other settings."""
+    def lacks_sampling(self) -> bool:
+        """Whether it is not known how the bags were drawn, as in a forest from R's file."""
         return not len(self.sampsize)
 
     def changed(self) -> dict[str, Any]:

@@ -21,7 +21,8 @@ from pyrandomforest.data.term_inputs import FACTOR_MAKERS, LABELLED_KINDS
 from pyrandomforest.data.variables import Variable
 from pyrandomforest.interop.onnx.graph import DOUBLE, INT64, STRING, Graph
 from pyrandomforest.model.base import Model
-from pyrandomforest.model.steps import COMPLEMENT, Dummies, Recode, Rescale, Step
+from pyrandomforest.model.dummies import COMPLEMENT, Dummies
+from pyrandomforest.model.steps import Recode, Rescale, Step
 from pyrandomforest.trees.format import Trees
 
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
@@ -264,8 +265,8 @@ class _Term:
             return self._not(self._and(self._not(number(args[0])), self._not(number(args[1]))))
         if op == "is.na()":
             x = args["x"]
-            values = self._lookup(x, {}, 0.0) if self._is_text(x) else number(x)
-            return add("Cast", add("IsNaN", values), to=DOUBLE)
+            tested = self._lookup(x, {}, 0.0) if self._is_text(x) else number(x)
+            return add("Cast", add("IsNaN", tested), to=DOUBLE)
         if op == "ifelse()":
             return self._choose(*(number(args[name]) for name in _PARAMETERS["ifelse"]))
         if op in _EXTREMES and not args.keys() & {"na_rm", "na.rm"}:

@@ -8,15 +8,10 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from pyrandomforest._util import VERSION
-from pyrandomforest.interop.onnx.ensemble import (
-    add_shares,
-    add_sums,
-    add_votes,
-    file_size,
-    require_room,
-)
+from pyrandomforest.interop.onnx.ensemble import add_shares, add_sums, add_votes
 from pyrandomforest.interop.onnx.graph import DOUBLE, IR_VERSION, OPSETS, STRING, Graph, declare
 from pyrandomforest.interop.onnx.inputs import read_inputs
+from pyrandomforest.interop.onnx.size import file_size, require_room
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import Binary, Numbers, Outcome, Shares, Votes

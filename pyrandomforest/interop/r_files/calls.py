@@ -21,7 +21,7 @@ from pyrandomforest.interop.r_files.wrappers import (
     read_model,
     refuse_clipping,
 )
-from pyrandomforest.model.base import forest_in_own_units, forest_of, model_of
+from pyrandomforest.model.base import forest_of, forest_without_preprocessing, model_of
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger
@@ -207,8 +207,8 @@ def saveRDS(
     ...     os.listdir(folder)
     ['boston.rds']
     """
-    forest = forest_in_own_units(object, "The first argument of saveRDS(object, file)")
-    fitted = model_of(object).shareable_forest() or forest
+    forest = forest_without_preprocessing(object, "The first argument of saveRDS(object, file)")
+    fitted = model_of(object).forest_for_export() or forest
     keep_rows = flag("keep_rows", keep_rows)
     require_extra("r")
     from pyrandomforest.interop.r_files.randomforest_writer import as_r_object

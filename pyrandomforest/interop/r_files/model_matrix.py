@@ -15,16 +15,16 @@ from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.formula.syntax import Node, deparse, quote_name
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.wrappers import WrappedForest
-from pyrandomforest.model.steps import (
+from pyrandomforest.model.dummies import (
     MAX_ORDERED_LEVELS,
     Blas,
     Coding,
     Part,
-    Rescale,
     matrix_columns,
     polynomial_contrasts,
     polynomial_suffixes,
 )
+from pyrandomforest.model.steps import Rescale
 from pyrandomforest.packages.caret.preprocessing import FIGURES, rescale_step
 from pyrandomforest.storage.state import require
 

@@ -14,7 +14,7 @@ from pyrandomforest.engine.accumulators.errors import (
     Means,
     OutOfBag,
     TestErrors,
-    Votes,
+    VoteTotals,
 )
 from pyrandomforest.engine.accumulators.importance import (
     ImpurityDecrease,
@@ -24,7 +24,7 @@ from pyrandomforest.engine.accumulators.importance import (
 )
 from pyrandomforest.engine.accumulators.proximity import Proximity
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
-from pyrandomforest.engine.forest import MAX_TREES, R_STREAM, Forest, OutputOptions, Run
+from pyrandomforest.engine.forest import MAX_TREES, R_FILE, R_STREAM, Forest, OutputOptions, Run
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.interop.r_files.trees import read_trees, refuse_too_few_levels
 from pyrandomforest.interop.r_files.values import Value, as_integers, call_text
@@ -57,7 +57,7 @@ def _rows(part: Value, forest: Forest, y: Floats | None, count: int) -> Training
     return TrainingSet.of(forest.schema, None, y, _index(names, count))
 
 
-def _scores(part: Value, forest: Forest, times: np.ndarray) -> Means | Votes:
+def _scores(part: Value, forest: Forest, times: np.ndarray) -> Means | VoteTotals:
     """Read the results for the training rows or for `xtest`."""
     count, classes, options = len(times), forest.n_classes, forest.options
     curve, shape = part["err.rate" if classes else "mse"], (forest.n_trees, 1 + classes)
@@ -71,7 +71,7 @@ def _scores(part: Value, forest: Forest, times: np.ndarray) -> Means | Votes:
     votes = as_integers(np.rint(table * times[:, None]) if options.norm_votes else table, "votes")
     require((votes.sum(axis=1) == times).all(), "the votes do not add up")
     winners = part["predicted"].integers(count, missing=0) if part["predicted"] else 0 * times
-    return Votes(*common, votes, winners - 1, options.cutoff)
+    return VoteTotals(*common, votes, winners - 1, options.cutoff)
 
 
 def _test_summary(test: Value, forest: Forest, tested: int, trained: int) -> Floats:
@@ -120,7 +120,7 @@ def _add_row_results(rf: Value, forest: Forest) -> None:
     count, supervised = len(times), forest.task != "unsupervised"
     y = rf["y"].numbers(count) - (forest.n_classes > 0) if supervised else None
     forest.training, scores = _rows(rf, forest, y, count), _scores(rf, forest, times)
-    if isinstance(scores, Votes):
+    if isinstance(scores, VoteTotals):
         scores.times = _with_synthetic_rows(times, forest, 0)
         scores.votes = _with_synthetic_rows(scores.votes, forest, 0)
         scores.winners = _with_synthetic_rows(scores.winners, forest, 0, -1)
@@ -150,7 +150,7 @@ def origin(forest: Forest) -> Run:
     if (kept := forest.get(KeptTrees)) is not None:
         for name in ("starts", "nodes", "value", "n_node_samples", "set_starts", "level_sets"):
             digest.update(getattr(kept.trees, name).tobytes())
-    return Run("R", digest.hexdigest()[:16], 0, 0, forest.n_trees)
+    return Run(R_FILE, digest.hexdigest()[:16], 0, 0, forest.n_trees)
 
 
 def _without_rows(model: WrappedForest, hints: ColumnHints) -> Forest:

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from pyrandomforest._util.threads import spans
-from pyrandomforest.interop.pieces import PiecePredictor, apart_from_r
+from pyrandomforest.interop.chunks import ChunkPredictor, without_r_stream
 from pyrandomforest.interop.rasters.bands import Packing, predictor_bands
 from pyrandomforest.model.base import Model, expecting_missing_rows
 
@@ -41,11 +41,11 @@ def _cell_values(table: pd.Series | pd.DataFrame) -> np.ndarray:
 class _TilePredictor:
     """Predicts cells that are given as stored, with one vector for each band."""
 
-    pieces: PiecePredictor
+    chunks: ChunkPredictor
     packings: list[Packing]
 
     def as_table(self, columns: list[np.ndarray]) -> pd.DataFrame:
-        schema = self.pieces.schema
+        schema = self.chunks.schema
         named = any(isinstance(name, str) for name in schema.names)
         names = schema.inputs if named else schema.names
         return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
@@ -55,7 +55,7 @@ class _TilePredictor:
         shape = bands[0].shape
         result = np.full((math.prod(layers), math.prod(shape)), np.nan, dtype)
         # A model that never met a missing value could only guess at one.
-        enough = np.logical_or if self.pieces.schema.incomplete else np.logical_and
+        enough = np.logical_or if self.chunks.schema.incomplete else np.logical_and
         for span in spans(0, result.shape[1], max(_MAX_VALUES // (len(bands) + len(result)), 1)):
             cells = slice(span.start, span.stop)
             stored = (band.flat[cells] for band in bands)
@@ -63,13 +63,13 @@ class _TilePredictor:
             has_data = enough.reduce([pd.notna(column) for column in columns])
             if has_data.any():
                 with expecting_missing_rows():
-                    table = self.pieces.predict(self.as_table([each[has_data] for each in columns]))
+                    table = self.chunks.predict(self.as_table([each[has_data] for each in columns]))
                 result[:, cells][:, has_data] = _cell_values(table)
         return result.reshape(*layers, *shape)
 
 
 def _lazy_tile(predictor: _TilePredictor, *bands: np.ndarray, layers: Any, kind: Any) -> Any:
-    with apart_from_r():  # Tiles run in any order.
+    with without_r_stream():  # Tiles run in any order.
         return predictor.tile(bands, layers, kind)
 
 
@@ -79,7 +79,7 @@ def _lazy_tiles(
     import dask
     import dask.array
 
-    later = _TilePredictor(predictor.pieces.snapshot(), predictor.packings)
+    later = _TilePredictor(predictor.chunks.snapshot(), predictor.packings)
     grid = tuple(range(1, 1 + bands[0].ndim))
     return dask.array.blockwise(
         _lazy_tile,
@@ -100,9 +100,9 @@ def predict_raster(
     """Return a model's predictions on the raster's grid. They are lazy if the raster is."""
     schema = model.schema
     bands, packings = predictor_bands(raster, schema)
-    pieces = PiecePredictor.of(model, options, "Pass newdata.to_dataframe(), not a raster.")
-    predictor = _TilePredictor(pieces, packings)
-    sample = pieces.sample(predictor.as_table([np.empty(0) for _ in bands]))
+    chunks = ChunkPredictor.of(model, options, "Pass newdata.to_dataframe(), not a raster.")
+    predictor = _TilePredictor(chunks, packings)
+    sample = chunks.sample(predictor.as_table([np.empty(0) for _ in bands]))
     if sample.shape[1:] == (0,):
         raise ValueError("These arguments ask for no values, so the map would have no layers.")
     dtype: type[np.floating] = np.float64

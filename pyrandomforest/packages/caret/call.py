@@ -25,7 +25,7 @@ from pyrandomforest.data.design import read_design
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine import checks
 from pyrandomforest.metrics import scores as metrics
-from pyrandomforest.model.steps import Dummies
+from pyrandomforest.model.dummies import Dummies
 from pyrandomforest.packages.caret.control import (
     Control,
     draw_seeds,
@@ -37,7 +37,7 @@ from pyrandomforest.packages.caret.grid import Grid, formatted, r_name, read_gri
 from pyrandomforest.packages.caret.methods import METHODS, Method
 from pyrandomforest.packages.caret.model import Train, column_schema
 from pyrandomforest.packages.caret.preprocessing import read_steps
-from pyrandomforest.packages.caret.search import Fitter, Judge, Search, search, select
+from pyrandomforest.packages.caret.search import Fitter, Scorer, Search, search, select
 from pyrandomforest.packages.caret.summaries import NEED_PROBABILITIES
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
 
@@ -106,7 +106,7 @@ def _check_copies(control: Control, settings: dict[str, Any]) -> None:
             )
 
 
-def _check_metric(judge: Judge) -> None:
+def _check_metric(judge: Scorer) -> None:
     """Refuse, before any fit, a metric that neither R nor the user's function can stand in for."""
     metric, control, classes = judge.metric, judge.control, judge.training.schema.classes
     if metric is None:
@@ -176,7 +176,7 @@ def _make_grid(fitter: Fitter, tuneGrid: Any, tuneLength: Any, source: Stream) -
 
 
 def _try_candidates(
-    fitter: Fitter, judge: Judge, grid: Grid, source: Stream, n_jobs: int
+    fitter: Fitter, judge: Scorer, grid: Grid, source: Stream, n_jobs: int
 ) -> tuple[Search, int | None]:
     """Return what the trials found, and the final model's seed. None lets R's stream carry on."""
     control, metric = fitter.control, judge.metric
@@ -296,7 +296,7 @@ def train(
         dummies = Dummies.of(design, training.schema, training.text_columns)
         schema = column_schema(training.schema, dummies)
         rows = replace(training, schema=schema, x=dummies.apply(training.x))
-    judge = Judge(rows, control, method, on_r_stream, metric, maximize)
+    judge = Scorer(rows, control, method, on_r_stream, metric, maximize)
     _check_metric(judge)
     judge.check_class_names(model.parameters)
     if on_r_stream:

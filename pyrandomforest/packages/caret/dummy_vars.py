@@ -12,7 +12,7 @@ from pyrandomforest.data import Label, Schema, as_frame, caller_scope, read_trai
 from pyrandomforest.data.columns.labels import repeated
 from pyrandomforest.data.design import read_design
 from pyrandomforest.data.formula.syntax import deparse, names_in, parse_formula, quote_name
-from pyrandomforest.model.steps import Dummies, Style
+from pyrandomforest.model.dummies import Dummies, Style
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -99,7 +99,7 @@ _GEOMETRIC_FROM = 500
 _MTRY_TITLE = "Randomly selected predictors (mtry)"
 
 
-class FinalForest(RandomForest):
+class ForestWithoutSampling(RandomForest):
     """A forest whose strata or weights repeat a predictor that it does not know as a column.
 
     It is stored without its way of drawing bags, and so cannot grow once it is loaded.
@@ -157,7 +157,7 @@ def _rf_fit(request: FitRequest) -> RandomForest:
     hides = any(
         used[name] is not None and name not in known for name in request.copies_of_predictors
     )
-    return (FinalForest if hides else RandomForest)(forest)
+    return (ForestWithoutSampling if hides else RandomForest)(forest)
 
 
 def _rf_out_of_bag(forest: RandomForest) -> list[float]:

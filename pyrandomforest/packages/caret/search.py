@@ -160,7 +160,7 @@ class Fitter:
 
 
 @dataclass(frozen=True)
-class Judge:
+class Scorer:
     """Turns held-out predictions into figures, by the control's `summaryFunction`."""
 
     training: TrainingSet
@@ -270,7 +270,7 @@ class Search:
     """What the trials found. A place is the position of a candidate in the grid."""
 
     grid: Grid
-    judge: Judge
+    judge: Scorer
     resamples: list[str]
     figures: dict[tuple[int, int], dict[str, float]] = field(default_factory=dict)
     """By resample and place. Under "oob" and "LOOCV" each place has one set, at resample 0."""
@@ -390,7 +390,7 @@ def _splits(fitter: Fitter, index: dict[str, Longs]) -> dict[str, Split]:
 
 
 def search(
-    fitter: Fitter, judge: Judge, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
+    fitter: Fitter, judge: Scorer, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
 ) -> Search:
     """Score every candidate on every resample or, if there are none, out of bag."""
     control, method = fitter.control, fitter.method

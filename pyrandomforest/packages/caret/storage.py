@@ -9,19 +9,12 @@ import pandas as pd
 from pyrandomforest._util.arguments import whole_number
 from pyrandomforest.data import Schema
 from pyrandomforest.data.schema import SUPERVISED_SCHEMA
-from pyrandomforest.model.steps import Dummies
+from pyrandomforest.model.dummies import Dummies
 from pyrandomforest.packages.caret.control import Control, trainControl
 from pyrandomforest.packages.caret.methods import METHODS
 from pyrandomforest.packages.caret.preprocessing import PreProcess
 from pyrandomforest.packages.caret.summaries import SUMMARIES
-from pyrandomforest.storage.records import (
-    Array,
-    Field,
-    Part,
-    Record,
-    Sizes,
-    Value,
-)
+from pyrandomforest.storage.records import Array, Field, Part, Record, Sizes, Value
 from pyrandomforest.storage.row_labels import get_index, put_index
 from pyrandomforest.storage.state import State, parsing, require
 
@@ -153,15 +146,15 @@ def write_train(fit: Any, state: State) -> None:
 
 def _check_columns(schema: Schema, dummies: Dummies | None, learned: Any, model: Any) -> None:
     """Each step must give the columns that the next reads, since kernels check no bounds."""
-    columns = [(each.name, len(each.levels)) for each in schema.predictors]
-    columns = columns if dummies is None else [(name, 0) for name in dummies.names]
+    columns = [(each.name, set(each.levels)) for each in schema.predictors]
+    columns = columns if dummies is None else [(name, set()) for name in dummies.names]
     if learned is not None:
         require(len(learned._kept) == len(columns), "preProcess has other columns")
         figures = np.array(list(learned._figures.values()))
-        require(np.isnan(figures[:, [n > 0 for _, n in columns]]).all(), "a factor is rescaled")
+        require(np.isnan(figures[:, [bool(n) for _, n in columns]]).all(), "a factor is rescaled")
         columns = [columns[place] for place in np.flatnonzero(learned._kept)]
     own = model._fitted.schema
-    same = columns == [(each.name, len(each.levels)) for each in own.predictors]
+    same = columns == [(each.name, set(each.levels)) for each in own.predictors]
     require(same, "the final model has other columns")
     require(own.classes in ((), schema.classes), "the final model has other classes")
 

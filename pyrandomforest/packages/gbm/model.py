@@ -25,7 +25,7 @@ from pyrandomforest.packages.gbm.boosting import BoostingResult, Settings
 from pyrandomforest.packages.gbm.trees import UNUSED, BoostedTrees, add_trees, layout
 from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
 from pyrandomforest.storage.records import COUNT, FINITE, POSITIVE, Array, Labels, Record, Value
-from pyrandomforest.storage.state import Holder, State, require
+from pyrandomforest.storage.state import State, StoredFit, require
 from pyrandomforest.trees.format import LEAF, take
 from pyrandomforest.trees.ternary import ThreeWayNodes, WeightedTrees, binary_trees
 
@@ -193,7 +193,7 @@ def read_tree_count(fitted: FittedGbm, n_trees: Any) -> int:
     return min(count, grown)
 
 
-class Gbm(Holder[FittedGbm]):
+class Gbm(StoredFit[FittedGbm]):
     """Fitted boosted trees, with R's fields as attributes. `model["train.error"]` works too.
 
     >>> from pyrandomforest import gbm, load_dataset
@@ -352,7 +352,7 @@ class GbmModel(Model):
     def __init__(self, fit: Gbm) -> None:
         super().__init__(fit, fit._fitted.schema)
 
-    def read(self, data: Any, argument: str) -> Encoded:
+    def encode_predictors(self, data: Any, argument: str) -> Encoded:
         return self.fit._encode(data, argument)
 
     def ensemble(self) -> Ensemble:
@@ -379,7 +379,7 @@ class GbmModel(Model):
         values = influence(self.fit._fitted, self.fit.n_trees, normalize=True)
         return Importance(pd.Series(values, self.schema.names, name="rel.inf"))
 
-    def settle(self, options: dict[str, Any]) -> dict[str, Any]:
+    def chunk_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """Choose the number of trees once, since that is announced."""
         if options.get("n_trees") is None:
             return options | {"n_trees": self.fit._usual_count()}

@@ -12,6 +12,7 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.explain.summary import summary
+from pyrandomforest.packages.gbm.loess import loess
 from pyrandomforest.packages.gbm.model import (
     FittedGbm,
     Gbm,
@@ -22,7 +23,7 @@ from pyrandomforest.packages.gbm.model import (
 from pyrandomforest.packages.gbm.trees import add_marginal
 from pyrandomforest.plots.effects import draw_grid
 from pyrandomforest.plots.generic import plot
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import (
     FAINT,
     INK,
@@ -82,7 +83,7 @@ def plot_gbm(
     """Draw the effect of the predictors `i_var`, or `i` for short, and return the grid."""
     if lattice := [name for name in _LATTICE if name in graphics]:
         raise not_ported(f"The argument {lattice[0]!r} of plot()")
-    look, fitted, contour = Look("plot", graphics, _OWN), x._fitted, flag("contour", contour)
+    par, fitted, contour = Graphics("plot", graphics, _OWN), x._fitted, flag("contour", contour)
     if i is not None and i_var is not None:
         raise TypeError("i is short for i_var, so give only one of them.")
     columns = _read_columns(fitted, next(each for each in (i_var, i, 0) if each is not None))
@@ -102,7 +103,7 @@ def plot_gbm(
         measure = fitted.outcome.output_name(1)
         if type == "response" and fitted.settings.bernoulli:
             measure = measure.replace("Log odds", "Probability", 1)
-        draw_grid(variables, steps, y, measure, look, axes(ax), contour)
+        draw_grid(variables, steps, y, measure, par, axes(ax), contour)
     grid = [variable.decode(values) for variable, values in zip(variables, points, strict=True)]
     return pd.concat([*grid, pd.Series(y, name="y")], axis=1)
 
@@ -124,7 +125,7 @@ def summarise_gbm(
     **graphics: Any,
 ) -> pd.DataFrame:
     """Return each predictor's share of the splits' gains, and draw the largest `cBars` of them."""
-    look = Look("summary", graphics, ["cBars", "n_trees", "plotit", "order", "normalize"])
+    par = Graphics("summary", graphics, ["cBars", "n_trees", "plotit", "order", "normalize"])
     if method not in (None, "relative.influence", "relative_influence"):
         raise not_ported("A method other than relative influence")
     bars = _USUAL_BARS if cBars is None else whole_number("cBars", cBars, least=0)
@@ -135,11 +136,11 @@ def summarise_gbm(
     if flag("plotit", plotit):
         shown = ranked["rel.inf"].iloc[: bars or 10]
         ax = axes(ax, (SIZE[0], height_for(shown.index)))
-        colours = [look.pick("col", place, PALETTE[0]) for place in range(len(shown))]
+        colours = [par.pick("col", place, PALETTE[0]) for place in range(len(shown))]
         ax.barh(range(len(shown)), shown, color=colours)
         name_ticks(ax.yaxis, shown.index)
         ax.set_ylim(len(shown) - 0.4, -0.6)
-        look.finish(ax, xlab="Relative influence")
+        par.finish(ax, xlab="Relative influence")
     return ranked if order else table
 
 
@@ -148,21 +149,21 @@ _CURVE_NAMES = {"test": "Test", "cv": "Cross-validation"}
 
 
 def _draw(
-    fitted: FittedGbm, best: int, smoothed: Floats | None, overlay: bool, look: Look, ax: Axes
+    fitted: FittedGbm, best: int, smoothed: Floats | None, overlay: bool, par: Graphics, ax: Axes
 ) -> None:
     """Draw the losses and, with `smoothed`, the out-of-bag improvement beside or over them."""
     extra = smoothed is not None and not overlay
     grid = panels(ax, 1, 1 + extra, (SIZE[0] * (1.1 + 0.6 * extra), SIZE[1]))
     ax, trees = grid[0], np.arange(1, fitted.settings.n_trees + 1)
-    lines = {"Training": look.draw(ax, trees, fitted.result.train_error, col=INK)}
+    lines = {"Training": par.draw(ax, trees, fitted.result.train_error, col=INK)}
     for series, (name, losses) in enumerate(held_out_losses(fitted).items(), 1):
-        lines[_CURVE_NAMES[name]] = look.draw(ax, trees, losses, series)
+        lines[_CURVE_NAMES[name]] = par.draw(ax, trees, losses, series)
     if smoothed is not None:
         improve = fitted.result.oobag_improve
         if overlay:
             decrease = np.cumsum(improve) * (2 if fitted.settings.bernoulli else 1)
             estimate = fitted.result.train_error[0] - (decrease - decrease[0])
-            lines["Out of bag"] = look.draw(ax, trees, estimate, 3)
+            lines["Out of bag"] = par.draw(ax, trees, estimate, 3)
         else:
             grid[1].axhline(0, color=INK, linewidth=0.6)
             grid[1].plot(trees, improve, color=FAINT)
@@ -173,8 +174,8 @@ def _draw(
         panel.locator_params(axis="x", integer=True)
     legend(grid[-1], list(lines.values()), lines)
     loss = "Bernoulli deviance" if fitted.settings.bernoulli else "Squared error loss"
-    look.frame(ax, "Trees", loss)
-    look.title(grid)
+    par.frame(ax, "Trees", loss)
+    par.title(grid)
 
 
 def gbm_perf(
@@ -205,7 +206,7 @@ def gbm_perf(
     """
     if not isinstance(object, Gbm):
         raise TypeError(f"object must be a model from gbm(), not {type(object).__name__}.")
-    look = Look("gbm_perf", graphics, ["plot_it", "oobag_curve", "overlay", "method"])
+    par = Graphics("gbm_perf", graphics, ["plot_it", "oobag_curve", "overlay", "method"])
     fitted, losses = object._fitted, held_out_losses(object._fitted)
     oobag_curve, overlay = flag("oobag_curve", oobag_curve), flag("overlay", overlay)
     method = next(iter(losses), "OOB") if method is None else choice("method", method, [*_NEEDS])
@@ -218,60 +219,10 @@ def gbm_perf(
                 'This gbm grew on rows that sampling="up" copied, so it has no OOB estimate. '
                 "Read the results of train()."
             )
-    smoothed = (
-        _loess(fitted.result.oobag_improve) if method == "OOB" or oobag_curve else np.empty(0)
-    )
+    smoothed = loess(fitted.result.oobag_improve) if method == "OOB" or oobag_curve else np.empty(0)
     if method == "OOB":
         print("OOB tends to choose too few trees; cv_folds=5 does better.", file=sys.stderr)
     best = 1 + int(np.cumsum(smoothed).argmax() if method == "OOB" else losses[method].argmin())
     if flag("plot_it", plot_it):
-        _draw(fitted, best, smoothed if oobag_curve else None, overlay, look, ax)
+        _draw(fitted, best, smoothed if oobag_curve else None, overlay, par, ax)
     return best
-
-
-def _knots(low: int, high: int, longest: int) -> list[int]:
-    """Halve a range until no part is longer than `longest`, and return the cuts in order."""
-    if high - low + 1 <= longest:
-        return []
-    middle = (low + high) // 2
-    return [*_knots(low, middle, longest), middle, *_knots(middle + 1, high, longest)]
-
-
-def _value_and_slope(x: Floats, y: Floats, knot: float, neighbours: int) -> tuple[float, float]:
-    """Fit a quadratic with tricube weights about a knot."""
-    reach = np.partition(np.abs(x - knot), neighbours - 1)[neighbours - 1]
-    near = np.abs(x - knot) < reach
-    offsets = (x[near] - knot) / reach
-    closeness = 1 - np.abs(offsets * offsets * offsets)
-    terms = np.vander(offsets, 5, increasing=True).T * (closeness * closeness * closeness)
-    s0, s1, s2, s3, s4 = map(math.fsum, terms)
-    t0, t1, t2 = map(math.fsum, terms[:3] * y[near])
-    # The normal equations, with the square's coefficient eliminated.
-    a, b, c = s0 - s2 * s2 / s4, s1 - s2 * s3 / s4, s2 - s3 * s3 / s4
-    u, v = t0 - s2 * t2 / s4, t1 - s3 * t2 / s4
-    determinant = a * c - b * b
-    return (u * c - v * b) / determinant, (v * a - u * b) / determinant / reach
-
-
-def _interpolate(knots: Floats, values: Floats, slopes: Floats, x: Floats) -> Floats:
-    """Join the knots by cubics that have these values and slopes at their ends."""
-    left = np.searchsorted(knots, x, side="right") - 1
-    width, rise = np.diff(knots)[left], np.diff(values)[left]
-    t = (x - knots[left]) / width
-    bend = (1 - t) * (width * slopes[left] - rise) - t * (width * slopes[left + 1] - rise)
-    return values[left] + t * rise + t * (1 - t) * bend
-
-
-def _loess(y: Floats) -> Floats:
-    """Return R's `loess` of `(n_trees,)`, with a parameter for every ten values, from 4 to 50.
-
-    It chooses a number of trees, so it avoids LAPACK, whose last digits vary with the CPU.
-    """
-    count = len(y)
-    span = count * 3.6 / min(max(4, count / 10), 50)
-    if span < 5:  # Too few values to fit a quadratic to.
-        return y
-    x, margin = np.arange(1.0, count + 1), 0.005 * (count - 1)
-    knots = [1 - margin, *_knots(1, count, int(span / 5)), count + margin]
-    fits = np.array([_value_and_slope(x, y, knot, int(span + 1e-5)) for knot in knots])
-    return _interpolate(np.array(knots), fits[:, 0], fits[:, 1], x)

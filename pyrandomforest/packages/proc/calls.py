@@ -45,7 +45,7 @@ from pyrandomforest.packages.proc.curve import (
     read_partial,
 )
 from pyrandomforest.packages.proc.plots import plot_curve
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 
 # The rows, and the names of the response and the predictor.
 Input = tuple[Scored, tuple[str, str] | None]
@@ -156,7 +156,7 @@ def _build(given: Input, levels: Any, direction: str, percent: bool, quiet: bool
 def _check_graphics(graphics: dict[str, Any]) -> None:
     """Refuse a misspelt argument, even if nothing is to be drawn."""
     own = [*inspect.signature(roc).parameters, *_PLOT_ARGUMENTS]
-    Look("roc", {name: value for name, value in graphics.items() if name not in own}, own)
+    Graphics("roc", {name: value for name, value in graphics.items() if name not in own}, own)
 
 
 @unported_arguments(

@@ -6,7 +6,7 @@ from pyrandomforest._util.arguments import flag, not_ported, number
 from pyrandomforest.packages.proc.coordinates import coords
 from pyrandomforest.packages.proc.curve import Roc, area_under
 from pyrandomforest.plots.generic import plot
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import FAINT, GREY, Axes, axes, colour, literal
 
 _CURVE, _AREA_TEXT = "roc", "auc"  # Group ids, by which an added curve counts those before it.
@@ -33,14 +33,14 @@ def _mark_thresholds(ax: Axes, curve: Roc, points: Any, ink: Any) -> None:
         ax.annotate(style.format(*point), point[1:], va="top", color=ink, **offset)
 
 
-def _frame(ax: Axes, look: Look, scale: float, legacy_axes: bool) -> None:
+def _frame(ax: Axes, par: Graphics, scale: float, legacy_axes: bool) -> None:
     ax.set(xlim=(1.04 * scale, -0.04 * scale), ylim=(-0.04 * scale, 1.04 * scale), aspect="equal")
     unit, xlab = " (%)" if scale == 100 else "", "Specificity"
     if legacy_axes:  # As in R, only the labels change, so that any curve can be added.
         xlab = f"{scale:g} - Specificity"
         ax.xaxis.set_major_formatter(lambda value, _: f"{round(scale - value, 10) + 0.0:g}")
         ax.yaxis.set_major_formatter("{x:g}")
-    look.finish(ax, "", xlab + unit, "Sensitivity" + unit)
+    par.finish(ax, "", xlab + unit, "Sensitivity" + unit)
 
 
 @plot.register(Roc)
@@ -66,7 +66,9 @@ def plot_curve(
     **graphics: Any,
 ) -> Roc:
     """Draw sensitivity against specificity, which runs from 1 down to 0. Return the curve."""
-    look = Look("plot", graphics, ["add", "legacy_axes", "print_auc", "print_thres", "auc_polygon"])
+    par = Graphics(
+        "plot", graphics, ["add", "legacy_axes", "print_auc", "print_thres", "auc_polygon"]
+    )
     add, scale, marked = flag("add", add), x._scale, None
     if print_thres is not False and print_thres is not None:
         marked = coords(
@@ -88,7 +90,7 @@ def plot_curve(
         ax.grid(color=FAINT, linestyle=":")
     if flag("identity", not add if identity is None else identity):
         ax.plot([scale, 0], [0, scale], color=GREY, linewidth=1)
-    line = look.draw(ax, x.specificities, x.sensitivities, _count(ax.lines, _CURVE), lwd=1.4)
+    line = par.draw(ax, x.specificities, x.sensitivities, _count(ax.lines, _CURVE), lwd=1.4)
     line.set_gid(_CURVE)
     line.set_label(literal(x._names[1]) if x._names else "ROC")
     ink = line.get_color()
@@ -105,5 +107,5 @@ def plot_curve(
             gid=_AREA_TEXT,
         )
     if not add:
-        _frame(ax, look, scale, flag("legacy_axes", legacy_axes))
+        _frame(ax, par, scale, flag("legacy_axes", legacy_axes))
     return x

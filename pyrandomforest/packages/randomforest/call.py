@@ -7,10 +7,7 @@ import numpy as np
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.fields import records_call
 from pyrandomforest.data import Schema, TrainingSet
-from pyrandomforest.engine.settings import (
-    fit_by_arguments,
-    read_rows,
-)
+from pyrandomforest.engine.settings import fit_by_arguments, read_rows
 from pyrandomforest.model.base import warn_of_unpredicted_rows
 from pyrandomforest.packages.randomforest.model import RandomForest
 

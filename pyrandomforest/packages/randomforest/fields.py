@@ -7,24 +7,17 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.fields import RList, cached_field, record
-from pyrandomforest.data import Label, Schema, TrainingSet
+from pyrandomforest.data import Label, TrainingSet
 from pyrandomforest.data.schema import Task
-from pyrandomforest.engine.accumulators.errors import Means, OutOfBag, TestErrors, Votes
-from pyrandomforest.engine.accumulators.importance import (
-    LocalImportance,
-)
+from pyrandomforest.engine.accumulators.errors import Means, OutOfBag, TestErrors, VoteTotals
+from pyrandomforest.engine.accumulators.importance import LocalImportance
 from pyrandomforest.engine.accumulators.proximity import Proximity
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.forest import Forest
-from pyrandomforest.model.forest import forest_importance
+from pyrandomforest.model.forest import forest_importance, outcome_of
 from pyrandomforest.rbase.arithmetic import r_variance
-from pyrandomforest.storage.state import Holder
+from pyrandomforest.storage.state import StoredFit
 from pyrandomforest.trees.totals import NO_CLASS
-
-
-def class_series(schema: Schema, codes: Ints, index: pd.Index, name: Label) -> pd.Series:
-    """Label class codes, with `NO_CLASS` missing."""
-    return schema.decode_response(codes, index).rename(name)
 
 
 def tree_numbers(ntree: int) -> pd.RangeIndex:
@@ -51,7 +44,7 @@ class ScoreFields(RList):
         assert rows is not None
         return rows
 
-    def _judged(self, task: Task) -> Votes | Means | None:
+    def _judged(self, task: Task) -> VoteTotals | Means | None:
         """Return the totals, if the forest has this task and they were compared with a truth."""
         if self._fitted.task != task or self._scores is None:
             return None
@@ -63,13 +56,10 @@ class ScoreFields(RList):
 
         It is missing for a row that was never out of bag.
         """
-        scores, forest = self._scores, self._fitted
-        if isinstance(scores, Means):
-            values = scores.predictions(forest.bias_correction)
-            return pd.Series(values, self._rows.index, name="predicted")
-        if isinstance(scores, Votes) and forest.task == Task.CLASSIFICATION:
-            return class_series(forest.schema, scores.winners, self._rows.index, "predicted")
-        return None
+        if self._scores is None or self._fitted.task == Task.UNSUPERVISED:
+            return None
+        values = self._scores.predictions(self._fitted.bias_correction)
+        return outcome_of(self._fitted).as_series(values, self._rows.index, "predicted")
 
     @cached_field
     def mse(self) -> Floats | None:
@@ -109,7 +99,7 @@ class ScoreFields(RList):
         if (scores := self._judged(Task.CLASSIFICATION)) is None:
             return None
         y, classes = self._rows.y, list(self._fitted.schema.classes)
-        assert isinstance(scores, Votes)
+        assert isinstance(scores, VoteTotals)
         voted = scores.winners != NO_CLASS
         counts = np.zeros((len(classes), len(classes)), np.int64)
         if y is not None:
@@ -128,7 +118,7 @@ class ScoreFields(RList):
 
         They are shares, or counts if the fit had `norm_votes=False`.
         """
-        if not isinstance(self._scores, Votes):
+        if not isinstance(self._scores, VoteTotals):
             return None
         index, classes = self._rows.index, list(self._fitted.schema.class_labels)
         table = self._scores.shares() if self._fitted.options.norm_votes else self._scores.votes
@@ -189,7 +179,7 @@ class ForestSummary(RList):
     """In classification, the classes' cutoffs."""
 
 
-class ForestFields(ScoreFields, Holder[Forest]):
+class ForestFields(ScoreFields, StoredFit[Forest]):
     """R's fields. One that R leaves NULL is None."""
 
     def __init__(self, forest: Forest) -> None:
@@ -229,7 +219,7 @@ class ForestFields(ScoreFields, Holder[Forest]):
             return None
         name, rows = schema.response.name, self._rows
         if schema.classes:
-            return class_series(schema, rows.targets.astype(np.int32), rows.index, name)
+            return outcome_of(self._fitted).as_series(rows.targets, rows.index, name)
         return pd.Series(rows.y, rows.index, name=name, copy=True)
 
     @cached_field

@@ -10,7 +10,7 @@ from pyrandomforest._util.arrays import Ints, Longs
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label
 from pyrandomforest.engine.accumulators.trees import kept_trees
-from pyrandomforest.model.base import forest_in_own_units, forest_of
+from pyrandomforest.model.base import forest_of, forest_without_preprocessing
 from pyrandomforest.packages.randomforest.fields import tree_numbers
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.trees.format import LEAF, Trees, read_sets, take
@@ -60,7 +60,7 @@ def getTree(rfobj: RandomForest, k: int = 1, labelVar: bool = False) -> pd.DataF
     4           NaN         0.00      -1  versicolor
     5           NaN         0.00      -1   virginica
     """
-    forest, labelled = forest_in_own_units(rfobj, "rfobj"), flag("labelVar", labelVar)
+    forest, labelled = forest_without_preprocessing(rfobj, "rfobj"), flag("labelVar", labelVar)
     if not (number("k", k).is_integer() and 1 <= k <= forest.n_trees):
         raise ValueError(f"k must be a tree's number, from 1 to {forest.n_trees:,}, not {k}.")
     tree = take(kept_trees(forest), int(k) - 1, int(k))

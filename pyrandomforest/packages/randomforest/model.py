@@ -2,14 +2,7 @@
 
 import math
 from html import escape
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Literal,
-    Self,
-    Unpack,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 import pandas as pd
 

@@ -11,9 +11,7 @@ from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label
-from pyrandomforest.packages.randomforest.fields import TestResults, tree_numbers
-from pyrandomforest.packages.randomforest.model import RandomForest
-from pyrandomforest.packages.randomforest.rows import (
+from pyrandomforest.packages.randomforest.diagnostics import (
     ByClass,
     Margin,
     Outliers,
@@ -22,8 +20,10 @@ from pyrandomforest.packages.randomforest.rows import (
     read_proximity,
     scale_proximity,
 )
+from pyrandomforest.packages.randomforest.fields import TestResults, tree_numbers
+from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.plots.generic import invisible, plot
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import FAINT, INK, PALETTE, Axes, axes, legend, panels
 
 
@@ -38,7 +38,7 @@ def plot_forest(
     x: RandomForest, type: str = "l", main: str | None = None, *, ax: Axes = None, **graphics: Any
 ) -> pd.DataFrame | np.ndarray:
     """Draw the errors after each tree. Return `err_rate` or `mse`, beside the test set's if any."""
-    look = Look("plot", {"type": type, "main": main, **graphics})
+    par = Graphics("plot", {"type": type, "main": main, **graphics})
     if x.type == "unsupervised":
         raise ValueError("An unsupervised forest has no errors to plot. See MDSplot.")
     own, test = _curves(x, "OOB"), _curves(x.test, "Test")
@@ -54,7 +54,7 @@ def plot_forest(
         usual: dict[str, Any] = {"col": PALETTE[(place - 1) % len(PALETTE)], "lwd": 0.8}
         if place in (0, own.shape[1]):
             usual = {"col": INK, "lty": "--" if place else "-"}
-        lines.append(look.draw(ax, curve.index, curve.to_numpy(), place, **usual))
+        lines.append(par.draw(ax, curve.index, curve.to_numpy(), place, **usual))
         # A forest combined without its data knows only single points, which make no line.
         alone = (curve.notna() & curve.shift(1).isna() & curve.shift(-1).isna()).to_numpy()
         if type == "l" and alone.any():
@@ -63,7 +63,7 @@ def plot_forest(
     legend(ax, lines, table.columns)
     ax.locator_params(axis="x", integer=True)
     measure = "Error rate" if x.classes else "Mean squared error"
-    look.finish(ax, "Error as the forest grows", "Trees", measure)
+    par.finish(ax, "Error as the forest grows", "Trees", measure)
     return table if table.shape[1] > 1 else table["OOB"].to_numpy(copy=True)
 
 
@@ -71,11 +71,11 @@ MAX_DIMENSIONS = 10
 MAX_GROUPS = 1024
 
 
-def _scatter(ax: Axes, look: Look, x: np.ndarray, y: np.ndarray, groups: Longs) -> list[Any]:
+def _scatter(ax: Axes, par: Graphics, x: np.ndarray, y: np.ndarray, groups: Longs) -> list[Any]:
     """Draw each group in its own colour and symbol, and return one handle for each."""
     handles = []
     for group in range(groups.max(initial=-1) + 1):
-        handles.append(look.draw(ax, x[groups == group], y[groups == group], group, "p"))
+        handles.append(par.draw(ax, x[groups == group], y[groups == group], group, "p"))
         handles[-1].set(alpha=0.75, markeredgewidth=0.8)
     return handles
 
@@ -98,13 +98,13 @@ def _by_group(name: str, value: Any, groups: Longs, labels: Sequence[Label]) -> 
 def _plot_by_class(x: ByClass, sort: bool, ax: Axes, graphics: dict[str, Any], main: str) -> None:
     values, groups, labels = x.to_numpy(), x.observed.codes.astype(np.int64), x.observed.categories
     marks = {name: _by_group(name, graphics.get(name), groups, labels) for name in ("col", "pch")}
-    look = Look("plot", {"cex": 0.8, **graphics, **marks}, ["sort"])
+    par = Graphics("plot", {"cex": 0.8, **graphics, **marks}, ["sort"])
     order = np.argsort(values, kind="stable") if flag("sort", sort) else np.arange(len(values))
     ax = axes(ax)
     ax.axhline(0, color=FAINT, zorder=0)
-    handles = _scatter(ax, look, np.arange(len(values)), values[order], groups[order])
+    handles = _scatter(ax, par, np.arange(len(values)), values[order], groups[order])
     legend(ax, handles, labels, "Class")
-    look.finish(ax, main, "Rows, sorted" if sort else "Row", str(x.name).capitalize())
+    par.finish(ax, main, "Rows, sorted" if sort else "Row", str(x.name).capitalize())
 
 
 @plot.register
@@ -163,7 +163,7 @@ def MDSplot(
         "col": _by_group("palette", colours, groups, labels),
         "pch": _by_group("pch", pch, groups, labels),
     }
-    look = Look("MDSplot", {**graphics, **marks}, ["fac", "k", "palette"])
+    par = Graphics("MDSplot", {**graphics, **marks}, ["fac", "k", "palette"])
     scaling = scale_proximity(matrix, k, index)
     columns = list(scaling.points.items())
     if k == 1:
@@ -175,9 +175,9 @@ def MDSplot(
             panel.set_axis_off()
             continue
         (xlab, x), (ylab, y) = columns[column], columns[row + 1]
-        handles = _scatter(panel, look, np.asarray(x), np.asarray(y), groups)
-        look.frame(panel, xlab, ylab)
+        handles = _scatter(panel, par, np.asarray(x), np.asarray(y), groups)
+        par.frame(panel, xlab, ylab)
     if fac is not None:
         legend(grid[side - 1], handles, labels, getattr(fac, "name", None))
-    look.title(grid, "Rows placed by proximity")
+    par.title(grid, "Rows placed by proximity")
     return scaling

@@ -8,15 +8,15 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.resources import require_memory
-from pyrandomforest.engine.accumulators.errors import Means, OutOfBag
+from pyrandomforest.engine.accumulators.errors import OutOfBag, VoteTotals
 from pyrandomforest.engine.accumulators.proximity import Proximity
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.model.base import warn_of_unpredicted_rows
-from pyrandomforest.model.forest import ForestModel
+from pyrandomforest.model.forest import ForestModel, outcome_of
 from pyrandomforest.model.outcome import Outcome, Votes
 from pyrandomforest.model.prediction import Prediction
-from pyrandomforest.packages.randomforest.fields import class_series, tree_numbers
+from pyrandomforest.packages.randomforest.fields import tree_numbers
 from pyrandomforest.trees.proximity import count_shared_leaves, require_proximity_memory
 from pyrandomforest.trees.routing import NO_LEAF
 from pyrandomforest.trees.totals import NO_CLASS, first_winners
@@ -46,7 +46,7 @@ def _vote_table(forest: Forest, votes: Ints, index: pd.Index, request: Request) 
 
 
 def _outcome(forest: Forest, request: Request) -> Outcome:
-    outcome = ForestModel(None, forest).outcome
+    outcome = outcome_of(forest)
     if isinstance(outcome, Votes) and request.cutoff is not None:
         return replace(outcome, cutoff=request.cutoff)
     return outcome
@@ -122,14 +122,13 @@ def predict_out_of_bag(forest: Forest, request: Request) -> Any:
             "combining forests that grew on different rows. Pass newdata."
         )
     scores, index = forest[OutOfBag].scores, forest.training.index
-    if isinstance(scores, Means):
-        result = pd.Series(scores.predictions(forest.bias_correction), index, name="predicted")
-    elif request.type != "response":
+    values = scores.predictions(forest.bias_correction)
+    if isinstance(scores, VoteTotals) and request.type != "response":
         result = _vote_table(forest, scores.votes, index, request)
     else:
-        cutoff = request.cutoff
-        winners = scores.winners if cutoff is None else first_winners(scores.votes, cutoff)
-        result = class_series(forest.schema, winners, index, "predicted")
+        if isinstance(scores, VoteTotals) and request.cutoff is not None:
+            values = first_winners(scores.votes, request.cutoff)
+        result = outcome_of(forest).as_series(values, index, "predicted")
     if forest.training.na_exclude_index is not None:
         labels, kept = forest.training.na_exclude_index
         result = result.set_axis(kept).reindex(range(len(labels))).set_axis(labels)

@@ -19,7 +19,7 @@ from pyrandomforest.engine.settings import read_mtry
 from pyrandomforest.model.resampling import run_trials
 from pyrandomforest.packages.randomforest.call import read_test_set
 from pyrandomforest.packages.randomforest.model import RandomForest
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import Axes, axes
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import draws_for
@@ -79,10 +79,10 @@ def _search(
 
 def _plot_tuning(errors: pd.Series, classifies: bool, ax: Axes) -> None:
     """Draw the out-of-bag error against each `mtry` that was tried."""
-    look, ax = Look("tuneRF", {"log": "x"}), axes(ax)
-    look.draw(ax, errors.index, errors.to_numpy(), type="o")
+    par, ax = Graphics("tuneRF", {"log": "x"}), axes(ax)
+    par.draw(ax, errors.index, errors.to_numpy(), type="o")
     measure = "error rate" if classifies else "mean squared error"
-    look.finish(ax, f"The least error is at mtry = {errors.idxmin():g}", "mtry", f"OOB {measure}")
+    par.finish(ax, f"The least error is at mtry = {errors.idxmin():g}", "mtry", f"OOB {measure}")
     ax.set_xticks(errors.index, [f"{mtry:g}" for mtry in errors.index])
     ax.set_xticks([], minor=True)
 

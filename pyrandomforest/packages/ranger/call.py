@@ -11,13 +11,7 @@ import numpy as np
 from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest._util.fields import records_call
 from pyrandomforest._util.messages import quietly, using_names
-from pyrandomforest.data import (
-    TrainingSet,
-    as_frame,
-    caller_scope,
-    formula_or_table,
-    read_training,
-)
+from pyrandomforest.data import TrainingSet, as_frame, caller_scope, formula_or_table, read_training
 from pyrandomforest.data.columns.column import Column, as_factor
 from pyrandomforest.data.columns.labels import MAX_LEVELS
 from pyrandomforest.data.columns.tables import column_names
@@ -28,10 +22,11 @@ from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
+from pyrandomforest.engine.checks import OTHER_ROWS
 from pyrandomforest.engine.fit import fit
 from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
 from pyrandomforest.engine.settings import read_cutoff
-from pyrandomforest.model.growing import OTHER_ROWS, fit_like, settings_in_call
+from pyrandomforest.model.r_forests import refit_r_forest, settings_in_call
 from pyrandomforest.packages.ranger import settings
 from pyrandomforest.packages.ranger.fitted import (
     ARGUMENT_NAMES,
@@ -356,7 +351,7 @@ _ONLY_IN_R_CALL = (
 )
 
 
-@fit_like.register(RangerForest)
+@refit_r_forest.register(RangerForest)
 def _fit_like_r_ranger(
     forest: RangerForest, rows: TrainingSet, n_trees: int, how: Mapping[str, Any]
 ) -> RangerForest:

@@ -20,12 +20,13 @@ from pyrandomforest.engine.accumulators.importance import (
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.batches import BatchResult, BatchTask
+from pyrandomforest.engine.checks import FIT_AND_COMBINE
 from pyrandomforest.engine.fit import Execution, add_trees
 from pyrandomforest.engine.forest import Accumulator, Forest
-from pyrandomforest.engine.merging import merge, with_common_factors
+from pyrandomforest.engine.merging import join_forests, merge, with_common_factors
 from pyrandomforest.engine.quantiles import one_response_a_leaf
 from pyrandomforest.engine.storage import read_forest, write_forest
-from pyrandomforest.model.growing import FIT_AND_COMBINE, extend, join
+from pyrandomforest.model.growing import extend
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.records import Array, Record, Size, Value
 from pyrandomforest.storage.state import State, require
@@ -292,7 +293,7 @@ def take_importance(
 
 def _is_scaled(forest: RangerForest) -> bool:
     """Say whether its importance is divided by its spread. Only R's call tells that of R's."""
-    in_call = forest.params.is_from_r_file and re.search(r"scale\.p[\w.]* = (?!F)", forest.call)
+    in_call = forest.params.lacks_sampling and re.search(r"scale\.p[\w.]* = (?!F)", forest.call)
     return forest.modes.importance == "permutation" and bool(
         forest.modes.scale_importance or in_call
     )
@@ -345,7 +346,7 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
         )
 
 
-@join.register
+@join_forests.register
 def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) -> RangerForest:
     parts = [
         part if isinstance(part, RangerForest) else RangerForest(**vars(part))

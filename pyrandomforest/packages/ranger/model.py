@@ -16,7 +16,7 @@ from pyrandomforest.engine.accumulators.errors import (
     Means,
     OutOfBag,
     OutOfBagShares,
-    Votes,
+    VoteTotals,
     probabilities,
 )
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
@@ -24,7 +24,7 @@ from pyrandomforest.engine.growers.params import NO_LIMIT
 from pyrandomforest.engine.quantiles import read_probabilities
 from pyrandomforest.engine.storage import without_rows
 from pyrandomforest.model.base import (
-    forest_in_own_units,
+    forest_without_preprocessing,
     is_model,
     model_of,
     register_model,
@@ -48,7 +48,7 @@ from pyrandomforest.packages.ranger.settings import read_seeding
 from pyrandomforest.packages.ranger.standard_errors import leaf_values, standard_errors
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import Stream, is_seeded, stream
-from pyrandomforest.storage.state import Holder, State
+from pyrandomforest.storage.state import State, StoredFit
 from pyrandomforest.trees.format import LEAF, Trees, read_sets, take
 from pyrandomforest.trees.routing import NO_LEAF
 
@@ -71,7 +71,7 @@ class RangerForestSummary(RList):
     """The labels of the classes, or None in regression."""
 
 
-class RangerFields(Holder[RangerForest]):
+class RangerFields(StoredFit[RangerForest]):
     """ranger's fields. One that R leaves NULL is None."""
 
     @property
@@ -148,8 +148,8 @@ class RangerFields(Holder[RangerForest]):
             return forest.figures.get("predictions")
         if shares := forest.get(OutOfBagShares):
             return probabilities(shares.sums)
-        scores: Means | Votes = forest[OutOfBag].scores
-        return scores.predictions(None) if isinstance(scores, Means) else scores.winners
+        scores: Means | VoteTotals = forest[OutOfBag].scores
+        return scores.predictions(None)
 
     @cached_field
     def predictions(self) -> pd.Series | pd.DataFrame | None:
@@ -431,7 +431,7 @@ def treeInfo(object: Ranger, tree: int = 1) -> pd.DataFrame:
     [False, True, True]
     """
     require_trees(forest := ranger_forest_of(object, "object"))
-    forest_in_own_units(object, "object")
+    forest_without_preprocessing(object, "object")
     number = whole_number("tree", tree, most=forest.n_trees)
     own = take(forest[KeptTrees].trees, number - 1, number)
     columns, left = own.nodes["column"], own.nodes["left"]

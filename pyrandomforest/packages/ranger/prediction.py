@@ -58,7 +58,7 @@ class RangerModel(ForestModel):
     """A ranger forest as a `Model`."""
 
     forest: RangerForest
-    orders_factors = True
+    splits_between_levels = False  # Its schema may order a factor that the user did not.
 
     def class_outcome(self) -> type[Votes]:
         return leaf_outcome(self.forest)
@@ -72,7 +72,7 @@ class RangerModel(ForestModel):
             return None
         return Importance(values, is_impurity=self.forest.modes.importance == "impurity")
 
-    def settle(self, options: dict[str, Any]) -> dict[str, Any]:
+    def chunk_options(self, options: dict[str, Any]) -> dict[str, Any]:
         if options.get("type") == "se" and options.get("se_method") != "jack":
             raise ValueError(
                 'For standard errors of a map or Dask frame, give se_method="jack". With '
@@ -80,7 +80,7 @@ class RangerModel(ForestModel):
             )
         return options
 
-    def predict_piece(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
+    def predict_chunk(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
         result = self.predict(rows, **options)
         if not isinstance(result, RangerPrediction):
             return result

@@ -50,7 +50,7 @@ def _janitza(values: Floats, mode: str) -> Floats:
 def _sample_fraction(forest: RangerForest, rows: TrainingSet) -> dict[str, Any]:
     """Return that argument, if the forest still tells it. `rows` have the forest's weights."""
     sizes, n_rows = forest.params.sampsize, forest.modes.n_rows
-    if forest.params.is_from_r_file or forest.modes.given_bags:
+    if forest.params.lacks_sampling or forest.modes.given_bags:
         return {}
     if len(sizes) == 1 and rows.strata is None:
         return {"sample_fraction": min(1, (sizes[0] + 0.5) / n_rows)}
@@ -146,7 +146,7 @@ def _altmann(forest: RangerForest, values: Floats, count: int, given: dict[str, 
     if bags is not None:
         bags = read_given_bags(bags, forest.n_trees, len(rows))
     # R's files lack some of the settings, so there the caller knows better.
-    checked = given.keys() & {"importance"} if forest.params.is_from_r_file else given.keys()
+    checked = given.keys() & {"importance"} if forest.params.lacks_sampling else given.keys()
     subjects, as_large = subjects_of(bags, len(rows)), np.zeros(len(values))
     seed, random_state = given.get("seed"), given.get("random_state")
     draws = draws_for((seed or None) if is_seeded_as_in_r(seed, random_state) else random_state)

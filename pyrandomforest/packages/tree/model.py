@@ -33,18 +33,12 @@ from pyrandomforest.model.base import Importance, Model, register_model
 from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.inputs import read_formula, row_weights
-from pyrandomforest.packages.tree.fitted import (
-    LEFT,
-    RIGHT,
-    FittedTree,
-    read_tree,
-    write_tree,
-)
+from pyrandomforest.packages.tree.fitted import LEFT, RIGHT, FittedTree, read_tree, write_tree
 from pyrandomforest.packages.tree.grower import grow_tree, read_control
 from pyrandomforest.rbase.arithmetic import r_mean, r_sum
 from pyrandomforest.rbase.printing import LINE_WIDTH, format_number, format_numbers
 from pyrandomforest.rbase.random import draws_ties, stream
-from pyrandomforest.storage.state import Holder, State
+from pyrandomforest.storage.state import State, StoredFit
 
 _LETTERS = string.ascii_lowercase + "012345"
 _DROPPED_IN_TURN = tuple(rf"(?<=\S){kind}" for kind in ("[aeiou]", "[a-z]", r"\S"))
@@ -153,7 +147,7 @@ def node_listing(fitted: FittedTree, pretty: int | None, digits: int) -> str:
     return "\n".join([heading, "      * denotes terminal node", "", *lines])
 
 
-class Tree(Holder[FittedTree]):
+class Tree(StoredFit[FittedTree]):
     """A fitted tree, with R's fields as attributes.
 
     >>> from pyrandomforest import load_dataset, tree
@@ -279,6 +273,8 @@ class Tree(Holder[FittedTree]):
 
 class TreeModel(Model):
     """A `Tree` as the general functions see it."""
+
+    splits_between_levels = False
 
     def __init__(self, fit: Tree) -> None:
         super().__init__(fit, fit._fitted.schema)

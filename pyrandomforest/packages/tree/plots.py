@@ -21,7 +21,7 @@ from pyrandomforest.packages.tree.model import (
 )
 from pyrandomforest.packages.tree.pruning import TreeSequence
 from pyrandomforest.plots.generic import plot
-from pyrandomforest.plots.parameters import Look
+from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import GREY, INK, PALETTE, SIZE, Axes, axes, wrapped
 from pyrandomforest.rbase.printing import format_number
 
@@ -60,7 +60,7 @@ def _layout(nodes: NodeTable, uniform: bool) -> Layout:
 @plot.register
 def plot_tree(x: Tree, type: str = "proportional", *, ax: Axes = None, **graphics: Any) -> Layout:
     """Draw the branches, for `text` to label. "uniform" makes them all one length."""
-    look, nodes = Look("plot", graphics, ["type"]), x._fitted.nodes
+    par, nodes = Graphics("plot", graphics, ["type"]), x._fitted.nodes
     layout = _layout(nodes, choice("type", type, ["proportional", "uniform"]) == "uniform")
     children, parents = np.arange(1, len(nodes)), nodes.links.parent[1:]
     shortest = min(layout.y[parents] - layout.y[children], default=1.0)
@@ -69,12 +69,12 @@ def plot_tree(x: Tree, type: str = "proportional", *, ax: Axes = None, **graphic
     ax, breaks = axes(ax, tuple(size)), np.full(len(children), np.nan)
     across = np.column_stack([layout.x[parents], layout.x[children], layout.x[children], breaks])
     down = np.column_stack([layout.y[parents], layout.y[parents], layout.y[children], breaks])
-    branches = look.draw(ax, across.ravel(), down.ravel(), col=GREY, lwd=0.8)
+    branches = par.draw(ax, across.ravel(), down.ravel(), col=GREY, lwd=0.8)
     branches.tree_deviances, branches.tree_layout = nodes.deviance, layout  # For `text`.
     ax.set(xlim=(0.4, leaves + 0.6), xticks=[], yticks=[])
     ax.set_ylim(layout.y.min() - 0.6 * shortest, layout.y[0] + 0.8 * shortest)
     ax.spines[:].set_visible(False)
-    look.finish(ax)
+    par.finish(ax)
     return layout
 
 
@@ -155,7 +155,7 @@ def text(
     >>> text(grown, pretty=0)
     """
     fitted, pretty, everywhere = fitted_tree(x, "x"), read_pretty(pretty), flag("all", all)
-    look, nodes = Look("text", {"cex": cex, "col": col}), fitted.nodes
+    par, nodes = Graphics("text", {"cex": cex, "col": col}), fitted.nodes
     entries: list[tuple[int, str, int]] = []  # A node, its text, and 1 for above it or -1 below.
     if flag("splits", splits):
         entries += [(node, _split_label(fitted, node, pretty), 1) for node in nodes.splits]
@@ -176,8 +176,8 @@ def text(
             textcoords="offset points",
             ha="center",
             va="bottom" if side > 0 else "top",
-            color=look.pick("col", 0, colour(node, side)),
-            fontsize=_FONT * look.given.get("cex", 1),
+            color=par.pick("col", 0, colour(node, side)),
+            fontsize=_FONT * par.given.get("cex", 1),
             fontweight="normal" if side > 0 else "bold",
             bbox={"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.5},
         )
@@ -194,11 +194,11 @@ def plot_sequence(
     x: TreeSequence, type: str = "s", order: str = "increasing", *, ax: Axes = None, **graphics: Any
 ) -> None:
     """Draw the loss against the number of leaves, with some values of k along the top."""
-    look = Look("plot", {"type": type, **graphics}, ["order"])
+    par = Graphics("plot", {"type": type, **graphics}, ["order"])
     decreasing = choice("order", order, ["increasing", "decreasing"]) == "decreasing"
     ax, by_size = axes(ax), np.argsort(x.size, kind="stable")
     sizes, losses, prices = x.size[by_size], x.dev[by_size], x.k[by_size]
-    line = look.draw(ax, sizes, losses)
+    line = par.draw(ax, sizes, losses)
     if type == "s":
         line.set(marker="o", markersize=3)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
@@ -207,4 +207,4 @@ def plot_sequence(
     top = ax.secondary_xaxis("top")
     top.set_xticks(sizes[shown], [significant([k], 2)[0] for k in prices[shown]])
     top.set_xlabel("k")
-    look.finish(ax, "", "Leaves", "Errors" if x.method == "misclass" else "Deviance")
+    par.finish(ax, "", "Leaves", "Errors" if x.method == "misclass" else "Deviance")

@@ -31,7 +31,7 @@ from pyrandomforest import (
     varImp,
     varImpPlot,
 )
-from pyrandomforest.model.steps import MAX_ORDERED_LEVELS, polynomial_contrasts
+from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
 from tests.cases.recordings import recorded_contrasts
 
 IRIS, SEATS = load_dataset("iris"), load_dataset("Carseats")[:120]

@@ -95,5 +95,5 @@ def test_varUsed_lists_each_column_once(engine, X, Y):
 def test_the_trees_must_have_been_kept(function, X, Y):
     with pytest.raises(ValueError, match="keep_forest=True"):
         function(randomForest(X, Y, X, ntree=2))
-    with pytest.raises(TypeError, match="fitted random forest, not DataFrame"):
+    with pytest.raises(TypeError, match="such as a random forest, not DataFrame"):
         function(X)

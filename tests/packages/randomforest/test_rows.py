@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pyrandomforest import classCenter, margin, outlier, randomForest, runif, set_seed
-from pyrandomforest.packages.randomforest.rows import scale_proximity
+from pyrandomforest.packages.randomforest.diagnostics import scale_proximity
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 

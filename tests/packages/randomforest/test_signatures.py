@@ -9,7 +9,7 @@ import pytest
 
 import pyrandomforest
 from pyrandomforest import RandomForest, plot
-from pyrandomforest.packages.randomforest.rows import Margin
+from pyrandomforest.packages.randomforest.diagnostics import Margin
 from tests.pages import ROOT
 
 R_FORMALS = json.loads((ROOT / "tests" / "recorded" / "formals.json").read_bytes())

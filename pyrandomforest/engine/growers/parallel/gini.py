@@ -1,4 +1,4 @@
-"""The Gini rule, for three classes or more.
+"""The Gini rule, for three classes or more, and for two that have costs.
 
 Each class present in the node gets a slot. With class totals T in the node and L on the left, and
 their sums W and w, a split's separation is the sum over the classes of (W L - w T) squared. A

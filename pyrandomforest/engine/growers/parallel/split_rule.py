@@ -108,7 +108,7 @@ def best_of_lanes(splits: BestSplits, numbers: Lanes, n_lanes: int) -> tuple[flo
     return best, lane, in_lane(splits[1], lane)
 
 
-def _step(method: Function) -> Function:
+def _kernel_method(method: Function) -> Function:
     """Let kernels call the method of this name on any rule. Only that rule's is compiled."""
 
     def choose(rule: Any, *_: Any) -> Any:
@@ -120,7 +120,7 @@ def _step(method: Function) -> Function:
 
 
 class SplitRule(Protocol):
-    """A NamedTuple of a rule's settings and one thread's working arrays. Kernels call its steps."""
+    """A NamedTuple of a rule's settings and one thread's working arrays. Kernels take it whole."""
 
     @staticmethod
     def suits(data: TrainingArrays, params: TreeParams) -> bool:
@@ -138,23 +138,23 @@ class SplitRule(Protocol):
     def vector_shape(data: TrainingArrays, params: TreeParams, max_samples: int) -> tuple[int, int]:
         """Return the most leaf vectors that one tree can have and their length, or (0, 0)."""
 
-    @_step
+    @_kernel_method
     def node_statistics(self, samples: Samples, nodesize: int, stats: Statistics) -> Node:
         """Return a node's totals. If it is searchable, also write its samples' statistics."""
 
-    @_step
+    @_kernel_method
     def leaf_value(self, node: Node, stream: Words) -> float:
         """Return the prediction of the node last given to `node_statistics`. Ties are drawn."""
 
-    @_step
+    @_kernel_method
     def write_leaf_vector(self, samples: Samples, vectors: Floats, place: int) -> bool:
         """Write a leaf's vector to `vectors[place]` and return True, if it needs one."""
 
-    @_step
+    @_kernel_method
     def scan(self, node: Node, keys: Rows, count: int, splits: BestSplits) -> BestSplits:
         """Consider every split point among the first `count` sorted keys, `(n_keys, n_lanes)`."""
 
-    @_step
+    @_kernel_method
     def search_factor(
         self,
         node: Node,
@@ -179,22 +179,22 @@ class HistogramRule(SplitRule, Protocol):
     A histogram, `sums`, is `((n_bins + 1) * node.slots, n_lanes)`: a row for each slot of each bin.
     """
 
-    @_step
+    @_kernel_method
     def add_to_bin(self, own: tuple[float, float], sums: Rows, place: int, lane: int) -> None:
         """Add a sample's statistics to a bin. `place` is its slot's row times the row's width."""
 
-    @_step
+    @_kernel_method
     def copy_bin(self, node: Node, sums: Rows, row: int, lane: int) -> None:
         """Copy the bin that starts at this row from the lane before."""
 
-    @_step
+    @_kernel_method
     def accumulate(self, node: Node, sums: Rows, row: int) -> tuple[Lanes, Lanes]:
         """Make the sums of the bin that starts at this row cumulative.
 
         Return the score of a split just after the bin, and an upper bound for any split inside it.
         """
 
-    @_step
+    @_kernel_method
     def write_terms(self, node: Node, sums: Rows, row: int, terms: Rows) -> tuple[Lanes, int]:
         """Write the terms of the bin that starts at this row, from the same row of `terms` on.
 
@@ -202,11 +202,11 @@ class HistogramRule(SplitRule, Protocol):
         weight and the number of terms.
         """
 
-    @_step
+    @_kernel_method
     def write_remainder(self, node: Node, keys: Rows, lane: int, count: int, index: int) -> int:
         """Write at `index` the node's totals less those of a lane's keys. Return the next index."""
 
-    @_step
+    @_kernel_method
     def merge_bins(
         self, node: Node, sums: Rows, rows: tuple[int, int], lane: int, index: int
     ) -> int:

@@ -92,7 +92,7 @@ class ResponseRange(NamedTuple):
 
 
 class Variance(NamedTuple):
-    """The `HistogramRule`. It needs no working arrays."""
+    """The variance split rule, a `HistogramRule` that needs no working arrays."""
 
     class_weights: tuple[float, float]
     """The weight of one draw of each class. Both are 1 in regression."""

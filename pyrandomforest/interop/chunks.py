@@ -1,4 +1,4 @@
-"""Predicting a table that comes in pieces: the tiles of a raster, or the partitions of a frame."""
+"""Predicting a table that comes in chunks: the tiles of a raster, or the partitions of a frame."""
 
 import copy
 import inspect
@@ -18,14 +18,14 @@ _WHOLE_TABLE_OPTIONS = ("predict_all", "nodes", "proximity")
 
 
 @contextmanager
-def apart_from_r() -> Iterator[None]:
+def without_r_stream() -> Iterator[None]:
     """Leave R's stream alone. ranger draws from it at every call, whether it has ties or not."""
     with without_draws(), own_stream(Stream(1)) if is_seeded() else nullcontext():
         yield
 
 
 @dataclass
-class PiecePredictor:
+class ChunkPredictor:
     """A call of a model's `predict`, which can travel to a Dask worker."""
 
     fit: Any
@@ -36,18 +36,18 @@ class PiecePredictor:
         """Check the arguments. `remedy` says how to make the new data one table."""
         if asked := [name for name in _WHOLE_TABLE_OPTIONS if options.get(name)]:
             raise ValueError(f"{asked[0]} is for a table in memory. {remedy}")
-        return cls(model.fit, model.settle(options))
+        return cls(model.fit, model.chunk_options(options))
 
     @property
     def schema(self) -> Schema:
         return model_of(self.fit).schema
 
     def predict(self, rows: pd.DataFrame) -> pd.Series | pd.DataFrame:
-        return model_of(self.fit).predict_piece(rows, self.options)
+        return model_of(self.fit).predict_chunk(rows, self.options)
 
     def sample(self, no_rows: pd.DataFrame) -> pd.Series | pd.DataFrame:
         """Return an empty prediction, which shows the form of any other."""
-        with apart_from_r(), quietly():
+        with without_r_stream(), quietly():
             sample = self.predict(no_rows)
             if sample.shape == (0, 0):  # ranger learns the columns of `what` only by calling it.
                 sample = self.predict(no_rows.reset_index(drop=True).reindex([0]))[:0]
