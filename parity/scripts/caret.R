@@ -47,3 +47,7 @@ predicted <- predict(rf, new)
 rf$forest$xlevels$g <- iconv(rf$forest$xlevels$g, "UTF-8", "latin1", mark = FALSE)
 keep("unmarked", rf, predicted)
 saveRDS(rf, "unmarked.rds", version = 2)
+
+weighted <- train(y ~ a + g, d, "rf", weights = a, ntree = trees, tuneGrid = data.frame(mtry = 2),
+                  trControl = trainControl("none"))
+keep("caret_weighted", part(weighted), predict(weighted, new))

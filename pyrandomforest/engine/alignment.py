@@ -33,8 +33,9 @@ def _level_order(theirs: Variable, ours: Variable) -> Longs:
         raise ValueError(f"{ours.name!r} has a time zone in only some forests. Give it one in all.")
     if theirs.expression != ours.expression:
         raise ValueError(
-            f"{ours.name!r} is worked out as {ours.expression} in one forest and as "
-            f"{theirs.expression} in another. Make it a column before fitting."
+            f"{ours.name!r} is worked out as {ours.expression or 'a plain column'} in one forest "
+            f"and as {theirs.expression or 'a plain column'} in another, by their formulas or "
+            "preprocessing. Make it a column before fitting."
         )
     order = _order(f"levels of {ours.name!r}", theirs.levels, ours.levels)
     if ours.kind == "ordered" and theirs.levels != ours.levels:

@@ -124,7 +124,7 @@ def combine(*forests: Fit, data: Any = None, xtest: Any = None, n_jobs: int | No
         raise ValueError(
             "These fits make their forests' columns in different ways, so a split in one would "
             "mean something else in another. Train them with the same formula and preProcess on "
-            "the same rows, or preprocess the table once beforehand."
+            "the same rows, both here or both in R, or preprocess the table once beforehand."
         )
     n_jobs, from_r = thread_count(n_jobs), data is not None and parts[0].is_from_r
     first = _with_rows(model, parts[0], None if from_r else data, xtest)

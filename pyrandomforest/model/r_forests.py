@@ -52,12 +52,14 @@ def refit_r_forest(
 
 
 def _constant(node: Node) -> Any:
-    """Return the value of an R constant, or of a vector of them. Raise ValueError for others."""
+    """Return the value of an R constant, or a list or dict of them, or raise ValueError."""
     if node.op == "constant":
         return node.value
     if node.op == "name" and node.value in _R_WORDS:
         return _R_WORDS[node.value]
     if node.op == "call" and node.value == "c":
+        if all(each.op == "=" for each in node.args):
+            return {each.value: _constant(each.args[0]) for each in node.args}
         return list(map(_constant, node.args))
     raise ValueError(node.op)
 
@@ -105,10 +107,18 @@ def rows_of_r_forest(model: Model, forest: Forest, data: Any) -> TrainingSet:
     y = None if y is None else y[positions]
     if y is None and known is not None:
         y = known.y
-    x = model.training_columns(data, positions)
-    rows = TrainingSet.of(forest.schema, x, y, index[positions])
+    columns = model.training_columns(data, positions)
+    rows = TrainingSet.of(forest.schema, columns, y, index[positions])
     if np.isnan(rows.targets).any() or not (known is None or _same_response(known, rows)):
-        raise ValueError(OTHER_ROWS.format("data") + " Leave out any rows that subset did.")
+        chosen = "If subset or caret's sampling chose its rows, pass just those."
+        raise ValueError(f"{OTHER_ROWS.format('data')} {chosen}")
+    takes_missing = forest.schema.learns_missing or "na.roughfix" in forest.call
+    unusable = (np.isinf(x) if takes_missing else ~np.isfinite(x))[:, positions]
+    if names := [forest.schema.names[column] for column in np.flatnonzero(unusable.any(axis=1))]:
+        raise ValueError(
+            f"data has missing or infinite values in {listing(names)}, which R's forest cannot "
+            "have grown on. Pass the table as R had it."
+        )
     return rows
 
 
@@ -142,6 +152,7 @@ def grow_r_forest(
     model: Model, forest: Forest, how_many: int, data: Any, how: dict[str, Any]
 ) -> Forest:
     """Fit more trees with the settings in R's call, and combine, as R does."""
+    settings_in_call(forest, ())  # No table would mend a call that hides its settings.
     if data is None:
         raise ValueError(
             "This forest was read from an R file, which lacks its training predictors. Pass the "

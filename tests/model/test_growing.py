@@ -17,6 +17,8 @@ from pyrandomforest import (
     grow,
     predict,
     randomForest,
+    readRDS,
+    saveRDS,
     set_seed,
     train,
     trainControl,
@@ -272,3 +274,21 @@ def test_new_trees_have_the_settings_in_rs_call():
     grown.call = "randomForest(x = x, y = y, nodes = size)"
     with pytest.raises(ValueError, match=r"lacks the value of its nodes.*combine"):
         grow(grown, 5, data=rows[["a", "b"]].to_numpy(float))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_rs_forest_does_not_grow_on_values_that_r_would_have_refused(value):
+    rows = r_forests.table(name="d")
+    rows.loc[3, "a"] = value
+    with pytest.raises(ValueError, match="missing or infinite values in 'a'"):
+        grow(r_forests.read("regression"), 2, data=rows)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_named_vector_in_rs_call_goes_by_label(tmp_path):
+    table = mixed_table(90, 1).assign(y=lambda t: np.where(t.y > t.y.median(), "p", "q"))
+    saveRDS(randomForest("y ~ a + b", table, ntree=2, keep_inbag=True), tmp_path / "rf.rds")
+    theirs = readRDS(tmp_path / "rf.rds")
+    theirs.call = "randomForest(y ~ a + b, d, sampsize = c(q = 3, p = 11))"
+    bag = pd.Series(grow(theirs, 1, data=table).inbag[:, -1])
+    assert bag.groupby(table.y).sum().to_dict() == {"p": 11, "q": 3}

@@ -86,10 +86,10 @@ class _Terms:
     ) -> None:
         self.with_na = with_na  # The factors that have NA as a level.
         classes = terms.attribute("dataClasses")
-        names = classes.attribute("names").texts()
-        self.classes = dict(zip(names, classes.texts(), strict=True))
+        self.classes = dict(zip(classes.attribute("names").texts(), classes.texts(), strict=True))
+        self.classes.pop("(weights)", None)  # R lists them here, though they are no variable.
         self.classes |= {name: kind for name, kind in corrections.items() if name in self.classes}
-        self.code = dict(zip(names, terms.attribute("predvars").items()[1:], strict=True))
+        self.code = dict(zip(self.classes, terms.attribute("predvars").items()[1:], strict=True))
         self.characters_left = MAX_CHARACTERS
 
     def expression(self, name: str, known: Mapping[str, Variable]) -> str | None:

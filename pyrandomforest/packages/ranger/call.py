@@ -352,10 +352,10 @@ _ONLY_IN_R_CALL = (
 
 
 @refit_r_forest.register(RangerForest)
-def _fit_like_r_ranger(
+def _refit_r_ranger(
     forest: RangerForest, rows: TrainingSet, n_trees: int, how: Mapping[str, Any]
 ) -> RangerForest:
-    if not forest.could_have_grown_on(rows):
+    if not (forest.could_have_grown_on(rows) and forest.has_its_error_on(rows)):
         raise ValueError(OTHER_ROWS.format("data"))
     arguments = own_arguments(forest) | settings_in_call(forest, _ONLY_IN_R_CALL)
     arguments |= {"num_trees": n_trees, "quantreg": "node_responses" in forest.figures}

@@ -88,6 +88,19 @@ class RangerForest(Forest):
         gap = abs(np.var(rows.targets, ddof=1) * (1 - r_squared) - error)
         return bool(np.isnan(gap) or gap <= 1e-6 * error)
 
+    def has_its_error_on(self, rows: TrainingSet) -> bool:
+        """Say whether the rows' response gives the out-of-bag error that R's file records."""
+        predicted, y = self.figures.get("predictions"), rows.targets
+        if predicted is None or np.isnan(error := self.figures["errors"][0]):
+            return True
+        if self.params.class_shares:
+            misses = 1 - predicted[np.arange(len(y)), y.astype(np.intp)]
+        elif self.n_classes:
+            misses = np.where(predicted < 0, np.nan, predicted != y)
+        else:
+            misses = predicted - y
+        return bool(abs(np.nanmean(misses**2) - error) <= 1e-6 * error)
+
 
 _MODES = Record(
     Modes,

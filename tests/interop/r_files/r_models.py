@@ -7,7 +7,10 @@ from numpy.testing import assert_array_equal
 from pyrandomforest import readRDS
 from tests.interop.r_files.r_forests import FIXTURES, as_numeric
 
-CARET = [f"caret_{name}" for name in ("formula", "ordered", "classes", "terms", "own_contrasts")]
+CARET = [
+    f"caret_{name}"
+    for name in ("formula", "ordered", "classes", "terms", "own_contrasts", "weighted")
+]
 TIDYMODELS = [
     *("parsnip_formula", "parsnip_xy"),
     *(f"workflow_{name}" for name in ("formula", "variables", "dummies", "recipe")),

@@ -178,3 +178,15 @@ def test_a_forest_from_r_grows_with_the_settings_in_its_call(tmp_path):
     grown = pickled(grow(theirs, 3, data=table))
     assert predicted(grown, num_trees=4).equals(predicted(theirs))
     assert [len(treeInfo(grown, tree)) for tree in (5, 6, 7)] == [3, 3, 3]
+
+
+@pytest.mark.parametrize(("classes", "probability"), [(0, False), (3, False), (3, True)])
+def test_rs_forest_does_not_grow_on_a_response_in_another_order(tmp_path, classes, probability):
+    table = mixed_table(90, 1, classes)
+    fit = ranger("y ~ a + b", table, 9, probability=probability, random_state=1)
+    saveRDS(fit, tmp_path / "fit.rds")
+    theirs = readRDS(tmp_path / "fit.rds")
+    theirs.call = "ranger(y ~ a + b, d)"
+    assert grow(theirs, 2, data=table).num_trees == 11
+    with pytest.raises(ValueError, match="does not hold the rows"):
+        grow(theirs, 2, data=table.assign(y=table.y.array[::-1]))
