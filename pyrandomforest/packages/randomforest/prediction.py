@@ -45,15 +45,11 @@ def _vote_table(forest: Forest, votes: Ints, index: pd.Index, request: Request) 
     return pd.DataFrame(table, index, list(forest.schema.classes), copy=False)
 
 
-def _outcome(forest: Forest, request: Request) -> Outcome:
-    outcome = outcome_of(forest)
-    if isinstance(outcome, Votes) and request.cutoff is not None:
-        return replace(outcome, cutoff=request.cutoff)
-    return outcome
-
-
-def _aggregate(forest: Forest, totals: np.ndarray, index: pd.Index, request: Request) -> Any:
-    outcome = _outcome(forest, request)
+def _aggregate(
+    forest: Forest, outcome: Outcome, totals: np.ndarray, index: pd.Index, request: Request
+) -> Any:
+    if request.cutoff is not None and isinstance(outcome, Votes):
+        outcome = replace(outcome, cutoff=request.cutoff)
     predicted = outcome.predicted(totals)  # R draws whatever the type.
     if request.type != "response":
         return _vote_table(forest, totals, index, request)
@@ -86,16 +82,11 @@ def _proximity(leaves: Ints, n_jobs: int) -> Floats:
 
 
 def predict_rows(forest: Forest, newdata: Any, request: Request) -> Any:
-    kept_trees(forest)
-    x, index = forest.schema.encode(newdata)
-    return predict_encoded(forest, x, index, request)
-
-
-def predict_encoded(forest: Forest, x: Floats, index: pd.Index, request: Request) -> Any:
     ensemble = ForestModel(None, forest).ensemble()
+    outcome, (x, index) = ensemble.outcome, forest.schema.encode(newdata)
     warn_of_unpredicted_rows(forest.schema, x, index, "newdata")
     if not (request.predict_all or request.nodes or request.proximity):
-        return _aggregate(forest, ensemble.totals(x, request.n_jobs), index, request)
+        return _aggregate(forest, outcome, ensemble.totals(x, request.n_jobs), index, request)
     if request.proximity:
         require_proximity_memory(len(index), len(index), forest.n_trees)
     require_memory(
@@ -103,10 +94,10 @@ def predict_encoded(forest: Forest, x: Floats, index: pd.Index, request: Request
         f"A table of {len(index):,} rows by {forest.n_trees:,} trees",
         "Predict fewer rows at a time.",
     )
-    leaves, sums = ensemble.leaves(x, request.n_jobs), ensemble.outcome.zero_totals(len(index))
-    ensemble.outcome.add(ensemble.trees, leaves, sums)
+    leaves, sums = ensemble.leaves(x, request.n_jobs), outcome.zero_totals(len(index))
+    outcome.add(ensemble.trees, leaves, sums)
     return Prediction(
-        _aggregate(forest, ensemble.combine(sums), index, request),
+        _aggregate(forest, outcome, ensemble.combine(sums), index, request),
         individual=_individual(forest, leaves, index) if request.predict_all else None,
         nodes=_nodes(leaves, index) if request.nodes else None,
         proximity=_proximity(leaves, request.n_jobs) if request.proximity else None,
