@@ -7,8 +7,8 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest.model.outcome import Outcome, Votes
-from pyrandomforest.trees.format import Trees
-from pyrandomforest.trees.routing import add_up, all_leaves
+from pyrandomforest.trees.format import Trees, vector_numbers
+from pyrandomforest.trees.routing import NO_LEAF, add_up, all_leaves
 
 
 class Line(NamedTuple):
@@ -17,6 +17,9 @@ class Line(NamedTuple):
     offset: float = 0.0
     slope: float = 1.0
     center: float = 0.0
+
+    def apply(self, values: Floats) -> Floats:
+        return self.offset + self.slope * (values - self.center)
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,8 @@ class Ensemble:
         """Turn sums over the leaves into the outcome's totals. Those by class stay as they are."""
         if sums.ndim > 1:
             return sums
-        values, line = sums / self.divisor, self.line
-        return values if line is None else line.offset + line.slope * (values - line.center)
+        values = sums / self.divisor
+        return values if self.line is None else self.line.apply(values)
 
     def totals(self, x: Floats, n_jobs: int) -> np.ndarray:
         """Return the outcome's totals. A row that reaches no leaf gets NaN, or no votes."""
@@ -60,3 +63,18 @@ class Ensemble:
     def probabilities(self, x: Floats, n_jobs: int) -> Floats:
         """Return each row's probabilities, `(n_rows, n_classes)`."""
         return self.outcome.probabilities(self.totals(x, n_jobs))
+
+
+def leaf_values(trees: Trees, leaves: Ints, label: int | None = None) -> Floats:
+    """Return the values of leaves, `(n_trees, n_rows)`, or their shares of the class `label`."""
+    nodes = trees.starts[:-1, None] + leaves
+    values = trees.value[nodes]
+    if label is not None:
+        values = (values == label).astype(np.float64)
+        numbers = vector_numbers(trees.nodes[nodes])
+        mixed = (numbers > 0) & (leaves != NO_LEAF)
+        if mixed.any():
+            vectors = (trees.vector_starts[:-1, None] + numbers - 1)[mixed]
+            values[mixed] = trees.leaf_vectors[vectors, label]
+    values[leaves == NO_LEAF] = np.nan
+    return values

@@ -56,15 +56,19 @@ class ForestModel(Model):
         return self.class_outcome()(self.response, self.forest.options.cutoff)
 
     def ensemble(self) -> Ensemble:
-        forest, outcome, line = self.forest, self.outcome, None
-        if (correction := forest.bias_correction) is not None:
-            line = Line(forest.options.center + correction[0], correction[1], forest.options.center)
-        trees = kept_trees(forest)
-        weights = trees.n_node_samples
+        forest, outcome, trees = self.forest, self.outcome, kept_trees(self.forest)
+        weights, line = trees.n_node_samples, bias_line(forest)
         return Ensemble(trees, self.schema.n_levels, outcome, weights, forest.n_trees, line)
 
     def importance(self) -> Importance | None:
         return forest_importance(self.forest)
+
+
+def bias_line(forest: Forest) -> Line | None:
+    """Return the bias correction as a line that applies to the trees' mean, if there is one."""
+    if (correction := forest.bias_correction) is None:
+        return None
+    return Line(forest.options.center + correction[0], correction[1], forest.options.center)
 
 
 def leaf_outcome(forest: Forest) -> type[Votes]:

@@ -21,11 +21,11 @@ from pyrandomforest.interop.r_files.randomforest_writer import (
 from pyrandomforest.interop.r_files.serialization import build
 from pyrandomforest.interop.r_files.trees import covariate_levels, is_written_as_set, tree_vectors
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, UNNAMED_PREFIX, r_names
+from pyrandomforest.model.ensemble import leaf_values
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.prediction import quantile_table
 from pyrandomforest.packages.ranger.settings import read_threads
-from pyrandomforest.packages.ranger.standard_errors import leaf_values
 from pyrandomforest.trees.format import LEAF, Trees, take
 
 _PERCENTS = np.arange(101) / 100

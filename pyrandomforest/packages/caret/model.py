@@ -1,4 +1,4 @@
-"""What `train` returns, its printout, and `varImp`."""
+"""What `train` returns, and its printout."""
 
 import copy
 import re

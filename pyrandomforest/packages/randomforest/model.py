@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data.schema import HOW_TO_CLASSIFY, Task
+from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.settings import read_cutoff
 from pyrandomforest.engine.storage import read_forest, without_rows, write_forest
 from pyrandomforest.model.base import register_model
@@ -266,13 +266,10 @@ class RandomForest(ForestFields):
         >>> rf.predict(iris.iloc[[0, 100]]).tolist()
         ['setosa', 'virginica']
         """
-        forest = self._fitted
-        if forest.task == Task.UNSUPERVISED:
-            raise ValueError(
-                "An unsupervised forest has no response to predict. See its proximity."
-            )
+        model = ForestModel(self, self._fitted)
+        classes = model.response.levels
         kind = _TYPES[choice("type", type, list(_TYPES))]
-        if forest.task == Task.REGRESSION and kind != "response":
+        if not classes and kind != "response":
             raise ValueError(
                 f"type={type!r} is for classification, but the response was numeric, so this "
                 f"forest is a regression. {HOW_TO_CLASSIFY}"
@@ -283,12 +280,12 @@ class RandomForest(ForestFields):
             predict_all=flag("predict_all", predict_all),
             proximity=flag("proximity", proximity),
             nodes=flag("nodes", nodes),
-            cutoff=None if cutoff is None else read_cutoff(cutoff, forest.schema.classes),
+            cutoff=None if cutoff is None else read_cutoff(cutoff, classes),
             n_jobs=thread_count(n_jobs),
         )
         if newdata is None:
-            return predict_out_of_bag(forest, request)
-        return predict_rows(forest, newdata, request)
+            return predict_out_of_bag(model, request)
+        return predict_rows(model, newdata, request)
 
     def __repr__(self) -> str:
         return as_text(self)

@@ -13,7 +13,8 @@ from pyrandomforest.engine.accumulators.proximity import Proximity
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.model.base import warn_of_unpredicted_rows
-from pyrandomforest.model.forest import ForestModel, outcome_of
+from pyrandomforest.model.ensemble import leaf_values
+from pyrandomforest.model.forest import ForestModel
 from pyrandomforest.model.outcome import Outcome, Votes
 from pyrandomforest.model.prediction import Prediction
 from pyrandomforest.packages.randomforest.fields import tree_numbers
@@ -35,35 +36,30 @@ class Request:
     n_jobs: int = 1
 
 
-def _vote_table(forest: Forest, votes: Ints, index: pd.Index, request: Request) -> pd.DataFrame:
+def _vote_table(outcome: Outcome, votes: Ints, index: pd.Index, request: Request) -> pd.DataFrame:
     totals = votes.sum(axis=1, keepdims=True)
     table: np.ndarray = votes.astype(np.int64)
     if request.type == "prob" or request.norm_votes:
         table = votes / np.where(totals > 0, totals, np.nan)
     elif not totals.all():
         table = np.where(totals > 0, votes, np.nan)
-    return pd.DataFrame(table, index, list(forest.schema.classes), copy=False)
+    return outcome.as_table(table, index)
 
 
-def _aggregate(
-    forest: Forest, outcome: Outcome, totals: np.ndarray, index: pd.Index, request: Request
-) -> Any:
+def _aggregate(outcome: Outcome, totals: np.ndarray, index: pd.Index, request: Request) -> Any:
     if request.cutoff is not None and isinstance(outcome, Votes):
         outcome = replace(outcome, cutoff=request.cutoff)
     predicted = outcome.predicted(totals)  # R draws whatever the type.
     if request.type != "response":
-        return _vote_table(forest, totals, index, request)
+        return _vote_table(outcome, totals, index, request)
     return outcome.as_series(predicted, index, "predicted")
 
 
 def _individual(forest: Forest, leaves: Ints, index: pd.Index) -> pd.DataFrame:
-    trees = kept_trees(forest)
-    values, missing = trees.value[trees.starts[:-1, None] + leaves], leaves == NO_LEAF
+    table: np.ndarray = leaf_values(kept_trees(forest), leaves)
     if forest.task.classifies:
         labels = np.array([*forest.schema.classes, None], dtype=object)
-        table = labels[np.where(missing, NO_CLASS, values.astype(int))]
-    else:
-        table = np.where(missing, np.nan, values)
+        table = labels[np.nan_to_num(table, nan=NO_CLASS).astype(int)]
     return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), dtype=table.dtype)
 
 
@@ -81,12 +77,12 @@ def _proximity(leaves: Ints, n_jobs: int) -> Floats:
     return table
 
 
-def predict_rows(forest: Forest, newdata: Any, request: Request) -> Any:
-    ensemble = ForestModel(None, forest).ensemble()
+def predict_rows(model: ForestModel, newdata: Any, request: Request) -> Any:
+    forest, ensemble = model.forest, model.ensemble()
     outcome, (x, index) = ensemble.outcome, forest.schema.encode(newdata)
     warn_of_unpredicted_rows(forest.schema, x, index, "newdata")
     if not (request.predict_all or request.nodes or request.proximity):
-        return _aggregate(forest, outcome, ensemble.totals(x, request.n_jobs), index, request)
+        return _aggregate(outcome, ensemble.totals(x, request.n_jobs), index, request)
     if request.proximity:
         require_proximity_memory(len(index), len(index), forest.n_trees)
     require_memory(
@@ -97,14 +93,15 @@ def predict_rows(forest: Forest, newdata: Any, request: Request) -> Any:
     leaves, sums = ensemble.leaves(x, request.n_jobs), outcome.zero_totals(len(index))
     outcome.add(ensemble.trees, leaves, sums)
     return Prediction(
-        _aggregate(forest, outcome, ensemble.combine(sums), index, request),
+        _aggregate(outcome, ensemble.combine(sums), index, request),
         individual=_individual(forest, leaves, index) if request.predict_all else None,
         nodes=_nodes(leaves, index) if request.nodes else None,
         proximity=_proximity(leaves, request.n_jobs) if request.proximity else None,
     )
 
 
-def predict_out_of_bag(forest: Forest, request: Request) -> Any:
+def predict_out_of_bag(model: ForestModel, request: Request) -> Any:
+    forest = model.forest
     if request.predict_all or request.nodes:
         raise ValueError("predict_all and nodes need newdata: the rows to send down every tree.")
     if forest.training is None:
@@ -115,11 +112,11 @@ def predict_out_of_bag(forest: Forest, request: Request) -> Any:
     scores, index = forest[OutOfBag].scores, forest.training.index
     values = scores.predictions(forest.bias_correction)
     if isinstance(scores, VoteTotals) and request.type != "response":
-        result = _vote_table(forest, scores.votes, index, request)
+        result = _vote_table(model.outcome, scores.votes, index, request)
     else:
         if isinstance(scores, VoteTotals) and request.cutoff is not None:
             values = first_winners(scores.votes, request.cutoff)
-        result = outcome_of(forest).as_series(values, index, "predicted")
+        result = model.outcome.as_series(values, index, "predicted")
     if forest.training.na_exclude_index is not None:
         labels, kept = forest.training.na_exclude_index
         result = result.set_axis(kept).reindex(range(len(labels))).set_axis(labels)

@@ -30,6 +30,7 @@ from pyrandomforest.model.base import (
     register_model,
     warn_of_unpredicted_rows,
 )
+from pyrandomforest.model.ensemble import leaf_values
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.randomforest.fields import ScoreFields
 from pyrandomforest.packages.ranger.fitted import RangerForest, read_ranger, write_ranger
@@ -45,7 +46,7 @@ from pyrandomforest.packages.ranger.prediction import (
     responses,
 )
 from pyrandomforest.packages.ranger.settings import read_seeding
-from pyrandomforest.packages.ranger.standard_errors import leaf_values, standard_errors
+from pyrandomforest.packages.ranger.standard_errors import standard_errors
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import Stream, is_seeded, stream
 from pyrandomforest.storage.state import State, StoredFit

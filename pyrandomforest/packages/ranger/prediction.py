@@ -14,12 +14,11 @@ from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.quantiles import oob_quantiles, predicted_quantiles, row_blocks
 from pyrandomforest.model.base import Importance
-from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.ensemble import Ensemble, leaf_values
 from pyrandomforest.model.forest import ForestModel, leaf_outcome
 from pyrandomforest.model.outcome import Votes
 from pyrandomforest.packages.randomforest.fields import tree_numbers
 from pyrandomforest.packages.ranger.fitted import RangerForest
-from pyrandomforest.packages.ranger.standard_errors import leaf_values
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.trees.format import take
 

@@ -19,11 +19,11 @@ from pyrandomforest._util.messages import warn
 from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.engine.accumulators.trees import InBag, kept_trees
 from pyrandomforest.engine.quantiles import row_blocks
+from pyrandomforest.model.ensemble import leaf_values
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.rbase.arithmetic import r_exp, r_log
 from pyrandomforest.rbase.random import Stream
-from pyrandomforest.trees.format import Trees, vector_numbers
-from pyrandomforest.trees.routing import NO_LEAF, all_leaves
+from pyrandomforest.trees.routing import all_leaves
 
 _TRAINING_ROWS = 128
 """The training rows whose weights are held at once. They then stay in the cache."""
@@ -149,21 +149,6 @@ _MAX_UNCALIBRATED = 20
 
 _USUAL_MARGIN = 0.05
 """Bags whose out-of-bag share is this near 1/e get ranger's correction of the jackknife."""
-
-
-def leaf_values(trees: Trees, leaves: Ints, label: int | None = None) -> Floats:
-    """Return the values of leaves, `(n_trees, n_rows)`, or their shares of the class `label`."""
-    nodes = trees.starts[:-1, None] + leaves
-    values = trees.value[nodes]
-    if label is not None:
-        values = (values == label).astype(np.float64)
-        numbers = vector_numbers(trees.nodes[nodes])
-        mixed = (numbers > 0) & (leaves != NO_LEAF)
-        if mixed.any():
-            vectors = (trees.vector_starts[:-1, None] + numbers - 1)[mixed]
-            values[mixed] = trees.leaf_vectors[vectors, label]
-    values[leaves == NO_LEAF] = np.nan
-    return values
 
 
 def _bags(forest: RangerForest) -> tuple[Ints, bool]:
