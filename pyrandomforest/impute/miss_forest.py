@@ -233,7 +233,7 @@ class MissForest(StoredFit[Imputation]):
                 raise ValueError("This fit was saved without its rows. Pass newdata.")
             return self.ximp
         located, method = schema.locate(newdata, "newdata"), fitted.method(n_jobs)
-        x = schema.encode_located(located, "newdata", "error").x
+        x = schema.encode_located(located, "newdata").x
         missing = np.isnan(x)
         np.copyto(x, fitted.starts[:, None], where=missing)
         needed = [column for column in fitted.order if missing[column].any()]
@@ -392,7 +392,7 @@ def _read_truth(xtrue: Any, schema: Schema, index: pd.Index | None, n_rows: int)
     if as_frame(xtrue).isna().any(axis=None):
         raise ValueError("xtrue has missing values. It must be the complete table.")
     if index is not None and has_row_labels(xtrue):
-        align(labels.to_series(), index, "xtrue")
+        return truth[:, align(pd.Series(range(n_rows), labels), index, "xtrue").to_numpy()]
     return truth
 
 

@@ -49,6 +49,12 @@ def test_complete_columns_have_no_part_in_the_estimated_error():
     assert fit.OOBerror.isna().tolist() == fit.error.isna().tolist() == [True, False]
 
 
+def test_the_true_rows_are_paired_by_label():
+    table, truth = (each.rename(index="row {}".format) for each in (BLANKED, IRIS))
+    in_order, backwards = (missForest(table, 1, xtrue=t, **QUICK) for t in (truth, truth[::-1]))
+    pd.testing.assert_series_equal(backwards.error, in_order.error)
+
+
 @pytest.mark.parametrize(
     "dtype",
     [
