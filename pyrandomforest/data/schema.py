@@ -26,7 +26,6 @@ from pyrandomforest.data.columns.labels import (
 )
 from pyrandomforest.data.columns.missing import any_of, rough_fill
 from pyrandomforest.data.columns.tables import (
-    _RESERVED,
     as_frame,
     column_names,
     column_places,
@@ -44,8 +43,10 @@ from pyrandomforest.data.variables import Variable
 from pyrandomforest.storage.records import Json, Record, Sizes, Value, read_object, write_object
 from pyrandomforest.storage.state import parsing, require
 
-_RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
-_RESERVED |= {f"NA_{kind}_" for kind in ("integer", "real", "character", "complex")}
+HOW_TO_CLASSIFY = (
+    'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
+)
+_FEW_ROWS = 16
 
 
 class NewData(NamedTuple):
@@ -85,13 +86,12 @@ def read_newdata(
         by_name = not unnamed and sorted(numbers) == sorted(inputs)
     else:
         by_name = not unnamed
-    if by_name and missing:
-        others = set(places).difference(inputs)
-        raise ValueError(
-            f"{argument} lacks the column{'s' * (len(missing) > 1)} {listing(missing, most=20)}."
-            + near_match(missing[0], sorted(others))
-        )
     if by_name:
+        if missing:
+            raise ValueError(
+                f"{argument} lacks the column{'s' * (len(missing) > 1)} {listing(missing, 20)}."
+                + near_match(missing[0], sorted(places.keys() - inputs))
+            )
         if twice := [name for name in inputs if places[name] < 0]:
             raise duplicate_error(listing(twice), argument)
         return NewData(frame, places, labelled)
@@ -129,14 +129,6 @@ def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
 
 def _unquoted(name: str) -> Label:
     return int(name) if name.isdecimal() else name
-
-
-HOW_TO_CLASSIFY = (
-    'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
-)
-
-
-_FEW_ROWS = 16
 
 
 class Encoded(NamedTuple):

@@ -133,14 +133,12 @@ class TermInput(NamedTuple):
 
 
 def describe_inputs(
-    expression: str | None, columns: Mapping[str, Column], filled: Container[str] | None = None
+    expression: str, columns: Mapping[str, Column], filled: Container[str] | None = None
 ) -> tuple[TermInput, ...]:
     """Describe the training columns that a stored expression reads.
 
     Under `na_roughfix`, `filled` names those that were filled before it was computed.
     """
-    if expression is None:
-        return ()
 
     def describe(name: str, column: Column) -> TermInput:
         few = column.labelled and len(column.levels) <= MAX_TEXT_VALUES
@@ -155,7 +153,7 @@ def describe_inputs(
     return tuple(describe(name, columns[name]) for name in names_in(stored_expression(expression)))
 
 
-def inputs_from_json(stored: Any) -> tuple[TermInput, ...]:
+def inputs_from_json(stored: list[Any]) -> tuple[TermInput, ...]:
     """Rebuild a term's inputs from data that may be damaged."""
 
     def read(each: Any) -> TermInput:
@@ -170,4 +168,4 @@ def inputs_from_json(stored: Any) -> tuple[TermInput, ...]:
                 return read([name, kind, zone, labels])._replace(fill=fill, always_filled=always)
         raise ValueError("The description of a term's columns is not valid.")
 
-    return tuple(map(read, stored if isinstance(stored, list) else [None]))
+    return tuple(map(read, stored))

@@ -107,14 +107,12 @@ class Predictors:
 
     def compute_again(self, rows: Longs | None, fill: bool) -> None:
         """Evaluate expressions again, so that their levels and centres come from these rows."""
-        design, sources = self.design, self.design.sources
         filled = set(map(str, self.names)) if fill else None
-        whole = sources.inputs
-        sources.inputs = {name: column.take(rows) for name, column in whole.items()}
-        for j, each in enumerate(design.predictors):
+        whole = self.design.sources
+        sources = whole.replacing({name: each.take(rows) for name, each in whole.inputs.items()})
+        for j, each in enumerate(self.design.predictors):
             if isinstance(each, Node):
                 self.store(j, compute(each, sources, filled))
-        sources.inputs = whole
 
     def fill(self) -> None:
         """Fill as `na_roughfix` does. Complete columns get a fill too, for new rows."""

@@ -23,20 +23,6 @@ def _by_label(variable: Variable, values: Floats, first_code: int) -> bytes:
     return np.where(np.isnan(values), np.nan, values + 0.0).astype("<f8").tobytes()
 
 
-def fingerprint(schema: Schema, x: Floats, y: Floats | None) -> str:
-    """Identify encoded rows, whatever the order of their columns and levels.
-
-    `x` is `(n_predictors, n_rows)` and `y` is `(n_rows,)`. Saved models hold these digests, so
-    they must never change.
-    """
-    digest = hashlib.sha256()
-    for column in np.argsort([str(name) for name in schema.names]):
-        digest.update(_by_label(schema.predictors[column], x[column], 1))
-    if schema.response is not None and y is not None:
-        digest.update(_by_label(schema.response, y, 0))
-    return digest.hexdigest()
-
-
 @dataclass(frozen=True)
 class TrainingSet:
     """Training rows, or test rows. No array is the caller's memory, and none is ever changed."""
@@ -83,8 +69,18 @@ class TrainingSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the predictors and the response, or "" if the predictors were never known."""
-        return fingerprint(self.schema, self.x, self.y) if self.has_x else self.saved_fingerprint
+        """A digest of the rows, whatever the order of their columns and levels.
+
+        It is "" if the predictors were never known. Saved models hold it, so it must never change.
+        """
+        if not self.has_x:
+            return self.saved_fingerprint
+        schema, digest = self.schema, hashlib.sha256()
+        for column in np.argsort([str(name) for name in schema.names]):
+            digest.update(_by_label(schema.predictors[column], self.x[column], 1))
+        if schema.response is not None and self.y is not None:
+            digest.update(_by_label(schema.response, self.y, 0))
+        return digest.hexdigest()
 
     @cached_property
     def targets(self) -> Floats:

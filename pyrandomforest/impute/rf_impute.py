@@ -31,6 +31,14 @@ Sparse = Any
 
 _PAIRS_AT_ONCE = 1 << 20
 _TREES_AT_ONCE = 16
+_CELLS_AT_ONCE = 1 << 22
+_GUARD = 1e-8
+"""What R adds to a sum of proximities before it divides by it."""
+
+_NEAR_TIE = 1 - 1e-9
+
+_LARGE_LEAF = 128
+"""The mean size of a row's leaves above which its pairs are too many to weigh one by one."""
 
 
 class Neighbours:
@@ -84,17 +92,6 @@ class Neighbours:
         block = np.cumsum(pairs) // _PAIRS_AT_ONCE
         blocks = np.split(rows, np.flatnonzero(np.diff(block)) + 1)
         return in_order(self._proximities, blocks, self._n_jobs)
-
-
-_GUARD = 1e-8
-"""What R adds to a sum of proximities before it divides by it."""
-
-_NEAR_TIE = 1 - 1e-9
-
-_LARGE_LEAF = 128
-"""The mean size of a row's leaves above which its pairs are too many to weigh one by one."""
-
-_CELLS_AT_ONCE = 1 << 22
 
 
 def _weighted_means(near: Sparse, values: Floats, as_r: bool) -> Floats:

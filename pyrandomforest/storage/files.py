@@ -21,6 +21,16 @@ from pyrandomforest.storage.state import InvalidState, State, Stored, parsing, r
 
 _PACKED = "packed"
 _WIDE_TYPES = ("float64", "int64", "int32", "uint64")
+_HEADER = "header"
+_ZIP_START = b"PK\x03\x04"
+_FOREIGN = "it is not a saved pyrandomforest model"
+# RuntimeError is how zipfile refuses a member that is marked as encrypted or as too new.
+_ZIP_REFUSALS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError, zlib.error)
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_NPY_REFUSALS = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
+_R_READERS = {"rds": "readRDS", "rdata": "readRData", "rda": "readRData"}
+
+Loaded = TypeVar("Loaded")
 
 
 def _narrowest(values: np.ndarray) -> np.ndarray:
@@ -65,15 +75,6 @@ def unpack(state: State) -> State:
             del arrays[f"{name}.table"]
         arrays[name] = np.asarray(values, wide)
     return State(state.header, arrays)
-
-
-_HEADER = "header"
-_ZIP_START = b"PK\x03\x04"
-_FOREIGN = "it is not a saved pyrandomforest model"
-# RuntimeError is how zipfile refuses a member that is marked as encrypted or as too new.
-_ZIP_REFUSALS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError, zlib.error)
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_NPY_REFUSALS = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
 
 
 def write_atomically(path: str | os.PathLike[str], write: Callable[[IO[bytes]], object]) -> None:
@@ -160,11 +161,6 @@ def read_state(file: IO[bytes]) -> State:
     return unpack(state)
 
 
-_R_READERS = {"rds": "readRDS", "rdata": "readRData", "rda": "readRData"}
-
-Model = TypeVar("Model")
-
-
 @singledispatch
 def as_stored(model: Any) -> Stored:
     """Return what `save` writes for a model. A class that cannot be `Stored` registers this."""
@@ -201,7 +197,7 @@ def save(model: Any, path: str | os.PathLike[str], *, keep_rows: bool = True) ->
 
 
 @overload
-def load(path: str | os.PathLike[str], kind: type[Model]) -> Model: ...
+def load(path: str | os.PathLike[str], kind: type[Loaded]) -> Loaded: ...
 @overload
 def load(path: str | os.PathLike[str], kind: None = None) -> Any: ...
 @named_arguments

@@ -6,7 +6,6 @@ import uuid
 import zoneinfo
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -140,8 +139,8 @@ def _zoned(times: pd.Index, zone: Any) -> pd.Index:
     return times.tz_localize("UTC").tz_convert(zone)  # By name, so pandas picks its own class.
 
 
-def _constructor(state: State, name: str, length: int) -> Callable[[], pd.Index]:
-    """Read and check the parts of an index, and return the call that joins them."""
+def _unnamed_index(state: State, name: str, length: int) -> pd.Index:
+    """Read and check the parts of an index, and join them."""
     about, values = State(state.value(name, dict)), f"{name}.values"
 
     def inner(place: int, size: int = length) -> pd.Index:
@@ -150,40 +149,39 @@ def _constructor(state: State, name: str, length: int) -> Callable[[], pd.Index]
     match about.value("kind", str):
         case "range":
             start, step = about.value("start", int), about.value("step", int)
-            return partial(pd.RangeIndex, start, start + length * step, step)
+            return pd.RangeIndex(start, start + length * step, step)
         case "multi":
             levels = [inner(place) for place in range(len(about.value("names", list)))]
-            return partial(pd.MultiIndex.from_arrays, levels)
+            return pd.MultiIndex.from_arrays(levels)
         case "categorical":
             count = about.count("count", 0, 2**62)
             codes = state.array(values, np.int64, None, within=(-1, count - 1))
-            return partial(_categorical, codes, inner(0, count), about.value("ordered", bool))
+            return _categorical(codes, inner(0, count), about.value("ordered", bool))
         case "interval":
             closed = about.value("closed", str)
-            return partial(pd.IntervalIndex.from_arrays, inner(0), inner(1), closed)
+            return pd.IntervalIndex.from_arrays(inner(0), inner(1), closed)
         case "period":
             ordinals = state.array(values, np.int64, None)
-            return partial(pd.PeriodIndex.from_ordinals, ordinals, freq=about.value("freq", str))
+            return pd.PeriodIndex.from_ordinals(ordinals, freq=about.value("freq", str))
         case "zoned":
-            return partial(_zoned, inner(0), about.header.get("zone"))
+            return _zoned(inner(0), about.header.get("zone"))
         case "cast":
-            return partial(_cast, inner(0), about.value("dtype", str))
+            return _cast(inner(0), about.value("dtype", str))
         case "array":
             require(values in state.arrays, f"{values} is missing")
             dtype = state.arrays[values].dtype.newbyteorder("=")
             require(dtype != np.float16, f"{values} has the wrong type or shape")
-            return partial(pd.Index, state.array(values, dtype, None))
+            return pd.Index(state.array(values, dtype, None))
     labels = list(map(label_from_json, about.value("labels", list)))
     objects = pd.Index(labels, dtype=object, tupleize_cols=False)
-    return partial(_cast, objects, about.value("dtype", str))
+    return _cast(objects, about.value("dtype", str))
 
 
 def get_index(state: State, name: str, length: int) -> pd.Index:
     """Return a stored index, which must have this length."""
     require(name.count(".") <= _MAX_NESTING, "row labels are nested too deeply")
-    construct = _constructor(state, name, length)
     with parsing(name, *_PANDAS_REFUSALS):
-        index = construct()
+        index = _unnamed_index(state, name, length)
     require(len(index) == length, "row labels and rows differ in number")
     names = label_from_json(State(state.header[name]).value("names", list))
     require(len(names) == index.nlevels, "row labels and their names differ in number")

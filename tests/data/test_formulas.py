@@ -316,3 +316,12 @@ def test_expressions_are_computed_from_filled_columns(read, df, right):
 def test_an_unseen_level_inside_an_expression_is_an_error(read, df, term):
     with pytest.raises(ValueError, match="holds 17, not among the training levels"):
         read(f"y ~ {term}", df).schema.encode({"c": 17})
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [("quantile(a, 0.5)", "Add na.rm"), ("quantile(a, 0.5, na.rm = TRUE)", "only missing values")],
+)
+def test_a_quantile_of_missing_values_asks_for_na_rm_only_if_it_is_lacking(read, df, call, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(f"y ~ I(b > {call})", df.assign(a=np.nan))

@@ -17,6 +17,10 @@ from pyrandomforest.data.columns.column import Column, as_categorical, as_factor
 from pyrandomforest.data.columns.labels import Label, as_label
 
 _CELLS_AT_ONCE = 2**20
+_RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
+_RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
+_RESERVED |= {f"NA_{kind}_" for kind in ("integer", "real", "character", "complex")}
+_BLANK_HEADER = re.compile(r"Unnamed: \d+")  # As pandas reads one.
 
 
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
@@ -240,11 +244,9 @@ def column_names(frame: pd.DataFrame) -> list[Label]:
 
 def column_places(names: Sequence[Label]) -> dict[str, int]:
     """Map each name, as text, to its position; to -1 if it is repeated."""
-    places = {str(name): place for place, name in enumerate(names)}
-    if len(places) < len(names):
-        for place, name in enumerate(names):
-            if places[str(name)] != place:
-                places[str(name)] = -1
+    places: dict[str, int] = {}
+    for place, name in enumerate(map(str, names)):
+        places[name] = -1 if name in places else place
     return places
 
 
@@ -276,10 +278,6 @@ def copy_numbers(
 def _as_slice(places: list[int]) -> slice | list[int]:
     run = places == list(range(places[0], places[0] + len(places)))
     return slice(places[0], places[-1] + 1) if run else places
-
-
-_RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
-_BLANK_HEADER = re.compile(r"Unnamed: \d+")  # As pandas reads one.
 
 
 def make_name(text: str) -> str:

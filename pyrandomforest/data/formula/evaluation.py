@@ -58,8 +58,8 @@ MAX_SEQUENCES = 20
 REFERENCES = ("name", "$", "[", "[[")
 
 _SEVERAL_COLUMNS = ("poly", "ns", "bs")
-_BUILT_IN = {"T": True, "F": False, "True": True, "False": False}
-_BUILT_IN_NUMBERS = dict.fromkeys(["pi", "np.pi", "math.pi"], math.pi) | {"np.inf": math.inf}
+_BUILT_IN = {"T": True, "F": False, "True": True, "False": False, "np.inf": math.inf}
+_BUILT_IN |= dict.fromkeys(["pi", "np.pi", "math.pi"], math.pi)
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
@@ -156,7 +156,7 @@ class Sources:
             return name, self.frame.iloc[:, place]
         value = self.scope.get(name)
         if value is None or isinstance(value, ModuleType) or callable(value):
-            value = _BUILT_IN.get(name, _BUILT_IN_NUMBERS.get(name))
+            value = _BUILT_IN.get(name)
         table, _, column = name.partition(".")
         if value is None and isinstance(self.scope.get(table), pd.DataFrame):
             return self.member(Node("$", (Node("name", value=table),), column))
@@ -247,14 +247,12 @@ class Sources:
         Other columns are filled only if the result would otherwise have missing values. The names
         of those that were filled are returned last.
         """
-        column, frozen = evaluate(node, self)
-        unfilled, names = self.inputs, names_in(frozen)
+        names = names_in(evaluate(node, self)[1])
         for chosen in ([name for name in names if name in predictors], names):
-            self.inputs = unfilled | {name: rough_fill(unfilled[name], name) for name in chosen}
-            column, frozen = evaluate(node, self)
+            filled = {name: rough_fill(self.inputs[name], name) for name in chosen}
+            column, frozen = evaluate(node, self.replacing(filled))
             if not np.isnan(column.values).any():
                 break
-        self.inputs = unfilled
         return column, frozen, chosen
 
     def setting(self, node: Node) -> Column:

@@ -29,6 +29,10 @@ from pyrandomforest.data.columns.factors import make_factor, report_unseen
 from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label, r_labels, text_order
 from pyrandomforest.data.columns.missing import median
 
+Learned = tuple[Column, dict[str, Column]]
+"""A result, and the arguments learned from the training rows (such as a centre) that repeat it."""
+
+MAX_CONSTANTS = 100_000
 _COMPARISONS = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -146,15 +150,9 @@ def _common_kind(columns: list[Column]) -> list[Column]:
         levels = sorted({str(level) for each in texts for level in each.levels}, key=text_order)
         return [recode(each, levels)[0] for each in texts]
     columns = [as_numbers(column, "") for column in columns]
-    given = [column for column in columns if not np.isnan(column.values).all()] or columns
+    given = [column for column in columns if not column.all_missing] or columns
     like = given[0] if len({column.kind for column in given}) == 1 else Column(np.empty(0))
     return [like._replace(values=column.values) for column in columns]
-
-
-MAX_CONSTANTS = 100_000
-
-Learned = tuple[Column, dict[str, Column]]
-"""A result, and the arguments learned from the training rows (such as a centre) that repeat it."""
 
 
 def constant(*values: float) -> Column:
@@ -272,16 +270,21 @@ BY_ROW: dict[str, Callable[..., Column]] = {
 
 def column_mean(values: Floats) -> float:
     """Average as R's `colMeans` does, without the second pass that `mean` makes."""
-    return (
-        float(_arithmetic().r_row_sums(values[None], len(values))[0]) if len(values) else math.nan
-    )
+    if not len(values):
+        return math.nan
+    return float(_arithmetic().r_row_sums(values[None], len(values))[0])
+
+
+def _present(x: Column, na_rm: Column) -> Floats:
+    present = numbers(x)[~np.isnan(x.values)]
+    if len(present) < len(x.values) and not _one("na.rm", na_rm):
+        raise ValueError("it summarises a column with missing values. Add na.rm = TRUE.")
+    return present
 
 
 def _summary(function: Callable[[Floats], float]) -> Callable[..., Column]:
     def summary(x: Column, *, na_rm: Column = FALSE) -> Column:
-        present = numbers(x)[~np.isnan(x.values)]
-        if len(present) < len(x.values) and not _one("na.rm", na_rm):
-            raise ValueError("it summarises a column with missing values. Add na.rm = TRUE.")
+        present = _present(x, na_rm)
         value = constant(function(present) if len(present) else math.nan)
         return x._replace(values=value.values) if x.kind == "date" else value
 
@@ -292,9 +295,9 @@ def _quantile(x: Column, probs: Column | None = None, na_rm: Column = FALSE) -> 
     shares = np.arange(5) / 4 if probs is None else numbers(probs)
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("probs must be between 0 and 1.")
-    values = np.sort(numbers(x)[~np.isnan(x.values)])
-    if not len(values) or (len(values) < len(x.values) and not _one("na.rm", na_rm)):
-        raise ValueError("it summarises a column with missing values. Add na.rm = TRUE.")
+    values = np.sort(_present(x, na_rm))
+    if not len(values):
+        raise ValueError("it summarises a column that has only missing values.")
     place = 1 + (len(values) - 1) * shares
     low, high = (values[side(place).astype(np.intp) - 1] for side in (np.floor, np.ceil))
     part = place - np.floor(place)
