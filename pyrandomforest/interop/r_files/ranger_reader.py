@@ -1,11 +1,12 @@
 """R's `ranger` objects as forests of this package."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pyrandomforest._util.arguments import choice
+from pyrandomforest._util.arguments import choice, named_arguments
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data import Label, Schema, Variable, as_label, match_labels
@@ -141,16 +142,13 @@ def _figures(rf: Value, forest: RangerForest) -> dict[str, np.ndarray]:
         counts = concatenated(rf["inbag.counts"].items(), [n_rows] * n_trees)
         found["inbag"] = as_integers(counts, "inbag.counts").reshape(n_trees, n_rows).astype(float)
     if sampled := rf["random.node.values"]:
-        values, sizes = sampled.numbers(len(sampled) // n_trees, n_trees).T, _sizes(forest)
+        values = sampled.numbers(len(sampled) // n_trees, n_trees).T
+        sizes = np.diff(forest[KeptTrees].trees.starts)
         require(values.shape[1] >= sizes.max(), "random.node.values has the wrong size")
         found["node_responses"] = values[np.arange(values.shape[1]) < sizes[:, None]]
     if sampled := rf["random.node.values.oob"]:
         found["oob_responses"] = sampled.numbers(n_rows, len(sampled) // n_rows)
     return found
-
-
-def _sizes(forest: RangerForest) -> np.ndarray:
-    return np.diff(forest[KeptTrees].trees.starts)
 
 
 def _setting(rf: Value, name: str, default: int = 0) -> int:
@@ -184,14 +182,12 @@ def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
         replace=bool(_setting(rf, "replace", 1)),
         numeric_classes=len(classes) > 0 and not kept["levels"],
     )
-    options, call = (
-        OutputOptions(read_cutoff(None, schema.classes)),
-        call_text(rf["call"], "ranger"),
-    )
+    options = OutputOptions(read_cutoff(None, schema.classes))
+    call = call_text(rf["call"], "ranger")
     forest = RangerForest(schema, params, options, PARALLEL, call, n_trees, modes=modes)
     forest.put(ImpurityDecrease(np.full(len(schema.names), np.nan)))
     forest.put(KeptTrees(read_ranger_trees(kept, schema, na_codes, classes, params.class_shares)))
-    require(len(_sizes(forest)) == n_trees, "num.trees does not match the trees")
+    require(forest[KeptTrees].trees.n_trees == n_trees, "num.trees does not match the trees")
     forest.runs = (origin(forest),)
     try:
         forest.figures = _figures(rf, forest)
@@ -208,6 +204,7 @@ class RangerClassifier(Ranger):
 
     _kind = "ranger classifier"
 
+    @named_arguments
     @on_any_data
     def predict(
         self,
@@ -215,24 +212,37 @@ class RangerClassifier(Ranger):
         predict_all: bool = False,
         num_trees: int | None = None,
         type: str = "response",
-        *args: Any,
-        **options: Any,
+        se_method: str = "infjack",
+        quantiles: Any = (0.1, 0.5, 0.9),
+        what: Callable[[Floats], Any] | None = None,
+        seed: int | None = None,
+        num_threads: int | None = None,
+        verbose: bool = True,
     ) -> Any:
         """Predict as `Ranger.predict` does, but give a Series of classes, or a table for "prob".
 
         "class" and "raw" are the names of tidymodels and caret for "response".
         """
-        kind, forest = (
-            choice("type", type, [*_CLASSES, "prob", "se", "terminalNodes"]),
-            self._fitted,
-        )
+        kind = choice("type", type, [*_CLASSES, "prob", "se", "terminalNodes"])
+        forest = self._fitted
         if kind == "prob" and not forest.params.class_shares:
             raise ValueError(
                 'type="prob" needs a probability forest. In R, fit it with classProbs = TRUE in '
                 "caret's trainControl, or with probability = TRUE in tidymodels."
             )
         own = "response" if kind in (*_CLASSES, "prob") else kind
-        result = super().predict(data, predict_all, num_trees, own, *args, **options)
+        result = super().predict(
+            data,
+            predict_all,
+            num_trees,
+            own,
+            se_method,
+            quantiles,
+            what,
+            seed,
+            num_threads,
+            verbose,
+        )
         if own != "response" or predict_all:
             return result
         table = result.predictions

@@ -2,13 +2,16 @@
 
 import pickle
 from functools import cache
+from unittest.mock import Mock
 
+import dask.dataframe as dd
 import pandas as pd
 import pytest
 import rdata
 from numpy.testing import assert_allclose
 
 from pyrandomforest import load, predict, readRDS, save, saveRDS
+from pyrandomforest.packages.ranger.model import read_seeding
 from tests.interop.r_files.r_forests import FIXTURES
 
 RANGER = [
@@ -69,6 +72,15 @@ def test_a_wrapped_classifier_still_gives_classes_when_loaded(keep_rows, tmp_pat
     save(read("caret_classes"), tmp_path / "fit.npz", keep_rows=keep_rows)
     classes = load(tmp_path / "fit.npz").predict(expected["new"])
     assert classes.tolist() == expected["predicted"].tolist()
+
+
+def test_a_wrapped_classifier_predicts_each_partition_on_one_thread(monkeypatch):
+    expected, spy = expected_in(FIXTURES)["caret_classes"], Mock(wraps=read_seeding)
+    frame = dd.from_pandas(expected["new"].reset_index(drop=True), npartitions=2)
+    lazy = read("caret_classes").predict(frame, False, None, "raw", "jack")
+    monkeypatch.setattr("pyrandomforest.packages.ranger.model.read_seeding", spy)
+    assert lazy.compute(scheduler="sync").tolist() == expected["predicted"].tolist()
+    assert [call.args[1] for call in spy.call_args_list] == [1, 1]
 
 
 def test_the_bare_forest_of_a_wrapped_classifier_gives_probabilities():
