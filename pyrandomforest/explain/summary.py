@@ -34,9 +34,8 @@ def summary(object: Any, *args: Any, **kwargs: Any) -> Any:
     ['lstat', 'rm']
     """
     if not is_model(object):
-        hint = " For data, use its describe() method." * isinstance(
-            object, pd.DataFrame | pd.Series
-        )
+        is_data = isinstance(object, pd.DataFrame | pd.Series)
+        hint = " For data, use its describe() method." * is_data
         raise TypeError(f"summary() takes a fitted model, not {type(object).__name__}.{hint}")
     if args or kwargs:
         raise TypeError("summary() takes further arguments only for a gbm.")

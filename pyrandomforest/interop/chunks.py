@@ -4,13 +4,11 @@ import copy
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
 
 from pyrandomforest._util.messages import quietly
-from pyrandomforest.data import Schema
 from pyrandomforest.model.base import Model, model_of
 from pyrandomforest.rbase.random import Stream, is_seeded, own_stream, without_draws
 
@@ -24,26 +22,24 @@ def without_r_stream() -> Iterator[None]:
         yield
 
 
-@dataclass
 class ChunkPredictor:
     """A call of a model's `predict`, which can travel to a Dask worker."""
 
-    fit: Any
-    options: dict[str, Any]
+    def __init__(self, fit: Any, options: dict[str, Any]) -> None:
+        self.model, self.options = model_of(fit), options
+
+    def __reduce__(self) -> tuple[Any, ...]:  # Only the fit knows how to store itself.
+        return type(self), (self.model.fit, self.options)
 
     @classmethod
     def of(cls, model: Model, options: dict[str, Any], remedy: str) -> Self:
         """Check the arguments. `remedy` says how to make the new data one table."""
         if asked := [name for name in _WHOLE_TABLE_OPTIONS if options.get(name)]:
             raise ValueError(f"{asked[0]} is for a table in memory. {remedy}")
-        return cls(model.fit, model.chunk_options(options))
-
-    @property
-    def schema(self) -> Schema:
-        return model_of(self.fit).schema
+        return cls(model, model.chunk_options(options))
 
     def predict(self, rows: pd.DataFrame) -> pd.Series | pd.DataFrame:
-        return model_of(self.fit).predict_chunk(rows, self.options)
+        return self.model.predict_chunk(rows, self.options)
 
     def sample(self, no_rows: pd.DataFrame) -> pd.Series | pd.DataFrame:
         """Return an empty prediction, which shows the form of any other."""
@@ -55,7 +51,7 @@ class ChunkPredictor:
 
     def snapshot(self) -> Self:
         """Return a predictor on one thread, which no later fit or change of an argument alters."""
-        model, options = model_of(self.fit), copy.deepcopy(self.options)
+        model, options = self.model, copy.deepcopy(self.options)
         for name in inspect.signature(model.predict).parameters.keys() & {"n_jobs", "num_threads"}:
             options[name] = options.get(name) or 1
         return type(self)(model.snapshot(options), options)

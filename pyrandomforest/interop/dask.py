@@ -21,16 +21,14 @@ def restore_types(schema: Schema, rows: pd.DataFrame) -> pd.DataFrame:
             kinds[str(variable.name)] = variable.kind
     places, rows = schema.locate(rows, "newdata").places, rows.copy(deep=False)
     for name, kind in kinds.items():
-        if isinstance((text := rows.iloc[:, places[name]]).dtype, pd.StringDtype):
-            rows.isetitem(places[name], _parsed(text, kind))
+        text = rows.iloc[:, places[name]]
+        if kind in _PARSERS and isinstance(text.dtype, pd.StringDtype):
+            rows.isetitem(places[name], _parsed(text, _PARSERS[kind]))
     return rows
 
 
-def _parsed(text: pd.Series, kind: Kind) -> pd.Series:
+def _parsed(text: pd.Series, parse: Callable[[str], object]) -> pd.Series:
     """Read what `str` wrote. Other text is left for the schema to refuse."""
-    parse = _PARSERS.get(kind)
-    if parse is None:
-        return text
     try:
         values = {each: parse(each) for each in text.dropna().unique()}
     except ValueError:
@@ -52,7 +50,7 @@ _PARSERS: dict[Kind, Callable[[str], object]] = {
 
 def _predict_partition(rows: pd.DataFrame, predictor: ChunkPredictor) -> Any:
     with without_r_stream():  # Partitions run in any order.
-        result = predictor.predict(restore_types(predictor.schema, rows))
+        result = predictor.predict(restore_types(predictor.model.schema, rows))
     # Counts of votes would be integers in some partitions, and floats where a row has a gap.
     return result if result.ndim == 1 else result.astype(float)
 

@@ -1,5 +1,6 @@
 """`partialPlot()`."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,6 @@ from pyrandomforest.plots.style import GREY, INK, PALETTE, Axes, axes, legend, l
 _MAX_ROW_CURVES = 200
 _CURVE = "partial dependence"
 _LOG_SHARE, _PROBABILITY = "Centred log share of votes", "Mean probability"
-_OWN = [
-    "pred_data",
-    "x_var",
-    "which_class",
-    "w",
-    "plot",
-    "add",
-    "n_pt",
-    "rug",
-    "prob",
-    "ice",
-    "n_jobs",
-]
 
 
 def _curves(ax: Axes) -> list[Any]:
@@ -143,7 +131,10 @@ def partialPlot(
     >>> curve.x, bool(curve.y[0] > curve.y[-1])
     (array([ 1.73, 19.85, 37.97]), True)
     """
-    par = Graphics("partialPlot", {"xlab": xlab, "ylab": ylab, "main": main, **graphics}, _OWN)
+    labels = {"xlab": xlab, "ylab": ylab, "main": main}
+    arguments = inspect.signature(partialPlot).parameters
+    own = [name for name in arguments if name not in ("x", *labels, "ax", "graphics")]
+    par = Graphics("partialPlot", labels | graphics, own)
     plot, add, rug = flag("plot", plot), flag("add", add), flag("rug", rug)
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
     grid = DependenceGrid(model_of(x), pred_data, x_var, count)

@@ -98,10 +98,8 @@ def _waterfall(result: ShapValues, row: Any, count: int, par: Graphics, ax: Axes
     order = np.argsort(-np.abs(values), kind="stable")
     steps, names = values[order[:count]], []
     for column in order[:count]:
-        variable = result._variables[column]
-        names.append(
-            f"{variable.name} = {_shown(variable.decode([result._x[column, position]])[0])}"
-        )
+        variable, value = result._variables[column], result._x[column, position]
+        names.append(f"{variable.name} = {_shown(variable.decode([value])[0])}")
     if rest := len(order[count:]):
         steps = np.append(steps, values[order[count:]].sum())
         names.append(f"{rest:,} other predictor{'s' * (rest > 1)}")

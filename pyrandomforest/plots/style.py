@@ -100,14 +100,8 @@ def wrapped(text: object, width: int = 28) -> str:
 def _new_figure(rows: int, columns: int, size: tuple[float, float]) -> list[Axes]:
     import matplotlib.pyplot as plt
 
-    grid = plt.subplots(
-        rows,
-        columns,
-        figsize=size,
-        layout="constrained",
-        squeeze=False,
-        gridspec_kw={"wspace": 0.08},
-    )[1]
+    figure = plt.figure(figsize=size, layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={"wspace": 0.08})
     for each in grid.flat:
         each.spines[["top", "right"]].set_visible(False)
         if columns > 1:  # In a narrow panel, the usual number of labels run together.
@@ -115,20 +109,15 @@ def _new_figure(rows: int, columns: int, size: tuple[float, float]) -> list[Axes
     return list(grid.flat)
 
 
-def _given(ax: Any) -> list[Axes]:
+def panels(ax: Any, rows: int, columns: int, size: tuple[float, float] = SIZE) -> list[Axes]:
+    """Return axes row by row: the caller's, the caller's one divided up, or a new figure's."""
     import matplotlib.axes
 
+    if ax is None:
+        return _new_figure(rows, columns, size)
     given = list(np.ravel(np.array(ax, dtype=object)))
     if not all(isinstance(each, matplotlib.axes.Axes) for each in given):
         raise TypeError(f"ax must be matplotlib axes, as from plt.subplots(), not {ax!r:.60}.")
-    return given
-
-
-def panels(ax: Any, rows: int, columns: int, size: tuple[float, float] = SIZE) -> list[Axes]:
-    """Return axes row by row: the caller's, the caller's one divided up, or a new figure's."""
-    if ax is None:
-        return _new_figure(rows, columns, size)
-    given = _given(ax)
     if len(given) == rows * columns:
         return given
     if len(given) != 1 or given[0].get_subplotspec() is None:

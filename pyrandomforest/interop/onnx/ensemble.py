@@ -1,4 +1,4 @@
-"""`Trees` as ONNX's TreeEnsemble operator, and the bytes that they take."""
+"""`Trees` as ONNX's TreeEnsemble operator."""
 
 import numpy as np
 from onnx import helper
@@ -76,26 +76,25 @@ def add_ensemble(
     modes = np.select([n_members > 0, on_factor], [_MEMBER, _BELOW], _AT_MOST).astype(np.uint8)
     threshold = np.where(on_factor, 0.0, trees.nodes["threshold"])
     x, feature = _features(graph, x, trees, n_levels)
-    optional: dict[str, object] = {}
-    if len(codes):
-        ends = np.cumsum(n_members[n_members > 0])
-        optional["membership_values"] = tensor(np.insert(codes.astype(np.float64), ends, np.nan))
-    if len(trees.missing_go_to_left):
-        optional["nodes_missing_value_tracks_true"] = trees.missing_go_to_left[splits]
-    attributes = optional | {
-        "n_targets": width,
-        "tree_roots": split_number[roots],
-        "nodes_featureids": feature[splits],
-        "nodes_modes": tensor(modes[splits]),
-        "nodes_splits": tensor(threshold[splits]),
-        "nodes_truenodeids": number[left],
-        "nodes_trueleafs": is_leaf[left],
-        "nodes_falsenodeids": false_ids,
-        "nodes_falseleafs": is_leaf[right],
-        "leaf_targetids": targets[leaves],
-        "leaf_weights": tensor(weights[leaves]),
-    }
-    return graph.add("TreeEnsemble", x, output="", **attributes)
+    ends, sides = np.cumsum(n_members[n_members > 0]), trees.missing_go_to_left
+    members = np.insert(codes.astype(np.float64), ends, np.nan)
+    return graph.add(
+        "TreeEnsemble",
+        x,
+        n_targets=width,
+        tree_roots=split_number[roots],
+        nodes_featureids=feature[splits],
+        nodes_modes=tensor(modes[splits]),
+        nodes_splits=tensor(threshold[splits]),
+        membership_values=tensor(members) if len(members) else None,
+        nodes_missing_value_tracks_true=sides[splits] if len(sides) else None,
+        nodes_truenodeids=number[left],
+        nodes_trueleafs=is_leaf[left],
+        nodes_falsenodeids=false_ids,
+        nodes_falseleafs=is_leaf[right],
+        leaf_targetids=targets[leaves],
+        leaf_weights=tensor(weights[leaves]),
+    )
 
 
 def add_sums(graph: Graph, x: str, trees: Trees, n_levels: Ints) -> str:

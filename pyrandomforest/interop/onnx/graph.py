@@ -57,8 +57,3 @@ class Graph:
             attribute.ints.extend(values.astype(np.int64).tolist())
         self.nodes.append(node)
         return output
-
-    def any_in_row(self, marks: str) -> str:
-        """Reduce booleans, `(n_rows, n_columns)`, to `(n_rows, 1)`."""
-        counts = self.add("ReduceSum", self.add("Cast", marks, to=INT64), [1])
-        return self.add("Greater", counts, 0)

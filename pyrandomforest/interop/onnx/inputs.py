@@ -407,7 +407,9 @@ def read_inputs(graph: Graph, model: Model, trees: Trees) -> Inputs:
         columns = add_step(step, graph, columns)
     unpredictable = None
     if not len(trees.missing_go_to_left):
-        unpredictable = graph.any_in_row(graph.add("IsNaN", graph.add("Concat", *columns, axis=1)))
+        add = graph.add
+        is_missing = add("Cast", add("IsNaN", add("Concat", *columns, axis=1)), to=INT64)
+        unpredictable = add("Greater", add("ReduceSum", is_missing, [1]), 0)
     for column, sources in enumerate(model.sources()):
         for place in (place for place in sources if terms[place].logarithm):
             if len(sources) > 1:

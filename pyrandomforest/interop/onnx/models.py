@@ -81,11 +81,6 @@ class Writer:
         return model
 
 
-def _row_sums(graph: Graph, table: str, width: int) -> str:
-    """Sum each row of `(n_rows, width)` from left to right."""
-    return graph.add("Gather", graph.add("CumSum", table, 1), [width - 1], axis=1)
-
-
 def _combined_values(writer: Writer) -> str:
     """Add what `Ensemble.combine` makes of the sum of the trees' numbers, `(n_rows, 1)`."""
     add, ensemble = writer.graph.add, writer.ensemble
@@ -134,7 +129,8 @@ def _put_votes(outcome: Votes, writer: Writer) -> None:
 def _put_shares(outcome: Shares, writer: Writer) -> None:
     add, n_classes = writer.graph.add, len(outcome.classes)
     sums = add_shares(*writer.trees, n_classes)
-    shares = add("Div", sums, _row_sums(writer.graph, sums, n_classes))
+    total = add("Gather", add("CumSum", sums, 1), [n_classes - 1], axis=1)  # From left to right.
+    shares = add("Div", sums, total)
     strength = shares if writer.ensemble.voting is None else add_votes(*writer.trees, n_classes)
     writer.put_classes(add("Div", strength, np.asarray(outcome.cutoff)))
     writer.put_probabilities(shares)

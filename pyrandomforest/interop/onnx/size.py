@@ -33,6 +33,7 @@ def _set_entries(trees: Trees, n_levels: Ints) -> int:
     for column in np.flatnonzero(n_levels):
         splits, width = np.flatnonzero(trees.nodes["column"] == column), int(n_levels[column])
         for span in spans(0, len(splits), max(_LEVELS_AT_ONCE // width, 1)):
+            # A set's unused bits may be 1, so counting the bits of its words would not do.
             sets = read_sets(trees, splits[span.start : span.stop], width)
             count += int(np.count_nonzero(sets)) + len(span)
     return count
@@ -51,10 +52,8 @@ def file_size(inputs: Graph, schema: Schema, trees: Trees, n_levels: Ints) -> in
         n_targets, n_rows = trees.n_trees, len({hash(row.tobytes()) for row in trees.leaf_vectors})
         doubles += (n_classes + n_rows) * n_classes
     ensemble = (n_leaves - trees.n_trees) * split + n_leaves * _integer_size(n_targets)
-    reading = sum(each.ByteSize() + 8 for each in inputs.nodes) + 32 * width
-    names = len(json.dumps([schema.inputs, schema.classes, schema.classes])) + 32 * len(
-        schema.inputs
-    )
+    reading = sum(each.ByteSize() + 8 for each in inputs.nodes) + 32 * (width + len(schema.inputs))
+    names = len(json.dumps([schema.inputs, schema.classes, schema.classes]))
     return ensemble + trees.n_trees * node + 8 * doubles + reading + names + _OTHER_OPERATORS
 
 

@@ -51,10 +51,9 @@ def _read_rescale(learned: Value, columns: Sequence[str]) -> Rescale:
             add(step, figure, names, learned[figure].numbers(len(names)))
     if len(steps["range"]):
         names = learned["ranges"].dimnames(1)
-        for figure, ends in zip(
-            ("low", "high"), learned["ranges"].numbers(2, len(names)), strict=True
-        ):
-            add("range", figure, names, ends)
+        low, high = learned["ranges"].numbers(2, len(names))
+        add("range", "low", names, low)
+        add("range", "high", names, high)
     bounds = learned["rangeBounds"]
     return rescale_step(figures, bounds.numbers(2).tolist() if bounds else (0.0, 1.0))
 

@@ -31,6 +31,7 @@ from pyrandomforest.interop.r_files.serialization import (
 )
 from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, SECONDS_A_DAY, tree_tables
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, R_CONSTANTS, is_unnamed, r_names
+from pyrandomforest.model.forest import bias_line
 from pyrandomforest.packages.randomforest.fields import ScoreFields, TestResults
 from pyrandomforest.packages.randomforest.model import RandomForest
 
@@ -219,16 +220,14 @@ def _exclusions(labels: pd.Index, kept: Longs) -> tuple[list[str], Any]:
     return names[kept].tolist(), record
 
 
-def _vector(values: pd.Series | None, rows: list[str] | None) -> Any:
-    return None if values is None else build(values.to_numpy(), {"names": rows})
-
-
 def build_response(
     values: pd.Series | None, schema: Schema, rows: list[str] | None, ordered: bool = False
 ) -> Any:
     """Build numbers, or a factor of the model's classes, which may be fewer than the categories."""
-    if values is None or not schema.classes:
-        return _vector(values, rows)
+    if values is None:
+        return None
+    if not schema.classes:
+        return build(values.to_numpy(), {"names": rows})
     classes = schema.response_values(read_column(values, "The response"), "The response")
     codes = np.ma.masked_equal(np.nan_to_num(classes + 1).astype(np.int32), 0)
     kind = ["ordered", "factor"] if ordered and values.cat.ordered else "factor"
@@ -276,10 +275,9 @@ def _forest(forest: Forest) -> dict[str, Any] | None:
     if KeptTrees not in forest.results:
         return None
     trees, schema = kept_trees(forest), forest.schema
-    if (line := forest.bias_correction) is not None:
+    if (line := bias_line(forest)) is not None:
         # R's predict misapplies a bias correction, so it goes into the nodes' values instead.
-        centred = trees.value - forest.options.center
-        trees = trees._replace(value=forest.options.center + line[0] + line[1] * centred)
+        trees = trees._replace(value=line.apply(trees.value))
     names = {"names": None if is_unnamed(schema) else r_names(schema)}
     ncat = np.maximum(schema.n_levels, 1)
     parts = tree_tables(trees, schema, forest.n_classes > 0) | {
@@ -305,7 +303,7 @@ def as_r_object(forest: Forest) -> Any:
         rows, dropped = _exclusions(*forest.training.na_exclude_index)
     errors = _frame(rf.importanceSD, names)
     if rf.importanceSD is not None and not forest.n_classes:
-        errors = _vector(rf.importanceSD.iloc[:, 0], names)
+        errors = build(rf.importanceSD.to_numpy()[:, 0], {"names": names})
     fields = {
         "call": call_name(rf.call, "randomForest"),
         "type": rf.type,

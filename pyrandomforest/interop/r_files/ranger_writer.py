@@ -45,11 +45,8 @@ def _refuse_what_r_cannot_read(forest: RangerForest, trees: Trees) -> None:
                 f"R's ranger ignores the unit of a duration such as {variable.name!r}. Make it a "
                 "number and fit again."
             )
-        if (
-            variable.kind == "date"
-            and variable.zone is None
-            and not forest.params.num_random_splits
-        ):
+        lacks_zone = variable.kind == "date" and variable.zone is None
+        if lacks_zone and not forest.params.num_random_splits:
             thresholds = trees.nodes["threshold"][trees.nodes["column"] == column]
             if (thresholds[np.isfinite(thresholds)] % 0.5).any():
                 raise ValueError(
@@ -126,8 +123,8 @@ def _quantile_fields(forest: RangerForest, trees: Trees) -> dict[str, Any]:
 def _predictions(fit: Ranger, forest: RangerForest) -> Any:
     if isinstance(values := fit.predictions, pd.DataFrame):
         return build_matrix(values, None, r_labels(values.columns))
-    if values is None or forest.modes.numeric_classes:
-        return None if values is None else values.to_numpy()
+    if values is not None and forest.modes.numeric_classes:
+        return values.to_numpy()
     return build_response(values, forest.schema, None)
 
 
@@ -149,20 +146,16 @@ def as_r_ranger(forest: RangerForest) -> Any:
     fit, written = Ranger(forest), _written_schema(forest.schema)
     assert written.response is not None
     refuse_equal_labels([*written.predictors, written.response])
-    names, importance, bags = (
-        r_names(written, UNNAMED_PREFIX),
-        fit.variable_importance,
-        fit.inbag_counts,
-    )
+    names, bags = r_names(written, UNNAMED_PREFIX), fit.inbag_counts
+    if (importance := fit.variable_importance) is not None:
+        importance = build(importance.to_numpy(), {"names": names})
     fields = {
         "predictions": _predictions(fit, forest),
         "num.trees": float(fit.num_trees),
         "num.independent.variables": float(len(names)),
         "mtry": float(fit.mtry),
         "min.node.size": float(fit.min_node_size),
-        "variable.importance": None
-        if importance is None
-        else build(importance.to_numpy(), {"names": names}),
+        "variable.importance": importance,
         "variable.importance.local": build_matrix(fit.variable_importance_local, None, names),
         "prediction.error": fit.prediction_error,
         "inbag.counts": None if bags is None else tuple(bags.astype(float)),

@@ -60,20 +60,16 @@ def read_trees(forest: Value, schema: Schema, ntree: int, n_classes: int, own: b
 
     splits = nodes("nodestatus") != _R_LEAF
     column = as_integers(np.where(splits, nodes("bestvar"), 0), "bestvar") - 1
-    require(
-        ((column[splits] >= 0) & (column[splits] < len(schema.names))).all(),
-        "a split is on an unknown column",
-    )
+    is_known = (column >= 0) & (column < len(schema.names))
+    require(is_known[splits].all(), "a split is on an unknown column")
     threshold, value = nodes("xbestsplit"), nodes("nodepred")
     n_levels = schema.n_levels
     require(n_levels.max() <= MAX_R_LEVELS, "a factor has more levels than R allows")
     ncat = forest["ncat"].integers(len(n_levels))
     require((ncat == np.maximum(n_levels, 1)).all(), "ncat does not match the levels")
     sets = threshold[np.append(n_levels, 0)[column] > 0]
-    require(
-        ((sets >= 0) & (sets < 2.0**64) & (sets == np.floor(sets))).all(),
-        "a factor split is not valid",
-    )
+    is_valid = (sets >= 0) & (sets < 2.0**64) & (sets == np.floor(sets))
+    require(is_valid.all(), "a factor split is not valid")
     timed = _is_timed(schema, column) & (not own)
     threshold[timed] = in_days(threshold[timed])
     trees = assemble(
@@ -302,10 +298,8 @@ def read_ranger_trees(
     first_child, ordered = trees.nodes["left"], is_ordered(kept)
     in_order = is_leaf[own] | ((left[own] == first_child) & (right[own] == first_child + 1))
     for j in np.flatnonzero(schema.n_levels):
-        every_split, n_codes = (
-            np.flatnonzero(column[own] == j),
-            schema.n_levels[j] + (na_codes[j] > 0),
-        )
+        every_split = np.flatnonzero(column[own] == j)
+        n_codes = schema.n_levels[j] + (na_codes[j] > 0)
         for some in spans(0, len(every_split), _SPLITS_AT_ONCE):
             splits = every_split[some.start : some.stop]
             if ordered[j]:

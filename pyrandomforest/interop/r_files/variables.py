@@ -183,9 +183,8 @@ def _predictors(model: WrappedForest, names: list[Label], hints: ColumnHints) ->
         return [Variable(name) for name in names]
     labels = forest["xlevels"].items() or [forest["xlevels"]] * len(names)
     require(len(labels) == len(names), "xlevels has the wrong size")
-    return read_predictors(
-        model, names, forest["ncat"].integers(len(names)).tolist(), labels, hints
-    )
+    ncats = forest["ncat"].integers(len(names)).tolist()
+    return read_predictors(model, names, ncats, labels, hints)
 
 
 def read_predictors(
@@ -257,9 +256,8 @@ def _own_schema(rf: Value, names: list[str]) -> Schema | None:
     """Return the schema that `saveRDS` stored, unless names or labels were changed in R since."""
     if (schema := stored_schema(rf)) is None:
         return None
-    labels = [
-        each.texts() if each.kind == "STR" else [] for each in rf["forest"]["xlevels"].items()
-    ]
+    xlevels = rf["forest"]["xlevels"].items()
+    labels = [each.texts() if each.kind == "STR" else [] for each in xlevels]
     same = r_names(schema) == names
     same &= not rf["forest"] or labels == [r_labels(each.levels) for each in schema.predictors]
     same &= schema.response is None or r_labels(schema.classes) == rf["classes"].texts()

@@ -48,13 +48,9 @@ def _forest_in(value: Value) -> tuple[Value, tuple[str, ...]]:
     return value, path
 
 
-def _holds_forest(value: Value) -> bool:
-    return any(map(_forest_in(value)[0].inherits, ("randomForest", "ranger")))
-
-
 def find_models(value: Value, path: str = "") -> Iterator[tuple[str, Value]]:
     """Yield each forest or wrapped forest in nested lists, with its path in R: `fits$rf[[2]]`."""
-    if _holds_forest(value):
+    if any(map(_forest_in(value)[0].inherits, ("randomForest", "ranger"))):
         yield path, value
         return
     if value.kind != "VEC":
@@ -76,25 +72,22 @@ def bare_forests(models: dict[str, Value]) -> dict[str, Value]:
     return found
 
 
-def _refuse_preprocessing(
-    package: str, transforms: object, steps: tuple[str, ...], setting: str = ""
-) -> None:
-    subject = f"with {setting}, {package}" if setting else package
-    require(
-        not transforms,
-        f"{subject} transforms the predictors or predictions of this model outside its forest. To "
-        f"do that yourself, ask for the forest alone, by a name that ends in {'$'.join(steps)!r}",
-    )
+def _remedy(wrapper: str) -> str:
+    path = "$".join(_WRAPPERS[wrapper])
+    return f"To do that yourself, ask for the forest alone, by a name that ends in {path!r}"
 
 
-def _refuse_other_methods(value: Value, steps: tuple[str, ...]) -> None:
-    method = "".join(value["method"].texts())
+def _refuse_preprocessing(subject: str, transforms: object, wrapper: str = "train") -> None:
+    cause = f"{subject} transforms the predictors or predictions of this model outside its forest"
+    require(not transforms, f"{cause}. {_remedy(wrapper)}")
+
+
+def _refuse_other_methods(method: str) -> None:
     own = "your own code" if method == "custom" else repr(method)
     require(
         method in ("", *_CARET_METHODS),
         f"the method of this caret model is {own:.60}, which may change the predictors or "
-        "predictions and cannot be run here. To do that yourself, ask for the forest alone, by a "
-        f"name that ends in {'$'.join(steps)!r}",
+        f"predictions and cannot be run here. {_remedy('train')}",
     )
 
 
@@ -110,7 +103,7 @@ def refuse_clipping(value: Value, forest: Forest) -> None:
     if (line := bias_line(forest)) is not None:
         reached = line.apply(reached)
     clips = reached.min() < limits[0] or reached.max() > limits[1]
-    _refuse_preprocessing("caret", clips, _WRAPPERS["train"], "predictionBounds")
+    _refuse_preprocessing("with predictionBounds, caret", clips)
 
 
 def _workflow(value: Value, forest: Value) -> WrappedForest:
@@ -130,24 +123,23 @@ def _workflow(value: Value, forest: Value) -> WrappedForest:
 
 
 def read_model(value: Value) -> WrappedForest:
-    forest, steps = _forest_in(value)
+    forest = _forest_in(value)[0]
     if value.inherits("train"):
         terms, learned = value["terms"], value["preProcess"]
-        _refuse_other_methods(value, steps)
-        _refuse_preprocessing("caret", value["recipe"], steps)
+        _refuse_other_methods("".join(value["method"].texts()))
+        _refuse_preprocessing("caret", value["recipe"])
         used = [name for name, columns in learned["method"].fields().items() if len(columns)]
         used = used or learned["method"].keywords()  # An old caret lists only their names.
         others = [name for name in used if name not in (*TRANSFORMS, "ignore", "remove")]
-        _refuse_preprocessing("caret", others, steps, f"{listing(others):.200}")
+        _refuse_preprocessing(f"with {listing(others):.200}, caret", others)
         contrasts = value["contrasts"] if terms or learned else None
         return WrappedForest(
             forest, terms, terms, value["xlevels"].fields(), {}, contrasts, learned or None
         )
     if value.inherits("workflow"):
         recipe = value["pre"]["mold"]["blueprint"]["recipe"]
-        _refuse_preprocessing(
-            "a workflow", len(recipe["steps"]) or len(value["post"]["actions"]), steps
-        )
+        transforms = len(recipe["steps"]) or len(value["post"]["actions"])
+        _refuse_preprocessing("a workflow", transforms, "workflow")
         if not value["fit"]["fit"]["preproc"]["terms"]:
             return _workflow(value, forest)
         value = value["fit"]["fit"]  # The model has a formula of its own.

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from pyrandomforest._util.threads import spans
+from pyrandomforest.data import Schema
 from pyrandomforest.interop.chunks import ChunkPredictor, without_r_stream
 from pyrandomforest.interop.rasters.bands import Packing, predictor_bands
 from pyrandomforest.model.base import Model, expecting_missing_rows
@@ -37,25 +38,27 @@ def _cell_values(table: pd.Series | pd.DataFrame) -> np.ndarray:
     return np.append(numbers, np.nan)[table.cat.codes]
 
 
+def _as_table(schema: Schema, columns: list[np.ndarray]) -> pd.DataFrame:
+    named = any(isinstance(name, str) for name in schema.names)
+    names = schema.inputs if named else schema.names
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+
+
 @dataclass
 class _TilePredictor:
     """Predicts cells that are given as stored, with one vector for each band."""
 
     chunks: ChunkPredictor
     packings: list[Packing]
+    layers: tuple[int, ...]
+    dtype: type[np.floating]
 
-    def as_table(self, columns: list[np.ndarray]) -> pd.DataFrame:
-        schema = self.chunks.schema
-        named = any(isinstance(name, str) for name in schema.names)
-        names = schema.inputs if named else schema.names
-        return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
-
-    def tile(self, bands: tuple[np.ndarray, ...], layers: tuple[int, ...], dtype: Any) -> Any:
+    def tile(self, *bands: np.ndarray) -> Any:
         """Return the predictions for bands of one shape, as `(*layers, *shape)`."""
-        shape = bands[0].shape
-        result = np.full((math.prod(layers), math.prod(shape)), np.nan, dtype)
+        schema, shape = self.chunks.model.schema, bands[0].shape
+        result = np.full((math.prod(self.layers), math.prod(shape)), np.nan, self.dtype)
         # A model that never met a missing value could only guess at one.
-        enough = np.logical_or if self.chunks.schema.incomplete else np.logical_and
+        enough = np.logical_or if schema.incomplete else np.logical_and
         for span in spans(0, result.shape[1], max(_MAX_VALUES // (len(bands) + len(result)), 1)):
             cells = slice(span.start, span.stop)
             stored = (band.flat[cells] for band in bands)
@@ -63,34 +66,30 @@ class _TilePredictor:
             has_data = enough.reduce([pd.notna(column) for column in columns])
             if has_data.any():
                 with expecting_missing_rows():
-                    table = self.chunks.predict(self.as_table([each[has_data] for each in columns]))
+                    table = self.chunks.predict(_as_table(schema, [c[has_data] for c in columns]))
                 result[:, cells][:, has_data] = _cell_values(table)
-        return result.reshape(*layers, *shape)
+        return result.reshape(*self.layers, *shape)
 
 
-def _lazy_tile(predictor: _TilePredictor, *bands: np.ndarray, layers: Any, kind: Any) -> Any:
+def _lazy_tile(predictor: _TilePredictor, *bands: np.ndarray) -> Any:
     with without_r_stream():  # Tiles run in any order.
-        return predictor.tile(bands, layers, kind)
+        return predictor.tile(*bands)
 
 
-def _lazy_tiles(
-    predictor: _TilePredictor, bands: list[Any], layers: tuple[int, ...], dtype: Any
-) -> Any:
-    import dask
+def _lazy_tiles(predictor: _TilePredictor, bands: list[Any]) -> Any:
     import dask.array
 
-    later = _TilePredictor(predictor.chunks.snapshot(), predictor.packings)
+    later = replace(predictor, chunks=predictor.chunks.snapshot())
     grid = tuple(range(1, 1 + bands[0].ndim))
+    axes = (0,) * len(later.layers) + grid
     return dask.array.blockwise(
         _lazy_tile,
-        (0,) * len(layers) + grid,
+        axes,
         dask.delayed(later, traverse=False, pure=False),
         None,
         *(part for band in bands for part in (dask.array.asarray(band), grid)),
-        new_axes=dict(enumerate(layers)),
-        meta=np.empty((0,) * (len(layers) + len(grid)), dtype),
-        layers=layers,
-        kind=dtype,
+        new_axes=dict(enumerate(later.layers)),
+        meta=np.empty((0,) * len(axes), later.dtype),
     )
 
 
@@ -101,8 +100,7 @@ def predict_raster(
     schema = model.schema
     bands, packings = predictor_bands(raster, schema)
     chunks = ChunkPredictor.of(model, options, "Pass newdata.to_dataframe(), not a raster.")
-    predictor = _TilePredictor(chunks, packings)
-    sample = chunks.sample(predictor.as_table([np.empty(0) for _ in bands]))
+    sample = chunks.sample(_as_table(schema, [np.empty(0) for _ in bands]))
     if sample.shape[1:] == (0,):
         raise ValueError("These arguments ask for no values, so the map would have no layers.")
     dtype: type[np.floating] = np.float64
@@ -116,15 +114,13 @@ def predict_raster(
             attrs["classes"] = sample.cat.categories.tolist()
         if numbers is None or np.array_equal(numbers, numbers.astype(np.float32)):
             dtype = np.float32
-    layers = sample.shape[1:]
+    predictor = _TilePredictor(chunks, packings, sample.shape[1:], dtype)
 
     widest = max(bands, key=lambda band: band.ndim)
     sizes = {dim: size for band in (widest, *bands) for dim, size in band.sizes.items()}
     arrays = [band.variable.set_dims(sizes).data for band in bands]
-    if any(band.chunks is not None for band in bands):
-        values = _lazy_tiles(predictor, arrays, layers, dtype)
-    else:
-        values = predictor.tile(tuple(arrays), layers, dtype)
+    is_lazy = any(band.chunks is not None for band in bands)
+    values = _lazy_tiles(predictor, arrays) if is_lazy else predictor.tile(*arrays)
     coords = {name: coord.variable for band in bands for name, coord in band.coords.items()}
     result = xr.DataArray(
         values, copy.deepcopy(coords) | layer, (*layer, *sizes), "predicted", attrs
