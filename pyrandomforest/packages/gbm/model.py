@@ -264,8 +264,7 @@ class Gbm(StoredFit[FittedGbm]):
         >>> boosted.predict(Boston, n_trees=[10, 100]).shape
         (506, 2)
         """
-        fitted = self._fitted
-        choice("type", type, ["link", "response"])
+        fitted, type = self._fitted, choice("type", type, ["link", "response"])
         if flag("single_tree", single_tree):
             raise not_ported("single_tree=True", "Subtract two predictions instead.")
         several = np.ndim(n_trees) > 0

@@ -87,7 +87,7 @@ def plot_gbm(
     if i is not None and i_var is not None:
         raise TypeError("i is short for i_var, so give only one of them.")
     columns = _read_columns(fitted, next(each for each in (i_var, i, 0) if each is not None))
-    choice("type", type, ["link", "response"])
+    type = choice("type", type, ["link", "response"])
     draws = not flag("return_grid", return_grid)
     if draws and len(columns) > 2:
         raise not_ported("Drawing three predictors", "Pass return_grid=True for the figures.")

@@ -222,7 +222,8 @@ class Tree(StoredFit[FittedTree]):
         fitted, nodes, schema = self._fitted, self._fitted.nodes, self._fitted.schema
         if flag("split", split) or type == "tree":
             raise not_ported("split=True" if split else 'type="tree"')
-        if choice("type", type, ["vector", "class", "where"]) == "class" and not schema.classes:
+        type = choice("type", type, ["vector", "class", "where"])
+        if type == "class" and not schema.classes:
             raise ValueError(
                 'type="class" is for classification, but the response was numeric, so this tree '
                 f"is a regression. {HOW_TO_CLASSIFY}"

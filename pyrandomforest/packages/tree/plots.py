@@ -89,16 +89,14 @@ def _drawn(model: Tree, ax: Axes) -> tuple[Axes, Layout]:
 
 def _node_labels(fitted: FittedTree, label: str, digits: int) -> list[str]:
     nodes, classes = fitted.nodes, fitted.schema.classes
-    choice("label", label, ["yval", "n", "dev", *["yprob"] * bool(classes)])
+    label = choice("label", label, ["yval", "n", "dev", *["yprob"] * bool(classes)])
     if label == "yval":
         return [wrapped(value, 14) for value in node_values(fitted, digits)]
     if label == "yprob":
         return ["\n".join(f"{share:.{digits}g}" for share in row) for row in nodes.shares]
-    return (
-        significant(nodes.deviance, digits)
-        if label == "dev"
-        else [format_number(weight) for weight in nodes.weight]
-    )
+    if label == "dev":
+        return significant(nodes.deviance, digits)
+    return [format_number(weight) for weight in nodes.weight]
 
 
 def _split_label(fitted: FittedTree, node: int, pretty: int | None) -> str:

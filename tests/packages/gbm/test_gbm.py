@@ -237,3 +237,11 @@ def test_the_remedy_for_an_offset_gives_what_R_does_with_one():
         gbm("medv ~ rm + offset(lstat)", "gaussian", **options)
     boosted = gbm("I(medv - lstat) ~ rm", "gaussian", **options)
     assert boosted.train_error[-1] == pytest.approx(117.751198975, 1e-11)
+
+
+def test_a_type_in_a_vector_of_one_is_that_type():
+    boosted = fit(formula="US ~ .", distribution="bernoulli")
+    link = boosted.predict(CARSEATS, type="link")
+    assert boosted.predict(CARSEATS, type=["link"]).equals(link)
+    grid = plot(boosted, return_grid=True, type="link")
+    assert plot(boosted, return_grid=True, type=["link"]).equals(grid)

@@ -287,3 +287,9 @@ def test_the_remedy_for_an_offset_gives_what_R_does_with_one():
     with pytest.raises(ValueError, match="offset"):
         tree("medv ~ rm + offset(lstat)", BOSTON)
     assert tree("I(medv - lstat) ~ rm", BOSTON).frame.yval[1] == pytest.approx(9.879743083, 1e-10)
+
+
+@pytest.mark.parametrize("kind", ["vector", "class", "where"])
+def test_a_type_in_a_vector_of_one_is_that_type(kind):
+    grown = tree("Species ~ .", IRIS)
+    assert grown.predict(IRIS, type=[kind]).equals(grown.predict(IRIS, type=kind))
