@@ -40,20 +40,22 @@ class ForestModel(Model):
     """Any forest. Unless a subclass says otherwise, it classifies by randomForest's votes."""
 
     forest: Forest
+    follows_leaves = False
+    """Whether it averages the classes' shares if its leaves keep them, and never draws a tie."""
 
     def __init__(self, fit: Any, forest: Forest) -> None:
         super().__init__(fit, forest.schema)
         self.forest = forest
 
-    def class_outcome(self) -> type[Votes]:
-        """Return the outcome that this kind of forest has if it classifies."""
-        return StreamVotes if self.forest.engine == R_STREAM else Votes
-
     @property
     def outcome(self) -> Outcome:
         if not self.response.levels:
             return Numbers(self.response)
-        return self.class_outcome()(self.response, self.forest.options.cutoff)
+        if self.follows_leaves:
+            kind = Shares if self.forest.params.class_shares else Votes
+        else:
+            kind = StreamVotes if self.forest.engine == R_STREAM else Votes
+        return kind(self.response, self.forest.options.cutoff)
 
     def ensemble(self) -> Ensemble:
         forest, outcome, trees = self.forest, self.outcome, kept_trees(self.forest)
@@ -69,11 +71,6 @@ def bias_line(forest: Forest) -> Line | None:
     if (correction := forest.bias_correction) is None:
         return None
     return Line(forest.options.center + correction[0], correction[1], forest.options.center)
-
-
-def leaf_outcome(forest: Forest) -> type[Votes]:
-    """Return `Shares` for a forest whose leaves keep the classes' shares, and otherwise `Votes`."""
-    return Shares if forest.params.class_shares else Votes
 
 
 def forest_importance(forest: Forest) -> Importance:

@@ -40,8 +40,8 @@ def _with_x(rows: TrainingSet, x: Floats, argument: str) -> TrainingSet:
 
 
 def _with_rows(model: Model, forest: Forest, data: Any, xtest: Any) -> Forest:
-    """Put back the predictors that saving or pickling left out."""
-    if data is not None:
+    """Put back the predictors that saving or pickling left out. R's forests are read apart."""
+    if data is not None and not forest.is_from_r:
         x = model.training_columns(data, _training(forest).positions)
         forest = replace(forest, training=_with_x(forest.rows, x, "data"))
     if xtest is not None:
@@ -116,19 +116,16 @@ def combine(*forests: Fit, data: Any = None, xtest: Any = None, n_jobs: int | No
     if not forests:
         raise TypeError("combine() needs at least one forest.")
     argument = "Each argument of combine(*forests)"
-    parts, (model, *others) = (
-        [forest_of(each, argument) for each in forests],
-        map(model_of, forests),
-    )
-    if not all(_equal(_preprocessing(model), _preprocessing(other)) for other in others):
+    models = [model_of(each, argument) for each in forests]
+    model, parts = models[0], [forest_of(each, argument) for each in forests]
+    if not all(_equal(_preprocessing(model), _preprocessing(other)) for other in models[1:]):
         raise ValueError(
             "These fits make their forests' columns in different ways, so a split in one would "
             "mean something else in another. Train them with the same formula and preProcess on "
             "the same rows, both here or both in R, or preprocess the table once beforehand."
         )
-    n_jobs, from_r = thread_count(n_jobs), data is not None and parts[0].is_from_r
-    first = _with_rows(model, parts[0], None if from_r else data, xtest)
-    if from_r:
+    n_jobs, first = thread_count(n_jobs), _with_rows(model, parts[0], data, xtest)
+    if first.is_from_r and data is not None:
         rows = rows_of_r_forest(model, first, data)
         return model.with_forest(join_to_r_forest(parts, rows, n_jobs))
     return model.with_forest(join_forests(first, parts[1:], n_jobs))
@@ -187,7 +184,7 @@ def grow(
     """
     model, forest = model_of(x), forest_of(x)
     how_many = whole_number("how_many", how_many, most=MAX_TREES - forest.n_trees)
-    forest = _with_rows(model, forest, None if forest.is_from_r else data, xtest)
+    forest = _with_rows(model, forest, data, xtest)
     if forest.is_from_r:
         how = {"n_jobs": n_jobs, "client": client}
         return model.with_forest(grow_r_forest(model, forest, how_many, data, how))

@@ -10,6 +10,7 @@ from typing import (
     Literal,
     ParamSpec,
     Protocol,
+    Required,
     TypedDict,
     TypeVar,
     Unpack,
@@ -39,6 +40,25 @@ class _Options(TypedDict, total=False):
     norm_votes: bool
     cutoff: Any
     n_jobs: int | None
+
+
+# Each of these has one of the keywords that make the result a `Prediction`.
+class _WithTrees(_Options, total=False):
+    predict_all: Required[Literal[True]]
+    proximity: bool
+    nodes: bool
+
+
+class _WithProximity(_Options, total=False):
+    predict_all: bool
+    proximity: Required[Literal[True]]
+    nodes: bool
+
+
+class _WithNodes(_Options, total=False):
+    predict_all: bool
+    proximity: bool
+    nodes: Required[Literal[True]]
 
 
 # These describe classes by a method, since a type checker takes one that is not installed for Any.
@@ -128,44 +148,19 @@ def predict(
 ) -> pd.Series: ...
 @overload
 def predict(
-    object: _Forest, newdata: Any = ..., *, type: _TableType, **options: Unpack[_Options]
+    object: _Forest, newdata: Any = ..., type: _TableType = ..., **options: Unpack[_Options]
 ) -> pd.DataFrame: ...
 @overload
 def predict(
-    object: _Forest, newdata: Any, type: _TableType, **options: Unpack[_Options]
-) -> pd.DataFrame: ...
-@overload
-def predict(
-    object: _Forest,
-    newdata: Any = ...,
-    type: str = ...,
-    *,
-    predict_all: Literal[True],
-    proximity: bool = ...,
-    nodes: bool = ...,
-    **options: Unpack[_Options],
+    object: _Forest, newdata: Any = ..., type: str = ..., **options: Unpack[_WithTrees]
 ) -> Prediction: ...
 @overload
 def predict(
-    object: _Forest,
-    newdata: Any = ...,
-    type: str = ...,
-    *,
-    proximity: Literal[True],
-    predict_all: bool = ...,
-    nodes: bool = ...,
-    **options: Unpack[_Options],
+    object: _Forest, newdata: Any = ..., type: str = ..., **options: Unpack[_WithProximity]
 ) -> Prediction: ...
 @overload
 def predict(
-    object: _Forest,
-    newdata: Any = ...,
-    type: str = ...,
-    *,
-    nodes: Literal[True],
-    predict_all: bool = ...,
-    proximity: bool = ...,
-    **options: Unpack[_Options],
+    object: _Forest, newdata: Any = ..., type: str = ..., **options: Unpack[_WithNodes]
 ) -> Prediction: ...
 @overload
 def predict(

@@ -2,7 +2,6 @@
 
 import copy
 import json
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,7 +17,6 @@ from pyrandomforest.data import TrainingSet, as_frame
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares, probabilities
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
-from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.engine.quantiles import (
     keep_training_leaves,
@@ -27,15 +25,13 @@ from pyrandomforest.engine.quantiles import (
 )
 from pyrandomforest.engine.settings import fit_by_arguments, read_rows
 from pyrandomforest.model.base import forest_of, model_of, register_model
-from pyrandomforest.model.forest import ForestModel, leaf_outcome
-from pyrandomforest.model.outcome import Votes
+from pyrandomforest.model.forest import ForestModel
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.settings import read_limits, read_splitrule
 from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.storage.files import as_stored
 from pyrandomforest.storage.state import Stored, restore
-from pyrandomforest.trees.routing import all_leaves
 
 require_extra("sklearn")
 
@@ -170,7 +166,7 @@ class _Forest(BaseEstimator):
         for name in ("oob_prediction_", "oob_decision_function_"):
             self.__dict__.pop(name, None)
         if sums := forest.get(OutOfBagShares):
-            winners = model_of(self).ensemble().outcome.predicted(sums.sums)
+            winners = model_of(self).outcome.predicted(sums.sums)
             right = (winners == forest.rows.targets)[winners >= 0]
             self.oob_score_ = float(right.mean()) if len(right) else np.nan
             self.oob_decision_function_ = probabilities(sums.sums)
@@ -191,13 +187,10 @@ class _Forest(BaseEstimator):
 
     def apply(self, X: Any) -> Ints:
         """Return each row's leaf in each tree, `(n_rows, n_trees)`. Nodes count from 0."""
-        x = self._encode(X)
-        forest = forest_of(self.forest_)
+        x, forest = self._encode(X), forest_of(self)
         what = f"The leaves of {x.shape[1]:,} rows in {forest.n_trees:,} trees"
         require_memory(4 * x.shape[1] * forest.n_trees, what, "Pass fewer rows at a time.")
-        return all_leaves(
-            kept_trees(forest), x, forest.schema.n_levels, thread_count(self.n_jobs)
-        ).T
+        return model_of(self).ensemble().leaves(x, thread_count(self.n_jobs)).T
 
     def _stored_forest(self) -> RandomForest:
         """Return the forest for a file or a pickle: with its rows' labels and leaves, if asked."""
@@ -451,26 +444,18 @@ class RandomForestRegressor(RegressorMixin, _Forest):
 
 
 class _EstimatorModel(ForestModel):
+    follows_leaves = True
+
     def __init__(self, estimator: _Forest) -> None:
         check_is_fitted(estimator, "forest_")
         super().__init__(estimator, forest_of(estimator.forest_))
 
-    def class_outcome(self) -> type[Votes]:
-        return leaf_outcome(self.forest)
-
-    @property
-    def predict(self) -> Callable[..., Any]:
-        return self._predict
-
     @on_any_data
-    def _predict(self, newdata: Any = None, type: str = "response", **options: Any) -> Any:
+    def predict(self, newdata: Any = None, type: str = "response", **options: Any) -> Any:
         """Answer `pyrandomforest.predict`, which takes R's arguments and scikit-learn's `X`."""
         model, X = self.fit, options.pop("X", newdata)
-        kind = choice(
-            "type",
-            type,
-            ["response", *(["class", "prob"] if is_classifier(model) else ["quantiles"])],
-        )
+        own_types = ["class", "prob"] if is_classifier(model) else ["quantiles"]
+        kind = choice("type", type, ["response", *own_types])
         if unknown := sorted(options.keys() - ({"quantiles"} if kind == "quantiles" else set())):
             raise TypeError(
                 f"predict() of an estimator takes newdata and type, not {listing(unknown)}. "
@@ -496,7 +481,7 @@ class _EstimatorModel(ForestModel):
         rows = rows.iloc[:, [places[name] for name in self.schema.inputs]]
         if not hasattr(self.fit, "feature_names_in_"):
             rows = rows.set_axis(range(rows.shape[1]), axis=1)
-        values = self._predict(rows, **options)
+        values = self.predict(rows, **options)
         if values.ndim == 2:
             return pd.DataFrame(values).set_axis(rows.index)
         values = pd.Categorical(values, self.fit.classes_) if self.schema.classes else values

@@ -3,10 +3,6 @@
 A tree grows best split first. Each column's rows are sorted once for the whole fit. A tree keeps
 those of its bag, and every split partitions them stably, so a leaf's rows are one sorted range of
 each column's list.
-
-
-Each column's rows are sorted once for the whole fit. A tree keeps those of its bag, and every
-split partitions them stably, so a leaf's rows are one sorted range of each column's list.
 """
 
 import math

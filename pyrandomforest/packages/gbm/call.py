@@ -276,10 +276,8 @@ def fit_encoded(training: TrainingSet, arguments: Mapping[str, Any]) -> Gbm:
     n_cores, random_state = options["n_cores"], options["random_state"]
     if flag("class_stratify_cv", options["class_stratify_cv"] or False):
         raise not_ported("class_stratify_cv=True")
-    verbose, keep_data = (
-        flag("verbose", options["verbose"]),
-        flag("keep_data", options["keep_data"]),
-    )
+    verbose = flag("verbose", options["verbose"])
+    keep_data = flag("keep_data", options["keep_data"])
     threads = thread_count(
         None if n_cores is None else whole_number("n_cores", n_cores, most=MAX_THREADS)
     )

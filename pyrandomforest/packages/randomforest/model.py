@@ -19,6 +19,9 @@ from pyrandomforest.model.prediction import (
     _DaskFrame,
     _Options,
     _TableType,
+    _WithNodes,
+    _WithProximity,
+    _WithTrees,
     on_any_data,
 )
 from pyrandomforest.packages.randomforest.fields import ForestFields, TestResults
@@ -29,6 +32,9 @@ from pyrandomforest.packages.randomforest.prediction import (
 )
 from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
 from pyrandomforest.storage.state import State
+
+if TYPE_CHECKING:
+    import xarray
 
 _LABEL_WIDTH = 36
 _MAX_CLASSES_IN_HTML = 30
@@ -75,10 +81,6 @@ def _errors(rf: ForestFields) -> list[Entry]:
     return describe(rf, False) + ([] if rf.test is None else describe(rf.test, True))
 
 
-def _cells(table: pd.DataFrame) -> list[list[str]]:
-    return [format_numbers(column) for column in table.to_numpy(float).T]
-
-
 def as_text(rf: ForestFields) -> str:
     lines = ["", "Call:", f" {rf.call} "]
     lines += [f"{label:>{_LABEL_WIDTH}}: {value}" for label, value in _settings(rf)] + [""]
@@ -86,7 +88,8 @@ def as_text(rf: ForestFields) -> str:
         if isinstance(value, str):
             lines.append(f"{label:>{_LABEL_WIDTH - 1}}: {value}")
         else:
-            lines += [f"{label}:", format_table(value.index, value.columns, _cells(value))]
+            cells = map(format_numbers, value.to_numpy(float).T)
+            lines += [f"{label}:", format_table(value.index, value.columns, cells)]
     if rf.coefs is not None:
         intercept, slope = map(format_number, rf.coefs)
         lines += ["  Bias correction applied:", f"  Intercept:  {intercept} "]
@@ -129,18 +132,6 @@ def as_html(rf: ForestFields) -> str:
     )
 
 
-if TYPE_CHECKING:
-    import xarray
-
-_TYPES = {
-    "response": "response",
-    "class": "response",
-    "prob": "prob",
-    "vote": "vote",
-    "votes": "vote",
-}
-
-
 class RandomForest(ForestFields):
     """A fitted forest, with R's fields as attributes. `rf["err.rate"]` works too.
 
@@ -169,44 +160,19 @@ class RandomForest(ForestFields):
     ) -> pd.Series: ...
     @overload
     def predict(
-        self, newdata: Any = ..., *, type: _TableType, **options: Unpack[_Options]
+        self, newdata: Any = ..., type: _TableType = ..., **options: Unpack[_Options]
     ) -> pd.DataFrame: ...
     @overload
     def predict(
-        self, newdata: Any, type: _TableType, **options: Unpack[_Options]
-    ) -> pd.DataFrame: ...
-    @overload
-    def predict(
-        self,
-        newdata: Any = ...,
-        type: str = ...,
-        *,
-        predict_all: Literal[True],
-        proximity: bool = ...,
-        nodes: bool = ...,
-        **options: Unpack[_Options],
+        self, newdata: Any = ..., type: str = ..., **options: Unpack[_WithTrees]
     ) -> Prediction: ...
     @overload
     def predict(
-        self,
-        newdata: Any = ...,
-        type: str = ...,
-        *,
-        proximity: Literal[True],
-        predict_all: bool = ...,
-        nodes: bool = ...,
-        **options: Unpack[_Options],
+        self, newdata: Any = ..., type: str = ..., **options: Unpack[_WithProximity]
     ) -> Prediction: ...
     @overload
     def predict(
-        self,
-        newdata: Any = ...,
-        type: str = ...,
-        *,
-        nodes: Literal[True],
-        predict_all: bool = ...,
-        proximity: bool = ...,
-        **options: Unpack[_Options],
+        self, newdata: Any = ..., type: str = ..., **options: Unpack[_WithNodes]
     ) -> Prediction: ...
     @overload
     def predict(
@@ -268,15 +234,16 @@ class RandomForest(ForestFields):
         """
         model = ForestModel(self, self._fitted)
         classes = model.response.levels
-        kind = _TYPES[choice("type", type, list(_TYPES))]
-        if not classes and kind != "response":
+        kind = choice("type", type, ["response", "class", "prob", "vote", "votes"])
+        by_class = kind not in ("response", "class")
+        if by_class and not classes:
             raise ValueError(
                 f"type={type!r} is for classification, but the response was numeric, so this "
                 f"forest is a regression. {HOW_TO_CLASSIFY}"
             )
         request = Request(
-            type=kind,
-            norm_votes=flag("norm_votes", norm_votes),
+            by_class=by_class,
+            shares=flag("norm_votes", norm_votes) or kind == "prob",
             predict_all=flag("predict_all", predict_all),
             proximity=flag("proximity", proximity),
             nodes=flag("nodes", nodes),

@@ -1,7 +1,7 @@
 """Predicting new rows, or returning the out-of-bag predictions."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,34 +23,32 @@ from pyrandomforest.trees.routing import NO_LEAF
 from pyrandomforest.trees.totals import NO_CLASS, first_winners
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The checked arguments of `predict`."""
 
-    type: str = "response"
-    norm_votes: bool = True
-    predict_all: bool = False
-    proximity: bool = False
-    nodes: bool = False
-    cutoff: Floats | None = None
-    n_jobs: int = 1
+    by_class: bool
+    """Whether to give a table of votes, which has their shares if `shares` is set."""
+    shares: bool
+    predict_all: bool
+    proximity: bool
+    nodes: bool
+    cutoff: Floats | None
+    n_jobs: int
 
 
 def _vote_table(outcome: Outcome, votes: Ints, index: pd.Index, request: Request) -> pd.DataFrame:
-    totals = votes.sum(axis=1, keepdims=True)
-    table: np.ndarray = votes.astype(np.int64)
-    if request.type == "prob" or request.norm_votes:
-        table = votes / np.where(totals > 0, totals, np.nan)
-    elif not totals.all():
-        table = np.where(totals > 0, votes, np.nan)
-    return outcome.as_table(table, index)
+    if request.shares:
+        return outcome.as_table(outcome.probabilities(votes), index)
+    voted = votes.any(axis=1, keepdims=True)
+    counts = votes.astype(np.int64) if voted.all() else np.where(voted, votes, np.nan)
+    return outcome.as_table(counts, index)
 
 
 def _aggregate(outcome: Outcome, totals: np.ndarray, index: pd.Index, request: Request) -> Any:
     if request.cutoff is not None and isinstance(outcome, Votes):
         outcome = replace(outcome, cutoff=request.cutoff)
     predicted = outcome.predicted(totals)  # R draws whatever the type.
-    if request.type != "response":
+    if request.by_class:
         return _vote_table(outcome, totals, index, request)
     return outcome.as_series(predicted, index, "predicted")
 
@@ -111,7 +109,7 @@ def predict_out_of_bag(model: ForestModel, request: Request) -> Any:
         )
     scores, index = forest[OutOfBag].scores, forest.training.index
     values = scores.predictions(forest.bias_correction)
-    if isinstance(scores, VoteTotals) and request.type != "response":
+    if isinstance(scores, VoteTotals) and request.by_class:
         result = _vote_table(model.outcome, scores.votes, index, request)
     else:
         if isinstance(scores, VoteTotals) and request.cutoff is not None:

@@ -22,7 +22,6 @@ from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
-from pyrandomforest.engine.checks import OTHER_ROWS
 from pyrandomforest.engine.fit import fit
 from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
 from pyrandomforest.engine.settings import read_cutoff
@@ -36,12 +35,6 @@ from pyrandomforest.packages.ranger.fitted import (
     take_importance,
 )
 from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.packages.ranger.settings import (
-    is_seeded_as_in_r,
-    not_ported,
-    read_seeding,
-    skip_quantreg_draws,
-)
 
 _SURVIVAL = re.compile(r"\s*(survival::)?Surv\s*\(")
 
@@ -63,7 +56,7 @@ def _interface(given: Mapping[str, Any]) -> tuple[Any, Any, Any]:
             "ranger() needs a formula and data, dependent_variable_name and data, or x and y."
         )
     if formula is not None and _SURVIVAL.match(formula):
-        raise not_ported("A survival forest")
+        raise settings.not_ported("A survival forest")
     return formula_or_table("ranger", x, y, formula, data)
 
 
@@ -291,7 +284,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     schema, n_trees = rows.schema, whole_number("num_trees", given["num_trees"], most=MAX_TREES)
     splitrule = settings.read_splitrule(given["splitrule"], bool(schema.classes))
     seed, random_state = given["seed"], given["random_state"]
-    as_in_r = is_seeded_as_in_r(seed, random_state)
+    as_in_r = settings.is_seeded_as_in_r(seed, random_state)
     modes = Modes(
         n_rows=len(rows),
         splitrule=splitrule,
@@ -310,15 +303,13 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     if schema.response is not None and not schema.classes:
         checks.check_response(schema.response.name, rows.targets)
     checks.check_predictors(rows)
-    execution = read_seeding(seed, given["num_threads"], given["client"], random_state)
+    execution = settings.read_seeding(seed, given["num_threads"], given["client"], random_state)
     execution = execution._replace(shows_progress=chosen("verbose"))
     options = OutputOptions(read_cutoff(None, schema.classes))
     rows = with_factors(rows, modes.factors)
-    names = (
-        ARGUMENT_NAMES
-        if rows.inbag is None
-        else ARGUMENT_NAMES._replace(sampsize="the counts in inbag")
-    )
+    names = ARGUMENT_NAMES
+    if modes.given_bags:
+        names = names._replace(sampsize="the counts in inbag")
     with using_names(names):
         grown = fit(rows, params, options, wanted, n_trees, execution)
         if modes.oob_error or modes.importance == "permutation":
@@ -327,7 +318,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         forest.figures = take_importance(forest, n_trees, execution, chosen("local_importance"))
     forest.training = replace(forest.rows, inbag=None)
     if TrainingLeaves in wanted:
-        skip_quantreg_draws(len(rows), n_trees, random_state)
+        settings.skip_quantreg_draws(len(rows), n_trees, random_state)
     return Ranger(forest)
 
 
@@ -356,7 +347,7 @@ def _refit_r_ranger(
     forest: RangerForest, rows: TrainingSet, n_trees: int, how: Mapping[str, Any]
 ) -> RangerForest:
     if not (forest.could_have_grown_on(rows) and forest.has_its_error_on(rows)):
-        raise ValueError(OTHER_ROWS.format("data"))
+        raise ValueError(checks.OTHER_ROWS.format("data"))
     arguments = own_arguments(forest) | settings_in_call(forest, _ONLY_IN_R_CALL)
     arguments |= {"num_trees": n_trees, "quantreg": "node_responses" in forest.figures}
     return fit_ranger(rows, {**arguments, **how, "num_threads": how["n_jobs"]})._fitted

@@ -12,13 +12,7 @@ from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.fields import RList, cached_field, record
 from pyrandomforest.data import Label
-from pyrandomforest.engine.accumulators.errors import (
-    Means,
-    OutOfBag,
-    OutOfBagShares,
-    VoteTotals,
-    probabilities,
-)
+from pyrandomforest.engine.accumulators.errors import OutOfBag, OutOfBagShares, probabilities
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.growers.params import NO_LIMIT
 from pyrandomforest.engine.quantiles import read_probabilities
@@ -72,8 +66,18 @@ class RangerForestSummary(RList):
     """The labels of the classes, or None in regression."""
 
 
-class RangerFields(StoredFit[RangerForest]):
-    """ranger's fields. One that R leaves NULL is None."""
+class Ranger(StoredFit[RangerForest]):
+    """A fitted ranger forest, with R's fields as attributes. `fit["r.squared"]` works too.
+
+    A field that R leaves NULL is None.
+
+    >>> from pyrandomforest import load_dataset, ranger
+    >>> fit = ranger("Species ~ .", load_dataset("iris"), num_trees=50, seed=1)
+    >>> fit.treetype, fit.mtry, fit["prediction.error"] < 0.1
+    ('Classification', 2, True)
+    """
+
+    _kind = "ranger"
 
     @property
     def treetype(self) -> str:
@@ -149,8 +153,7 @@ class RangerFields(StoredFit[RangerForest]):
             return forest.figures.get("predictions")
         if shares := forest.get(OutOfBagShares):
             return probabilities(shares.sums)
-        scores: Means | VoteTotals = forest[OutOfBag].scores
-        return scores.predictions(None)
+        return forest[OutOfBag].scores.predictions(None)
 
     @cached_field
     def predictions(self) -> pd.Series | pd.DataFrame | None:
@@ -239,21 +242,6 @@ class RangerFields(StoredFit[RangerForest]):
             levels=list(schema.classes) or None,
         )
 
-
-_TYPES = ("response", "se", "terminalNodes", "quantiles")
-
-
-class Ranger(RangerFields):
-    """A fitted ranger forest, with R's fields as attributes. `fit["r.squared"]` works too.
-
-    >>> from pyrandomforest import load_dataset, ranger
-    >>> fit = ranger("Species ~ .", load_dataset("iris"), num_trees=50, seed=1)
-    >>> fit.treetype, fit.mtry, fit["prediction.error"] < 0.1
-    ('Classification', 2, True)
-    """
-
-    _kind = "ranger"
-
     @named_arguments
     @on_any_data
     def predict(
@@ -291,7 +279,8 @@ class Ranger(RangerFields):
         >>> fit.predict(Boston.head(), type="quantiles").predictions.columns.tolist()
         ['quantile= 0.1', 'quantile= 0.5', 'quantile= 0.9']
         """
-        kind, each_tree = choice("type", type, _TYPES), flag("predict_all", predict_all)
+        kind = choice("type", type, ["response", "se", "terminalNodes", "quantiles"])
+        each_tree = flag("predict_all", predict_all)
         method = choice("se_method", se_method, ["infjack", "jack"])
         require_trees(forest := self._fitted)
         if num_trees is not None:
@@ -456,9 +445,8 @@ def treeInfo(object: Ranger, tree: int = 1) -> pd.DataFrame:
         for code, label in enumerate(forest.schema.classes):
             table[f"pred.{label}"] = leaf_values(own, leaves, code)[0]
     else:
-        table["prediction"] = labelled(
-            forest, leaf_values(own, leaves)[0], pd.RangeIndex(len(nodes))
-        )
+        values, index = leaf_values(own, leaves)[0], pd.RangeIndex(len(nodes))
+        table["prediction"] = labelled(forest, values, index)
     if forest.modes.node_stats:
         table["numSamples"] = own.n_node_samples.astype(np.int64)
     return pd.DataFrame(table)

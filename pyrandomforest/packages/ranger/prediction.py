@@ -15,8 +15,7 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.quantiles import oob_quantiles, predicted_quantiles, row_blocks
 from pyrandomforest.model.base import Importance
 from pyrandomforest.model.ensemble import Ensemble, leaf_values
-from pyrandomforest.model.forest import ForestModel, leaf_outcome
-from pyrandomforest.model.outcome import Votes
+from pyrandomforest.model.forest import ForestModel
 from pyrandomforest.packages.randomforest.fields import tree_numbers
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.rbase.printing import format_number
@@ -58,9 +57,7 @@ class RangerModel(ForestModel):
 
     forest: RangerForest
     splits_between_levels = False  # Its schema may order a factor that the user did not.
-
-    def class_outcome(self) -> type[Votes]:
-        return leaf_outcome(self.forest)
+    follows_leaves = True
 
     def ensemble(self) -> Ensemble:
         require_trees(self.forest)

@@ -153,10 +153,8 @@ def as_ensemble(nodes: NodeTable, schema: Schema) -> TreeEnsemble:
     assert schema.response is not None
     # Each node gets a copy that is a leaf, for the rows that stop there.
     count, own = len(nodes), np.arange(len(nodes))
-    children, both = (
-        np.column_stack([(own + 1) % count, nodes.links.right, own + count]),
-        np.tile(own, 2),
-    )
+    children = np.column_stack([(own + 1) % count, nodes.links.right, own + count])
+    both = np.tile(own, 2)
     stopped = np.maximum(nodes.weight - nodes.weight[children[:, :2]].sum(axis=1), 0)
     three_way = ThreeWayNodes(
         column=np.concatenate([nodes.column, np.full_like(nodes.column, LEAF)]),

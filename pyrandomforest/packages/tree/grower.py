@@ -3,11 +3,6 @@
 A split's score is the deviance that it leaves. `y` holds numbers or, if `n_classes` is above 0,
 class codes. The `sums` of some rows are the weighted sum of `y`, `(1,)`, or each class's weight,
 `(n_classes,)`.
-
-
-A split's score is the deviance that it leaves. `y` holds numbers or, if `n_classes` is above 0,
-class codes. The `sums` of some rows are the weighted sum of `y`, `(1,)`, or each class's weight,
-`(n_classes,)`.
 """
 
 import math
