@@ -7,88 +7,56 @@
 'Classification'
 """
 
-from pyrandomforest.explain.summary import summary
-from pyrandomforest.model.prediction import predict
-from pyrandomforest.packages.caret.call import train
-from pyrandomforest.packages.caret.comparison import diff, resamples
+from typing import TYPE_CHECKING
+
+from pyrandomforest.explain.summary import summary as summary
+from pyrandomforest.model.prediction import predict as predict
+from pyrandomforest.packages.caret.call import train as train
+from pyrandomforest.packages.caret.comparison import diff as diff, resamples as resamples
 from pyrandomforest.packages.caret.confusion import (
-    F_meas,
-    confusionMatrix,
-    negPredValue,
-    posPredValue,
-    precision,
-    recall,
-    sensitivity,
-    specificity,
+    F_meas as F_meas,
+    confusionMatrix as confusionMatrix,
+    negPredValue as negPredValue,
+    posPredValue as posPredValue,
+    precision as precision,
+    recall as recall,
+    sensitivity as sensitivity,
+    specificity as specificity,
 )
-from pyrandomforest.packages.caret.control import trainControl
-from pyrandomforest.packages.caret.dummy_vars import dummyVars
-from pyrandomforest.packages.caret.filters import findCorrelation, nearZeroVar
-from pyrandomforest.packages.caret.grid import expand_grid
-from pyrandomforest.packages.caret.importance import varImp
-from pyrandomforest.packages.caret.model import Train
-from pyrandomforest.packages.caret.plots import bwplot, dotplot
-from pyrandomforest.packages.caret.preprocessing import PreProcess, preProcess
+from pyrandomforest.packages.caret.control import trainControl as trainControl
+from pyrandomforest.packages.caret.dummy_vars import dummyVars as dummyVars
+from pyrandomforest.packages.caret.filters import (
+    findCorrelation as findCorrelation,
+    nearZeroVar as nearZeroVar,
+)
+from pyrandomforest.packages.caret.grid import expand_grid as expand_grid
+from pyrandomforest.packages.caret.importance import varImp as varImp
+from pyrandomforest.packages.caret.model import Train as Train
+from pyrandomforest.packages.caret.plots import bwplot as bwplot, dotplot as dotplot
+from pyrandomforest.packages.caret.preprocessing import (
+    PreProcess as PreProcess,
+    preProcess as preProcess,
+)
 from pyrandomforest.packages.caret.splits import (
-    createDataPartition,
-    createFolds,
-    createMultiFolds,
-    createResample,
-    downSample,
-    upSample,
+    createDataPartition as createDataPartition,
+    createFolds as createFolds,
+    createMultiFolds as createMultiFolds,
+    createResample as createResample,
+    downSample as downSample,
+    upSample as upSample,
 )
 from pyrandomforest.packages.caret.summaries import (
-    MAE,
-    R2,
-    RMSE,
-    defaultSummary,
-    mnLogLoss,
-    multiClassSummary,
-    postResample,
-    prSummary,
-    twoClassSummary,
+    MAE as MAE,
+    R2 as R2,
+    RMSE as RMSE,
+    defaultSummary as defaultSummary,
+    mnLogLoss as mnLogLoss,
+    multiClassSummary as multiClassSummary,
+    postResample as postResample,
+    prSummary as prSummary,
+    twoClassSummary as twoClassSummary,
 )
-from pyrandomforest.plots.generic import plot
+from pyrandomforest.plots.generic import plot as plot
 
-__all__ = [
-    "MAE",
-    "R2",
-    "RMSE",
-    "F_meas",
-    "PreProcess",
-    "Train",
-    "bwplot",
-    "confusionMatrix",
-    "createDataPartition",
-    "createFolds",
-    "createMultiFolds",
-    "createResample",
-    "defaultSummary",
-    "diff",
-    "dotplot",
-    "downSample",
-    "dummyVars",
-    "expand_grid",
-    "findCorrelation",
-    "mnLogLoss",
-    "multiClassSummary",
-    "nearZeroVar",
-    "negPredValue",
-    "plot",
-    "posPredValue",
-    "postResample",
-    "prSummary",
-    "preProcess",
-    "precision",
-    "predict",
-    "recall",
-    "resamples",
-    "sensitivity",
-    "specificity",
-    "summary",
-    "train",
-    "trainControl",
-    "twoClassSummary",
-    "upSample",
-    "varImp",
-]
+if not TYPE_CHECKING:  # A type checker reads the public names from the imports.
+    __all__ = [name for name, each in globals().items() if callable(each)]

@@ -20,6 +20,7 @@ from pyrandomforest.data.columns.labels import (
 )
 from pyrandomforest.data.columns.tables import as_series, has_index, read_vector, table_width
 from pyrandomforest.data.columns.text import read_groups
+from pyrandomforest.rbase.arithmetic import r_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,11 @@ class Curve:
 def trapezoids(x: Floats, y: Floats) -> Floats:
     """Return the areas, `(n - 1,)`, under a line through n points. Callers sum them as R does."""
     return (y[1:] + y[:-1]) / 2 * np.diff(x)
+
+
+def r_area(x: Floats, y: Floats) -> float:
+    """Return the area under a line through some points, added up as R's `sum` does."""
+    return r_sum(trapezoids(x, y))
 
 
 def count_curve(scores: Floats, positive: Bools) -> Curve:

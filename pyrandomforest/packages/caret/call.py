@@ -336,6 +336,7 @@ def train(
         _dummies=dummies,
         _held_out=found.tables.get(best),
         _rows=training,
-        _metrics=found.metrics,
+        perfNames=found.metrics,
         _n_rows=len(training),
+        _sizes=list(map(len, (control.index or {}).values())),
     )

@@ -18,6 +18,7 @@ from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.data.formula.functions import SUMMARIES
 from pyrandomforest.explain.summary import summary
 from pyrandomforest.packages.caret.confusion import format_p_values
+from pyrandomforest.packages.caret.grid import formatted
 from pyrandomforest.packages.caret.model import Train
 from pyrandomforest.packages.caret.splits import numbered
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance
@@ -198,7 +199,7 @@ def _t_test(differences: Floats) -> tuple[float, float]:
     from scipy.stats import t
 
     known = differences[~np.isnan(differences)]
-    mean, variance = r_mean(known) if len(known) else math.nan, r_variance(known)
+    mean, variance = r_mean(known), r_variance(known)
     if not variance > 0:
         return mean, math.nan
     return mean, 2 * t.sf(abs(mean) / math.sqrt(variance / len(known)), len(known) - 1)
@@ -220,8 +221,7 @@ def summarise_differences(object: Differences, digits: int = 4) -> Tables:
         table = np.full((len(models), len(models)), np.nan)
         cells = np.full(table.shape, "", "O")
         table[upper], table.T[upper] = means, p
-        shown = format_numbers(means, digits)
-        cells[upper] = [cell.rjust(max(map(len, shown))) for cell in shown]
+        cells[upper] = formatted(means.tolist(), digits)
         cells.T[upper] = format_p_values(p.tolist())
         widths = [max(map(len, [model, *cells[:, k]])) for k, model in enumerate(models)]
         lines += ["", f"{name} "] + [

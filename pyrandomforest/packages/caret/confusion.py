@@ -17,9 +17,10 @@ from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import MAX_LEVELS, Label, as_frame, as_label, by_label
 from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
 from pyrandomforest.data.columns.labels import match_labels, unknown_labels
-from pyrandomforest.data.columns.tables import as_series, has_index, read_vector
+from pyrandomforest.data.columns.tables import as_series, has_index
 from pyrandomforest.metrics.scores import agreement, class_rates, cross_table, overall_figures
 from pyrandomforest.packages.caret.model import Train
+from pyrandomforest.packages.caret.summaries import read_pair
 from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
 
 MODES = {
@@ -38,7 +39,8 @@ _ENTRIES = {
 
 def _cells(values: Iterable[float], digits: int = 4) -> list[str]:
     cells = [cell.replace("NaN", "NA") for cell in format_numbers(values, digits)]
-    return [cell.rjust(max(map(len, cells))) for cell in cells]
+    width = max(map(len, cells))
+    return [cell.rjust(width) for cell in cells]
 
 
 def format_p_values(values: list[float]) -> list[str]:
@@ -51,12 +53,8 @@ def format_p_values(values: list[float]) -> list[str]:
 
 
 def _crossed(table: pd.DataFrame) -> list[str]:
-    title, cells = str(table.index.name), format_numbers(table.to_numpy().ravel(order="F"), 15)
-    width = max(map(len, cells))
-    columns = [
-        [cell.rjust(width) for cell in cells[first : first + len(table)]]
-        for first in range(0, len(cells), len(table))
-    ]
+    title = str(table.index.name)
+    columns = np.reshape(_cells(table.to_numpy().ravel(), 15), table.shape).T.tolist()
     longest = max(len(str(level)) for level in table.index)
     indent = max(2, len(title) - longest)
     stubs = [(" " * indent + str(level)).ljust(len(title)) for level in table.index]
@@ -179,29 +177,14 @@ def _codes(predicted: Column, observed: Column, levels: list[Label]) -> tuple[Fl
     return rows, columns
 
 
-def read_classes(data: Any, reference: Any) -> tuple[Floats, Floats, list[Label]]:
+def _read_classes(data: Any, reference: Any) -> tuple[Floats, Floats, list[Label]]:
     """Return the predicted and the true classes, from 0 or NaN, `(n_rows,)`, and their labels."""
-    series = as_series(data, "data")
-    predicted = read_column(series, "data")
-    observed = read_vector(reference, "reference", series.index if has_index(data) else None)
-    if len(series) != len(observed.values):
-        raise ValueError(
-            f"data has {len(series):,} values, but reference has {len(observed.values):,}."
-        )
+    predicted, observed = read_pair(data, reference, ("data", "reference"))
     levels = _shared_levels(predicted, observed)
     return *_codes(predicted, observed, levels), levels
 
 
-def _from_vectors(data: Any, reference: Any) -> pd.DataFrame:
-    """Cross predicted classes, in rows, with the true ones."""
-    rows, columns, levels = read_classes(data, reference)
-    known = ~np.isnan(rows + columns)
-    if not known.all():
-        warn(f"{np.count_nonzero(~known):,} rows with a missing class are left out.")
-    return pd.DataFrame(cross_table(rows[known], columns[known], len(levels)), levels, levels)
-
-
-def read_counts(function: str, data: Any) -> pd.DataFrame:
+def _read_counts(function: str, data: Any) -> tuple[Longs, list[Label]]:
     """Read a table by its labels: `pd.crosstab` leaves out a class that was never predicted."""
     if np.ndim(data) != 2:
         raise TypeError(f"{function}() needs data and reference, or a table of counts.")
@@ -224,10 +207,14 @@ def read_counts(function: str, data: Any) -> pd.DataFrame:
     rows, columns = (places.astype(np.intp) for places in _codes(predicted, observed, levels))
     table = np.zeros((len(levels), len(levels)), np.int64)
     np.add.at(table, np.ix_(rows, columns), counts.astype(np.int64))
-    return pd.DataFrame(table, levels, levels)
+    return table, levels
 
 
-def check_counts(function: str, counts: Longs, levels: list[Label]) -> None:
+def _labelled(table: np.ndarray, levels: Any, dnn: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(table, levels, levels).rename_axis(index=dnn[0], columns=dnn[1])
+
+
+def _check_counts(function: str, counts: Longs, levels: list[Label]) -> None:
     """Refuse a table, `(n_classes, n_classes)`, that counts no row or has only one class."""
     if len(levels) < 2 or not counts.any():
         raise ValueError(
@@ -236,7 +223,7 @@ def check_counts(function: str, counts: Longs, levels: list[Label]) -> None:
         )
 
 
-def class_place(argument: str, label: Any, levels: list[Label]) -> int:
+def _class_place(argument: str, label: Any, levels: list[Label]) -> int:
     """Return the position among `levels` of the class that an argument names."""
     place = match_labels([as_label(label)], levels)[0]
     if place < 0:
@@ -250,11 +237,9 @@ def _from_resamples(fit: Train, norm: str, dnn: list[str]) -> ResampledConfusion
             "Only a classifier tuned on resamples has held-out counts. Use "
             "confusionMatrix(predict(fit, newdata), classes)."
         )
-    counts, count = fit._held_out, len(fit._sample_sizes)
-    table = {"overall": counts / counts.sum() * 100, "average": counts / count, "none": counts}[
-        norm
-    ]
-    labelled = pd.DataFrame(table, fit.levels, fit.levels).rename_axis(index=dnn[0], columns=dnn[1])
+    counts, count = fit._held_out, len(fit._sizes)
+    tables = {"overall": counts / counts.sum() * 100, "average": counts / count, "none": counts}
+    labelled = _labelled(tables[norm], fit.levels, dnn)
     return ResampledConfusion(labelled, norm, count, fit.control.description, agreement(counts)[0])
 
 
@@ -308,19 +293,21 @@ def confusionMatrix(
         return _from_resamples(data, norm, titles)
     if norm is not None:
         raise TypeError("norm is only for the result of train().")
-    table = (
-        read_counts("confusionMatrix", data)
-        if reference is None
-        else _from_vectors(data, reference)
-    )
-    counts, levels = table.to_numpy(), list(table.index)
-    check_counts("confusionMatrix", counts, levels)
-    place = 0 if positive is None else class_place("positive", positive, levels)
+    if reference is None:
+        counts, levels = _read_counts("confusionMatrix", data)
+    else:
+        rows, columns, levels = _read_classes(data, reference)
+        known = ~np.isnan(rows + columns)
+        if not known.all():
+            warn(f"{np.count_nonzero(~known):,} rows with a missing class are left out.")
+        counts = cross_table(rows[known], columns[known], len(levels))
+    _check_counts("confusionMatrix", counts, levels)
+    place = 0 if positive is None else _class_place("positive", positive, levels)
     rates = class_rates(counts, _read_prevalence(prevalence, levels, place))
     rates.index = [f"Class: {level}" for level in levels]
     return Confusion(
         positive=levels[place] if len(levels) == 2 else None,
-        table=table.rename_axis(index=titles[0], columns=titles[1]),
+        table=_labelled(counts, levels, titles),
         overall=overall_figures(counts),
         byClass=rates.iloc[place].rename(None) if len(levels) == 2 else rates,
         mode=mode,
@@ -335,17 +322,17 @@ def _counts(function: str, data: Any, reference: Any, argument: str, chosen: Any
     if np.ndim(data) == 2 and chosen is None and np.size(reference) < len(data):
         chosen, reference = reference, None  # After a table, R's second argument is the class.
     if reference is None:
-        frame = read_counts(function, data)
-        levels, table = list(frame.index), np.pad(frame.to_numpy(), ((0, 1), (0, 0)))
+        table, levels = _read_counts(function, data)
+        table = np.pad(table, ((0, 1), (0, 0)))
     else:
-        predicted, observed, levels = read_classes(data, reference)
+        predicted, observed, levels = _read_classes(data, reference)
         predicted, known = np.nan_to_num(predicted, nan=len(levels)), ~np.isnan(observed)
         table = cross_table(predicted[known], observed[known], len(levels) + 1)[:, :-1]
-    check_counts(function, table[:-1], levels)
+    _check_counts(function, table[:-1], levels)
     positive = np.arange(len(levels)) == 0
     if chosen is not None:
         labels = chosen if is_list_like(chosen) else [chosen]
-        places = [class_place(argument, label, levels) for label in labels]
+        places = [_class_place(argument, label, levels) for label in labels]
         positive = np.isin(np.arange(len(levels)), places, invert=argument == "negative")
     elif len(levels) > 2:
         raise ValueError(

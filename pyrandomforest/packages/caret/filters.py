@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -95,11 +94,10 @@ def correlations(x: Floats) -> Floats:
 
 def _known_mean(values: Floats) -> float:
     known = values.ravel("F")
-    known = known[~np.isnan(known)]
-    return r_mean(known) if len(known) else math.nan
+    return r_mean(known[~np.isnan(known)])
 
 
-def _drop_stepwise(sizes: Floats, cutoff: float) -> Iterator[int]:
+def _drop_stepwise(sizes: Floats, cutoff: float) -> Longs:
     """Go from the most correlated column down, and average afresh after each removal."""
     left = np.where(np.eye(len(sizes), dtype=bool), np.nan, sizes)
     order = np.argsort([-_known_mean(row) for row in left], kind="stable")
@@ -110,22 +108,22 @@ def _drop_stepwise(sizes: Floats, cutoff: float) -> Iterator[int]:
             worse = i if _known_mean(left[i]) > _known_mean(np.delete(left, j, axis=0)) else j
             left[worse] = left[:, worse] = np.nan
             dropped.append(worse)
-    yield from order[sorted(dropped)]
+    return order[sorted(dropped)]
 
 
-def _drop_at_once(sizes: Floats, cutoff: float) -> Iterator[int]:
+def _drop_at_once(sizes: Floats, cutoff: float) -> Longs:
     """Of each pair, drop the column whose mean correlation with all the others is larger."""
     means = r_row_sums(np.nan_to_num(sizes.T), len(sizes))
     second, first = np.nonzero(np.triu(sizes > cutoff, 1).T)
     is_second = means[second] > means[first]
-    yield from dict.fromkeys([*second[is_second], *first[~is_second]])
+    return pd.unique(np.concatenate([second[is_second], first[~is_second]]))
 
 
 def correlated_columns(table: Floats, cutoff: float, exact: bool | None = None) -> Longs:
     """Return the columns to drop. A missing correlation counts as none."""
     stepwise = len(table) < _STEPWISE_BELOW if exact is None else exact
     drop = _drop_stepwise if stepwise else _drop_at_once
-    return np.fromiter(drop(np.abs(table), cutoff), np.int64)
+    return drop(np.abs(table), cutoff)
 
 
 @named_arguments

@@ -1,6 +1,7 @@
 """The candidates that `train` tries, and the fits that they need."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -29,10 +30,8 @@ def expand_grid(**columns: Any) -> pd.DataFrame:
     >>> expand_grid(mtry=[2, 4], splitrule="gini", min_node_size=[1, 5]).mtry.tolist()
     [2, 4, 2, 4]
     """
-    values, size = [_values(each, name) for name, each in columns.items()], 100.0
-    for each in values:
-        size *= len(each)
-    require_memory(size, "The grid", "Give fewer values.")
+    values = [_values(each, name) for name, each in columns.items()]
+    require_memory(math.prod(map(len, values), start=100.0), "The grid", "Give fewer values.")
     rows = [row[::-1] for row in itertools.product(*values[::-1])]
     return pd.DataFrame(rows, columns=list(columns))
 

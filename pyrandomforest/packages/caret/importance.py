@@ -1,7 +1,6 @@
 """`varImp`: importance as caret reports it."""
 
 from dataclasses import dataclass
-from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -50,9 +49,11 @@ class VariableImportance(RList):
         return "\n".join([*lines, format_table(top.index, top.columns, cells)])
 
 
-@singledispatch
 def _importance_table(fit: Any) -> pd.DataFrame:
     """Return a model's first measure of importance as `Overall`, or its measures by class."""
+    if isinstance(fit, Gbm):  # caret does not make its gains sum to 100, as `importance` does.
+        gains = summary(fit, plotit=False, order=False, normalize=False)
+        return gains[["rel.inf"]].set_axis(["Overall"], axis=1)
     table, classes = pd.DataFrame(importance(fit)), model_of(fit).schema.class_labels
     if not classes or table.shape[1] == 1:
         return table.iloc[:, :1].set_axis(["Overall"], axis=1)
@@ -61,13 +62,6 @@ def _importance_table(fit: Any) -> pd.DataFrame:
         means = np.array([r_mean(row) for row in table.to_numpy()])
         return pd.DataFrame(np.column_stack([means, means]), table.index, table.columns)
     return table
-
-
-@_importance_table.register
-def _gains(fit: Gbm) -> pd.DataFrame:
-    """Return a gbm's gains. caret does not make them sum to 100, as `importance` does."""
-    table = summary(fit, plotit=False, order=False, normalize=False)
-    return table[["rel.inf"]].set_axis(["Overall"], axis=1)
 
 
 @unported_arguments("useModel", "nonpara", type="Use importance(fit, type=...).")

@@ -2,7 +2,8 @@
 
 import copy
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -54,7 +55,7 @@ def _wrapped(text: str) -> str:
 
 
 def _size_lines(fit: "Train") -> list[str]:
-    rows, columns, classes = fit._n_samples, len(fit._schema.inputs), fit._schema.classes
+    rows, columns, classes = fit._n_rows, len(fit._schema.inputs), fit._schema.classes
     width = len(str(max(rows, columns)))
     plural = "s" * (columns > 1 and len(str(columns)) == width)  # R's own rule.
     lines = [f"{rows:>{width}} samples", f"{columns:>{width}} predictor{plural}"]
@@ -68,7 +69,7 @@ def _preparation_lines(fit: "Train") -> list[str]:
         steps = ", ".join(f"{name} ({count})" for name, count in fit.preProcess._counts() if count)
         lines = [_wrapped(f"Pre-processing: {steps or ' (None)'}") + " "]
     if control.resamples:
-        sizes = list(map(str, fit._sample_sizes))
+        sizes = list(map(str, fit._sizes))
         shown = ", ".join(sizes[:_SIZES_SHOWN] + ["..."] * (len(sizes) >= _SIZES_SHOWN))
         lines += [f"Resampling: {control.description} ", f"Summary of sample sizes: {shown} "]
     elif control.method == "none":
@@ -177,14 +178,15 @@ class Train(RList, Stored):
     _held_out: Longs | None
     _rows: TrainingSet | None
     """The training rows, which are never stored."""
-    # A pickle of 0.1.0 lacks the fields from here on, and so takes their defaults.
-    method: str = "rf"
+    perfNames: list[str]
+    """The metrics that were measured."""
+    _n_rows: int
+    _sizes: list[int]
+    """The number of training rows in each resample."""
+    method: str
     """The kind of model: "rf", "gbm" or "ranger"."""
-    preProcess: PreProcess | None = None
+    preProcess: PreProcess | None
     """The preprocessing that was learned from the training rows, if any."""
-    _metrics: list[str] | None = None
-    _n_rows: int | None = None
-    _sizes: list[int] | None = None
 
     _kind = "train"
 
@@ -203,24 +205,13 @@ class Train(RList, Stored):
         """The columns that a formula was expanded to."""
         return None if self._dummies is None else list(self._dummies.names)
 
-    @property
-    def perfNames(self) -> list[str]:
-        """The metrics that were measured."""
-        return list(self._metrics or (n for n in self.results.columns[1:] if not n.endswith("SD")))
-
-    @property
-    def _n_samples(self) -> int:
-        return self._n_rows or len(self.finalModel.y)
-
-    @property
-    def _sample_sizes(self) -> list[int]:
-        return self._sizes or list(map(len, (self.control.index or {}).values()))
-
-    @property
+    @cached_property
     def _steps(self) -> tuple[Step, ...]:
-        """What turns the predictors into the columns that the final model was fitted to."""
+        """What turns the predictors into the columns that the final model reads."""
+        given = kept_columns(column_schema(self._schema, self._dummies), self.preProcess)
         rescale = None if self.preProcess is None else self.preProcess._step()
-        return tuple(step for step in (self._dummies, rescale) if step is not None)
+        steps = self._dummies, rescale, Recode(given, model_of(self.finalModel).schema)
+        return tuple(step for step in steps if step is not None)
 
     @unported_arguments(na_action="A row with a missing predictor gets a missing prediction.")
     @named_arguments
@@ -267,10 +258,9 @@ class Train(RList, Stored):
     def _without_rows(self) -> Self:
         control = replace(self.control, index=None, indexOut=None)
         if control.method in ("boot", "LGOCV"):  # Their description counts the resamples.
-            control = replace(control, number=len(self._sample_sizes))
-        sizes: dict[str, Any] = {"_n_rows": self._n_samples, "_sizes": self._sample_sizes}
+            control = replace(control, number=len(self._sizes))
         final = self.finalModel._without_rows()
-        return replace(self, finalModel=final, control=control, pred=None, _rows=None, **sizes)
+        return replace(self, finalModel=final, control=control, pred=None, _rows=None)
 
     def _write(self, state: State) -> None:
         write_train(self, state)
@@ -279,12 +269,21 @@ class Train(RList, Stored):
     def _read(cls, state: State) -> Self:
         return cls(**read_train(state))
 
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        if "method" not in stored:  # A pickle of 0.1.0 has fewer fields.
+            metrics = [name for name in stored["results"].columns[1:] if not name.endswith("SD")]
+            sizes = list(map(len, (stored["control"].index or {}).values()))
+            stored |= {"method": "rf", "preProcess": None, "perfNames": metrics}
+            stored |= {"_n_rows": len(stored["finalModel"].y), "_sizes": sizes}
+        vars(self).update(stored)
+
     # As with a forest, a pickle leaves the training predictors out and a copy keeps them.
     def __copy__(self) -> Self:
         return replace(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__class__(**copy.deepcopy(vars(self), memo))
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        return self.__class__(**copy.deepcopy(own, memo))
 
 
 class TrainModel(Model):
@@ -293,8 +292,7 @@ class TrainModel(Model):
     def __init__(self, fit: Train) -> None:
         super().__init__(fit, fit._schema)
         self._final = model_of(fit.finalModel)
-        given = kept_columns(column_schema(fit._schema, fit._dummies), fit.preProcess)
-        self.steps = (*fit._steps, Recode(given, self._final.schema))
+        self.steps = fit._steps
         self.forest, self.rescales = self._final.forest, fit.preProcess is not None
         self.splits_between_levels = fit._dummies is None and self._final.splits_between_levels
 

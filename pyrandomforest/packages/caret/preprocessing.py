@@ -171,6 +171,8 @@ class PreProcess(RList, Stored):
         if names := [self._names[place] for place in step.kept]:
             if lacking := [name for name in names if str(name) not in places]:
                 raise ValueError(f"newdata lacks the columns {listing(lacking)}.")
+            if twice := [name for name in names if places[str(name)] < 0]:
+                raise duplicate_error(listing(twice), "newdata")
             chosen = [places[str(name)] for name in names]
             x = Schema(tuple(map(Variable, names))).encode(frame.iloc[:, chosen]).x
             frame.isetitem(chosen, replace(step, kept=np.arange(len(x))).apply(x).T)

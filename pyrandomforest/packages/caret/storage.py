@@ -14,7 +14,7 @@ from pyrandomforest.packages.caret.control import Control, trainControl
 from pyrandomforest.packages.caret.methods import METHODS
 from pyrandomforest.packages.caret.preprocessing import PreProcess
 from pyrandomforest.packages.caret.summaries import SUMMARIES
-from pyrandomforest.storage.records import Array, Field, Part, Record, Sizes, Value
+from pyrandomforest.storage.records import Array, Field, List, Part, Record, Sizes, Value
 from pyrandomforest.storage.row_labels import get_index, put_index
 from pyrandomforest.storage.state import State, parsing, require
 
@@ -116,7 +116,7 @@ _TRAIN = Record(
     method=Value(str, among=METHODS),
     metric=Value(str),
     maximize=Value(bool),
-    _metrics=Value(list, key="metrics"),
+    perfNames=List(str, key="metrics"),
     _held_out=Array(np.int64, "n_classes", "n_classes", key="held_out", default=None),
     _n_rows=Value(int, within=(1, 2**62), key="samples"),
     _sizes=Array(np.int64, None, key="sample_sizes", load=np.ndarray.tolist),
@@ -137,8 +137,7 @@ def _parts(schema: Schema, method: str) -> Record:
 
 
 def write_train(fit: Any, state: State) -> None:
-    counts = {"_n_rows": fit._n_samples, "_sizes": fit._sample_sizes}
-    _TRAIN.write(state, fit, schema=fit._schema, _metrics=fit.perfNames, **counts)
+    _TRAIN.write(state, fit, schema=fit._schema)
     _parts(fit._schema, fit.method).write(state, fit)
     if fit._dummies is not None:
         fit._dummies.write(state)
@@ -167,9 +166,6 @@ def read_train(state: State) -> dict[str, Any]:
     dummies = None if schema.formula is None else Dummies.read(state, schema)
     _check_columns(schema, dummies, found["preProcess"], found["finalModel"])
     parameters, best = list(METHODS[method].parameters), found["bestTune"]
-    columns = list(found["results"].columns)
-    require(
-        all(each in columns for each in found["_metrics"] + parameters), "results lacks a column"
-    )
+    require({*found["perfNames"], *parameters} <= set(found["results"]), "results lacks a column")
     require(list(best.columns) == parameters and len(best) == 1, "bestTune is not one candidate")
     return found | {"_schema": schema, "_dummies": dummies, "_rows": None}

@@ -4,28 +4,22 @@ A summary takes a table with the columns `obs`, `pred` and, under `classProbs`, 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag, named_arguments
-from pyrandomforest._util.arrays import Bools, Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing
-from pyrandomforest.data import Schema, Variable, as_frame, as_label
+from pyrandomforest.data import Schema, Variable, as_frame, as_label, as_series
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, read_column, recode
-from pyrandomforest.data.columns.tables import (
-    as_series,
-    column_names,
-    column_places,
-    has_index,
-    read_vector,
-)
+from pyrandomforest.data.columns.labels import repeated
+from pyrandomforest.data.columns.tables import column_names, duplicate_error, has_index, read_vector
 from pyrandomforest.data.formula.functions import column_mean
 from pyrandomforest.metrics import scores as metrics
-from pyrandomforest.metrics.roc import count_curve
-from pyrandomforest.metrics.scores import class_rates
+from pyrandomforest.metrics.roc import Curve, count_curve, r_area
 from pyrandomforest.rbase.arithmetic import (
     in_order_sum,
     r_log,
@@ -36,12 +30,14 @@ from pyrandomforest.rbase.arithmetic import (
 )
 
 
-def _read_pair(pred: Any, obs: Any) -> tuple[Column, Column]:
-    index = as_series(pred, "pred").index if has_index(pred) else None
-    predicted, observed = read_vector(pred, "pred"), read_vector(obs, "obs", index)
+def read_pair(pred: Any, obs: Any, names: Sequence[str] = ("pred", "obs")) -> tuple[Column, Column]:
+    """Read predictions and true values, which `names` stand for in errors."""
+    index = as_series(pred, names[0]).index if has_index(pred) else None
+    predicted, observed = read_vector(pred, names[0]), read_vector(obs, names[1], index)
     if len(predicted.values) != len(observed.values):
         raise ValueError(
-            f"pred has {len(predicted.values):,} values, but obs has {len(observed.values):,}."
+            f"{names[0]} has {len(predicted.values):,} values, but {names[1]} has "
+            f"{len(observed.values):,}."
         )
     return predicted, observed
 
@@ -59,8 +55,8 @@ def _numbers(pair: tuple[Column, Column], drop_missing: bool) -> Floats:
 
 
 def _error(pred: Any, obs: Any, na_rm: Any, power: int) -> float:
-    predicted, observed = _numbers(_read_pair(pred, obs), flag("na_rm", na_rm))
-    return r_mean(np.abs(predicted - observed) ** power) if len(observed) else math.nan
+    predicted, observed = _numbers(read_pair(pred, obs), flag("na_rm", na_rm))
+    return r_mean(np.abs(predicted - observed) ** power)
 
 
 @named_arguments
@@ -111,7 +107,7 @@ def R2(
     0.75
     """
     kind = choice("formula", form or formula, ("corr", "traditional"))
-    predicted, observed = _numbers(_read_pair(pred, obs), flag("na_rm", na_rm))
+    predicted, observed = _numbers(read_pair(pred, obs), flag("na_rm", na_rm))
     if kind == "corr":
         varies = len(observed) and np.ptp(predicted) and np.ptp(observed)
         correlation = r_plain_correlation(predicted, observed) if varies else math.nan
@@ -133,7 +129,7 @@ def postResample(pred: Any, obs: Any) -> pd.Series:
     >>> postResample(["a", "a", "b", "b"], ["a", "b", "b", "b"]).to_dict()
     {'Accuracy': 0.75, 'Kappa': 0.5}
     """
-    pair = _read_pair(pred, obs)
+    pair = read_pair(pred, obs)
     if not any(column.labelled for column in pair) and not all(each.discrete for each in pair):
         predicted, observed = _numbers(pair, drop_missing=True)
         return pd.Series(metrics.regression_figures(predicted, observed, True), metrics.REGRESSION)
@@ -161,10 +157,10 @@ class _Classified(NamedTuple):
 
 def _read(function: str, data: Any, lev: Any, two: bool, needs_prob: bool = True) -> _Classified:
     frame = as_frame(data)
-    places = column_places(column_names(frame))
-    if "obs" not in places:
+    frame = frame.set_axis(list(map(str, column_names(frame))), axis=1)
+    if "obs" not in frame:
         raise ValueError(f"{function}() needs a table with the true classes in the column 'obs'.")
-    columns = {name: read_column(frame[name], name) for name in ("obs", "pred") if name in places}
+    columns = {name: read_column(frame[name], name) for name in ("obs", "pred") if name in frame}
     if lev is None and not columns["obs"].discrete:
         raise ValueError(f"{function}() is for classes, but obs holds numbers. Make it a factor.")
     levels = as_factor(columns["obs"]).levels if lev is None else tuple(map(as_label, lev))
@@ -175,13 +171,16 @@ def _read(function: str, data: Any, lev: Any, two: bool, needs_prob: bool = True
     schema = Schema((), Variable("obs", "factor", levels))
     observed, *others = (schema.response_values(each, name) for name, each in columns.items())
     prob = np.empty((0, len(frame)))
-    if all(str(level) in places for level in levels):
+    if all(str(level) in frame for level in levels):
         if names := [level for level in levels if level in columns]:
             raise ValueError(
                 f"{function}() cannot tell the probabilities of the class {listing(names)} from "
                 "the column of classes with that name. Rename the class."
             )
-        prob = frame.iloc[:, [places[str(level)] for level in levels]].to_numpy(np.float64).T
+        shares = frame[list(map(str, levels))]
+        if twice := repeated(list(shares)):
+            raise duplicate_error(listing(twice), "data")
+        prob = shares.to_numpy(np.float64).T
     elif needs_prob:
         raise ValueError(
             f"{function}() needs a column of probabilities for each of {listing(levels)}. In "
@@ -196,24 +195,18 @@ def _read(function: str, data: Any, lev: Any, two: bool, needs_prob: bool = True
     return _Classified(observed[known].astype(np.int64), counts, prob[:, known])
 
 
-def _trapezoids(x: Floats, y: Floats) -> float:
-    return r_sum(np.diff(x) * (y[1:] + y[:-1]) / 2)
-
-
-def _area_under_roc(scores: Floats, positive: Bools) -> float:
+def _area_under_roc(curve: Curve) -> float:
     """Add the area up as pROC does, since its last bit can settle a tie between candidates."""
-    curve = count_curve(scores, positive)
     if not (curve.n_pos and curve.n_neg):
         return math.nan
-    return _trapezoids(curve.tn[::-1] / curve.n_neg, curve.tp[::-1] / curve.n_pos)
+    return r_area(curve.tn[::-1] / curve.n_neg, curve.tp[::-1] / curve.n_pos)
 
 
-def _area_under_precision(prob: Floats, positive: Bools) -> float:
+def _area_under_precision(curve: Curve) -> float:
     """As in R, the area starts at the recall of the highest score, not at 0."""
-    curve = count_curve(prob, positive)
     if not (curve.n_pos and curve.n_neg):
         return math.nan
-    return _trapezoids(curve.tp[1:] / curve.n_pos, curve.tp[1:] / (curve.tp + curve.fp)[1:])
+    return r_area(curve.tp[1:] / curve.n_pos, curve.tp[1:] / (curve.tp + curve.fp)[1:])
 
 
 def _log_loss(read: _Classified) -> float:
@@ -252,8 +245,8 @@ def twoClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
     {'ROC': 1.0, 'Sens': 1.0, 'Spec': 0.0}
     """
     read = _read("twoClassSummary", data, lev, two=True)
-    area = _area_under_roc(-read.prob[0], read.observed == 1)
-    rates = class_rates(read.counts, None).iloc[0]
+    area = _area_under_roc(count_curve(-read.prob[0], read.observed == 1))
+    rates = metrics.class_rates(read.counts, None).iloc[0]
     return pd.Series({"ROC": area, "Sens": rates["Sensitivity"], "Spec": rates["Specificity"]})
 
 
@@ -267,8 +260,8 @@ def prSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Series:
     0.5
     """
     read = _read("prSummary", data, lev, two=True)
-    rates = class_rates(read.counts, None).iloc[0][["Precision", "Recall", "F1"]]
-    area = _area_under_precision(read.prob[0], read.observed == 0)
+    rates = metrics.class_rates(read.counts, None).iloc[0][["Precision", "Recall", "F1"]]
+    area = _area_under_precision(count_curve(read.prob[0], read.observed == 0))
     return pd.Series([area, *rates], ["AUC", "Precision", "Recall", "F"])
 
 
@@ -298,18 +291,12 @@ def multiClassSummary(data: Any, lev: Any = None, model: Any = None) -> pd.Serie
     read, figures = _read("multiClassSummary", data, lev, two=False, needs_prob=False), {}
     if len(read.prob):
         figures["logLoss"] = _log_loss(read)
-        areas = np.array(
-            [
-                (_area_under_roc(prob, is_class), _area_under_precision(prob, is_class))
-                for prob, is_class in zip(
-                    read.prob, read.observed == np.arange(len(read.prob))[:, None], strict=True
-                )
-            ]
-        )
-        for name, values in zip(("AUC", "prAUC"), areas.T, strict=True):
+        curves = [count_curve(prob, read.observed == k) for k, prob in enumerate(read.prob)]
+        for name, area in (("AUC", _area_under_roc), ("prAUC", _area_under_precision)):
+            values = np.array(list(map(area, curves)))
             figures[name] = column_mean(values[~np.isnan(values)])
     figures |= dict(zip(metrics.CLASSIFICATION, metrics.agreement(read.counts), strict=True))
-    rates = class_rates(read.counts, None)
+    rates = metrics.class_rates(read.counts, None)
     for rate in metrics.MEAN_RATES:
         name, values = rate.replace(" ", "_"), rates[rate].to_numpy(copy=True)
         figures |= {name: values[0]} if len(rates) == 2 else {f"Mean_{name}": column_mean(values)}

@@ -257,24 +257,21 @@ def _call(arguments: dict[str, Any]) -> str:
     return call_text("roc", given)
 
 
-def _curve(function: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _curve(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Return the curve or area that was given, or else what `roc` makes of the arguments."""
+    name = function.__name__
     if "roc" in options:
         args = (options.pop("roc"), *args)
     if not args or not isinstance(args[0], Roc | Auc):
         if isinstance(built := roc(*args, **options), dict):
-            raise ValueError(f"{function}() takes one score, but the formula has {len(built)}.")
+            raise ValueError(f"{name}() takes one score, but the formula has {len(built)}.")
         return built
     if options:
-        raise unknown_argument(function, next(iter(options)), _keywords(function))
+        keywords = list(inspect.signature(function).parameters)[1:-1]
+        raise unknown_argument(name, next(iter(options)), keywords)
     if len(args) > 1:
-        raise TypeError(f"{function}() takes one curve. Give its other arguments by name.")
+        raise TypeError(f"{name}() takes one curve. Give its other arguments by name.")
     return args[0]
-
-
-def _keywords(function: str) -> list[str]:
-    parameters = inspect.signature({"auc": auc, "ci_auc": ci_auc}[function]).parameters.values()
-    return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
 
 
 def auc(
@@ -297,7 +294,7 @@ def auc(
     >>> round(auc([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4, 0.5], quiet=True), 6)
     0.833333
     """
-    given = _curve("auc", args, options)
+    given = _curve(auc, args, options)
     if not isinstance(given, Roc | Auc):
         return given
     curve = curve_of(given, "roc")
@@ -320,7 +317,7 @@ def ci_auc(*args: Any, conf_level: float = 0.95, method: str | None = None, **op
     >>> ci_auc([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4, 0.5], quiet=True)
     95% CI: 0.3714-1 (DeLong)
     """
-    given = _curve("ci_auc", args, options)
+    given = _curve(ci_auc, args, options)
     return interval(given, conf_level, method) if isinstance(given, Roc | Auc) else given
 
 

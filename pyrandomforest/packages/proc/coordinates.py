@@ -30,11 +30,6 @@ _USUAL = ("threshold", "specificity", "sensitivity")
 _SYNONYMS = {"npe": "1-npv", "ppe": "1-ppv", "topleft": "closest.topleft", "t": "threshold"}
 
 
-def _all_points(curve: Roc) -> Floats:
-    """Return thresholds, specificities and sensitivities, as `(3, n_points)`."""
-    return np.array([curve.thresholds, curve.specificities, curve.sensitivities])
-
-
 def _points_at(curve: Roc, at: Floats, input: str) -> Floats:
     if input == "threshold":
         n_below = np.searchsorted(curve._curve.scores[::-1], curve._sign * at)
@@ -49,7 +44,8 @@ def _points_at(curve: Roc, at: Floats, input: str) -> Floats:
 
 
 def _points_within(curve: Roc, part: Partial | None, with_ends: bool) -> Floats:
-    points = _all_points(curve)
+    """Return thresholds, specificities and sensitivities, as `(3, n_points)`."""
+    points = np.array([curve.thresholds, curve.specificities, curve.sensitivities])
     if part is None:
         return points
     rates = points[_USUAL.index(part.focus)]

@@ -14,7 +14,7 @@ from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data.columns.column import as_categorical
 from pyrandomforest.data.columns.labels import Label, r_labels
-from pyrandomforest.metrics.roc import Scored, count_curve, trapezoids
+from pyrandomforest.metrics.roc import Scored, count_curve, r_area
 from pyrandomforest.rbase.arithmetic import r_sum
 from pyrandomforest.rbase.generator import quantile
 from pyrandomforest.rbase.printing import format_number
@@ -232,10 +232,6 @@ def read_partial(curve: Roc, bounds: Any, focus: Any, correct: Any) -> Partial |
     return Partial(ends[1], ends[0], focus, flag("partial_auc_correct", correct))
 
 
-def _area(x: Floats, y: Floats) -> float:
-    return r_sum(trapezoids(x, y))
-
-
 def _partial_area(curve: Roc, part: Partial) -> float:
     x, y = rates_by(curve, part.focus)
     inside = (x >= part.low) & (x <= part.high)
@@ -243,12 +239,12 @@ def _partial_area(curve: Roc, part: Partial) -> float:
     if not inside.any():  # On one segment, R measures each end from the point beyond it.
         near = np.searchsorted(x, part.low) + np.array([-1, 0])
         x, y = x[near], y[near]
-        return _area(ends, y + (ends - x) / (x[::-1] - x) * (y[::-1] - y))
+        return r_area(ends, y + (ends - x) / (x[::-1] - x) * (y[::-1] - y))
     heights = interpolate(curve, part.focus, ends)[1]
     x, y = x[inside], y[inside]
-    above = _area(np.array([x[-1], part.high]), np.array([y[-1], heights[1]]))
-    below = _area(np.array([part.low, x[0]]), np.array([heights[0], y[0]]))
-    return _area(x, y) + above + below
+    above = r_area(np.array([x[-1], part.high]), np.array([y[-1], heights[1]]))
+    below = r_area(np.array([part.low, x[0]]), np.array([heights[0], y[0]]))
+    return r_area(x, y) + above + below
 
 
 def _standardized(area: float, part: Partial, scale: float) -> float:
@@ -263,7 +259,7 @@ def _standardized(area: float, part: Partial, scale: float) -> float:
 
 def area_under(curve: Roc, part: Partial | None = None) -> Auc:
     """Return the whole or partial area under a curve, in percent if the curve is."""
-    value = _area(*rates_by(curve, "specificity")) if part is None else _partial_area(curve, part)
+    value = r_area(*rates_by(curve, "specificity")) if part is None else _partial_area(curve, part)
     value /= curve._scale
     area = Auc(_standardized(value, part, curve._scale) if part and part.correct else value)
     area.roc, area.partial = curve, part

@@ -1,5 +1,6 @@
 """train's figures come from rows that no fit saw, and choose the right candidate."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -215,3 +216,19 @@ def test_every_figure_of_every_summary_has_a_direction():
 def test_the_error_for_a_single_class_names_the_function(name):
     with pytest.raises(ValueError, match=rf"^{name}\(\) needs some rows and two classes"):
         getattr(caret, name)(list("aa"), list("aa"))
+
+
+def test_a_repeated_column_is_refused_and_not_taken_for_the_last():
+    held_out = pd.DataFrame(
+        [["a", "a", 0.9, 0.9, 0.1], ["b", "a", 0.6, 0.6, 0.4]], columns=["obs", "pred", *"aab"]
+    )
+    with pytest.raises(ValueError, match="data has a duplicated column name: 'a'"):
+        caret.twoClassSummary(held_out)
+    with pytest.raises(ValueError, match="newdata has a duplicated column name: 'a'"):
+        caret.preProcess(NOISE[["a"]]).predict(NOISE[["a", "a"]])
+
+
+def test_a_fit_that_has_predicted_can_be_copied():
+    fit = train("y ~ .", NOISE, preProcess="center", trControl=CV, **SMALL)
+    expected = predict(fit)
+    assert predict(copy.deepcopy(fit)).equals(expected)
