@@ -1,8 +1,8 @@
 """The schema: a model's variables, and how new data is matched to them and encoded."""
 
 import math
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -47,6 +47,9 @@ HOW_TO_CLASSIFY = (
     'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
 )
 _FEW_ROWS = 16
+_FLOATS = frozenset({float, bool, np.float64, np.float32})
+_WHOLE = frozenset({int, np.int64, np.int32})
+_LABELS = frozenset({str, int, float, bool})
 
 
 class NewData(NamedTuple):
@@ -62,24 +65,25 @@ class NewData(NamedTuple):
         return sources
 
 
-def read_newdata(
-    data: Any, inputs: list[str], argument: str, fitted_unnamed: bool, by_number: bool
-) -> NewData:
+def _match_columns(
+    names: Sequence[Label],
+    has_labels: bool,
+    inputs: list[str],
+    argument: str,
+    fitted_unnamed: bool,
+    by_number: bool,
+) -> dict[str, int]:
     """Match columns by name, or by position if either side has no names. Only text is a name.
 
     With `by_number`, a formula called columns by their numbers, so those serve as names.
     """
-    frame = _one_row(data, inputs)
-    frame = as_frame(data, argument) if frame is None else frame
-    names = column_names(frame)
-    places, labelled = column_places(names), has_row_labels(data)
+    places = column_places(names)
     if not places.keys() >= set(inputs):  # R may have rewritten the names, as read.csv does.
         places = places | r_name_places(names, inputs)
     missing = [name for name in inputs if name not in places]
     numbers = [str(name) for name in names if not isinstance(name, str)]
     unnamed = len(numbers) == len(names)
     reordered = not missing and len(names) == len(inputs) and list(places) != inputs
-    has_labels = hasattr(data, "columns") or isinstance(data, Mapping | pd.Series)
     if by_number:
         by_name = (not missing and (has_labels or not reordered)) or not unnamed
     elif fitted_unnamed:  # Named columns may stand beside the very numbers that the fit had.
@@ -94,7 +98,7 @@ def read_newdata(
             )
         if twice := [name for name in inputs if places[name] < 0]:
             raise duplicate_error(listing(twice), argument)
-        return NewData(frame, places, labelled)
+        return places
     if reordered and (has_labels or by_number):
         raise ValueError(
             f"{argument} has the columns {listing(names)}, and the fit had them in the order "
@@ -107,7 +111,7 @@ def read_newdata(
             + ("" if fitted_unnamed else f" ({listing(inputs)})")
             + ". Where either has no column names, they are matched by position."
         )
-    return NewData(frame, {name: j for j, name in enumerate(inputs)}, labelled)
+    return {name: j for j, name in enumerate(inputs)}
 
 
 def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
@@ -125,6 +129,23 @@ def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
     if isinstance(data, list | tuple) and len(data) and not is_list_like(data[0]):
         return pd.DataFrame([list(data)], dtype=object)
     return None
+
+
+def _plain_rows(data: Any) -> tuple[tuple[Label, ...], Any] | None:
+    """Return the column names and the rows of a dict, or of a small list or array of numbers."""
+    if type(data) is dict:
+        return (tuple(data), [list(data.values())]) if set(map(type, data)) == {str} else None
+    if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.ndim in (1, 2):
+        table = np.atleast_2d(data)
+        return (tuple(range(table.shape[1])), table) if 0 < len(table) <= _FEW_ROWS else None
+    if type(data) is not list or not data:
+        return None
+    if type(data[0]) is dict and len(data) == 1:
+        return _plain_rows(data[0])
+    rows = data if type(data[0]) is list else [data]
+    if len(rows) > _FEW_ROWS or any(type(r) is not list or len(r) != len(rows[0]) for r in rows):
+        return None
+    return tuple(range(len(rows[0]))), rows
 
 
 def _unquoted(name: str) -> Label:
@@ -161,7 +182,7 @@ class Schema:
     def names(self) -> list[Label]:
         return [variable.name for variable in self.predictors]
 
-    @property
+    @cached_property
     def n_levels(self) -> Ints:
         """Each unordered factor's number of levels, and 0 for what is split by a threshold."""
         return np.array([len(v.levels) * (v.kind == "factor") for v in self.predictors], np.int32)
@@ -195,6 +216,11 @@ class Schema:
         return ("1", "2") if self.response is None else self.classes
 
     @cached_property
+    def only_numbers(self) -> bool:
+        """Whether each predictor is a column of numbers, which is read as it is."""
+        return all(v.kind == "number" and not v.expression for v in self.predictors)
+
+    @cached_property
     def inputs(self) -> list[str]:
         """The names, as text, of the columns that the predictors are read or computed from."""
         return list(dict.fromkeys(name for v in self.predictors for name in v.inputs))
@@ -205,20 +231,48 @@ class Schema:
         A model that handles missing values takes an unseen label as one, and warns once. Any other
         refuses it, unless `unseen` is "missing".
         """
+        # With one predictor, a vector is a column.
+        if len(self.inputs) > 1 and (plain := _plain_rows(newdata)):
+            names, rows = plain
+            with suppress(ValueError):  # The table may be at fault in some other way first.
+                places = self.places(names, type(newdata) is dict, argument)
+                if not self._maybe_codes and (x := self._encode_cells(rows, places)) is not None:
+                    return Encoded(self._filled(x), pd.RangeIndex.from_range(range(len(rows))))
         return self.encode_located(self.locate(newdata, argument), argument, unseen)
 
     def locate(self, data: Any, argument: str) -> NewData:
         """Find the columns that the model reads in a table. `argument` names it in errors."""
-        numbered = not any(isinstance(name, str) for name in self.names)
-        # Only in backticks can a formula call a column by its number.
-        by_number = "`" in (self.formula or "")
-        return read_newdata(data, self.inputs, argument, numbered, by_number)
+        frame = _one_row(data, self.inputs)
+        frame = as_frame(data, argument) if frame is None else frame
+        has_labels = hasattr(data, "columns") or isinstance(data, Mapping | pd.Series)
+        places = self.places(tuple(column_names(frame)), has_labels, argument)
+        return NewData(frame, places, has_row_labels(data))
+
+    def places(self, names: tuple[Label, ...], has_labels: bool, argument: str) -> dict[str, int]:
+        """Return where each input is among these columns. The caller must not change the result.
+
+        `has_labels` says that the names are the user's, and not just positions.
+        """
+        # A server sends the same columns every time. Their types count too, since 1 == True.
+        key, last = (names, has_labels, tuple(map(type, names))), vars(self).get("_last_match")
+        if last is None or last[0] != key:
+            numbered = not any(isinstance(name, str) for name in self.names)
+            # Only in backticks can a formula call a column by its number.
+            by_number = "`" in (self.formula or "")
+            places = _match_columns(names, has_labels, self.inputs, argument, numbered, by_number)
+            last = vars(self)["_last_match"] = key, places
+        return last[1]
 
     def encode_located(self, data: NewData, argument: str, unseen: str = "error") -> Encoded:
         """Do what `encode` does, for a table whose columns `locate` has found."""
         frame, places = data.frame, data.places
-        if 0 < len(frame) <= _FEW_ROWS and (x := self._encode_cells(data)) is not None:
-            return Encoded(self._filled(x), frame.index)
+        # A cell does not show that its number is a category's label.
+        if 0 < len(frame) <= _FEW_ROWS and not self._may_hold_codes(data):
+            cells = self._encode_cells(
+                frame.to_numpy(None if self.only_numbers else object), places
+            )
+            if cells is not None:
+                return Encoded(self._filled(cells), frame.index)
         x = np.empty((len(self.predictors), len(frame)))
         plain, copied, sources = plain_numbers(frame), {}, None
         as_missing: dict[Label, list[Unseen]] = {}
@@ -276,21 +330,27 @@ class Schema:
     def _maybe_codes(self) -> list[str]:
         return [str(variable.name) for variable in self.predictors if variable.may_be_codes]
 
-    def _encode_cells(self, data: NewData) -> Floats | None:
+    def _may_hold_codes(self, data: NewData) -> bool:
+        dtypes = data.frame.dtypes.tolist() if self._maybe_codes else []
+        return any(dtypes[data.places[name]].kind == "O" for name in self._maybe_codes)
+
+    def _encode_cells(self, rows: Any, places: dict[str, int]) -> Floats | None:
         """Encode a few rows without pandas' cost per column. Return None for anything unusual."""
         if self._cell_codes is None:
             return None
-        if self._maybe_codes:  # A cell does not show that its number is a category's label.
-            dtypes = data.frame.dtypes.tolist()
-            if any(dtypes[data.places[name]].kind == "O" for name in self._maybe_codes):
+        if isinstance(rows, np.ndarray):
+            if self.only_numbers and rows.dtype.kind in "biuf":
+                return np.ascontiguousarray(rows.T[[places[n] for n in self.inputs]], np.float64)
+            if rows.dtype.kind not in "biufO":
                 return None
-        cells, values = data.frame.to_numpy(object).T.tolist(), []
+            rows = rows.tolist()
+        values = []
         for name, codes in zip(self.inputs, self._cell_codes, strict=True):
-            for cell in cells[data.places[name]]:
-                kind = type(cell)
-                if codes is None and (kind in (float, bool) or (kind is int and abs(cell) < 1e18)):
+            for row in rows:
+                kind = type(cell := row[places[name]])
+                if codes is None and (kind in _FLOATS or (kind in _WHOLE and -1e18 < cell < 1e18)):
                     values.append(cell)
-                elif codes is not None and kind in (str, int, float, bool) and cell in codes:
+                elif codes is not None and kind in _LABELS and cell in codes:
                     values.append(codes[cell])
                 elif cell is None or (kind is float and math.isnan(cell)):
                     values.append(math.nan)

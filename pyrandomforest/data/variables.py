@@ -4,17 +4,16 @@ import math
 import typing
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pyrandomforest._util.arrays import Bools, Floats
+from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest.data.columns.column import (
     Column,
-    as_categorical,
     as_factor,
     as_numbers,
     as_times,
@@ -161,18 +160,28 @@ class Variable:
         """
         numbers = np.array(values, np.float64)
         if self.levels:
-            labels = self._categorical(Column(numbers, self.kind, self.levels))
-            return pd.Series(labels, index, name=self.name)
+            return pd.Series(self.categorical(numbers), index, name=self.name, copy=False)
         if self.kind == "number":
             return pd.Series(numbers, index, name=self.name, copy=False)
         return pd.Series(as_times(numbers, self.kind, self.zone).array, index, name=self.name)
 
-    def _categorical(self, column: Column) -> pd.Categorical:
+    def categorical(self, codes: Floats) -> pd.Categorical:
+        """Turn codes from 1, `(n_rows,)`, into labels, as `decode` does."""
+        dtype, own = self._pandas_codes
+        return pd.Categorical.from_codes(own[Column(codes).codes()], dtype=dtype, validate=False)
+
+    @cached_property
+    def _pandas_codes(self) -> tuple[pd.CategoricalDtype, Longs]:
+        """The type of decoded labels, and its code for a missing value and then for each level."""
         places = None if self.categories is None else category_places(self.categories, self.levels)
-        if places is None:
-            return as_categorical(column)
-        own = np.array([-1, *places])[column.codes()]
-        return pd.Categorical.from_codes(own, self.categories, ordered=self.kind == "ordered")
+        categories = [*self.levels] if places is None else self.categories
+        own = np.array([-1, *(places or range(len(self.levels)))])
+        return pd.CategoricalDtype(categories, self.kind == "ordered"), own
+
+    @cached_property
+    def level_index(self) -> pd.Index:
+        """The levels, to label a table's columns. Each table must get a view of its own."""
+        return pd.Index(list(self.levels))
 
     def to_json(self) -> dict[str, Any]:
         return write_object(_VARIABLE, self)

@@ -93,12 +93,13 @@ class Outcome(ABC):
     def as_series(self, predicted: np.ndarray, index: pd.Index, name: Label) -> pd.Series:
         """Label what `predicted` returns."""
         if self.response.levels:
-            return self.response.decode(predicted + 1.0, index).rename(name)
+            predicted = self.response.categorical(predicted + 1.0)
         return pd.Series(predicted, index, name=name, copy=False)
 
     def as_table(self, by_class: np.ndarray, index: pd.Index) -> pd.DataFrame:
         """Label a table with a column for each class."""
-        return pd.DataFrame(by_class, index, list(self.classes), copy=False)
+        columns = self.response.level_index.view() if self.response.levels else list(self.classes)
+        return pd.DataFrame(by_class, index, columns, copy=False)
 
 
 class Numbers(Outcome):

@@ -74,6 +74,12 @@ def _is_share(value: Any) -> bool:
     return any(isinstance(part, float | np.floating) and 0 < part <= 1 for part in parts)
 
 
+def _fitted_forest(estimator: Any) -> Forest:
+    if not hasattr(estimator, "forest_"):
+        check_is_fitted(estimator, "forest_")
+    return estimator.forest_._fitted
+
+
 class _Forest(BaseEstimator):
     """What the two estimators share. Rows are paired by position, as scikit-learn pairs them."""
 
@@ -175,12 +181,22 @@ class _Forest(BaseEstimator):
             self.oob_prediction_ = np.array(self.forest_.predicted)
         return self
 
+    def _is_as_fitted(self, X: Any) -> bool:
+        """Tell whether a table plainly passes scikit-learn's checks, which outlast a prediction."""
+        if hasattr(self, "feature_names_in_"):
+            return type(X) is pd.DataFrame and X.columns.tolist() == self.feature_names_in_.tolist()
+        if type(X) is list and len(X) == 1 and type(X[0]) is list:
+            return len(X[0]) == self.n_features_in_ and set(map(type, X[0])) <= {float, int}
+        is_numbers = type(X) is np.ndarray and X.dtype.kind in "biuf"
+        return is_numbers and X.shape[1:] == (self.n_features_in_,) and len(X) > 0
+
     def _encode(self, X: Any) -> Floats:
-        check_is_fitted(self, "forest_")
-        schema = forest_of(self.forest_).schema
-        frame = self._table(X, fitting=False)  # Its names, if both sides have any, are checked.
-        x = schema.encode(frame.set_axis(schema.names, axis=1), "X").x
-        _refuse(schema.names, np.isinf(x).any(axis=1), "infinite values", "Make them NaN.")
+        schema = _fitted_forest(self).schema
+        if not self._is_as_fitted(X):  # Its names, if both sides have any, are checked.
+            X = self._table(X, fitting=False).set_axis(schema.names, axis=1)
+        x = schema.encode(X, "X").x
+        if np.isinf(x).any():
+            _refuse(schema.names, np.isinf(x).any(axis=1), "infinite values", "Make them NaN.")
         if not schema.learns_missing:  # It was saved by release 0.1.0.
             _refuse(schema.names, np.isnan(x).any(axis=1), "missing values (NaN)", "Fit it again.")
         return x
@@ -447,8 +463,7 @@ class _EstimatorModel(ForestModel):
     follows_leaves = True
 
     def __init__(self, estimator: _Forest) -> None:
-        check_is_fitted(estimator, "forest_")
-        super().__init__(estimator, forest_of(estimator.forest_))
+        super().__init__(estimator, _fitted_forest(estimator))
 
     @on_any_data
     def predict(self, newdata: Any = None, type: str = "response", **options: Any) -> Any:
