@@ -5,7 +5,8 @@ of its k-th split, from 0, are nodes 2k + 1 and 2k + 2.
 
 Trees read a C-ordered float64 array `x` of shape `(n_columns, n_rows)`, in which a factor's values
 are its level codes from 1 and a missing value is NaN. `n_levels` has each unordered factor's
-number of levels, and 0 for a column that is compared with a threshold.
+number of levels, and 0 for a column that is compared with a threshold. Routing also takes `x` as
+float32 or as a `SparseTable`.
 """
 
 from collections.abc import Callable, Sequence

@@ -11,6 +11,7 @@ from numba import uint32
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel, routine
+from pyrandomforest._util.sparse import Table, for_kernels
 from pyrandomforest.trees.format import LEAF, Nodes, Trees
 from pyrandomforest.trees.routing import BLOCK, descend, vector_number
 
@@ -118,17 +119,24 @@ def _list_affected_rows(
             counts[place], affected[place, count], highest[place, count] = count, i, node
 
 
-@allocating_kernel
 def reroute(
+    trees: Trees, x: Table, n_levels: Ints, oob_mask: Bools, leaves: Ints, permuted: Permuted
+) -> None:
+    """Replace each lending row in `permuted.leaves` by the leaf that its value leads to."""
+    _reroute(trees, for_kernels(x), n_levels, oob_mask, leaves, permuted)
+
+
+@allocating_kernel
+def _reroute(
     trees: Trees, x: Floats, n_levels: Ints, oob_mask: Bools, leaves: Ints, permuted: Permuted
 ) -> None:
-    """Replace each lending row in `permuted.leaves` by the leaf that its value leads to.
+    """Send the out-of-bag rows down again, once for each permutation.
 
     A block of rows is copied into a small table of the used columns. Only rows whose path splits
     on the permuted column, and whose value has changed, go down again, and only from that split.
     """
     rows, before = np.empty(x.shape[1] + 1, np.int32), np.empty(x.shape[1] + 1, np.int32)
-    places, kept = np.empty(len(x) + 1, np.int32), np.empty(BLOCK)
+    places, kept = np.empty(x.shape[0] + 1, np.int32), np.empty(BLOCK)
     moving, at = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32)
     places[LEAF] = LEAF
     for number in range(len(leaves)):
@@ -150,9 +158,9 @@ def reroute(
             stop = min(first + BLOCK, n_oob)
             _list_affected_rows(nodes, parents, before[first:stop], counts, affected, highest)
             for place in range(n_used):
-                _gather(x[columns[place]], rows[first:stop], table[place])
+                _gather(x, columns[place], rows[first:stop], table[place])
             for place in range(n_used):
-                values, own = x[columns[place]], table[place]
+                column, own = uint32(columns[place]), table[place]
                 _copy(own, kept, width)
                 for repeat in range(after.shape[1]):
                     donors = after[place, repeat, first:stop]
@@ -160,7 +168,7 @@ def reroute(
                     for k in range(1, 1 + counts[place]):
                         i = uint32(affected[place, k])
                         moving[uint32(count)], at[uint32(count)] = i, highest[place, k]
-                        own[i] = values[uint32(rows[uint32(donors[i])])]
+                        own[i] = x[column, uint32(rows[uint32(donors[i])])]
                         count += own[i] != kept[i]
                     _copy(before[first:stop], donors, stop - first)
                     descend(tree, table, used_levels, moving, at, count, donors, 0)
@@ -168,9 +176,9 @@ def reroute(
 
 
 @routine
-def _gather(values: Floats, rows: Ints, gathered: Floats) -> None:
+def _gather(x: Floats, column: int, rows: Ints, gathered: Floats) -> None:
     for i in range(len(rows)):
-        gathered[i] = values[uint32(rows[i])]
+        gathered[i] = x[uint32(column), uint32(rows[i])]
 
 
 @routine

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from numba import int64, uint32, uint64
 
-from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
-from pyrandomforest._util.intrinsics import prefetch
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs, Words
+from pyrandomforest._util.intrinsics import prefetch, trailing_zeros
 from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest._util.sparse import SparseTable, StoredValues, Table, has_missing
 from pyrandomforest._util.threads import for_each, spans
-from pyrandomforest.trees.format import Nodes, Trees, take
+from pyrandomforest.trees.format import LEAF, Nodes, Trees, take
 
 BLOCK = 256
 """How many rows go down a tree together."""
@@ -172,22 +173,88 @@ def _fill_leaves(
     return fetched
 
 
-def find_leaves(trees: Trees, x: Floats, n_levels: Ints, wanted: Bools, origin: int = 0) -> Ints:
+_WORD = 64
+
+
+@inlined
+def _descend_sparse(
+    trees: Trees, tree: int, x: StoredValues, first: int, stored: Longs, stack: Longs, leaves: Ints
+) -> None:
+    """Take the set of rows in `stack[0]` down a tree. Those with a 0 in a column move as one.
+
+    A set has a bit for each row from `first` on, and `stored` has the set of each column's values.
+    """
+    start, top = trees.starts[tree], 1
+    while top:
+        top -= 1
+        place, rows = stack[top, 0], stack[top, 1]
+        node = trees.nodes[uint64(start + place)]
+        while node["column"] != LEAF:
+            zero_goes_right = int64(node["threshold"] < 0)
+            rest, turning = rows & stored[uint32(node["column"])], 0
+            while rest:
+                value = x[node["column"], first + trailing_zeros(rest)]
+                goes_right = value > node["threshold"]
+                if value != value:
+                    goes_right = not trees.missing_go_to_left[start + place]
+                turning |= rest & -rest if goes_right != zero_goes_right else 0
+                rest &= rest - 1
+            place = node["left"] + (zero_goes_right ^ (turning == rows))
+            if turning and turning != rows:
+                stack[top, 0], stack[top, 1] = node["left"] + 1 - zero_goes_right, turning
+                top, rows = top + 1, rows ^ turning
+            node = trees.nodes[uint64(start + place)]
+        while rows:
+            leaves[trailing_zeros(rows)], rows = place, rows & rows - 1
+
+
+@kernel
+def _fill_sparse_leaves(
+    trees: Trees,
+    x: StoredValues,
+    origin: int,
+    wanted: Bools,
+    leaves: Ints,
+    stored: Longs,
+    stack: Longs,
+) -> None:
+    """Fill `leaves` 64 rows at a time. `stored`, `(n_columns,)`, is all 0 before and after."""
+    for start in range(0, leaves.shape[1], _WORD):
+        first, count = origin + start, min(_WORD, leaves.shape[1] - start)
+        for row in range(count):
+            for place in range(x.starts[first + row], x.starts[first + row + 1]):
+                stored[uint32(x.columns[place])] |= 1 << row
+        for tree in range(len(leaves)):
+            chosen, rows = wanted[min(tree, len(wanted) - 1)], 0
+            for row in range(count):
+                leaves[tree, start + row], rows = NO_LEAF, rows | chosen[start + row] << row
+            stack[0, 0], stack[0, 1] = 0, rows
+            if rows:
+                _descend_sparse(trees, tree, x, first, stored, stack, leaves[tree, start:])
+        for place in range(x.starts[first], x.starts[first + count]):
+            stored[uint32(x.columns[place])] = 0
+
+
+def find_leaves(trees: Trees, x: Table, n_levels: Ints, wanted: Bools, origin: int = 0) -> Ints:
     """Return the leaves, `(n_trees, n_rows)`, of the rows of `x` from `origin` on.
 
     `wanted` marks the rows to send, as `(n_trees, n_rows)` or `(1, n_rows)`. It must be within
     `routable_rows`.
     """
     leaves = np.empty((trees.n_trees, wanted.shape[1]), np.int32)
-    _fill_leaves(trees, x, n_levels, origin, wanted, leaves, np.empty((2, BLOCK), np.int32))
+    if isinstance(x, SparseTable):
+        work = np.zeros(len(x), np.int64), np.empty((_WORD, 2), np.int64)
+        _fill_sparse_leaves(trees, x.stored, origin, wanted, leaves, *work)
+    else:
+        _fill_leaves(trees, x, n_levels, origin, wanted, leaves, np.empty((2, BLOCK), np.int32))
     return leaves
 
 
-def routable_rows(trees: Trees, x: Floats) -> Bools:
+def routable_rows(trees: Trees, x: Table) -> Bools:
     """Mark, as `(1, n_rows)`, the rows that reach a leaf: all, or else the complete ones."""
     if len(trees.missing_go_to_left):
         return np.ones((1, x.shape[1]), np.bool_)
-    return ~np.isnan(x).any(axis=0).reshape(1, -1)
+    return ~has_missing(x, 0).reshape(1, -1)
 
 
 _MAX_VALUES = 1 << 16
@@ -199,7 +266,7 @@ _ROWS_TIMES_TREES = 1 << 18
 
 def _visit(
     trees: Trees,
-    x: Floats,
+    x: Table,
     n_levels: Ints,
     n_jobs: int,
     use: Callable[[Trees, Ints, slice, slice], None],
@@ -223,7 +290,7 @@ def _visit(
 
 def add_up(
     trees: Trees,
-    x: Floats,
+    x: Table,
     n_levels: Ints,
     add: Callable[[Trees, Ints, np.ndarray], None],
     totals: np.ndarray,
@@ -234,7 +301,7 @@ def add_up(
     return totals
 
 
-def all_leaves(trees: Trees, x: Floats, n_levels: Ints, n_jobs: int) -> Ints:
+def all_leaves(trees: Trees, x: Table, n_levels: Ints, n_jobs: int) -> Ints:
     """Return every row's leaf in every tree, as `(n_trees, n_rows)`."""
     leaves = np.empty((trees.n_trees, x.shape[1]), np.int32)
 

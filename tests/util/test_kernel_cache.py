@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import pytest
 
-from pyrandomforest._util.kernel import _source_digest
+from pyrandomforest._util.kernel import source_digest
 
 SOURCE = """
 from pyrandomforest._util.kernel import kernel
@@ -101,7 +101,7 @@ def test_one_signature_is_never_given_the_code_of_another(new_kernel):
 def test_a_changed_source_is_compiled_again(new_kernel, tmp_path):
     new_kernel()(INTEGERS)
     (tmp_path / "toy.py").write_text(SOURCE.replace("2 *", "5 *"))
-    _source_digest.cache_clear()
+    source_digest.cache_clear()
     assert new_kernel()(INTEGERS) == 15
 
 
@@ -115,6 +115,6 @@ def test_kernels_compile_although_numba_is_switched_off_for_debugging(
 ):
     monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
     (tmp_path / "toy.py").write_text(WITH_CALLEES)
-    _source_digest.cache_clear()
+    source_digest.cache_clear()
     assert new_kernel()(np.array([3, 7], np.int16)) == 6
     assert numba.njit(files_of) is files_of  # It is still off for everyone else.

@@ -1,6 +1,6 @@
 """What both growers share: their input, their output and their errors."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,8 +21,8 @@ class TrainingArrays(NamedTuple):
     grower makes the n synthetic rows afresh for each tree.
     """
 
-    x: Floats
-    """The predictors, `(n_columns, n_rows)`, coded as `trees.format` describes."""
+    x: Any
+    """The predictors, a `Table` coded as `trees.format` describes. R's stream needs float64."""
     n_levels: Ints
     """The levels of each unordered factor, and 0 for any other column, `(n_columns,)`."""
     y: Floats
@@ -46,7 +46,7 @@ class GrownTrees(NamedTuple):
     """What each node's split gains, and 0 for a leaf, `(n_nodes,)`."""
     inbag: Ints
     """How often each tree's bag drew each row, `(n_trees, n_rows)`."""
-    x: Floats
+    x: Any
     """The predictors that they grew on, which include an unsupervised tree's synthetic rows."""
 
 

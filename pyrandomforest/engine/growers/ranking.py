@@ -6,6 +6,7 @@ from numba import int64, uint64
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.intrinsics import bisect_left
 from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest._util.threads import for_each, spans
 
 _VALUES_AT_ONCE = 1 << 16
@@ -14,7 +15,7 @@ _RECENT_BITS = 8
 _N_RECENT = 1 << _RECENT_BITS
 
 
-def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
+def rank_columns(x: np.ndarray, n_levels: Ints, n_jobs: int = 1) -> Ints:
     """Count the distinct values below each one in its column, `(n_columns, n_rows)`.
 
     A factor's rank is its code less 1. A missing value is below all others: in a factor, -1.
@@ -23,7 +24,7 @@ def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
 
     def rank_block(span: range) -> None:
         block = slice(span.start, span.stop)
-        values, factors = x[block], n_levels[block] > 0
+        values, factors = x[block].astype(np.float64, copy=False), n_levels[block] > 0
         if np.isnan(values.max()):
             values = np.fmax(values, np.where(factors, 0, -np.inf)[:, None])
         if not factors.all():
@@ -32,6 +33,26 @@ def rank_columns(x: Floats, n_levels: Ints, n_jobs: int = 1) -> Ints:
 
     for_each(rank_block, spans(0, len(x), max(1, _VALUES_AT_ONCE // x.shape[1])), n_jobs)
     return ranks
+
+
+def rank_stored(x: SparseTable) -> Ints:
+    """Rank a sparse table as `rank_columns` would: each stored value, and then each column's 0."""
+    matrix, (n_columns, n_rows) = x.matrix, x.shape
+    values = np.fmax(np.append(matrix.data, 0.0), -np.inf)
+    overall = _rank_list(values)
+    columns = np.append(matrix.indices, np.arange(n_columns)).astype(np.int64)
+    keys = columns * len(values) + np.append(overall[:-1], np.full(n_columns, overall[-1]))
+    # A column that has no 0 repeats one of its stored values instead, which adds no rank.
+    is_full = np.bincount(matrix.indices, minlength=n_columns) == n_rows
+    places = np.flatnonzero(is_full[matrix.indices[: matrix.indptr[1]]])
+    keys[matrix.nnz + matrix.indices[places]] = keys[places]
+    ranks, lowest = _rank_list(keys), np.full(n_columns, len(keys))
+    np.minimum.at(lowest, columns, ranks)
+    return (ranks - lowest[columns]).astype(np.int32)
+
+
+def _rank_list(values: np.ndarray) -> Longs:
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _rank_numbers(values: Floats, ranks: Ints) -> None:

@@ -1,4 +1,4 @@
-"""Splits on factors: by sets of levels or, past 53 levels, by an order that each tree gives them.
+"""Splits on factors of up to 53 levels, by sets of those levels.
 
 With a numeric response or two classes, the best set of levels is a cut in the order of their
 means. With more classes every set is tried, or 512 random ones if over 10 levels are present.
@@ -8,24 +8,25 @@ levels and chooses among these searches.
 A set is one word with a bit for each code. Missing values count as a level, with the code 0.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32
+from numba import int64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.intrinsics import count_ones, leading_zeros, trailing_zeros
-from pyrandomforest._util.kernel import inlined, routine
+from pyrandomforest._util.kernel import inlined
+from pyrandomforest._util.references import piece
 from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
 from pyrandomforest.engine.growers.parallel.lanes import (
     NARROW,
+    WIDE,
     Lanes,
     Rows,
+    as_rows,
     greatest_of,
     in_lane,
     lane_numbers,
-    lesser,
     load,
     n_lanes_of,
     narrow_numbers,
@@ -33,25 +34,33 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     rows_of_lanes,
     spread,
     store,
+    sum_of,
     where,
 )
-from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of, set_rank
-from pyrandomforest.engine.growers.parallel.samples import Node, Samples, sort_keys, sums_at
+from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.engine.growers.parallel.samples import BLOCK, Node, sums_at
 from pyrandomforest.engine.growers.parallel.sampling import below, random_bits
 from pyrandomforest.engine.growers.parallel.split_rule import (
-    NO_SPLIT,
     HistogramRule,
+    SplitRule,
     best_of_lanes,
     consider,
     score_of,
     start_search,
+    within_limits,
 )
-from pyrandomforest.engine.growers.parallel.workspace import Extras
+from pyrandomforest.engine.growers.parallel.workspace import NO_MISSING, NO_SPLIT, Split
 
 FEW_LEVELS = 10
 RANDOM_SETS = 512
 
 _CODES = 1 + MAX_SET_LEVELS
+
+WEIGHT, DRAWS, TERMS = range(3)
+"""A level's totals: its weight, its draws if there is a `min_bucket`, and then its terms."""
+
+_GROUP = 4
+"""The totals of every subset of this many levels are listed, so that a set needs few additions."""
 
 
 class FactorWorkspace(NamedTuple):
@@ -64,28 +73,53 @@ class FactorWorkspace(NamedTuple):
     """
     codes: Longs
     """Each place's code."""
-    terms: Floats
-    """Each place's terms of the separation, `(n_terms, n_codes)`."""
-    weights: Floats
-    """Each place's weight."""
-    draws: Floats
-    """Each place's draws, if there is a `min_bucket`."""
-    members: Rows
-    """1 where a lane's set includes a place, `(n_codes, n_lanes)`."""
+    totals: Floats
+    """Each place's totals, `(n_codes, n_totals)`, with room to fill whole rows of lanes."""
+    total_rows: Rows
+    """The same memory, as rows."""
+    subsets: Rows
+    """For each group of places, the totals of each of its subsets."""
+    keys: Rows
+    num_random_splits: int
 
 
-def make_factors(slots: int) -> FactorWorkspace:
+def make_factors(slots: int, num_random_splits: int) -> FactorWorkspace:
     """Allocate one thread's workspace."""
-    sums = rows_of_lanes(_CODES * slots, np.float64, NARROW)
+    sums, n_rows = rows_of_lanes(_CODES * slots, np.float64, NARROW), -(-(TERMS + slots) // WIDE)
+    totals = np.zeros((_CODES, n_rows * WIDE))
     sums["lanes"] = 0.0
     return FactorWorkspace(
         sums,
         np.empty(_CODES, np.int64),
-        np.empty((slots, _CODES)),
-        np.empty(_CODES),
-        np.empty(_CODES),
-        rows_of_lanes(_CODES, np.float64, NARROW),
+        totals,
+        as_rows(totals.reshape(-1, WIDE)),
+        rows_of_lanes(-(-_CODES // _GROUP) * n_rows << _GROUP, np.float64, WIDE),
+        rows_of_lanes(_CODES + BLOCK, np.int64, NARROW),
+        num_random_splits,
     )
+
+
+@piece
+def search_factor(
+    rule: SplitRule,
+    ranks: Ranks,
+    n_levels: Ints,
+    factors: FactorWorkspace,
+    node: Node,
+    column: int,
+    best_score: float,
+    stream: Words,
+) -> Split:
+    """Search one factor. Its set is found only if it beats `best_score`."""
+    count = int64(n_levels[column])
+    score, left = rule.search_factor(node, ranks, column, count, best_score, factors, stream)
+    return set_split(score, column, left)
+
+
+@inlined
+def set_split(score: float, column: int, left_codes: int) -> Split:
+    """Return a split by a set of levels."""
+    return Split(score, column, 0, NO_MISSING, 0, 0.0, left_codes)
 
 
 @inlined
@@ -95,23 +129,12 @@ def are_few(present: int) -> bool:
 
 
 @inlined
-def list_levels(
-    present: int,
-    samples: Samples,
-    ranks: Ranks,
-    column: int,
-    factors: FactorWorkspace,
-    extras: Extras | None,
-) -> int:
+def list_levels(present: int, factors: FactorWorkspace) -> int:
     """Give each code in a set its place, and return how many there are."""
     count, rest = count_ones(present), present
     for place in range(count):
-        factors.codes[place], factors.draws[place] = trailing_zeros(rest), 0.0
+        factors.codes[place] = trailing_zeros(rest)
         rest &= rest - 1
-    if extras is not None and extras.min_bucket > 1:
-        for index in range(len(samples)):
-            lower_codes = (1 << rank_of(ranks, column, samples[index].row)) - 1
-            factors.draws[count_ones(present & lower_codes)] += samples[index].draws
     return count
 
 
@@ -125,30 +148,28 @@ def oriented(left: int, present: int, n_levels: int) -> int:
 
 @inlined
 def search_sets(
-    node: Node,
-    factors: FactorWorkspace,
-    n_terms: int,
-    present: int,
-    n_levels: int,
-    extras: Extras | None,
-    stream: Words,
+    node: Node, factors: FactorWorkspace, n_terms: int, present: int, n_levels: int, stream: Words
 ) -> tuple[float, int]:
     """Try every set of places, or random ones. Return the best score and its set of codes."""
-    count, n_random = count_ones(present), 0 if are_few(present) else RANDOM_SETS
-    if extras is not None:
-        n_random = extras.num_random_splits or n_random
+    count, n_rows = count_ones(present), (TERMS + n_terms + WIDE - 1) // WIDE
+    n_random = factors.num_random_splits or (0 if are_few(present) else RANDOM_SETS)
+    _list_subsets(factors, count, n_terms, n_rows)
     numbers = narrow_numbers()
     splits = start_search(numbers, stream, True)
-    for first in range(0, n_random or 1 << (count - 1), NARROW):
-        sets = spread(0, numbers) if n_random else numbers + first
-        for lane in range(min(NARROW, n_random - first)):
-            drawn = 1 + below(stream, (1 << count) - 2)
-            sets = where((numbers ^ lane) > 0, sets, drawn)
-        score = _score_sets(node, factors, n_terms, count, sets)
-        if extras is not None and extras.min_bucket > 1:
-            score = where(_smaller_side(node, factors, count) < extras.min_bucket, NO_SPLIT, score)
-        splits = consider(splits, score, sets)
-    score, _, best = best_of_lanes(splits, numbers, 2 if count == 2 and not n_random else NARROW)
+    n_sets = n_random or 1 << (count - 1)
+    for first in range(0, n_sets, NARROW):
+        sets = spread(0, numbers)
+        separation = weight = draws = spread(0.0, numbers)
+        for lane in range(min(NARROW, n_sets - first)):
+            drawn = 1 + below(stream, (1 << count) - 2) if n_random else first + lane
+            totals, squares = _set_totals(factors.subsets, count, n_rows, drawn)
+            others = (numbers ^ lane) > 0
+            sets, separation = where(others, sets, drawn), where(others, separation, squares)
+            weight = where(others, weight, in_lane(totals, WEIGHT))
+            draws = where(others, draws, in_lane(totals, DRAWS))
+        score = where(sets > 0, score_of(separation, weight, node.weight), NO_SPLIT)
+        splits = consider(splits, within_limits(score, draws, draws, node), sets)
+    score, _, best = best_of_lanes(splits, numbers, NARROW)
     left = int64(random_bits(stream)) & ~present
     for place in range(count):
         left |= (best >> place & 1) << factors.codes[place]
@@ -156,31 +177,31 @@ def search_sets(
 
 
 @inlined
-def _score_sets(
-    node: Node, factors: FactorWorkspace, n_terms: int, count: int, sets: Lanes
-) -> Lanes:
-    """Score a set of places in each lane."""
-    left = separation = spread(0.0, sets)
+def _list_subsets(factors: FactorWorkspace, count: int, n_terms: int, n_rows: int) -> None:
+    """Write `n_rows` rows of totals for each subset of each group of the `count` places."""
+    subsets, stride = factors.subsets, factors.totals.shape[1] // WIDE
     for place in range(count):
-        member = where((sets >> place & 1) > 0, 1.0, 0.0)
-        store(factors.members, place, member)
-        left = left + member * factors.weights[place]
-    for row in range(n_terms):
-        term = spread(0.0, sets)
-        for place in range(count):
-            term = term + load(factors.members, place) * factors.terms[row, place]
-        separation = separation + term * term
-    is_split = (sets > 0) & (sets < (1 << count) - 1)
-    return where(is_split, score_of(separation, left, node.weight), NO_SPLIT)
+        start, size = (place // _GROUP << _GROUP) * n_rows, n_rows << place % _GROUP
+        for row in range(n_rows):
+            is_total = lane_numbers(subsets) < TERMS + n_terms - row * WIDE
+            own = where(is_total, load(factors.total_rows, place * stride + row), 0.0)
+            store(subsets, start + row, 0.0)
+            for without in range(start + row, start + size, n_rows):
+                store(subsets, without + size, load(subsets, without) + own)
 
 
 @inlined
-def _smaller_side(node: Node, factors: FactorWorkspace, count: int) -> Lanes:
-    """Return the draws on the smaller side of the sets that were last scored."""
-    n_left = spread(0.0, narrow_numbers())
-    for place in range(count):
-        n_left = n_left + load(factors.members, place) * factors.draws[place]
-    return lesser(n_left, node.n_node_samples - n_left)
+def _set_totals(subsets: Rows, count: int, n_rows: int, places: int) -> tuple[Lanes, float]:
+    """Return the first row of a set's totals, and the sum of the squares of all its terms."""
+    numbers = lane_numbers(subsets)
+    totals = squares = spread(0.0, numbers)
+    for row in range(n_rows - 1, -1, -1):
+        totals, rest = spread(0.0, numbers), places
+        for start in range(0, (count + _GROUP - 1) // _GROUP << _GROUP, 1 << _GROUP):
+            totals = totals + load(subsets, (start + (rest & (1 << _GROUP) - 1)) * n_rows + row)
+            rest >>= _GROUP
+        squares = squares + where(numbers < TERMS - row * WIDE, 0.0, totals * totals)
+    return totals, sum_of(squares)
 
 
 MAX_SMALL_LEVELS = 6
@@ -190,8 +211,6 @@ MAX_SMALL_LEVELS = 6
 class SmallFactors(NamedTuple):
     """One thread's arrays for searching several small factors, one in each lane."""
 
-    max_levels: int
-    """The most levels of a factor that is searched in this way, which is 0 in regression."""
     columns: Rows
     """The candidates, in one row."""
     sums: Rows
@@ -199,30 +218,32 @@ class SmallFactors(NamedTuple):
     terms: Rows
     """Each bin's terms of the separation, in the same rows."""
     weights: Rows
-    """Each code's weight."""
+    """Each code's weight, and then each code's draws."""
 
 
-def make_small_factors(slots: int, width: int, classifies: bool) -> SmallFactors:
-    """Allocate one thread's workspace."""
-    n_codes = 1 + MAX_SMALL_LEVELS
+_SMALL_CODES = 1 + MAX_SMALL_LEVELS
+
+
+def make_small_factors(slots: int, columns: Longs) -> SmallFactors:
+    """Allocate one thread's workspace, for the candidates in `columns`, `(n_lanes,)`."""
     sums, terms, weights = (
-        rows_of_lanes(n_codes * n, np.float64, width) for n in (slots, slots, 1)
+        rows_of_lanes(_SMALL_CODES * n, np.float64, len(columns)) for n in (slots, slots, 2)
     )
-    columns = rows_of_lanes(1, np.int64, width)
-    return SmallFactors(MAX_SMALL_LEVELS * classifies, columns, sums, terms, weights)
+    return SmallFactors(as_rows(columns[None]), sums, terms, weights)
 
 
-@inlined
+@piece
 def search_small_factors(
     rule: HistogramRule,
-    node: Node,
     ranks: Ranks,
     n_levels: Ints,
     small: SmallFactors,
+    node: Node,
     n_lanes: int,
+    _: float,
     stream: Words,
-) -> tuple[float, int, int]:
-    """Return the best score of the first `n_lanes` candidates, its column and its left codes.
+) -> Split:
+    """Return the best split on the first `n_lanes` candidates.
 
     Every set of the levels present is tried. The last one and the absent ones go right, as in R.
     """
@@ -242,8 +263,9 @@ def search_small_factors(
     present = movable = spread(0, numbers)
     n_subsets, n_terms = spread(1, numbers), 0
     for code in range(1, n_codes):
-        weight, n_terms = rule.write_terms(node, small.sums, code * node.slots, small.terms)
+        weight, draws, n_terms = rule.write_terms(node, small.sums, code * node.slots, small.terms)
         store(small.weights, code, weight)
+        store(small.weights, _SMALL_CODES + code, draws)
         movable = where(weight > 0.0, present, movable)
         n_subsets = where((weight > 0.0) & (present > 0), n_subsets * 2, n_subsets)
         present = where(weight > 0.0, present | 1 << code, present)
@@ -253,129 +275,28 @@ def search_small_factors(
         score = _score_small_sets(node, small, n_codes - 1, n_terms, sets)
         splits = consider(splits, where(n_subsets > subset, score, NO_SPLIT), sets)
     best, lane, left = best_of_lanes(splits, numbers, n_lanes)
-    return best, small.columns[0, lane], left
+    return set_split(best, small.columns[0, lane], left)
 
 
 @inlined
 def _score_small_sets(
     node: Node, small: SmallFactors, last_code: int, n_terms: int, sets: Lanes
 ) -> Lanes:
-    left = separation = spread(0.0, sets)
-    for code in range(1, last_code):
-        left = left + where((sets & 1 << code) > 0, load(small.weights, code), 0.0)
+    left, separation = _set_sum(small.weights, 0, 1, last_code, sets), spread(0.0, sets)
     for row in range(n_terms):
-        term = spread(0.0, sets)
-        for code in range(1, last_code):
-            own = load(small.terms, code * node.slots + row)
-            term = term + where((sets & 1 << code) > 0, own, 0.0)
+        term = _set_sum(small.terms, row, node.slots, last_code, sets)
         separation = separation + term * term
-    return score_of(separation, left, node.weight)
+    score = score_of(separation, left, node.weight)
+    if node.min_bucket == 1:
+        return score
+    draws = _set_sum(small.weights, _SMALL_CODES, 1, last_code, sets)
+    return within_limits(score, draws, draws, node)
 
 
-_CODE_BITS = 11
-_MAX_ITERATIONS = 100
-_CONVERGED = 1 - 1e-9
-
-
-@routine
-def order_levels(
-    x: Floats, ranks: Ranks, n_levels: Ints, samples: Samples, extras: Extras, keys: Rows
-) -> None:
-    """Rank the levels of each factor that has a slot, and write the samples' ranks to `ranks`.
-
-    This is done once for each tree, from its bag alone, and the factor is then split like a number.
-    Searching sets of many levels at each node would overfit. The order is by mean response or, with
-    three classes or more, by the first principal component of the levels' class shares
-    (Coppersmith, Hong and Hosking, 1999).
-    """
-    for column in range(len(x)):
-        if extras.order_slots[column] < 0:
-            continue
-        weights = extras.level_weights[: 1 + n_levels[column]]
-        sums, own = extras.level_deviations[: len(weights)], extras.level_ranks
-        _level_deviations(x[column], samples, weights, sums)
-        _first_component(weights, sums, extras.component)
-        _rank_levels(sums, extras.component[0], keys, own[extras.order_slots[column]])
-        for i in range(len(samples)):
-            code = _code(x[column, samples[i].row])
-            set_rank(ranks, column, samples[i].row, own[extras.order_slots[column], code])
-
-
-@routine
-def _code(value: float) -> int:
-    return int64(value) if value == value else 0
-
-
-@routine
-def _level_deviations(codes: Floats, samples: Samples, weights: Floats, sums: Floats) -> None:
-    """Set each level's weight, and how far its mean or its shares are from those of the bag.
-
-    Row 0 is for missing values, and is left with no weight. A level that the bag lacks has no
-    deviation, and so stands in the middle of the order.
-    """
-    for code in range(len(sums)):
-        weights[code] = 0.0
-        for term in range(sums.shape[1]):
-            sums[code, term] = 0.0
-    for i in range(len(samples)):
-        sample, code = samples[i], _code(codes[samples[i].row])
-        weights[code] += sample.draws
-        if sums.shape[1] > 1:
-            sums[code, uint32(sample.y)] += sample.draws
-        else:
-            sums[code, 0] += sample.draws * (sample.y - samples[0].y)
-    for term in range(sums.shape[1]):
-        weight = total = 0.0
-        for code in range(len(sums)):
-            weight, total = weight + weights[code], total + sums[code, term]
-        for code in range(len(sums)):
-            if weights[code]:
-                sums[code, term] = sums[code, term] / weights[code] - total / weight
-    weights[0] = 0.0
-
-
-@routine
-def _project(deviations: Floats, direction: Floats) -> float:
-    total = 0.0
-    for term in range(len(direction)):
-        total += deviations[term] * direction[term]
+@inlined
+def _set_sum(rows: Rows, first: int, step: int, last_code: int, sets: Lanes) -> Lanes:
+    """Add up the rows of the codes in each lane's set. A code's row is `first + code * step`."""
+    total = spread(0.0, sets)
+    for code in range(1, last_code):
+        total = total + where((sets & 1 << code) > 0, load(rows, first + code * step), 0.0)
     return total
-
-
-@routine
-def _first_component(weights: Floats, sums: Floats, component: Floats) -> None:
-    """Set `component[0]` by power iteration, whose sums are in the same order on any machine."""
-    current, following = component[0], component[1]
-    for term in range(len(current)):
-        current[term] = 1 / math.sqrt(1 + term)  # Deviations of shares sum to 0, so it must vary.
-    for iteration in range(_MAX_ITERATIONS if len(current) > 1 else 0):
-        for term in range(len(current)):
-            following[term] = 0.0
-        for code in range(len(sums)):
-            along = weights[code] * _project(sums[code], current)
-            for term in range(len(current)):
-                following[term] += along * sums[code, term]
-        squares = agreement = 0.0
-        for term in range(len(current)):
-            squares += following[term] * following[term]
-            agreement += following[term] * current[term]
-        if squares == 0:
-            return
-        for term in range(len(current)):
-            current[term] = following[term] / math.sqrt(squares)
-        if iteration and agreement > _CONVERGED * math.sqrt(squares):
-            return
-
-
-@routine
-def _rank_levels(sums: Floats, direction: Floats, keys: Rows, level_ranks: Ints) -> None:
-    """Give the levels the ranks from 1, by their deviations along a direction."""
-    largest = 1e-300
-    for code in range(1, len(sums)):
-        largest = max(largest, abs(_project(sums[code], direction)))
-    for code in range(1, len(sums)):
-        score = _project(sums[code], direction) / largest
-        store(keys, code - 1, int64(score * 2.0**50) << _CODE_BITS | code)
-    sort_keys(keys, len(sums) - 1)
-    for rank in range(1, len(sums)):
-        level_ranks[keys[rank - 1, 0] & (1 << _CODE_BITS) - 1] = rank

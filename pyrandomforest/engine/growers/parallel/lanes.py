@@ -178,6 +178,20 @@ def spread(_: Any, scalar: Any, like: Any) -> Any:
 
 
 @intrinsic
+def with_lane(_: Any, lanes: Any, lane: Any, value: Any) -> Any:
+    """Return lanes with another value in one of them."""
+    return lanes(
+        lanes, types.int64, lanes.dtype
+    ), lambda _, builder, __, values: builder.insert_element(values[0], values[2], values[1])
+
+
+@intrinsic
+def width_of(_: Any, lanes: Any) -> Any:
+    """Return the number of lanes, which is a constant."""
+    return types.int64(lanes), lambda *_: _LONG(lanes.width)
+
+
+@intrinsic
 def in_lane(_: Any, lanes: Any, lane: Any) -> Any:
     """Return one lane's value."""
     signature = lanes.dtype(lanes, types.int64)
@@ -225,15 +239,20 @@ _LONG = ir.IntType(64)
 
 
 @cache  # Numba knows a record type by its identity.
-def _row_type(dtype: type, width: int) -> np.dtype:
+def _row_type(dtype: Any, width: int) -> np.dtype:
     return np.dtype([("lanes", dtype, (width,))])
 
 
 def rows_of_lanes(n_rows: int, dtype: type, width: int) -> Rows:
     """Allocate rows, aligned so that none straddles two cache lines."""
-    row = _row_type(dtype, width)
+    row = _row_type(np.dtype(dtype), width)
     room = np.empty((n_rows + 1) * row.itemsize, np.uint8)
     return np.ndarray(n_rows, row, room, -room.__array_interface__["data"][0] % row.itemsize)
+
+
+def as_rows(table: np.ndarray) -> Rows:
+    """View an array, `(n_rows, n_lanes)`, as rows."""
+    return table.view(_row_type(table.dtype, table.shape[1]))[:, 0]
 
 
 def _lanes_in(kind: Any) -> LanesType | None:

@@ -1,214 +1,166 @@
-"""Splits on numeric columns: the best cut of several at once, or the best of a few random ones."""
+"""Splits on numeric columns, one in each lane: the best cut, or the best of a few random ones."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numba import int64
+from numba import uint64
 
-from pyrandomforest._util.arrays import Floats, Longs, Words
-from pyrandomforest._util.kernel import inlined, routine
+from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.kernel import inlined
+from pyrandomforest._util.references import piece
 from pyrandomforest.engine.growers.parallel.lanes import (
+    Lanes,
     Rows,
+    as_bits,
+    as_floats,
+    greater,
     in_lane,
     lane_numbers,
+    lesser,
     load,
-    n_lanes_of,
+    spread,
     store,
     where,
+    width_of,
+    with_lane,
 )
-from pyrandomforest.engine.growers.parallel.pruning import Bins, is_pruned, prune_bins
-from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
-from pyrandomforest.engine.growers.parallel.samples import (
-    INDEX_BITS,
-    INDEX_MASK,
-    PADDING,
-    Node,
-    Samples,
-    sort_keys,
-    sums_at,
-)
+from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of, ranks_of
+from pyrandomforest.engine.growers.parallel.samples import INDEX_BITS, Node, Samples, sort_keys
 from pyrandomforest.engine.growers.parallel.sampling import uniform
 from pyrandomforest.engine.growers.parallel.split_rule import (
-    NO_SPLIT,
-    TIE,
-    HistogramRule,
+    SplitRule,
     best_of_lanes,
+    consider,
     start_search,
 )
 from pyrandomforest.engine.growers.parallel.workspace import (
     COLUMN,
-    HIGH,
     LAST_RANK,
-    LOW,
     MISSING_LEFT,
-    MISSING_RIGHT,
-    NO_MISSING,
+    NO_SPLIT,
     SIDE,
-    Extras,
-    sided_rank,
+    Split,
 )
 
 
 @inlined
+def _candidates(lanes: Rows, n_lanes: int) -> Lanes:
+    """Return each lane's column. Spare lanes repeat one that is being fetched anyway."""
+    return where(lane_numbers(lanes) < n_lanes, load(lanes, COLUMN), lanes[COLUMN, 0])
+
+
+@piece
 def search_numbers(
-    rule: Any,
-    node: Node,
+    rule: SplitRule,
     ranks: Ranks,
     lanes: Rows,
-    n_lanes: int,
-    best_score: float,
-    bins: Bins | None,
-    extras: Extras | None,
-    keys: Rows,
-    stream: Words,
-) -> tuple[float, int, int]:
-    """Return the best score, its lane, and its cut: the lowest rank that goes right.
-
-    `lanes` has the candidates. If there are `bins`, the rule is a `HistogramRule`.
-    A split that cannot beat `best_score` may be missed.
-    """
-    samples = node.samples
-    count = len(samples)
-    if extras is not None and extras.min_bucket > 1:
-        _limit_cuts(samples, ranks, lanes, n_lanes, extras)
-    if bins is not None and is_pruned(samples, bins):
-        count = prune_bins(rule, node, ranks, lanes, n_lanes, best_score, bins, extras, keys)
-    else:
-        columns = load(lanes, COLUMN)
-        missing_rank = where(load(lanes, SIDE) > MISSING_RIGHT - 1, LAST_RANK, 0)
-        for index in range(count):
-            rank = rank_of(ranks, columns, samples[index].row)
-            if extras is not None:
-                rank = where(rank > 0, rank, missing_rank)
-            store(keys, index, rank << INDEX_BITS | index)
-    sort_keys(keys, count)
-    if extras is not None and extras.min_bucket > 1:
-        restrict_keys(keys, count, load(lanes, LOW), load(lanes, HIGH))
-    splits = start_search(lane_numbers(keys), stream, False)
-    splits = rule.scan(node, keys, count, splits)
-    return best_of_lanes(splits, lane_numbers(keys), n_lanes)
-
-
-@inlined
-def restrict_keys(keys: Rows, count: int, low: int, high: int) -> None:
-    """Change sorted keys so that the only cuts left are above `low` and at most `high`."""
-    for position in range(count):
-        key = load(keys, position)
-        rank = key >> INDEX_BITS
-        index = key & INDEX_MASK
-        store(keys, position, where(rank > high, index | PADDING, where(rank > low, key, index)))
-
-
-@routine
-def _limit_cuts(samples: Samples, ranks: Ranks, lanes: Rows, n_lanes: int, extras: Extras) -> None:
-    """Set each lane's LOW and HIGH so that both sides have `min_bucket` draws or more."""
-    heap = extras.heap
-    for lane in range(n_lanes):
-        column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
-        for row, sign in ((LOW, 1), (HIGH, -1)):
-            for place in range(len(heap)):
-                heap[place] = LAST_RANK + 1
-            for i in range(len(samples)):
-                key = sign * sided_rank(rank_of(ranks, column, samples[i].row), side)
-                for _ in range(samples[i].draws):
-                    if key >= heap[0]:
-                        break
-                    _replace_largest(heap, key)
-            lanes[row, lane] = sign * heap[0]
-
-
-@inlined
-def _replace_largest(heap: Longs, key: int) -> None:
-    """Replace the root of a max-heap, and restore its order."""
-    place, child = 0, 1
-    while child < len(heap):
-        child += heap[min(child + 1, len(heap) - 1)] > heap[child]
-        if heap[child] <= key:
-            break
-        heap[place], place, child = heap[child], child, 2 * child + 1
-    heap[place] = key
-
-
-@routine
-def search_random_splits(
-    rule: HistogramRule,
+    all_keys: Rows,
+    left: Rows,
+    max_sorted: int,
+    prune: Callable[[Node, int, float], int],
     node: Node,
+    n_lanes: int,
+    first_key: int,
+    best_score: float,
+    stream: Words,
+) -> Split:
+    """Find the best cut, and leave the sorted keys from the row `first_key` on.
+
+    A node of more than `max_sorted` samples is pruned first, and must have `first_key` 0. A split
+    that cannot beat `best_score` may then be missed.
+    """
+    samples, keys, numbers = node.samples, all_keys[first_key:], lane_numbers(lanes)
+    count = len(samples)
+    if count > max_sorted:
+        count = prune(node, n_lanes, best_score)
+    else:
+        columns = _candidates(lanes, n_lanes)
+        missing_rank = where(load(lanes, SIDE) > MISSING_LEFT, LAST_RANK, 0)
+        for index in range(count):
+            rank = ranks_of(ranks, columns, samples[index].row)
+            store(keys, index, where(rank > 0, rank, missing_rank) << INDEX_BITS | index)
+    sort_keys(keys, count)
+    splits = rule.scan(node, keys, count, left, start_search(numbers, stream, False))
+    score, lane, cut = best_of_lanes(splits, numbers, n_lanes)
+    return Split(score, lanes[COLUMN, lane], lane, lanes[SIDE, lane], cut, 0.0, 0)
+
+
+@piece
+def search_random_splits(
+    rule: SplitRule,
     x: Floats,
     ranks: Ranks,
-    column: int,
-    sums: Rows,
-    extras: Extras,
+    order_slots: Ints,
+    lanes: Rows,
+    values: Rows,
+    left: Rows,
+    n_thresholds: int,
+    node: Node,
+    n_lanes: int,
+    first_key: int,
+    best_score: float,
     stream: Words,
-) -> tuple[float, float, int]:
-    """Try random thresholds. Return the best score, its threshold and its missing values' side.
+) -> Split:
+    """Try thresholds drawn uniformly over each column's range in the node."""
+    samples, numbers = node.samples, lane_numbers(lanes)
+    columns = _candidates(lanes, n_lanes)
+    for index in range(len(samples)):
+        store(values, index, _values_at(x, columns, samples[index].row))
+    for lane in range(n_lanes):
+        if order_slots[lanes[COLUMN, lane]] >= 0:
+            _take_ranks(samples, ranks, lanes[COLUMN, lane], values, lane)
+    low, high, top = _place_missing(values, len(samples), load(lanes, SIDE))
+    splits = start_search(numbers, stream, False)
+    for _ in range(n_thresholds):
+        share = _draw_shares(lanes, n_lanes, stream)
+        drawn = low * (1.0 - share) + high * share
+        drawn = where((drawn > low) & (drawn < high), drawn, low)
+        score = where(top > drawn, rule.score_thresholds(node, values, drawn, left), NO_SPLIT)
+        splits = consider(splits, score, as_bits(drawn))
+    best, lane, _ = best_of_lanes(splits, numbers, n_lanes)
+    threshold = in_lane(as_floats(splits[1]), lane)
+    return Split(best, lanes[COLUMN, lane], lane, lanes[SIDE, lane], 0, threshold, 0)
 
-    Bin 0 holds the missing values, and the thresholds divide the other bins. Lane 0 has the
-    missing values on the left, and lane 1 leaves them out, which puts them on the right.
+
+@inlined
+def _values_at(x: Floats, columns: Lanes, row: int) -> Lanes:
+    """Return a row's value in each lane's column."""
+    values = spread(0.0, columns)
+    for lane in range(width_of(columns)):
+        values = with_lane(values, lane, x[uint64(in_lane(columns, lane)), row])
+    return values
+
+
+@inlined
+def _take_ranks(samples: Samples, ranks: Ranks, column: int, values: Rows, lane: int) -> None:
+    """Replace the codes of a factor whose levels were put in order by their ranks."""
+    for index in range(len(samples)):
+        if values[index, lane] == values[index, lane]:
+            values[index, lane] = rank_of(ranks, column, samples[index].row)
+
+
+@inlined
+def _place_missing(values: Rows, count: int, sides: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Put missing values at the infinity on their side.
+
+    Return the least and the greatest of the other values, and the greatest of all.
     """
-    samples = node.samples
-    values, thresholds, draws = extras.values, extras.drawn_thresholds, extras.bin_draws
-    low, high = np.inf, -np.inf
-    for i in range(len(samples)):
-        values[i] = value = _value(x, ranks, column, samples[i].row, extras)
-        low, high = value if value < low else low, value if value > high else high
-    if not (low < high or (low == high and extras.has_missing[column])):
-        return NO_SPLIT, 0.0, NO_MISSING
-    _draw_thresholds(low, high, thresholds, stream)
-    for row in range((len(draws) + 1) * node.slots):
-        store(sums, row, 0.0)
-    for bin_ in range(len(draws)):
-        draws[bin_] = 0
-    for i in range(len(samples)):
-        bin_ = int64(values[i] == values[i])
-        for place in range(len(thresholds)):
-            bin_ += values[i] > thresholds[place]
-        draws[bin_] += samples[i].draws
-        row = (bin_ + 1) * node.slots + node.stats.slot[i]
-        rule.add_to_bin(sums_at(node.stats, i), sums, row * n_lanes_of(sums), 0)
-    for bin_ in range(1, len(draws)):
-        rule.copy_bin(node, sums, (bin_ + 1) * node.slots, 1)
-
-    best, best_threshold, best_side, n_present = NO_SPLIT, 0.0, NO_MISSING, 0.0
-    rule.accumulate(node, sums, node.slots)
-    for place in range(len(thresholds)):
-        scores = rule.accumulate(node, sums, (place + 2) * node.slots)[0]
-        n_present += draws[place + 1]
-        for lane in range(2 if draws[0] else 1):
-            n_left = n_present + draws[0] * (lane == 0)
-            score = in_lane(scores, lane) * (1 + uniform(stream) * TIE)
-            if score > best and min(n_left, node.n_node_samples - n_left) >= extras.min_bucket:
-                best, best_threshold = score, thresholds[place]
-                best_side = (MISSING_RIGHT if lane else MISSING_LEFT) if draws[0] else NO_MISSING
-    return best, best_threshold, best_side
+    end = where(sides > MISSING_LEFT, np.inf, -np.inf)
+    low, high, top = spread(np.inf, sides), spread(-np.inf, sides), spread(-np.inf, sides)
+    for index in range(count):
+        value = load(values, index)
+        placed = where(value > -np.inf, value, end)
+        store(values, index, placed)
+        low, high, top = lesser(value, low), greater(value, high), greater(placed, top)
+    return low, high, top
 
 
 @inlined
-def _value(x: Floats, ranks: Ranks, column: int, row: int, extras: Extras) -> float:
-    """Return a value or, for a factor whose levels were put in order, its rank."""
-    if extras.order_slots[column] >= 0 and x[column, row] == x[column, row]:
-        return float(rank_of(ranks, column, row))
-    return x[column, row]
-
-
-@inlined
-def _draw_thresholds(low: float, high: float, thresholds: Floats, stream: Words) -> None:
-    """Draw uniformly from `low` up to `high`, and keep the draws in ascending order."""
-    for count in range(len(thresholds)):
-        share, place = uniform(stream), count
-        drawn = low * (1 - share) + high * share
-        drawn = drawn if low <= drawn < high else low
-        while place and thresholds[place - 1] > drawn:
-            thresholds[place], place = thresholds[place - 1], place - 1
-        thresholds[place] = drawn
-
-
-@routine
-def cut_above(
-    samples: Samples, x: Floats, ranks: Ranks, column: int, threshold: float, extras: Extras
-) -> int:
-    """Return the lowest rank of a sample that is above a threshold."""
-    cut = LAST_RANK
-    for i in range(len(samples)):
-        is_above = _value(x, ranks, column, samples[i].row, extras) > threshold
-        cut = min(cut, rank_of(ranks, column, samples[i].row) if is_above else LAST_RANK)
-    return cut
+def _draw_shares(lanes: Rows, n_lanes: int, stream: Words) -> Lanes:
+    """Draw from [0, 1) for each column. One that has two lanes gets the same draw in both."""
+    numbers = lane_numbers(lanes)
+    shares = spread(0.0, numbers)
+    for lane in range(n_lanes):
+        if lanes[SIDE, lane] <= MISSING_LEFT:
+            shares = where(numbers < lane, shares, uniform(stream))
+    return shares

@@ -14,13 +14,14 @@ import numpy as np
 from numba import int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
+from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.kernel import inlined, routine
+from pyrandomforest._util.references import piece
 from pyrandomforest.engine.growers.parallel.lanes import (
     Rows,
     add_at,
     copy_pair,
     greater,
-    greatest_of,
     in_lane,
     lane_numbers,
     load,
@@ -33,10 +34,8 @@ from pyrandomforest.engine.growers.parallel.lanes import (
 from pyrandomforest.engine.growers.parallel.ranks import (
     DENSE,
     Ranks,
-    SparseColumns,
     SparseWorkspace,
     list_off_mode,
-    make_sparse,
     prefetch_ranks,
     rank_of,
 )
@@ -52,13 +51,10 @@ from pyrandomforest.engine.growers.parallel.samples import (
 from pyrandomforest.engine.growers.parallel.split_rule import HistogramRule
 from pyrandomforest.engine.growers.parallel.workspace import (
     COLUMN,
-    HIGH,
     LAST_RANK,
-    LOW,
     MISSING_RIGHT,
     NO_MISSING,
     SIDE,
-    Extras,
     sided_rank,
 )
 
@@ -77,6 +73,15 @@ _RECENT = 1024
 LOWEST, SHIFT, LAST, KEYS, ANY_MISSING, READ, _N_ROWS = range(7)
 
 
+class NodeRanks(NamedTuple):
+    """The ranks that the search of a large node has read, which its partition can use again."""
+
+    columns: Longs
+    """The column in each lane, or -1, `(n_lanes,)`."""
+    ranks: NDArray[np.uint32]
+    """`(n_lanes, n_samples)`."""
+
+
 class Bins(NamedTuple):
     """One thread's histograms, one for each lane, whose bins hold neighbouring ranks.
 
@@ -84,65 +89,51 @@ class Bins(NamedTuple):
     right copies the other lane's histogram without that bin, so its samples are summed only once.
     """
 
-    ranks: NDArray[np.uint32]
-    """The node's ranks in each lane's column, `(n_lanes, n_samples)`."""
+    read: NodeRanks
     sums: Rows
     """The histogram (see `HistogramRule`). Its first bin is empty."""
     bounds: Rows
     """The highest score that a split inside each bin can have."""
     lanes: Rows
     """Each lane's lowest rank, the bits that it drops, its last bin, its number of keys, whether it
-    has missing values, and the column that it has in `ranks`, or -1."""
+    has missing values, and the memory of `read.columns`."""
     recent: NDArray[np.uint32]
     """A hash table of the keys that `_merge_ties` has lately kept."""
     places: NDArray[np.uint32]
     """Where in `sums` each sample of a block adds, `(n_lanes * _ROWS_AT_ONCE,)`."""
-    sparse: SparseWorkspace
 
 
-def make_bins(rows: int, slots: int, sparse: SparseColumns, width: int) -> Bins:
+def make_bins(rows: int, slots: int, width: int) -> Bins:
     """Allocate one thread's bins."""
     lanes = rows_of_lanes(_N_ROWS, np.int64, width)
     lanes["lanes"][READ] = -1
     return Bins(
-        np.empty((width, rows), np.uint32),
+        NodeRanks(lanes["lanes"][READ], np.empty((width, rows), np.uint32)),
         rows_of_lanes(max(_USUAL_BINS * slots, _MAX_SUMS) + 3 * slots, np.float64, width),
         rows_of_lanes(_MAX_SUMS + 3, np.float64, width),
         lanes,
         np.zeros(_RECENT, np.uint32),
         np.empty(width * _ROWS_AT_ONCE, np.uint32),
-        make_sparse(sparse),
     )
 
 
 @inlined
-def is_pruned(samples: Samples, bins: Bins | None) -> bool:
-    """Say whether a node is large enough to be pruned before it is sorted."""
-    return bins is not None and len(samples) > MAX_SORTED
-
-
-@inlined
-def _is_copy(lanes: Rows, lane: int, extras: Extras | None) -> bool:
+def _is_copy(lanes: Rows, lane: int) -> bool:
     """Say whether a lane has the column of the lane before, with its missing values sent right."""
-    return extras is not None and lanes[SIDE, lane] == MISSING_RIGHT
-
-
-@inlined
-def _bin_of(rank: int, lowest: int, shift: int, extras: Extras | None) -> int:
-    if extras is None:
-        return (rank - lowest) >> shift
-    return max(rank - lowest, 0) >> shift
+    return lanes[SIDE, lane] == MISSING_RIGHT
 
 
 @routine
-def read_ranks(samples: Samples, ranks: Ranks, bins: Bins) -> None:
-    """Copy the ranks of the `READ` columns, in blocks whose rows stay in the cache."""
-    some_column = greatest_of(load(bins.lanes, READ))
+def read_ranks(samples: Samples, ranks: Ranks, read: NodeRanks) -> None:
+    """Copy the ranks of `read.columns`, in blocks whose rows stay in the cache."""
+    some_column = 0
+    for lane in range(len(read.columns)):
+        some_column = max(some_column, read.columns[lane])
     for first in range(0, len(samples), _ROWS_AT_ONCE):
         prefetch_ranks(ranks, some_column, samples, first + _ROWS_AT_ONCE, _ROWS_AT_ONCE)
         some = samples[first : first + _ROWS_AT_ONCE]
-        for lane in range(n_lanes_of(bins.lanes)):
-            own, column = bins.ranks[lane, first:], bins.lanes[READ, lane]
+        for lane in range(len(read.columns)):
+            own, column = read.ranks[lane, first:], read.columns[lane]
             for index in range(len(some) if column >= 0 else 0):
                 own[index] = rank_of(ranks, column, some[index].row)
 
@@ -156,7 +147,6 @@ def _fill_bins(
     n_lanes: int,
     summed: int,
     bins: Bins,
-    extras: Extras | None,
 ) -> int:
     """Make each lane's histogram, and return the most bins that a lane has."""
     max_bins = max(_USUAL_BINS, min(size // _MAX_SAMPLES_PER_BIN, _MAX_SUMS // node.slots))
@@ -164,7 +154,7 @@ def _fill_bins(
     store(bins.lanes, LAST, 0)
     for lane in range(n_lanes):
         if summed >> lane & 1:
-            has_missing = extras is not None and lanes[SIDE, lane] != NO_MISSING
+            has_missing = lanes[SIDE, lane] != NO_MISSING
             _choose_bins(size, max_bins, has_missing, bins, lane)
             n_bins = max(n_bins, bins.lanes[LAST, lane] + 1 + has_missing)
     for row in range((n_bins + 1) * node.slots):
@@ -172,8 +162,8 @@ def _fill_bins(
     for first in range(0, size if summed else 0, _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, size - first)
         for lane in range(n_lanes):
-            own = bins.ranks[lane, first:][: count * (summed >> lane & 1)]
-            _find_places(own, node.stats.slot[first:], node.slots, bins, lane, extras)
+            own = bins.read.ranks[lane, first:][: count * (summed >> lane & 1)]
+            _find_places(own, node.stats.slot[first:], node.slots, bins, lane)
         # The lanes take turns, so that a run of samples in one bin does not wait on its own sum.
         for index in range(count):
             own_sums = sums_at(node.stats, first + index)
@@ -182,8 +172,7 @@ def _fill_bins(
                     place = int64(bins.places[uint64(lane * _ROWS_AT_ONCE + index)])
                     rule.add_to_bin(own_sums, bins.sums, place, lane)
     for lane in range(n_lanes):
-        # `_is_copy` tests `extras` too, but only a test here keeps the copy from being compiled.
-        if extras is not None and _is_copy(lanes, lane, extras) and summed >> (lane - 1) & 1:
+        if _is_copy(lanes, lane) and summed >> (lane - 1) & 1:
             _copy_without_missing(rule, node, bins, lane)
     return n_bins
 
@@ -195,14 +184,11 @@ def _find_places(
     slots: int,
     bins: Bins,
     lane: int,
-    extras: Extras | None,
 ) -> None:
     """Set a lane's `bins.places` for a block of samples, in 32 bits so that it vectorises."""
     lowest, shift = int32(bins.lanes[LOWEST, lane]), bins.lanes[SHIFT, lane] & 31
     for index in range(len(ranks)):
-        distance = int32(int32(ranks[index]) - lowest)
-        if extras is not None:
-            distance = max(distance, int32(0))
+        distance = max(int32(int32(ranks[index]) - lowest), int32(0))
         bin_ = uint32(uint32(distance) >> uint32(shift))
         row = uint32(uint32(bin_ + uint32(1)) * uint32(slots)) + slot[index]
         bins.places[uint64(lane * _ROWS_AT_ONCE + index)] = row * n_lanes_of(bins.sums)
@@ -211,7 +197,7 @@ def _find_places(
 @inlined
 def _choose_bins(size: int, max_bins: int, has_missing: bool, bins: Bins, lane: int) -> None:
     """Choose how many low bits of its ranks a lane drops, to have about `max_bins` bins or less."""
-    own, first = bins.ranks[lane], uint32(has_missing)
+    own, first = bins.read.ranks[lane], uint32(has_missing)
     least, most, any_zero = uint32(own[0] - first), own[0], False
     for index in range(size):  # A missing value's rank wraps round, and so is never the least.
         least, most = min(least, uint32(own[index] - first)), max(most, own[index])
@@ -245,42 +231,47 @@ _MARGIN = 1 - 1e-9
 _WORTH_MERGING = 64
 
 
-@routine
+@piece
 def prune_bins(
     rule: HistogramRule,
-    node: Node,
     ranks: Ranks,
+    sparse: SparseWorkspace,
     lanes: Rows,
+    bins: Bins,
+    keys: Rows,
+    plain_keys: Longs,
+    node: Node,
     n_lanes: int,
     best_score: float,
-    bins: Bins,
-    extras: Extras | None,
-    keys: Rows,
 ) -> int:
-    """Write the first `n_lanes` lanes' kept and merged keys. Return the most that a lane has."""
+    """Write the first `n_lanes` lanes' kept and merged keys. Return the most that a lane has.
+
+    `keys` and `plain_keys` are the same memory.
+    """
     size = free = len(node.samples)
     store(bins.lanes, KEYS, 0)
     summed = 0  # A bit for each lane that needs a histogram of its own.
     for lane in range(n_lanes):
-        if bins.sparse.columns.places[lanes[COLUMN, lane]] != DENSE:
-            free = _list_sparse(rule, node, free, ranks, lanes, lane, bins, keys)
-        summed |= (bins.lanes[KEYS, lane] == 0 and not _is_copy(lanes, lane, extras)) << lane
+        place = int64(sparse.columns.places[lanes[COLUMN, lane]])
+        if place != DENSE:
+            kept = list_off_mode(ranks, sparse, lanes[COLUMN, lane], node.samples, plain_keys, lane)
+            if kept <= size // _SAMPLES_PER_BIN:
+                mode = int64(sparse.columns.modes[place])
+                free = _list_sparse(rule, node, free, ranks, lanes, lane, mode, kept, bins, keys)
+        summed |= (bins.lanes[KEYS, lane] == 0 and not _is_copy(lanes, lane)) << lane
     is_summed = (spread(summed, lane_numbers(keys)) >> lane_numbers(keys) & 1) > 0
     store(bins.lanes, READ, where(is_summed, load(lanes, COLUMN), -1))
     if summed:
-        read_ranks(node.samples, ranks, bins)
-    n_bins = _fill_bins(rule, node, size, lanes, n_lanes, summed, bins, extras)
+        read_ranks(node.samples, ranks, bins.read)
+    n_bins = _fill_bins(rule, node, size, lanes, n_lanes, summed, bins)
     best = highest = spread(0.0, load(lanes, COLUMN))
     for bin_ in range(n_bins):
         score, inside = rule.accumulate(node, bins.sums, (bin_ + 1) * node.slots)
         score = where(load(bins.lanes, LAST) > bin_, score, 0.0)
         bound = where(load(bins.lanes, SHIFT) > 0, greater(score, inside), score)
-        if extras is not None:
-            cut = load(bins.lanes, LOWEST) + (spread(bin_ + 1, score) << load(bins.lanes, SHIFT))
-            score = where((cut > load(lanes, LOW)) & (cut < load(lanes, HIGH) + 1), score, 0.0)
-            if bin_ == 0:
-                has_missing = load(lanes, SIDE) > NO_MISSING
-                score, bound = where(has_missing, 0.0, score), where(has_missing, -1.0, bound)
+        if bin_ == 0:
+            has_missing = load(lanes, SIDE) > NO_MISSING
+            score, bound = where(has_missing, 0.0, score), where(has_missing, -1.0, bound)
         store(bins.bounds, bin_, bound)
         best, highest = greater(score, best), greater(bound, highest)
     for lane in range(n_lanes):
@@ -290,10 +281,8 @@ def prune_bins(
     longest = 0
     for lane in range(n_lanes):
         if bins.lanes[KEYS, lane] == 0 and in_lane(highest, lane) >= best_score:
-            copied = _is_copy(lanes, lane, extras)
-            kept = _list_kept(
-                bins, lane, bins.ranks[lane - copied, :size], best_score, extras, keys
-            )
+            copied = _is_copy(lanes, lane)
+            kept = _list_kept(bins, lane, bins.read.ranks[lane - copied, :size], best_score, keys)
             if kept > _WORTH_MERGING:
                 kept = _merge_ties(node.stats, free, bins.recent, keys, lane, kept)
                 free += kept
@@ -315,15 +304,13 @@ def _list_sparse(
     ranks: Ranks,
     lanes: Rows,
     lane: int,
+    mode: int,
+    kept: int,
     bins: Bins,
     keys: Rows,
 ) -> int:
-    """Write all of a lane's keys, if most samples have its mode. Return the next free index."""
+    """Make keys of the `kept` indices in a lane, and of the mode. Return the next free index."""
     column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
-    place = int64(bins.sparse.columns.places[column])
-    kept = list_off_mode(bins.sparse, place, node.samples, keys, lane)
-    if kept > len(node.samples) // _SAMPLES_PER_BIN:
-        return free
     for position in range(kept):
         rank = rank_of(ranks, column, node.samples[keys[position, lane]].row)
         keys[position, lane] |= sided_rank(rank, side) << INDEX_BITS
@@ -331,9 +318,8 @@ def _list_sparse(
         kept = _merge_ties(node.stats, free, bins.recent, keys, lane, kept)
         free += kept
     made = rule.write_remainder(node, keys, lane, kept, free)
-    mode = sided_rank(int64(bins.sparse.columns.modes[place]), side)
     for index in range(free, made):
-        keys[kept, lane] = mode << INDEX_BITS | index
+        keys[kept, lane] = sided_rank(mode, side) << INDEX_BITS | index
         kept += 1
     bins.lanes[KEYS, lane] = kept
     return made
@@ -345,7 +331,6 @@ def _list_kept(
     lane: int,
     ranks: NDArray[np.uint32],
     best_score: float,
-    extras: Extras | None,
     keys: Rows,
 ) -> int:
     """Write and count the keys of the samples in kept bins. Bins of one rank need none."""
@@ -354,7 +339,7 @@ def _list_kept(
     for index in range(len(ranks) if shift else 0):
         rank = int64(ranks[index])
         keys[kept, lane] = rank << INDEX_BITS | index
-        kept += bins.bounds[_bin_of(rank, lowest, shift, extras), lane] >= best_score
+        kept += bins.bounds[max(rank - lowest, 0) >> shift, lane] >= best_score
     return kept
 
 

@@ -1,16 +1,25 @@
 """The predictors as the split search reads them: packed ranks, and lists for sparse columns."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Bools, Ints, Longs
 from pyrandomforest._util.intrinsics import prefetch
 from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest._util.sparse import SparseTable, StoredValues, place_of
 from pyrandomforest._util.threads import for_each, spans
-from pyrandomforest.engine.growers.parallel.lanes import Lanes, Rows, word_at
+from pyrandomforest.engine.growers.parallel.lanes import (
+    Lanes,
+    in_lane,
+    spread,
+    width_of,
+    with_lane,
+    word_at,
+)
 from pyrandomforest.engine.growers.parallel.samples import Samples
 
 _CACHE_BYTES = 1 << 21
@@ -34,12 +43,38 @@ class Ranks(NamedTuple):
     column_stride: int
     """Bytes from one column to the next."""
     mask: int
+    stored: StoredValues | None = None
+    """For a sparse table, its values. `data` then has their ranks, and then each column's for 0."""
 
 
 @inlined
-def rank_of(ranks: Ranks, column: Lanes, row: int) -> Lanes:
-    """Return a row's rank in a column, or in each lane's column."""
-    return word_at(ranks.data, column * ranks.column_stride + row * ranks.row_stride) & ranks.mask
+def rank_of(ranks: Ranks, column: int, row: int) -> int:
+    """Return a row's rank in a column."""
+    return word_at(ranks.data, _offset(ranks, ranks.stored, column, row)) & ranks.mask
+
+
+@inlined
+def ranks_of(ranks: Ranks, columns: Lanes, row: int) -> Lanes:
+    """Return a row's rank in each lane's column."""
+    return word_at(ranks.data, _offsets(ranks, ranks.stored, columns, row)) & ranks.mask
+
+
+@inlined
+def _offset(ranks: Ranks, stored: StoredValues | None, column: int, row: int) -> int:
+    if stored is None:
+        return column * ranks.column_stride + row * ranks.row_stride
+    place = place_of(stored, column, row)
+    return 4 * (place if place >= 0 else len(stored.values) + column)
+
+
+@inlined
+def _offsets(ranks: Ranks, stored: StoredValues | None, columns: Lanes, row: int) -> Lanes:
+    if stored is None:
+        return columns * ranks.column_stride + row * ranks.row_stride
+    offsets = spread(0, columns)
+    for lane in range(width_of(columns)):
+        offsets = with_lane(offsets, lane, _offset(ranks, stored, in_lane(columns, lane), row))
+    return offsets
 
 
 @inlined
@@ -75,6 +110,11 @@ def packed(table: Ints, max_levels: int, mtry: int, n_jobs: int = 1) -> Ranks:
     pieces = spans(0, rows, _ROWS_TO_PACK * (1 + 4096 // columns))
     for_each(lambda piece: _pack(table, piece.start, piece.stop, size, ranks), pieces, n_jobs)
     return ranks
+
+
+def stored_ranks(x: SparseTable, ranks: Ints) -> Ranks:
+    """Wrap what `rank_stored` gives for a sparse table."""
+    return Ranks(ranks.astype("<i4", copy=False).view(np.uint8), 0, 0, 2**32 - 1, x.stored)
 
 
 @kernel
@@ -122,7 +162,7 @@ class SparseColumns(NamedTuple):
     rows: NDArray[np.uint32]
     """The rows that lack the mode, for one column after another."""
     differs: NDArray[np.uint64]
-    """The same rows as bits, `(n_sparse, n_words)`."""
+    """The same rows as bits, `(n_sparse, n_words)`. A sparse table has no room for them."""
 
 
 class SparseWorkspace(NamedTuple):
@@ -139,29 +179,61 @@ class SparseWorkspace(NamedTuple):
     """Where each row is among the current node's samples."""
 
 
-def find_sparse_columns(ranks: Ints, eligible: Bools) -> SparseColumns:
-    """Find sparse columns in `ranks`, `(n_columns, n_rows)`, from a few rows. Misses cost time."""
-    probes = ranks[:, :: -(-ranks.shape[1] // _PROBES)]
+def _sparse_columns(
+    probes: Ints, eligible: Bools, rows_off_mode: Callable[[int, int], np.ndarray]
+) -> SparseColumns:
+    """Find sparse columns from a few rows' ranks, `(n_columns, n_probes)`. Misses cost time."""
     repeats = np.count_nonzero(probes[:, 1:] == probes[:, :-1], axis=1)
     columns = np.flatnonzero(eligible & (repeats > _MIN_REPEATS * probes.shape[1]))
     modes = np.sort(probes[columns])[:, probes.shape[1] // 2].copy()
-    places = np.full(len(ranks), DENSE, np.int32)
-    places[columns] = range(len(columns))
-    differs = np.zeros((len(columns), -(-ranks.shape[1] // 64) * 8), np.uint8)
-    rows = [np.empty(0, np.uint32)]
-    for own, column, mode in zip(differs, columns, modes, strict=True):
-        lacks_mode = ranks[column] != mode
-        bits = np.packbits(lacks_mode, bitorder="little")
-        own[: len(bits)] = bits
-        rows.append(np.flatnonzero(lacks_mode).astype(np.uint32))
+    places = np.full(len(probes), DENSE, np.int32)
+    places[columns] = np.arange(len(columns))
+    rows = [np.empty(0, np.uint32), *map(rows_off_mode, columns.tolist(), modes.tolist())]
     starts = np.cumsum([len(own) for own in rows], dtype=np.int64)
-    return SparseColumns(places, modes, starts, np.concatenate(rows), differs.view("<u8"))
+    joined = np.concatenate(rows, dtype=np.uint32, casting="unsafe")
+    return SparseColumns(places, modes, starts, joined, np.empty((0, 0), np.uint64))
 
 
-def make_sparse(columns: SparseColumns) -> SparseWorkspace:
+def find_sparse_columns(ranks: Ints, eligible: Bools) -> SparseColumns:
+    """Find the sparse columns among those of `ranks`, `(n_columns, n_rows)`, that are eligible."""
+    n_rows, masks = ranks.shape[1], bytearray()
+
+    def rows_off_mode(column: int, mode: int) -> np.ndarray:
+        lacks_mode = ranks[column] != mode
+        masks.extend(np.packbits(lacks_mode, bitorder="little").tobytes().ljust(8 * n_words, b"\0"))
+        return np.flatnonzero(lacks_mode).astype(np.uint32)
+
+    n_words = -(-n_rows // 64)
+    found = _sparse_columns(ranks[:, :: -(-n_rows // _PROBES)], eligible, rows_off_mode)
+    return found._replace(differs=np.frombuffer(masks, "<u8").reshape(-1, n_words))
+
+
+def find_stored_columns(x: SparseTable, ranks: Ints) -> SparseColumns:
+    """Do the same for a sparse table, from what `rank_stored` gives."""
+    matrix, n_rows = x.matrix, x.shape[1]
+    zeros = ranks[matrix.nnz :]
+    # The differences from the rank of 0 are as sparse as the table.
+    steps = ranks[: matrix.nnz] - zeros[matrix.indices]
+    by_row = type(matrix)((steps, matrix.indices, matrix.indptr), matrix.shape)
+    by_column = by_row.tocsc()
+
+    def rows_off_mode(column: int, mode: int) -> np.ndarray:
+        own = slice(by_column.indptr[column], by_column.indptr[column + 1])
+        rows = by_column.indices[own]
+        if mode == zeros[column] and len(rows) < n_rows:
+            return rows
+        whole = np.full(n_rows, zeros[column])
+        whole[rows] += by_column.data[own]
+        return np.flatnonzero(whole != mode)
+
+    probes = by_row[:: -(-n_rows // _PROBES)].toarray() + zeros
+    return _sparse_columns(probes.T, np.ones(len(x), np.bool_), rows_off_mode)
+
+
+def make_sparse(columns: SparseColumns, n_rows: int) -> SparseWorkspace:
     """Allocate one thread's workspace."""
     listings, current = np.zeros(len(columns.modes), _LISTING), np.zeros(1, _NODE_SPAN)
-    positions = np.zeros(64 * columns.differs.shape[1] * bool(len(columns.modes)), np.uint32)
+    positions = np.zeros(n_rows * bool(len(columns.modes)), np.uint32)
     return SparseWorkspace(columns, np.empty_like(columns.rows), listings, current, positions)
 
 
@@ -176,22 +248,31 @@ def begin_node(sparse: SparseWorkspace, start: int, stop: int, is_root: bool) ->
 
 @routine
 def list_off_mode(
-    sparse: SparseWorkspace, place: int, samples: Samples, keys: Rows, lane: int
+    ranks: Ranks, sparse: SparseWorkspace, column: int, samples: Samples, keys: Longs, lane: int
 ) -> int:
     """Write in a lane the indices of the samples that lack the mode, and count them."""
+    place, count = int64(sparse.columns.places[column]), 0
     if sparse.columns.starts[place + 1] - sparse.columns.starts[place] < len(samples):
         return _list_from_column(sparse, place, samples, keys, lane)
-    differs, count = sparse.columns.differs[place], 0
     for index in range(len(samples)):
-        row = uint64(samples[index].row)
         keys[count, lane] = index
-        count += int64(differs[row >> uint64(6)] >> (row & uint64(63)) & uint64(1))
+        count += _lacks_mode(ranks, ranks.stored, sparse.columns, column, samples[index].row)
     return count
 
 
 @inlined
+def _lacks_mode(
+    ranks: Ranks, stored: StoredValues | None, sparse: SparseColumns, column: int, row: int
+) -> bool:
+    place = uint32(sparse.places[uint64(column)])
+    if stored is None:
+        return int64(sparse.differs[place, uint64(row >> 6)]) >> (row & 63) & 1 != 0
+    return rank_of(ranks, column, row) != sparse.modes[place]
+
+
+@inlined
 def _list_from_column(
-    sparse: SparseWorkspace, place: int, samples: Samples, keys: Rows, lane: int
+    sparse: SparseWorkspace, place: int, samples: Samples, keys: Longs, lane: int
 ) -> int:
     """Go through the column's rows, or through those that an ancestor had, and not the node's."""
     node, last, positions = sparse.current[0], sparse.listings[place], sparse.positions

@@ -48,6 +48,8 @@ class Node(NamedTuple):
     value: float
     """What the node stores if it is split: its mean response, or 0 in classification."""
     n_node_samples: int
+    min_bucket: int
+    """The fewest draws that a split may leave on either side."""
     searchable: bool
     """Whether it is larger than `nodesize` and its response varies."""
     weight: float

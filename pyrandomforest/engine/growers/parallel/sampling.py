@@ -10,7 +10,6 @@ from numba import int64, uint32, uint64
 from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.engine.growers.base import TrainingArrays, by_stratum
-from pyrandomforest.engine.growers.parallel.workspace import Extras
 from pyrandomforest.engine.growers.params import TreeParams
 
 BAG, SPLITS, PERMUTATIONS, SYNTHETIC_ROWS = range(4)
@@ -180,6 +179,16 @@ def _find_weighted(sums: Floats, target: float) -> int:
     return place - len(sums) // 2
 
 
+def column_sums(params: TreeParams) -> Floats:
+    """Return a heap of sums of the columns' weights, `(2 * n_columns,)`, or empty without any."""
+    sums = np.concatenate([params.column_weights, params.column_weights])
+    if n_columns := len(params.column_weights):
+        sums[n_columns + params.always_split] = 0.0
+        for place in range(n_columns - 1, 0, -1):
+            sums[place] = sums[2 * place] + sums[2 * place + 1]
+    return sums
+
+
 @inlined
 def list_columns(always_split: Longs, columns: Ints) -> None:
     """List all the columns, with those that are always tried first. Those must be ascending."""
@@ -192,15 +201,18 @@ def list_columns(always_split: Longs, columns: Ints) -> None:
 
 @inlined
 def draw_column(
-    params: TreeParams, extras: Extras | None, columns: Ints, n_drawn: int, stream: Words
+    params: TreeParams, sums: Floats, columns: Ints, n_drawn: int, stream: Words
 ) -> int:
-    """Draw a column that the node has not tried, or return -1 if there is none."""
+    """Draw a column that the node has not tried, or return -1 if there is none.
+
+    `sums` is from `column_sums`.
+    """
     if n_drawn < len(params.always_split):
         return int64(columns[n_drawn])
     if n_drawn == len(columns):
         return -1
-    if extras is not None and len(extras.column_sums):
-        return _draw_weighted_column(extras.column_sums, columns, n_drawn, stream)
+    if len(sums):
+        return _draw_weighted_column(sums, columns, n_drawn, stream)
     other = uint64(n_drawn + below(stream, len(columns) - n_drawn))
     column = int64(uint32(columns[other]))
     columns[other], columns[n_drawn] = columns[n_drawn], column

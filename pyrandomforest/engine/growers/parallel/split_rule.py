@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numba import int64, uint32
-from numba.core.types.containers import BaseNamedTuple
 from numba.extending import overload_method
 
 from pyrandomforest._util.arrays import Floats, Words
 from pyrandomforest._util.kernel import INLINED, Function, inlined, routine
+from pyrandomforest._util.references import ReferenceType
 from pyrandomforest.engine.growers.base import TrainingArrays
 from pyrandomforest.engine.growers.parallel.lanes import (
     Lanes,
@@ -37,14 +37,11 @@ from pyrandomforest.engine.growers.parallel.samples import (
     Statistics,
 )
 from pyrandomforest.engine.growers.parallel.sampling import random_bits
-from pyrandomforest.engine.growers.parallel.workspace import Extras
+from pyrandomforest.engine.growers.parallel.workspace import NO_SPLIT
 from pyrandomforest.engine.growers.params import TreeParams
 
 if TYPE_CHECKING:
     from pyrandomforest.engine.growers.parallel.factors import FactorWorkspace
-
-NO_SPLIT = 0.0
-"""Lower than any split's score, even that of one that gains nothing."""
 
 TIE = 2.0**-40
 """Figures closer than this, relative to their size, are tied."""
@@ -84,6 +81,18 @@ def score_of(separation: Lanes, left: Lanes, weight: float) -> Lanes:
 
 
 @inlined
+def within_limits(score: Lanes, least: Lanes, most: Lanes, node: Node) -> Lanes:
+    """Cancel a score unless both sides can have `min_bucket` draws.
+
+    The left side has from `least` to `most` draws, which rounding may have moved a little.
+    """
+    if node.min_bucket == 1:
+        return score
+    fewest = node.min_bucket - 0.5
+    return where((most > fewest) & (least < node.n_node_samples - fewest), score, NO_SPLIT)
+
+
+@inlined
 def consider(splits: BestSplits, score: Lanes, candidate: Lanes) -> BestSplits:
     """Consider one more candidate in each lane, and keep the better."""
     best, chosen, noise, step, acceleration, shift = splits
@@ -115,20 +124,24 @@ def _kernel_method(method: Function) -> Function:
         return getattr(rule.instance_class, method.__name__, None)
 
     choose.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
-    overload_method(BaseNamedTuple, method.__name__, jit_options=INLINED, strict=False)(choose)
+    overload_method(ReferenceType, method.__name__, jit_options=INLINED, strict=False)(choose)
     return method
 
 
 class SplitRule(Protocol):
-    """A NamedTuple of a rule's settings and one thread's working arrays. Kernels take it whole."""
+    """A NamedTuple of a rule's settings and one thread's working arrays, passed by reference."""
 
     @staticmethod
     def suits(data: TrainingArrays, params: TreeParams) -> bool:
         """Say whether this is the rule for a fit."""
 
     @staticmethod
-    def make(data: TrainingArrays, params: TreeParams, width: int) -> "SplitRule":
-        """Create the rule for one thread, whose searches have `width` lanes."""
+    def make(data: TrainingArrays, params: TreeParams) -> "SplitRule":
+        """Create the rule for one thread."""
+
+    @staticmethod
+    def own_totals() -> tuple:
+        """Return any value of the type that it puts in `Node.own`."""
 
     @property
     def n_slots(self) -> int:
@@ -151,8 +164,17 @@ class SplitRule(Protocol):
         """Write a leaf's vector to `vectors[place]` and return True, if it needs one."""
 
     @_kernel_method
-    def scan(self, node: Node, keys: Rows, count: int, splits: BestSplits) -> BestSplits:
-        """Consider every split point among the first `count` sorted keys, `(n_keys, n_lanes)`."""
+    def scan(
+        self, node: Node, keys: Rows, count: int, left: Rows, splits: BestSplits
+    ) -> BestSplits:
+        """Consider every split point among the first `count` sorted keys, `(n_keys, n_lanes)`.
+
+        `left`, `(n_slots, n_lanes)`, is room for the totals of the left side.
+        """
+
+    @_kernel_method
+    def score_thresholds(self, node: Node, values: Rows, thresholds: Lanes, left: Rows) -> Lanes:
+        """Score the splits that send left the samples whose `values` are at most a threshold."""
 
     @_kernel_method
     def search_factor(
@@ -163,8 +185,6 @@ class SplitRule(Protocol):
         n_levels: int,
         best_score: float,
         factors: "FactorWorkspace",
-        extras: Extras | None,
-        keys: Rows,
         stream: Words,
     ) -> tuple[float, int]:
         """Return a factor's best score and, if that beats `best_score`, the codes that go left."""
@@ -173,8 +193,8 @@ class SplitRule(Protocol):
 class HistogramRule(SplitRule, Protocol):
     """A rule whose statistics can be summed in bins.
 
-    That lets a large node be pruned and small factors be searched side by side, and
-    `num_random_splits` needs it. Under any other rule, every node is sorted whole.
+    That lets a large node be pruned and small factors be searched side by side. Under any other
+    rule, every node is sorted whole.
 
     A histogram, `sums`, is `((n_bins + 1) * node.slots, n_lanes)`: a row for each slot of each bin.
     """
@@ -195,11 +215,13 @@ class HistogramRule(SplitRule, Protocol):
         """
 
     @_kernel_method
-    def write_terms(self, node: Node, sums: Rows, row: int, terms: Rows) -> tuple[Lanes, int]:
+    def write_terms(
+        self, node: Node, sums: Rows, row: int, terms: Rows
+    ) -> tuple[Lanes, Lanes, int]:
         """Write the terms of the bin that starts at this row, from the same row of `terms` on.
 
         A split's separation is the sum of the squares of its left side's terms. Return the bin's
-        weight and the number of terms.
+        weight, its draws if there is a `min_bucket`, and the number of terms.
         """
 
     @_kernel_method
@@ -224,6 +246,11 @@ def draw_weights(data: TrainingArrays, params: TreeParams) -> Floats:
     priors = params.classwt / params.classwt.max()
     shares = np.bincount(data.y.astype(np.intp)) / len(data.y)
     return np.maximum(priors / math.fsum(priors) / shares, _MIN_CLASS_WEIGHT)
+
+
+def counts_apart(data: TrainingArrays, params: TreeParams) -> bool:
+    """Say whether `min_bucket` needs the draws counted apart from the classes' weights."""
+    return params.min_bucket > 1 and data.n_classes > 0 and len(params.classwt) > 0
 
 
 def shape_of_shares(params: TreeParams, max_samples: int, n_classes: int) -> tuple[int, int]:

@@ -16,6 +16,9 @@ from pyrandomforest._util.arrays import Floats, Words
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest.engine.growers.base import TrainingArrays
 from pyrandomforest.engine.growers.parallel.factors import (
+    DRAWS,
+    TERMS,
+    WEIGHT,
     FactorWorkspace,
     are_few,
     list_levels,
@@ -47,7 +50,6 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     to_floats,
     where,
 )
-from pyrandomforest.engine.growers.parallel.numeric import restrict_keys
 from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.engine.growers.parallel.samples import (
     INDEX_BITS,
@@ -60,18 +62,19 @@ from pyrandomforest.engine.growers.parallel.samples import (
 )
 from pyrandomforest.engine.growers.parallel.sampling import uniform
 from pyrandomforest.engine.growers.parallel.split_rule import (
-    NO_SPLIT,
     TIE,
     BestSplits,
     best_of_lanes,
     consider_split,
+    counts_apart,
     draw_weights,
     score_of,
     shape_of_shares,
     start_search,
+    within_limits,
     write_shares,
 )
-from pyrandomforest.engine.growers.parallel.workspace import Extras
+from pyrandomforest.engine.growers.parallel.workspace import NO_SPLIT
 from pyrandomforest.engine.growers.params import TreeParams
 
 _SLOTS = 4
@@ -99,15 +102,22 @@ class Variance(NamedTuple):
     classifies: bool
     mean: float
     """The training rows' mean response."""
+    min_bucket: int
 
     @staticmethod
     def suits(data: TrainingArrays, params: TreeParams) -> bool:
-        return data.n_classes <= 2 and not len(params.class_costs)
+        return data.n_classes <= 2 and not (len(params.class_costs) or counts_apart(data, params))
 
     @staticmethod
-    def make(data: TrainingArrays, params: TreeParams, width: int) -> "Variance":
+    def make(data: TrainingArrays, params: TreeParams) -> "Variance":
         first, second = draw_weights(data, params)
-        return Variance((first, second), data.n_classes == 2, float(data.y.mean()))
+        return Variance(
+            (first, second), data.n_classes == 2, float(data.y.mean()), params.min_bucket
+        )
+
+    @staticmethod
+    def own_totals() -> ResponseRange:
+        return ResponseRange(0.0, 0.0, 0.0)
 
     @property
     def n_slots(self) -> int:
@@ -132,7 +142,9 @@ class Variance(NamedTuple):
         value, size = (0.0, len(samples)) if self.classifies else (origin + mean, n_draws)
         if size <= nodesize or low == high:
             response = ResponseRange(origin + mean, 0.0, 0.0)
-            return Node(samples, stats, value, n_draws, False, 0.0, _SLOTS, 0.0, response)
+            return Node(
+                samples, stats, value, n_draws, self.min_bucket, False, 0.0, _SLOTS, 0.0, response
+            )
         extent = max(high - low, _MIN_RANGE)
         scale = 1 / extent
         for first in range(0, len(samples), NARROW):
@@ -142,7 +154,9 @@ class Variance(NamedTuple):
             put(stats.slot, numbers + first, where(weighted_sums < 0.0, _SLOTS // 2, 0))
         unit = math.sqrt(weight * (1 + self.classifies)) * extent
         response = ResponseRange(origin + mean, extent, (high - mean) * scale)
-        return Node(samples, stats, value, n_draws, True, weight, _SLOTS, unit, response)
+        return Node(
+            samples, stats, value, n_draws, self.min_bucket, True, weight, _SLOTS, unit, response
+        )
 
     def leaf_value(self, node: Node, stream: Words) -> float:
         if self.classifies:
@@ -152,15 +166,26 @@ class Variance(NamedTuple):
     def write_leaf_vector(self, samples: Samples, vectors: Floats, place: int) -> bool:
         return write_shares(samples, self.class_weights, vectors, place)
 
-    def scan(self, node: Node, keys: Rows, count: int, splits: BestSplits) -> BestSplits:
-        left = weighted_sum = spread(0.0, splits[0])
+    def scan(
+        self, node: Node, keys: Rows, count: int, left: Rows, splits: BestSplits
+    ) -> BestSplits:
+        weight = weighted_sum = spread(0.0, splits[0])
         for position in range(count - 1):
             key = load(keys, position)
             own_weight, own_sum = pick_pairs(node.stats.sums, keys, position)
-            left, weighted_sum = left + own_weight, weighted_sum + own_sum
-            score = score_of(weighted_sum * weighted_sum, left, node.weight)
+            weight, weighted_sum = weight + own_weight, weighted_sum + own_sum
+            score = _score(weighted_sum, weight, node)
             splits = consider_split(splits, score, key, load(keys, position + 1))
         return splits
+
+    def score_thresholds(self, node: Node, values: Rows, thresholds: Lanes, left: Rows) -> Lanes:
+        weight = weighted_sum = spread(0.0, thresholds)
+        for index in range(len(node.samples)):
+            goes_right = load(values, index) > thresholds
+            own_weight, own_sum = sums_at(node.stats, index)
+            weight = weight + where(goes_right, 0.0, own_weight)
+            weighted_sum = weighted_sum + where(goes_right, 0.0, own_sum)
+        return _score(weighted_sum, weight, node)
 
     def search_factor(
         self,
@@ -170,39 +195,36 @@ class Variance(NamedTuple):
         n_levels: int,
         best_score: float,
         factors: FactorWorkspace,
-        extras: Extras | None,
-        keys: Rows,
         stream: Words,
     ) -> tuple[float, int]:
         """Cut the levels in the order of their means, which finds the best set."""
         samples = node.samples
-        present, totals, weights = 0, factors.terms[0], factors.weights
+        present, totals, keys = 0, factors.totals, factors.keys
         for index in range(len(samples)):
             code = rank_of(ranks, column, samples[index].row)
             present |= 1 << code
             add_at(factors.sums, 2 * (code * NARROW + index % NARROW), sums_at(node.stats, index))
-        count = list_levels(present, samples, ranks, column, factors, extras)
+        count = list_levels(present, factors)
         for place in range(count):
             code = factors.codes[place]
             own_weights, own_sums = load_pairs(factors.sums, code * NARROW, narrow_numbers())
-            totals[place], weights[place] = sum_of(own_sums), sum_of(own_weights)
+            totals[place, WEIGHT] = totals[place, DRAWS] = sum_of(own_weights)
+            totals[place, TERMS] = sum_of(own_sums)
             store(factors.sums, 2 * code, 0.0)
             store(factors.sums, 2 * code + 1, 0.0)
         if count < 2:
             return NO_SPLIT, 0
         # Under `min_bucket`, the best set need not be a cut in the order of the means.
-        if extras is not None and (
-            extras.num_random_splits or (extras.min_bucket > 1 and are_few(present))
-        ):
-            return search_sets(node, factors, 1, present, n_levels, extras, stream)
-        score, cut = _search_by_means(self, node, factors, count, extras, keys, stream)
+        if factors.num_random_splits or (node.min_bucket > 1 and are_few(present)):
+            return search_sets(node, factors, 1, present, n_levels, stream)
+        score, cut = _search_by_means(self, node, factors, count, stream)
         if score <= best_score:
             return score, 0
 
         # R orders two classes' levels by the first class's share, with the absent ones first, and
         # puts the lower ones on the left. In regression an absent level has the response's mean.
         lower, upper = uint32(keys[cut - 1, 0]) - len(samples), uint32(keys[cut, 0]) - len(samples)
-        middle = (totals[lower] / weights[lower] + totals[upper] / weights[upper]) / 2
+        middle = (_level_mean(totals, lower) + _level_mean(totals, upper)) / 2
         left = 0
         for position in range(cut):
             left |= 1 << factors.codes[uint32(keys[position, 0]) - len(samples)]
@@ -239,13 +261,17 @@ class Variance(NamedTuple):
         peak, dip = weighted_sum - negative, weighted_sum - positive
         over = score_of(peak * peak, _lighter_side(before + climb, after - fall, node), node.weight)
         under = score_of(dip * dip, _lighter_side(before + fall, after - climb, node), node.weight)
-        return score_of(weighted_sum * weighted_sum, after, node.weight), greater(over, under)
+        bound = within_limits(greater(over, under), before, after, node)
+        return _score(weighted_sum, after, node), bound
 
-    def write_terms(self, node: Node, sums: Rows, row: int, terms: Rows) -> tuple[Lanes, int]:
+    def write_terms(
+        self, node: Node, sums: Rows, row: int, terms: Rows
+    ) -> tuple[Lanes, Lanes, int]:
         positive_weight, positive = _read_pairs(sums, row)
         negative_weight, negative = _read_pairs(sums, row + 2)
         store(terms, row, positive + negative)
-        return positive_weight + negative_weight, 1
+        weight = positive_weight + negative_weight
+        return weight, weight, 1
 
     def write_remainder(self, node: Node, keys: Rows, lane: int, count: int, index: int) -> int:
         stats = node.stats
@@ -265,6 +291,18 @@ class Variance(NamedTuple):
         negative = sums[last + _NEGATIVE, lane] - sums[first + _NEGATIVE, lane]
         node.stats.sums[index, 1] = positive + negative
         return index + (node.stats.sums[index, 0] > 0)
+
+
+@inlined
+def _score(weighted_sum: Lanes, weight: Lanes, node: Node) -> Lanes:
+    """Score a split by its left side's totals. Under a `min_bucket`, the weight is the draws."""
+    score = score_of(weighted_sum * weighted_sum, weight, node.weight)
+    return within_limits(score, weight, weight, node)
+
+
+@inlined
+def _level_mean(totals: Floats, place: int) -> float:
+    return totals[place, TERMS] / totals[place, WEIGHT]
 
 
 @inlined
@@ -294,33 +332,19 @@ def _lighter_side(least: Lanes, most: Lanes, node: Node) -> Lanes:
 
 @inlined
 def _search_by_means(
-    rule: Variance,
-    node: Node,
-    factors: FactorWorkspace,
-    count: int,
-    extras: Extras | None,
-    keys: Rows,
-    stream: Words,
+    rule: Variance, node: Node, factors: FactorWorkspace, count: int, stream: Words
 ) -> tuple[float, int]:
     """Sort the levels' keys by mean. Return the best score, and how many levels are below it."""
-    free = len(node.samples)
+    free, totals, keys, sums = len(node.samples), factors.totals, factors.keys, node.stats.sums
     for place in range(count):
-        weighted_sum, weight = factors.terms[0, place], factors.weights[place]
-        node.stats.sums[free + place, 0], node.stats.sums[free + place, 1] = weight, weighted_sum
+        sums[free + place, 0], sums[free + place, 1] = totals[place, WEIGHT], totals[place, TERMS]
         # A mean is between -1 and 1, so this keeps all the digits that matter to the order.
-        store(keys, place, int(weighted_sum / weight * 2.0**53) << _PLACE_BITS | place)
+        store(keys, place, int(_level_mean(totals, place) * 2.0**53) << _PLACE_BITS | place)
     sort_keys(keys, count)
-    n_left, low, high = 0.0, 0, 0
     for position in range(count):
         place = keys[position, 0] & (1 << _PLACE_BITS) - 1
         store(keys, position, position << INDEX_BITS | free + place)
-        if extras is not None:
-            low = position if n_left < extras.min_bucket else low
-            high = position if node.n_node_samples - n_left >= extras.min_bucket else high
-            n_left += factors.draws[place]
-    if extras is not None and extras.min_bucket > 1:
-        restrict_keys(keys, count, low, high)
     splits = start_search(lane_numbers(keys), stream, rule.classifies)
-    splits = rule.scan(node, keys, count, splits)
+    splits = rule.scan(node, keys, count, factors.sums, splits)
     score, _, cut = best_of_lanes(splits, lane_numbers(keys), 1)
     return score, cut
