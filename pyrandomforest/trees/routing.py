@@ -1,6 +1,7 @@
 """Routing: the leaf that each row reaches in each tree, found on threads and in short steps."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import int64, uint32, uint64
@@ -178,7 +179,7 @@ _WORD = 64
 
 @inlined
 def _descend_sparse(
-    trees: Trees, tree: int, x: StoredValues, first: int, stored: Longs, stack: Longs, leaves: Ints
+    trees: Trees, tree: int, x: Any, first: int, stored: Longs, stack: Longs, leaves: Ints
 ) -> None:
     """Take the set of rows in `stack[0]` down a tree. Those with a 0 in a column move as one.
 
