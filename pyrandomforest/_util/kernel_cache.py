@@ -1,6 +1,7 @@
 """Where a kernel's machine code is kept: in the cache on disk, or in a wheel that ships it."""
 
 import hashlib
+import inspect
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -60,6 +61,7 @@ class KernelCache(NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self.failed_to_save = False
 
     @cached_property
     def cache_path(self) -> str | None:
@@ -78,8 +80,13 @@ class KernelCache(NullCache):
     def _paths(self, arguments: tuple, host: Target) -> Iterator[Path]:
         for target in _shipped_targets(host):
             yield SHIPPED / self._name(arguments, target)
+        # Numba passes over a folder that it cannot write to, such as one filled in an image.
+        given, beside_source = CompileResultCacheImpl._locator_classes[:2]
+        locator = given if numba.config.CACHE_DIR else beside_source
+        name = self._name(arguments, host)
+        yield Path(locator(self._function, inspect.getfile(self._function)).get_cache_path(), name)
         if self.cache_path:
-            yield Path(self.cache_path, self._name(arguments, host))
+            yield Path(self.cache_path, name)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all that it could compile with, SciPy's linear algebra included.
@@ -95,7 +102,10 @@ class KernelCache(NullCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         if self.cache_path and not data.library.has_dynamic_globals:
             name = self._name(getattr(sig, "args", sig), data.codegen.magic_tuple())
-            payload = dumps((sig, data._reduce()))
+            # The annotated source is only for debugging, and names the folder that it was in.
+            payload = dumps((sig, data._replace(type_annotation=None)._reduce()))
             with suppress(OSError):
                 Path(self.cache_path).mkdir(parents=True, exist_ok=True)
                 Path(self.cache_path, name).write_bytes(hashlib.sha256(payload).digest() + payload)
+                return
+        self.failed_to_save = True
