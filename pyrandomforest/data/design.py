@@ -19,6 +19,7 @@ from pyrandomforest.data.columns.tables import (
     has_row_labels,
     plain_numbers,
 )
+from pyrandomforest.data.compact import is_sparse_matrix, large_sparse
 from pyrandomforest.data.formula.evaluation import Sources, evaluate, stored_expression
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
 from pyrandomforest.data.formula.terms import expand
@@ -45,6 +46,8 @@ class Design(NamedTuple):
     response: Computed | None
     unused: list[int | Node]  # R reads these, and so counts their missing values.
     formula: str | None
+    matrix: Any = None
+    """The predictors as a SciPy matrix, `(n_rows, n_columns)`, if they are to stay sparse."""
 
 
 def formula_or_table(
@@ -70,13 +73,21 @@ def formula_or_table(
     return x, None, y
 
 
-def read_design(x: Any, y: Any, data: Any, scope: Mapping[str, object]) -> Design:
-    """Read what `formula_or_table` returns."""
-    return _from_formula(x, data, scope) if isinstance(x, str) else _from_table(x, y, scope)
+def read_design(
+    x: Any, y: Any, data: Any, scope: Mapping[str, object], compact: bool = False
+) -> Design:
+    """Read what `formula_or_table` returns. With `compact`, a large sparse `x` stays sparse.
+
+    The frame of a SciPy matrix then has its shape and labels, but not its values.
+    """
+    if isinstance(x, str):
+        return _from_formula(x, data, scope)
+    return _from_table(x, y, scope, large_sparse(x, True) if compact and y is not None else None)
 
 
-def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:
-    frame = as_frame(x, "x")
+def _from_table(x: Any, y: Any, scope: Mapping[str, object], matrix: Any) -> Design:
+    is_hollow = matrix is not None and is_sparse_matrix(x)
+    frame = as_frame(np.broadcast_to(0.0, x.shape) if is_hollow else x, "x")
     sources = Sources(frame, scope, has_row_labels(x))
     if not sources.names:
         raise ValueError("x has no columns.")
@@ -101,12 +112,16 @@ def _from_table(x: Any, y: Any, scope: Mapping[str, object]) -> Design:
                 else str(each) == str(response.name)
             )
         ]
-        if places and (copy := _find_copy(column, frame, places)) is not None:
+        if matrix is None:
+            copy = _find_copy(column, frame, places) if places else None
+        else:
+            copy = _find_sparse_copy(column, matrix, places)
+        if copy is not None:
             raise ValueError(
                 f"The response {response.name!r} is also a column of x, so it would predict "
                 f"itself. Pass x.drop(columns={sources.names[copy]!r})."
             )
-    return Design(sources, sources.names, list(range(frame.shape[1])), response, [], None)
+    return Design(sources, sources.names, list(range(frame.shape[1])), response, [], None, matrix)
 
 
 def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Design:
@@ -203,6 +218,20 @@ def compute(node: Node, sources: Sources, filled: Container[str] | None = None) 
     stored_expression(expression)  # A model that could not be loaded again is not fitted.
     inputs = describe_inputs(expression, sources.inputs, chosen)
     return Computed(_name(node), column, expression, inputs)
+
+
+def _find_sparse_copy(response: Column, matrix: Any, places: list[int]) -> int | None:
+    """Do what `_find_copy` does, for a SciPy matrix."""
+    if not places:
+        return None
+    # A copy stores a value in each row but those of one value of the response, its 0.
+    counts = np.append(np.unique(response.values, return_counts=True)[1], 0)
+    stored = np.bincount(matrix.indices[matrix.data != 0], minlength=matrix.shape[1])
+    suspects = np.compress(np.isin(matrix.shape[0] - stored[places], counts), places)
+    for place, values in zip(suspects, matrix[:, suspects].T, strict=True):
+        if _find_copy(response, pd.DataFrame(values.toarray().ravel()), [0]) is not None:
+            return int(place)
+    return None
 
 
 def _find_copy(response: Column, frame: pd.DataFrame, places: Sequence[int]) -> int | None:

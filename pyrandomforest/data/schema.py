@@ -15,6 +15,7 @@ from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
 from pyrandomforest.data.columns.factors import Unseen, collecting_unseen
 from pyrandomforest.data.columns.labels import (
@@ -35,6 +36,13 @@ from pyrandomforest.data.columns.tables import (
     plain_numbers,
     r_name_places,
     read_vector,
+    transposed,
+)
+from pyrandomforest.data.compact import (
+    columns_where,
+    is_sparse_matrix,
+    large_sparse,
+    take_rows,
 )
 from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
@@ -132,12 +140,11 @@ def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
 
 
 def _plain_rows(data: Any) -> tuple[tuple[Label, ...], Any] | None:
-    """Return the column names and the rows of a dict, or of a small list or array of numbers."""
+    """Return the column names and the rows of a dict, a vector or a short list of rows."""
     if type(data) is dict:
         return (tuple(data), [list(data.values())]) if set(map(type, data)) == {str} else None
-    if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.ndim in (1, 2):
-        table = np.atleast_2d(data)
-        return (tuple(range(table.shape[1])), table) if 0 < len(table) <= _FEW_ROWS else None
+    if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.ndim == 1:
+        data = data.tolist()
     if type(data) is not list or not data:
         return None
     if type(data[0]) is dict and len(data) == 1:
@@ -155,7 +162,8 @@ def _unquoted(name: str) -> Label:
 class Encoded(NamedTuple):
     """Predictors as a new C-ordered array, `(n_predictors, n_rows)`, with NaN where missing."""
 
-    x: Floats
+    x: Any
+    """It is float64, or perhaps a `SparseTable` if the caller asked for `compact`."""
     index: pd.Index
 
 
@@ -225,12 +233,19 @@ class Schema:
         """The names, as text, of the columns that the predictors are read or computed from."""
         return list(dict.fromkeys(name for v in self.predictors for name in v.inputs))
 
-    def encode(self, newdata: Any, argument: str = "newdata", unseen: str = "error") -> Encoded:
+    def encode(
+        self, newdata: Any, argument: str = "newdata", unseen: str = "error", compact: bool = False
+    ) -> Encoded:
         """Read the predictors, and fill them if the model has fills.
 
         A model that handles missing values takes an unseen label as one, and warns once. Any other
-        refuses it, unless `unseen` is "missing".
+        refuses it, unless `unseen` is "missing". With `compact`, a large sparse table stays sparse.
         """
+        if compact and (sparse := self._encode_sparse(newdata, argument)):
+            return sparse
+        if self._is_in_order(newdata):
+            numbers = self._filled(transposed(newdata, argument))
+            return Encoded(numbers, pd.RangeIndex.from_range(range(numbers.shape[1])))
         # With one predictor, a vector is a column.
         if len(self.inputs) > 1 and (plain := _plain_rows(newdata)):
             names, rows = plain
@@ -239,6 +254,29 @@ class Schema:
                 if not self._maybe_codes and (x := self._encode_cells(rows, places)) is not None:
                     return Encoded(self._filled(x), pd.RangeIndex.from_range(range(len(rows))))
         return self.encode_located(self.locate(newdata, argument), argument, unseen)
+
+    def _is_in_order(self, data: Any) -> bool:
+        """Tell whether this is a matrix of numbers whose columns are the predictors as they are."""
+        return (
+            (type(data) is np.ndarray or is_sparse_matrix(data))
+            and data.dtype.kind in "biuf"
+            and data.shape[1:] == (len(self.predictors),)
+            and self.only_numbers
+            and "`" not in (self.formula or "")
+        )
+
+    def _encode_sparse(self, data: Any, argument: str) -> Encoded | None:
+        if not self.only_numbers or self.missing == "fill":
+            return None
+        if (matrix := large_sparse(data, training=False)) is None:
+            return None
+        if self._is_in_order(data):
+            return Encoded(SparseTable(matrix), pd.RangeIndex(data.shape[0]))
+        is_frame = isinstance(data, pd.DataFrame)
+        names = column_names(data) if is_frame else range(data.shape[1])
+        places = self.places(tuple(names), is_frame, argument)
+        x = SparseTable(matrix[:, [places[name] for name in self.inputs]])
+        return Encoded(x, data.index if is_frame else pd.RangeIndex(data.shape[0]))
 
     def locate(self, data: Any, argument: str) -> NewData:
         """Find the columns that the model reads in a table. `argument` names it in errors."""
@@ -475,13 +513,23 @@ def encode_with_response(
     return encoded, schema.response_values(column, response.within(argument))
 
 
-def encode_training_rows(schema: Schema, data: Any, positions: Longs) -> Floats:
-    """Encode these rows of the training table as the fit did, `(n_predictors, n_rows)`."""
+def _require_rows(positions: Longs, count: int) -> None:
+    if len(positions) and not 0 <= positions.min() <= positions.max() < count:
+        raise ValueError(f"data has {count:,} rows, fewer than the table that the fit was given.")
+
+
+def encode_training_rows(schema: Schema, data: Any, positions: Longs, compact: bool = False) -> Any:
+    """Encode these rows of the training table as the fit did, `(n_predictors, n_rows)`.
+
+    With `compact`, a large sparse table stays sparse.
+    """
+    if compact and (sparse := schema._encode_sparse(data, "data")):
+        _require_rows(positions, len(sparse.index))
+        x = take_rows(sparse.x, positions)
+        if schema.missing or not columns_where(np.isnan, x):
+            return x
     table = schema.locate(data, "data")
-    if len(positions) and not 0 <= positions.min() <= positions.max() < len(table.frame):
-        raise ValueError(
-            f"data has {len(table.frame):,} rows, fewer than the table that the fit was given."
-        )
+    _require_rows(positions, len(table.frame))
     table = table._replace(frame=table.frame.take(positions))
     x, sources = schema.encode_located(table, "data").x, table.sources()
     if schema.missing or schema.incomplete:  # A `train` fit leaves its gaps to a later step.

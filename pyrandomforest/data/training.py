@@ -13,6 +13,7 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest.data.columns.column import (
     DESCRIPTIONS,
     Column,
@@ -30,6 +31,13 @@ from pyrandomforest.data.columns.missing import (
 )
 from pyrandomforest.data.columns.tables import copy_numbers, plain_numbers
 from pyrandomforest.data.columns.text import TextFaults
+from pyrandomforest.data.compact import (
+    columns_where,
+    each_column,
+    is_sparse_matrix,
+    suits_float32,
+    take_rows,
+)
 from pyrandomforest.data.design import Computed, Design, compute, read_design
 from pyrandomforest.data.formula.syntax import Node, deparse
 from pyrandomforest.data.rows import Rows, Subset, read_strata, read_subset, read_weights
@@ -53,21 +61,16 @@ class Predictors:
         for name in design.sources.inputs.keys() & set(self.names):
             design.sources.row_value(Node("name", value=name), False)  # Is `a` the same as `df$a`?
         self.text_columns: tuple[Label, ...] = ()
-        self.x = np.empty((0, 0))
+        self.x: Any = np.empty((0, 0))
         self.fills: list[float] = []
 
-    def read_rows(self, rows: Longs | None, count: int) -> None:
+    def read_rows(self, rows: Longs | None, count: int, compact: bool) -> None:
         """Fill `x` with these rows (None for all `count`), refusing text that is no factor."""
-        design, frame = self.design, self.design.sources.frame
-        self.x = np.zeros((len(self.names), count if rows is None else len(rows)))
-        places = {j: p for j, p in enumerate(design.predictors) if isinstance(p, int)}
-        unread = set(self.others)
-        if frame is not None:
-            plain = plain_numbers(frame)
-            copy_numbers(frame, {j: p for j, p in places.items() if plain[p]}, self.x, rows)
-            unread.update(j for j, place in places.items() if not plain[place])
-            if integers := [j for j, p in places.items() if plain[p] in ("i", "u")]:
-                unread.update(np.compress(self.largest()[integers] >= EXACT_INTEGERS, integers))
+        design, unread = self.design, set(self.others)
+        if design.matrix is None:
+            unread.update(self._copy_numbers(rows, count if rows is None else len(rows), compact))
+        else:
+            self.x = SparseTable(design.matrix if rows is None else design.matrix[rows])
         faults = TextFaults()
         for j in sorted(map(int, unread)):
             each = self.others.get(j) or self.read(j)
@@ -81,6 +84,23 @@ class Predictors:
                 if reads_labels(str(each.expression), name):
                     faults.inspect_spelling(name, design.sources.inputs[name])
         faults.refuse()
+
+    def _copy_numbers(self, rows: Longs | None, count: int, compact: bool) -> list[int]:
+        """Make `x`, and copy the plain numbers to it. Return the table's other predictors."""
+        frame, shape = self.design.sources.frame, (len(self.names), count)
+        if frame is None:
+            self.x = np.zeros(shape)
+            return []
+        places = {j: p for j, p in enumerate(self.design.predictors) if isinstance(p, int)}
+        plain, dtypes = plain_numbers(frame), frame.dtypes.tolist()
+        single = compact and suits_float32([dtypes[p] for p in places.values()], count)
+        self.x = np.zeros(shape, np.float32 if single and not self.others else np.float64)
+        copy_numbers(frame, {j: p for j, p in places.items() if plain[p]}, self.x, rows)
+        unread = [j for j, place in places.items() if not plain[place]]
+        if integers := [j for j, p in places.items() if plain[p] in ("i", "u")]:
+            largest = np.maximum(self.x.max(axis=1), -self.x.min(axis=1))
+            unread.extend(np.compress(largest[integers] >= EXACT_INTEGERS, integers))
+        return unread
 
     def read(self, j: int) -> Computed:
         frame, name = self.design.sources.frame, self.names[j]
@@ -97,13 +117,6 @@ class Predictors:
         if j in self.others:
             return self.others[j].column._replace(values=self.x[j])
         return Column(self.x[j])
-
-    def largest(self) -> Floats:
-        """Return each predictor's largest absolute value, or NaN if any is missing."""
-        return np.maximum(self.x.max(axis=1), -self.x.min(axis=1))
-
-    def incomplete(self) -> list[int]:
-        return np.flatnonzero(np.isnan(self.x.max(axis=1))).tolist()
 
     def compute_again(self, rows: Longs | None, fill: bool) -> None:
         """Evaluate expressions again, so that their levels and centres come from these rows."""
@@ -153,18 +166,23 @@ def read_training(
     scope: Mapping[str, object],
     keep_missing: bool = False,
     can_learn: bool = False,
+    compact: bool = False,
 ) -> TrainingSet:
     """Read a formula with `data`, or a table `x` with or without `y`.
 
     `keep_missing` is for a model that handles missing predictors itself: with no `na_action` they
-    stay NaN. `can_learn` is for one that supports `na_learn`.
+    stay NaN. `can_learn` is for one that supports `na_learn`. With `compact`, a large table that
+    has a response may stay float32 or sparse.
     """
     action = action_name(na_action) or "na_pass"
     if action == "na_learn" and not (can_learn or keep_missing):
         raise ValueError("This model has no na_learn. Pass na_action=na_roughfix or na_omit.")
     handling = {"na_learn": None if keep_missing else "learn", "na_roughfix": "fill"}.get(action)
     keep_missing = action == "na_learn" or (keep_missing and action == "na_pass")
-    design = read_design(x, y, data, scope)
+    # A median may not be a float32, and a SciPy matrix has no frame in which to look up names.
+    has_names = any(isinstance(each, str) for each in (subset, weights, strata))
+    compact = compact and action != "na_roughfix" and not (has_names and is_sparse_matrix(x))
+    design = read_design(x, y, data, scope, compact)
     predictors = Predictors(design)
     sources, response = design.sources, design.response
     index = sources.index
@@ -172,7 +190,7 @@ def read_training(
     chosen = read_subset(subset, sources, index)
     if not len(index if chosen.rows is None else chosen.rows):
         raise ValueError("subset chooses no rows." if len(index) else "The data has no rows.")
-    predictors.read_rows(chosen.rows, len(index))
+    predictors.read_rows(chosen.rows, len(index), compact and response is not None)
     if response:
         column = as_numbers(response.column, f"The response {response.name!r}", exact=True)
         response = response._replace(column=column.take(chosen.rows))
@@ -189,10 +207,10 @@ def read_training(
         kept = _rows_with_response(response, chosen_labels)
     rows = Rows(index, chosen.rows, kept)
     if kept is not None:
-        predictors.x = predictors.x.take(kept, axis=1)
+        predictors.x = take_rows(predictors.x, kept)
         response = response and response._replace(column=response.column.take(kept))
     fill = action == "na_roughfix"
-    incomplete = (fill or keep_missing) and bool(predictors.incomplete())
+    incomplete = (fill or keep_missing) and bool(columns_where(np.isnan, predictors.x))
     if rows.positions is not None or fill:
         predictors.compute_again(rows.positions, fill)
     if fill:
@@ -218,13 +236,14 @@ def read_training(
 
 
 def _rows_where(
-    test: np.ufunc, predictors: Predictors, among: list[int], response: Computed | None
+    test: np.ufunc, predictors: Predictors, response: Computed | None
 ) -> dict[Label, Bools]:
     """Return, by column name, the masks `(n_rows,)` of `test` that are true somewhere."""
     masks = {response.name: test(response.column.values)} if response else {}
-    for j in among:
+    among = columns_where(test, predictors.x)
+    for j, values in zip(among, each_column(predictors.x, among), strict=True):
         name = predictors.names[j]
-        masks[name] = test(predictors.x[j]) | masks.get(name, False)
+        masks[name] = test(values) | masks.get(name, False)
     return {name: rows for name, rows in masks.items() if rows.any()}
 
 
@@ -233,7 +252,7 @@ def _complete_rows(
 ) -> Longs | None:
     """Return the positions of the chosen rows that are complete, or None if all are."""
     sources = predictors.design.sources
-    missing = _rows_where(np.isnan, predictors, predictors.incomplete(), response)
+    missing = _rows_where(np.isnan, predictors, response)
     if chosen.unknown is not None:
         missing["subset"] = chosen.unknown | missing.get("subset", False)
     dropped = any_of(missing.values(), len(index))
@@ -282,15 +301,14 @@ def _refuse_non_finite(
     can_learn: bool,
     index: pd.Index,
 ) -> None:
-    suspects = np.flatnonzero(~np.isfinite(predictors.largest())).tolist()
     if keep_missing and response and (rows := np.isnan(response.column.values)).any():
         raise ValueError(
             f"The response {count_listing({response.name: rows}, index)} has missing values. "
             "Drop those rows."
         )
-    if not keep_missing and (found := _rows_where(np.isnan, predictors, suspects, response)):
+    if not keep_missing and (found := _rows_where(np.isnan, predictors, response)):
         raise missing_error(found, index, can_learn and not (response and response.name in found))
-    if found := _rows_where(np.isinf, predictors, suspects, response):
+    if found := _rows_where(np.isinf, predictors, response):
         raise ValueError(
             f"There are infinite values in {count_listing(found, index)}. Drop those rows, or "
             "replace the values with finite or missing ones."

@@ -1,26 +1,40 @@
 """The encoded rows that a model is fitted on, and their fingerprint."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.sparse import SparseTable, Table, as_dense
 from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.labels import Label
+from pyrandomforest.data.compact import (
+    count_stored,
+    each_column,
+    stored_columns,
+    take_columns,
+    take_rows,
+)
 from pyrandomforest.data.schema import Schema
 from pyrandomforest.data.variables import Variable
 
+# A table with more cells, of which at most a tenth are not 0, has a digest of those alone. Saved
+# models hold fingerprints, so these must never change.
+_MAX_CELLS_DIGESTED, _SPARSE = 2**27, "sparse-"
 
-def _by_label(variable: Variable, values: Floats, first_code: int) -> bytes:
-    """Return a column's bytes, the same for any order of its levels."""
+
+def _by_label(variable: Variable, values: Floats, first_code: int) -> Floats:
+    """Return a column's values, with the same bytes for any order of its levels."""
     if variable.levels:
         ranks = np.argsort(np.argsort([str(level) for level in variable.levels]))
         known = ~np.isnan(values)
         values = np.where(known, ranks[np.where(known, values - first_code, 0).astype(int)], -1)
-    return np.where(np.isnan(values), np.nan, values + 0.0).astype("<f8").tobytes()
+    return np.where(np.isnan(values), np.nan, values + 0.0).astype("<f8", copy=False)
 
 
 @dataclass(frozen=True)
@@ -28,9 +42,10 @@ class TrainingSet:
     """Training rows, or test rows. No array is the caller's memory, and none is ever changed."""
 
     schema: Schema
-    x: Floats
+    x: Any
     """The predictors, `(n_columns, n_rows)`, with factors as codes from 1.
 
+    They are float64, or any `Table` if they were read with `compact`, as a forest's may be.
     They are never saved, so a loaded model's are `(0, n_rows)`.
     """
     y: Floats | None
@@ -57,7 +72,7 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, schema: Schema, x: Floats | None, y: Floats | None, index: pd.Index
+        cls, schema: Schema, x: Table | None, y: Floats | None, index: pd.Index
     ) -> "TrainingSet":
         """Make a set of all the rows of a table. `x` is None if the predictors are not known."""
         x = np.empty((0, len(index))) if x is None else x
@@ -76,11 +91,37 @@ class TrainingSet:
         if not self.has_x:
             return self.saved_fingerprint
         schema, digest = self.schema, hashlib.sha256()
-        for column in np.argsort([str(name) for name in schema.names]):
-            digest.update(_by_label(schema.predictors[column], self.x[column], 1))
+        x, saved = self.x, self.saved_fingerprint
+        if saved:  # Older files have the digest of every cell, whatever the table.
+            skips_zeros = saved.startswith(_SPARSE)
+        else:
+            skips_zeros = x.size > _MAX_CELLS_DIGESTED and 10 * count_stored(x) <= x.size
+        for part in self._column_parts(skips_zeros):
+            digest.update(part)
         if schema.response is not None and self.y is not None:
-            digest.update(_by_label(schema.response, self.y, 0))
-        return digest.hexdigest()
+            digest.update(_by_label(schema.response, self.y, 0).data)
+        return _SPARSE * skips_zeros + digest.hexdigest()
+
+    def _column_parts(self, skips_zeros: bool) -> Iterator[Any]:
+        """Yield the arrays that stand for the predictors in the fingerprint."""
+        variables, order = self.schema.predictors, np.argsort(list(map(str, self.schema.names)))
+        if isinstance(self.x, SparseTable):
+            whole = np.zeros(len(self), "<f8")
+            for column, (rows, values) in zip(order, stored_columns(self.x, order), strict=True):
+                values = _by_label(variables[column], values, 1)
+                if skips_zeros:
+                    yield from _stored_parts(rows, values)
+                else:
+                    whole[rows] = values
+                    yield whole
+                    whole[rows] = 0
+            return
+        for column, values in zip(order, each_column(self.x, order), strict=True):
+            values = _by_label(variables[column], values, 1)
+            if skips_zeros:
+                yield from _stored_parts(rows := np.flatnonzero(values), values[rows])
+            else:
+                yield values
 
     @cached_property
     def targets(self) -> Floats:
@@ -97,24 +138,36 @@ class TrainingSet:
         for name in ("weights", "strata"):
             if (values := getattr(self, name)) is not None and self.has_x:
                 # A copy orders the rows as its original does, so few columns need a full look.
-                low, high, some = x[:, np.argmin(values)], x[:, np.argmax(values)], x[:, :64].T
-                for column in np.flatnonzero(~((some < low) | (some > high)).any(axis=0)):
-                    if np.array_equal(self._per_row(name, x[column]), values):
+                rows = np.array([values.argmin(), values.argmax(), *range(min(64, len(self)))])
+                some = as_dense(take_rows(x, rows)).T
+                low, high = some[:2]
+                alike = ~((some < low) | (some > high)).any(axis=0)
+                if name == "weights":
+                    alike &= high == values.max()
+                suspects = np.flatnonzero(alike & ((low != high) | (np.ptp(values) == 0)))
+                for column, own in zip(suspects, each_column(x, suspects), strict=True):
+                    if np.array_equal(self._per_row(name, own), values):
                         found.setdefault(name, int(column))
+                        break
         return found
 
-    def with_x(self, x: Floats) -> "TrainingSet":
+    def with_x(self, x: Table) -> "TrainingSet":
         """Put back the predictors that saving left out."""
         restored: dict = {
-            name: self._per_row(name, x[column]) for name, column in self.saved_as_column.items()
+            name: self._per_row(name, *each_column(x, [column]))
+            for name, column in self.saved_as_column.items()
         }
         return replace(self, x=x, saved_as_column={}, **restored)
 
     def take(self, rows: Longs | None = None, columns: Longs | None = None) -> "TrainingSet":
-        """Return some rows of some columns. Classes and strata with no row left are dropped."""
+        """Return some rows of some columns, as float64. Classes and strata with no row go."""
         rows = np.arange(len(self)) if rows is None else rows
         columns = np.arange(len(self.x)) if columns is None else columns
-        x, response = self.x[np.ix_(columns, rows)], self.schema.response
+        if isinstance(self.x, SparseTable):
+            x = take_columns(take_rows(self.x, rows), columns).dense()
+        else:
+            x = as_dense(self.x[np.ix_(columns, rows)])
+        response = self.schema.response
         y = None if self.y is None else self.y[rows]
         if y is not None and response is not None and response.levels:
             used, codes = _codes(y)
@@ -132,6 +185,10 @@ class TrainingSet:
             strata=strata,
             strata_levels=tuple(self.strata_levels[k] for k in used),
         )
+
+
+def _stored_parts(rows: Longs, values: Floats) -> tuple[np.ndarray, ...]:
+    return np.array([len(rows)], "<i8"), rows.astype("<i8"), values
 
 
 def _codes(values: np.ndarray) -> tuple[list[int], Ints]:

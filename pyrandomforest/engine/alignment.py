@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Ints, Longs
 from pyrandomforest._util.messages import listing
+from pyrandomforest._util.sparse import Table
 from pyrandomforest.data import Label, Schema, TrainingSet, Variable
+from pyrandomforest.data.compact import same_table, take_columns
 from pyrandomforest.trees.format import LEAF, Trees, read_sets, write_sets
 
 
@@ -82,8 +84,8 @@ class Alignment:
     def class_codes(self, codes: np.ndarray) -> np.ndarray:
         return _recoded(codes, self.classes, 0) if len(self.classes) else codes
 
-    def _x(self, x: Floats) -> Floats:
-        x = x[self.columns]
+    def _x(self, x: Table) -> Table:
+        x = take_columns(x, self.columns)
         for column, order in enumerate(self.levels):
             if len(order):
                 x[column] = _recoded(x[column], order, 1)
@@ -149,13 +151,7 @@ def require_same_response(
             f"One forest predicts {ours} and another {theirs}, so their trees cannot be averaged. "
             "Fit them to the same response, under the same name."
         )
-    if (
-        a
-        and b
-        and a.has_x
-        and np.array_equal(a.x, b.x, equal_nan=True)
-        and (a.targets != b.targets).any()
-    ):
+    if a and b and a.has_x and same_table(a.x, b.x) and (a.targets != b.targets).any():
         raise ValueError(
             "These forests have the same training rows but different responses, so their trees "
             "cannot be averaged. Fit them to the same response."

@@ -1,11 +1,15 @@
 """The errors and warnings of a forest fit, about its response, its predictors and its bags."""
 
+from itertools import compress
+
 import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.messages import argument_names, listing, warn
 from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.sparse import SparseTable, Table
 from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.data.compact import each_column
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.forest import Forest
@@ -57,11 +61,20 @@ def is_constant(x: Floats) -> np.ndarray:
     return (x == x[..., :1]).all(axis=-1) | np.isnan(x).all(axis=-1)
 
 
+def _constant_columns(x: Table) -> list[int]:
+    if isinstance(x, SparseTable):
+        counts = np.bincount(x.matrix.indices, minlength=len(x))
+        found, suspects = np.flatnonzero(counts == 0), np.flatnonzero(counts == x.shape[1])
+    else:
+        found, suspects = np.empty(0, int), np.flatnonzero(is_constant(x[:, :_GLANCE]))
+    others = compress(suspects.tolist(), map(is_constant, each_column(x, suspects)))
+    return sorted([*found.tolist(), *others])
+
+
 def check_predictors(training: TrainingSet) -> None:
     """Warn of constant predictors, and refuse a classification that has no others."""
-    x, names = training.x, training.schema.names
-    suspects = np.flatnonzero(is_constant(x[:, :_GLANCE]))
-    constant = [names[column] for column in suspects if is_constant(x[column])]
+    names = training.schema.names
+    constant = [names[column] for column in _constant_columns(training.x)]
     if len(constant) == len(names) and training.schema.task.classifies:
         raise ValueError(
             f"No predictor varies, so no tree can split. These are constant: {listing(constant)}."

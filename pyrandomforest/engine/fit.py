@@ -11,6 +11,7 @@ import numpy as np
 
 from pyrandomforest._util.messages import argument_names, progress
 from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.sparse import as_dense
 from pyrandomforest._util.threads import in_order, stop_if_abandoned
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.schema import Task
@@ -146,7 +147,8 @@ def _batch_task(forest: Forest) -> BatchTask:
         raise ValueError("A class of this forest has no training row.")
     offset = forest.options.center if forest.engine == R_STREAM else 0.0
     y, sampling = rows.targets - offset, (rows.strata, rows.weights, rows.inbag)
-    data = TrainingArrays(rows.x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
+    x = as_dense(rows.x) if forest.engine == R_STREAM else rows.x
+    data = TrainingArrays(x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
     return BatchTask(data, forest.params, offset)
 
 

@@ -10,6 +10,7 @@ from pyrandomforest._util.arguments import number
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import for_each, spans
+from pyrandomforest.data.compact import take_rows
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import kept_trees
@@ -112,7 +113,7 @@ def predicted_quantiles(forest: Forest, x: Floats, probabilities: Floats, n_jobs
     trees, n_levels = kept_trees(forest), forest.schema.n_levels
 
     def leaves_of(rows: slice) -> Ints:
-        return all_leaves(trees, np.ascontiguousarray(x[:, rows]), n_levels, n_jobs)
+        return all_leaves(trees, take_rows(x, rows), n_levels, n_jobs)
 
     return _quantiles(forest, leaves_of, np.full(x.shape[1], -1, np.int32), probabilities, n_jobs)
 

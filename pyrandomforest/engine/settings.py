@@ -160,7 +160,9 @@ def read_params(given: Mapping[str, Any], rows: TrainingSet) -> tuple[TreeParams
     return params, rows
 
 
-def read_rows(function: str, given: Mapping[str, Any], keep_missing: bool = False) -> TrainingSet:
+def read_rows(
+    function: str, given: Mapping[str, Any], keep_missing: bool = False, compact: bool = False
+) -> TrainingSet:
     """Read those of `randomForest`'s arguments that describe the training rows."""
     training = read_training(
         *formula_or_table(function, *map(given.get, ("x", "y", "formula", "data"))),
@@ -168,6 +170,7 @@ def read_rows(function: str, given: Mapping[str, Any], keep_missing: bool = Fals
         scope=caller_scope(),
         keep_missing=keep_missing,
         can_learn=True,
+        compact=compact,
     )
     if follows_r(given.get("random_state")) and has_r_digits(training.schema):
         checks.warn_of_text(training)

@@ -12,8 +12,10 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import warn
+from pyrandomforest._util.sparse import Table
 from pyrandomforest.data import Encoded, Schema, Variable, encode_training_rows
-from pyrandomforest.data.columns.missing import count_listing
+from pyrandomforest.data.columns.missing import any_of, count_listing
+from pyrandomforest.data.compact import columns_where, each_column
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import Outcome
@@ -109,9 +111,13 @@ class Model(ABC):
             found = [[place for each in own for place in found[each]] for own in step.sources()]
         return found
 
-    def training_columns(self, data: Any, positions: Longs) -> Floats:
-        """Return the trees' columns for the training rows, given the fit's own table."""
-        return self.transform(encode_training_rows(self.schema, data, positions))
+    def training_columns(self, data: Any, positions: Longs, compact: bool = False) -> Any:
+        """Return the trees' columns for the training rows, given the fit's own table.
+
+        With `compact`, a large sparse table may stay sparse.
+        """
+        compact = compact and not self.steps
+        return self.transform(encode_training_rows(self.schema, data, positions, compact))
 
     @property
     def predict(self) -> Callable[..., Any]:
@@ -194,14 +200,17 @@ def expecting_missing_rows() -> Iterator[None]:
         _warns_of_missing.reset(token)
 
 
-def warn_of_unpredicted_rows(schema: Schema, x: Floats, index: pd.Index, argument: str) -> None:
+def warn_of_unpredicted_rows(schema: Schema, x: Table, index: pd.Index, argument: str) -> None:
     """Warn if encoded rows have missing values that the model has no way to handle."""
-    if schema.learns_missing or not _warns_of_missing.get() or not np.isnan(x.max(initial=0)):
+    if schema.learns_missing or not _warns_of_missing.get():
         return
-    missing = np.isnan(x)
-    columns = count_listing(dict(zip(schema.names, missing, strict=True)), index)
+    if not (places := columns_where(np.isnan, x)):
+        return
+    names = (schema.predictors[place].name for place in places)
+    missing = dict(zip(names, map(np.isnan, each_column(x, places)), strict=True))
+    count, columns = any_of(missing.values(), len(index)).sum(), count_listing(missing, index)
     warn(
-        f"{missing.any(axis=0).sum():,} of {len(index):,} rows of {argument} get no prediction, "
+        f"{count:,} of {len(index):,} rows of {argument} get no prediction, "
         f"for missing values in {columns}. To predict such rows, fit with na_action=na_learn or "
         "na_action=na_roughfix."
     )

@@ -42,12 +42,12 @@ def _with_x(rows: TrainingSet, x: Floats, argument: str) -> TrainingSet:
 def _with_rows(model: Model, forest: Forest, data: Any, xtest: Any) -> Forest:
     """Put back the predictors that saving or pickling left out. R's forests are read apart."""
     if data is not None and not forest.is_from_r:
-        x = model.training_columns(data, _training(forest).positions)
+        x = model.training_columns(data, _training(forest).positions, compact=True)
         forest = replace(forest, training=_with_x(forest.rows, x, "data"))
     if xtest is not None:
         if forest.test_set is None or forest.is_from_r:
             raise ValueError("xtest is only for a forest that was fitted here with one.")
-        x = forest.schema.encode(xtest, "xtest").x
+        x = forest.schema.encode(xtest, "xtest", compact=True).x
         forest = replace(forest, test_set=_with_x(forest.test_set, x, "xtest"))
     return forest
 

@@ -13,7 +13,8 @@ from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.resources import require_extra, require_memory
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import TrainingSet, as_frame
+from pyrandomforest.data import Schema, TrainingSet, as_frame
+from pyrandomforest.data.compact import columns_where, is_sparse_matrix
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares, probabilities
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
@@ -60,9 +61,8 @@ def _unmasked(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def _refuse(names: Any, found: Any, what: str, remedy: str) -> None:
-    if np.any(found):
-        columns = [name for name, has in zip(names, found, strict=True) if has]
+def _refuse(schema: Schema, places: list[int], what: str, remedy: str) -> None:
+    if columns := [schema.predictors[place].name for place in places]:
         raise ValueError(
             f"X has {what} in the column{'s' * (len(columns) > 1)} {listing(columns)}. {remedy}"
         )
@@ -97,12 +97,13 @@ class _Forest(BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _table(self, X: Any, fitting: bool) -> pd.DataFrame:
+    def _table(self, X: Any, fitting: bool) -> Any:
+        """Return X as a DataFrame or a SciPy matrix, after scikit-learn's checks."""
         if np.ma.isMaskedArray(X) and X.ndim == 2:  # check_array would drop the mask.
             X = as_frame(X, "X")
         if not _holds_labels(X):
             X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
-        frame = as_frame(X, "X")
+        frame = X if is_sparse_matrix(X) else as_frame(X, "X")
         validate_data(self, frame, reset=fitting, skip_check_array=True)
         return frame
 
@@ -134,7 +135,7 @@ class _Forest(BaseEstimator):
         """Return the rows with any weights of their classes, or put those in `settings`."""
         return training
 
-    def _grow(self, frame: pd.DataFrame, y: pd.Series, sample_weight: Any) -> None:
+    def _grow(self, frame: Any, y: pd.Series, sample_weight: Any) -> None:
         settings = self.get_params()
         flag("store_rows", self.store_rows)
         if not isinstance(self.strata, str | None):
@@ -144,15 +145,16 @@ class _Forest(BaseEstimator):
         self._refuse_shares(*frame.shape)
         if self.random_state is None:  # NumPy's global generator, and never R's stream.
             settings["random_state"] = check_random_state(None)
-        if len(y) != len(frame):
-            raise ValueError(f"y has {len(y):,} values, but X has {len(frame):,} rows.")
+        if len(y) != frame.shape[0]:
+            raise ValueError(f"y has {len(y):,} values, but X has {frame.shape[0]:,} rows.")
         weights = None if sample_weight is None else _unmasked(sample_weight)
         if weights is not None and weights.ndim == 0:
-            weights = np.full(len(frame), weights)
+            weights = np.full(len(y), weights)
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every row, so none could be drawn.")
-        settings |= {"x": frame, "y": y.set_axis(frame.index), "weights": weights}
-        training = read_rows("fit", settings | {"na_action": "na_learn"})
+        y = y if is_sparse_matrix(frame) else y.set_axis(frame.index)
+        settings |= {"x": frame, "y": y, "weights": weights}
+        training = read_rows("fit", settings | {"na_action": "na_learn"}, compact=True)
         if not training.schema.incomplete:
             training = replace(training, schema=replace(training.schema, missing="follow"))
         training = self._weigh_classes(training, settings)
@@ -187,18 +189,18 @@ class _Forest(BaseEstimator):
             return type(X) is pd.DataFrame and X.columns.tolist() == self.feature_names_in_.tolist()
         if type(X) is list and len(X) == 1 and type(X[0]) is list:
             return len(X[0]) == self.n_features_in_ and set(map(type, X[0])) <= {float, int}
-        is_numbers = type(X) is np.ndarray and X.dtype.kind in "biuf"
-        return is_numbers and X.shape[1:] == (self.n_features_in_,) and len(X) > 0
+        is_numbers = (type(X) is np.ndarray or is_sparse_matrix(X)) and X.dtype.kind in "biuf"
+        return is_numbers and X.shape[1:] == (self.n_features_in_,) and X.shape[0] > 0
 
-    def _encode(self, X: Any) -> Floats:
+    def _encode(self, X: Any) -> Any:
         schema = _fitted_forest(self).schema
         if not self._is_as_fitted(X):  # Its names, if both sides have any, are checked.
-            X = self._table(X, fitting=False).set_axis(schema.names, axis=1)
-        x = schema.encode(X, "X").x
-        if np.isinf(x).any():
-            _refuse(schema.names, np.isinf(x).any(axis=1), "infinite values", "Make them NaN.")
+            X = self._table(X, fitting=False)
+            X = X if is_sparse_matrix(X) else X.set_axis(schema.names, axis=1)
+        x = schema.encode(X, "X", compact=True).x
+        _refuse(schema, columns_where(np.isinf, x), "infinite values", "Make them NaN.")
         if not schema.learns_missing:  # It was saved by release 0.1.0.
-            _refuse(schema.names, np.isnan(x).any(axis=1), "missing values (NaN)", "Fit it again.")
+            _refuse(schema, columns_where(np.isnan, x), "missing values (NaN)", "Fit it again.")
         return x
 
     def apply(self, X: Any) -> Ints:

@@ -16,7 +16,7 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data.columns.column import Column, as_categorical, as_factor, read_column
 from pyrandomforest.data.columns.labels import Label, as_label
 
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE, _CELLS_IN_CACHE = 2**20, 2**14
 _RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
 _RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
 _RESERVED |= {f"NA_{kind}_" for kind in ("integer", "real", "character", "complex")}
@@ -271,8 +271,19 @@ def copy_numbers(
     for start in range(0, len(targets), step):
         chosen = _as_slice(sources[start : start + step])
         whole = isinstance(chosen, slice) and chosen == slice(0, frame.shape[1])
-        block = (frame if whole else frame.iloc[:, chosen]).to_numpy(np.float64).T
+        block = (frame if whole else frame.iloc[:, chosen]).to_numpy(x.dtype).T
         x[_as_slice(targets[start : start + step])] = block if rows is None else block[:, rows]
+
+
+def transposed(matrix: Any, argument: str) -> Floats:
+    """Copy an array or a SciPy matrix of numbers to a float64 array, `(n_columns, n_rows)`."""
+    if not isinstance(matrix, np.ndarray):
+        matrix = _unwrap(matrix.T.tocsr(), argument)
+        return np.ascontiguousarray(matrix, np.float64)
+    x, step = np.empty(matrix.shape[::-1]), max(64, _CELLS_IN_CACHE // matrix.shape[1])
+    for start in range(0, len(matrix), step):
+        x[:, start : start + step] = matrix[start : start + step].T
+    return x
 
 
 def _as_slice(places: list[int]) -> slice | list[int]:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.fields import records_call
+from pyrandomforest._util.sparse import has_missing
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.engine.settings import fit_by_arguments, read_rows
 from pyrandomforest.model.base import warn_of_unpredicted_rows
@@ -19,11 +18,11 @@ def read_test_set(schema: Schema, xtest: Any, ytest: Any) -> TrainingSet | None:
         return None
     if schema.response is None:
         raise ValueError("xtest needs a response to predict, and an unsupervised forest has none.")
-    x, index = schema.encode(xtest, "xtest")
+    x, index = schema.encode(xtest, "xtest", compact=True)
     y = None if ytest is None else schema.encode_response(ytest, "ytest", index)
     if y is not None and len(y) != len(index):
         raise ValueError(f"xtest has {len(index):,} rows but ytest has {len(y):,} values.")
-    if not len(index) or (not schema.learns_missing and np.isnan(x).any(axis=0).all()):
+    if not len(index) or (not schema.learns_missing and has_missing(x, 0).all()):
         raise ValueError("xtest has no complete row. Fit with na_action=na_learn, or fill it in.")
     warn_of_unpredicted_rows(schema, x, index, "xtest")
     return TrainingSet.of(schema, x, y, index)
@@ -143,6 +142,6 @@ def randomForest(
     virginica        0           4         46         0.08
     """
     arguments = dict(locals())
-    training = read_rows("randomForest", arguments)
+    training = read_rows("randomForest", arguments, compact=True)
     test_set = read_test_set(training.schema, xtest, ytest)
     return RandomForest(fit_by_arguments(training, arguments, test_set))

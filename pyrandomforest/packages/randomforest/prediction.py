@@ -77,7 +77,7 @@ def _proximity(leaves: Ints, n_jobs: int) -> Floats:
 
 def predict_rows(model: ForestModel, newdata: Any, request: Request) -> Any:
     forest, ensemble = model.forest, model.ensemble()
-    outcome, (x, index) = ensemble.outcome, forest.schema.encode(newdata)
+    outcome, (x, index) = ensemble.outcome, forest.schema.encode(newdata, compact=True)
     warn_of_unpredicted_rows(forest.schema, x, index, "newdata")
     if not (request.predict_all or request.nodes or request.proximity):
         return _aggregate(outcome, ensemble.totals(x, request.n_jobs), index, request)

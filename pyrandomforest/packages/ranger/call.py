@@ -15,6 +15,7 @@ from pyrandomforest.data import TrainingSet, as_frame, caller_scope, formula_or_
 from pyrandomforest.data.columns.column import Column, as_factor
 from pyrandomforest.data.columns.labels import MAX_LEVELS
 from pyrandomforest.data.columns.tables import column_names
+from pyrandomforest.data.compact import columns_where
 from pyrandomforest.data.design import read_design
 from pyrandomforest.data.formula.syntax import quote_name
 from pyrandomforest.data.formula.terms import with_products
@@ -60,7 +61,7 @@ def _interface(given: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     return formula_or_table("ranger", x, y, formula, data)
 
 
-def read_rows(given: Mapping[str, Any]) -> tuple[TrainingSet, bool]:
+def read_rows(given: Mapping[str, Any], compact: bool = False) -> tuple[TrainingSet, bool]:
     """Read those of `ranger`'s arguments that describe the rows.
 
     Also say whether the response is True and False, which ranger takes as classes.
@@ -72,7 +73,9 @@ def read_rows(given: Mapping[str, Any]) -> tuple[TrainingSet, bool]:
         x, products = with_products(x, columns)
     action = given.get("na_action") or "na_learn"
     weights = given.get("case_weights")
-    rows = read_training(x, y, data, na_action=action, weights=weights, scope=scope, can_learn=True)
+    rows = read_training(
+        x, y, data, na_action=action, weights=weights, scope=scope, can_learn=True, compact=compact
+    )
     if rows.y is None:
         raise ValueError('ranger() needs a response, as in "y ~ .".')
     if products:
@@ -84,7 +87,7 @@ def read_rows(given: Mapping[str, Any]) -> tuple[TrainingSet, bool]:
     if rows.schema.classes or not np.all((rows.y == 0) | (rows.y == 1)):
         return rows, False
     with quietly():
-        response = read_design(x, y, data, scope).response
+        response = read_design(x, y, data, scope, compact).response
     return rows, response is not None and response.column.kind == "logical"
 
 
@@ -105,7 +108,7 @@ def with_missing_sides(rows: TrainingSet) -> TrainingSet:
     """Let the trees take missing values, unless those are filled in."""
     if rows.schema.missing == "fill":
         return rows
-    missing = "learn" if np.isnan(rows.x.max()) else "follow"
+    missing = "learn" if columns_where(np.isnan, rows.x) else "follow"
     return replace(rows, schema=replace(rows.schema, missing=missing))
 
 
@@ -236,7 +239,7 @@ def ranger(
     """
     arguments = dict(locals())
     settings.refuse_unported(arguments)
-    training, is_logical = read_rows(arguments)
+    training, is_logical = read_rows(arguments, compact=True)
     return fit_ranger(training, arguments | ({"classification": True} if is_logical else {}))
 
 

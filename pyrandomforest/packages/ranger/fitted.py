@@ -10,7 +10,9 @@ import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import ArgumentNames, using_names, warn
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import TrainingSet, match_labels
+from pyrandomforest.data.compact import side_by_side, take_rows
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.importance import (
     ImpurityDecrease,
@@ -209,6 +211,7 @@ class BrierImportance(Accumulator):
     def start(cls, forest: Forest) -> Self:
         shape = len(forest.schema.names), 1
         overall = PermutationImportance(np.zeros(shape), np.zeros(shape), 1.0)
+        require_memory(8 * forest.rows.x.size, "This importance", 'Use importance="impurity".')
         return cls(overall, np.zeros(forest.rows.x.shape))
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
@@ -269,7 +272,7 @@ def _corrected_impurity(forest: Forest, n_trees: int, execution: Execution) -> F
     width, seed = len(rows.x), execution.seed or 0
     order = shuffled_rows(subjects_of(rows.inbag, len(rows)), Stream(seed % 2**31))
     schema = replace(rows.schema, predictors=rows.schema.predictors * 2)
-    doubled = replace(rows, schema=schema, x=np.vstack([rows.x, rows.x.take(order, axis=1)]))
+    doubled = replace(rows, schema=schema, x=side_by_side(rows.x, take_rows(rows.x, order)))
     params = params._replace(
         class_shares=False,
         column_weights=np.tile(params.column_weights, 2),

@@ -287,8 +287,10 @@ class Ranger(StoredFit[RangerForest]):
             forest = first_trees(forest, whole_number("num_trees", num_trees, most=forest.n_trees))
         if data is None and kind != "quantiles":
             raise ValueError("predict needs data. The out-of-bag predictions are fit.predictions.")
-        x, index = (None, self._index) if data is None else forest.schema.encode(data, "data")
-        if x is not None:
+        if data is None:
+            x, index = None, self._index
+        else:
+            x, index = forest.schema.encode(data, "data", compact=True)
             warn_of_unpredicted_rows(forest.schema, x, index, "data")
         if kind == "quantiles":  # Here ranger draws for new rows whatever the seed, and else never.
             seed = 0 if x is None else None

@@ -10,6 +10,7 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.resources import require_memory
+from pyrandomforest.data.compact import take_rows
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.quantiles import oob_quantiles, predicted_quantiles, row_blocks
@@ -173,7 +174,7 @@ def quantile_table(
     elif x is None and "oob_responses" in forest.figures:
         rows = list(map(summarise, forest.figures["oob_responses"].copy()))
     elif x is not None and "node_responses" in forest.figures:
-        blocks = (np.ascontiguousarray(x[:, b]) for b in row_blocks(len(index), forest.n_trees))
+        blocks = (take_rows(x, b) for b in row_blocks(len(index), forest.n_trees))
         rows = [
             summarise(row) for each in blocks for row in _sampled_responses(forest, each, n_jobs)
         ]

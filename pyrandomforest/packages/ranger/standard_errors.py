@@ -17,6 +17,7 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.kernel import kernel
 from pyrandomforest._util.messages import warn
 from pyrandomforest._util.threads import for_each, spans
+from pyrandomforest.data.compact import take_rows
 from pyrandomforest.engine.accumulators.trees import InBag, kept_trees
 from pyrandomforest.engine.quantiles import row_blocks
 from pyrandomforest.model.ensemble import leaf_values
@@ -179,7 +180,7 @@ def _variances(
     jackknives = [Jackknife(inbag[some], infinitesimal, n_new, n_jobs, usual) for some in subsets]
     table = np.empty((len(subsets), x.shape[1], len(labels)))
     for rows in row_blocks(x.shape[1], forest.n_trees):
-        leaves = all_leaves(trees, np.ascontiguousarray(x[:, rows]), forest.schema.n_levels, n_jobs)
+        leaves = all_leaves(trees, take_rows(x, rows), forest.schema.n_levels, n_jobs)
         for output, label in enumerate(labels):
             values = leaf_values(trees, leaves, label)
             for place, (some, jackknife) in enumerate(zip(subsets, jackknives, strict=True)):

@@ -1,0 +1,1 @@
+"""Benchmarks of single paths through the package, each beside its best peer."""
