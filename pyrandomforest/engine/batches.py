@@ -31,7 +31,10 @@ class BatchResult:
     inbag: Ints | None
     oob_mask: Bools
     leaves: Ints
+    """It has no columns if nothing needs them."""
     test_leaves: Ints | None
+    is_voted: bool
+    """Whether the grower has already added the trees' votes."""
     permuted: Permuted | None = None
     importance: Floats | None = None
     """The permutation figures for each of `permuted.columns`."""
@@ -55,6 +58,7 @@ class BatchTask:
     """A tree's place in the forest, less the number that seeds it."""
     xtest: Floats | None = None
     keep_inbag: bool = False
+    route_oob: bool = False
     route_inbag: bool = False
     n_permutations: int = 0
     keep_permuted_leaves: bool = False
@@ -63,9 +67,13 @@ class BatchTask:
         """Find the leaves of the out-of-bag rows, and of any others that are wanted."""
         stop_if_abandoned()
         trees, n_levels, oob_mask = grown.trees, self.data.n_levels, grown.inbag == 0
-        wanted = np.ones((1, oob_mask.shape[1]), np.bool_) if self.route_inbag else oob_mask
-        test_leaves = None
-        if self.xtest is not None:
+        leaves, test_leaves = grown.leaves, grown.test_leaves
+        if not (self.route_oob or self.route_inbag or self.n_permutations):
+            leaves = np.empty((len(numbers), 0), np.int32)
+        elif leaves is None:
+            wanted = np.ones((1, oob_mask.shape[1]), np.bool_) if self.route_inbag else oob_mask
+            leaves = find_leaves(trees, grown.x, n_levels, wanted)
+        if self.xtest is not None and test_leaves is None:
             test_leaves = find_leaves(trees, self.xtest, n_levels, routable_rows(trees, self.xtest))
         return BatchResult(
             first=numbers.start + self.renumbering,
@@ -74,8 +82,9 @@ class BatchTask:
             impurity_decrease=grown.impurity_decrease,
             inbag=grown.inbag if self.keep_inbag else None,
             oob_mask=oob_mask,
-            leaves=find_leaves(trees, grown.x, n_levels, wanted),
+            leaves=leaves,
             test_leaves=test_leaves,
+            is_voted=grown.leaves is not None,
         )
 
     def permute(self, grower: Grower, numbers: range, grown: GrownTrees) -> Permuted | None:

@@ -1,7 +1,7 @@
 """Adding batches of trees to a forest's accumulators, in tree order and from any thread."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
@@ -25,17 +25,14 @@ class ForestBuilder:
 
     Batches may be submitted in any order. The thread that submits one also does whatever adding
     has become possible, and never waits for another, so no thread has to do the adding alone.
-    The caller adds to the accumulators in `left_out` itself.
     """
 
-    def __init__(
-        self, forest: Forest, n_trees: int, task: BatchTask, left_out: Collection[type] = ()
-    ) -> None:
+    def __init__(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         self._forest, self._lock = forest, threading.Lock()
         self._waiting: dict[int, BatchResult] = {}
         for each in forest.results.values():
             each.open(forest, n_trees, task)
-        own = [each for kind, each in forest.results.items() if kind not in left_out]
+        own = forest.results.values()
         by_rows, whole = ([a for a in own if a.by_rows == flag] for flag in (True, False))
         self._queues = [_Queue(whole, 0, forest.n_trees)]
         self._queues += [_Queue(by_rows, block, forest.n_trees) for block in range(task.n_blocks)]

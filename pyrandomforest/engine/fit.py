@@ -1,6 +1,7 @@
 """The one fit: asking a grower for trees, and adding them to a forest."""
 
 import hashlib
+import math
 import threading
 import time
 from collections.abc import Collection, Generator
@@ -19,7 +20,7 @@ from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators import ACCUMULATORS
 from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors, VoteTotals
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
-from pyrandomforest.engine.batches import BatchResult, BatchTask
+from pyrandomforest.engine.batches import BatchTask
 from pyrandomforest.engine.builder import Background, ForestBuilder
 from pyrandomforest.engine.cluster import grow_on_cluster
 from pyrandomforest.engine.forest import PARALLEL, R_STREAM, Accumulator, Forest, OutputOptions, Run
@@ -76,8 +77,13 @@ _LEAST_SECONDS, _USUAL_SECONDS, _MOST_SECONDS = 0.003, 0.05, 0.25
 """A batch must be long enough to hide Python's cost for it, and short enough for Ctrl-C."""
 _BATCHES_PER_THREAD = 24
 """A batch is longer than usual only if a thread still has this many, which bounds their memory."""
+_MAX_ROWS_TIMES_TREES = 1 << 23
+"""A batch has tables of this size, however small its bags and however quick its trees."""
 _GUESSED_SECONDS = 2e-7
-"""A cautious first guess at a tree's time, for each row and each column that a node tries."""
+"""A cautious first guess at a tree's time, for each row and each column that a node tries.
+
+Permuting a column costs about a tenth of that.
+"""
 
 # Threads add up blocks of rows side by side. The rows alone decide them, or the sums' last bits
 # would depend on the threads.
@@ -108,14 +114,19 @@ def fit(
     n_trees: int,
     execution: Execution,
     test_set: TrainingSet | None = None,
+    scores_oob: bool = True,
 ) -> Forest:
-    """Fit a forest to encoded rows, with the `wanted` results and those that every forest has."""
+    """Fit a forest to encoded rows, with the `wanted` results and those that every forest has.
+
+    Without `scores_oob`, which R's stream needs, the out-of-bag rows get no prediction.
+    """
     forest = Forest(training.schema, params, options, execution.engine)
     forest.training, forest.test_set = training, test_set
     always = [OutOfBag, ImpurityDecrease, *[TestErrors] * (test_set is not None)]
     for kind in dict.fromkeys([*ACCUMULATORS, *wanted]):
         if kind in wanted or kind in always:
             forest.put(kind.start(forest))
+    forest[OutOfBag].is_scored = scores_oob
     add_trees(forest, n_trees, execution)
     return forest
 
@@ -152,11 +163,9 @@ def _batch_task(forest: Forest) -> BatchTask:
     return BatchTask(data, forest.params, offset)
 
 
-def _new_builder(
-    forest: Forest, task: BatchTask, how_many: int, n_jobs: int, left_out: Collection[type] = ()
-) -> ForestBuilder:
-    builder = ForestBuilder(forest, forest.n_trees + how_many, task, left_out)
-    size = 1.5 * task.data.x.size * task.n_permutations * n_jobs
+def _new_builder(forest: Forest, task: BatchTask, how_many: int, n_jobs: int) -> ForestBuilder:
+    builder = ForestBuilder(forest, forest.n_trees + how_many, task)
+    size = 1.5 * math.prod(task.data.x.shape) * task.n_permutations * n_jobs
     if task.n_permutations > 1:
         require_memory(size, f"nPerm={task.n_permutations}", "Lower nPerm or n_jobs.")
     else:
@@ -183,9 +192,11 @@ class _Batches:
     """Cuts tree numbers into batches by how long the last one took. No result depends on it."""
 
     def __init__(self, numbers: range, task: BatchTask, n_jobs: int, singly: bool) -> None:
-        self._left, self._n_jobs, self._singly = numbers, n_jobs, singly
+        self._left, self._n_jobs = numbers, n_jobs
+        self._most = 1 if singly else _MAX_ROWS_TIMES_TREES // len(task.data.y)
         self._n_each, self._lock = len(numbers) / n_jobs, threading.Lock()
-        guess = _GUESSED_SECONDS * len(task.data.y) * task.params.mtry
+        n_columns = task.params.mtry + task.n_permutations * len(task.data.x) / 10
+        guess = _GUESSED_SECONDS * len(task.data.y) * n_columns
         self._tree_seconds = max(guess, _USUAL_SECONDS / 8)  # Other settings can cost far more.
 
     def remain(self) -> bool:
@@ -199,7 +210,7 @@ class _Batches:
             # Batches shrink towards the end, so that the threads finish together.
             share = len(self._left) * self._tree_seconds / (1.5 * self._n_jobs)
             seconds = min(max(share, _LEAST_SECONDS), seconds)
-            size = 1 if self._singly else max(1, int(seconds / self._tree_seconds))
+            size = max(1, min(int(seconds / self._tree_seconds), self._most))
             numbers, self._left = self._left[:size], self._left[size:]
         return numbers
 
@@ -237,6 +248,20 @@ def _grow_in_parallel(
     builder.finish(n_jobs)
 
 
+def _voters(forest: Forest, task: BatchTask) -> list[Any]:
+    """Return the `Voters` of a classification on R's stream, whose accumulators are open."""
+    from pyrandomforest.engine.growers.r_stream.votes import Voters
+
+    found = []
+    for result in (forest.get(OutOfBag), forest.get(TestErrors)):
+        if result and isinstance(own := result.scores, VoteTotals):
+            is_test = isinstance(result, TestErrors)
+            totals = own.y, own.cutoff, own.votes, own.times, own.winners, own.losses[0]
+            xtest = as_dense(task.xtest) if is_test and task.xtest is not None else np.empty((0, 0))
+            found.append(Voters(*totals, task.route_inbag and not is_test, xtest))
+    return found
+
+
 def _grow_on_stream(
     forest: Forest, task: BatchTask, how_many: int, execution: Execution
 ) -> Generator[object, None, None]:
@@ -245,40 +270,29 @@ def _grow_on_stream(
     What draws nothing is left to a second thread, beside the growth of the next batch.
     """
     from pyrandomforest.engine.growers.r_stream.grower import StreamGrower
-    from pyrandomforest.engine.growers.r_stream.tie_breaks import draw_winners
 
-    classifies, x = forest.task.classifies, task.data.x
-    voters = [kind for kind in (OutOfBag, TestErrors) if classifies and kind in forest.results]
-    builder = _new_builder(forest, task, how_many, min(execution.n_jobs, 2), left_out=voters)
+    builder, x = _new_builder(forest, task, how_many, min(execution.n_jobs, 2)), task.data.x
     may_overflow = max(x.max(), -x.min()) > np.finfo(float).max / 2
-    batches = _Batches(range(how_many), task, 1, singly=classifies or task.n_permutations > 0)
+    places = range(forest.n_trees, forest.n_trees + how_many)
+    # Permuted rows go down a tree later, and need the synthetic rows that it grew on.
+    singly = forest.task == Task.UNSUPERVISED and task.n_permutations > 0
+    batches = _Batches(places, task, 1, singly)
 
-    def vote(batch: BatchResult) -> BatchResult:
-        for kind in reversed(voters):  # R draws for the test rows first.
-            own: Any = forest[kind]
-            if deferred := own.add(forest, batch, 0):
-                deferred()
-            votes: VoteTotals = own.scores
-            votes.set_winners(draw_winners(source, votes.votes, votes.cutoff), batch.first)
-        return batch
-
-    def add(
-        numbers: range, grown: GrownTrees, batch: BatchResult | None, permuted: Permuted | None
-    ) -> None:
-        builder.submit(task.measure(batch or task.route(numbers, grown), grown.x, permuted))
+    def add(numbers: range, grown: GrownTrees, permuted: Permuted | None) -> None:
+        builder.submit(task.measure(task.route(numbers, grown), grown.x, permuted))
 
     with stream() as source, closing(Background(execution.n_jobs)) as background:
         state = hashlib.sha256(source.state.tobytes() + source.release.encode()).digest()
         _add_run(forest, int.from_bytes(state[:8], "little"), range(how_many))
-        grower = StreamGrower(task.data, task.params, source)
+        grower = StreamGrower(
+            task.data, task.params, source, _voters(forest, task), task.n_permutations
+        )
         while numbers := batches.take():
             started = time.perf_counter()
             grown = grower.grow(numbers)
             if may_overflow:
                 checks.refuse_infinite_thresholds(forest.schema, grown.trees)
-            # A vote draws, so in classification the next tree has to wait for the routing.
-            batch = vote(task.route(numbers, grown)) if classifies else None
-            background.run(add, numbers, grown, batch, task.permute(grower, numbers, grown))
+            background.run(add, numbers, grown, task.permute(grower, numbers, grown))
             batches.note(numbers, started)
             yield None
         background.wait()

@@ -149,7 +149,7 @@ def _fetch(x: Floats, start: int, stop: int) -> float:
 
 
 @kernel
-def _fill_leaves(
+def fill_leaves(
     trees: Trees, x: Floats, n_levels: Ints, origin: int, wanted: Bools, leaves: Ints, work: Ints
 ) -> float:
     """Fill `leaves` a block of rows at a time. The result stops LLVM dropping `_fetch`."""
@@ -247,7 +247,7 @@ def find_leaves(trees: Trees, x: Table, n_levels: Ints, wanted: Bools, origin: i
         work = np.zeros(len(x), np.int64), np.empty((_WORD, 2), np.int64)
         _fill_sparse_leaves(trees, x.stored, origin, wanted, leaves, *work)
     else:
-        _fill_leaves(trees, x, n_levels, origin, wanted, leaves, np.empty((2, BLOCK), np.int32))
+        fill_leaves(trees, x, n_levels, origin, wanted, leaves, np.empty((2, BLOCK), np.int32))
     return leaves
 
 

@@ -1,10 +1,12 @@
 """Sums of the leaves' values, votes or class shares, and their errors, in R's order."""
 
+from typing import Any
+
 import numpy as np
 from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
-from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel
+from pyrandomforest._util.kernel import allocating_kernel, inlined, kernel, routine
 from pyrandomforest.trees.format import Trees
 from pyrandomforest.trees.routing import NO_LEAF, vector_number
 
@@ -19,8 +21,8 @@ def sum_values(trees: Trees, leaves: Ints, totals: Floats) -> None:
             totals[row] += np.nan if leaf == NO_LEAF else trees.value[uint64(start + leaf)]
 
 
-@kernel
-def fit_line(means: Floats, times: Ints, y: Floats, line: Floats) -> None:
+@routine
+def _fit_line(means: Floats, times: Ints, y: Floats, line: Floats) -> None:
     """Set `line` to the intercept and slope of `y` on `means`, or to no correction if flat."""
     count = mean_x = mean_y = 0.0
     first, varies = 0.0, False
@@ -43,15 +45,28 @@ def fit_line(means: Floats, times: Ints, y: Floats, line: Floats) -> None:
     line[0] = mean_y - line[1] * mean_x if varies else 0.0
 
 
-@kernel
-def squared_errors(means: Floats, times: Ints, y: Floats, line: Floats, loss: Floats) -> None:
-    """Set `loss`, `(2, 1)`, to the sum and the count of the corrected means' squared errors."""
+@routine
+def _sum_squared_errors(
+    means: Floats, times: Ints, y: Floats, refit: bool, line: Floats, loss: Floats
+) -> None:
+    """Set `loss`, `(2, 1)`, to the sum and the count of the corrected means' squared errors.
+
+    `line` is the correction, which `refit` works out here.
+    """
+    if refit:
+        _fit_line(means, times, y, line)
     total, count = 0.0, 0
     for row in range(len(y)):
         residual = y[row] - (line[0] + line[1] * means[row])
         total += residual * residual if times[row] > 0 else 0.0
         count += times[row] > 0
     loss[0, 0], loss[1, 0] = total, count
+
+
+@kernel
+def squared_errors(*arguments: Any) -> None:
+    """Call `_sum_squared_errors` from Python."""
+    _sum_squared_errors(*arguments)
 
 
 @kernel
@@ -83,9 +98,7 @@ def update_means(
             mean = (times[row] * means[row] + prediction) / (times[row] + 1)
             means[row] = mean if counted[row] else means[row]
             times[row] += counted[row]
-        if refit:
-            fit_line(means, times, y, lines[tree])
-        squared_errors(means, times, y, lines[tree], losses[tree])
+        _sum_squared_errors(means, times, y, refit, lines[tree], losses[tree])
 
 
 NO_CLASS = -1
@@ -142,8 +155,8 @@ def sum_shares(trees: Trees, leaves: Ints, totals: Floats) -> None:
                 totals[row, int(trees.value[leaf])] += 1
 
 
-@kernel
-def count_errors(winners: Ints, y: Floats, loss: Floats) -> None:
+@routine
+def tally_errors(winners: Ints, y: Floats, loss: Floats) -> None:
     """Count the wrong winners and all the winners in `loss`, `(2, 1 + n_classes)`.
 
     The first column is for all rows, and the others for the rows of each true class.
@@ -160,6 +173,12 @@ def count_errors(winners: Ints, y: Floats, loss: Floats) -> None:
 
 
 @kernel
+def count_errors(*arguments: Any) -> None:
+    """Call `tally_errors` from Python."""
+    tally_errors(*arguments)
+
+
+@kernel
 def update_votes(
     trees: Trees,
     leaves: Ints,
@@ -171,23 +190,32 @@ def update_votes(
     winners: Ints,
     y: Floats,
     rows: Ints,
+    last: Floats,
     losses: Floats,
 ) -> None:
     """Add each tree's votes to a block of rows, and count the errors after it.
 
     `leaves` and `scored` are `(n_trees, n_rows)`, and the block starts at their row `origin`.
-    `rows` is scratch space, one longer than the block.
+    `rows` is scratch space, one longer than the block. `last` is the block's loss so far.
     """
     for tree in range(len(leaves)):
-        value = trees.value[trees.starts[tree] :]
+        value, loss = trees.value[trees.starts[tree] :], losses[tree]
         own, counted, count = leaves[tree, origin:], scored[tree, origin:], 0
         for row in range(len(votes)):
             rows[uint32(count)] = row
             count += counted[row]
+        for group in range(loss.shape[1]):
+            loss[0, group], loss[1, group] = last[0, group], last[1, group]
         for i in range(count):
             row = uint32(rows[i])
             vote = int64(uint32(value[uint32(own[row])]))
             votes[row, vote] += 1
             times[row] += 1
-            winners[row] = _leader(votes, row, cutoff, int64(winners[row]), vote)
-        count_errors(winners, y, losses[tree])
+            before = int64(winners[row])
+            winners[row] = after = _leader(votes, row, cutoff, before, vote)
+            if after != before and len(y):  # Few winners change, so only the change is counted.
+                wrong = int64(after != y[row]) - int64((before != NO_CLASS) & (before != y[row]))
+                for group in (0, 1 + int64(y[row])):
+                    loss[0, group] += wrong
+                    loss[1, group] += before == NO_CLASS
+        last = loss

@@ -19,7 +19,7 @@ from pyrandomforest import load_dataset, predict, randomForest, runif, set_seed
 from pyrandomforest._util.threads import in_order, stop_if_abandoned
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.builder import ForestBuilder
-from pyrandomforest.engine.growers.r_stream import tree_builder
+from pyrandomforest.engine.growers.r_stream import grower
 from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees import routing
 from tests.forests import assert_same_forest, assert_same_value, forest_of, table_for
@@ -85,7 +85,7 @@ def test_a_worker_gives_up_once_its_result_is_not_wanted():
 def test_a_seeded_tree_is_the_same_in_steps_of_one_node(kind, monkeypatch):
     set_seed(1)
     expected = forest_of(kind)
-    monkeypatch.setattr(tree_builder, "_VALUES_PER_STEP", 1)
+    monkeypatch.setattr(grower, "_VALUES_PER_STEP", 1)
     set_seed(1)
     assert_same_forest(forest_of(kind), expected)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
-from pyrandomforest._util.messages import argument_names
+from pyrandomforest._util.messages import argument_names, warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import block_of, in_order, spans
 from pyrandomforest.data import TrainingSet
@@ -26,7 +26,6 @@ from pyrandomforest.trees.totals import (
     NO_CLASS,
     count_errors,
     first_winners,
-    fit_line,
     squared_errors,
     sum_shares,
     update_means,
@@ -59,21 +58,21 @@ class Scores(ABC):
         size = 8 * n_trees * width * (1 + 2 * n_blocks)
         require_memory(size, f"The errors of {n_trees:,} trees", f"Lower {argument_names().ntree}.")
         self.errors = np.vstack([self.errors, np.full((n_trees - self._n_known, width), np.nan)])
-        self._losses = np.zeros((n_blocks, n_trees, 2, width))
+        self.losses = np.zeros((n_blocks, n_trees, 2, width))
 
     def update_errors(self, n_trees: int) -> None:
         """Work out the errors up to `n_trees`, which every block must have reached."""
         if n_trees > self._n_known:
-            total = np.cumsum(self._losses[:, self._n_known : n_trees], axis=0)[-1]
+            total = np.cumsum(self.losses[:, self._n_known : n_trees], axis=0)[-1]
             self.errors[self._n_known : n_trees] = _ratio(total)
             self._n_known = n_trees
 
     def close(self) -> None:
         self.update_errors(len(self.errors))
-        del self._losses
+        del self.losses
 
     def _block(self, block: int) -> slice:
-        return block_of(len(self.times), block, len(self._losses))
+        return block_of(len(self.times), block, len(self.losses))
 
     def _set_error(self, tree: int, loss: Floats) -> None:
         self.errors[tree], self._n_known = _ratio(loss), tree + 1
@@ -147,10 +146,12 @@ class VoteTotals(Scores):
         lines: Floats,
         refit: bool,
     ) -> None:
-        rows, losses = self._block(block), self._losses[block, first:]
+        rows, losses = self._block(block), self.losses[block, first:]
         own = self.votes[rows], self.times[rows], self.winners[rows], self.y[rows]
         scratch = np.empty(len(own[0]) + 1, np.int32)
-        update_votes(trees, leaves, scored, rows.start, self.cutoff, *own, scratch, losses)
+        if not (last := self.losses[block, first - 1]).any():  # No loss was kept for that tree.
+            count_errors(*own[2:], last := np.empty_like(last))
+        update_votes(trees, leaves, scored, rows.start, self.cutoff, *own, scratch, last, losses)
 
     def pool(self, other: Self, last: int, line: Floats, refit: bool) -> None:
         self.votes += other.votes
@@ -210,7 +211,7 @@ class Means(Scores):
         lines: Floats,
         refit: bool,
     ) -> None:
-        rows, losses = self._block(block), self._losses[block, first:]
+        rows, losses = self._block(block), self.losses[block, first:]
         own = rows.start, offset - self.center, self.means[rows], self.times[rows], self.y[rows]
         update_means(trees, leaves, scored, *own, refit, lines[first:], losses)
 
@@ -218,9 +219,7 @@ class Means(Scores):
         self.times += other.times
         their_share = other.times / np.maximum(self.times, 1)
         self.means += their_share * (other.means + (other.center - self.center) - self.means)
-        if refit:
-            fit_line(self.means, self.times, self.y, line)
-        squared_errors(self.means, self.times, self.y, line, loss := np.empty((2, 1)))
+        squared_errors(self.means, self.times, self.y, refit, line, loss := np.empty((2, 1)))
         self._set_error(last, loss)
 
     def predictions(self, bias_correction: Floats | None) -> Floats:
@@ -254,6 +253,8 @@ class OutOfBag(Accumulator):
     """While trees are added, the bias correction after each, `(n_trees, 2)`."""
     given_bags: bool = False
     """Whether the user gave the bags, which were otherwise drawn row by row."""
+    is_scored: bool = True
+    """If not, only the masks are kept: no row has a prediction, and the errors are NaN."""
     by_rows = True
     stored = Record(
         packed_masks=Array(np.uint8, "n_trees", "n_bytes", key="masks", default=None),
@@ -277,12 +278,14 @@ class OutOfBag(Accumulator):
         assert self.packed_masks is not None
         remedy = f"Lower {argument_names().ntree}."
         self.packed_masks = lengthened(self.packed_masks, n_trees, "bags", remedy)
+        task.route_oob |= self.is_scored
         self.scores.open(n_trees, task.n_blocks)
         self.lines = np.tile(NO_CORRECTION, (n_trees, 1))
 
     def add(self, forest: Forest, batch: BatchResult, block: int) -> Callable[[], None] | None:
         rows = batch.leaves, batch.oob_mask, self.lines, forest.options.corr_bias
-        self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
+        if self.is_scored and not batch.is_voted:
+            self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
         return None if block else lambda: self._keep_masks(batch)
 
     def _keep_masks(self, batch: BatchResult) -> None:
@@ -301,7 +304,18 @@ class OutOfBag(Accumulator):
         # A part that can only be pooled leaves the corrections inside it unknown.
         line = np.full(2, np.nan) if merged.options.corr_bias else NO_CORRECTION
         own.lines = np.tile(line, (merged.n_trees, 1))
-        _merge_scores(own.scores, cls, parts, merged.rows, own.lines, n_jobs)
+        unscored = [part for part in parts if not part[cls].is_scored]
+        can_score = all(_can_route(part, merged.rows) for part in unscored)
+        own.is_scored = len(unscored) < len(parts) and can_score
+        if own.is_scored:
+            _merge_scores(own.scores, cls, parts, merged.rows, own.lines, n_jobs)
+        else:
+            own.scores.open(merged.n_trees, 1)
+            if len(unscored) < len(parts):
+                warn(
+                    "The result has no out-of-bag predictions, since a forest has neither its own "
+                    "nor the trees and rows to work them out. Fit it with oob_error=True."
+                )
         own.close(merged, n_jobs)
         return own
 
@@ -319,6 +333,7 @@ class OutOfBag(Accumulator):
         own = cls(scores, **cls.stored.read(state, n_trees=forest.n_trees, n_bytes=n_bytes))
         from_r = forest.params.lacks_sampling and not forest.rows.fingerprint
         require(own.packed_masks is not None or (from_r and not own.given_bags), "masks is missing")
+        own.is_scored = bool(scores.times.any() or not np.any(own.packed_masks))
         return own
 
 
@@ -361,7 +376,8 @@ class TestErrors(Accumulator):
     def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
         assert batch.test_leaves is not None
         rows = batch.test_leaves, batch.test_leaves != NO_LEAF, forest[OutOfBag].lines, False
-        self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
+        if not batch.is_voted:
+            self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
 
     def close(self, forest: Forest, n_jobs: int) -> None:
         self.scores.close()
@@ -406,8 +422,7 @@ def _merge_scores(
         scores, stop = part[kind].scores, first + part.n_trees
         # The first part's curve is the start of the whole, drawn ties and all.
         has_curve = first == 0 and not np.isnan(scores.errors[:, 0]).any()
-        can_route = rows.has_x and KeptTrees in part.results and part.task != Task.UNSUPERVISED
-        if can_route and part[OutOfBag].packed_masks is not None and not has_curve:
+        if _can_route(part, rows) and not has_curve:
             for span, trees, leaves in _routed(part, rows.x, kind is OutOfBag, n_jobs):
                 scored = leaves != NO_LEAF
                 merged.add(first + span.start, 0, trees, 0.0, leaves, scored, lines, refit)
@@ -417,6 +432,11 @@ def _merge_scores(
             if first == 0:
                 merged.errors[: stop - 1] = scores.errors[:-1]
         first = stop
+
+
+def _can_route(forest: Forest, rows: TrainingSet) -> bool:
+    has_trees = KeptTrees in forest.results and forest[OutOfBag].packed_masks is not None
+    return has_trees and rows.has_x and forest.task != Task.UNSUPERVISED
 
 
 def _routed(forest: Forest, x: Floats, only_oob: bool, n_jobs: int) -> Any:

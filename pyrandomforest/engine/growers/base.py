@@ -47,14 +47,17 @@ class GrownTrees(NamedTuple):
     inbag: Ints
     """How often each tree's bag drew each row, `(n_trees, n_rows)`."""
     x: Any
-    """The predictors that they grew on, which include an unsupervised tree's synthetic rows."""
+    """The predictors that they grew on, with any synthetic rows of the last tree."""
+    leaves: Ints | None = None
+    """This and `test_leaves` are as in `BatchResult`, if the grower has had to count the votes."""
+    test_leaves: Ints | None = None
 
 
 class Grower(Protocol):
     """Chooses bags, splits and permutations. Everything else is the same for both engines."""
 
     def grow(self, numbers: range) -> GrownTrees:
-        """Grow the trees with these numbers. An unsupervised task grows one at a time."""
+        """Grow the trees with these numbers. Off R's stream, unsupervised ones grow singly."""
 
     def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:
         """Permute each tree's out-of-bag rows several times for each column that it splits on.

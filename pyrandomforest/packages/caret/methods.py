@@ -45,6 +45,8 @@ class FitRequest(NamedTuple):
     n_jobs: int
     probabilities: bool
     is_final: bool = False
+    is_resample: bool = False
+    """Whether held-out rows will judge the fit, which then needs no out-of-bag error."""
     copies_of_predictors: tuple[str, ...] = ()
     """Which of "weights" and "strata" repeat a predictor, and so may not be stored."""
 
@@ -319,6 +321,8 @@ def _ranger_fit(request: FitRequest) -> Ranger:
     if request.seed is not None and settings.get("seed") is None:
         own["random_state"] = request.seed
     spared = {} if request.is_final else {"importance": "none", "local_importance": False}
+    if request.is_resample:
+        spared["oob_error"] = False
     model = fit_ranger(rows, settings | own | spared)
     model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
     if "weights" in request.copies_of_predictors and "weights" not in rows.repeated_columns():

@@ -92,12 +92,12 @@ class Fitter:
         return replace(whole, schema=schema, x=x), learned
 
     def fit(
-        self, candidate: Candidate, rows: Longs | None, seed: int | None, n_jobs: int, **final: Any
+        self, candidate: Candidate, rows: Longs | None, seed: int | None, n_jobs: int, **more: Any
     ) -> tuple[Any, TrainingSet, PreProcess | None]:
         """Balance, preprocess and fit some rows, or all. With no seed, draw from R's stream.
 
         Return the model, all the rows as it reads them, and what the preprocessing learned.
-        `final` has the fields of `FitRequest` that are only for the final model.
+        `more` has any of the optional fields of `FitRequest`.
         """
         if self.control.sampling:
             rows = np.arange(len(self.y)) if rows is None else rows
@@ -106,7 +106,7 @@ class Fitter:
         training, learned = self.preprocess(rows)
         seed = None if seed is None else seed % 2**32  # The user's seeds may be negative.
         how = candidate | self.settings, seed, n_jobs, self.control.classProbs
-        return self.method.fit(FitRequest(training, rows, *how, **final)), training, learned
+        return self.method.fit(FitRequest(training, rows, *how, **more)), training, learned
 
     def classes_in(self, rows: Longs) -> Longs:
         return np.flatnonzero(np.bincount(self.y[rows].astype(np.intp)))
@@ -145,7 +145,7 @@ class Fitter:
 
         if len(learned) == 1:  # With a single class there is nothing to learn.
             return [in_all_classes(np.zeros_like(held_out), 1.0)] * len(candidates)
-        fit, data, _ = self.fit(candidates[0], rows, seed, n_jobs)
+        fit, data, _ = self.fit(candidates[0], rows, seed, n_jobs, is_resample=True)
         model, x, found = model_of(fit), data.x.take(held_out, axis=1), []
         outcome = outcome_for(schema.response, model)
         for candidate in candidates:

@@ -216,7 +216,8 @@ def ranger(
         inbag: Bags of your own: for each tree, how often it draws each row. Rows that every bag
             draws equally often are one subject, which corrected importance shuffles as a whole.
         quantreg: Whether to keep the leaves' responses, which quantiles need.
-        oob_error: Whether to report the out-of-bag predictions and their error.
+        oob_error: Whether to find the out-of-bag predictions and their error. With small bags of
+            a large table, that is most of a fit's work.
         num_threads: The most threads to use. Every core by default.
         verbose: Whether a long fit shows a progress bar.
         node_stats: Whether `treeInfo` gives the size of each node.
@@ -314,8 +315,9 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     if modes.given_bags:
         names = names._replace(sampsize="the counts in inbag")
     with using_names(names):
-        grown = fit(rows, params, options, wanted, n_trees, execution)
-        if modes.oob_error or modes.importance == "permutation":
+        scores_oob = modes.oob_error or modes.importance == "permutation"
+        grown = fit(rows, params, options, wanted, n_trees, execution, scores_oob=scores_oob)
+        if scores_oob:
             checks.warn_of_unscored_rows(grown)
         forest = RangerForest(**vars(grown), modes=modes)
         forest.figures = take_importance(forest, n_trees, execution, chosen("local_importance"))

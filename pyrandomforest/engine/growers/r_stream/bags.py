@@ -1,14 +1,31 @@
 """Drawing rows: each tree's bag, and the shuffles that measure importance."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import uint64
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.references import by_reference, piece
 from pyrandomforest.engine.growers.base import TrainingArrays, by_stratum
 from pyrandomforest.engine.growers.params import TreeParams
+from pyrandomforest.engine.growers.r_stream.tree_builder import TreeBuilder
 from pyrandomforest.rbase.generator import State, uniform
 from pyrandomforest.rbase.random import Stream
+
+
+class Pools(NamedTuple):
+    """The rows that are drawn evenly. There are none if they have weights."""
+
+    rows: Ints
+    """The rows of one stratum after another."""
+    n_rows: Longs
+    """This and `n_draws` are `(n_strata,)`."""
+    n_draws: Longs
+    replace: bool
+    spare: Ints
+    drawn: Ints
 
 
 class Bagger:
@@ -17,32 +34,33 @@ class Bagger:
     def __init__(self, data: TrainingArrays, params: TreeParams, stream: Stream) -> None:
         self._stream = stream
         self._replace = params.replace
-        self._bag = np.empty(params.sampsize.sum(), np.int32)
+        self.drawn = np.empty(params.sampsize.sum(), np.int32)
+        """The last bag's rows in draw order, `(n_draws,)`."""
         rows = np.arange(len(data.y), dtype=np.int32)
         if data.weights is not None:
             rows = rows[data.weights > 0]
         pools = [rows]
         if data.strata is not None:
             pools = by_stratum(rows, data.strata, len(params.sampsize))
-        parts = np.split(self._bag, np.cumsum(params.sampsize)[:-1])
-        self._strata = [
-            (pool, None if data.weights is None else _shares(data.weights[pool]), part)
-            for pool, part in zip(pools, parts, strict=True)
-            if len(part)
-        ]
+        self._weighted: list[tuple[Ints, Floats, Ints]] = []
+        if data.weights is not None:
+            parts = np.split(self.drawn, np.cumsum(params.sampsize)[:-1])
+            strata, pools = zip(pools, parts, strict=True), []
+            self._weighted = [
+                (p, _shares(data.weights[p]), part) for p, part in strata if len(part)
+            ]
+        rows, n_rows = np.concatenate([rows[:0], *pools]), np.fromiter(map(len, pools), np.int64)
+        own = np.array(params.sampsize), bool(params.replace), np.empty_like(rows), self.drawn
+        self.pools: Pools = by_reference(Pools(rows, n_rows, *own))
 
-    def draw(self) -> Ints:
-        """Return the rows in draw order, `(n_draws,)`. The next bag overwrites them."""
-        for pool, shares, part in self._strata:
-            if shares is None:
-                items = pool if self._replace else pool.copy()
-                _draw_evenly(self._stream.state, items, self._replace, part)
-            elif self._replace:
+    def draw_by_weight(self) -> None:
+        """Draw a bag if the rows have weights. Otherwise `draw_evenly` does."""
+        for pool, shares, part in self._weighted:
+            if self._replace:
                 sums = np.cumsum(shares[:-1])
                 part[:] = pool[np.searchsorted(sums, self._stream.runif(len(part)), "right")]
             else:
                 part[:] = pool[self._draw_distinct(shares.copy(), len(part))]
-        return self._bag
 
     def _draw_distinct(self, shares: Floats, size: int) -> Ints:
         places = np.empty(size, np.int32)
@@ -73,13 +91,22 @@ def pick(state: State, items: Ints, remaining: int) -> int:
     return item
 
 
-@kernel
-def _draw_evenly(state: State, items: Ints, replace: bool, drawn: Ints) -> None:
-    for i in range(len(drawn)):
-        if replace:
-            drawn[i] = items[int(len(items) * uniform(state))]
-        else:
-            drawn[i] = pick(state, items, len(items) - i)
+@inlined
+def draw_evenly(state: State, pools: Pools) -> None:
+    """Fill `pools.drawn`, unless the rows have weights."""
+    first = done = 0
+    for stratum in range(len(pools.n_rows)):
+        size, n_draws = pools.n_rows[stratum], pools.n_draws[stratum]
+        for i in range(0 if pools.replace else size):
+            pools.spare[i] = pools.rows[uint64(first + i)]
+        for i in range(n_draws):
+            if pools.replace:
+                pools.drawn[uint64(done + i)] = pools.rows[
+                    uint64(first + int(size * uniform(state)))
+                ]
+            else:
+                pools.drawn[uint64(done + i)] = pick(state, pools.spare, size - i)
+        first, done = first + size, done + n_draws
 
 
 @kernel
@@ -96,18 +123,37 @@ def _take_by_share(state: State, shares: Floats, places: Ints) -> None:
             shares[other] /= rest
 
 
-@kernel
-def fill_with_permutations(
-    state: State, n_used: Longs, n_permutations: int, n_oob: Longs, out: Ints
+@piece
+def shuffle_rows(
+    state: State,
+    tree: TreeBuilder,
+    n_permutations: int,
+    is_used: Bools,
+    n_written: Longs,
+    inbag: Ints,
+    out: Ints,
+    first: int,
+    place: int,
 ) -> None:
-    """Fill `Grower.permute`'s result. As in R, a column's later shuffles start from its last."""
-    start = 0
-    for tree in range(len(n_used)):
-        size = n_oob[tree]
-        for shuffle in range(n_used[tree] * n_permutations):
-            order, is_repeat = out[start : start + size], shuffle % n_permutations > 0
+    """Add the builder's tree's part of `Grower.permute`'s result to the one row of `out`.
+
+    As in R, a column's later shuffles start from its last. `is_used` is scratch space, and
+    `n_written`, `(1,)`, is kept from one tree of a batch to the next.
+
+    """
+    for column in range(len(is_used)):
+        is_used[column] = False
+    for node in range(tree.starts[1]):
+        is_used[tree.nodes[node]["column"]] = True  # A leaf marks the spare last place.
+    start, size = n_written[0] if place else 0, 0
+    for row in range(inbag.shape[1]):
+        size += inbag[place, row] == 0
+    for column in range(len(is_used) - 1):
+        for repeat in range(n_permutations * is_used[column]):
+            order = out[0, start : start + size]
             for i in range(size):
-                order[i] = out[start - size + i] if is_repeat else i
+                order[i] = out[0, start - size + i] if repeat else i
             for remaining in range(size, 0, -1):
                 order[remaining - 1] = pick(state, order, remaining)
             start += size
+    n_written[0] = start

@@ -7,19 +7,19 @@ from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.intrinsics import count_ones
-from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.kernel import inlined
+from pyrandomforest._util.references import closure, piece
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.growers.base import (
     MAX_BARE_ROOTS,
     MAX_SINGLE_CLASS_BAGS,
     BareRoots,
-    GrownTrees,
     SingleClassBags,
     TrainingArrays,
     with_synthetic_rows,
 )
 from pyrandomforest.engine.growers.params import TreeParams
-from pyrandomforest.engine.growers.r_stream.bags import Bagger, pick
+from pyrandomforest.engine.growers.r_stream.bags import pick
 from pyrandomforest.engine.growers.r_stream.class_factors import (
     LEFT_BELOW,
     Codes,
@@ -43,14 +43,13 @@ from pyrandomforest.engine.growers.r_stream.tie_breaks import (
     class_rule,
 )
 from pyrandomforest.engine.growers.r_stream.tree_builder import (
-    FinishedTrees,
+    NEW_TREE,
+    STEP,
     Progress,
     TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
-    grow_in_steps,
-    new_builder,
     partition,
 )
 from pyrandomforest.engine.growers.ranking import rank_columns
@@ -84,6 +83,12 @@ class Bag(NamedTuple):
     labels: Ints
     weights: Floats
     totals: Floats
+    drawn: Ints
+    class_weights: Floats
+    may_be_pure: bool
+    """Whether a bag of a single class is taken, as it is with strata."""
+    refusals: Longs
+    """How many bags in a row have held a single class, and how many have grown no split."""
 
 
 class ClassWorkspace(NamedTuple):
@@ -111,21 +116,25 @@ class ClassWorkspace(NamedTuple):
 
 
 class ClassTrees:
-    """Grows one classification tree after another."""
+    """Grows classification trees in the builder `tree`, from the rows that have been `drawn`."""
 
-    def __init__(self, data: TrainingArrays, params: TreeParams, stream: Stream) -> None:
+    def __init__(
+        self,
+        data: TrainingArrays,
+        params: TreeParams,
+        stream: Stream,
+        tree: TreeBuilder,
+        drawn: Ints,
+    ) -> None:
         self._data, self._params, self._stream = data, params, stream
-        self._bagger = Bagger(data, params, stream)
-        self._builder = new_builder(data, params, stream.release)
-        self._finished = FinishedTrees(self._builder)
         self._ranks = rank_columns(data.x, data.n_levels)
-        if data.task is not Task.UNSUPERVISED:
-            self._ranked = self._prepare(data.x, self._ranks)
         size, max_levels = len(data.y), int(data.n_levels.max())
-        self._bag = Bag(data.y.astype(np.int32), np.empty(size), np.empty(data.n_classes))
-        counts = np.bincount(self._bag.labels)
+        classes = data.y.astype(np.int32)
+        counts = np.bincount(classes)
         priors = params.classwt if len(params.classwt) else counts
-        self._class_weights = priors / np.cumsum(priors)[-1] * size / counts
+        class_weights = priors / np.cumsum(priors)[-1] * size / counts
+        own = drawn, class_weights, data.strata is not None, np.zeros(2, np.int64)
+        bag = Bag(classes, np.empty(size), np.empty(data.n_classes), *own)
         sorter = new_sorter(max(size, max_levels))
         rows, labels, left_size, order, spare = np.empty((5, size), np.int32)
         (weights, scores, sides), sums = np.empty((3, size)), np.empty((4, size))
@@ -148,31 +157,23 @@ class ClassTrees:
         )
         # None keeps the code for factors from being compiled.
         levels = new_levels(max_levels, data.n_classes) if max_levels else None
-        self._arrays = work, sorter, levels, self._builder, self._bag
+        table = data.x, self._ranks
+        if data.task is Task.UNSUPERVISED:  # Any synthetic rows give the arrays their shapes.
+            table = np.tile(data.x, 2), np.tile(self._ranks, 2)
+        self._ranked, self.x = self._prepare(*table), table[0]
+        self.step = closure(
+            STEP, _grow, stream.state, self._ranked, work, sorter, levels, tree, bag
+        )
 
-    def grow(self, n_trees: int) -> GrownTrees:
-        inbag = np.empty((n_trees, len(self._data.y)), np.int32)
-        for counts in inbag:
-            self._finished.add(*self._grow_tree(counts))
-        return self._finished.take(inbag, self._ranked.x)
-
-    def _grow_tree(self, inbag: Ints) -> tuple[int, int]:
-        if self._data.task is Task.UNSUPERVISED:
-            self._ranked = self._prepare(*self._with_synthetic_rows())
-        for _ in range(MAX_BARE_ROOTS):
-            self._draw_bag(inbag)
-            size, words = grow_in_steps(
-                _grow, self._stream.state, self._ranked, *self._arrays, inbag
-            )
-            if size > 1:
-                return size, words
-        raise BareRoots
-
-    def _with_synthetic_rows(self) -> tuple[Floats, Ints]:
+    def renew_synthetic_rows(self) -> Floats:
+        """Draw the rows of an unsupervised forest's next tree, and return a copy of `x`."""
         x, ranks = self._data.x, self._ranks
         draws = self._stream.runif(x.size).reshape(x.shape[::-1]).T
         donors = (x.shape[1] * draws).astype(np.intp, order="C")
-        return with_synthetic_rows(x, donors), with_synthetic_rows(ranks, donors)
+        renewed = self._prepare(with_synthetic_rows(x, donors), with_synthetic_rows(ranks, donors))
+        for name in ("x", "places", "codes", "packed_ranks"):
+            getattr(self._ranked, name)[:] = getattr(renewed, name)
+        return renewed.x
 
     def _prepare(self, x: Floats, ranks: Ints) -> ClassData:
         data, params, size = self._data, self._params, x.shape[1]
@@ -189,13 +190,6 @@ class ClassTrees:
             params.nodesize,
             class_rule(self._stream.release, single=True),
         )
-
-    def _draw_bag(self, inbag: Ints) -> None:
-        for _ in range(MAX_SINGLE_CLASS_BAGS):
-            classes = _weigh(self._bagger.draw(), self._class_weights, self._bag, inbag)
-            if classes > 1 or self._data.strata is not None:
-                return
-        raise SingleClassBags
 
 
 def _pack_ranks(sorted_ranks: Ints) -> Longs:
@@ -215,24 +209,31 @@ def _rank_at(packed: Longs, place: int) -> int:
     return (word >> 32) + count_ones(word & (1 << (place & 31)) - 1)
 
 
-@kernel
-def _weigh(drawn: Ints, class_weights: Floats, bag: Bag, inbag: Ints) -> int:
+@inlined
+def _weigh(bag: Bag, inbag: Ints) -> int:
     """Add up the draws, one by one as R does. Return how many classes they hold."""
     for row in range(len(inbag)):
         inbag[row], bag.weights[row] = 0, 0.0
     for label in range(len(bag.totals)):
         bag.totals[label] = 0.0
     classes = 0
-    for row in drawn:
+    for row in bag.drawn:
         label = bag.labels[row]
         classes += bag.totals[label] == 0
-        bag.totals[label] += class_weights[label]
-        bag.weights[row] += class_weights[label]
+        bag.totals[label] += bag.class_weights[label]
+        bag.weights[row] += bag.class_weights[label]
         inbag[row] += 1
     return classes
 
 
-@kernel
+@inlined
+def _count_refusal(bag: Bag, kind: int, is_refused: bool) -> int:
+    """Return how many bags in a row have now been refused for this kind of reason."""
+    bag.refusals[kind] = count = bag.refusals[kind] + 1 if is_refused else 0
+    return count
+
+
+@piece
 def _grow(
     state: State,
     data: ClassData,
@@ -244,10 +245,15 @@ def _grow(
     inbag: Ints,
     progress: Progress,
     n_values: int,
-) -> Progress:
-    """Take a step in growing a tree breadth first. The last one gives the leaves their classes."""
+) -> tuple[Progress, int]:
+    """Take a `STEP` in growing a tree breadth first. The last gives the leaves their classes."""
     first, size, words = progress
     if first == 0:
+        n_refused = _count_refusal(bag, 0, _weigh(bag, inbag) < 2 and not bag.may_be_pure)
+        if n_refused == MAX_SINGLE_CLASS_BAGS:
+            raise SingleClassBags
+        if n_refused:
+            return NEW_TREE, n_values - len(inbag)
         distinct = 0
         for row in range(len(inbag)):
             work.rows[distinct] = row
@@ -257,7 +263,7 @@ def _grow(
         if node == size or size == len(tree.nodes):
             break
         if n_values <= 0:
-            return node, size, words
+            return (node, size, words), n_values
         rows = work.rows[tree.start[node] : tree.stop[node]]
         n_values -= len(rows) * data.mtry
         if node > 0 and len(rows) <= data.nodesize:
@@ -297,7 +303,9 @@ def _grow(
         child = tree.nodes[node]["left"]
         if child:
             tree.n_node_samples[node] = tree.n_node_samples[child] + tree.n_node_samples[child + 1]
-    return size, size, words
+    if _count_refusal(bag, 1, size == 1) == MAX_BARE_ROOTS:
+        raise BareRoots
+    return NEW_TREE if size == 1 else (size, size, words), n_values - len(inbag)
 
 
 @inlined

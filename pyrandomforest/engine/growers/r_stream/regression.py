@@ -6,10 +6,11 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.kernel import inlined, kernel, routine
-from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays
+from pyrandomforest._util.kernel import inlined, routine
+from pyrandomforest._util.references import closure, piece
+from pyrandomforest.engine.growers.base import TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
-from pyrandomforest.engine.growers.r_stream.bags import Bagger, pick
+from pyrandomforest.engine.growers.r_stream.bags import pick
 from pyrandomforest.engine.growers.r_stream.sorting import (
     ORIGIN,
     Sorter,
@@ -24,14 +25,12 @@ from pyrandomforest.engine.growers.r_stream.tie_breaks import (
     regression_rule,
 )
 from pyrandomforest.engine.growers.r_stream.tree_builder import (
-    FinishedTrees,
+    STEP,
     Progress,
     TreeBuilder,
     add_leaf,
     add_level_set,
     add_split,
-    grow_in_steps,
-    new_builder,
     partition,
 )
 from pyrandomforest.engine.growers.ranking import rank_columns
@@ -82,16 +81,19 @@ class LevelMeans(NamedTuple):
 
 
 class RegressionTrees:
-    """Grows one regression tree after another."""
+    """Grows regression trees in the builder `tree`, from the rows that have been `drawn`."""
 
-    def __init__(self, data: TrainingArrays, params: TreeParams, stream: Stream) -> None:
-        self._state = stream.state
-        self._bagger = Bagger(data, params, stream)
-        self._builder = new_builder(data, params, stream.release)
-        self._finished = FinishedTrees(self._builder)
+    def __init__(
+        self,
+        data: TrainingArrays,
+        params: TreeParams,
+        stream: Stream,
+        tree: TreeBuilder,
+        drawn: Ints,
+    ) -> None:
         ranks = rank_columns(data.x, data.n_levels)
         size, max_levels = int(params.sampsize.sum()), int(data.n_levels.max())
-        self._ranked = RegressionData(
+        ranked = RegressionData(
             data.x,
             ranks,
             data.n_levels,
@@ -111,14 +113,8 @@ class RegressionTrees:
         counts, level_ranks = np.empty((2, max_levels), np.int32)
         levels = LevelMeans(np.empty(max_levels), counts, level_ranks, np.empty(max_levels))
         # None keeps the code for factors from being compiled.
-        self._arrays = self._ranked, work, new_sorter(size), levels if max_levels else None
-
-    def grow(self, n_trees: int) -> GrownTrees:
-        inbag = np.zeros((n_trees, len(self._ranked.y)), np.int32)
-        for counts in inbag:
-            own = self._builder, self._bagger.draw(), counts
-            self._finished.add(*grow_in_steps(_grow, self._state, *self._arrays, *own))
-        return self._finished.take(inbag, self._ranked.x)
+        own = ranked, work, new_sorter(size), levels if max_levels else None, tree, drawn
+        self.step, self.x = closure(STEP, _grow, stream.state, *own), data.x
 
 
 def _untied_size(ranks: Ints, most: int) -> int:
@@ -127,7 +123,7 @@ def _untied_size(ranks: Ints, most: int) -> int:
     return int(2 * len(ranks) / tied_pairs**0.5) if tied_pairs else most
 
 
-@kernel
+@piece
 def _grow(
     state: State,
     data: RegressionData,
@@ -139,8 +135,8 @@ def _grow(
     inbag: Ints,
     progress: Progress,
     n_values: int,
-) -> Progress:
-    """Take a step in growing a tree breadth first. The first counts each row's draws in `inbag`."""
+) -> tuple[Progress, int]:
+    """Take a `STEP` in growing a tree breadth first."""
     first, size, words = progress
     if first == 0:
         for i in range(len(bag)):
@@ -149,7 +145,7 @@ def _grow(
         add_leaf(tree, first, first, len(bag))
     for node in range(first, len(tree.nodes)):
         if node == size or n_values <= 0:
-            return node, size, words
+            return (node, size, words), n_values
         rows = work.rows[tree.start[node] : tree.stop[node]]
         n_values -= len(rows) * data.mtry
         mean = 0.0
@@ -185,7 +181,7 @@ def _grow(
         add_split(tree, node, column, size, min(max(left, 1), len(rows) - 1))
         tree.impurity_decrease[node] = impurity_decrease
         size += 2
-    return size, size, words
+    return (size, size, words), n_values
 
 
 @inlined
@@ -262,7 +258,7 @@ def _load_keys(
 @routine
 def _key_by_mean(levels: LevelMeans, count: int, items: Longs, y: Floats) -> bool:
     """Replace each item's level by the rank of that level's mean. Say whether the means vary."""
-    means, counts, ranks, present = levels
+    means, counts, ranks, present = levels.means, levels.counts, levels.ranks, levels.present
     for level in range(count):
         means[level], counts[level] = 0.0, 0
     for i in range(len(items)):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pyrandomforest._util.arrays import Ints, Longs
 from pyrandomforest._util.intrinsics import count_ones, leading_zeros, trailing_zeros
 from pyrandomforest._util.kernel import inlined, kernel, routine
+from pyrandomforest._util.references import by_reference
 
 ORIGIN = 2**32 - 1
 """The bits of an item that hold its position before sorting. Its key is `item >> 32`."""
@@ -71,13 +72,14 @@ class Sorter(NamedTuple):
 
 def new_sorter(size: int) -> Sorter:
     room = size + _BLOCK
-    return Sorter(
+    sorter = Sorter(
         np.zeros(room, np.int64),
         np.zeros(room, np.int64),
         np.zeros(size + 2 * _LANES, np.int32),
         np.zeros(2**_WIDEST_DIGIT, np.uint32),
         np.zeros(64, np.int64),
     )
+    return by_reference(sorter)
 
 
 @routine

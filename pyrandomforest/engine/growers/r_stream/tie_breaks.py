@@ -5,12 +5,13 @@ wins whatever it draws. One that equals it wins if it draws below 1 / t, where t
 by one with each draw and starts again with each higher score.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.kernel import inlined, kernel
+from pyrandomforest._util.references import by_reference
 from pyrandomforest.rbase.generator import State, skip, uniform
 from pyrandomforest.rbase.random import Stream
 
@@ -66,14 +67,15 @@ def draw_winners(stream: Stream, votes: Ints, cutoff: Floats) -> Ints:
     """
     winners = np.empty(len(votes), np.int32)
     rule = class_rule(stream.release, single=False)
-    _vote(stream.state, rule, votes, cutoff, np.empty(len(cutoff)), winners)
+    _elect(stream.state, by_reference(rule), votes, cutoff, np.empty(len(cutoff)), winners)
     return winners
 
 
-@kernel
-def _vote(
+@inlined
+def elect(
     state: State, rule: TieRule, votes: Ints, cutoff: Floats, scores: Floats, winners: Ints
 ) -> None:
+    """Do the work of `draw_winners`. `scores`, `(n_classes,)`, is scratch space."""
     for row in range(len(votes)):
         total = 0
         for label in range(len(scores)):
@@ -83,6 +85,11 @@ def _vote(
             for label in range(len(scores)):
                 scores[label] = votes[row, label] / total / cutoff[label]
             winners[row] = choose_best(state, rule, scores, 0.0)[0]
+
+
+@kernel
+def _elect(*arguments: Any) -> None:
+    elect(*arguments)
 
 
 def draw_largest(stream: Stream, scores: Floats) -> Ints:

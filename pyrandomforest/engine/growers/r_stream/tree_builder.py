@@ -1,20 +1,30 @@
 """The arrays in which one of R's trees is built node by node, for regression or classes."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import int32, int64, types, uint64
 
-from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.kernel import inlined
-from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays
+from pyrandomforest._util.references import ClosureType
+from pyrandomforest.engine.growers.base import TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.tie_breaks import OLD_RELEASE
-from pyrandomforest.trees.format import LEAF, NODE, Nodes, empty_trees
+from pyrandomforest.trees.format import LEAF, NODE, Nodes, Trees
 from pyrandomforest.trees.routing import link_set, write_level_set
 
-_NO_NODES = empty_trees(1)
+Progress = tuple[int, int, int]
+"""The next node to split, the tree's number of nodes, and its number of words of level sets."""
+NEW_TREE = 0, 1, 0
+
+_PROGRESS = types.UniTuple(int64, 3)
+STEP = ClosureType(types.Tuple([_PROGRESS, int64]), int32[::1], _PROGRESS, int64)
+"""`step(inbag, progress, n_values)` splits nodes until it has searched so many values.
+
+It returns its progress and what is left of `n_values`. The first step counts each row's draws in
+`inbag`. A step that returns `NEW_TREE` asks for another bag.
+"""
 
 
 class TreeBuilder(NamedTuple):
@@ -27,6 +37,9 @@ class TreeBuilder(NamedTuple):
     level_sets: Words
     start: Ints
     stop: Ints
+    starts: Longs
+    """This and `set_starts`, `(2,)`, are as in `Trees`, once the tree is finished."""
+    set_starts: Longs
 
 
 def new_builder(data: TrainingArrays, params: TreeParams, release: str) -> TreeBuilder:
@@ -44,51 +57,26 @@ def new_builder(data: TrainingArrays, params: TreeParams, release: str) -> TreeB
         np.empty(splits * ((int(data.n_levels.max()) + 63) // 64), np.uint64),
         np.empty(size, np.int32),
         np.empty(size, np.int32),
+        *np.zeros((2, 2), np.int64),
     )
 
 
-class FinishedTrees:
-    """Copies of the trees that a builder has held, end to end.
-
-    They are kept as bytes, which are many times quicker to append than NumPy's records.
-    """
-
-    def __init__(self, tree: TreeBuilder) -> None:
-        arrays = tree[:5]  # All but `start` and `stop`.
-        self._sources: list[tuple[memoryview, np.dtype]] = [
-            (array.view(np.uint8).data, array.dtype) for array in arrays
-        ]
-        self._clear()
-
-    def _clear(self) -> None:
-        self._copies = [bytearray() for _ in self._sources]
-        self._starts, self._set_starts = [0], [0]
-
-    def add(self, size: int, words: int) -> None:
-        """Copy the builder's tree, which has this many nodes and words of level sets."""
-        counts = size, size, size, size, words
-        for copy, (source, dtype), count in zip(self._copies, self._sources, counts, strict=True):
-            copy.extend(source[: count * dtype.itemsize])
-        self._starts.append(self._starts[-1] + size)
-        self._set_starts.append(self._set_starts[-1] + words)
-
-    def take(self, inbag: Ints, x: Floats) -> GrownTrees:
-        """Hand over the trees added since the last call. `inbag` is `(n_trees, n_rows)`."""
-        nodes, value, n_node_samples, impurity_decrease, level_sets = (
-            np.frombuffer(copy, dtype)
-            for copy, (_, dtype) in zip(self._copies, self._sources, strict=True)
-        )
-        trees = _NO_NODES._replace(
-            starts=np.array(self._starts, np.int64),
-            nodes=nodes,
-            value=value,
-            n_node_samples=n_node_samples,
-            set_starts=np.array(self._set_starts, np.int64),
-            level_sets=level_sets,
-            vector_starts=np.zeros(len(self._starts), np.int64),
-        )
-        self._clear()
-        return GrownTrees(trees, impurity_decrease, inbag, x)
+@inlined
+def append_tree(
+    tree: TreeBuilder, progress: Progress, place: int, trees: Trees, impurity_decrease: Floats
+) -> None:
+    """Finish the builder's tree, and copy it to its place among `trees`."""
+    _, size, words = progress
+    first, first_word = trees.starts[place], trees.set_starts[place]
+    tree.starts[1], trees.starts[place + 1] = size, first + size
+    tree.set_starts[1], trees.set_starts[place + 1] = words, first_word + words
+    for node in range(size):
+        at = uint64(first + node)
+        trees.nodes[at], trees.value[at] = tree.nodes[node], tree.value[node]
+        trees.n_node_samples[at] = tree.n_node_samples[node]
+        impurity_decrease[at] = tree.impurity_decrease[node]
+    for word in range(words):
+        trees.level_sets[uint64(first_word + word)] = tree.level_sets[word]
 
 
 @inlined
@@ -131,21 +119,3 @@ def partition(rows: Ints, values: Floats, threshold: float, spare: Ints) -> int:
     for i in range(len(rows) - left):
         rows[uint64(left + i)] = spare[i]
     return left
-
-
-_VALUES_PER_STEP = 1 << 22
-
-Progress = tuple[int, int, int]
-"""The next node to split, the tree's number of nodes, and its number of words of level sets."""
-
-
-def grow_in_steps(grow: Callable[..., Progress], *arguments: object) -> tuple[int, int]:
-    """Call `grow(*arguments, progress, n_values)` until no node is left. Return the tree's sizes.
-
-    Each call splits nodes until it has searched `n_values` values. The calls are kept short, since
-    Ctrl-C is heard only between them.
-    """
-    node, size, words = 0, 1, 0
-    while node < size:
-        node, size, words = grow(*arguments, (node, size, words), _VALUES_PER_STEP)
-    return size, words
