@@ -16,7 +16,12 @@ from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.trees.format import Trees
-from pyrandomforest.trees.quantiles import LeafMembers, list_members, weighted_quantiles
+from pyrandomforest.trees.quantiles import (
+    ROWS_PER_MARK,
+    LeafMembers,
+    list_members,
+    weighted_quantiles,
+)
 from pyrandomforest.trees.routing import NO_LEAF, all_leaves
 
 _ROWS_TIMES_TREES = 1 << 22
@@ -60,26 +65,36 @@ def _ranks(y: Floats) -> Ints:
     return ranks
 
 
-def _case_weights(weights: Floats, y: Floats) -> Floats:
-    """Return the weights in the order of the responses, or none if the positive ones are equal."""
+def _case_weights(weights: Floats) -> Floats:
+    """Return the weights relative to the largest, or none if the positive ones are equal."""
     scaled = np.maximum(weights / (weights.max() or 1.0), _LEAST_WEIGHT)
-    return np.empty(0) if (scaled[weights > 0] == 1).all() else scaled[np.argsort(y, kind="stable")]
+    return np.empty(0) if (scaled[weights > 0] == 1).all() else scaled
 
 
 def _members(forest: Forest, n_jobs: int) -> LeafMembers:
     kept, y = forest[TrainingLeaves], forest.rows.targets
     if kept.members is None:
         starts = kept_trees(forest).starts + np.arange(forest.n_trees + 1)
-        require_memory(kept.leaves.nbytes + 4 * starts[-1], "The leaves' rows", "Use fewer trees.")
-        firsts, ranks = np.zeros(starts[-1], np.int32), _ranks(y)
-        weights = _case_weights(kept.weights, y)
-        members = LeafMembers(np.sort(y), weights, starts, firsts, np.empty_like(kept.leaves))
+        order, size = np.argsort(y, kind="stable"), kept.leaves.size
+        weights = _case_weights(kept.weights)
+        n_marks, n_sums = size // ROWS_PER_MARK, size if len(weights) else 0
+        needed = 4 * (size + starts[-1] + n_marks) + 8 * n_sums
+        require_memory(needed, "The leaves' rows", "Use fewer trees.")
+        members = LeafMembers(
+            sorted_y=y[order],
+            case_weights=weights[order] if len(weights) else weights,
+            starts=starts,
+            firsts=np.zeros(starts[-1], np.int32),
+            ranks=np.empty_like(kept.leaves),
+            marks=np.zeros(n_marks, np.int32),
+            running_weights=np.empty(n_sums),
+        )
 
         def list_trees(some: range) -> None:
             leaves = kept.leaves[some.start : some.stop]
             skipped = kept.excluded(forest, some)
             leaves = np.where(skipped, NO_LEAF, leaves) if skipped.any() else leaves
-            list_members(members, leaves, ranks, some.start)
+            list_members(members, leaves, order, some.start)
 
         for_each(list_trees, spans(0, forest.n_trees, 1 + (1 << 19) // len(y)), n_jobs)
         kept.members = members

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from pyrandomforest import Ranger, load, load_dataset, ranger, save
 from pyrandomforest.sklearn import RandomForestRegressor
+from pyrandomforest.trees.quantiles import _LARGE_LEAF
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
@@ -33,15 +34,15 @@ def leaves(fit, data):
     return fit.predict(data, type="terminalNodes").predictions.to_numpy()
 
 
-def slow_quantiles(trained, reached, weights):
+def slow_quantiles(trained, reached, weights, y=Y):
     """Return one row's quantiles. `trained` and `weights` are `(n_rows, n_trees)`."""
     shared = (trained == reached) * weights
     shares = (shared / np.where(shared.any(axis=0), shared.sum(axis=0), 1)).sum(axis=1)
-    order = np.argsort(Y)[shares[np.argsort(Y)] > 0]
+    order = np.argsort(y)[shares[np.argsort(y)] > 0]
     if not len(order):
         return [np.nan] * len(WANTED)
     cumulative = np.cumsum(shares[order]) / shares.sum()
-    return [Y[order][np.argmax(cumulative >= each - 1e-11)] for each in WANTED]
+    return [y[order][np.argmax(cumulative >= each - 1e-11)] for each in WANTED]
 
 
 def assert_meinshausens(fit, weights):
@@ -105,3 +106,30 @@ def test_bags_of_whole_subjects_give_out_of_bag_quantiles_no_skill_on_noise():
     medians = fit.predict(type="quantiles", quantiles=0.5).predictions.iloc[:, 0]
     assert medians.corr(table.x0) < 2 / np.sqrt(40)
     assert not (medians == table.x0).any()
+
+
+@pytest.mark.parametrize("rows", ["equal", "weights", "one heavy row", "bags"])
+@pytest.mark.parametrize("kind", ["mostly zero", "shallow", "large nodes"])
+def test_large_leaves_give_the_same_quantiles(kind, rows):
+    n, rng = 2049, np.random.default_rng(1)
+    x = pd.DataFrame(rng.random((n, 3))).add_prefix("x")
+    y = (x.x0 + rng.normal(size=n) / 20).to_numpy()
+    y = np.where(x.x0 + x.x1 / 9 > 0.8, y - 0.9, 0) if kind == "mostly zero" else y
+    settings = {"shallow": {"max_depth": 2}, "large nodes": {"min_node_size": 500}}.get(kind, {})
+    weights = np.ones((n, 6))
+    if rows == "bags":
+        settings["inbag"] = list(rng.poisson(1, (6, n)))
+        weights *= np.transpose(settings["inbag"]) > 0
+    elif rows != "equal":
+        settings["case_weights"] = rng.integers(0, 4, n) * rng.random(n)
+        settings["case_weights"][0] = 1 if rows == "weights" else 900
+        weights *= settings["case_weights"][:, None]
+    fit = ranger(x=x, y=y, num_trees=6, quantreg=True, keep_inbag=True, seed=1, **settings)
+    trained, oob, some = leaves(fit, x), fit.inbag_counts.T == 0, range(0, n, 8)
+    assert np.bincount(trained[weights[:, 0] > 0, 0]).max() > _LARGE_LEAF * len(WANTED)
+
+    found = fit.predict(x[::8], type="quantiles", quantiles=WANTED).predictions
+    assert_array_equal(found, [slow_quantiles(trained, trained[i], weights, y) for i in some])
+    others = (weights * oob[i] * (np.arange(n) != i)[:, None] for i in some)
+    slow = [slow_quantiles(trained, trained[i], w, y) for i, w in zip(some, others, strict=True)]
+    assert_array_equal(fit.predict(type="quantiles", quantiles=WANTED).predictions[::8], slow)
