@@ -1,24 +1,19 @@
-"""Growing one tree depth first, with every sum in R's order, and the limits that stop it.
-
-A split's score is the deviance that it leaves. `y` holds numbers or, if `n_classes` is above 0,
-class codes. The `sums` of some rows are the weighted sum of `y`, `(1,)`, or each class's weight,
-`(n_classes,)`.
-"""
+"""Growing one tree depth first, and the limits that stop it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numba import uint32
 
 from pyrandomforest._util.arguments import named_arguments, number
-from pyrandomforest._util.arrays import Bools, Floats, Longs
-from pyrandomforest._util.kernel import inlined, kernel, routine
-from pyrandomforest.data import Schema, Variable
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.kernel import kernel, routine
+from pyrandomforest.data import Schema
 from pyrandomforest.packages.tree.fitted import (
     LEFT,
-    RIGHT,
     STAY,
     NodeTable,
     Sides,
@@ -26,187 +21,20 @@ from pyrandomforest.packages.tree.fitted import (
     as_ensemble,
     level_counts,
 )
-from pyrandomforest.rbase.arithmetic import in_order_sum, large_offset, r_log, shell_sort, sums_by
+from pyrandomforest.packages.tree.splits import Search, add_rows, best_split
+from pyrandomforest.rbase.arithmetic import large_offset, r_log
 from pyrandomforest.trees.format import LEAF
 
 MAX_LEVELS_SEARCHED = 24
 """With three or more classes every set of levels is tried, so each level doubles the work."""
 
-_SETS_AT_ONCE = 1 << 15
+_NODES_AT_ONCE = 256
 
+_NEGLIGIBLE = 1e-6
+"""The share of the root's deviance below which a node counts as pure."""
 
-class ColumnSplit(NamedTuple):
-    """A split at a threshold or, for a factor, with a side for each level."""
-
-    score: float
-    threshold: float = 0.0
-    sides: Sides | None = None
-
-
-class Response(NamedTuple):
-    """A node's responses and weights, in row order."""
-
-    y: Floats
-    w: Floats
-    n_classes: int
-
-
-def best_split(
-    values: Floats, variable: Variable, response: Response, mincut: float
-) -> ColumnSplit:
-    """Return a column's best split, whose score is infinite if none is allowed."""
-    if variable.levels:
-        return _best_of_levels(values.astype(np.intp) - 1, variable, response, mincut)
-    order, sums = np.arange(len(values), dtype=np.int64), np.zeros((2, response.n_classes or 1))
-    return ColumnSplit(*_best_threshold(values, *response, mincut, order, sums))
-
-
-def _group_sums(groups: np.ndarray, count: int, response: Response) -> Floats:
-    y, w, n_classes = response
-    if not n_classes:
-        return sums_by(groups, w * y, count).reshape(count, 1)
-    return sums_by(groups * n_classes + y.astype(np.intp), w, count * n_classes).reshape(count, -1)
-
-
-def _best_of_levels(
-    codes: np.ndarray, variable: Variable, response: Response, mincut: float
-) -> ColumnSplit:
-    y, w, n_classes = response
-    weights = sums_by(codes, w)
-    present = np.flatnonzero(weights)
-    sums, weights = _group_sums(codes, len(weights), response)[present], weights[present]
-    squares = in_order_sum(w * y * y)
-    best, chosen = math.inf, np.arange(len(present)) == 0
-    if len(present) == 2 and weights.min() >= mincut:
-        best = _score_of_two(sums, weights, squares, n_classes)
-    elif len(present) > 2:
-        whole, weight = _group_sums(np.zeros_like(codes), 1, response)[0], in_order_sum(w)
-        totals = whole, weight, squares, n_classes, mincut
-        for sets in _candidate_sets(variable, sums, weights, n_classes):
-            scores = np.empty(len(sets))
-            _score_sets(sets, sums, weights, *totals, np.empty_like(whole), scores)
-            if scores.min() < best:
-                best, chosen = scores.min(), sets[scores.argmin()]
-    sides = np.full(len(variable.levels), STAY, np.int8)
-    sides[present] = np.where(chosen, LEFT, RIGHT)
-    return ColumnSplit(best, sides=sides)
-
-
-def _score_of_two(sums: Floats, weights: Floats, squares: float, n_classes: int) -> float:
-    """Score two levels. R adds these terms in another order, which can decide a tie."""
-    if not n_classes:
-        return squares - in_order_sum(sums[:, 0] * sums[:, 0] / weights)
-    score = 0.0
-    for counts, weight in zip(sums.tolist(), weights.tolist(), strict=True):
-        for count in filter(None, counts):
-            score -= count * float(r_log(count))
-        score += weight * float(r_log(weight))
-    return 2 * score
-
-
-def _candidate_sets(
-    variable: Variable, sums: Floats, weights: Floats, n_classes: int
-) -> Iterator[Bools]:
-    """Yield splits in batches, `(n_splits, n_levels)`, true where the level goes left."""
-    count = len(weights)
-    if variable.kind == "ordered" or n_classes <= 2:
-        keys = np.arange(count) if variable.kind == "ordered" else sums[:, -1] / weights
-        cuts = np.unique(keys)[1:, None]
-        step = 1 + 32 * _SETS_AT_ONCE // count
-        for first in range(0, len(cuts), step):
-            yield keys < cuts[first : first + step]
-        return
-    if count > MAX_LEVELS_SEARCHED:
-        raise ValueError(
-            f"With {n_classes} classes a tree tries every set of a factor's levels, and "
-            f"{variable.name!r} has {count:,}; the limit is {MAX_LEVELS_SEARCHED}. Merge rare "
-            "levels, make it ordered, or leave it out."
-        )
-    stop = 2**count - 1
-    for first in range(1, stop, 2 * _SETS_AT_ONCE):
-        odd = np.arange(first, min(first + 2 * _SETS_AT_ONCE, stop), 2, dtype="<u4")
-        bits = np.unpackbits(odd.view(np.uint8).reshape(-1, 4), 1, count, bitorder="little")
-        yield bits.view(np.bool_)
-
-
-@inlined
-def _x_log_x(x: float) -> float:
-    return x * math.log(x) if x > 0 else 0.0
-
-
-@inlined
-def _add_row(sums: Floats, y: float, weight: float, n_classes: int) -> None:
-    if n_classes:
-        sums[int(y)] += weight
-    else:
-        sums[0] += weight * y
-
-
-@routine
-def _score(
-    left: Floats, whole: Floats, left_weight: float, weight: float, squares: float, n_classes: int
-) -> float:
-    right_weight = weight - left_weight
-    if not n_classes:
-        right = whole[0] - left[0]
-        return squares - left[0] * left[0] / left_weight - right * right / right_weight
-    score = _x_log_x(left_weight) + _x_log_x(right_weight)
-    for k in range(n_classes):
-        score -= _x_log_x(left[k]) + _x_log_x(whole[k] - left[k])
-    return 2 * score
-
-
-@kernel
-def _best_threshold(
-    values: Floats, y: Floats, w: Floats, n_classes: int, mincut: float, order: Longs, sums: Floats
-) -> tuple[float, float]:
-    """Return the lowest score and its threshold. `values` is sorted in place, with `order`."""
-    shell_sort(values, order, len(values))
-    left, whole = sums[0], sums[1]
-    weight = squares = left_weight = 0.0
-    for row in order:
-        _add_row(whole, y[row], w[row], n_classes)
-        weight += w[row]
-        squares += w[row] * y[row] * y[row]
-    best, threshold = np.inf, 0.0
-    for place in range(len(order) - 1):
-        row = order[place]
-        _add_row(left, y[row], w[row], n_classes)
-        left_weight += w[row]
-        low, high = values[place], values[place + 1]
-        if low < high and left_weight >= mincut and weight - left_weight >= mincut:
-            score = _score(left, whole, left_weight, weight, squares, n_classes)
-            if score < best:
-                middle = 0.5 * low + 0.5 * high
-                best, threshold = score, middle if middle > low else high
-    return best, threshold
-
-
-@kernel
-def _score_sets(
-    goes_left: Bools,
-    sums: Floats,
-    weights: Floats,
-    whole: Floats,
-    weight: float,
-    squares: float,
-    n_classes: int,
-    mincut: float,
-    left: Floats,
-    scores: Floats,
-) -> None:
-    """Score each row of `goes_left`, `(n_splits, n_levels)`, into `scores`."""
-    for split in range(len(scores)):
-        left[:] = 0.0
-        left_weight = 0.0
-        for level in range(len(weights)):
-            if goes_left[split, level]:
-                left_weight += weights[level]
-                for k in range(len(left)):
-                    left[k] += sums[level, k]
-        scores[split] = np.inf
-        if left_weight >= mincut and weight - left_weight >= mincut:
-            scores[split] = _score(left, whole, left_weight, weight, squares, n_classes)
+_MIN_ROWS_TO_MISROUTE = 100
+"""The rows that each child needs before a rounded threshold may send one row the wrong way."""
 
 
 @named_arguments
@@ -257,27 +85,6 @@ def read_control(control: Any, **limits: float | None) -> TreeControl:
     return control
 
 
-_NEGLIGIBLE = 1e-6
-"""The share of the root's deviance below which a node counts as pure."""
-
-_MIN_ROWS_TO_MISROUTE = 100
-"""The rows that each child needs before a rounded threshold may send one row the wrong way."""
-
-
-def _node_statistics(response: Response, parent_value: float) -> tuple[float, float, float, Floats]:
-    """Return a node's weight, deviance, value and class weights."""
-    y, w, n_classes = response
-    weight = in_order_sum(w)
-    if not n_classes:
-        mean = in_order_sum(w * y) / weight
-        return weight, in_order_sum(w * (y - mean) * (y - mean)), mean, np.empty(0)
-    codes = y.astype(np.intp)
-    counts = sums_by(codes, w, n_classes)
-    logs = r_log(np.where(counts > 0, counts / weight, 1.0))
-    largest = parent_value if counts[int(parent_value)] == counts.max() else counts.argmax()
-    return weight, 0.0 - 2 * in_order_sum(w * logs[codes]), float(largest), counts
-
-
 def _kept_threshold(exact: float, values: Floats, column: Floats) -> float:
     """Round to six digits as R does, unless that spoils the split, as it would on 20240115.5.
 
@@ -306,41 +113,155 @@ def grow_tree(
     return replace(nodes, value=offset + value, deviance=deviance), where
 
 
+def _start_search(schema: Schema, x: Floats, y: Floats, w: Floats, mincut: float) -> Search:
+    x, y, w = (np.require(each, np.float64, ["C", "W"]) for each in (x, y, w))
+    rows, n_levels, n_classes = np.flatnonzero(w), level_counts(schema), len(schema.classes)
+    is_ordered = np.array([variable.kind == "ordered" for variable in schema.predictors])
+    for column in np.flatnonzero((n_levels > MAX_LEVELS_SEARCHED) & ~is_ordered & (n_classes > 2)):
+        if (count := len(np.unique(x[column, rows]))) > MAX_LEVELS_SEARCHED:
+            raise ValueError(
+                f"With {n_classes} classes a tree tries every set of a factor's levels, and "
+                f"{schema.predictors[column].name!r} has {count:,}; the limit is "
+                f"{MAX_LEVELS_SEARCHED}. Merge rare levels, make it ordered, or leave it out."
+            )
+    order, numeric = np.empty((len(x) + 1, len(rows)), np.int32), np.flatnonzero(n_levels == 0)
+    order[-1], step = rows, 1 + (1 << 16) // len(y)
+    for first in range(0, len(numeric), step):
+        columns = numeric[first : first + step]
+        order[columns] = rows[np.argsort(x[columns].take(rows, axis=1))]
+    is_exact = bool(n_classes and (w == w.round()).all() and w.sum() < 2**53)
+    whole_numbers = np.arange(w.sum() + 1 if is_exact and w.mean() < 8 else 0.0)
+    width, n_sums = max(n_levels.max(), 2), n_classes or 1
+    return Search(
+        *(x, y, w, n_classes, float(mincut), n_levels, is_ordered),
+        sums_are_exact=is_exact,
+        x_log_x=whole_numbers * r_log(np.maximum(whole_numbers, 1)),
+        order=order,
+        keys=np.empty(len(rows)),
+        items=np.empty(len(rows), np.int64),
+        bounds=np.empty(len(x)),
+        whole=np.empty(n_sums),
+        sums=np.empty((2 + width, n_sums)),
+        weights=np.empty(width),
+        levels=np.empty(width, np.int64),
+        goes_left=np.empty(max(width, len(y)), np.bool_),
+    )
+
+
+@routine
+def _node_statistics(
+    search: Search, rows: Ints, weight: float, parent_class: int
+) -> tuple[float, float, float]:
+    """Return a node's deviance, value and errors. `search.whole` must hold its sums."""
+    y, w, whole, logs = search.y, search.w, search.whole, search.sums[0]
+    deviance = errors = 0.0
+    if not search.n_classes:
+        mean = whole[0] / weight
+        for row in rows:
+            deviance += w[row] * (y[row] - mean) * (y[row] - mean)
+        return deviance, mean, errors
+    largest = parent_class
+    for k in range(search.n_classes):
+        logs[k], largest = math.log(whole[k] / weight), k if whole[k] > whole[largest] else largest
+    for row in rows:
+        deviance += w[row] * logs[int(y[row])]
+        errors += w[row] * (y[row] != largest)
+    return 0.0 - 2 * deviance, float(largest), errors
+
+
+@routine
+def _partition(
+    search: Search, start: int, stop: int, column: int, threshold: float, sides: Sides
+) -> int:
+    """Put the left child's rows first in each order, and return where the right child's start."""
+    goes_left, right, n_left = search.goes_left, search.items, 0
+    for row in search.order[-1, start:stop]:
+        value = search.x[column, row]
+        goes_left[row] = (
+            sides[int(value) - 1] == LEFT if search.n_levels[column] else value < threshold
+        )
+    for each in range(len(search.order)):
+        if each == len(search.x) or not search.n_levels[each]:
+            rows, n_left, n_right = search.order[each, start:stop], 0, 0
+            for row in rows:
+                rows[uint32(n_left)] = right[uint32(n_right)] = row
+                is_left = goes_left[uint32(row)]
+                n_left, n_right = n_left + is_left, n_right + 1 - is_left
+            for place in range(n_right):
+                rows[uint32(n_left + place)] = right[place]
+    return start + n_left
+
+
+@kernel
+def _grow_nodes(
+    search: Search,
+    minsize: float,
+    mindev: float,
+    root_deviance: float,
+    waiting: Longs,
+    n_waiting: int,
+    figures: Floats,
+    sides: Sides,
+    counts: Floats,
+) -> tuple[int, int, float]:
+    """Grow nodes until their arrays are full, and return their count and the state to go on from.
+
+    `waiting` is a stack of nodes: where their rows start and stop, and their parent's class.
+    `figures`, `(n_nodes, 8)`, gets that start and stop, and the vectors of a `NodeTable`.
+    """
+    node = 0
+    while n_waiting and node < len(figures):
+        n_waiting -= 1
+        start, stop, parent_class = waiting[n_waiting]
+        rows = search.order[-1, start:stop]
+        weight, squares = add_rows(search, rows, search.whole)
+        deviance, value, errors = _node_statistics(search, rows, weight, parent_class)
+        for k in range(search.n_classes):
+            counts[node, k] = search.whole[k]
+        root_deviance = deviance if len(rows) == search.order.shape[1] else root_deviance
+        column, threshold, bar = LEAF, 0.0, deviance - mindev * root_deviance
+        if weight >= minsize and bar > _NEGLIGIBLE * root_deviance:
+            column, threshold = best_split(search, start, stop, weight, squares, bar, sides[node])
+        if column != LEAF:
+            middle = _partition(search, start, stop, column, threshold, sides[node])
+            for first, last in ((middle, stop), (start, middle)):
+                waiting[n_waiting, 0], waiting[n_waiting, 1] = first, last
+                waiting[n_waiting, 2], n_waiting = int(value), n_waiting + 1
+        found = float(start), float(stop), float(column), threshold, weight, deviance, value, errors
+        for place in range(len(found)):
+            figures[node, place] = found[place]
+        node += 1
+    return node, n_waiting, root_deviance
+
+
 def _grow(
     schema: Schema, x: Floats, y: Floats, w: Floats, control: TreeControl
 ) -> tuple[NodeTable, Longs]:
-    width = level_counts(schema).max()
-    where = np.zeros(len(y), np.int64)
-    grown: list[tuple] = []
-    waiting = [(np.flatnonzero(w), 0.0)]
-    root_deviance = 0.0
-    while waiting:
-        rows, parent_value = waiting.pop()
-        where[rows] = len(grown)
-        response = Response(y[rows], w[rows], len(schema.classes))
-        weight, deviance, value, counts = _node_statistics(response, parent_value)
-        root_deviance = root_deviance if grown else deviance
-
-        column, best = LEAF, ColumnSplit(deviance - control.mindev * root_deviance)
-        if weight >= control.minsize and best.score > _NEGLIGIBLE * root_deviance:
-            for tried, variable in enumerate(schema.predictors):
-                split = best_split(x[tried][rows], variable, response, control.mincut)
-                if split.score < best.score:
-                    column, best = tried, split
-
-        threshold, sides = 0.0, np.full(width, STAY, np.int8)
-        if column != LEAF:
-            values = x[column][rows]
-            if best.sides is None:
-                side = np.where(values < best.threshold, LEFT, RIGHT)
-                threshold = _kept_threshold(best.threshold, values, x[column])
-            else:
-                side = best.sides[values.astype(np.intp) - 1]
-                threshold, sides[: len(best.sides)] = math.nan, best.sides
-            waiting += [(rows[side == RIGHT], value), (rows[side == LEFT], value)]
-        errors = in_order_sum(response.w * (response.y != value)) if response.n_classes else 0.0
-        grown.append((np.int32(column), threshold, sides, weight, deviance, value, counts, errors))
-    nodes = NodeTable(*map(np.array, zip(*grown, strict=True)))
+    search = _start_search(schema, x, y, w, control.mincut)
+    rows, minsize, mindev = search.order[-1], float(control.minsize), float(control.mindev)
+    waiting, n_waiting, root_deviance, parts = np.empty((len(rows), 3), np.int64), 1, 0.0, []
+    waiting[0] = 0, len(rows), 0
+    while n_waiting:
+        part = (
+            np.empty((_NODES_AT_ONCE, 8)),
+            np.full((_NODES_AT_ONCE, search.n_levels.max()), STAY, np.int8),
+            np.empty((_NODES_AT_ONCE, search.n_classes)),
+        )
+        count, n_waiting, root_deviance = _grow_nodes(
+            search, minsize, mindev, root_deviance, waiting, n_waiting, *part
+        )
+        parts.append([each[:count] for each in part])
+    figures, sides, counts = map(np.concatenate, zip(*parts, strict=True))
+    start, stop, column = figures.T[:3].astype(np.int32, order="C")
+    threshold, weight, deviance, value, errors = figures.T[3:].copy()
+    for node in np.flatnonzero((column != LEAF) & ~np.isnan(threshold)).tolist():
+        values = x[column[node]]
+        threshold[node] = _kept_threshold(
+            threshold[node], values.take(rows[start[node] : stop[node]]), values
+        )
+    nodes = NodeTable(column, threshold, sides, weight, deviance, value, counts, errors)
+    where, leaves = np.zeros(len(y), np.int64), np.flatnonzero(nodes.is_leaf)
+    where[rows] = np.repeat(leaves, (stop - start)[leaves])
     if not w.all():
         where[w == 0] = as_ensemble(nodes, schema).where(x[:, w == 0])
     return nodes, where

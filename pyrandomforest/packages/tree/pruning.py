@@ -1,6 +1,5 @@
 """Cost-complexity pruning, and its cross-validation."""
 
-import heapq
 import math
 import numbers
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from pyrandomforest._util.arguments import (
 )
 from pyrandomforest._util.arrays import Bools, Floats, Longs
 from pyrandomforest._util.fields import RList
+from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest._util.messages import progress, warn
 from pyrandomforest.data import TrainingSet, encode_training_rows, encode_with_response
 from pyrandomforest.data.columns.tables import read_vector
@@ -28,12 +28,13 @@ from pyrandomforest.packages.tree.fitted import (
     MIN_SHARE,
     NO_PARENT,
     FittedTree,
+    Links,
     NodeTable,
     as_ensemble,
 )
 from pyrandomforest.packages.tree.grower import grow_tree
 from pyrandomforest.packages.tree.model import Tree, fitted_tree
-from pyrandomforest.rbase.arithmetic import in_order_sum, r_log, sums_by
+from pyrandomforest.rbase.arithmetic import r_log, sums_by
 from pyrandomforest.rbase.printing import format_numbers, format_table
 from pyrandomforest.rbase.random import draws_for
 
@@ -75,46 +76,62 @@ def _node_losses(
     return passing, losses(routed.where, np.arange(len(y)))
 
 
-def _collapses(nodes: NodeTable, costs: Floats) -> list[tuple[int, float]]:
-    """Return each pruning step's node, and the cost per leaf (`k`) at which it is taken."""
-    parent, right, depth = (links.tolist() for links in nodes.links)
-    cost, below, leaves = costs.tolist(), costs.tolist(), [1] * len(nodes)
-    prices: dict[int, float] = {}
-    heap: list[tuple[float, int]] = []  # An entry is stale once its node has another price or none.
+@inlined
+def _reprice(node: int, right: int, costs: Floats, table: Floats) -> None:
+    below, leaves, price, lowest = table[0], table[1], table[2], table[3]
+    below[node], leaves[node] = below[node + 1] + below[right], leaves[node + 1] + leaves[right]
+    price[node] = (costs[node] - below[node]) / (leaves[node] - 1)
+    lowest[node] = min(price[node], lowest[node + 1], lowest[right])
 
-    def reprice(node: int) -> None:
-        below[node] = below[node + 1] + below[right[node]]
-        leaves[node] = leaves[node + 1] + leaves[right[node]]
-        prices[node] = (cost[node] - below[node]) / (leaves[node] - 1)
-        heapq.heappush(heap, (prices[node], node))
 
-    def collapse(node: int) -> None:
-        removed = [node]
-        for each in removed:
-            if prices.pop(each, None) is not None:
-                removed += [each + 1, right[each]]
-        below[node], leaves[node] = cost[node], 1
-        while (node := parent[node]) != NO_PARENT:
-            reprice(node)
+@kernel
+def _collapse(links: Links, costs: Floats, table: Floats, queue: Longs, steps: Longs) -> int:
+    """List the node of each pruning step in `steps`, and return their count.
 
-    for node in nodes.splits[::-1].tolist():
-        reprice(node)
+    `table` has four figures for the subtree below each node, `(4, n_nodes)`: its cost, its leaves,
+    its price, and the lowest price in it. A collapsed node keeps the price (`k`) of its step.
+    """
+    below, leaves, price, lowest = table[0], table[1], table[2], table[3]
+    for node in range(len(costs) - 1, -1, -1):
+        below[node], leaves[node], price[node], lowest[node] = costs[node], 1, np.inf, np.inf
+        if links.right[node]:
+            _reprice(node, links.right[node], costs, table)
     # In small units R's 1 would exceed the whole tree's cost, and make all prices equal.
-    steps, unit = [], min(1.0, cost[0])
-    while prices:
-        least, node = heapq.heappop(heap)
-        if prices.get(node) != least:
-            continue
-        weakest = {node}
-        while heap and heap[0][0] - least < _TOLERANCE * (unit + abs(least)):
-            price, node = heapq.heappop(heap)
-            if prices.get(node) == price:
-                weakest.add(node)
-        for node in sorted(weakest, key=lambda node: (depth[node], node)):
-            if node in prices:
-                collapse(node)
-                steps.append((node, least))
-    return steps
+    count, unit = 0, min(1.0, costs[0])
+    while math.isfinite(lowest[0]):
+        least = lowest[0]
+        # Of equally weak nodes the shallowest go first, so the search is breadth first.
+        queue[0], place, end, tolerance = 0, 0, 1, _TOLERANCE * (unit + abs(least))
+        while place < end:
+            node, place = queue[place], place + 1
+            if price[node] == least or price[node] - least < tolerance:
+                below[node], leaves[node], price[node], lowest[node] = costs[node], 1, least, np.inf
+                steps[count], count = node, count + 1
+                while links.parent[node] != NO_PARENT:
+                    node = links.parent[node]
+                    _reprice(node, links.right[node], costs, table)
+                continue
+            for child in (node + 1, links.right[node]):
+                if lowest[child] == least or lowest[child] - least < tolerance:
+                    queue[end], end = child, end + 1
+    return count
+
+
+@kernel
+def _add_losses(
+    steps: Longs,
+    leaf_from: Longs,
+    gone_from: Longs,
+    as_leaf: Floats,
+    as_split: Floats,
+    totals: Floats,
+) -> None:
+    """Add up the nodes' losses, in their order, after each of the ascending numbers of steps."""
+    for node in range(len(leaf_from)):
+        for place in range(len(steps)):
+            if steps[place] >= gone_from[node]:
+                break
+            totals[place] += as_leaf[node] if leaf_from[node] <= steps[place] else as_split[node]
 
 
 class Subtrees:
@@ -126,11 +143,12 @@ class Subtrees:
     def __init__(self, nodes: NodeTable, misclass: bool) -> None:
         self.nodes, self.misclass = nodes, misclass
         self.costs = nodes.errors if misclass else nodes.deviance
-        steps = _collapses(nodes, self.costs)
-        self.prices = np.array([price for _, price in steps])
+        table, (queue, steps) = np.empty((4, len(nodes))), np.empty((2, len(nodes)), np.int64)
+        steps = steps[: _collapse(nodes.links, self.costs, table, queue, steps)]
+        self.prices = table[2, steps]
         never = len(steps) + 1
         self.leaf_from = np.where(nodes.is_leaf, 0, never)
-        self.leaf_from[[node for node, _ in steps]] = range(1, never)
+        self.leaf_from[steps] = range(1, never)
         self.gone_from = np.full(len(nodes), never)
         for node, above in enumerate(nodes.links.parent.tolist()[1:], 1):
             self.gone_from[node] = min(self.gone_from[above], self.leaf_from[above])
@@ -154,12 +172,9 @@ class Subtrees:
         if routed is not None:
             as_leaf, as_split = _node_losses(self.nodes, routed, self.misclass, eps)
         distinct, places = np.unique(self.steps_at(k), return_inverse=True)
-        totals, alive = [], np.arange(len(self.nodes))
-        for steps in distinct:
-            alive = alive[self.gone_from[alive] > steps]
-            is_leaf = self.leaf_from[alive] <= steps
-            totals.append(in_order_sum(np.where(is_leaf, as_leaf[alive], as_split[alive])))
-        return np.array(totals)[places]
+        totals = np.zeros(len(distinct))
+        _add_losses(distinct, self.leaf_from, self.gone_from, as_leaf, as_split, totals)
+        return totals[places]
 
 
 @dataclass(repr=False, eq=False)

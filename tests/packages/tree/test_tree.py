@@ -293,3 +293,32 @@ def test_the_remedy_for_an_offset_gives_what_R_does_with_one():
 def test_a_type_in_a_vector_of_one_is_that_type(kind):
     grown = tree("Species ~ .", IRIS)
     assert grown.predict(IRIS, type=[kind]).equals(grown.predict(IRIS, type=kind))
+
+
+def deviance_by_hand(y, w, classifies):
+    if not classifies:
+        return (w * (y - np.average(y, weights=w)) ** 2).sum()
+    return -2 * (w * np.log(np.bincount(y, w)[y] / w.sum())).sum()
+
+
+@pytest.mark.parametrize("weights", [[1], [1, 2, 3], [0.7, 1.9, 30.1]])
+@pytest.mark.parametrize("classifies", [False, True])
+def test_every_split_of_a_deep_tree_is_the_best_of_all(classifies, weights):
+    rng = np.random.default_rng(1)
+    x = pd.DataFrame({"a": rng.random(500), "b": rng.integers(9, size=500)})
+    y = rng.integers(4, size=500) if classifies else rng.normal(size=500)
+    w = rng.choice(weights, 500)
+    data = x.assign(y=factor(y) if classifies else y)
+    grown = tree("y ~ .", data, weights=w, mincut=1, minsize=2, mindev=0)
+    frame, leaves = grown.frame, grown.frame.index[grown.where - 1]
+    assert len(frame) > 256  # More than one call of the kernel grows.
+    for node in frame.index[frame["var"] != "<leaf>"]:
+        rows = [bin(leaf).startswith(bin(node)) for leaf in leaves]
+        own_y, own_w = y[rows], w[rows]
+        least = min(
+            sum(deviance_by_hand(own_y[side], own_w[side], classifies) for side in (left, ~left))
+            for values in x[rows].to_numpy().T
+            for left in values < np.unique(values)[1:, None]
+            if min(own_w[left].sum(), own_w[~left].sum()) >= 1
+        )
+        assert frame["dev"][2 * node] + frame["dev"][2 * node + 1] == pytest.approx(least, abs=1e-9)
