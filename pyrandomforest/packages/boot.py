@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numba import uint64
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import (
@@ -19,6 +21,7 @@ from pyrandomforest._util.arguments import (
 )
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList, call_text, records_call
+from pyrandomforest._util.kernel import kernel
 from pyrandomforest._util.messages import listing, progress, suggestion, warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label, as_frame, as_label
@@ -30,9 +33,10 @@ from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import INK, PALETTE, Axes, panels
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance, rows_by_code
-from pyrandomforest.rbase.generator import quantile
+from pyrandomforest.rbase.generator import State, quantile
 from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
+from pyrandomforest.rbase.samplers import with_replacement
 
 _ONE_THREAD = "The statistic runs in the calling thread, so leave it out."
 
@@ -107,7 +111,7 @@ def _groups(strata: Any, data: Any, frame: pd.DataFrame) -> list[Longs]:
 def _draw(source: Stream, groups: list[Longs], count: int) -> np.ndarray:
     """Draw rows, `(count, n_rows)`. As in R, one position is drawn for all replicates at once."""
     drawn = np.empty((sum(map(len, groups)), count), np.int32)
-    step = max(1, 2**20 // count)
+    step = max(1, 2**15 // count)
     for group in groups:
         if len(group) == 1 and len(groups) > 1:
             drawn[group] = group
@@ -119,17 +123,38 @@ def _draw(source: Stream, groups: list[Longs], count: int) -> np.ndarray:
     return drawn.T
 
 
-def _resamples(groups: list[Longs], count: int, random_state: Any) -> Iterator[np.ndarray]:
+@kernel
+def _draw_in_turn(state: State, members: Longs, stops: Longs, picks: Longs, drawn: Longs) -> None:
+    """Fill `(count, n_rows)` a replicate at a time. `members` lists the groups, up to `stops`."""
+    for rows in drawn:
+        start = 0
+        for stop in stops:
+            group, own = members[start:stop], picks[: stop - start]
+            own[0], start = 0, stop
+            if len(group) > 1:
+                with_replacement(state, len(group), False, own)
+            for place in range(len(group)):
+                rows[uint64(group[place])] = group[uint64(own[place])]
+
+
+def _resamples(groups: list[Longs], count: int, random_state: Any) -> Iterator[Longs]:
+    members, stops = np.concatenate(groups), np.cumsum([len(group) for group in groups])
+    rows, step = len(members), 1 + 2**15 // len(members)
+
+    def in_turn(first: int) -> Longs:
+        block = np.empty((min(step, count - first), rows), np.int64)
+        _draw_in_turn(source.state, members, stops, np.empty_like(members), block)
+        return block
+
     with draws_for(random_state) as (source, _):
         if not follows_r(random_state):
-            return (_draw(source, groups, 1)[0] for _ in range(count))
-        rows = sum(map(len, groups))
+            return chain.from_iterable(map(in_turn, range(0, count, step)))
         require_memory(
             4 * rows * count,
             f"Drawing {count:,} replicates of {rows:,} rows in R's order",
             "Lower R, or pass random_state, which draws one replicate at a time.",
         )
-        return iter(_draw(source, groups, count))
+        return (each.astype(np.int64) for each in _draw(source, groups, count))
 
 
 def _numbers(value: Any) -> Floats:
@@ -138,7 +163,9 @@ def _numbers(value: Any) -> Floats:
         array = np.asarray(plain).ravel(order="F")
         if value is None or not array.size or array.dtype.kind not in "biufO":
             raise TypeError
-        return np.where(pd.isna(array), np.nan, array).astype(np.float64)
+        if array.dtype.kind == "O":
+            array = np.where(pd.isna(array), np.nan, array)
+        return array.astype(np.float64)
     except (TypeError, ValueError):
         raise TypeError(f"statistic must return numbers, not {value!r:.60}.") from None
 
@@ -207,8 +234,9 @@ def boot(
     t = np.empty((count, len(t0)))
     with progress(count, unit="replicate") as report:
         for replicate, rows in enumerate(resamples):
-            value = statistic(data, rows.astype(np.int64), **arguments)
-            t[replicate] = _like_first(value, names, len(t0), replicate)
+            value = statistic(data, rows, **arguments)
+            is_plain = len(t0) == 1 and isinstance(value, float)
+            t[replicate] = value if is_plain else _like_first(value, names, len(t0), replicate)
             report(replicate + 1)
     return Boot(t0, t, count, names, strata is not None, call)
 

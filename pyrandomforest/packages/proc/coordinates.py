@@ -1,6 +1,8 @@
 """`coords`: the points of a curve, and the rates and counts at them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -43,11 +45,12 @@ def _points_at(curve: Roc, at: Floats, input: str) -> Floats:
     return np.array([thresholds, *interpolate(curve, input, at)[::step]])
 
 
-def _points_within(curve: Roc, part: Partial | None, with_ends: bool) -> Floats:
-    """Return thresholds, specificities and sensitivities, as `(3, n_points)`."""
-    points = np.array([curve.thresholds, curve.specificities, curve.sensitivities])
+def _points_within(curve: Roc, part: Partial | None, with_ends: bool) -> Sequence[Floats]:
+    """Return thresholds, specificities and sensitivities, each `(n_points,)`."""
+    whole = curve.thresholds, curve.specificities, curve.sensitivities
     if part is None:
-        return points
+        return whole
+    points = np.array(whole)
     rates = points[_USUAL.index(part.focus)]
     pieces = [points[:, (rates >= part.low) & (rates <= part.high)]]
     for end in (part.low, part.high):
@@ -56,30 +59,59 @@ def _points_within(curve: Roc, part: Partial | None, with_ends: bool) -> Floats:
             point[_USUAL.index(part.focus)] = end
             is_first = (end == part.low) == (part.focus == "specificity")
             pieces.insert(0 if is_first else len(pieces), point)
-    return np.hstack(pieces)
+    return list(np.hstack(pieces))
 
 
-def _columns(curve: Roc, points: Floats, weight: float) -> dict[str, Floats]:
-    """Work out everything that `ret` can name, in the order of `ret="all"`."""
-    threshold, sp, se = points
-    scale, n_cases, n_controls = curve._scale, curve._curve.n_pos, curve._curve.n_neg
-    tp, tn = se * n_cases / scale, sp * n_controls / scale
-    fn, fp = n_cases - tp, n_controls - tn
-    with np.errstate(invalid="ignore", divide="ignore"):
-        accuracy = scale * (tp + tn) / (n_cases + n_controls)
-        npv, ppv = scale * tn / (tn + fn), scale * tp / (tp + fp)
-        fdr, fnr = scale * fp / (tp + fp), scale * fn / (tp + fn)
-        lr_pos, lr_neg = se / scale / (1 - sp / scale), (1 - se / scale) / (sp / scale)
-    return {
-        **{"threshold": threshold, "specificity": sp, "sensitivity": se, "accuracy": accuracy},
-        **{"tn": tn, "tp": tp, "fn": fn, "fp": fp, "npv": npv, "ppv": ppv, "fdr": fdr},
-        **{"fpr": scale - sp, "tpr": se, "tnr": sp, "fnr": fnr},
-        **{"1-specificity": scale - sp, "1-sensitivity": scale - se},
-        **{"1-accuracy": scale - accuracy, "1-npv": scale - npv, "1-ppv": scale - ppv},
-        **{"precision": ppv, "recall": se, "lr_pos": lr_pos, "lr_neg": lr_neg},
-        "youden": se + weight * sp,
-        "closest.topleft": (np.square(scale - se) + weight * np.square(scale - sp)) / scale,
-    }
+class _Points:
+    """Some points of a curve. Their counts of rows are worked out when a column needs them."""
+
+    def __init__(self, curve: Roc, points: Sequence[Floats], weight: float) -> None:
+        self.threshold, self.sp, self.se = points
+        self.scale, self.weight = curve._scale, weight
+        self.n_cases, self.n_controls = curve._curve.n_pos, curve._curve.n_neg
+
+    tp = cached_property(lambda p: p.se * p.n_cases / p.scale)
+    tn = cached_property(lambda p: p.sp * p.n_controls / p.scale)
+    fn = cached_property(lambda p: p.n_cases - p.tp)
+    fp = cached_property(lambda p: p.n_controls - p.tn)
+    accuracy = cached_property(lambda p: p.scale * (p.tp + p.tn) / (p.n_cases + p.n_controls))
+    npv = cached_property(lambda p: p.scale * p.tn / (p.tn + p.fn))
+    ppv = cached_property(lambda p: p.scale * p.tp / (p.tp + p.fp))
+
+
+_COLUMNS: dict[str, Callable[[_Points], Floats]] = {
+    "threshold": lambda p: p.threshold,
+    "specificity": lambda p: p.sp,
+    "sensitivity": lambda p: p.se,
+    **{name: attrgetter(name) for name in ("accuracy", "tn", "tp", "fn", "fp", "npv", "ppv")},
+    "fdr": lambda p: p.scale * p.fp / (p.tp + p.fp),
+    "fpr": lambda p: p.scale - p.sp,
+    "tpr": lambda p: p.se,
+    "tnr": lambda p: p.sp,
+    "fnr": lambda p: p.scale * p.fn / (p.tp + p.fn),
+    "1-specificity": lambda p: p.scale - p.sp,
+    "1-sensitivity": lambda p: p.scale - p.se,
+    "1-accuracy": lambda p: p.scale - p.accuracy,
+    "1-npv": lambda p: p.scale - p.npv,
+    "1-ppv": lambda p: p.scale - p.ppv,
+    "precision": lambda p: p.ppv,
+    "recall": lambda p: p.se,
+    "lr_pos": lambda p: p.se / p.scale / (1 - p.sp / p.scale),
+    "lr_neg": lambda p: (1 - p.se / p.scale) / (p.sp / p.scale),
+    "youden": lambda p: p.se + p.weight * p.sp,
+    "closest.topleft": lambda p: (
+        (np.square(p.scale - p.se) + p.weight * np.square(p.scale - p.sp)) / p.scale
+    ),
+}
+"""Everything that `ret` can name, in the order of `ret="all"`."""
+
+
+@lru_cache(64)
+def _headings(ret: tuple[str, ...]) -> pd.Index:
+    """Read `ret`. That and making an index take longer than all the rest for a small curve."""
+    known = list(_COLUMNS)
+    names = (abbreviated("ret", _SYNONYMS.get(name, name), known) for name in ret)
+    return pd.Index(known if ret == ("all",) else list(dict.fromkeys(names)))
 
 
 def _specificity_weight(best_weights: Any) -> float:
@@ -143,15 +175,16 @@ def coords(
         if x == "best":
             methods = ("youden", "closest.topleft", "topleft")
             method = abbreviated("best_method", best_method, methods)
-            merit = _columns(curve, points, weight)[_SYNONYMS.get(method, method)]
+            merit = _COLUMNS[_SYNONYMS.get(method, method)](_Points(curve, points, weight))
             merit = merit if method == "youden" else -merit
-            points = points[:, merit == merit.max(initial=-np.inf)]
+            best = np.flatnonzero(merit == merit.max(initial=-np.inf))
+            points = [each[best] for each in points]
     else:
-        points = _points_at(curve, _read_places(x), abbreviated("input", input, _USUAL))
-    columns = _columns(curve, points, weight)
-    names = list(ret) if is_list_like(ret) else [str(ret)]
-    if names == ["all"]:
-        names = list(columns)
-    names = [abbreviated("ret", _SYNONYMS.get(name, name), list(columns)) for name in names]
-    table = pd.DataFrame({name: columns[name] for name in names})
+        points = list(_points_at(curve, _read_places(x), abbreviated("input", input, _USUAL)))
+    names = _headings(tuple(ret) if is_list_like(ret) else (str(ret),))
+    chosen, values = _Points(curve, points, weight), np.empty((len(names), len(points[0])))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for place, name in enumerate(names.tolist()):
+            values[place] = _COLUMNS[name](chosen)
+    table = pd.DataFrame(values.T, columns=names.copy(), copy=False)
     return table.T if flag("transpose", transpose) else table

@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numba import uint64
 
 from pyrandomforest._util.arguments import named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList, record
+from pyrandomforest._util.kernel import kernel
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label, as_frame, match_labels
@@ -19,7 +21,7 @@ from pyrandomforest.data.columns.tables import align, column_names, has_index, r
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.data.variables import describe
 from pyrandomforest.packages.randomforest.model import RandomForest
-from pyrandomforest.rbase.arithmetic import r_mean, r_sum
+from pyrandomforest.rbase.arithmetic import r_mean, r_row_sums
 from pyrandomforest.rbase.random import is_seeded, stream
 
 
@@ -148,9 +150,29 @@ class Outliers(ByClass):
     """The Series that `outlier` returns."""
 
 
-def _closeness(proximities: Floats) -> float:
-    near = proximities[proximities != 0]
-    return r_sum(near * near) or 1.0
+@kernel
+def _pack_squares(matrix: Floats, rows: Longs, members: Longs, squares: Floats) -> int:
+    """Put each row's squared proximities that are not 0 first, and return the most in any row."""
+    most = 0
+    for place, row in enumerate(rows):
+        count = 0
+        for member in members:
+            proximity = matrix[row, uint64(member)]
+            squares[place, uint64(count)] = proximity * proximity
+            count += proximity != 0
+        most = max(most, count)
+    return most
+
+
+def _closeness(matrix: Floats, members: Longs) -> Floats:
+    """Return each member's sum of squared proximities to them all, or 1 in place of 0."""
+    sums, step = np.empty(len(members)), 1 + 2**15 // len(members)
+    for first in range(0, len(members), step):
+        rows = members[first : first + step]
+        squares = np.zeros((len(rows), len(members)))
+        most = _pack_squares(matrix, rows, members, squares)
+        sums[first : first + step] = r_row_sums(squares[:, :most])
+    return np.where(sums == 0, 1.0, sums)
 
 
 def _standardised(values: Floats) -> Floats:
@@ -186,8 +208,7 @@ def outlier(x: Any, cls: Any = None) -> Outliers:
     scores = np.empty(len(matrix))
     for group in range(groups.max() + 1):
         members = np.flatnonzero(groups == group)
-        closeness = np.array([_closeness(matrix[row, members]) for row in members])
-        scores[members] = _standardised(len(matrix) / closeness)
+        scores[members] = _standardised(len(matrix) / _closeness(matrix, members))
     if index is None and isinstance(cls, pd.Series):
         index = cls.index
     return Outliers(scores, index, name="outlier").of_groups(groups, labels)

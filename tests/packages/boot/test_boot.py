@@ -148,3 +148,13 @@ def test_boot_refuses(changes, message):
 def test_boot_ci_refuses(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         boot_ci(boot(VALUES, lambda d, i: [d[i].mean(), 1], 50), **arguments)
+
+
+@pytest.mark.parametrize("strata", [np.zeros(900, int), np.append(np.arange(899) % 3, 7)])
+def test_random_state_draws_each_replicate_in_turn_and_each_stratum_within_it(strata):
+    found = boot(np.arange(900), positions, 100, strata=strata, random_state=5).t
+    set_seed(5)
+    for rows in found:
+        for group in (np.flatnonzero(strata == code) for code in np.unique(strata)):
+            picks = sample(len(group), len(group), replace=True) if len(group) > 1 else [0]
+            assert rows[group].tolist() == group[picks].tolist()

@@ -59,6 +59,14 @@ def test_outlier_is_finite_where_most_of_a_class_is_alike(engine, X, Y, oob_prox
     np.testing.assert_allclose(outlier(rf), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_outlier_of_large_classes_with_few_neighbours(order):
+    rng, classes = np.random.default_rng(1), np.arange(700) % 2
+    proximity = np.eye(700) + rng.random((700, 700)) * (rng.random((700, 700)) < 0.1)
+    found = outlier(np.asarray(proximity, order=order), classes)
+    np.testing.assert_allclose(found, outliers_by_hand(proximity, classes), atol=1e-9)
+
+
 def test_the_mean_deviation_stands_in_and_a_lone_row_scores_0():
     proximity = np.eye(5)
     proximity[:3, :3] = 1
