@@ -60,15 +60,15 @@ def _fit(data, n_trees):
 
 def _predict_sparse():
     x, y = _sparse()
-    return _compared(*(partial(model.fit(x, y).predict, x) for model in _models(30)))
+    return _compared(*(partial(model.fit(x, y).predict, x) for model in _models(10)))
 
 
 CASES = {
     "Predict one row of an array, 100 trees": partial(_one_row, "array"),
     "Predict one row of a DataFrame, 100 trees": partial(_one_row, "frame"),
     "Predict one row from a dict, 100 trees": partial(_one_row, "dict"),
-    "Fit a sparse 5,000 x 20,000 matrix, 30 trees": partial(_fit, _sparse, 30),
-    "Predict a sparse 5,000 x 20,000 matrix, 30 trees": _predict_sparse,
+    "Fit a sparse 5,000 x 20,000 matrix, 10 trees": partial(_fit, _sparse, 10),
+    "Predict a sparse 5,000 x 20,000 matrix, 10 trees": _predict_sparse,
     "Fit a float32 table of 250,000 x 20, 2 trees": partial(
         _fit, partial(_dense, 250_000, np.float32), 2
     ),
