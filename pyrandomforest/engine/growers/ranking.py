@@ -65,7 +65,7 @@ def _rank_numbers(values: Floats, ranks: Ints) -> None:
     keys.sort()
     if not _finish_order(values, row_mask, keys):
         keys = values.argsort()
-    _count_steps(values, keys, ranks)
+    _count_steps(values, row_mask, keys, ranks)
 
 
 def _has_few_values(values: Floats) -> bool:
@@ -104,34 +104,41 @@ def _fill_with_keys(values: Floats, row_mask: int, keys: Longs) -> None:
     """Write whole numbers in the values' order, with the row in place of their last bits."""
     for column in range(len(values)):
         for row in range(values.shape[1]):
-            bits = _bits(values[column, row])
+            bits = _bits(values[column, row] + 0.0)  # This makes -0.0 the same as 0.0.
             keys[column, row] = (bits ^ int64(uint64(bits >> 63) >> uint64(1))) & ~row_mask | row
 
 
 @kernel
 def _finish_order(values: Floats, row_mask: int, keys: Longs) -> bool:
-    """Turn sorted keys into rows, and sort by insertion those that only the lost bits tell apart.
+    """Sort by insertion the keys that only the lost bits tell apart.
 
     Give up, and return False, if that takes more moves than there are rows.
     """
     for column in range(len(values)):
-        own, order, n_moves, before = values[column], keys[column], 0, ~keys[column, 0]
-        for position in range(len(order)):
+        own, order, n_moves = values[column], keys[column], 0
+        for position in range(1, len(order)):
             key, place = order[position], position
-            row = key & row_mask
-            while (key ^ before) & ~row_mask == 0 and place and own[order[place - 1]] > own[row]:
+            while place and _is_below(own, row_mask, key, order[uint64(place - 1)]):
                 order[place], place, n_moves = order[place - 1], place - 1, n_moves + 1
-            order[place], before = row, key
+            order[uint64(place)] = key
             if n_moves > len(order):
                 return False
     return True
 
 
+@inlined
+def _is_below(values: Floats, row_mask: int, key: int, other: int) -> bool:
+    """Compare two keys' values. Reading those misses the cache, and is seldom needed."""
+    if (key ^ other) & ~row_mask:
+        return key < other
+    return values[uint64(key & row_mask)] < values[uint64(other & row_mask)]
+
+
 @kernel
-def _count_steps(values: Floats, order: Longs, ranks: Ints) -> None:
+def _count_steps(values: Floats, row_mask: int, keys: Longs, ranks: Ints) -> None:
     for column in range(len(values)):
-        rank, previous = 0, values[column, order[column, 0]]
+        rank, previous = 0, keys[column, 0]
         for position in range(values.shape[1]):
-            row = uint64(order[column, position])
-            rank += values[column, row] > previous
-            ranks[column, row], previous = rank, values[column, row]
+            key = keys[column, position]
+            rank += _is_below(values[column], row_mask, previous, key)
+            ranks[column, uint64(key & row_mask)], previous = rank, key

@@ -478,22 +478,13 @@ def add_at(_: Any, array: Any, place: Any, amounts: Any) -> Any:
 
 @intrinsic
 def word_at(_: Any, data: Any, offset: Any) -> Any:
-    """Return the 32 bits that start at a byte, or at each lane's byte."""
-    has_lanes = isinstance(offset, LanesType)
-
-    def read(context: Any, builder: Any, array: Any, byte: Any) -> Any:
-        address = _address(context, builder, data, array, byte, ir.IntType(8))
-        word = builder.load(builder.bitcast(address, _INDEX.as_pointer()), align=1)
-        return builder.zext(word, _LONG)
+    """Return the 32 bits that start at a byte."""
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        if not has_lanes:
-            return read(context, builder, *values)
-        offsets = _scattered(builder, values[1])
-        return _gathered(builder, [read(context, builder, values[0], byte) for byte in offsets])
+        address = _address(context, builder, data, *values, ir.IntType(8))
+        return builder.load(builder.bitcast(address, _INDEX.as_pointer()), align=1)
 
-    kind = offset if has_lanes else types.int64
-    return kind(data, kind), lower
+    return types.uint32(data, types.int64), lower
 
 
 def network(pairs: Sequence[tuple[int, int]]) -> Callable[..., None]:

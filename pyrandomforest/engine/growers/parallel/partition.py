@@ -59,8 +59,7 @@ def _lane_with_ranks(
     for position in range(len(samples)):
         own[position] = sparse.columns.modes[place]
     for position in range(list_off_mode(ranks, sparse, column, samples, keys, 0)):
-        index = uint64(keys[position, 0])
-        own[index] = rank_of(ranks, column, samples[index].row)
+        own[uint32(keys[position, 0])] = keys[position, 0] >> INDEX_BITS
     return 0
 
 

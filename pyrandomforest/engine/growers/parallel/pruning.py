@@ -36,6 +36,7 @@ from pyrandomforest.engine.growers.parallel.ranks import (
     Ranks,
     SparseWorkspace,
     list_off_mode,
+    prefetch_entries,
     prefetch_ranks,
     rank_of,
 )
@@ -252,12 +253,16 @@ def prune_bins(
     store(bins.lanes, KEYS, 0)
     summed = 0  # A bit for each lane that needs a histogram of its own.
     for lane in range(n_lanes):
+        prefetch_entries(sparse, lanes[COLUMN, lane])
+    for lane in range(n_lanes):
         place = int64(sparse.columns.places[lanes[COLUMN, lane]])
         if place != DENSE:
             kept = list_off_mode(ranks, sparse, lanes[COLUMN, lane], node.samples, plain_keys, lane)
             if kept <= size // _SAMPLES_PER_BIN:
                 mode = int64(sparse.columns.modes[place])
-                free = _list_sparse(rule, node, free, ranks, lanes, lane, mode, kept, bins, keys)
+                free = _list_sparse(
+                    rule, node, free, lanes[SIDE, lane], lane, mode, kept, bins, keys
+                )
         summed |= (bins.lanes[KEYS, lane] == 0 and not _is_copy(lanes, lane)) << lane
     is_summed = (spread(summed, lane_numbers(keys)) >> lane_numbers(keys) & 1) > 0
     store(bins.lanes, READ, where(is_summed, load(lanes, COLUMN), -1))
@@ -301,19 +306,17 @@ def _list_sparse(
     rule: HistogramRule,
     node: Node,
     free: int,
-    ranks: Ranks,
-    lanes: Rows,
+    side: int,
     lane: int,
     mode: int,
     kept: int,
     bins: Bins,
     keys: Rows,
 ) -> int:
-    """Make keys of the `kept` indices in a lane, and of the mode. Return the next free index."""
-    column, side = lanes[COLUMN, lane], lanes[SIDE, lane]
-    for position in range(kept):
-        rank = rank_of(ranks, column, node.samples[keys[position, lane]].row)
-        keys[position, lane] |= sided_rank(rank, side) << INDEX_BITS
+    """Add keys for the mode to the `kept` keys of the other samples. Return the next free index."""
+    for position in range(kept if side == MISSING_RIGHT else 0):
+        key = keys[position, lane]
+        keys[position, lane] = sided_rank(key >> INDEX_BITS, side) << INDEX_BITS | key & INDEX_MASK
     if kept > _WORTH_MERGING:
         kept = _merge_ties(node.stats, free, bins.recent, keys, lane, kept)
         free += kept

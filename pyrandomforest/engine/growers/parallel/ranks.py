@@ -20,7 +20,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     with_lane,
     word_at,
 )
-from pyrandomforest.engine.growers.parallel.samples import Samples
+from pyrandomforest.engine.growers.parallel.samples import INDEX_BITS, INDEX_MASK, Samples
 
 _CACHE_BYTES = 1 << 21
 _CACHED_SAMPLES = 4096
@@ -50,13 +50,17 @@ class Ranks(NamedTuple):
 @inlined
 def rank_of(ranks: Ranks, column: int, row: int) -> int:
     """Return a row's rank in a column."""
-    return word_at(ranks.data, _offset(ranks, ranks.stored, column, row)) & ranks.mask
+    return int64(word_at(ranks.data, _offset(ranks, ranks.stored, column, row))) & ranks.mask
 
 
 @inlined
 def ranks_of(ranks: Ranks, columns: Lanes, row: int) -> Lanes:
     """Return a row's rank in each lane's column."""
-    return word_at(ranks.data, _offsets(ranks, ranks.stored, columns, row)) & ranks.mask
+    words = spread(0, columns)
+    for lane in range(width_of(columns)):
+        offset = _offset(ranks, ranks.stored, in_lane(columns, lane), row)
+        words = with_lane(words, lane, word_at(ranks.data, offset))
+    return words & ranks.mask
 
 
 @inlined
@@ -65,16 +69,6 @@ def _offset(ranks: Ranks, stored: StoredValues | None, column: int, row: int) ->
         return column * ranks.column_stride + row * ranks.row_stride
     place = place_of(stored, column, row)
     return 4 * (place if place >= 0 else len(stored.values) + column)
-
-
-@inlined
-def _offsets(ranks: Ranks, stored: StoredValues | None, columns: Lanes, row: int) -> Lanes:
-    if stored is None:
-        return columns * ranks.column_stride + row * ranks.row_stride
-    offsets = spread(0, columns)
-    for lane in range(width_of(columns)):
-        offsets = with_lane(offsets, lane, _offset(ranks, stored, in_lane(columns, lane), row))
-    return offsets
 
 
 @inlined
@@ -159,8 +153,8 @@ class SparseColumns(NamedTuple):
     modes: Ints
     """The rank of each sparse column's mode."""
     starts: Longs
-    rows: NDArray[np.uint32]
-    """The rows that lack the mode, for one column after another."""
+    entries: Longs
+    """The rows that lack the mode, for one column after another, as `rank << INDEX_BITS | row`."""
     differs: NDArray[np.uint64]
     """The same rows as bits, `(n_sparse, n_words)`. A sparse table has no room for them."""
 
@@ -169,8 +163,8 @@ class SparseWorkspace(NamedTuple):
     """One thread's lists of rows off the mode, which spare a large node a pass over its samples."""
 
     columns: SparseColumns
-    rows: NDArray[np.uint32]
-    """Those of each column's rows that were in the last large node to search it."""
+    entries: Longs
+    """Those of each column's entries that were in the last large node to search it."""
     listings: NDArray[np.void]
     """That node's span of the bag and its number of such rows, `(n_sparse,)`."""
     current: NDArray[np.void]
@@ -180,7 +174,7 @@ class SparseWorkspace(NamedTuple):
 
 
 def _sparse_columns(
-    probes: Ints, eligible: Bools, rows_off_mode: Callable[[int, int], np.ndarray]
+    probes: Ints, eligible: Bools, entries_of: Callable[[int, int], np.ndarray]
 ) -> SparseColumns:
     """Find sparse columns from a few rows' ranks, `(n_columns, n_probes)`. Misses cost time."""
     repeats = np.count_nonzero(probes[:, 1:] == probes[:, :-1], axis=1)
@@ -188,23 +182,29 @@ def _sparse_columns(
     modes = np.sort(probes[columns])[:, probes.shape[1] // 2].copy()
     places = np.full(len(probes), DENSE, np.int32)
     places[columns] = np.arange(len(columns))
-    rows = [np.empty(0, np.uint32), *map(rows_off_mode, columns.tolist(), modes.tolist())]
-    starts = np.cumsum([len(own) for own in rows], dtype=np.int64)
-    joined = np.concatenate(rows, dtype=np.uint32, casting="unsafe")
-    return SparseColumns(places, modes, starts, joined, np.empty((0, 0), np.uint64))
+    entries = [np.empty(0, np.int64), *map(entries_of, columns.tolist(), modes.tolist())]
+    starts = np.cumsum([len(own) for own in entries], dtype=np.int64)
+    return SparseColumns(
+        places, modes, starts, np.concatenate(entries), np.empty((0, 0), np.uint64)
+    )
+
+
+def _entries(ranks: np.ndarray, rows: np.ndarray) -> Longs:
+    return ranks.astype(np.int64) << INDEX_BITS | rows
 
 
 def find_sparse_columns(ranks: Ints, eligible: Bools) -> SparseColumns:
     """Find the sparse columns among those of `ranks`, `(n_columns, n_rows)`, that are eligible."""
     n_rows, masks = ranks.shape[1], bytearray()
 
-    def rows_off_mode(column: int, mode: int) -> np.ndarray:
+    def entries_of(column: int, mode: int) -> np.ndarray:
         lacks_mode = ranks[column] != mode
         masks.extend(np.packbits(lacks_mode, bitorder="little").tobytes().ljust(8 * n_words, b"\0"))
-        return np.flatnonzero(lacks_mode).astype(np.uint32)
+        rows = np.flatnonzero(lacks_mode)
+        return _entries(ranks[column, rows], rows)
 
     n_words = -(-n_rows // 64)
-    found = _sparse_columns(ranks[:, :: -(-n_rows // _PROBES)], eligible, rows_off_mode)
+    found = _sparse_columns(ranks[:, :: -(-n_rows // _PROBES)], eligible, entries_of)
     return found._replace(differs=np.frombuffer(masks, "<u8").reshape(-1, n_words))
 
 
@@ -216,25 +216,27 @@ def find_stored_columns(x: SparseTable, ranks: Ints) -> SparseColumns:
     steps = ranks[: matrix.nnz] - zeros[matrix.indices]
     by_row = type(matrix)((steps, matrix.indices, matrix.indptr), matrix.shape)
     by_column = by_row.tocsc()
+    starts, rows = by_column.indptr.tolist(), by_column.indices
+    stored = by_column.data + np.repeat(zeros, np.diff(starts))
+    entries = _entries(stored, rows)
 
-    def rows_off_mode(column: int, mode: int) -> np.ndarray:
-        own = slice(by_column.indptr[column], by_column.indptr[column + 1])
-        rows = by_column.indices[own]
-        if mode == zeros[column] and len(rows) < n_rows:
-            return rows
+    def entries_of(column: int, mode: int) -> np.ndarray:
+        own = slice(starts[column], starts[column + 1])
+        if mode == zeros[column] and own.stop - own.start < n_rows:
+            return entries[own]
         whole = np.full(n_rows, zeros[column])
-        whole[rows] += by_column.data[own]
-        return np.flatnonzero(whole != mode)
+        whole[rows[own]] = stored[own]
+        return _entries(whole, np.arange(n_rows))[whole != mode]
 
     probes = by_row[:: -(-n_rows // _PROBES)].toarray() + zeros
-    return _sparse_columns(probes.T, np.ones(len(x), np.bool_), rows_off_mode)
+    return _sparse_columns(probes.T, np.ones(len(x), np.bool_), entries_of)
 
 
 def make_sparse(columns: SparseColumns, n_rows: int) -> SparseWorkspace:
     """Allocate one thread's workspace."""
     listings, current = np.zeros(len(columns.modes), _LISTING), np.zeros(1, _NODE_SPAN)
     positions = np.zeros(n_rows * bool(len(columns.modes)), np.uint32)
-    return SparseWorkspace(columns, np.empty_like(columns.rows), listings, current, positions)
+    return SparseWorkspace(columns, np.empty_like(columns.entries), listings, current, positions)
 
 
 @inlined
@@ -250,14 +252,27 @@ def begin_node(sparse: SparseWorkspace, start: int, stop: int, is_root: bool) ->
 def list_off_mode(
     ranks: Ranks, sparse: SparseWorkspace, column: int, samples: Samples, keys: Longs, lane: int
 ) -> int:
-    """Write in a lane the indices of the samples that lack the mode, and count them."""
+    """Write in a lane the keys of the samples that lack the mode, and count them."""
     place, count = int64(sparse.columns.places[column]), 0
     if sparse.columns.starts[place + 1] - sparse.columns.starts[place] < len(samples):
         return _list_from_column(sparse, place, samples, keys, lane)
     for index in range(len(samples)):
         keys[count, lane] = index
         count += _lacks_mode(ranks, ranks.stored, sparse.columns, column, samples[index].row)
+    for position in range(count):
+        row = samples[uint64(keys[position, lane])].row
+        keys[position, lane] |= rank_of(ranks, column, row) << INDEX_BITS
     return count
+
+
+@inlined
+def prefetch_entries(sparse: SparseWorkspace, column: int) -> None:
+    """Start to fetch what `list_off_mode` will read, if a column is sparse."""
+    place = sparse.columns.places[uint64(column)]
+    if place != DENSE:
+        prefetch(sparse.listings, place)
+        prefetch(sparse.entries, sparse.columns.starts[uint64(place)])
+        prefetch(sparse.columns.entries, sparse.columns.starts[uint64(place)])
 
 
 @inlined
@@ -280,13 +295,14 @@ def _list_from_column(
         positions[samples[uint64(index)].row] = index
     node.n_placed = len(samples)
     own = slice(sparse.columns.starts[place], sparse.columns.starts[place + 1])
-    rows, found, count = sparse.columns.rows[own], sparse.rows[own], 0
+    entries, found, count = sparse.columns.entries[own], sparse.entries[own], 0
     if last.start <= node.start and node.stop <= last.stop:
-        rows = found[: last.count]
-    for i in range(len(rows)):
-        row = found[uint64(count)] = rows[i]
+        entries = found[: last.count]
+    for i in range(len(entries)):
+        entry = found[uint64(count)] = entries[i]
         # A row of another node has an old position, where some other row is now.
-        keys[count, lane] = index = min(int64(positions[row]), len(samples) - 1)
-        count += samples[uint64(index)].row == row
+        index = min(int64(positions[uint32(entry)]), len(samples) - 1)
+        keys[uint64(count), uint64(lane)] = entry & ~INDEX_MASK | index
+        count += samples[uint64(index)].row == uint32(entry)
     last.start, last.stop, last.count = node.start, node.stop, count
     return count

@@ -108,7 +108,8 @@ def grow_trees(
             is_small = node.n_node_samples <= max(params.min_node_size, 2 * params.min_bucket - 1)
             if node.searchable and not is_small:
                 if len(own) > work.max_sorted:
-                    begin_node(data.sparse, start % half, start % half + len(own), place == 0)
+                    first = start - half if start >= half else start
+                    begin_node(data.sparse, first, first + len(own), place == 0)
                 split, sorted_row = _choose_split(data, params, node, work, pieces, stream)
             if split.score == NO_SPLIT:
                 record.value = rule.leaf_value(node, stream)
