@@ -1,7 +1,7 @@
 """Numba's compiler, changed so that it does each piece of work once.
 
 Numba optimises and assembles each function by itself, and again inside each of its callers. Here a
-function that Python never calls stays unoptimised until it is linked into a kernel.
+function that Python never calls is only simplified, until it is linked into a kernel.
 
 This module extends Numba's private classes, which is why Numba has an upper bound.
 """
@@ -20,13 +20,7 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 
 
-class _Library(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        """Leave the optimising to the passes over the whole kernel."""
-        module.data_layout = self._codegen._data_layout
-
-
-class _RoutineLibrary(_Library):
+class _RoutineLibrary(JITCodeLibrary):
     """LLVM code that is linked into kernels, and never made into machine code by itself."""
 
     codegen = SimpleNamespace(set_env=lambda *_: None)  # There is no machine code to point at.
@@ -35,7 +29,7 @@ class _RoutineLibrary(_Library):
         self._finalized = True
 
 
-class _KernelLibrary(_Library):
+class _KernelLibrary(JITCodeLibrary):
     """A kernel, with a private copy of every routine that it reaches."""
 
     def finalize(self) -> None:
@@ -50,7 +44,7 @@ class _KernelLibrary(_Library):
         super().finalize()
 
 
-def _reached(library: _Library) -> Iterator[JITCodeLibrary]:
+def _reached(library: JITCodeLibrary) -> Iterator[JITCodeLibrary]:
     """Yield what a library calls, and whatever its routines call in turn."""
     for callee in dict.fromkeys(library._linking_libraries):
         yield callee
