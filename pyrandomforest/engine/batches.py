@@ -63,6 +63,11 @@ class BatchTask:
     n_permutations: int = 0
     keep_permuted_leaves: bool = False
 
+    @property
+    def n_rows(self) -> int:
+        """The training rows and the test rows together."""
+        return len(self.data.y) + (0 if self.xtest is None else self.xtest.shape[1])
+
     def route(self, numbers: range, grown: GrownTrees) -> BatchResult:
         """Find the leaves of the out-of-bag rows, and of any others that are wanted."""
         stop_if_abandoned()

@@ -86,8 +86,7 @@ def _batch_results(
     _wait_for_a_worker(client)
     sent = client.scatter(_WorkerTask(task, seed), broadcast=True, hash=False)
     window = _window(client)
-    rows = len(task.data.y) + (0 if task.xtest is None else task.xtest.shape[1])
-    size = min(-(-len(numbers) // window), max(1, _ROWS_TIMES_TREES // rows))
+    size = min(-(-len(numbers) // window), max(1, _ROWS_TIMES_TREES // task.n_rows))
     ahead: deque[Any] = deque()
     try:
         for batch in spans(

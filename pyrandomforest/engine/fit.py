@@ -193,7 +193,7 @@ class _Batches:
 
     def __init__(self, numbers: range, task: BatchTask, n_jobs: int, singly: bool) -> None:
         self._left, self._n_jobs = numbers, n_jobs
-        self._most = 1 if singly else _MAX_ROWS_TIMES_TREES // len(task.data.y)
+        self._most = 1 if singly else _MAX_ROWS_TIMES_TREES // task.n_rows
         self._n_each, self._lock = len(numbers) / n_jobs, threading.Lock()
         n_columns = task.params.mtry + task.n_permutations * len(task.data.x) / 10
         guess = _GUESSED_SECONDS * len(task.data.y) * n_columns
