@@ -7,10 +7,10 @@ from benchmarks.measure import THREADS, apart, measure, measure_r
 from benchmarks.workloads import friedman
 from pyrandomforest import load_dataset, randomForest, ranger, set_seed, train, trainControl
 
-ROWS, BAG, TREES = 500_000, 5_000, 40
+ROWS, BAG, TREES = 300_000, 3_000, 30
 
 
-def _seeded(call, code, repeats=10):
+def _seeded(call, code, repeats=5):
     """Time a call on iris after a seed. R's clock counts whole milliseconds, hence the repeats."""
     iris = load_dataset("iris")
 
@@ -22,7 +22,7 @@ def _seeded(call, code, repeats=10):
 
     ours()
     loop = f"for (i in 1:{repeats}) {{ set.seed(1); {code} }}; 0"
-    setup = "suppressMessages({ library(randomForest); loadNamespace('caret') })"
+    setup = f"suppressMessages({{ library(randomForest); {code} }})"
     return measure(ours).seconds / repeats, "R", measure_r(loop, setup).seconds / repeats
 
 
@@ -67,6 +67,6 @@ CASES = {
         "caret::train(Species ~ ., iris, 'rf', trControl = caret::trainControl('cv', 5))",
         repeats=1,
     ),
-    "bags of 5,000 from 500,000 rows": partial(_small_bags, False),
-    "bags of 5,000 from 500,000 rows, with the out-of-bag error": partial(_small_bags, True),
+    "bags of 3,000 from 300,000 rows": partial(_small_bags, False),
+    "bags of 3,000 from 300,000 rows, with the out-of-bag error": partial(_small_bags, True),
 }
