@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import uint64
+from numba import boolean, uint64
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import (
@@ -132,7 +132,7 @@ def _draw_in_turn(state: State, members: Longs, stops: Longs, picks: Longs, draw
             group, own = members[start:stop], picks[: stop - start]
             own[0], start = 0, stop
             if len(group) > 1:
-                with_replacement(state, len(group), False, own)
+                with_replacement(state, len(group), boolean(False), own)
             for place in range(len(group)):
                 rows[uint64(group[place])] = group[uint64(own[place])]
 

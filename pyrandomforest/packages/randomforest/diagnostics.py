@@ -170,7 +170,10 @@ def _closeness(matrix: Floats, members: Longs) -> Floats:
     for first in range(0, len(members), step):
         rows = members[first : first + step]
         squares = np.zeros((len(rows), len(members)))
-        most = _pack_squares(matrix, rows, members, squares)
+        block = matrix
+        if not matrix.flags.carray:  # Each other layout would compile the kernel again.
+            block, rows = np.ascontiguousarray(matrix[rows]), np.arange(len(rows))
+        most = _pack_squares(block, rows, members, squares)
         sums[first : first + step] = r_row_sums(squares[:, :most])
     return np.where(sums == 0, 1.0, sums)
 

@@ -145,7 +145,7 @@ class TreeEnsemble(Ensemble):
 
     def where(self, x: Floats) -> Longs:
         """Return the position of the node at which each row of `x` stops, `(n_rows,)`."""
-        return self.positions[self.leaves(x, 1)[0]]
+        return self.positions[self.leaves(np.ascontiguousarray(x), 1)[0]]
 
 
 def as_ensemble(nodes: NodeTable, schema: Schema) -> TreeEnsemble:

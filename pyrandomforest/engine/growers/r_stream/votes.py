@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32
+from numba import int64, uint32
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest._util.references import by_reference, piece
@@ -71,7 +71,7 @@ def vote(state: State, poll: Poll, bags: Ints, leaves: Ints, first: int, place: 
     inbag = poll.left_out if len(poll.left_out) else bags[place]
     for row in range(len(inbag)):
         poll.wanted[0, row] = voters.routes_all | (inbag[row] == 0)
-    fill_leaves(tree, poll.x, poll.n_levels, 0, poll.wanted, own, poll.routes)
+    fill_leaves(tree, poll.x, poll.n_levels, int64(0), poll.wanted, own, poll.routes)
     for row in range(len(inbag)):
         # Every row is worked out, since the processor cannot guess which ones count.
         label = uint32(tree.value[uint32(max(own[0, row], 0))])
