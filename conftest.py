@@ -1,6 +1,5 @@
 """Settings for the tests and the docstring examples, made before Numba or matplotlib loads."""
 
-import gc
 import os
 import signal
 import sys
@@ -10,23 +9,17 @@ import pytest
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parent / ".numba_cache")
 
-# Light optimisation compiles sooner. NUMBA_OPT=3 tests the machine code that users get, and needs
-# a cache of its own, since a cached kernel does not record its level.
-CACHE = Path(__file__).parent / ".numba_cache"
-if (level := os.environ.setdefault("NUMBA_OPT", "1")) == "1":
-    os.environ.update(NUMBA_LOOP_VECTORIZE="0", NUMBA_CACHE_DIR=str(CACHE))
-else:
-    os.environ["NUMBA_CACHE_DIR"] = str(CACHE / f"level-{level}")
+# Light optimisation compiles sooner. NUMBA_OPT=3 tests the machine code that users get.
+if os.environ.setdefault("NUMBA_OPT", "1") == "1":
+    os.environ["NUMBA_LOOP_VECTORIZE"] = "0"
 
 # These run only when they are named: pytest tests/slow
 collect_ignore = ["tests/slow"]
 
 # A shell's background job ignores Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-# Numba makes millions of objects, and by default Python keeps searching them for cycles.
-gc.set_threshold(50_000, 20, 100)
 
 
 def needs_other_kernels(item):

@@ -1,5 +1,6 @@
 """The benchmark's sections. Each yields titled tables."""
 
+import json
 import os
 import subprocess
 import sys
@@ -85,6 +86,17 @@ def start_up():
         }
     table = pd.Series(times, name="seconds").to_frame()
     yield "Import and a default iris fit", table.assign(ratio=table.seconds / table.seconds.iloc[0])
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        command = [sys.executable, "-m", "benchmarks.first_hour"]
+        table = pd.DataFrame(
+            {
+                state: json.loads(subprocess.check_output(command, env=environment))
+                for state in ("empty cache", "once cached")
+            }
+        )
+    table.loc["all"] = table.sum()
+    yield "The first hour, in CPU seconds", table
 
 
 def tools():
