@@ -22,6 +22,7 @@ import pyrandomforest as prf
 from pyrandomforest._util.kernel import KERNELS
 from pyrandomforest._util.messages import progress
 from pyrandomforest._util.threads import thread_count
+from pyrandomforest.data import compact
 from pyrandomforest.rbase import arithmetic
 
 Job = Callable[[], object]
@@ -36,6 +37,7 @@ _TWO, _THREE = pd.qcut(_Y, 2, ["a", "b"]), pd.qcut(_Y, 3, ["a", "b", "c"])
 
 def _search(y: pd.Series, class_weights: list[int] | None, is_sparse: bool) -> None:
     """Reach each piece of the parallel search, for the split rule that suits these classes."""
+    compact.MIN_CELLS = 0  # Only a large table would otherwise stay float32 or sparse.
     tables = [_MIXED, _MIXED.astype(dict.fromkeys(_NUMBERS, np.float32))]
     if is_sparse:
         tables = [csr_array(_NUMBERS.where(_NUMBERS < 0.05, 0))]
@@ -60,7 +62,8 @@ def _forests(seed: int | None, y: pd.Series | None) -> None:
 
 
 def _explanations() -> None:
-    rf = prf.randomForest(_MIXED, _Y, ntree=1)
+    rf = prf.randomForest(_MIXED, _Y, ntree=1, proximity=True)
+    prf.outlier(rf)
     prf.shap_values(rf, _MIXED[:2])
     prf.shap_values(rf, _MIXED[:2], background=_MIXED[:2])
     prf.partialPlot(rf, _MIXED, "x0", plot=False)
@@ -73,7 +76,7 @@ def _explanations() -> None:
 
 def _tree_and_gbm() -> None:
     for y in _Y, _THREE:
-        prf.tree("y ~ .", _MIXED.assign(y=y)).predict(_MIXED)
+        prf.prune_tree(prf.tree("y ~ .", _MIXED.assign(y=y)))
     boosted = prf.gbm("y ~ .", "gaussian", _MIXED.assign(y=_Y), n_trees=2)
     boosted.predict(_MIXED)
     prf.plot(boosted, return_grid=True)
@@ -84,7 +87,7 @@ def _base_r() -> None:
     for n, replace, is_even in product((3, _N_ROWS), (False, True), (False, True)):
         prf.sample(n, 2, replace, None if is_even else np.arange(n) + 1)
     prf.rbinom(1, 1, prf.runif(1))
-    prf.rnorm(1)
+    prf.boot(prf.rnorm(3), lambda values, rows: values[rows].sum(), 2, random_state=1)
     arithmetic.r_row_sums(arithmetic.r_log(arithmetic.r_exp([[1.0]])))
     arithmetic.r_plain_correlation(_Y, _Y)
 

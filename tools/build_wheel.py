@@ -23,7 +23,7 @@ from pyrandomforest._util.kernel_cache import LEVELS, SHIPPED, read_entry
 from pyrandomforest.precompile import JOBS, run_in_processes
 
 PACKAGE = SHIPPED.parent
-*HIGHER, LOWEST = LEVELS
+V4, V3 = LEVELS
 
 
 @cache
@@ -51,20 +51,20 @@ def compile_for(level, jobs, folder):
     return sorted(folder.rglob("*.nbc"))
 
 
-def build_wheel(outdir, higher=HIGHER):
-    """Write the wheel to `outdir`, with the lowest level and these higher ones."""
-    if not all(map(get_host_cpu_features().get, LEVELS[LOWEST])):
-        sys.exit(f"This CPU cannot run {LOWEST} code. Build the wheel on one that has AVX2.")
+def build_wheel(outdir, only_v3):
+    """Build from a copy of the source, so that nothing compiled is left in the checkout."""
+    if not all(map(get_host_cpu_features().get, LEVELS[V3])):
+        sys.exit(f"This CPU cannot run {V3} code. Build the wheel on one that has AVX2.")
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source")
         shipped = source / PACKAGE.name / SHIPPED.name
         shutil.copytree(PACKAGE, shipped.parent, ignore=shutil.ignore_patterns("__pycache__"))
         for name in "pyproject.toml", "README.md", "LICENSE", "NOTICE":
             shutil.copy(PACKAGE.parent / name, source)
-        files = compile_for(LOWEST, JOBS, Path(scratch, LOWEST))
-        again = [partial(compile_again, file) for file in files]
-        for level in higher:
-            files += compile_for(level, again, Path(scratch, level))
+        files = compile_for(V3, JOBS, Path(scratch, V3))
+        if not only_v3:
+            jobs = [partial(compile_again, file) for file in files]
+            files += compile_for(V4, jobs, Path(scratch, V4))
         shipped.mkdir()
         for file in files:
             shutil.copy(file, shipped)
@@ -74,4 +74,5 @@ def build_wheel(outdir, higher=HIGHER):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--outdir", default="dist", help="where to put the wheel; by default dist")
-    build_wheel(parser.parse_args().outdir)
+    parser.add_argument("--only-v3", action="store_true", help=f"leave out {V4}")
+    build_wheel(**vars(parser.parse_args()))

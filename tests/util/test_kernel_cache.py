@@ -1,6 +1,7 @@
 """Nothing that happens to the cache of compiled kernels stops or changes a call."""
 
 import runpy
+import shutil
 import sys
 import types
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+from numba.core.codegen import JITCPUCodegen
 
+from pyrandomforest._util import kernel_cache
 from pyrandomforest._util.kernel import source_digest
 
 SOURCE = """
@@ -30,6 +33,20 @@ def ones(values):
 def twice(values):
     return 2 * ones(values)
 """
+LABELLED = """
+import os
+from pyrandomforest._util.kernel import kernel
+
+LABEL = int(os.environ["LABEL"])  # It is frozen into the machine code.
+
+@kernel
+def twice(values):
+    return LABEL
+"""
+V3 = "+avx,+avx2,+bmi,+bmi2,+cx16,+f16c,+fma,+lzcnt,+movbe,+popcnt,+sahf,+sse3,+sse4.1,+sse4.2"
+V3 += ",+ssse3,+xsave"
+V4 = V3 + ",+avx512bw,+avx512cd,+avx512dq,+avx512f,+avx512vl"
+COMPILED_HERE = 0
 INTEGERS, FLOATS = np.array([3]), np.array([0.25])
 
 
@@ -103,6 +120,65 @@ def test_a_changed_source_is_compiled_again(new_kernel, tmp_path):
     (tmp_path / "toy.py").write_text(SOURCE.replace("2 *", "5 *"))
     source_digest.cache_clear()
     assert new_kernel()(INTEGERS) == 15
+
+
+def test_a_cache_that_has_become_read_only_is_still_read(new_kernel, monkeypatch):
+    new_kernel()(INTEGERS)
+    monkeypatch.setattr(kernel_cache.KernelCache, "cache_path", None)
+    kernel = new_kernel()
+    assert (kernel(INTEGERS), kernel.stats.cache_hits.total()) == (6, 1)
+
+
+@pytest.fixture
+def level_run(new_kernel, tmp_path, monkeypatch):
+    """Ship two levels. Return a function that says whose code runs on a CPU: 3, 4 or its own."""
+    (tmp_path / "toy.py").write_text(LABELLED)
+    monkeypatch.setattr(kernel_cache, "SHIPPED", tmp_path / "shipped")
+
+    def run(features, cpu="some", platform="linux", label=COMPILED_HERE):
+        monkeypatch.setattr(JITCPUCodegen, "magic_tuple", lambda _: (platform, cpu, features))
+        monkeypatch.setenv("LABEL", str(label))
+        return new_kernel()(INTEGERS)
+
+    for level in 3, 4:
+        run("", f"x86-64-v{level}", label=level)
+    shutil.move(new_kernel().stats.cache_path, kernel_cache.SHIPPED)
+    return run
+
+
+def test_a_cpu_gets_the_best_level_whose_features_it_has(level_run):
+    assert level_run(V4 + ",+sha,-xop") == 4
+    assert level_run(V4.replace("+avx512vl", "-avx512vl")) == 3
+    assert level_run(V3) == 3
+    assert level_run(V4.replace("+bmi2", "-bmi2")) == COMPILED_HERE
+    assert level_run("") == COMPILED_HERE
+    assert level_run(V4, platform="windows") == COMPILED_HERE
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (numba, "__version__", "0.1.0"),
+        (sys.implementation, "cache_tag", "cpython-399"),
+        (numba.config, "SLP_VECTORIZE", 1),
+    ],
+    ids=["numba", "python", "setting"],
+)
+def test_shipped_code_is_only_for_what_built_it(level_run, monkeypatch, owner, name, value):
+    monkeypatch.setattr(owner, name, value)
+    assert level_run(V4) == COMPILED_HERE
+
+
+def test_a_damaged_shipped_file_is_passed_over(level_run):
+    found = set()
+    for file in (files := list(kernel_cache.SHIPPED.iterdir())):
+        file.write_bytes((whole := file.read_bytes())[:-99])
+        found.add(level_run(V4))
+        file.write_bytes(whole)
+    assert found == {3, 4}
+    for file in files:
+        file.write_bytes(b"")
+    assert level_run(V4) == COMPILED_HERE
 
 
 def test_other_peoples_numba_code_is_left_alone():
