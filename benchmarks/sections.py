@@ -15,6 +15,7 @@ from benchmarks.accuracy import accuracy, imputation, missing_cells
 from benchmarks.explain import explain
 from benchmarks.fitting import fit
 from benchmarks.measure import MAX_RUNS, THREADS, apart, measure, measure_r
+from benchmarks.paths import paths
 from benchmarks.picture import picture
 from benchmarks.predicting import predict
 from benchmarks.programs import Ours
@@ -141,7 +142,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(fit, settings, serial, predict, scale, start_up),
-        *(tools, ranger_forests, explain, tuning),
+        *(paths, tools, ranger_forests, explain, tuning),
         *(accuracy, missing_cells, imputation, picture),
     )
 }

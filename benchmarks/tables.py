@@ -9,6 +9,8 @@ import pandas as pd
 def _cell(value):
     if pd.isna(value):
         return ""
+    if isinstance(value, str):
+        return value
     return f"{value:,.0f}" if isinstance(value, Integral) or value >= 100 else f"{value:#.3g}"
 
 

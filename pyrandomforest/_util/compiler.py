@@ -7,17 +7,19 @@ This module extends Numba's private classes, which is why Numba has an upper bou
 """
 
 import gc
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from types import SimpleNamespace
+from functools import cache, update_wrapper
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 
 class _RoutineLibrary(JITCodeLibrary):
@@ -60,7 +62,31 @@ _NEEDLESS_PASSES = {
 """Numba's passes for what kernels never have, such as closures and expressions on whole arrays."""
 
 
+def _extreme(beats: Callable[[Any, Any], bool]) -> Any:
+    """Make Python's `min` or `max` of two numbers, as two instructions."""
+
+    def typer(typing: Any, first: Any, second: Any) -> Any:
+        kind = typing.unify_types(first, second)
+
+        def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            compare = context.get_function(beats, numba.boolean(kind, kind))
+            return builder.select(compare(builder, values[::-1]), *values[::-1])
+
+        return kind(kind, kind), lower
+
+    return intrinsic(typer)
+
+
+_BUILT_INS = {"min": _extreme(operator.lt), "max": _extreme(operator.gt)}
+"""Numba would compile its own as whole functions, for each pair of types."""
+
+
 class _Compiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        names = _BUILT_INS | func.__globals__
+        own = FunctionType(func.__code__, names, None, func.__defaults__, func.__closure__)
+        return super().compile_extra(update_wrapper(own, func))
+
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [own for own in pipeline.passes if own[0].name() not in _NEEDLESS_PASSES]

@@ -81,7 +81,7 @@ def _reprice(node: int, right: int, costs: Floats, table: Floats) -> None:
     below, leaves, price, lowest = table[0], table[1], table[2], table[3]
     below[node], leaves[node] = below[node + 1] + below[right], leaves[node + 1] + leaves[right]
     price[node] = (costs[node] - below[node]) / (leaves[node] - 1)
-    lowest[node] = min(price[node], lowest[node + 1], lowest[right])
+    lowest[node] = min(min(price[node], lowest[node + 1]), lowest[right])
 
 
 @kernel

@@ -346,7 +346,7 @@ def _list_kept(
     return kept
 
 
-@inlined
+@routine
 def _merge_ties(
     stats: Statistics, free: int, recent: NDArray[np.uint32], keys: Rows, lane: int, count: int
 ) -> int:

@@ -7,6 +7,8 @@ import pytest
 
 from pyrandomforest._util.threads import in_order, spans
 from pyrandomforest.engine.growers.parallel.grower import ParallelGrower
+from pyrandomforest.engine.growers.parallel.numeric import search_numbers
+from pyrandomforest.engine.growers.parallel.tree import grow_trees
 from pyrandomforest.trees.format import join
 
 ROWS = 600
@@ -82,3 +84,14 @@ def test_strata_that_ask_for_one_class_give_leaves_of_it(make_inputs, grow):
     y = np.arange(ROWS, dtype=np.int32) % 2
     inputs = make_inputs([range(ROWS), CONSTANT], y, 2, [0, 1], sampsize=[0, ROWS], strata=y)
     assert grow(inputs, 3).trees.value.tolist() == [1, 1, 1]
+
+
+def test_other_settings_compile_neither_the_loop_nor_the_search_again(make_inputs, grow):
+    rng = np.random.default_rng(0)
+    x, codes, y = rng.normal(size=ROWS), rng.integers(1, 21, ROWS), rng.normal(size=ROWS)
+    grow(make_inputs([x[:50]], y[:50]))
+    before = len(grow_trees.signatures), len(search_numbers.signatures)
+    grow(make_inputs([x, codes], y, 0, [0, 20]))
+    grow(make_inputs([np.where(y > 1, np.nan, x)], y, min_bucket=5))
+    grow(make_inputs([x, codes], y, 0, [0, 20], max_set_levels=0, column_weights=np.ones(2)))
+    assert (len(grow_trees.signatures), len(search_numbers.signatures)) == before

@@ -203,13 +203,15 @@ def test_a_sparse_column_is_exact_whichever_node_last_tried_it(
 
 
 @pytest.mark.parametrize("classes", [2, 3, 9])
-@pytest.mark.parametrize("n_factors", [3, 19])  # Less than one set of lanes, and over two.
-def test_small_factors_side_by_side(make_inputs, grow, nodes_of, classes, n_factors):
+# Less than one set of lanes, and over two.
+@pytest.mark.parametrize(("n_factors", "min_bucket"), [(3, 1), (19, 1), (3, 11)])
+def test_small_factors_side_by_side(make_inputs, grow, nodes_of, classes, n_factors, min_bucket):
     rng = np.random.default_rng(classes)
     levels = [6 - column % 6 for column in range(n_factors)]
     columns = [1 + (count * rng.random(400) ** 2).astype(int) for count in levels]
     y = response(rng, np.sin(2 * np.array(columns)).sum(axis=0), classes)
-    inputs = make_inputs(columns, y, classes, levels, sampsize=400, classwt=1 + rng.random(classes))
+    settings = {"sampsize": 400, "classwt": 1 + rng.random(classes), "min_bucket": min_bucket}
+    inputs = make_inputs(columns, y, classes, levels, **settings)
     batch = grow(inputs)
     check_tree(inputs, batch, nodes_of(inputs, batch))
 
@@ -295,12 +297,14 @@ def test_out_of_bag_rows_do_not_inform_the_order_of_levels(make_inputs, grow):
 
 
 @pytest.mark.parametrize("classes", [0, 3])
-def test_random_splits_report_their_true_gain(make_inputs, grow, nodes_of, classes):
+@pytest.mark.parametrize("missing", [True, False])  # These take four lanes, and eight.
+def test_random_splits_report_their_true_gain(make_inputs, grow, nodes_of, classes, missing):
     rng = np.random.default_rng(0)
     columns, levels, signal = mixed_table(rng, 400)
     y = response(rng, signal, classes)
-    columns = [*with_missing(rng, columns, y), rng.integers(1, 81, size=400)]
-    inputs = make_inputs(columns, y, classes, [*levels, 80], num_random_splits=3, min_bucket=2)
+    if missing:
+        columns, levels = [*with_missing(rng, columns, y), rng.integers(1, 81, 400)], [*levels, 80]
+    inputs = make_inputs(columns, y, classes, levels, num_random_splits=3, min_bucket=2)
     batch, sums = grow(inputs), np.eye(classes)[y] if classes else y[:, None]
     splits = [node for node in nodes_of(inputs, batch) if node.column != LEAF]
     assert len({node.column for node in splits}) > 6
@@ -309,6 +313,13 @@ def test_random_splits_report_their_true_gain(make_inputs, grow, nodes_of, class
         (gain,) = gains(own[left].sum(0)[None], left.sum()[None], own.sum(0), len(own))
         assert node.impurity_decrease == pytest.approx(gain, abs=1e-9)
         assert 2 <= left.sum() <= len(left) - 2
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_random_split_sends_missing_values_to_the_better_side(make_inputs, grow, side):
+    x, y = [0, 0, 1, 1, np.nan], [0, 0, 9, 9, 9 * side]
+    trees = grow(make_inputs([x], y, num_random_splits=1, max_depth=1), 20).trees
+    assert (trees.missing_go_to_left[::3] == (side == 0)).all()
 
 
 def test_a_random_threshold_is_uniform_over_the_range(make_inputs, grow):
