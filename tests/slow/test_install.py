@@ -99,7 +99,7 @@ def test_the_wheel_gives_the_bits_that_the_source_gives(site):
 
 
 def test_a_signature_is_enough_to_compile_for_another_level(site, tmp_path):
-    files = [min(site.rglob(f"{name}_*.nbc")) for name in ("_fill_leaves", "split_at_rank")]
+    files = [min(site.rglob(f"{name}_*.nbc")) for name in ("fill_leaves", "split_at_rank")]
     code = f"""
 from tools.build_wheel import Path, compile_again, compile_for, partial
 jobs = [partial(compile_again, Path(file)) for file in {list(map(str, files))}]
