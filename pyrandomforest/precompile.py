@@ -94,7 +94,7 @@ def _base_r() -> None:
 
 _RULES = (_TWO, None), (_THREE, None), (_THREE, [1, 2, 3])
 JOBS: list[Job] = [
-    *(partial(_search, *rule, is_sparse) for rule in _RULES for is_sparse in (False, True)),
+    *(partial(_search, y, costs, sparse) for y, costs in _RULES for sparse in (False, True)),
     *(partial(_forests, *case) for case in product((1, None), (_Y, _THREE, None))),
     _tree_and_gbm,
     _explanations,
