@@ -481,7 +481,7 @@ def word_at(_: Any, data: Any, offset: Any) -> Any:
     """Return the 32 bits that start at a byte."""
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, data, *values, ir.IntType(8))
+        address = _address(context, builder, data, values[0], values[1], ir.IntType(8))
         return builder.load(builder.bitcast(address, _INDEX.as_pointer()), align=1)
 
     return types.uint32(data, types.int64), lower

@@ -8,12 +8,14 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
+from pyrandomforest._util.intrinsics import leading_zeros
 from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.engine.growers.base import TrainingArrays, by_stratum
 from pyrandomforest.engine.growers.params import TreeParams
 
 BAG, SPLITS, PERMUTATIONS, SYNTHETIC_ROWS = range(4)
 
+_DRAWS_AT_ONCE = 64
 _STEP = 0x9E3779B97F4A7C15
 _MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 
@@ -90,12 +92,12 @@ class Sampler:
         self._replace = bool(params.replace)
         self._sizes = params.sampsize.tolist()
         self._members: list[np.ndarray] | None = None
-        self._weights: list[Floats] | None = None
+        self._heaps: list[Floats] | None = None
         if data.strata is not None:
             self._members = by_stratum(np.arange(self._rows), data.strata, len(self._sizes))
         if data.weights is not None:
             strata = self._members or [np.arange(self._rows)]
-            self._weights = [_summable(data.weights[members]) for members in strata]
+            self._heaps = [_heap_of(_summable(data.weights[members])) for members in strata]
 
     def draw(self, streams: Words) -> Ints:
         """Return how often each stream's bag draws each row, `(n_trees, n_rows)`."""
@@ -109,11 +111,14 @@ class Sampler:
     def _draw_stratum(self, streams: Words, stratum: int, rows: int) -> Ints:
         counts = np.zeros((len(streams), rows), np.int32)
         size = self._sizes[stratum]
-        if self._weights is None:
+        if self._heaps is None:
             _draw_evenly(streams, size, self._replace, counts)
-        elif size:
-            sums = np.empty(2 * rows)
-            _draw_weighted(streams, size, self._replace, self._weights[stratum], sums, counts)
+        elif self._replace:
+            work = np.empty(_DRAWS_AT_ONCE, np.int64), np.empty(_DRAWS_AT_ONCE)
+            _draw_weighted(streams, size, self._heaps[stratum], *work, counts)
+        else:
+            for stream, own in zip(streams, counts, strict=True):
+                _draw_distinct(stream, size, self._heaps[stratum].copy(), own)
         return counts
 
 
@@ -137,24 +142,46 @@ def _draw_evenly(streams: Words, size: int, replace: bool, counts: Ints) -> None
                 counts[tree, newest if counts[tree, row] else row] = 1
 
 
+def _heap_of(weights: Floats) -> Floats:
+    """Return a binary tree of sums, `(2 * n,)`, whose leaves are the weights. Its root is at 1."""
+    sums, stop = np.concatenate([weights, weights]), len(weights)
+    while stop > 1:
+        start = (stop + 1) // 2
+        sums[start:stop] = sums[2 * start : 2 * stop : 2] + sums[2 * start + 1 : 2 * stop : 2]
+        stop = start
+    return sums
+
+
 @kernel
 def _draw_weighted(
-    streams: Words, size: int, replace: bool, weights: Floats, sums: Floats, counts: Ints
+    streams: Words, size: int, sums: Floats, places: Longs, targets: Floats, counts: Ints
 ) -> None:
-    """Draw rows from a binary tree of sums, `(2 * n_rows,)`, whose leaves are the weights.
+    """Draw rows with replacement. Several draws go down the heap together, so their loads overlap.
 
-    Removing a row recomputes the sums above it, as subtracting a huge weight would lose the rest.
+    `places` and `targets` are room for those draws.
     """
-    rows = len(weights)
     for tree in range(len(streams)):
-        for place in range(2 * rows - 1, 0, -1):
-            leaf = place >= rows
-            sums[place] = weights[place - rows] if leaf else sums[2 * place] + sums[2 * place + 1]
-        for _ in range(size):
-            row = _find_weighted(sums, uniform(streams[tree]) * sums[1])
-            counts[tree, row] += 1
-            if not replace:
-                _set_weight(sums, row, 0.0)
+        for done in range(0, size, len(places)):
+            count = min(len(places), size - done)
+            for i in range(count):
+                places[i], targets[i] = 1, uniform(streams[tree]) * sums[1]
+            for _ in range(63 - leading_zeros(len(sums) // 2)):  # No leaf is higher than this.
+                for i in range(count):
+                    places[i], targets[i] = _go_down(sums, places[i], targets[i])
+            for i in range(count):
+                counts[tree, _find_weighted(sums, places[i], targets[i])] += 1
+
+
+@kernel
+def _draw_distinct(stream: Words, size: int, sums: Floats, counts: Ints) -> None:
+    """Draw rows without replacement, and take each out of the heap.
+
+    That recomputes the sums above it, as subtracting a huge weight would lose the rest.
+    """
+    for _ in range(size):
+        row = _find_weighted(sums, 1, uniform(stream) * sums[1])
+        counts[row] = 1
+        _set_weight(sums, row, 0.0)
 
 
 @inlined
@@ -168,25 +195,27 @@ def _set_weight(sums: Floats, item: int, weight: float) -> None:
 
 
 @inlined
-def _find_weighted(sums: Floats, target: float) -> int:
-    """Return the leaf at which the cumulative weight passes the target. Its weight is never 0."""
-    place = 1
+def _go_down(sums: Floats, place: int, target: float) -> tuple[int, float]:
+    """Return the child in which the cumulative weight passes the target, and the target there."""
+    left = sums[uint64(2 * place)]
+    goes_right = (target >= left) & (sums[uint64(2 * place + 1)] > 0)
+    return 2 * place + goes_right, target - left * goes_right
+
+
+@inlined
+def _find_weighted(sums: Floats, place: int, target: float) -> int:
+    """Go down from a place in the heap to an item. Its weight is never 0."""
     while 2 * place < len(sums):
-        left = sums[2 * place]
-        goes_right = (target >= left) & (sums[2 * place + 1] > 0)
-        target -= left * goes_right
-        place = 2 * place + goes_right
+        place, target = _go_down(sums, place, target)
     return place - len(sums) // 2
 
 
 def column_sums(params: TreeParams) -> Floats:
     """Return a heap of sums of the columns' weights, `(2 * n_columns,)`, or empty without any."""
-    sums = np.concatenate([params.column_weights, params.column_weights])
-    if n_columns := len(params.column_weights):
-        sums[n_columns + params.always_split] = 0.0
-        for place in range(n_columns - 1, 0, -1):
-            sums[place] = sums[2 * place] + sums[2 * place + 1]
-    return sums
+    weights = params.column_weights.copy()
+    if len(weights):
+        weights[params.always_split] = 0.0
+    return _heap_of(weights)
 
 
 @inlined
@@ -223,7 +252,7 @@ def draw_column(
 def _draw_weighted_column(sums: Floats, columns: Ints, n_drawn: int, stream: Words) -> int:
     if sums[1] == 0:
         return -1
-    columns[n_drawn] = column = _find_weighted(sums, uniform(stream) * sums[1])
+    columns[n_drawn] = column = _find_weighted(sums, 1, uniform(stream) * sums[1])
     _set_weight(sums, column, 0.0)
     return column
 
