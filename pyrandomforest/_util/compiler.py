@@ -59,7 +59,7 @@ _NEEDLESS_PASSES = {
     *("inline_inlinables", "find_literally", "literal_unroll", "LiteralPropagation"),
     *("nopython_rewrites", "Rewrite dynamic raises"),
 }
-"""Numba's passes for what kernels never have, such as closures and expressions on whole arrays."""
+"""Numba's passes for what kernels never have, such as nested functions and array expressions."""
 
 
 def _extreme(beats: Callable[[Any, Any], bool]) -> Any:

@@ -63,7 +63,7 @@ def cached(function: Function, source: Callable[..., Any], **options: Any) -> Fu
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It runs without the GIL and is cached on disk.
+    """Compile a function that Python can call. It runs without the GIL and is cached on disk.
 
     It can neither make nor return an array, since it counts no references. Counting would cost
     an atomic operation for each array that a loop slices or passes on.
@@ -77,6 +77,7 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _called_from_kernels(function: Function, options: dict[str, Any]) -> Function:
+    source_digest(Path(function.__code__.co_filename))  # The file may change once it is imported.
     compiled = _njit(function, no_cpython_wrapper=True, **options)
     # Numba would compile it again for each constant, such as the 0 that a counter starts from.
     template = compiled.get_call_template

@@ -48,10 +48,6 @@ class ReferenceType(types.Type):
         source = self.names and source_digest(Path(inspect.getfile(instance_class)))
         super().__init__(_short_name(instance_class.__name__, source, fields))
 
-    @property
-    def key(self) -> tuple:
-        return self.instance_class, self.fields
-
 
 class ClosureType(types.Callable):
     """The address of two words: a function's machine code, and its bound arguments."""
@@ -77,8 +73,8 @@ register_model(ClosureType)(models.OpaqueModel)
 class Reference:
     """A tuple that kernels get by its address. They read a NamedTuple's fields by name.
 
-    A field may be an array, a number, None, a plain tuple of these, a `Reference` or a `closure`.
-    A NamedTuple among them becomes a `Reference` too.
+    A field may be an array, a bool, an int, a float, None, a `Reference`, a `closure`, or a plain
+    tuple of any of these but bools. A NamedTuple among them becomes a `Reference` too.
     """
 
     def __init__(self, fields: tuple) -> None:
@@ -87,6 +83,9 @@ class Reference:
         self.address: int = self._words.ctypes.data
         self._numba_type_: Any = _reference_type(type(fields), tuple(map(type_of, self._kept)))
 
+    def __reduce__(self) -> Any:
+        raise TypeError("A Reference holds addresses, so it cannot be copied or pickled.")
+
 
 def by_reference(fields: Any) -> Any:
     """Return a `Reference`. Annotations name the tuple's own type, which is what a kernel sees."""
@@ -94,19 +93,24 @@ def by_reference(fields: Any) -> Any:
 
 
 _reference_type = cache(ReferenceType)
-_array_types: dict[tuple, types.Type] = {}
+_tuple_type = cache(BaseTuple.from_types)
+_known_types: dict[Any, Any] = {type(each): numba.typeof(each) for each in (True, 0, 0.0, None)}
 
 
 def type_of(value: Any) -> Any:
     """Do what `numba.typeof` does, but in less time."""
+    if type(value) is tuple:
+        return _tuple_type(tuple(map(type_of, value)))
+    if isinstance(value, Reference):
+        return value._numba_type_
     if not isinstance(value, np.ndarray):
-        return getattr(value, "_numba_type_", None) or numba.typeof(value)
-    key = value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
-    return _array_types.get(key) or _array_types.setdefault(key, numba.typeof(value))
+        return _known_types.get(type(value)) or numba.typeof(value)
+    key = value.dtype, value.ndim, value.flags.num
+    return _known_types.get(key) or _known_types.setdefault(key, numba.typeof(value))
 
 
 def _packed(value: Any) -> bytes:
-    """Lay a value out as Numba does, in whole words."""
+    """Lay a value out as Numba does, in whole words. `struct` refuses a narrower float."""
     if isinstance(value, np.ndarray):  # Its first two words are for counting references.
         words = 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
         return struct.pack(f"{len(words)}q", *words)
@@ -114,7 +118,8 @@ def _packed(value: Any) -> bytes:
         return b"".join(map(_packed, value))
     if isinstance(value, float):
         return struct.pack("d", value)
-    return struct.pack("q", value.address if isinstance(value, Reference) else int(value or 0))
+    whole = value.address if isinstance(value, Reference) else value or 0
+    return struct.pack("q", 1 if whole is np.True_ else whole)
 
 
 def _n_words(kind: types.Type) -> int:
@@ -152,6 +157,7 @@ def _lower_field(context: Any, builder: Any, kind: ReferenceType, address: Any, 
 
 
 @unbox(ReferenceType)
+@unbox(ClosureType)
 def _unbox(kind: ReferenceType, value: Any, api: Any) -> NativeValue:
     number = api.pyapi.object_getattr_string(value, "address")
     address = api.pyapi.long_as_voidptr(number)
@@ -194,7 +200,7 @@ def _machine_code(function: Any, kind: ClosureType, bound: ReferenceType) -> int
 def closure(kind: ClosureType, function: Any, *bound: Any) -> Any:
     """Bind the first arguments of a `piece`, as `functools.partial` does, and compile it.
 
-    Only kernels can call the result. With None for the piece, it stands for one never called.
+    Only kernels can call the result. With None for the piece, calling it is an error.
     """
     arguments = Reference(bound)
     result = Reference((function and _machine_code(function, kind, type_of(arguments)), arguments))
@@ -207,6 +213,8 @@ def _lower_call(context: Any, builder: Any, signature: Signature, values: Any) -
     kind = signature.args[0]
     words = builder.bitcast(values[0], cgutils.voidptr_t.as_pointer())
     code, bound = (builder.load(builder.gep(words, [_WORD_TYPE(word)])) for word in (0, 1))
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, code)):
+        context.call_conv.return_user_exc(builder, RuntimeError, ("A piece is missing.",))
     kinds = types.voidptr, Tuple(kind.arguments)
     function_type = context.call_conv.get_function_type(kind.result, kinds)
     status, result = context.call_conv.call_function(

@@ -36,8 +36,9 @@ class SparseTable:
         """Copy a SciPy matrix or array, `(n_rows, n_columns)`."""
         from scipy.sparse import csr_array
 
-        self.matrix = csr_array(matrix, dtype=np.float64, copy=True)
-        self.matrix.sum_duplicates()
+        own = csr_array(matrix, copy=True)
+        own.sum_duplicates()  # In the matrix's own type, as `toarray` does.
+        self.matrix = own.astype(np.float64, copy=False)
         self.matrix.eliminate_zeros()
         self.shape: tuple[int, int] = int(matrix.shape[1]), int(matrix.shape[0])
         self.size = self.shape[0] * self.shape[1]
@@ -120,15 +121,10 @@ def place_of(x: StoredValues, column: int, row: int) -> int:
     return place if x.columns[uint64(place)] == column else -1
 
 
-def is_sparse(kind: Any) -> bool:
-    """Say whether Numba's type of a kernel's argument is that of a sparse table."""
-    return isinstance(kind, ReferenceType) and kind.instance_class is StoredValues
-
-
 @overload(operator.getitem, jit_options=INLINED, strict=False)
 def _getitem(x: Any, at: Any) -> Any:
     def value(x: StoredValues, at: tuple[int, int]) -> float:
         place = place_of(x, at[0], at[1])
         return x.values[uint64(place)] if place >= 0 else 0.0
 
-    return value if is_sparse(x) else None
+    return value if isinstance(x, ReferenceType) and x.instance_class is StoredValues else None

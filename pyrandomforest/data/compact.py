@@ -38,13 +38,18 @@ def large_sparse(data: Any, training: bool) -> Any:
     # Predicting reads few of the values, so making them all is soon the larger cost.
     if cells <= (MIN_CELLS if training else MIN_CELLS // 16):
         return None
-    if is_frame and not all(map(_omits_zeros, data.dtypes.tolist())):
-        return None
-    matrix = (data.sparse.to_coo() if is_frame else data).tocsr()
+    if is_frame:
+        dtypes = data.dtypes.tolist()
+        if not all(map(_omits_zeros, dtypes)):
+            return None
+        if len({dtype.kind == "b" for dtype in dtypes}) > 1:  # Their common type would be `object`.
+            data = data.astype(pd.SparseDtype(np.float64, 0.0))
+        data = data.sparse.to_coo()
+    matrix = data.tocsr()
     if matrix.dtype.kind not in "biuf" or matrix.nnz > MAX_STORED * cells:
         return None
-    is_whole = matrix.dtype.kind in "iu" and matrix.nnz
-    return None if is_whole and abs(matrix.data / 1).max() >= EXACT_INTEGERS else matrix
+    has_integers = any(dtype.kind in "iu" for dtype in (dtypes if is_frame else [matrix.dtype]))
+    return None if has_integers and (abs(matrix.data / 1) >= EXACT_INTEGERS).any() else matrix
 
 
 def _omits_zeros(dtype: Any) -> bool:

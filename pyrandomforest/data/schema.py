@@ -1,7 +1,7 @@
-"""The schema: a model's variables, and how new data is matched to them and encoded."""
+"""The schema: a model's variables, and how new data is encoded for them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, warn
@@ -21,7 +20,6 @@ from pyrandomforest.data.columns.factors import Unseen, collecting_unseen
 from pyrandomforest.data.columns.labels import (
     MAX_LEVELS,
     Label,
-    near_match,
     repeated,
     unknown_labels,
 )
@@ -29,12 +27,9 @@ from pyrandomforest.data.columns.missing import any_of, rough_fill
 from pyrandomforest.data.columns.tables import (
     as_frame,
     column_names,
-    column_places,
     copy_numbers,
-    duplicate_error,
     has_row_labels,
     plain_numbers,
-    r_name_places,
     read_vector,
     transposed,
 )
@@ -44,8 +39,8 @@ from pyrandomforest.data.compact import (
     large_sparse,
     take_rows,
 )
-from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
+from pyrandomforest.data.newdata import FEW_ROWS, NewData, match_columns, one_row, plain_rows
 from pyrandomforest.data.task import Task
 from pyrandomforest.data.variables import Variable
 from pyrandomforest.storage.records import Json, Record, Sizes, Value, read_object, write_object
@@ -54,109 +49,9 @@ from pyrandomforest.storage.state import parsing, require
 HOW_TO_CLASSIFY = (
     'To classify, make the response a factor: factor(y), or "as.factor(y) ~ ." in a formula.'
 )
-_FEW_ROWS = 16
 _FLOATS = frozenset({float, bool, np.float64, np.float32})
 _WHOLE = frozenset({int, np.int64, np.int32})
 _LABELS = frozenset({str, int, float, bool})
-
-
-class NewData(NamedTuple):
-    """A table, and the position in it of each column that the model reads."""
-
-    frame: pd.DataFrame
-    places: dict[str, int]
-    labelled: bool
-
-    def sources(self) -> Sources:
-        sources = Sources(self.frame, {})
-        sources.places = self.places
-        return sources
-
-
-def _match_columns(
-    names: Sequence[Label],
-    has_labels: bool,
-    inputs: list[str],
-    argument: str,
-    fitted_unnamed: bool,
-    by_number: bool,
-) -> dict[str, int]:
-    """Match columns by name, or by position if either side has no names. Only text is a name.
-
-    With `by_number`, a formula called columns by their numbers, so those serve as names.
-    """
-    places = column_places(names)
-    if not places.keys() >= set(inputs):  # R may have rewritten the names, as read.csv does.
-        places = places | r_name_places(names, inputs)
-    missing = [name for name in inputs if name not in places]
-    numbers = [str(name) for name in names if not isinstance(name, str)]
-    unnamed = len(numbers) == len(names)
-    reordered = not missing and len(names) == len(inputs) and list(places) != inputs
-    if by_number:
-        by_name = (not missing and (has_labels or not reordered)) or not unnamed
-    elif fitted_unnamed:  # Named columns may stand beside the very numbers that the fit had.
-        by_name = not unnamed and sorted(numbers) == sorted(inputs)
-    else:
-        by_name = not unnamed
-    if by_name:
-        if missing:
-            raise ValueError(
-                f"{argument} lacks the column{'s' * (len(missing) > 1)} {listing(missing, 20)}."
-                + near_match(missing[0], sorted(places.keys() - inputs))
-            )
-        if twice := [name for name in inputs if places[name] < 0]:
-            raise duplicate_error(listing(twice), argument)
-        return places
-    if reordered and (has_labels or by_number):
-        raise ValueError(
-            f"{argument} has the columns {listing(names)}, and the fit had them in the order "
-            f"{listing([_unquoted(name) for name in inputs])}. Numbers are not names, so "
-            "put the columns in the fit's order, or name them with text."
-        )
-    if len(names) != len(inputs):
-        raise ValueError(
-            f"{argument} has {len(names):,} columns, but the model has {len(inputs):,}"
-            + ("" if fitted_unnamed else f" ({listing(inputs)})")
-            + ". Where either has no column names, they are matched by position."
-        )
-    return {name: j for j, name in enumerate(inputs)}
-
-
-def _one_row(data: Any, inputs: list[str]) -> pd.DataFrame | None:
-    """Read a vector as one row, unless it is the column of a model with one predictor."""
-    if isinstance(data, pd.Series):
-        names_it = data.index.dtype.kind not in "iu" and inputs[0] in data.index
-        if len(inputs) == 1 and not names_it and data.index.tolist() != [_unquoted(inputs[0])]:
-            return None
-        index = None if data.name is None else [data.name]
-        return pd.DataFrame([data.tolist()], index, data.index, dtype=object)
-    if len(inputs) == 1:
-        return None
-    if isinstance(data, np.ndarray) and data.ndim == 1 and not data.dtype.names:
-        return as_frame(data[np.newaxis])
-    if isinstance(data, list | tuple) and len(data) and not is_list_like(data[0]):
-        return pd.DataFrame([list(data)], dtype=object)
-    return None
-
-
-def _plain_rows(data: Any) -> tuple[tuple[Label, ...], Any] | None:
-    """Return the column names and the rows of a dict, a vector or a short list of rows."""
-    if type(data) is dict:
-        return (tuple(data), [list(data.values())]) if set(map(type, data)) == {str} else None
-    if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.ndim == 1:
-        data = data.tolist()
-    if type(data) is not list or not data:
-        return None
-    if type(data[0]) is dict and len(data) == 1:
-        return _plain_rows(data[0])
-    rows = data if type(data[0]) is list else [data]
-    if len(rows) > _FEW_ROWS or any(type(r) is not list or len(r) != len(rows[0]) for r in rows):
-        return None
-    return tuple(range(len(rows[0]))), rows
-
-
-def _unquoted(name: str) -> Label:
-    return int(name) if name.isdecimal() else name
 
 
 class Encoded(NamedTuple):
@@ -241,19 +136,24 @@ class Schema:
         A model that handles missing values takes an unseen label as one, and warns once. Any other
         refuses it, unless `unseen` is "missing". With `compact`, a large sparse table stays sparse.
         """
-        if compact and (sparse := self._encode_sparse(newdata, argument)):
+        if compact and (sparse := self.encode_sparse(newdata, argument)):
             return sparse
         if self._is_in_order(newdata):
             numbers = self._filled(transposed(newdata, argument))
             return Encoded(numbers, pd.RangeIndex.from_range(range(numbers.shape[1])))
         # With one predictor, a vector is a column.
-        if len(self.inputs) > 1 and (plain := _plain_rows(newdata)):
+        if len(self.inputs) > 1 and (plain := plain_rows(newdata)):
             names, rows = plain
             with suppress(ValueError):  # The table may be at fault in some other way first.
                 places = self.places(names, type(newdata) is dict, argument)
                 if not self._maybe_codes and (x := self._encode_cells(rows, places)) is not None:
                     return Encoded(self._filled(x), pd.RangeIndex.from_range(range(len(rows))))
         return self.encode_located(self.locate(newdata, argument), argument, unseen)
+
+    @property
+    def _by_number(self) -> bool:
+        """Whether the formula may call a column by its number, as it can only in backticks."""
+        return "`" in (self.formula or "")
 
     def _is_in_order(self, data: Any) -> bool:
         """Tell whether this is a matrix of numbers whose columns are the predictors as they are."""
@@ -262,10 +162,11 @@ class Schema:
             and data.dtype.kind in "biuf"
             and data.shape[1:] == (len(self.predictors),)
             and self.only_numbers
-            and "`" not in (self.formula or "")
+            and not self._by_number
         )
 
-    def _encode_sparse(self, data: Any, argument: str) -> Encoded | None:
+    def encode_sparse(self, data: Any, argument: str) -> Encoded | None:
+        """Encode a large sparse table as a `SparseTable`. Return None for any other."""
         if not self.only_numbers or self.missing == "fill":
             return None
         if (matrix := large_sparse(data, training=False)) is None:
@@ -280,7 +181,7 @@ class Schema:
 
     def locate(self, data: Any, argument: str) -> NewData:
         """Find the columns that the model reads in a table. `argument` names it in errors."""
-        frame = _one_row(data, self.inputs)
+        frame = one_row(data, self.inputs)
         frame = as_frame(data, argument) if frame is None else frame
         has_labels = hasattr(data, "columns") or isinstance(data, Mapping | pd.Series)
         places = self.places(tuple(column_names(frame)), has_labels, argument)
@@ -295,9 +196,9 @@ class Schema:
         key, last = (names, has_labels, tuple(map(type, names))), vars(self).get("_last_match")
         if last is None or last[0] != key:
             numbered = not any(isinstance(name, str) for name in self.names)
-            # Only in backticks can a formula call a column by its number.
-            by_number = "`" in (self.formula or "")
-            places = _match_columns(names, has_labels, self.inputs, argument, numbered, by_number)
+            places = match_columns(
+                names, has_labels, self.inputs, argument, numbered, self._by_number
+            )
             last = vars(self)["_last_match"] = key, places
         return last[1]
 
@@ -305,7 +206,7 @@ class Schema:
         """Do what `encode` does, for a table whose columns `locate` has found."""
         frame, places = data.frame, data.places
         # A cell does not show that its number is a category's label.
-        if 0 < len(frame) <= _FEW_ROWS and not self._may_hold_codes(data):
+        if 0 < len(frame) <= FEW_ROWS and not self._may_hold_codes(data):
             cells = self._encode_cells(
                 frame.to_numpy(None if self.only_numbers else object), places
             )
@@ -523,7 +424,7 @@ def encode_training_rows(schema: Schema, data: Any, positions: Longs, compact: b
 
     With `compact`, a large sparse table stays sparse.
     """
-    if compact and (sparse := schema._encode_sparse(data, "data")):
+    if compact and (sparse := schema.encode_sparse(data, "data")):
         _require_rows(positions, len(sparse.index))
         x = take_rows(sparse.x, positions)
         if schema.missing or not columns_where(np.isnan, x):

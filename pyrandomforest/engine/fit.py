@@ -78,7 +78,7 @@ _LEAST_SECONDS, _USUAL_SECONDS, _MOST_SECONDS = 0.003, 0.05, 0.25
 _BATCHES_PER_THREAD = 24
 """A batch is longer than usual only if a thread still has this many, which bounds their memory."""
 _MAX_ROWS_TIMES_TREES = 1 << 23
-"""A batch has tables of this size, however small its bags and however quick its trees."""
+"""The most cells in a batch's tables, however small its bags and however quick its trees."""
 _GUESSED_SECONDS = 2e-7
 """A cautious first guess at a tree's time, for each row and each column that a node tries.
 
@@ -118,7 +118,7 @@ def fit(
 ) -> Forest:
     """Fit a forest to encoded rows, with the `wanted` results and those that every forest has.
 
-    Without `scores_oob`, which R's stream needs, the out-of-bag rows get no prediction.
+    Without `scores_oob`, the out-of-bag rows get no prediction. R's stream always scores them.
     """
     forest = Forest(training.schema, params, options, execution.engine)
     forest.training, forest.test_set = training, test_set
@@ -191,9 +191,12 @@ def _add_run(forest: Forest, seed: int, numbers: range) -> None:
 class _Batches:
     """Cuts tree numbers into batches by how long the last one took. No result depends on it."""
 
-    def __init__(self, numbers: range, task: BatchTask, n_jobs: int, singly: bool) -> None:
+    def __init__(
+        self, numbers: range, task: BatchTask, n_jobs: int, singly: bool, n_tables: int = 1
+    ) -> None:
+        """`n_tables` is how many tables of rows by trees the grower reserves for a batch."""
         self._left, self._n_jobs = numbers, n_jobs
-        self._most = 1 if singly else _MAX_ROWS_TIMES_TREES // task.n_rows
+        self._most = 1 if singly else _MAX_ROWS_TIMES_TREES // (task.n_rows * n_tables)
         self._n_each, self._lock = len(numbers) / n_jobs, threading.Lock()
         n_columns = task.params.mtry + task.n_permutations * len(task.data.x) / 10
         guess = _GUESSED_SECONDS * len(task.data.y) * n_columns
@@ -249,8 +252,8 @@ def _grow_in_parallel(
 
 
 def _voters(forest: Forest, task: BatchTask) -> list[Any]:
-    """Return the `Voters` of a classification on R's stream, whose accumulators are open."""
-    from pyrandomforest.engine.growers.r_stream.votes import Voters
+    """Return the `VotedRows` of a classification on R's stream, whose accumulators are open."""
+    from pyrandomforest.engine.growers.r_stream.votes import VotedRows
 
     found = []
     for result in (forest.get(OutOfBag), forest.get(TestErrors)):
@@ -258,7 +261,7 @@ def _voters(forest: Forest, task: BatchTask) -> list[Any]:
             is_test = isinstance(result, TestErrors)
             totals = own.y, own.cutoff, own.votes, own.times, own.winners, own.losses[0]
             xtest = as_dense(task.xtest) if is_test and task.xtest is not None else np.empty((0, 0))
-            found.append(Voters(*totals, task.route_inbag and not is_test, xtest))
+            found.append(VotedRows(*totals, task.route_inbag and not is_test, xtest))
     return found
 
 
@@ -276,7 +279,7 @@ def _grow_on_stream(
     places = range(forest.n_trees, forest.n_trees + how_many)
     # Permuted rows go down a tree later, and need the synthetic rows that it grew on.
     singly = forest.task == Task.UNSUPERVISED and task.n_permutations > 0
-    batches = _Batches(places, task, 1, singly)
+    batches = _Batches(places, task, 1, singly, max(1, task.n_permutations * len(x)))
 
     def add(numbers: range, grown: GrownTrees, permuted: Permuted | None) -> None:
         builder.submit(task.measure(task.route(numbers, grown), grown.x, permuted))

@@ -17,8 +17,8 @@ from pyrandomforest._util.threads import spans
 from pyrandomforest.data import Schema, as_label
 from pyrandomforest.data.columns.column import as_numbers, drop_unused, read_column
 from pyrandomforest.data.formula.evaluation import Sources
+from pyrandomforest.data.newdata import NewData
 from pyrandomforest.data.rows import Rows, read_weights
-from pyrandomforest.data.schema import NewData
 from pyrandomforest.data.variables import describe
 from pyrandomforest.model.base import Model
 from pyrandomforest.rbase.arithmetic import r_sum

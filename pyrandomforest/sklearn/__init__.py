@@ -184,7 +184,7 @@ class _Forest(BaseEstimator):
         return self
 
     def _is_as_fitted(self, X: Any) -> bool:
-        """Tell whether a table plainly passes scikit-learn's checks, which outlast a prediction."""
+        """Tell whether a table plainly passes scikit-learn's checks, which are slow for one row."""
         if hasattr(self, "feature_names_in_"):
             return type(X) is pd.DataFrame and X.columns.tolist() == self.feature_names_in_.tolist()
         if type(X) is list and len(X) == 1 and type(X[0]) is list:

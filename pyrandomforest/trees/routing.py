@@ -240,7 +240,7 @@ def find_leaves(trees: Trees, x: Table, n_levels: Ints, wanted: Bools, origin: i
     """Return the leaves, `(n_trees, n_rows)`, of the rows of `x` from `origin` on.
 
     `wanted` marks the rows to send, as `(n_trees, n_rows)` or `(1, n_rows)`. It must be within
-    `routable_rows`.
+    `routable_rows`. A sparse `x` has no factors.
     """
     leaves = np.empty((trees.n_trees, wanted.shape[1]), np.int32)
     if isinstance(x, SparseTable):

@@ -209,3 +209,19 @@ def test_estimator(form):
     same(pickle.loads(pickle.dumps(ours)).predict(table), dense.predict(GAPS))
     with pytest.raises(ValueError, match="infinite values in the columns 1, 8, 15"):
         ours.predict(form(np.nan_to_num(GAPS, nan=np.inf)))
+
+
+@pytest.mark.parametrize("kind", [float, int])
+def test_a_sparse_frame_may_mix_booleans_and_numbers(kind):
+    table = (
+        pd.DataFrame(np.eye(30, dtype=bool)).add_prefix("x").assign(n=np.eye(30, dtype=kind)[0] * 7)
+    )
+    frame = table.astype(
+        {name: pd.SparseDtype(own, own.type(0)) for name, own in table.dtypes.items()}
+    )
+    np.testing.assert_array_equal(compact.large_sparse(frame, True).toarray(), table.astype(float))
+
+
+def test_repeated_entries_add_up_as_scipy_adds_them():
+    matrix = sparse.csr_array(([True, True], [0, 0], [0, 2]), (1, 2))
+    np.testing.assert_array_equal(SparseTable(matrix).dense().T, matrix.toarray())

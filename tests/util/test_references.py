@@ -1,5 +1,7 @@
 """Kernels read what a reference holds, and call a closure whatever is bound to it."""
 
+import copy
+import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 from numba import float64, int64
 
 from pyrandomforest._util.kernel import kernel
-from pyrandomforest._util.references import ClosureType, by_reference, closure, piece
+from pyrandomforest._util.references import ClosureType, by_reference, closure, piece, type_of
 
 
 class Inner(NamedTuple):
@@ -64,3 +66,20 @@ def test_an_error_in_a_closure_reaches_python():
 @pytest.mark.parametrize("pair", [(1.0, 2.0), (2.0, -1.0), (np.nan, 1.0), (1.0, np.nan), (-3, 0.5)])
 def test_min_and_max_are_pythons(pair):
     np.testing.assert_array_equal(extremes(*pair), (min(*pair), max(*pair)))
+
+
+def test_a_closure_with_no_piece_raises():
+    with pytest.raises(RuntimeError, match="piece is missing"):
+        call(closure(ClosureType(float64, int64), None), 0)
+
+
+def test_what_a_kernel_would_misread_is_refused():
+    with pytest.raises(struct.error):
+        by_reference((np.float32(0.75),))
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(by_reference((np.ones(1),)))
+
+
+def test_a_strided_array_is_not_taken_for_a_transposed_one():
+    table = np.ones((4, 4))
+    assert [type_of(each).layout for each in (table.T, table[:, ::2], table)] == ["F", "A", "C"]

@@ -149,7 +149,8 @@ class VoteTotals(Scores):
         rows, losses = self._block(block), self.losses[block, first:]
         own = self.votes[rows], self.times[rows], self.winners[rows], self.y[rows]
         scratch = np.empty(len(own[0]) + 1, np.int32)
-        if not (last := self.losses[block, first - 1]).any():  # No loss was kept for that tree.
+        last = self.losses[block, first - 1]
+        if not first or not last.any():  # No loss was kept for the tree before.
             count_errors(*own[2:], last := np.empty_like(last))
         update_votes(trees, leaves, scored, rows.start, self.cutoff, *own, scratch, last, losses)
 
@@ -259,6 +260,7 @@ class OutOfBag(Accumulator):
     stored = Record(
         packed_masks=Array(np.uint8, "n_trees", "n_bytes", key="masks", default=None),
         given_bags=Value(bool, default=False),
+        is_scored=Value(bool, default=True),
     )
 
     def oob_mask(self, trees: range) -> Bools:
@@ -333,7 +335,6 @@ class OutOfBag(Accumulator):
         own = cls(scores, **cls.stored.read(state, n_trees=forest.n_trees, n_bytes=n_bytes))
         from_r = forest.params.lacks_sampling and not forest.rows.fingerprint
         require(own.packed_masks is not None or (from_r and not own.given_bags), "masks is missing")
-        own.is_scored = bool(scores.times.any() or not np.any(own.packed_masks))
         return own
 
 
@@ -375,8 +376,8 @@ class TestErrors(Accumulator):
 
     def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
         assert batch.test_leaves is not None
-        rows = batch.test_leaves, batch.test_leaves != NO_LEAF, forest[OutOfBag].lines, False
         if not batch.is_voted:
+            rows = batch.test_leaves, batch.test_leaves != NO_LEAF, forest[OutOfBag].lines, False
             self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
 
     def close(self, forest: Forest, n_jobs: int) -> None:

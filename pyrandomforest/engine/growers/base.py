@@ -57,7 +57,7 @@ class Grower(Protocol):
     """Chooses bags, splits and permutations. Everything else is the same for both engines."""
 
     def grow(self, numbers: range) -> GrownTrees:
-        """Grow the trees with these numbers. Off R's stream, unsupervised ones grow singly."""
+        """Grow the trees with these numbers. The parallel engine takes one if unsupervised."""
 
     def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:
         """Permute each tree's out-of-bag rows several times for each column that it splits on.

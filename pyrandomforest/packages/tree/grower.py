@@ -29,6 +29,8 @@ MAX_LEVELS_SEARCHED = 24
 """With three or more classes every set of levels is tried, so each level doubles the work."""
 
 _NODES_AT_ONCE = 256
+_VALUES_AT_ONCE = 1 << 22
+"""A kernel returns once it has searched so many values or sets, since Ctrl-C is heard only then."""
 
 _NEGLIGIBLE = 1e-6
 """The share of the root's deviance below which a node counts as pure."""
@@ -204,13 +206,17 @@ def _grow_nodes(
     sides: Sides,
     counts: Floats,
 ) -> tuple[int, int, float]:
-    """Grow nodes until their arrays are full, and return their count and the state to go on from.
+    """Grow some nodes, and return their count and the state to go on from.
 
     `waiting` is a stack of nodes: where their rows start and stop, and their parent's class.
     `figures`, `(n_nodes, 8)`, gets that start and stop, and the vectors of a `NodeTable`.
     """
-    node = 0
-    while n_waiting and node < len(figures):
+    node = n_searched = n_sets = 0
+    for column in range(len(search.x) if search.n_classes > 2 else 0):
+        n_sets += (not search.is_ordered[column]) << min(
+            search.n_levels[column], MAX_LEVELS_SEARCHED
+        )
+    while n_waiting and node < len(figures) and n_searched < _VALUES_AT_ONCE:
         n_waiting -= 1
         start, stop, parent_class = waiting[n_waiting]
         rows = search.order[-1, start:stop]
@@ -230,7 +236,7 @@ def _grow_nodes(
         found = float(start), float(stop), float(column), threshold, weight, deviance, value, errors
         for place in range(len(found)):
             figures[node, place] = found[place]
-        node += 1
+        node, n_searched = node + 1, n_searched + len(rows) * len(search.x) + n_sets
     return node, n_waiting, root_deviance
 
 

@@ -12,13 +12,7 @@ from pyrandomforest._util.sparse import SparseTable, has_missing
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays, with_synthetic_rows
 from pyrandomforest.engine.growers.parallel.plan import Plan
-from pyrandomforest.engine.growers.parallel.ranks import (
-    Ranks,
-    find_sparse_columns,
-    find_stored_columns,
-    packed,
-    stored_ranks,
-)
+from pyrandomforest.engine.growers.parallel.ranks import Ranks, packed, stored_ranks
 from pyrandomforest.engine.growers.parallel.rule_table import RULES
 from pyrandomforest.engine.growers.parallel.sampling import (
     BAG,
@@ -29,6 +23,10 @@ from pyrandomforest.engine.growers.parallel.sampling import (
     fill_with_draws,
     fill_with_permutations,
     streams,
+)
+from pyrandomforest.engine.growers.parallel.sparse_columns import (
+    find_sparse_columns,
+    find_stored_columns,
 )
 from pyrandomforest.engine.growers.parallel.tree import grow_trees
 from pyrandomforest.engine.growers.params import TreeParams

@@ -21,7 +21,7 @@ _AHEAD = 16
 @piece
 def write_tree(
     x: Floats,
-    values: Floats,
+    prefetched: Floats,
     ranks: Ranks,
     n_levels: Ints,
     orders: LevelOrders,
@@ -34,7 +34,7 @@ def write_tree(
 ) -> None:
     """Append the node records to `trees`, in breadth-first order.
 
-    `values` is the memory of `x`, or any array if that is sparse.
+    `prefetched` is the memory of `x`, or any array if that is sparse.
     """
     order, records, start = work.queue, work.records, trees.starts[tree]
     level_sets = trees.level_sets[trees.set_starts[tree] :]
@@ -42,8 +42,8 @@ def write_tree(
     for position in range(n_nodes):
         prefetch(records, order[min(position + 2 * _AHEAD, listed - 1)])
         coming = records[order[min(position + _AHEAD, listed - 1)]]
-        prefetch(values, coming.column * x.shape[1] + coming.lower_row)
-        prefetch(values, coming.column * x.shape[1] + coming.upper_row)
+        prefetch(prefetched, coming.column * x.shape[1] + coming.lower_row)
+        prefetch(prefetched, coming.column * x.shape[1] + coming.upper_row)
         record, place = records[order[position]], uint64(start + position)
         node, column = trees.nodes[place], int64(record.column)
         node.column, node.left, node.threshold = column, 0, 0.0

@@ -12,14 +12,13 @@ from pyrandomforest._util.kernel import inlined
 from pyrandomforest._util.references import piece
 from pyrandomforest.engine.growers.parallel.lanes import copy_pair
 from pyrandomforest.engine.growers.parallel.pruning import NodeRanks, read_ranks
-from pyrandomforest.engine.growers.parallel.ranks import (
+from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.engine.growers.parallel.samples import INDEX_BITS, INDEX_MASK, Samples
+from pyrandomforest.engine.growers.parallel.sparse_columns import (
     DENSE,
-    Ranks,
     SparseWorkspace,
     list_off_mode,
-    rank_of,
 )
-from pyrandomforest.engine.growers.parallel.samples import INDEX_BITS, INDEX_MASK, Samples
 from pyrandomforest.engine.growers.parallel.workspace import (
     MISSING_LEFT,
     MISSING_RIGHT,

@@ -27,9 +27,10 @@ from pyrandomforest.engine.growers.parallel.numeric import search_numbers, searc
 from pyrandomforest.engine.growers.parallel.output import write_tree
 from pyrandomforest.engine.growers.parallel.partition import split_at_rank, split_at_threshold
 from pyrandomforest.engine.growers.parallel.pruning import MAX_SORTED, make_bins, prune_bins
-from pyrandomforest.engine.growers.parallel.ranks import Ranks, SparseColumns, make_sparse
+from pyrandomforest.engine.growers.parallel.ranks import Ranks
 from pyrandomforest.engine.growers.parallel.samples import Node
 from pyrandomforest.engine.growers.parallel.sampling import column_sums
+from pyrandomforest.engine.growers.parallel.sparse_columns import SparseColumns, make_sparse
 from pyrandomforest.engine.growers.parallel.split_rule import SplitRule
 from pyrandomforest.engine.growers.parallel.tree import Pieces, RankedData
 from pyrandomforest.engine.growers.parallel.workspace import Split, Workspace, make_workspace
@@ -40,12 +41,12 @@ from pyrandomforest.trees.format import empty_trees
 class _Signatures(NamedTuple):
     """What the pieces take and return, beside their bound arguments."""
 
-    order: ClosureType
-    numbers: ClosureType
-    factors: ClosureType
-    prune: ClosureType
-    partition: ClosureType
-    write: ClosureType
+    order_levels: ClosureType
+    search_numbers: ClosureType
+    search_factor: ClosureType
+    prune_bins: ClosureType
+    split_unsorted: ClosureType
+    write_tree: ClosureType
 
 
 @cache
@@ -57,12 +58,12 @@ def _signatures(rule: type[SplitRule]) -> _Signatures:
     examples = node, Split(0.0, 0), work.samples, np.empty(1, np.uint64), empty_trees(0)
     kind, split, samples, stream, trees = map(type_of, examples)
     return _Signatures(
-        order=ClosureType(none, samples),
-        numbers=ClosureType(split, kind, int64, int64, float64, stream),
-        factors=ClosureType(split, kind, int64, float64, stream),
-        prune=ClosureType(int64, kind, int64, float64),
-        partition=ClosureType(int64, samples, split, samples, type_of(work.records).dtype),
-        write=ClosureType(none, int64, trees, int64, float64[::1]),
+        order_levels=ClosureType(none, samples),
+        search_numbers=ClosureType(split, kind, int64, int64, float64, stream),
+        search_factor=ClosureType(split, kind, int64, float64, stream),
+        prune_bins=ClosureType(int64, kind, int64, float64),
+        split_unsorted=ClosureType(int64, samples, split, samples, type_of(work.records).dtype),
+        write_tree=ClosureType(none, int64, trees, int64, float64[::1]),
     )
 
 
@@ -104,12 +105,12 @@ class Plan:
         else:
             numbers, partition = self._best_splits(rule, ranks, sparse, work)
         factor, small_factors = self._factor_searches(rule, ranks, work)
-        orders, work, order = by_reference(orders), by_reference(work), _unused(kinds.order)
+        orders, work, order = by_reference(orders), by_reference(work), _unused(kinds.order_levels)
         if self.orders_levels:
-            order = closure(kinds.order, order_levels, x, ranks, n_levels, orders)
+            order = closure(kinds.order_levels, order_levels, x, ranks, n_levels, orders)
         values = table if isinstance(table, np.ndarray) else data.y
         write = closure(
-            kinds.write, write_tree, x, values, ranks, n_levels, orders, work, is_random
+            kinds.write_tree, write_tree, x, values, ranks, n_levels, orders, work, is_random
         )
         pieces = Pieces(order, numbers, factor, small_factors, partition, write)
         columns = n_levels, self._has_missing, bool(self._has_missing.any())
@@ -121,16 +122,18 @@ class Plan:
     def _best_splits(self, rule: Any, ranks: Ranks, sparse: Any, work: Workspace) -> tuple:
         """Return the search of numeric columns, and the partition of a node that was pruned."""
         kinds, lanes, keys = _signatures(self.rule), as_rows(work.lanes), as_rows(work.keys)
-        prune, partition = _unused(kinds.prune), _unused(kinds.partition)
+        prune, partition = _unused(kinds.prune_bins), _unused(kinds.split_unsorted)
         if self.max_samples > self._max_sorted:
             bins = make_bins(self.max_samples, self._slots, self._width)
             prune = closure(
-                kinds.prune, prune_bins, rule, ranks, sparse, lanes, bins, keys, work.keys
+                kinds.prune_bins, prune_bins, rule, ranks, sparse, lanes, bins, keys, work.keys
             )
-            partition = closure(kinds.partition, split_at_rank, ranks, sparse, bins.read, work.keys)
+            partition = closure(
+                kinds.split_unsorted, split_at_rank, ranks, sparse, bins.read, work.keys
+            )
         left = rows_of_lanes(self._slots, np.float64, self._width)
         bound = rule, ranks, lanes, keys, left, self._max_sorted, prune
-        return closure(kinds.numbers, search_numbers, *bound), partition
+        return closure(kinds.search_numbers, search_numbers, *bound), partition
 
     def _random_splits(
         self, rule: Any, x: Any, ranks: Ranks, slots: Ints, work: Workspace
@@ -139,12 +142,16 @@ class Plan:
         kinds, left = _signatures(self.rule), rows_of_lanes(self._slots, np.float64, self._width)
         lanes, values = as_rows(work.lanes), as_rows(work.keys.view(np.float64))
         bound = rule, x, ranks, slots, lanes, values, left, self._params.num_random_splits
-        search = closure(kinds.numbers, search_random_splits, *bound)
-        return search, closure(kinds.partition, split_at_threshold, x, ranks, slots)
+        search = closure(kinds.search_numbers, search_random_splits, *bound)
+        return search, closure(kinds.split_unsorted, split_at_threshold, x, ranks, slots)
 
     def _factor_searches(self, rule: Any, ranks: Ranks, work: Workspace) -> tuple:
         """Return the search of one factor, and that of several small ones."""
-        n_levels, params, kind = self._data.n_levels, self._params, _signatures(self.rule).factors
+        n_levels, params, kind = (
+            self._data.n_levels,
+            self._params,
+            _signatures(self.rule).search_factor,
+        )
         counts = n_levels[(n_levels > 0) & (n_levels <= params.max_set_levels)]
         one = several = _unused(kind)
         if (counts > self._max_small_levels).any():

@@ -31,15 +31,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     store,
     where,
 )
-from pyrandomforest.engine.growers.parallel.ranks import (
-    DENSE,
-    Ranks,
-    SparseWorkspace,
-    list_off_mode,
-    prefetch_entries,
-    prefetch_ranks,
-    rank_of,
-)
+from pyrandomforest.engine.growers.parallel.ranks import Ranks, prefetch_ranks, rank_of
 from pyrandomforest.engine.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
@@ -48,6 +40,12 @@ from pyrandomforest.engine.growers.parallel.samples import (
     Samples,
     Statistics,
     sums_at,
+)
+from pyrandomforest.engine.growers.parallel.sparse_columns import (
+    DENSE,
+    SparseWorkspace,
+    list_off_mode,
+    prefetch_entries,
 )
 from pyrandomforest.engine.growers.parallel.split_rule import HistogramRule
 from pyrandomforest.engine.growers.parallel.workspace import (

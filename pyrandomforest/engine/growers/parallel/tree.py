@@ -10,19 +10,14 @@ from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs, Words
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest.engine.growers.parallel.output import write_vectors
 from pyrandomforest.engine.growers.parallel.partition import split_by_set, split_sorted
-from pyrandomforest.engine.growers.parallel.ranks import (
-    DENSE,
-    Ranks,
-    SparseWorkspace,
-    begin_node,
-    varies,
-)
+from pyrandomforest.engine.growers.parallel.ranks import Ranks, varies
 from pyrandomforest.engine.growers.parallel.samples import Node, Samples
 from pyrandomforest.engine.growers.parallel.sampling import (
     draw_column,
     list_columns,
     restore_weights,
 )
+from pyrandomforest.engine.growers.parallel.sparse_columns import DENSE, SparseWorkspace, begin_node
 from pyrandomforest.engine.growers.parallel.split_rule import SplitRule
 from pyrandomforest.engine.growers.parallel.workspace import (
     COLUMN,
@@ -104,7 +99,7 @@ def grow_trees(
             is_limited = (nodes >= len(records)) | (record.depth >= params.max_depth)
             node = rule.node_statistics(own, MAX_DRAWS if is_limited else nodesize, work.stats)
             record.n_node_samples = node.n_node_samples
-            split, sorted_row = Split(NO_SPLIT, 0, 0, NO_MISSING, 0, 0.0, 0), 0
+            split, sorted_row = _no_split(), 0
             is_small = node.n_node_samples <= max(params.min_node_size, 2 * params.min_bucket - 1)
             if node.searchable and not is_small:
                 if len(own) > work.max_sorted:
@@ -136,6 +131,11 @@ def grow_trees(
 
 
 @inlined
+def _no_split() -> Split:
+    return Split(NO_SPLIT, 0, 0, NO_MISSING, 0, 0.0, 0)
+
+
+@inlined
 def _load_bag(counts: Ints, y: Floats, samples: Samples) -> int:
     """Make a sample of each row that was drawn, and count them."""
     size = 0
@@ -155,7 +155,7 @@ def _choose_split(
     Return the best split and, in a node that is sorted whole, the first row of its keys.
     """
     best, is_sorted = (
-        Split(NO_SPLIT, 0, 0, NO_MISSING, 0, 0.0, 0),
+        _no_split(),
         len(node.samples) <= work.max_sorted,
     )
     n_wanted, width = params.mtry + len(params.always_split), work.lanes.shape[1]

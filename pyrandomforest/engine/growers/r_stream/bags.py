@@ -15,7 +15,7 @@ from pyrandomforest.rbase.generator import State, uniform
 from pyrandomforest.rbase.random import Stream
 
 
-class Pools(NamedTuple):
+class Strata(NamedTuple):
     """The rows that are drawn evenly. There are none if they have weights."""
 
     rows: Ints
@@ -51,7 +51,7 @@ class Bagger:
             ]
         rows, n_rows = np.concatenate([rows[:0], *pools]), np.fromiter(map(len, pools), np.int64)
         own = np.array(params.sampsize), bool(params.replace), np.empty_like(rows), self.drawn
-        self.pools: Pools = by_reference(Pools(rows, n_rows, *own))
+        self.pools: Strata = by_reference(Strata(rows, n_rows, *own))
 
     def draw_by_weight(self) -> None:
         """Draw a bag if the rows have weights. Otherwise `draw_evenly` does."""
@@ -92,7 +92,7 @@ def pick(state: State, items: Ints, remaining: int) -> int:
 
 
 @inlined
-def draw_evenly(state: State, pools: Pools) -> None:
+def draw_evenly(state: State, pools: Strata) -> None:
     """Fill `pools.drawn`, unless the rows have weights."""
     first = done = 0
     for stratum in range(len(pools.n_rows)):

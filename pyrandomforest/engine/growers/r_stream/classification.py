@@ -58,6 +58,7 @@ from pyrandomforest.rbase.random import Stream
 from pyrandomforest.trees.format import LEAF
 
 UNTIED = -1
+_SINGLE_CLASS, _NO_SPLIT = range(2)
 
 
 class ClassData(NamedTuple):
@@ -249,7 +250,9 @@ def _grow(
     """Take a `STEP` in growing a tree breadth first. The last gives the leaves their classes."""
     first, size, words = progress
     if first == 0:
-        n_refused = _count_refusal(bag, 0, _weigh(bag, inbag) < 2 and not bag.may_be_pure)
+        n_refused = _count_refusal(
+            bag, _SINGLE_CLASS, _weigh(bag, inbag) < 2 and not bag.may_be_pure
+        )
         if n_refused == MAX_SINGLE_CLASS_BAGS:
             raise SingleClassBags
         if n_refused:
@@ -303,7 +306,7 @@ def _grow(
         child = tree.nodes[node]["left"]
         if child:
             tree.n_node_samples[node] = tree.n_node_samples[child] + tree.n_node_samples[child + 1]
-    if _count_refusal(bag, 1, size == 1) == MAX_BARE_ROOTS:
+    if _count_refusal(bag, _NO_SPLIT, size == 1) == MAX_BARE_ROOTS:
         raise BareRoots
     return NEW_TREE if size == 1 else (size, size, words), n_values - len(inbag)
 

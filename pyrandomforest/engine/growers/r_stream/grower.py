@@ -17,7 +17,7 @@ from pyrandomforest._util.references import ClosureType, by_reference, closure
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
-from pyrandomforest.engine.growers.r_stream.bags import Bagger, Pools, draw_evenly, shuffle_rows
+from pyrandomforest.engine.growers.r_stream.bags import Bagger, Strata, draw_evenly, shuffle_rows
 from pyrandomforest.engine.growers.r_stream.classification import ClassTrees
 from pyrandomforest.engine.growers.r_stream.regression import RegressionTrees
 from pyrandomforest.engine.growers.r_stream.tree_builder import (
@@ -27,7 +27,7 @@ from pyrandomforest.engine.growers.r_stream.tree_builder import (
     append_tree,
     new_builder,
 )
-from pyrandomforest.engine.growers.r_stream.votes import Voters, new_poll, vote
+from pyrandomforest.engine.growers.r_stream.votes import VotedRows, make_vote_workspace, vote
 from pyrandomforest.rbase.generator import State
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.trees.format import Trees, empty_trees, take
@@ -35,23 +35,23 @@ from pyrandomforest.trees.format import Trees, empty_trees, take
 _VALUES_PER_STEP = 1 << 22
 """A kernel returns once it has searched so many values, since Ctrl-C is heard only then."""
 
-_SEQUEL = ClosureType(none, int32[:, ::1], int32[:, ::1], int64, int64)
-"""`sequel(inbag, out, first, place)` makes draws that follow the growth of a batch's tree.
+_FOLLOW_UP = ClosureType(none, int32[:, ::1], int32[:, ::1], int64, int64)
+"""`follow_up(inbag, out, first, place)` makes draws that follow the growth of a batch's tree.
 
 `first` is the place of the batch in the forest, and `place` that of the tree in the batch.
 """
-_MAX_SEQUELS = 3
+_MAX_FOLLOW_UPS = 3
 
 
 class _Work(NamedTuple):
     """What is done for each tree."""
 
-    pools: Pools
+    pools: Strata
     tree: TreeBuilder
     step: Any
-    sequels: tuple[Any, ...]
+    follow_ups: tuple[Any, ...]
     """The test rows' votes, the training rows' votes and the shuffles, of which a fit has some."""
-    n_sequels: int
+    n_follow_ups: int
 
 
 class StreamGrower:
@@ -66,7 +66,7 @@ class StreamGrower:
         data: TrainingArrays,
         params: TreeParams,
         stream: Stream,
-        voters: Sequence[Voters],
+        voters: Sequence[VotedRows],
         n_permutations: int,
     ) -> None:
         self._data, self._state, self._n_permutations = data, stream.state, n_permutations
@@ -74,16 +74,19 @@ class StreamGrower:
         self._builder = builder = new_builder(data, params, stream.release)
         tree, kind = by_reference(builder), ClassTrees if data.n_classes else RegressionTrees
         self._trees: Any = kind(data, params, stream, tree, self._bagger.drawn)
-        self._n_voters, sequels = [len(own.votes) for own in voters], []
+        self._n_voters, follow_ups = [len(own.votes) for own in voters], []
         for own in reversed(voters):  # R draws for the test rows first.
-            poll = new_poll(own, self._trees.x, builder, data.n_levels, stream)
-            sequels.append(closure(_SEQUEL, vote, stream.state, poll))
+            votes = make_vote_workspace(own, self._trees.x, builder, data.n_levels, stream)
+            follow_ups.append(closure(_FOLLOW_UP, vote, stream.state, votes))
         if n_permutations:
             scratch = np.empty(len(data.x) + 1, np.bool_), np.zeros(1, np.int64)
             bound = stream.state, tree, n_permutations, *scratch
-            sequels.append(closure(_SEQUEL, shuffle_rows, *bound))
-        padded = (*sequels, *[closure(_SEQUEL, None)] * (_MAX_SEQUELS - len(sequels)))
-        work = _Work(self._bagger.pools, tree, self._trees.step, padded, len(sequels))
+            follow_ups.append(closure(_FOLLOW_UP, shuffle_rows, *bound))
+        padded = (
+            *follow_ups,
+            *[closure(_FOLLOW_UP, None)] * (_MAX_FOLLOW_UPS - len(follow_ups)),
+        )
+        work = _Work(self._bagger.pools, tree, self._trees.step, padded, len(follow_ups))
         self._work = by_reference(work)
 
     def grow(self, numbers: range) -> GrownTrees:
@@ -95,7 +98,7 @@ class StreamGrower:
         # This is room for the worst case. Pages that are never written take no memory.
         most_shuffles = min(len(x), n_nodes // 2) * self._n_permutations
         self._orders = np.empty((1, most_shuffles * inbag.size), np.int32)
-        outputs = (*reversed(leaves), *[self._orders] * (_MAX_SEQUELS - len(leaves)))
+        outputs = (*reversed(leaves), *[self._orders] * (_MAX_FOLLOW_UPS - len(leaves)))
         batch = self._state, self._work, trees, decrease, outputs, numbers.start
         is_unsupervised, place, progress = self._data.task is Task.UNSUPERVISED, 0, NEW_TREE
         for stop in range(1, n_trees + 1) if is_unsupervised else [n_trees]:
@@ -134,8 +137,8 @@ def _grow_trees(
         progress, n_values = work.step(inbag[place], progress, n_values)
         if progress[0] == progress[1]:
             append_tree(work.tree, progress, place, trees, impurity_decrease)
-            for sequel in range(work.n_sequels):
-                work.sequels[sequel](inbag, outputs[sequel], first, place)
+            for follow_up in range(work.n_follow_ups):
+                work.follow_ups[follow_up](inbag, outputs[follow_up], first, place)
             place, progress = place + 1, NEW_TREE
         if not len(work.pools.rows):  # Python draws a weighted bag.
             break

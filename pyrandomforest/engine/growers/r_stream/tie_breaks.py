@@ -67,12 +67,12 @@ def draw_winners(stream: Stream, votes: Ints, cutoff: Floats) -> Ints:
     """
     winners = np.empty(len(votes), np.int32)
     rule = class_rule(stream.release, single=False)
-    _elect(stream.state, by_reference(rule), votes, cutoff, np.empty(len(cutoff)), winners)
+    _draw_winners(stream.state, by_reference(rule), votes, cutoff, np.empty(len(cutoff)), winners)
     return winners
 
 
 @inlined
-def elect(
+def draw_row_winners(
     state: State, rule: TieRule, votes: Ints, cutoff: Floats, scores: Floats, winners: Ints
 ) -> None:
     """Do the work of `draw_winners`. `scores`, `(n_classes,)`, is scratch space."""
@@ -88,8 +88,9 @@ def elect(
 
 
 @kernel
-def _elect(*arguments: Any) -> None:
-    elect(*arguments)
+def _draw_winners(*arguments: Any) -> None:
+    """Call `draw_row_winners` from Python. A kernel that a piece calls is slower to compile."""
+    draw_row_winners(*arguments)
 
 
 def draw_largest(stream: Stream, scores: Floats) -> Ints:
