@@ -1,7 +1,6 @@
 """The one fit: asking a grower for trees, and adding them to a forest."""
 
 import hashlib
-import math
 import threading
 import time
 from collections.abc import Collection, Generator
@@ -158,18 +157,22 @@ def _batch_task(forest: Forest) -> BatchTask:
         raise ValueError("A class of this forest has no training row.")
     offset = forest.options.center if forest.engine == R_STREAM else 0.0
     y, sampling = rows.targets - offset, (rows.strata, rows.weights, rows.inbag)
-    x = as_dense(rows.x) if forest.engine == R_STREAM else rows.x
+    takes_any_form = forest.engine == PARALLEL and forest.task != Task.UNSUPERVISED
+    x = rows.x if takes_any_form else as_dense(rows.x)
     data = TrainingArrays(x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
     return BatchTask(data, forest.params, offset)
 
 
 def _new_builder(forest: Forest, task: BatchTask, how_many: int, n_jobs: int) -> ForestBuilder:
     builder = ForestBuilder(forest, forest.n_trees + how_many, task)
-    size = 1.5 * math.prod(task.data.x.shape) * task.n_permutations * n_jobs
+    params, (n_columns, n_rows) = task.params, task.data.x.shape
+    most_splits = min(n_rows, params.maxnodes, 2 ** min(params.max_depth, 32))
+    size = 1.5 * min(n_columns, most_splits) * n_rows * task.n_permutations * n_jobs
     if task.n_permutations > 1:
         require_memory(size, f"nPerm={task.n_permutations}", "Lower nPerm or n_jobs.")
     else:
-        require_memory(size, "Permutation importance", f"Lower {argument_names().n_jobs}.")
+        remedy = f"Lower {argument_names().n_jobs}, or set {argument_names().maxnodes}."
+        require_memory(size, "Permutation importance", remedy)
     return builder
 
 

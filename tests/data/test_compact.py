@@ -225,3 +225,10 @@ def test_a_sparse_frame_may_mix_booleans_and_numbers(kind):
 def test_repeated_entries_add_up_as_scipy_adds_them():
     matrix = sparse.csr_array(([True, True], [0, 0], [0, 2]), (1, 2))
     np.testing.assert_array_equal(SparseTable(matrix).dense().T, matrix.toarray())
+
+
+def test_a_stored_unsupervised_forest_grows_on_a_sparse_table():
+    x = sparse.random(60, 20, 0.1, "csr", random_state=np.random.default_rng(0))
+    rf = pickle.loads(pickle.dumps(prf.randomForest(x, ntree=20, random_state=1)))
+    expected = prf.grow(rf, 5, data=x.toarray()).proximity
+    np.testing.assert_array_equal(prf.grow(rf, 5, data=x).proximity, expected)

@@ -85,7 +85,8 @@ def _schema(model: WrappedForest, classes: Floats, hints: ColumnHints) -> tuple[
     rf, kept = model.forest, model.forest["forest"]
     names = kept["independent.variable.names"].texts()
     require(names and not repeated(names), "the predictors' names are missing or repeated")
-    labels = [model.labels(name, kept["covariate.levels"][name]) for name in names]
+    levels = kept["covariate.levels"]
+    labels = [model.labels(name, levels[name]) for name in names]
     na_codes = [each.index(None) + 1 if None in each else 0 for each in labels]
     schema = _own_schema(rf, names, labels)
     if schema is None:
