@@ -51,7 +51,7 @@ def _search(y: pd.Series, class_weights: list[int] | None, is_sparse: bool) -> N
 def _forests(seed: int | None, y: pd.Series | None) -> None:
     """Reach what `randomForest` adds up, and for a seed the growers that follow R's stream."""
     prf.set_seed(seed)
-    for x, weights, replace in (_NUMBERS, None, True), (_MIXED, _Y + 1, False):
+    for x, weights, replace in product((_NUMBERS, _MIXED), (None, _Y + 1), (False, True)):
         options: dict[str, Any] = {"replace": replace, "keep_forest": True}
         if y is not None:
             options.update(weights=weights, xtest=x, ytest=y, corr_bias=y is _Y)
