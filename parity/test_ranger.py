@@ -77,7 +77,9 @@ def differences(name, figures, settings):
     answer = in_r([Case("", _R % (given, figures[0]), dict, inputs)])[""]
     assert not isinstance(answer, str), answer
     theirs = answer["runs"].reshape(SEEDS, -1, order="F")
-    fits = (ranger("y ~ .", d, TREES, seed=seed + 1, **settings) for seed in range(SEEDS))
+    if "splitrule" not in settings:
+        settings = {"respect_unordered_factors": "ignore"} | settings  # That is R's default.
+    fits = (ranger("y ~ .", d, TREES, random_state=seed + 1, **settings) for seed in range(SEEDS))
     ours = np.array([figures[1](fit, new) for fit in fits])
     error = np.sqrt((ours.var(axis=0, ddof=1) + theirs.var(axis=0, ddof=1)) / SEEDS)
     means = pd.DataFrame({"ours": ours.mean(axis=0), "R": theirs.mean(axis=0)})

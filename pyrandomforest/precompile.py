@@ -35,14 +35,17 @@ _Y = _NUMBERS.x0 + _NUMBERS.x1
 _TWO, _THREE = pd.qcut(_Y, 2, ["a", "b"]), pd.qcut(_Y, 3, ["a", "b", "c"])
 
 
+def _compact_tables(is_sparse: bool) -> list[Any]:
+    compact.MIN_CELLS = 0  # Only a large table would otherwise stay float32 or sparse.
+    if is_sparse:
+        return [csr_array(_NUMBERS.where(_NUMBERS < 0.05, 0))]
+    return [_MIXED, _MIXED.astype(dict.fromkeys(_NUMBERS, np.float32))]
+
+
 def _search(y: pd.Series, class_weights: list[int] | None, is_sparse: bool) -> None:
     """Reach each piece of the parallel search, for the split rule that suits these classes."""
-    compact.MIN_CELLS = 0  # Only a large table would otherwise stay float32 or sparse.
-    tables = [_MIXED, _MIXED.astype(dict.fromkeys(_NUMBERS, np.float32))]
-    if is_sparse:
-        tables = [csr_array(_NUMBERS.where(_NUMBERS < 0.05, 0))]
     options: dict[str, Any] = {"class_weights": class_weights, "importance": "permutation"}
-    for x, mtry, rule in product(tables, (1, 9), ("gini", "extratrees")):
+    for x, mtry, rule in product(_compact_tables(is_sparse), (1, 9), ("gini", "extratrees")):
         for factors in "partition", "order":
             options.update(mtry=mtry, splitrule=rule, respect_unordered_factors=factors)
             prf.ranger(x=x, y=y, num_trees=1, **options).predict(x)
@@ -59,6 +62,13 @@ def _forests(seed: int | None, y: pd.Series | None) -> None:
         both = prf.combine(rf, prf.randomForest(x, y, ntree=3, **options))
         if y is not None:
             both.predict(x, proximity=True)
+
+
+def _ranger_digits(is_sparse: bool) -> None:
+    """Reach the grower that follows ranger's draws, and its sums and tie-breaks."""
+    for x, y, rule in product(_compact_tables(is_sparse), (_Y, _THREE), (None, "extratrees")):
+        options: dict[str, Any] = {"splitrule": rule, "importance": "permutation", "seed": 1}
+        prf.ranger(x=x, y=y, num_trees=2, **options).predict(x, seed=1)
 
 
 def _explanations() -> None:
@@ -96,6 +106,7 @@ _RULES = (_TWO, None), (_THREE, None), (_THREE, [1, 2, 3])
 JOBS: list[Job] = [
     *(partial(_search, y, costs, sparse) for y, costs in _RULES for sparse in (False, True)),
     *(partial(_forests, *case) for case in product((1, None), (_Y, _THREE, None))),
+    *(partial(_ranger_digits, sparse) for sparse in (False, True)),
     _tree_and_gbm,
     _explanations,
     _base_r,

@@ -52,6 +52,7 @@ class BatchTask:
     data: TrainingArrays
     params: TreeParams
     offset: float
+    follows_ranger: bool = False
     n_blocks: int = 1
     """The number of blocks of rows that threads add to side by side."""
     renumbering: int = 0
@@ -67,6 +68,16 @@ class BatchTask:
     def n_rows(self) -> int:
         """The training rows and the test rows together."""
         return len(self.data.y) + (0 if self.xtest is None else self.xtest.shape[1])
+
+    def new_grower(self, seed: int, n_jobs: int) -> Grower:
+        """Return a grower whose trees depend only on the seed and their numbers."""
+        if self.follows_ranger:
+            from pyrandomforest.engine.growers.ranger_stream.grower import RangerGrower
+
+            return RangerGrower(self.data, self.params, seed, n_jobs)
+        from pyrandomforest.engine.growers.parallel.grower import ParallelGrower
+
+        return ParallelGrower(self.data, self.params, seed, n_jobs)
 
     def route(self, numbers: range, grown: GrownTrees) -> BatchResult:
         """Find the leaves of the out-of-bag rows, and of any others that are wanted."""

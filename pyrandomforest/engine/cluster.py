@@ -36,12 +36,8 @@ class _WorkerTask:
         return _WorkerTask, (self._task, self._seed)
 
     def grow_trees(self, numbers: range) -> BatchResult:
-        from pyrandomforest.engine.growers.parallel.grower import ParallelGrower
-
         with self._lock:
-            self._grower = self._grower or ParallelGrower(
-                self._task.data, self._task.params, self._seed, 1
-            )
+            self._grower = self._grower or self._task.new_grower(self._seed, 1)
         return self._task.run(self._grower, numbers)
 
 

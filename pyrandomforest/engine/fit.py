@@ -22,7 +22,15 @@ from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.batches import BatchTask
 from pyrandomforest.engine.builder import Background, ForestBuilder
 from pyrandomforest.engine.cluster import grow_on_cluster
-from pyrandomforest.engine.forest import PARALLEL, R_STREAM, Accumulator, Forest, OutputOptions, Run
+from pyrandomforest.engine.forest import (
+    PARALLEL,
+    R_STREAM,
+    RANGER,
+    Accumulator,
+    Forest,
+    OutputOptions,
+    Run,
+)
 from pyrandomforest.engine.growers.base import (
     BareRoots,
     GrownTrees,
@@ -90,19 +98,20 @@ _ROWS_PER_BLOCK, _MAX_BLOCKS = 5_000, 8
 
 
 class Execution(NamedTuple):
-    """How the trees are grown. Only the seed changes them."""
+    """How the trees are grown. Only the seed and `follows_ranger` change them."""
 
     seed: int | None
-    """The parallel engine's seed, or None to draw from R's stream."""
+    """The seed of the trees' own streams, or None to draw from R's stream."""
     n_jobs: int
     trace: int = 0
     """The errors are printed after every so many trees, or never if it is 0."""
     client: Any = None
     shows_progress: bool = True
+    follows_ranger: bool = False
 
     @property
     def engine(self) -> str:
-        return R_STREAM if self.seed is None else PARALLEL
+        return R_STREAM if self.seed is None else RANGER if self.follows_ranger else PARALLEL
 
 
 def fit(
@@ -157,10 +166,10 @@ def _batch_task(forest: Forest) -> BatchTask:
         raise ValueError("A class of this forest has no training row.")
     offset = forest.options.center if forest.engine == R_STREAM else 0.0
     y, sampling = rows.targets - offset, (rows.strata, rows.weights, rows.inbag)
-    takes_any_form = forest.engine == PARALLEL and forest.task != Task.UNSUPERVISED
+    takes_any_form = forest.engine != R_STREAM and forest.task != Task.UNSUPERVISED
     x = rows.x if takes_any_form else as_dense(rows.x)
     data = TrainingArrays(x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
-    return BatchTask(data, forest.params, offset)
+    return BatchTask(data, forest.params, offset, forest.engine == RANGER)
 
 
 def _new_builder(forest: Forest, task: BatchTask, how_many: int, n_jobs: int) -> ForestBuilder:
@@ -228,8 +237,6 @@ def _grow_in_parallel(
     forest: Forest, task: BatchTask, how_many: int, execution: Execution
 ) -> Generator[object, None, None]:
     """Grow on threads or on a cluster, and yield after each batch."""
-    from pyrandomforest.engine.growers.parallel.grower import ParallelGrower
-
     seed, n_jobs = execution.seed or 0, execution.n_jobs
     first = max((run.stop for run in forest.runs if run.seed == seed), default=0)
     numbers, task.renumbering = range(first, first + how_many), forest.n_trees - first
@@ -241,7 +248,7 @@ def _grow_in_parallel(
         with closing(grow_on_cluster(execution.client, task, seed, numbers)) as results:
             yield from map(builder.submit, results)
     else:
-        grower = ParallelGrower(task.data, task.params, seed, n_jobs)
+        grower = task.new_grower(seed, n_jobs)
         batches = _Batches(numbers, task, n_jobs, singly=forest.task == Task.UNSUPERVISED)
 
         def run(_: bool) -> None:

@@ -17,7 +17,7 @@ from pyrandomforest.storage.state import State
 R_STREAM = "R"
 R_FILE = "R"
 """Stands for the rows' fingerprint in the run of a forest from R's file."""
-PARALLEL = "parallel"
+PARALLEL, RANGER = "parallel", "ranger"
 MAX_TREES = 1_000_000
 MAX_PERMUTATIONS = 1_000
 

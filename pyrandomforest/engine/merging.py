@@ -30,7 +30,7 @@ def merge(forests: Sequence[Forest], n_jobs: int) -> Forest:
         parts[0],
         schema=schema,
         params=parts[0].params._replace(na_learn=schema.learns_missing),
-        engine=R_STREAM if all(part.engine == R_STREAM for part in parts) else PARALLEL,
+        engine=parts[0].engine if len({part.engine for part in parts}) == 1 else PARALLEL,
         n_trees=sum(part.n_trees for part in parts),
         runs=_runs(parts),
         training=None if has_copies else _common_rows([part.training for part in parts]),

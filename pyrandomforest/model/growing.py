@@ -18,7 +18,7 @@ from pyrandomforest.engine.accumulators.proximity import Proximity
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.checks import FIT_AND_COMBINE, OTHER_ROWS
 from pyrandomforest.engine.fit import Execution, add_trees, fit
-from pyrandomforest.engine.forest import MAX_TREES, PARALLEL, R_STREAM, Accumulator, Forest
+from pyrandomforest.engine.forest import MAX_TREES, PARALLEL, R_STREAM, RANGER, Accumulator, Forest
 from pyrandomforest.engine.merging import join_forests, merge
 from pyrandomforest.engine.settings import read_execution
 from pyrandomforest.model.base import Model, forest_of, model_of
@@ -146,7 +146,7 @@ def _grow_in_parallel(forest: Forest, how_many: int, execution: Execution) -> Fo
         kind: copy.copy(result) if kind in (KeptTrees, TrainingLeaves) else copy.deepcopy(result)
         for kind, result in forest.results.items()
     }
-    grown = replace(forest, engine=PARALLEL, results=results)
+    grown = replace(forest, engine=RANGER if forest.engine == RANGER else PARALLEL, results=results)
     extend(grown, how_many, execution._replace(seed=forest.runs[0].seed))
     return grown
 

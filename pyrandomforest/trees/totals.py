@@ -21,6 +21,15 @@ def sum_values(trees: Trees, leaves: Ints, totals: Floats) -> None:
             totals[row] += np.nan if leaf == NO_LEAF else trees.value[uint64(start + leaf)]
 
 
+@kernel
+def sum_scored(trees: Trees, leaves: Ints, scored: Bools, origin: int, totals: Floats) -> None:
+    """Add the predictions that `scored` marks to a block of rows, which starts at `origin`."""
+    for tree in range(len(leaves)):
+        value, own = trees.value[trees.starts[tree] :], leaves[tree, origin:]
+        for row in range(len(totals)):
+            totals[row] += value[uint64(max(own[row], 0))] * scored[tree, uint64(origin + row)]
+
+
 @routine
 def _fit_line(means: Floats, times: Ints, y: Floats, line: Floats) -> None:
     """Set `line` to the intercept and slope of `y` on `means`, or to no correction if flat."""

@@ -223,6 +223,12 @@ class Means(Scores):
         squared_errors(self.means, self.times, self.y, refit, line, loss := np.empty((2, 1)))
         self._set_error(last, loss)
 
+    def set_means(self, means: Floats, last: int) -> None:
+        """Take these as the means after the tree in place `last`, with no bias correction."""
+        self.means, line, loss = means, np.array(NO_CORRECTION), np.empty((2, 1))
+        squared_errors(means, self.times, self.y, False, line, loss)
+        self._set_error(last, loss)
+
     def predictions(self, bias_correction: Floats | None) -> Floats:
         intercept, slope = NO_CORRECTION if bias_correction is None else bias_correction
         return np.where(self.times > 0, intercept + slope * self.means + self.center, np.nan)

@@ -1,15 +1,19 @@
-"""What both growers share: their input, their output and their errors."""
+"""What the growers share: their input, their output and their errors."""
 
+import mmap
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest.data.task import Task
-from pyrandomforest.trees.format import Trees
+from pyrandomforest.trees.format import Trees, empty_trees
 
 MAX_SINGLE_CLASS_BAGS = 31
 MAX_BARE_ROOTS = 10_000
+_HEAP_BYTES = 1 << 20
 MAX_SET_LEVELS = 53
 """The most levels whose sets are searched at each node. R refuses a factor that has more."""
 
@@ -54,7 +58,7 @@ class GrownTrees(NamedTuple):
 
 
 class Grower(Protocol):
-    """Chooses bags, splits and permutations. Everything else is the same for both engines."""
+    """Chooses bags, splits and permutations. Everything else is the same for all engines."""
 
     def grow(self, numbers: range) -> GrownTrees:
         """Grow the trees with these numbers. The parallel engine takes one if unsupervised."""
@@ -85,3 +89,36 @@ def by_stratum(rows: np.ndarray, strata: Ints, n_strata: int) -> list[np.ndarray
 def with_synthetic_rows(table: np.ndarray, donors: np.ndarray) -> np.ndarray:
     """Double a table, `(n_columns, n_rows)`, with the values of the rows that `donors` names."""
     return np.hstack([table, np.take_along_axis(table, donors, axis=1)])
+
+
+def plain_arrays(data: TrainingArrays) -> TrainingArrays:
+    """Make the arrays writable and C-ordered, so that kernels compile for only one kind."""
+    x = data.x if isinstance(data.x, SparseTable) else np.require(data.x, None, ["C", "W"])
+    y, n_levels = (
+        np.require(data.y, float, ["C", "W"]),
+        np.require(data.n_levels, np.int32, ["C", "W"]),
+    )
+    return data._replace(x=x, y=y, n_levels=n_levels)
+
+
+def room_for_trees(
+    n_trees: int, max_nodes: int, max_levels: int, learns_missing: bool, vectors: tuple[int, int]
+) -> tuple[Trees, Floats]:
+    """Reserve the largest trees, with leaf `vectors` of this shape each, and their nodes' gains."""
+    n_nodes = n_trees * max_nodes
+    trees = empty_trees(n_trees, n_nodes, n_nodes // 2 * -(-max_levels // 64), _reserved)
+    if learns_missing:
+        trees = trees._replace(missing_go_to_left=_reserved(n_nodes, np.bool_))
+    shape = n_trees * vectors[0], vectors[1]
+    trees = trees._replace(leaf_vectors=_reserved(shape[0] * shape[1], np.float64).reshape(shape))
+    return trees, _reserved(n_nodes, np.float64)
+
+
+def _reserved(length: int, dtype: DTypeLike) -> np.ndarray:
+    """Allocate for the worst case. Pages that are never written take no memory.
+
+    A large array is mapped afresh, since on the heap each in turn would touch other pages.
+    """
+    size = length * np.dtype(dtype).itemsize
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY) if size > _HEAP_BYTES else None
+    return np.ndarray(length, dtype, pages)

@@ -30,7 +30,7 @@ class TreeParams(NamedTuple):
     classwt: Floats = np.empty(0)
     """The classes' priors as given, `(n_classes,)`. Empty for their shares of the rows."""
 
-    # Only the parallel engine has the rest.
+    # R's stream has none of the rest.
     na_learn: bool = False
     """Whether each split has a side for missing values."""
     class_shares: bool = False
@@ -51,6 +51,8 @@ class TreeParams(NamedTuple):
     """ranger's class weights, `(n_classes,)`: of each class's squared count, and of its vote."""
     max_set_levels: int = MAX_SET_LEVELS
     """A factor with more levels has them put in order by each tree's bag, and is split in order."""
+    shuffled_copies: bool = False
+    """Whether ranger's engine also splits on a shuffled copy of each column, at a negative gain."""
 
     @property
     def lacks_sampling(self) -> bool:

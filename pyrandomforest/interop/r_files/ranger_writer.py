@@ -108,7 +108,7 @@ def _forest(forest: RangerForest, trees: Trees, written: Schema) -> dict[str, An
 def _quantile_fields(forest: RangerForest, trees: Trees) -> dict[str, Any]:
     picked, out_of_bag = map(forest.figures.get, ("node_responses", "oob_responses"))
     if TrainingLeaves in forest.results:
-        picked = one_response_a_leaf(forest, trees)
+        picked = one_response_a_leaf(forest, trees) if picked is None else picked
         out_of_bag = quantile_table(
             forest, None, forest.rows.index, _PERCENTS, None, read_threads(None)
         ).to_numpy()

@@ -9,7 +9,7 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.arguments import not_ported, number, scalar, whole_number
-from pyrandomforest._util.arrays import Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import call_text
 from pyrandomforest.data import Schema, TrainingSet, Variable, by_label
 from pyrandomforest.engine.accumulators.errors import clear_out_of_bag
@@ -23,6 +23,7 @@ from pyrandomforest.packages.gbm.call import DEFAULTS as GBM_DEFAULTS, fit_encod
 from pyrandomforest.packages.gbm.model import Gbm
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.call import DEFAULTS as RANGER_DEFAULTS, fit_ranger
+from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.settings import read_seeding, read_splitrule
 from pyrandomforest.rbase.random import Stream, draws_ties
@@ -75,7 +76,9 @@ class Method:
     random_grid: Callable[[TrainingSet, int, Stream], list[Candidate]]
     fit: Callable[[FitRequest], Any]
     before_predict: Callable[[Model, bool], None] = lambda model, wants_prob: None
-    """Makes the checks and the draws of R's `predict` for this kind of model."""
+    """Makes the checks of R's `predict` for this kind of model."""
+    break_ties: Callable[..., Any] = lambda model, x, totals, predicted, n_jobs: predicted
+    """Makes the draws of R's `predict` that need the rows, and returns the predictions."""
     out_of_bag: Callable[[Any], list[float]] | None = None
     """RMSE and Rsquared, or Accuracy and Kappa."""
     check: Callable[[Schema, list[Candidate]], None] = lambda schema, grid: None
@@ -335,8 +338,14 @@ def _ranger_before_predict(model: Model, wants_prob: bool) -> None:
         raise ValueError(
             'With method="ranger", probabilities need classProbs=True in trainControl.'
         )
-    if draws_ties():  # Keep R's stream in step with ranger's predict.
-        read_seeding(None, None)
+
+
+def _ranger_classes(
+    model: Model, x: Floats, totals: np.ndarray, predicted: Any, n_jobs: int
+) -> Any:
+    if not draws_ties():
+        return predicted
+    return with_ties_drawn(forest_of(model), x, totals, predicted, read_seeding(None, n_jobs))
 
 
 def _ranger_out_of_bag(fit: Ranger) -> list[float]:
@@ -365,6 +374,7 @@ RANGER = Method(
     fit=_ranger_fit,
     before_predict=_ranger_before_predict,
     out_of_bag=_ranger_out_of_bag,
+    break_ties=_ranger_classes,
     keeps_missing=True,
     r_needs_every_class=False,
     unported=_UNPORTED,

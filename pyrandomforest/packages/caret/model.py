@@ -242,10 +242,12 @@ class Train(RList, Stored):
             x, index = model.transform(self._rows.x), self._rows.index
         else:
             raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
-        METHODS[self.method].before_predict(model, wants_prob)
-        outcome, totals = model.outcome, model.totals(x, thread_count(n_jobs))
+        method, threads = METHODS[self.method], thread_count(n_jobs)
+        method.before_predict(model, wants_prob)
+        outcome, totals = model.outcome, model.totals(x, threads)
         # On R's stream, settling ties draws, and R does it whatever the type.
-        predicted = outcome.as_series(outcome.predicted(totals), index, "predicted")
+        values = method.break_ties(model, x, totals, outcome.predicted(totals), threads)
+        predicted = outcome.as_series(values, index, "predicted")
         if predicted.hasnans:
             warn_of_unpredicted_rows(model.columns, x, index, "newdata")
         return outcome.as_table(outcome.probabilities(totals), index) if wants_prob else predicted

@@ -150,12 +150,11 @@ class Fitter:
         outcome = outcome_for(schema.response, model)
         for candidate in candidates:
             totals = model.totals(x, n_jobs, candidate.get("n_trees"))
+            predicted = self.method.break_ties(model, x, totals, outcome.predicted(totals), n_jobs)
             if schema.classes:
-                found.append(
-                    in_all_classes(outcome.predicted(totals), outcome.probabilities(totals))
-                )
+                found.append(in_all_classes(predicted, outcome.probabilities(totals)))
             else:
-                found.append(HeldOut(held_out, outcome.predicted(totals), None))
+                found.append(HeldOut(held_out, predicted, None))
         return found
 
 

@@ -27,7 +27,7 @@ from pyrandomforest.engine.fit import fit
 from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
 from pyrandomforest.engine.settings import read_cutoff
 from pyrandomforest.model.r_forests import refit_r_forest, settings_in_call
-from pyrandomforest.packages.ranger import settings
+from pyrandomforest.packages.ranger import digits, settings
 from pyrandomforest.packages.ranger.fitted import (
     ARGUMENT_NAMES,
     Modes,
@@ -36,6 +36,7 @@ from pyrandomforest.packages.ranger.fitted import (
     take_importance,
 )
 from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.rbase.random import follows_r
 
 _SURVIVAL = re.compile(r"\s*(survival::)?Surv\s*\(")
 
@@ -175,8 +176,8 @@ def ranger(
 ) -> Ranger:
     """Grow a classification, probability or regression forest with the arguments of R's ranger.
 
-    The trees follow ranger's rules, but are not its trees digit for digit. Each grows on a random
-    sample of the rows, called its bag.
+    With `seed`, or after `set_seed`, the trees are R's, digit for digit. Otherwise they come from
+    the faster parallel engine. Each grows on a random sample of the rows, called its bag.
 
     `alpha`, `minprop`, `poisson_tau`, `regularization_factor`, `regularization_usedepth`,
     `holdout`, `time_interest` and `status_variable_name` belong to parts of ranger that are not
@@ -221,15 +222,15 @@ def ranger(
         num_threads: The most threads to use. Every core by default.
         verbose: Whether a long fit shows a progress bar.
         node_stats: Whether `treeInfo` gives the size of each node.
-        seed: It fixes the forest, and keeps R's default for factors. With neither this nor
+        seed: It gives the forest that R gives with this seed. With neither this nor
             `random_state`, the seed comes from R's stream after `set_seed`.
         na_action: "na.learn" to split on missing values, "na.omit" or "na.fail".
         dependent_variable_name: The response's column in `data`, in place of a formula.
         classification: Whether the values of a numeric response are classes.
         x: The predictors, in place of a formula and data.
         y: The response that goes with `x`.
-        random_state: A whole number or a NumPy generator that fixes the forest, in place of
-            `seed`. The fit then takes nothing from R's stream.
+        random_state: A whole number or a NumPy generator that fixes the parallel engine's forest,
+            in place of `seed`. The fit then takes nothing from R's stream.
         client: A `dask.distributed.Client` on whose workers to grow the trees.
 
     >>> from pyrandomforest import load_dataset
@@ -308,7 +309,16 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         checks.check_response(schema.response.name, rows.targets)
     checks.check_predictors(rows)
     execution = settings.read_seeding(seed, given["num_threads"], given["client"], random_state)
-    execution = execution._replace(shows_progress=chosen("verbose"))
+    has_digits = execution.follows_ranger and digits.has_ranger_digits(rows, params, modes)
+    execution = execution._replace(shows_progress=chosen("verbose"), follows_ranger=has_digits)
+    if has_digits:
+        params = params._replace(shuffled_copies=modes.importance == "impurity_corrected")
+        if modes.factors == "order":
+            rows = digits.with_levels_by_response(
+                rows, training.targets + bool(training.schema.classes)
+            )
+        if modes.oob_error and not probability:
+            wanted.append(digits.OutOfBagTotals)
     options = OutputOptions(read_cutoff(None, schema.classes))
     rows = with_factors(rows, modes.factors)
     names = ARGUMENT_NAMES
@@ -322,8 +332,10 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         forest = RangerForest(**vars(grown), modes=modes)
         forest.figures = take_importance(forest, n_trees, execution, chosen("local_importance"))
     forest.training = replace(forest.rows, inbag=None)
-    if TrainingLeaves in wanted:
-        settings.skip_quantreg_draws(len(rows), n_trees, random_state)
+    if digits.OutOfBagTotals in wanted:
+        digits.finish_out_of_bag(forest)
+    if TrainingLeaves in wanted and follows_r(random_state):
+        digits.pick_leaf_responses(forest)
     return Ranger(forest)
 
 

@@ -24,7 +24,7 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.checks import FIT_AND_COMBINE
 from pyrandomforest.engine.fit import Execution, add_trees
-from pyrandomforest.engine.forest import Accumulator, Forest
+from pyrandomforest.engine.forest import RANGER, Accumulator, Forest
 from pyrandomforest.engine.merging import join_forests, merge, with_common_factors
 from pyrandomforest.engine.quantiles import one_response_a_leaf
 from pyrandomforest.engine.storage import read_forest, write_forest
@@ -76,6 +76,12 @@ class RangerForest(Forest):
         if self.params.class_shares:
             return "Probability estimation"
         return "Classification" if self.n_classes else "Regression"
+
+    @property
+    def sums_its_gains(self) -> bool:
+        """Whether its importance is what its own splits gained, as `ImpurityDecrease` has it."""
+        has_copies = self.engine == RANGER and self.modes.importance == "impurity_corrected"
+        return has_copies or self.modes.importance == "impurity"
 
     def could_have_grown_on(self, rows: TrainingSet) -> bool:
         """Say whether rows agree with all that the forest still knows of its training rows."""
@@ -290,7 +296,7 @@ def take_importance(
     forest: RangerForest, n_trees: int, execution: Execution, local: bool
 ) -> dict[str, Floats]:
     """Remove the accumulators of the trees that were just added, and return ranger's figures."""
-    if forest.modes.importance == "impurity":
+    if forest.sums_its_gains:
         return {"importance": forest[ImpurityDecrease].totals / forest.n_trees}
     if forest.modes.importance == "impurity_corrected":
         return {"importance": _corrected_impurity(forest, n_trees, execution)}
@@ -354,9 +360,9 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
     with using_names(ARGUMENT_NAMES):
         add_trees(forest, how_many, execution)
     forest.figures = take_importance(forest, how_many, execution, local)
-    if modes.importance != "impurity":  # Its totals carry on by themselves.
+    if not forest.sums_its_gains:  # Those totals carry on by themselves.
         _pool_importance([before, replace(forest, n_trees=how_many)], forest)
-    if "node_responses" in before.figures:
+    if "node_responses" in before.figures and TrainingLeaves not in forest.results:
         warn(
             "The result predicts no quantiles, since its parts counted the rows in different ways."
         )
@@ -381,9 +387,9 @@ def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) ->
     if has_quantiles and TrainingLeaves not in whole.results:
         # No one set of rows fills all the leaves, so each keeps one response, as in R's ranger.
         picked = [
-            one_response_a_leaf(part, part[KeptTrees].trees)
-            if TrainingLeaves in part.results
-            else part.figures["node_responses"]
+            part.figures["node_responses"]
+            if "node_responses" in part.figures
+            else one_response_a_leaf(part, part[KeptTrees].trees)
             for part in parts
         ]
         whole.figures["node_responses"] = np.concatenate(picked)

@@ -11,9 +11,11 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.fields import RList, cached_field, record
+from pyrandomforest._util.messages import warn
 from pyrandomforest.data import Label
 from pyrandomforest.engine.accumulators.errors import OutOfBag, OutOfBagShares, probabilities
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
+from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.engine.growers.params import NO_LIMIT
 from pyrandomforest.engine.quantiles import read_probabilities
 from pyrandomforest.engine.storage import without_rows
@@ -41,6 +43,7 @@ from pyrandomforest.packages.ranger.prediction import (
 )
 from pyrandomforest.packages.ranger.settings import read_seeding
 from pyrandomforest.packages.ranger.standard_errors import standard_errors
+from pyrandomforest.rbase.arithmetic import in_order_sum, r_variance
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import Stream, is_seeded, stream
 from pyrandomforest.storage.state import State, StoredFit
@@ -83,6 +86,11 @@ class Ranger(StoredFit[RangerForest]):
     def treetype(self) -> str:
         """One of "Classification", "Probability estimation" and "Regression"."""
         return self._fitted.treetype
+
+    @property
+    def engine(self) -> str:
+        """Which engine grew the trees: "ranger", which gives R's digits, or "parallel"."""
+        return self._fitted.engine
 
     @property
     def num_trees(self) -> int:
@@ -152,7 +160,10 @@ class Ranger(StoredFit[RangerForest]):
         if forest.training is None or not forest.modes.oob_error:
             return forest.figures.get("predictions")
         if shares := forest.get(OutOfBagShares):
-            return probabilities(shares.sums)
+            if forest.engine != RANGER:
+                return probabilities(shares.sums)
+            times = forest[OutOfBag].scores.times[:, None]
+            return shares.sums / np.where(times > 0, times, np.nan)
         return forest[OutOfBag].scores.predictions(None)
 
     @cached_field
@@ -171,7 +182,7 @@ class Ranger(StoredFit[RangerForest]):
             return float(forest[OutOfBag].scores.errors[-1, 0])
         wrong = 1 - values[np.arange(len(values)), forest.rows.targets.astype(np.intp)]
         wrong = wrong[~np.isnan(wrong)]
-        return float(np.mean(wrong * wrong)) if len(wrong) else np.nan
+        return in_order_sum(wrong * wrong) / len(wrong) if len(wrong) else np.nan
 
     @property
     def r_squared(self) -> float | None:
@@ -181,7 +192,7 @@ class Ranger(StoredFit[RangerForest]):
             return None
         if forest.training is None:
             return float(forest.figures.get("errors", [np.nan] * 2)[1])
-        variance = float(np.var(forest.rows.targets, ddof=1)) if len(forest.rows) > 1 else 0.0
+        variance = r_variance(forest.rows.targets) if len(forest.rows) > 1 else 0.0
         return 1 - self.prediction_error / (variance or np.nan)
 
     @property
@@ -269,7 +280,9 @@ class Ranger(StoredFit[RangerForest]):
             quantiles: The probabilities of the quantiles.
             what: A function that takes the place of the quantiles. For each row it is given
                 `num_trees` values that stand for the response's distribution there.
-            seed: If it is given, the prediction takes no uniform from R's stream.
+            seed: It draws the winners of tied votes as in R, if the forest has R's digits. Without
+                it, the seed comes from R's stream after `set_seed`. With neither, a tie goes to
+                the first class.
             num_threads: The most threads to use. Every core by default.
             verbose: Accepted for R's sake. Predicting prints nothing.
 
@@ -292,6 +305,11 @@ class Ranger(StoredFit[RangerForest]):
         else:
             x, index = forest.schema.encode(data, "data", compact=True)
             warn_of_unpredicted_rows(forest.schema, x, index, "data")
+        if forest.engine == RANGER and forest.params.shuffled_copies:
+            warn(
+                'With a seed, importance="impurity_corrected" lets the trees split on shuffled '
+                "columns, as in R, so they predict worse. To predict, fit another forest."
+            )
         if kind == "quantiles":  # Here ranger draws for new rows whatever the seed, and else never.
             seed = 0 if x is None else None
         execution, se = read_seeding(seed, num_threads), None
@@ -301,7 +319,7 @@ class Ranger(StoredFit[RangerForest]):
         elif kind == "terminalNodes" or (each_tree and kind == "response"):
             result = by_tree(forest, x, index, kind == "terminalNodes", n_jobs)
         else:
-            result = labelled(forest, responses(forest, x, n_jobs), index)
+            result = labelled(forest, responses(forest, x, execution), index)
         if x is not None and kind == "se":
             # Outside R's stream, a fixed one makes the same call give the same result.
             with stream() if is_seeded() else nullcontext(Stream(1)) as source:

@@ -1,7 +1,7 @@
 """What ranger's `predict` returns for each of its types."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,15 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data.compact import take_rows
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.fit import Execution
+from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.engine.quantiles import oob_quantiles, predicted_quantiles, row_blocks
 from pyrandomforest.model.base import Importance
 from pyrandomforest.model.ensemble import Ensemble, leaf_values
 from pyrandomforest.model.forest import ForestModel
+from pyrandomforest.model.outcome import Outcome, Shares
 from pyrandomforest.packages.randomforest.fields import tree_numbers
+from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.trees.format import take
@@ -53,12 +57,29 @@ class RangerPrediction(RList):
         return printout("Ranger prediction\n", entries)
 
 
+@dataclass(frozen=True)
+class MeanShares(Shares):
+    """Class shares that are divided as ranger divides them: by the trees, and not by their sum."""
+
+    n_trees: int = 1
+
+    def probabilities(self, totals: np.ndarray) -> Floats:
+        return totals / np.where(totals.any(axis=1, keepdims=True), self.n_trees, np.nan)
+
+
 class RangerModel(ForestModel):
     """A ranger forest as a `Model`."""
 
     forest: RangerForest
     splits_between_levels = False  # Its schema may order a factor that the user did not.
     follows_leaves = True
+
+    @property
+    def outcome(self) -> Outcome:
+        forest = self.forest
+        if forest.engine == RANGER and forest.params.class_shares:
+            return MeanShares(self.response, forest.options.cutoff, n_trees=forest.n_trees)
+        return super().outcome
 
     def ensemble(self) -> Ensemble:
         require_trees(self.forest)
@@ -124,10 +145,13 @@ def _ensemble(forest: RangerForest) -> Ensemble:
     return RangerModel(None, forest).ensemble()
 
 
-def responses(forest: RangerForest, x: Floats, n_jobs: int) -> np.ndarray:
+def responses(forest: RangerForest, x: Floats, execution: Execution) -> np.ndarray:
     """Return the means, the classes from 0, or the probabilities of encoded rows."""
-    ensemble = _ensemble(forest)
-    return (ensemble.probabilities if forest.params.class_shares else ensemble.predicted)(x, n_jobs)
+    ensemble, n_jobs = _ensemble(forest), execution.n_jobs
+    if forest.params.class_shares:
+        return ensemble.probabilities(x, n_jobs)
+    predicted = ensemble.outcome.predicted(totals := ensemble.totals(x, n_jobs))
+    return with_ties_drawn(forest, x, totals, predicted, execution)
 
 
 def by_tree(forest: RangerForest, x: Floats, index: pd.Index, nodes: bool, n_jobs: int) -> Any:
@@ -153,6 +177,17 @@ def _sampled_responses(forest: RangerForest, x: Floats, n_jobs: int) -> Floats:
     return forest.figures["node_responses"][nodes].T
 
 
+def _type_7(values: Floats, probabilities: Floats) -> Floats:
+    """Return what R's `quantile` gives for each row of `values`. Missing values are left out."""
+    values, count = np.sort(values), np.count_nonzero(~np.isnan(values), axis=1, keepdims=True)
+    place = 1 + np.maximum(count - 1, 0) * probabilities
+    low, high = (
+        np.take_along_axis(values, f(place).astype(int) - 1, 1) for f in (np.floor, np.ceil)
+    )
+    share = place - np.floor(place)
+    return np.where(low == high, low, (1 - share) * low + share * high)
+
+
 def quantile_table(
     forest: RangerForest,
     x: Floats | None,
@@ -162,22 +197,25 @@ def quantile_table(
     n_jobs: int,
 ) -> pd.DataFrame:
     """Return the quantiles of encoded rows, or out of bag, or what `what` makes of each row."""
-    summarise = what or (lambda values: np.nanquantile(values, probabilities))
-    if TrainingLeaves in forest.results:
+
+    def summarise(table: Floats) -> list[Any]:
+        return list(map(what, table) if what else _type_7(table, probabilities))
+
+    if x is not None and "node_responses" in forest.figures:
+        blocks = (take_rows(x, b) for b in row_blocks(len(index), forest.n_trees))
+        rows: Any = [
+            row for own in blocks for row in summarise(_sampled_responses(forest, own, n_jobs))
+        ]
+    elif TrainingLeaves in forest.results:
         # ranger gives `what` one response from each tree, so it gets as many, evenly spread.
         wanted = (np.arange(forest.n_trees) + 0.5) / forest.n_trees if what else probabilities
         if x is None:
             table = oob_quantiles(forest, wanted, n_jobs)
         else:
             table = predicted_quantiles(forest, x, wanted, n_jobs)
-        rows: Any = list(map(what, table)) if what else table
+        rows = list(map(what, table)) if what else table
     elif x is None and "oob_responses" in forest.figures:
-        rows = list(map(summarise, forest.figures["oob_responses"].copy()))
-    elif x is not None and "node_responses" in forest.figures:
-        blocks = (take_rows(x, b) for b in row_blocks(len(index), forest.n_trees))
-        rows = [
-            summarise(row) for each in blocks for row in _sampled_responses(forest, each, n_jobs)
-        ]
+        rows = summarise(forest.figures["oob_responses"].copy())
     else:
         also = " and keep_inbag=True" * ("node_responses" in forest.figures)
         raise ValueError(

@@ -11,6 +11,7 @@ from pyrandomforest._util.arguments import choice, unknown_argument, whole_numbe
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import progress, quietly, warn
 from pyrandomforest.data import TrainingSet, as_frame, match_labels
+from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.explain.importance import importance
 from pyrandomforest.packages.ranger.call import (
     DEFAULTS,
@@ -100,7 +101,8 @@ def _training_rows(forest: RangerForest, given: dict[str, Any]) -> TrainingSet:
         )
     for own, new in zip(forest.schema.predictors, rows.schema.predictors, strict=True):
         order = [place for place in match_labels(list(own.levels), new.levels) if place >= 0]
-        if own.kind == "ordered" and len(order) > 2 and order != sorted(order):
+        is_reordered = own.kind == "ordered" and len(order) > 2 and order != sorted(order)
+        if is_reordered and forest.engine != RANGER:  # Its refits order the levels in the same way.
             raise ValueError(
                 f"The forest has the levels of {own.name!r} in another order than data has. If the "
                 "response gave that order, it inflates the importance: fit again with ranger()."
@@ -153,8 +155,10 @@ def _altmann(forest: RangerForest, values: Floats, count: int, given: dict[str, 
     with draws as (source, seed), quietly(), progress(count, "forest") as report:
         for done in range(1, count + 1):
             shuffled = replace(rows, x=rows.x.take(shuffled_rows(subjects, source), axis=1))
-            own_seed = None if seed is None else (seed + done) % 2**63 + 1
-            refit = fit_ranger(shuffled, arguments | {"seed": own_seed, "random_state": None})
+            own_seed = None if seed is None else (seed + done) % (2**32 - 1) + 1
+            name = "seed" if forest.engine == RANGER else "random_state"
+            seeds = {"seed": None, "random_state": None, name: own_seed}
+            refit = fit_ranger(shuffled, arguments | seeds)
             if done == 1:
                 _refuse_other_settings(own, refit._fitted, checked)
             as_large += importance(refit).to_numpy() >= values

@@ -22,7 +22,6 @@ from pyrandomforest.engine.growers.params import (
     NO_LIMIT,
     TreeParams,
 )
-from pyrandomforest.engine.settings import read_execution
 from pyrandomforest.packages.ranger.fitted import Modes
 from pyrandomforest.rbase.random import follows_r, read_seed, stream
 
@@ -252,15 +251,11 @@ def read_seeding(
 ) -> Execution:
     """With neither seed, take one uniform from R's stream. `seed=0` is an unpredictable one."""
     if seed is not None:
-        whole = seed if type(seed) is int else int(number("seed", seed))
-        random_state = whole % 2**64 or read_seed(None)
-    return read_execution(False, random_state, read_threads(num_threads), client)
-
-
-def skip_quantreg_draws(n_rows: int, n_trees: int, random_state: Any) -> None:
-    """Make the draws with which ranger picks a response in each leaf, to keep in step with R."""
-    if follows_r(random_state):
+        seed = (seed if type(seed) is int else int(number("seed", seed))) % 2**32
+    elif follows_r(random_state):
         with stream() as source:
-            source.runif(1)
-            for _ in range(n_trees):
-                source.sample(n_rows)
+            seed = int(source.runif(1)[0] * (2**31 - 1))
+    else:
+        seed = 0
+    own = seed or read_seed(random_state)
+    return Execution(own, read_threads(num_threads), client=client, follows_ranger=seed > 0)

@@ -1,16 +1,20 @@
 """The parallel `Grower`. It ranks the data once, and allocates the arrays that trees grow in."""
 
-import mmap
 import threading
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.sparse import SparseTable, has_missing
 from pyrandomforest.data.task import Task
-from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays, with_synthetic_rows
+from pyrandomforest.engine.growers.base import (
+    GrownTrees,
+    TrainingArrays,
+    plain_arrays,
+    room_for_trees,
+    with_synthetic_rows,
+)
 from pyrandomforest.engine.growers.parallel.plan import Plan
 from pyrandomforest.engine.growers.parallel.ranks import Ranks, packed, stored_ranks
 from pyrandomforest.engine.growers.parallel.rule_table import RULES
@@ -31,20 +35,15 @@ from pyrandomforest.engine.growers.parallel.sparse_columns import (
 from pyrandomforest.engine.growers.parallel.tree import grow_trees
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.ranking import rank_columns, rank_stored
-from pyrandomforest.trees.format import Trees, empty_trees, take
-
-_HEAP_BYTES = 1 << 20
+from pyrandomforest.trees.format import take
 
 
 class ParallelGrower:
     """Grows trees that depend only on the seed and their numbers. Threads may share one."""
 
     def __init__(self, data: TrainingArrays, params: TreeParams, seed: int, n_jobs: int) -> None:
-        x, y = (
-            data.x if isinstance(data.x, SparseTable) else _plain(data.x, None),
-            _plain(data.y, np.float64),
-        )
-        self._data = data = data._replace(x=x, y=y, n_levels=_plain(data.n_levels, np.int32))
+        self._data = data = plain_arrays(data)
+        x = data.x
         self._seed, self._sampler = np.uint64(seed), Sampler(data, params)
         n_draws = int(params.sampsize.sum())
         self._params = params._replace(nodesize=min(params.nodesize, n_draws))  # To fit 64 bits.
@@ -80,8 +79,10 @@ class ParallelGrower:
         else:
             inbag = self._data.inbag[numbers.start : numbers.stop]
         splits = streams(self._seed, SPLITS, numbers)
-        trees = self._room_for_trees(len(numbers))
-        decrease = _reserved(len(trees.nodes), np.float64)
+        plan, params = self._plan, self._params
+        vectors = plan.rule.vector_shape(self._data, params, plan.max_samples)
+        sizes = len(numbers), plan.max_nodes, self._max_levels
+        trees, decrease = room_for_trees(*sizes, params.na_learn, vectors)
         arguments: tuple[Any, Any, Any, Any, Any] = self._own.arguments
         grow_trees(*arguments, inbag, splits, trees, decrease)
         return GrownTrees(take(trees, 0, len(numbers)), decrease[: trees.starts[-1]], inbag, x)
@@ -99,30 +100,3 @@ class ParallelGrower:
         fill_with_draws(stream, donors)
         x, ranks = (with_synthetic_rows(own, donors) for own in (self._data.x, real_ranks))
         return x, packed(ranks, self._max_levels, self._params.mtry)
-
-    def _room_for_trees(self, n_trees: int) -> Trees:
-        n_nodes = n_trees * self._plan.max_nodes
-        n_words = n_nodes // 2 * -(-self._max_levels // 64)
-        trees = empty_trees(n_trees, n_nodes, n_words, _reserved)
-        if self._params.na_learn:
-            trees = trees._replace(missing_go_to_left=_reserved(n_nodes, np.bool_))
-        n_vectors, length = self._plan.rule.vector_shape(
-            self._data, self._params, self._plan.max_samples
-        )
-        vectors = _reserved(n_trees * n_vectors * length, np.float64)
-        return trees._replace(leaf_vectors=vectors.reshape(n_trees * n_vectors, length))
-
-
-def _reserved(length: int, dtype: DTypeLike) -> np.ndarray:
-    """Allocate for the worst case. Pages that are never written take no memory.
-
-    A large array is mapped afresh, since on the heap each in turn would touch other pages.
-    """
-    size = length * np.dtype(dtype).itemsize
-    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY) if size > _HEAP_BYTES else None
-    return np.ndarray(length, dtype, pages)
-
-
-def _plain(array: np.ndarray, dtype: type | None) -> np.ndarray:
-    """Return a writable C-ordered array, so that kernels compile for only one kind."""
-    return np.require(array, dtype, ["C", "W"])

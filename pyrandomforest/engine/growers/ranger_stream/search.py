@@ -1,0 +1,260 @@
+"""A node's candidate splits and their scores, to ranger's last digit.
+
+A split's score is the sum, over its two sides, of the squared total over the draws. In
+classification each class has a total. Of equal scores, the first candidate and its first cut win.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint32
+
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
+from pyrandomforest._util.intrinsics import count_ones
+from pyrandomforest._util.kernel import inlined, routine
+from pyrandomforest._util.references import piece
+from pyrandomforest.engine.growers.parallel.lanes import (
+    Lanes,
+    Rows,
+    as_bits,
+    load,
+    pick,
+    pick_pairs,
+    put,
+    spread,
+    store,
+    to_floats,
+    where,
+)
+from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of, ranks_of
+from pyrandomforest.engine.growers.parallel.samples import (
+    INDEX_BITS,
+    INDEX_MASK,
+    Samples,
+    sort_keys,
+)
+from pyrandomforest.engine.growers.r_stream.sorting import Sorter, stable_sort
+from pyrandomforest.engine.growers.ranger_stream.generator import below, uniform
+
+NO_SPLIT = -1.0
+
+_MAX_IN_NETWORK = 256
+"""A larger node is quicker to sort by digits, one column at a time."""
+
+
+class Node(NamedTuple):
+    """A node's samples. In regression each is one draw, since their order decides the sums."""
+
+    samples: Samples
+    n_draws: float
+    total: float
+    """The sum of the responses or, in classification, of the classes' weighted squared counts."""
+
+
+class Split(NamedTuple):
+    score: float
+    threshold: float
+    right_levels: int
+    """For a factor that is split into sets, bit `code - 1` sends a level right."""
+
+
+class Search(NamedTuple):
+    """The settings of a search, and one thread's working arrays."""
+
+    min_bucket: int
+    counts: Floats
+    """The node's draws of each class, `(n_classes,)`, or empty in regression."""
+    costs: Floats
+    """The classes' weights, which are all 1 unless `has_costs`."""
+    has_costs: bool
+    labels: Ints
+    """Each sample's class."""
+    values: Floats
+    """Each sample's value in the column at hand."""
+    goes_right: Bools
+
+
+@inlined
+def _allows(search: Search, n_left: Lanes, node: Node) -> Lanes:
+    return (n_left > search.min_bucket - 1.0) & (n_left < node.n_draws - search.min_bucket + 1.0)
+
+
+@piece
+def best_cuts(
+    search: Search,
+    ranks: Ranks,
+    rank_bits: Ints,
+    columns: Rows,
+    keys: Rows,
+    left: Rows,
+    sorter: Sorter,
+    scores: Rows,
+    cuts: Rows,
+    node: Node,
+    n_lanes: int,
+) -> None:
+    """Search the numeric `columns`, one in each lane.
+
+    Set each one's best score, and in the two rows of `cuts` the samples on either side of its cut.
+    """
+    samples = node.samples
+    if len(samples) <= _MAX_IN_NETWORK:
+        for index in range(len(samples)):
+            own = ranks_of(ranks, load(columns, 0), samples[index].row)
+            store(keys, index, own << INDEX_BITS | index)
+        sort_keys(keys, len(samples))
+    for lane in range(n_lanes if len(samples) > _MAX_IN_NETWORK else 0):
+        column = columns[0, lane]
+        for index in range(len(samples)):
+            sorter.items[index] = rank_of(ranks, column, samples[index].row) << INDEX_BITS | index
+        stable_sort(sorter, len(samples), int64(rank_bits[column]))
+        for index in range(len(samples)):
+            if lane == 0:  # Any spare lanes repeat this one.
+                store(keys, index, sorter.items[index])
+            else:
+                keys[index, lane] = sorter.items[index]
+    if len(search.counts):
+        best, position = _scan_classes(search, node, keys, left)
+    else:
+        best, position = _scan_numbers(search, node, keys)
+    store(scores, 0, best)
+    store(cuts, 0, pick(keys, position) & INDEX_MASK)
+    store(cuts, 1, pick(keys, position + 1) & INDEX_MASK)
+
+
+@inlined
+def _scan_numbers(search: Search, node: Node, keys: Rows) -> tuple[Lanes, Lanes]:
+    """Return the best score of each lane's sorted keys, and the position just before its cut."""
+    best, chosen = spread(NO_SPLIT, load(keys, 0)), spread(0, load(keys, 0))
+    before = tied = spread(0.0, best)  # The responses of one value are added up first.
+    for position in range(len(node.samples) - 1):
+        differs = load(keys, position + 1) > (load(keys, position) | INDEX_MASK)
+        tied, n_left = tied + pick_pairs(node.samples, keys, position)[1], position + 1.0
+        left = before + tied
+        right = node.total - left
+        before, tied = where(differs, left, before), where(differs, 0.0, tied)
+        if _allows(search, n_left, node):
+            score = left * left / n_left + right * right / (node.n_draws - n_left)
+            leads = differs & (score > best)
+            best, chosen = where(leads, score, best), where(leads, position, chosen)
+    return best, chosen
+
+
+@inlined
+def _scan_classes(search: Search, node: Node, keys: Rows, left: Rows) -> tuple[Lanes, Lanes]:
+    """Do the same for classes, whose squared counts are whole numbers and so exact in any order."""
+    best, chosen = spread(NO_SPLIT, load(keys, 0)), spread(0, load(keys, 0))
+    n_left = left_squares = spread(0.0, best)
+    right_squares = spread(node.total, best)
+    for label in range(len(search.counts)):
+        store(left, label, 0.0)
+    for position in range(len(node.samples) - 1):
+        key = load(keys, position)
+        draws = to_floats(as_bits(pick_pairs(node.samples, keys, position)[0]) >> 32)
+        labels = pick(search.labels, key & INDEX_MASK)
+        before = pick(left, labels)
+        put(left, labels, before + draws)
+        n_left, both = n_left + draws, before + before + draws
+        left_squares = left_squares + draws * both
+        right_squares = right_squares - draws * (pick(search.counts, labels) * 2.0 - both)
+        if search.has_costs:
+            left_squares = right_squares = spread(0.0, best)
+            for label in range(len(search.counts)):
+                own, others = load(left, label), search.counts[label] - load(left, label)
+                left_squares = left_squares + own * search.costs[label] * own
+                right_squares = right_squares + others * search.costs[label] * others
+        score = right_squares / (node.n_draws - n_left) + left_squares / n_left
+        differs = load(keys, position + 1) > (key | INDEX_MASK)
+        leads = differs & (score > best) & _allows(search, n_left, node)
+        best, chosen = where(leads, score, best), where(leads, position, chosen)
+    return best, chosen
+
+
+@routine
+def mark_sides(search: Search, count: int, split: Split) -> None:
+    """Set `goes_right` from the first `count` of `values`."""
+    values, goes_right = search.values, search.goes_right
+    if split.right_levels:
+        for i in range(count):
+            goes_right[i] = split.right_levels >> (int64(values[i]) - 1) & 1
+    else:
+        for i in range(count):
+            goes_right[i] = values[i] > split.threshold
+
+
+@routine
+def _better(search: Search, node: Node, right: Floats, best: Split, tried: Split) -> Split:
+    """Score a split on the node's `values`, and return it if it beats `best`."""
+    samples, n_right, right_squares, left_squares = node.samples, 0.0, 0.0, 0.0
+    mark_sides(search, len(samples), tried)
+    if len(right):
+        for label in range(len(right)):
+            right[label] = 0.0
+        for i in range(len(samples)):
+            right[uint32(search.labels[i])] += samples[i].draws * search.goes_right[i]
+        for label in range(len(right)):
+            own, others = right[label], search.counts[label] - right[label]
+            right_squares += own * search.costs[label] * own
+            left_squares += others * search.costs[label] * others
+            n_right += own
+    else:
+        total, count = 0.0, 0
+        for i in range(len(samples)):
+            total, count = total + samples[i].y * search.goes_right[i], count + search.goes_right[i]
+        left, n_right = node.total - total, float(count)
+        left_squares, right_squares = left * left, total * total
+    score = left_squares / (node.n_draws - n_right) + right_squares / n_right
+    if _allows(search, n_right, node) and score > best.score:
+        return Split(score, tried.threshold, tried.right_levels)
+    return best
+
+
+@inlined
+def _spread_bits(bits: int, places: int) -> int:
+    """Put the lowest of `bits` at the places of the ones in `places`, from the lowest up."""
+    result = 0
+    while places:
+        result |= (places & -places) * (bits & 1)
+        bits, places = bits >> 1, places & places - 1
+    return result
+
+
+@piece
+def try_splits(
+    search: Search,
+    right: Floats,
+    thresholds: Floats,
+    node: Node,
+    n_levels: int,
+    state: Words,
+) -> Split:
+    """Return the best of the splits that are tried one by one, on the node's `values`.
+
+    Those are a factor's sets, or as many random splits as `thresholds` has room for.
+    """
+    values, best = search.values[: len(node.samples)], Split(NO_SPLIT, 0.0, 0)
+    if n_levels:
+        present = 0
+        for value in values:
+            present |= 1 << (int64(value) - 1)
+        absent, n_present = (1 << n_levels) - 1 & ~present, count_ones(present)
+        for tried in range(len(thresholds) or (1 << n_present - 1) - 1):
+            levels = 0 if len(thresholds) else _spread_bits(tried + 1, present)
+            if len(thresholds) and n_present > 1:
+                levels = _spread_bits(1 + below(state, (1 << n_present) - 2), present)
+            if len(thresholds) and count_ones(absent) > 1:
+                levels |= _spread_bits(below(state, 1 << count_ones(absent)), absent)
+            if levels:
+                best = _better(search, node, right, best, Split(0.0, 0.0, levels))
+        return best
+    low, high = np.inf, -np.inf
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    for count in range(len(thresholds) if low < high else 0):
+        drawn, place = uniform(state) * (high - low) + low, count
+        while place and thresholds[place - 1] > drawn:
+            thresholds[place], place = thresholds[place - 1], place - 1
+        thresholds[place] = drawn
+    for place in range(len(thresholds) if low < high else 0):
+        best = _better(search, node, right, best, Split(0.0, thresholds[place], 0))
+    return best

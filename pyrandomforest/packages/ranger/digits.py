@@ -1,0 +1,184 @@
+"""What a seeded fit needs beside ranger's trees to give R's digits, and when it cannot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.threads import block_of
+from pyrandomforest.data import TrainingSet
+from pyrandomforest.data.compact import take_rows
+from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
+from pyrandomforest.engine.accumulators.trees import kept_trees
+from pyrandomforest.engine.batches import BatchResult, BatchTask
+from pyrandomforest.engine.fit import Execution
+from pyrandomforest.engine.forest import RANGER, Accumulator, Forest
+from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
+from pyrandomforest.engine.growers.params import TreeParams
+from pyrandomforest.engine.growers.ranger_stream.votes import (
+    NEVER,
+    draw_winners,
+    note_first_votes,
+    tied_rows,
+)
+from pyrandomforest.engine.quantiles import row_blocks
+from pyrandomforest.packages.ranger.fitted import Modes, RangerForest
+from pyrandomforest.rbase.arithmetic import r_mean
+from pyrandomforest.rbase.random import stream
+from pyrandomforest.trees.routing import NO_LEAF, all_leaves
+from pyrandomforest.trees.totals import sum_scored
+
+MIN_ROWS_PER_LEVEL = 30
+"""With fewer, ranger's order of a factor's levels flatters the out-of-bag error."""
+MAX_LEVELS_TRIED = 16
+"""ranger tries every set of a factor's levels, so each level doubles its time."""
+_LEAST_SHARE = 1e-6
+"""Of the largest weight. ranger draws again after a repeat, so it would wait long for less."""
+
+
+def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes) -> bool:
+    """Say whether ranger would grow this forest rightly, and in a time that can be waited for."""
+    most_levels = 0 if modes.factors == "ignore" else rows.schema.n_levels.max()
+    if modes.factors == "order":
+        # With more classes, the order is that of a component whose sign depends on LAPACK.
+        takes_factors = (
+            len(rows.schema.classes) < 3 and len(rows) >= MIN_ROWS_PER_LEVEL * most_levels
+        )
+    else:
+        takes_factors = most_levels <= (
+            MAX_SET_LEVELS if params.num_random_splits else MAX_LEVELS_TRIED
+        )
+    is_corrected = modes.importance == "impurity_corrected"
+    # ranger counts the rows before the first cut that `min_bucket` allows on the wrong side.
+    miscounts = rows.schema.classes and params.min_bucket > 1 and not params.num_random_splits
+    return bool(
+        (takes_factors or not most_levels)
+        and not miscounts
+        and rows.schema.missing != "learn"
+        and (rows.strata is None or rows.weights is None)
+        and not (is_corrected and (modes.given_bags or len(params.always_split)))
+        and _can_draw(params.column_weights, params.mtry)
+        and (
+            rows.weights is None
+            or _can_draw(rows.weights, 1 if params.replace else params.sampsize[0])
+        )
+    )
+
+
+def _can_draw(weights: Floats, count: int) -> bool:
+    """Say whether so many distinct items can soon be drawn by these weights, if there are any."""
+    with np.errstate(over="ignore"):
+        enough = np.count_nonzero(weights > _LEAST_SHARE * weights.max(initial=0)) >= count
+        return not len(weights) or bool(enough and np.isfinite(weights.sum()))
+
+
+def with_levels_by_response(rows: TrainingSet, y: Floats) -> TrainingSet:
+    """Put each unordered factor's levels in the order of their means of `y`, `(n_rows,)`."""
+    if not rows.schema.n_levels.any():
+        return rows
+    x, predictors = rows.x.copy(), list(rows.schema.predictors)
+    for column in np.flatnonzero(rows.schema.n_levels):
+        variable, codes = predictors[column], x[column].astype(np.intp) - 1
+        means = [r_mean(y[codes == code]) for code in range(len(variable.levels))]
+        order = np.argsort(means, kind="stable")
+        levels = tuple(variable.levels[code] for code in order)
+        predictors[column] = replace(variable, kind="ordered", levels=levels)
+        x[column] = np.argsort(order)[codes] + 1
+    return replace(rows, x=x, schema=replace(rows.schema, predictors=tuple(predictors)))
+
+
+@dataclass
+class OutOfBagTotals(Accumulator):
+    """What ranger's out-of-bag predictions need beside `OutOfBag`. It lasts only for one fit."""
+
+    sums: Floats
+    """In regression, each row's sum. `OutOfBag` keeps running means, which round otherwise."""
+    first_votes: Ints
+    """In classification, the first tree to vote for each class, `(n_rows, n_classes)`."""
+    by_rows = True
+
+    @classmethod
+    def start(cls, forest: Forest) -> Self:
+        n_rows = len(forest.rows)
+        return cls(np.zeros(n_rows), np.full((n_rows, forest.n_classes), NEVER, np.int32))
+
+    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
+        self._n_blocks = task.n_blocks
+
+    def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
+        rows = block_of(len(self.sums), block, self._n_blocks)
+        if forest.n_classes:
+            leaves = np.where(batch.oob_mask[:, rows], batch.leaves[:, rows], NO_LEAF)
+            note_first_votes(batch.trees, leaves, batch.first, self.first_votes[rows])
+        else:
+            sum_scored(batch.trees, batch.leaves, batch.oob_mask, rows.start, self.sums[rows])
+
+    @classmethod
+    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> None:
+        """No finished forest has one."""
+
+
+def finish_out_of_bag(forest: RangerForest) -> None:
+    """Give the forest ranger's own out-of-bag predictions and error, from its `OutOfBagTotals`."""
+    totals, scores, last = (
+        forest[OutOfBagTotals],
+        cast(Any, forest[OutOfBag].scores),
+        forest.n_trees - 1,
+    )
+    del forest.results[OutOfBagTotals]
+    if forest.n_classes:
+        tied, winners = tied_rows(scores.votes), scores.winners.copy()
+        own = scores.votes[tied], totals.first_votes[tied]
+        winners[tied] = draw_winners(*own, _class_values(forest), forest.runs[0].seed)
+        scores.set_winners(winners, last)
+    else:
+        scores.set_means(totals.sums / np.maximum(scores.times, 1), last)
+
+
+def _class_values(forest: RangerForest) -> list[float]:
+    classes = forest.schema.classes
+    return [
+        float(each)
+        for each in (classes if forest.modes.numeric_classes else range(1, len(classes) + 1))
+    ]
+
+
+def with_ties_drawn(
+    forest: Forest, x: Floats, votes: np.ndarray, winners: np.ndarray, execution: Execution
+) -> np.ndarray:
+    """Return the predictions of encoded rows, with tied votes drawn as ranger's `predict` does.
+
+    They stay as they are unless both the forest and the prediction have R's seeds.
+    """
+    forest, seed, n_jobs = cast(RangerForest, forest), execution.seed or 0, execution.n_jobs
+    has_digits = forest.engine == RANGER and execution.follows_ranger
+    if not has_digits or forest.treetype != "Classification":
+        return winners
+    trees, tied, winners = kept_trees(forest), tied_rows(votes), winners.copy()
+    for block in row_blocks(len(tied), forest.n_trees):
+        rows = tied[block]
+        leaves = all_leaves(trees, take_rows(x, rows), forest.schema.n_levels, n_jobs)
+        note_first_votes(trees, leaves, 0, first_votes := np.full_like(votes[rows], NEVER))
+        winners[rows] = draw_winners(votes[rows], first_votes, _class_values(forest), seed)
+    return winners
+
+
+def pick_leaf_responses(forest: RangerForest) -> None:
+    """Draw from R's stream as ranger does for `quantreg`, and keep the responses that it picks.
+
+    They are not kept where ranger's quantiles would ignore the weights or the bags.
+    """
+    trees, leaves, y = kept_trees(forest), forest[TrainingLeaves].leaves, forest.rows.targets
+    picked = np.full(len(trees.nodes), np.nan)
+    with stream() as source:
+        source.runif(1)
+        for tree in range(forest.n_trees):
+            order = source.sample(len(y))
+            last = np.full(trees.starts[tree + 1] - trees.starts[tree], -1)
+            np.maximum.at(last, leaves[tree, order], np.arange(len(y)))
+            picked[trees.starts[tree] : trees.starts[tree + 1]] = np.append(y[order], np.nan)[last]
+    if forest.engine == RANGER and not (forest.modes.weighted or forest.modes.given_bags):
+        forest.figures["node_responses"] = picked
