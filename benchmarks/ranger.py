@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import THREADS, measure, measure_r
-from benchmarks.workloads import california, letters, two_classes
+from benchmarks.workloads import WORKLOADS, california, letters, two_classes
 from pyrandomforest import ranger
 
 QUANTILES = [0.05, 0.5, 0.95]
@@ -69,3 +69,15 @@ def ranger_forests():
     yield "Seconds to fit with ranger's defaults", _table(fits, "ranger")
     quantiles = _table({"California": _quantile_seconds()}, "quantile-forest")
     yield "Seconds to fit, and predict three quantiles of a fifth of the rows", quantiles
+
+
+def ranger_digits():
+    """Both programs grow the very same forests, with a fifth of each workload's trees."""
+    works = ((name, make()) for name, make in WORKLOADS.items())
+    fits = {
+        name: _fit_seconds(work._replace(ntree=work.ntree // 5), {"seed": 1})
+        for name, work in works
+    }
+    table = _table(fits, "ranger")
+    table.loc["geometric mean", "ranger / ours"] = np.exp(np.log(table["ranger / ours"]).mean())
+    yield "Seconds to fit with ranger's digits", table

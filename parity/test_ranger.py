@@ -131,7 +131,7 @@ def test_intervals_cover_california_as_quantile_forests_do():
     other = pytest.importorskip("quantile_forest").RandomForestQuantileRegressor
     (x, y), n_trees = california(), 100
     new = np.random.default_rng(1).random(len(y)) < 0.2
-    fit = ranger(x=x[~new], y=y[~new], num_trees=n_trees, quantreg=True, seed=1)
+    fit = ranger(x=x[~new], y=y[~new], num_trees=n_trees, quantreg=True, random_state=1)
     ours = fit.predict(x[new], type="quantiles", quantiles=PROBABILITIES).predictions.to_numpy()
     theirs = other(n_trees, max_features=fit.mtry, min_samples_split=6, n_jobs=2, random_state=1)
     theirs = theirs.fit(x[~new], y[~new]).predict(x[new], quantiles=PROBABILITIES.tolist())

@@ -124,7 +124,7 @@ def test_large_leaves_give_the_same_quantiles(kind, rows):
         settings["case_weights"] = rng.integers(0, 4, n) * rng.random(n)
         settings["case_weights"][0] = 1 if rows == "weights" else 900
         weights *= settings["case_weights"][:, None]
-    fit = ranger(x=x, y=y, num_trees=6, quantreg=True, keep_inbag=True, seed=1, **settings)
+    fit = ranger(x=x, y=y, num_trees=6, quantreg=True, keep_inbag=True, random_state=1, **settings)
     trained, oob, some = leaves(fit, x), fit.inbag_counts.T == 0, range(0, n, 8)
     assert np.bincount(trained[weights[:, 0] > 0, 0]).max() > _LARGE_LEAF * len(WANTED)
 

@@ -150,7 +150,9 @@ class Fitter:
         outcome = outcome_for(schema.response, model)
         for candidate in candidates:
             totals = model.totals(x, n_jobs, candidate.get("n_trees"))
-            predicted = self.method.break_ties(model, x, totals, outcome.predicted(totals), n_jobs)
+            predicted = outcome.predicted(totals)
+            if seed is None:
+                predicted = self.method.break_ties(model, x, totals, predicted, n_jobs)
             if schema.classes:
                 found.append(in_all_classes(predicted, outcome.probabilities(totals)))
             else:

@@ -182,7 +182,8 @@ class Ranger(StoredFit[RangerForest]):
             return float(forest[OutOfBag].scores.errors[-1, 0])
         wrong = 1 - values[np.arange(len(values)), forest.rows.targets.astype(np.intp)]
         wrong = wrong[~np.isnan(wrong)]
-        return in_order_sum(wrong * wrong) / len(wrong) if len(wrong) else np.nan
+        add_up = in_order_sum if forest.engine == RANGER else np.sum
+        return float(add_up(wrong * wrong) / len(wrong)) if len(wrong) else np.nan
 
     @property
     def r_squared(self) -> float | None:

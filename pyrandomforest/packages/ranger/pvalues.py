@@ -99,10 +99,11 @@ def _training_rows(forest: RangerForest, given: dict[str, Any]) -> TrainingSet:
             "formula and data do not give the response and rows that the forest was fitted on. "
             "Pass the fit's own formula, and its table unchanged."
         )
+    if forest.engine == RANGER and forest.modes.factors == "order":
+        return rows  # Each refit orders the levels by its own response, as the forest did.
     for own, new in zip(forest.schema.predictors, rows.schema.predictors, strict=True):
         order = [place for place in match_labels(list(own.levels), new.levels) if place >= 0]
-        is_reordered = own.kind == "ordered" and len(order) > 2 and order != sorted(order)
-        if is_reordered and forest.engine != RANGER:  # Its refits order the levels in the same way.
+        if own.kind == "ordered" and len(order) > 2 and order != sorted(order):
             raise ValueError(
                 f"The forest has the levels of {own.name!r} in another order than data has. If the "
                 "response gave that order, it inflates the importance: fit again with ranger()."

@@ -145,7 +145,7 @@ def test_rows_out_of_bag_have_no_say_in_the_order_of_levels(n_levels):
     table = NOISE.assign(f=pd.Categorical(NOISE.index % n_levels))
     bags = np.tile(np.arange(600) % 7 < 4, (3, 1))
     first, second = (
-        ranger("y ~ .", each, 3, inbag=bags, respect_unordered_factors="order", seed=1)
+        ranger("y ~ .", each, 3, inbag=bags, respect_unordered_factors="order", random_state=1)
         for each in (table, table.assign(y=table.y.where(bags[0], 100 * table.a)))
     )
     assert "f" in set(splits(first).splitvarName)
@@ -205,7 +205,9 @@ def test_calibrated_standard_errors_are_positive_and_repeatable():
 def test_a_noise_factor_of_many_levels_has_no_corrected_importance(mode):
     table = BOSTON.assign(noise=factor(np.random.default_rng(1).integers(100, size=506)))
     plain, corrected = (
-        ranger("medv ~ .", table, 100, importance=kind, respect_unordered_factors=mode, seed=1)
+        ranger(
+            "medv ~ .", table, 100, importance=kind, respect_unordered_factors=mode, random_state=1
+        )
         for kind in ("impurity", "impurity_corrected")
     )
     assert abs(importance(corrected).noise) < 0.3 * importance(plain).noise
