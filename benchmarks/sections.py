@@ -19,7 +19,7 @@ from benchmarks.paths import paths
 from benchmarks.picture import picture
 from benchmarks.predicting import predict
 from benchmarks.programs import Ours
-from benchmarks.ranger import ranger_forests
+from benchmarks.ranger import ranger_digits, ranger_forests
 from benchmarks.serial import serial
 from benchmarks.tuning import tuning
 from benchmarks.workloads import WORKLOADS, california, friedman
@@ -142,7 +142,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(fit, settings, serial, predict, scale, start_up),
-        *(paths, tools, ranger_forests, explain, tuning),
+        *(paths, tools, ranger_forests, ranger_digits, explain, tuning),
         *(accuracy, missing_cells, imputation, picture),
     )
 }
