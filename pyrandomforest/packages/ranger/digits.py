@@ -41,21 +41,11 @@ _LEAST_SHARE = 1e-6
 
 def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes) -> bool:
     """Say whether ranger would grow this forest rightly, and in a time that can be waited for."""
-    most_levels = 0 if modes.factors == "ignore" else rows.schema.n_levels.max()
-    if modes.factors == "order":
-        # With more classes, the order is that of a component whose sign depends on LAPACK.
-        takes_factors = (
-            len(rows.schema.classes) < 3 and len(rows) >= MIN_ROWS_PER_LEVEL * most_levels
-        )
-    else:
-        takes_factors = most_levels <= (
-            MAX_SET_LEVELS if params.num_random_splits else MAX_LEVELS_TRIED
-        )
     is_corrected = modes.importance == "impurity_corrected"
     # ranger counts the rows before the first cut that `min_bucket` allows on the wrong side.
     miscounts = rows.schema.classes and params.min_bucket > 1 and not params.num_random_splits
     return bool(
-        (takes_factors or not most_levels)
+        _has_digits_for_factors(rows, params, modes.factors)
         and not miscounts
         and rows.schema.missing != "learn"
         and (rows.strata is None or rows.weights is None)
@@ -66,6 +56,21 @@ def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes) -> bo
             or _can_draw(rows.weights, 1 if params.replace else params.sampsize[0])
         )
     )
+
+
+def _has_digits_for_factors(rows: TrainingSet, params: TreeParams, mode: str) -> bool:
+    n_levels = rows.schema.n_levels
+    if mode == "ignore" or not n_levels.any():
+        return True
+    if mode == "order":
+        # With more classes, the order is that of a component whose sign depends on LAPACK.
+        return len(rows.schema.classes) < 3 and len(rows) >= MIN_ROWS_PER_LEVEL * n_levels.max()
+    if not params.num_random_splits:
+        return n_levels.max() <= MAX_LEVELS_TRIED
+    # ranger draws its random sets otherwise if a level has no rows.
+    columns = np.flatnonzero(n_levels)
+    uses_all = all(len(np.unique(rows.x[column])) == n_levels[column] for column in columns)
+    return uses_all and n_levels.max() <= MAX_SET_LEVELS
 
 
 def _can_draw(weights: Floats, count: int) -> bool:

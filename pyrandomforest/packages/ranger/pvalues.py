@@ -155,7 +155,11 @@ def _altmann(forest: RangerForest, values: Floats, count: int, given: dict[str, 
     draws = draws_for((seed or None) if is_seeded_as_in_r(seed, random_state) else random_state)
     with draws as (source, seed), quietly(), progress(count, "forest") as report:
         for done in range(1, count + 1):
-            shuffled = replace(rows, x=rows.x.take(shuffled_rows(subjects, source), axis=1))
+            order = shuffled_rows(subjects, source)
+            if forest.engine == RANGER and bags is None and rows.weights is None:
+                shuffled = replace(rows, y=rows.targets[order])  # R's digits need R's way.
+            else:
+                shuffled = replace(rows, x=rows.x.take(order, axis=1))
             own_seed = None if seed is None else (seed + done) % (2**32 - 1) + 1
             name = "seed" if forest.engine == RANGER else "random_state"
             seeds = {"seed": None, "random_state": None, name: own_seed}

@@ -7,7 +7,15 @@ its error does not shrink with its size. It is compared after adding 1.
 import numpy as np
 import pandas as pd
 
-from pyrandomforest import factor, load_dataset, ranger, train, trainControl, treeInfo
+from pyrandomforest import (
+    factor,
+    importance_pvalues,
+    load_dataset,
+    ranger,
+    train,
+    trainControl,
+    treeInfo,
+)
 from tests.cases.case import Case
 from tests.cases.tables import equal_bins, labelled
 
@@ -160,12 +168,31 @@ def _train(d, probabilities):
     }
 
 
+_LATER = """
+fit <- ranger::ranger(y ~ ., d, num.trees = 40, importance = "permutation", keep.inbag = TRUE)
+list(infjack = predict(fit, d[1:15, ], type = "se")$se,
+  jack = predict(fit, d[1:40, ], type = "se", se.method = "jack")$se,
+  pvalues = ranger::importance_pvalues(fit, "altmann", 9, y ~ ., d)[, "pvalue"])
+"""
+
+
+def _later(d):
+    fit = ranger("y ~ .", d, 40, importance="permutation", keep_inbag=True)
+    return {
+        "infjack": fit.predict(d[:15], type="se").se,
+        "jack": fit.predict(d[:40], type="se", se_method="jack").se,
+        "pvalues": importance_pvalues(fit, "altmann", 9, "y ~ .", d).pvalue,
+    }
+
+
 _BOSTON = load_dataset("Boston").rename(columns={"medv": "y"})
 _CARSEATS = load_dataset("Carseats").rename(columns={"ShelveLoc": "y"})
 
 FIXED = [
     _case("Boston", _BOSTON, _BOSTON[::20], num_trees=20, importance="permutation"),
     _case("Carseats", _CARSEATS, _CARSEATS[::9], num_trees=20, seed=42),
+    # R's standard errors come from matrix products, whose rounding depends on its BLAS.
+    Case("later", _LATER, _later, {"d": _BOSTON[:150]}, close={"infjack": 1e-9, "jack": 1e-9}),
     Case("train-numbers", _TRAIN, _train, {"d": _BOSTON, "probabilities": False}),
     Case("train-votes", _TRAIN, _train, {"d": _CARSEATS, "probabilities": False}),
     Case("train-shares", _TRAIN, _train, {"d": _CARSEATS, "probabilities": True}),

@@ -84,6 +84,7 @@ WIDE = CARSEATS.assign(g=factor(np.arange(400) % 20))
         ("Sales", WIDE, {"respect_unordered_factors": "order"}),
         ("ShelveLoc", CARSEATS, {"respect_unordered_factors": "order"}),
         ("Sales", WIDE, {"respect_unordered_factors": "partition"}),
+        ("Sales", CARSEATS[CARSEATS.ShelveLoc != "Good"], {"splitrule": "extratrees"}),
         (
             "Sales",
             CARSEATS,
@@ -92,7 +93,7 @@ WIDE = CARSEATS.assign(g=factor(np.arange(400) % 20))
         ("Sales", CARSEATS, {"case_weights": [1e9] + [1] * 399, "replace": False}),
     ],
 )
-def test_a_fit_that_r_gets_wrong_runs_on_the_parallel_engine(response, table, settings):
+def test_a_fit_that_cannot_follow_r_runs_on_the_parallel_engine(response, table, settings):
     def fit():
         set_seed(1)
         return ranger(f"{response} ~ .", table, 5, **settings)
