@@ -25,6 +25,7 @@ from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.fit import fit
 from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
+from pyrandomforest.engine.growers.ranger_stream.generator import tree_seeds
 from pyrandomforest.engine.settings import read_cutoff
 from pyrandomforest.model.r_forests import refit_r_forest, settings_in_call
 from pyrandomforest.packages.ranger import digits, settings
@@ -309,7 +310,9 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         checks.check_response(schema.response.name, rows.targets)
     checks.check_predictors(rows)
     execution = settings.read_seeding(seed, given["num_threads"], given["client"], random_state)
-    has_digits = execution.follows_ranger and digits.has_ranger_digits(rows, params, modes)
+    has_digits = execution.follows_ranger and digits.has_ranger_digits(
+        rows, params, modes, tree_seeds(execution.seed or 0, range(n_trees))
+    )
     execution = execution._replace(shows_progress=chosen("verbose"), follows_ranger=has_digits)
     if has_digits:
         params = params._replace(shuffled_copies=modes.importance == "impurity_corrected")

@@ -6,7 +6,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.threads import block_of
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.compact import take_rows
@@ -39,18 +39,25 @@ _LEAST_SHARE = 1e-6
 """Of the largest weight. ranger draws again after a repeat, so it would wait long for less."""
 
 
-def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes) -> bool:
-    """Say whether ranger would grow this forest rightly, and in a time that can be waited for."""
+def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes, seeds: Longs) -> bool:
+    """Say whether ranger would grow this forest rightly, and in a time that can be waited for.
+
+    `seeds` has each tree's seed.
+    """
+    from pyrandomforest.engine.growers.ranger_stream.grower import drawable_weights
+
     is_corrected = modes.importance == "impurity_corrected"
     # ranger counts the rows before the first cut that `min_bucket` allows on the wrong side.
     miscounts = rows.schema.classes and params.min_bucket > 1 and not params.num_random_splits
     return bool(
         _has_digits_for_factors(rows, params, modes.factors)
         and not miscounts
+        and len(np.unique(seeds)) == len(seeds)
+        and params.class_costs.all()
         and rows.schema.missing != "learn"
         and (rows.strata is None or rows.weights is None)
         and not (is_corrected and (modes.given_bags or len(params.always_split)))
-        and _can_draw(params.column_weights, params.mtry)
+        and _can_draw(drawable_weights(params), params.mtry)
         and (
             rows.weights is None
             or _can_draw(rows.weights, 1 if params.replace else params.sampsize[0])

@@ -24,7 +24,8 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.checks import FIT_AND_COMBINE
 from pyrandomforest.engine.fit import Execution, add_trees
-from pyrandomforest.engine.forest import RANGER, Accumulator, Forest
+from pyrandomforest.engine.forest import PARALLEL, RANGER, Accumulator, Forest
+from pyrandomforest.engine.growers.ranger_stream.generator import tree_seeds
 from pyrandomforest.engine.merging import join_forests, merge, with_common_factors
 from pyrandomforest.engine.quantiles import one_response_a_leaf
 from pyrandomforest.engine.storage import read_forest, write_forest
@@ -368,6 +369,21 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
         )
 
 
+def _refuse_shared_trees(whole: Forest) -> None:
+    """A tree's seed is a multiple of its forest's. Unrelated seeds very rarely share even one."""
+    trees = {
+        (run.rows, run.settings, seed)
+        for run in whole.runs
+        for seed in tree_seeds(run.seed, range(run.first, run.stop)).tolist()
+    }
+    if len(trees) < 0.99 * whole.n_trees:
+        raise ValueError(
+            f"These forests repeat {whole.n_trees - len(trees):,} trees, because in ranger small "
+            "seeds such as 1 and 2 give some of the same trees. Give each its own random_state "
+            "in place of seed, call set_seed once before them all, or use grow() to add trees."
+        )
+
+
 @join_forests.register
 def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) -> RangerForest:
     parts = [
@@ -375,6 +391,10 @@ def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) ->
         for part in with_common_factors([first, *others])
     ]
     whole = cast(RangerForest, merge(parts, n_jobs))
+    if whole.engine == RANGER:
+        _refuse_shared_trees(whole)
+    if parts[0] is not first:  # Its factors now split into sets, perhaps of too many levels.
+        whole.engine = PARALLEL
     whole.modes = first.modes._replace(
         factors=first.modes.factors if parts[0] is first else "partition",
         oob_error=all(part.modes.oob_error for part in parts),

@@ -306,7 +306,7 @@ class Ranger(StoredFit[RangerForest]):
         else:
             x, index = forest.schema.encode(data, "data", compact=True)
             warn_of_unpredicted_rows(forest.schema, x, index, "data")
-        if forest.engine == RANGER and forest.params.shuffled_copies:
+        if forest.params.shuffled_copies:
             warn(
                 'With a seed, importance="impurity_corrected" lets the trees split on shuffled '
                 "columns, as in R, so they predict worse. To predict, fit another forest."

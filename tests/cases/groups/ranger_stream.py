@@ -122,7 +122,7 @@ def _splitting(rng, n_columns, n_classes):
         settings.pop("min_bucket", None)
     if rng.rand() < 0.15:
         settings["split_select_weights"] = rng.uniform(0.1, 1, n_columns)
-    elif rng.rand() < 0.15:
+    if rng.rand() < 0.2:
         settings["always_split_variables"] = ["x2", "x0"]
     if n_classes and rng.rand() < 0.25:
         settings["class_weights"] = rng.choice([0.3, 1, 2.1], n_classes)
@@ -191,6 +191,9 @@ _CARSEATS = load_dataset("Carseats").rename(columns={"ShelveLoc": "y"})
 FIXED = [
     _case("Boston", _BOSTON, _BOSTON[::20], num_trees=20, importance="permutation"),
     _case("Carseats", _CARSEATS, _CARSEATS[::9], num_trees=20, seed=42),
+    _case(
+        "equal-weights", _BOSTON, _BOSTON[:9], num_trees=3, replace=False, case_weights=[2] * 506
+    ),
     # R's standard errors come from matrix products, whose rounding depends on its BLAS.
     Case("later", _LATER, _later, {"d": _BOSTON[:150]}, close={"infjack": 1e-9, "jack": 1e-9}),
     Case("train-numbers", _TRAIN, _train, {"d": _BOSTON, "probabilities": False}),

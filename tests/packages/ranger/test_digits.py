@@ -8,7 +8,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from pyrandomforest import factor, grow, load, load_dataset, ranger, save, set_seed, treeInfo
+from pyrandomforest import (
+    combine,
+    factor,
+    grow,
+    load,
+    load_dataset,
+    ranger,
+    save,
+    set_seed,
+    treeInfo,
+)
 from pyrandomforest.data import compact
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(ever out of bag|shuffled columns)")
@@ -81,6 +91,8 @@ WIDE = CARSEATS.assign(g=factor(np.arange(400) % 20))
     [
         ("Sales", CARSEATS.assign(Age=CARSEATS.Age.mask(CARSEATS.Age > 70)), {}),
         ("US", CARSEATS, {"min_bucket": 2}),
+        ("ShelveLoc", CARSEATS, {"class_weights": [1, 0, 1]}),
+        ("Sales", CARSEATS, {"seed": 2**30}),
         ("Sales", WIDE, {"respect_unordered_factors": "order"}),
         ("ShelveLoc", CARSEATS, {"respect_unordered_factors": "order"}),
         ("Sales", WIDE, {"respect_unordered_factors": "partition"}),
@@ -114,8 +126,25 @@ def test_min_bucket_counts_each_row_on_its_own_side():
 
 
 def test_local_importance_adds_up_where_trees_predict_exactly():
-    table, bags = CARSEATS.assign(Sales=CARSEATS.Sales // 4), [np.arange(400) % 2] * 6
+    table, bags = CARSEATS.assign(Sales=CARSEATS.Sales // 2), [np.arange(400) % 2] * 6
     options = {"importance": "permutation", "local_importance": True, "min_node_size": 1}
     fit = ranger("Sales ~ .", table, 6, inbag=bags, seed=1, **options)
     assert fit.engine == "ranger"
     assert_allclose(fit.variable_importance_local.sum() / 200, fit.variable_importance, atol=1e-13)
+
+
+def test_seeds_that_share_trees_are_not_combined():
+    one, two, far = (ranger("Sales ~ .", CARSEATS, 10, seed=seed) for seed in (1, 2, 1009))
+    assert treeInfo(one, 2).equals(treeInfo(two, 1))
+    with pytest.raises(ValueError, match="repeat 5 trees"):
+        combine(one, two)
+    assert combine(one, far).num_trees == 20
+
+
+def test_forests_with_their_own_orders_of_many_levels_are_combined_as_sets():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"g": factor(np.arange(2100) % 70), "y": rng.normal(size=2100)})
+    options = {"num_trees": 2, "respect_unordered_factors": "order", "seed": 1}
+    fit = ranger("y ~ g", table, **options)
+    other = ranger("y ~ g", table.assign(y=-table.y)[::-1], **options)
+    assert (fit.engine, combine(fit, other).engine) == ("ranger", "parallel")

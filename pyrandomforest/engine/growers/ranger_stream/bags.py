@@ -60,26 +60,27 @@ def read_sampling(data: TrainingArrays, params: TreeParams) -> Sampling:
         order = by_first_appearance(data.strata)
         strata = by_stratum(pools[0], data.strata, len(n_draws))
         pools, n_draws = [strata[each] for each in order], n_draws[order]
+    is_even = data.weights is None or np.ptp(data.weights) == 0  # ranger drops equal weights.
     return Sampling(
         rows=np.concatenate(pools, dtype=np.int32),
         n_rows=np.fromiter(map(len, pools), np.int64),
         n_draws=n_draws,
         replace=bool(params.replace),
-        shares=running_shares(np.empty(0) if data.weights is None else data.weights),
+        shares=running_shares(np.empty(0) if is_even else np.asarray(data.weights)),
         is_given=data.inbag is not None,
-        lists_others=not params.replace and data.weights is None,
+        lists_others=bool(is_even and not params.replace),
     )
 
 
 @kernel
-def draw_bags(how: Sampling, seed: int, first: int, bags: Bags, spare: Words, pool: Ints) -> None:
-    """Seed the trees from `first` on, and draw their bags. Any counts not given must be 0.
+def draw_bags(how: Sampling, seeds: Longs, bags: Bags, spare: Words, pool: Ints) -> None:
+    """Seed the trees, and draw their bags. Any counts not given must be 0.
 
     `spare` is room for a generator, and `pool` for the rows.
     """
     for tree in range(len(bags.states)):
         state, counts, drawn = bags.states[tree], bags.counts[tree], bags.lists[tree]
-        seed_generator(state, (first + tree + 1) * seed & 2**32 - 1)
+        seed_generator(state, seeds[tree])
         if how.is_given:
             bags.sizes[tree] = _list_given(state, counts, drawn)
         elif how.lists_others:

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import int64, types, uint64
 from numba.extending import intrinsic
 
-from pyrandomforest._util.arrays import Floats, Ints, Words
+from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.intrinsics import bisect_left
 from pyrandomforest._util.kernel import inlined, kernel, routine
 
@@ -16,6 +16,11 @@ STATE_SIZE = _N_WORDS + 1
 """A generator is its words, and then the number of them that it has used."""
 
 _LOW_BITS = 2**31 - 1
+
+
+def tree_seeds(seed: int, numbers: range) -> Longs:
+    """Return the seeds of the trees with these numbers, from 0, in a forest with this seed."""
+    return (np.arange(numbers.start, numbers.stop, dtype=np.int64) + 1) * seed % 2**32
 
 
 @routine

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import int64, none
 
-from pyrandomforest._util.arrays import Ints, Longs
+from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.references import ClosureType, by_reference, closure, type_of
 from pyrandomforest._util.sparse import SparseTable, for_kernels
 from pyrandomforest.data.compact import side_by_side, take_rows
@@ -33,6 +33,7 @@ from pyrandomforest.engine.growers.ranger_stream.generator import (
     STATE_SIZE,
     first_shuffle,
     running_shares,
+    tree_seeds,
 )
 from pyrandomforest.engine.growers.ranger_stream.search import (
     Node,
@@ -52,6 +53,12 @@ _TRY_SPLITS = ClosureType(
 )
 
 
+def drawable_weights(params: TreeParams) -> Floats:
+    """Return the columns' weights, if any, with 0 for those that are always tried."""
+    is_always = np.isin(np.arange(len(params.column_weights)), params.always_split)
+    return np.where(is_always, 0.0, params.column_weights)
+
+
 class RangerGrower:
     """Grows trees that depend only on the seed and their numbers. Threads may share one.
 
@@ -62,7 +69,7 @@ class RangerGrower:
         self._data = data = plain_arrays(data)
         self._params, self._seed, self._own = params, seed, threading.local()
         self._sampling = by_reference(read_sampling(data, params))
-        self._x, self._n_levels, self._weights = data.x, data.n_levels, params.column_weights
+        self._x, self._n_levels, self._weights = data.x, data.n_levels, drawable_weights(params)
         if params.shuffled_copies:
             order = first_shuffle(seed, len(data.y)).astype(np.int64)
             self._x = side_by_side(data.x, take_rows(data.x, order))
@@ -95,7 +102,7 @@ class RangerGrower:
         lists = np.empty((n_trees, self._n_draws + len(data.y) + 1), np.int32)
         own.bags = Bags(states, counts, np.empty(n_trees, np.int64), lists)
         pool = np.empty(len(data.y), np.int32)
-        draw_bags(self._sampling, self._seed, numbers.start, own.bags, spare[0], pool)
+        draw_bags(self._sampling, tree_seeds(self._seed, numbers), own.bags, spare[0], pool)
         vectors = shape_of_shares(params, self._max_distinct, data.n_classes)
         sizes = n_trees, 2 * self._max_distinct - 1, int(data.n_levels.max())
         trees, decrease = room_for_trees(*sizes, params.na_learn, vectors)
