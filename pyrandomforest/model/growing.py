@@ -140,8 +140,8 @@ def _grow_on_stream(forest: Forest, how_many: int, execution: Execution) -> Fore
         return merge([forest, more], execution.n_jobs)
 
 
-def _grow_in_parallel(forest: Forest, how_many: int, execution: Execution) -> Forest:
-    """Carry on the tree numbers and the running totals, so that no digit differs from one fit."""
+def _grow_from_seed(forest: Forest, how_many: int, execution: Execution) -> Forest:
+    """Carry on the tree numbers and the running totals, so that the trees are those of one fit."""
     results = {
         kind: copy.copy(result) if kind in (KeptTrees, TrainingLeaves) else copy.deepcopy(result)
         for kind, result in forest.results.items()
@@ -206,7 +206,7 @@ def grow(
         lost.add(Proximity)
     results = {kind: each for kind, each in forest.results.items() if kind not in lost}
     execution = read_execution(True, None if forest.engine == R_STREAM else 0, n_jobs, client)
-    add = _grow_on_stream if execution.seed is None else _grow_in_parallel
+    add = _grow_on_stream if execution.seed is None else _grow_from_seed
     grown = add(replace(forest, results=results, has_copies=False), how_many, execution)
     if forest.has_copies:
         clear_out_of_bag(grown)

@@ -330,3 +330,13 @@ def rows_by_code(codes: np.ndarray) -> list[Longs]:
     """Group the positions of `(n,)` codes: one array for each code that occurs, ascending."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def r_quantiles(values: Floats, probabilities: Floats) -> Floats:
+    """Return R's default quantiles (type 7) along the last axis. Missing values are left out."""
+    values, count = np.sort(values), np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
+    place = 1 + np.maximum(count - 1, 0) * probabilities
+    low = np.take_along_axis(values, np.floor(place).astype(np.intp) - 1, -1)
+    high = np.take_along_axis(values, np.ceil(place).astype(np.intp) - 1, -1)
+    share = place - np.floor(place)
+    return np.where(low == high, low, (1 - share) * low + share * high)

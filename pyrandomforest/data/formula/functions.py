@@ -28,6 +28,7 @@ from pyrandomforest.data.columns.column import (
 from pyrandomforest.data.columns.factors import make_factor, report_unseen
 from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label, r_labels, text_order
 from pyrandomforest.data.columns.missing import median
+from pyrandomforest.rbase.arithmetic import r_quantiles
 
 Learned = tuple[Column, dict[str, Column]]
 """A result, and the arguments learned from the training rows (such as a centre) that repeat it."""
@@ -295,13 +296,10 @@ def _quantile(x: Column, probs: Column | None = None, na_rm: Column = FALSE) -> 
     shares = np.arange(5) / 4 if probs is None else numbers(probs)
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("probs must be between 0 and 1.")
-    values = np.sort(_present(x, na_rm))
+    values = _present(x, na_rm)
     if not len(values):
         raise ValueError("it summarises a column that has only missing values.")
-    place = 1 + (len(values) - 1) * shares
-    low, high = (values[side(place).astype(np.intp) - 1] for side in (np.floor, np.ceil))
-    part = place - np.floor(place)
-    return Column(np.where(low == high, low, (1 - part) * low + part * high))
+    return Column(r_quantiles(values, shares))
 
 
 def _concatenate(first: Column, *others: Column) -> Column:

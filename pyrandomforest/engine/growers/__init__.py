@@ -1,1 +1,1 @@
-"""The two growers, on R's stream and in parallel. Each chooses bags, splits and tie-breaks."""
+"""The growers: on R's stream, on ranger's, and in parallel. Each chooses bags and splits."""

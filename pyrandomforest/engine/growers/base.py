@@ -66,6 +66,7 @@ class Grower(Protocol):
     def permute(self, numbers: range, n_used: Longs, n_permutations: int, n_oob: Longs) -> Ints:
         """Permute each tree's out-of-bag rows several times for each column that it splits on.
 
+        The same thread must have just grown these trees, since a grower may carry on their draws.
         `n_used` and `n_oob` count those columns and rows, `(n_trees,)`. The result is flat: for
         each tree in turn, an array `(n_used, n_permutations, n_oob)` whose entry `[c, p, i]` says
         which out-of-bag row lends its value to the i-th.

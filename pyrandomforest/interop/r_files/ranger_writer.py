@@ -81,8 +81,7 @@ def _class_shares(tree: Trees, n_classes: int, size: int) -> tuple[Any, ...]:
 
 def _forest(forest: RangerForest, trees: Trees, written: Schema) -> dict[str, Any]:
     schema, names, lists = forest.schema, r_names(written, UNNAMED_PREFIX), dict[str, list[Any]]()
-    numbers = schema.classes if forest.modes.numeric_classes else range(1, forest.n_classes + 1)
-    classes = np.array(numbers, float)
+    classes = np.array(forest.class_numbers, float)
     for number in range(forest.n_trees):
         tree = take(trees, number, number + 1)
         leaves = classes[tree.value.astype(np.intp)] if forest.n_classes else tree.value

@@ -77,7 +77,9 @@ class Method:
     fit: Callable[[FitRequest], Any]
     before_predict: Callable[[Model, bool], None] = lambda model, wants_prob: None
     """Makes the checks of R's `predict` for this kind of model."""
-    break_ties: Callable[..., Any] = lambda model, x, totals, predicted, n_jobs: predicted
+    break_ties: Callable[[Model, Floats, np.ndarray, np.ndarray, int], np.ndarray] = (
+        lambda model, x, totals, predicted, n_jobs: predicted
+    )
     """Makes the draws of R's `predict` that need the rows, and returns the predictions."""
     out_of_bag: Callable[[Any], list[float]] | None = None
     """RMSE and Rsquared, or Accuracy and Kappa."""
@@ -340,7 +342,7 @@ def _ranger_before_predict(model: Model, wants_prob: bool) -> None:
         )
 
 
-def _ranger_classes(
+def _ranger_break_ties(
     model: Model, x: Floats, totals: np.ndarray, predicted: Any, n_jobs: int
 ) -> Any:
     if not draws_ties():
@@ -374,7 +376,7 @@ RANGER = Method(
     fit=_ranger_fit,
     before_predict=_ranger_before_predict,
     out_of_bag=_ranger_out_of_bag,
-    break_ties=_ranger_classes,
+    break_ties=_ranger_break_ties,
     keeps_missing=True,
     r_needs_every_class=False,
     unported=_UNPORTED,

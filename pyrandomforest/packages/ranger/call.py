@@ -177,8 +177,9 @@ def ranger(
 ) -> Ranger:
     """Grow a classification, probability or regression forest with the arguments of R's ranger.
 
-    With `seed`, or after `set_seed`, the trees are R's, digit for digit. Otherwise they come from
-    the faster parallel engine. Each grows on a random sample of the rows, called its bag.
+    With `seed`, or after `set_seed`, the trees are R's digit for digit, but for a few settings.
+    Otherwise they come from the faster parallel engine. The result's `engine` tells which. Each
+    tree grows on a random sample of the rows, called its bag.
 
     `alpha`, `minprop`, `poisson_tau`, `regularization_factor`, `regularization_usedepth`,
     `holdout`, `time_interest` and `status_variable_name` belong to parts of ranger that are not
@@ -208,9 +209,9 @@ def ranger(
         split_select_weights: Each predictor's weight, from 0 to 1, in being tried.
         always_split_variables: The names of predictors that are tried beside the `mtry`.
         respect_unordered_factors: "partition" searches sets of a factor's levels at each split,
-            "order" has each tree order them by the response in its bag, and "ignore" splits them
-            in the order that they have. The default is "partition". With `seed`, or after
-            `set_seed` without `random_state`, it is R's: "ignore", except for "extratrees".
+            "order" orders them by the response, and "ignore" splits them in the order that they
+            have. The default is "partition". With `seed`, or after `set_seed` without
+            `random_state`, it is R's: "ignore", except for "extratrees".
         scale_permutation_importance: Whether to divide permutation importance by its spread
             over the trees.
         local_importance: Whether to measure permutation importance for each row too.
@@ -317,9 +318,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     if has_digits:
         params = params._replace(shuffled_copies=modes.importance == "impurity_corrected")
         if modes.factors == "order":
-            rows = digits.with_levels_by_response(
-                rows, training.targets + bool(training.schema.classes)
-            )
+            rows = digits.with_levels_by_response(rows, training)
         if modes.oob_error and not probability:
             wanted.append(digits.OutOfBagTotals)
     options = OutputOptions(read_cutoff(None, schema.classes))

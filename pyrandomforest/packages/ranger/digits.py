@@ -19,7 +19,7 @@ from pyrandomforest.engine.forest import RANGER, Accumulator, Forest
 from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.ranger_stream.votes import (
-    NEVER,
+    NO_VOTE,
     draw_winners,
     note_first_votes,
     tied_rows,
@@ -40,7 +40,7 @@ _LEAST_SHARE = 1e-6
 
 
 def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes, seeds: Longs) -> bool:
-    """Say whether ranger would grow this forest rightly, and in a time that can be waited for.
+    """Say whether this fit follows ranger. It does not where R is wrong, too slow or not ported.
 
     `seeds` has each tree's seed.
     """
@@ -87,10 +87,11 @@ def _can_draw(weights: Floats, count: int) -> bool:
         return not len(weights) or bool(enough and np.isfinite(weights.sum()))
 
 
-def with_levels_by_response(rows: TrainingSet, y: Floats) -> TrainingSet:
-    """Put each unordered factor's levels in the order of their means of `y`, `(n_rows,)`."""
+def with_levels_by_response(rows: TrainingSet, given: TrainingSet) -> TrainingSet:
+    """Put each unordered factor's levels in the order of their mean response, as it was `given`."""
     if not rows.schema.n_levels.any():
         return rows
+    y = given.targets + 1 if given.schema.classes else given.targets  # R's codes count from 1.
     x, predictors = rows.x.copy(), list(rows.schema.predictors)
     for column in np.flatnonzero(rows.schema.n_levels):
         variable, codes = predictors[column], x[column].astype(np.intp) - 1
@@ -115,7 +116,7 @@ class OutOfBagTotals(Accumulator):
     @classmethod
     def start(cls, forest: Forest) -> Self:
         n_rows = len(forest.rows)
-        return cls(np.zeros(n_rows), np.full((n_rows, forest.n_classes), NEVER, np.int32))
+        return cls(np.zeros(n_rows), np.full((n_rows, forest.n_classes), NO_VOTE, np.int32))
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         self._n_blocks = task.n_blocks
@@ -144,18 +145,10 @@ def finish_out_of_bag(forest: RangerForest) -> None:
     if forest.n_classes:
         tied, winners = tied_rows(scores.votes), scores.winners.copy()
         own = scores.votes[tied], totals.first_votes[tied]
-        winners[tied] = draw_winners(*own, _class_values(forest), forest.runs[0].seed)
+        winners[tied] = draw_winners(*own, forest.class_numbers, forest.runs[0].seed)
         scores.set_winners(winners, last)
     else:
         scores.set_means(totals.sums / np.maximum(scores.times, 1), last)
-
-
-def _class_values(forest: RangerForest) -> list[float]:
-    classes = forest.schema.classes
-    return [
-        float(each)
-        for each in (classes if forest.modes.numeric_classes else range(1, len(classes) + 1))
-    ]
 
 
 def with_ties_drawn(
@@ -173,8 +166,8 @@ def with_ties_drawn(
     for block in row_blocks(len(tied), forest.n_trees):
         rows = tied[block]
         leaves = all_leaves(trees, take_rows(x, rows), forest.schema.n_levels, n_jobs)
-        note_first_votes(trees, leaves, 0, first_votes := np.full_like(votes[rows], NEVER))
-        winners[rows] = draw_winners(votes[rows], first_votes, _class_values(forest), seed)
+        note_first_votes(trees, leaves, 0, first_votes := np.full_like(votes[rows], NO_VOTE))
+        winners[rows] = draw_winners(votes[rows], first_votes, forest.class_numbers, seed)
     return winners
 
 

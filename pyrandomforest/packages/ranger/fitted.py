@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -79,7 +79,12 @@ class RangerForest(Forest):
         return "Classification" if self.n_classes else "Regression"
 
     @property
-    def sums_its_gains(self) -> bool:
+    def class_numbers(self) -> Sequence[Any]:
+        """The numbers by which ranger knows the classes: their own values, or codes from 1."""
+        return self.schema.classes if self.modes.numeric_classes else range(1, self.n_classes + 1)
+
+    @property
+    def has_impurity_importance(self) -> bool:
         """Whether its importance is what its own splits gained, as `ImpurityDecrease` has it."""
         has_copies = self.engine == RANGER and self.modes.importance == "impurity_corrected"
         return has_copies or self.modes.importance == "impurity"
@@ -297,7 +302,7 @@ def take_importance(
     forest: RangerForest, n_trees: int, execution: Execution, local: bool
 ) -> dict[str, Floats]:
     """Remove the accumulators of the trees that were just added, and return ranger's figures."""
-    if forest.sums_its_gains:
+    if forest.has_impurity_importance:
         return {"importance": forest[ImpurityDecrease].totals / forest.n_trees}
     if forest.modes.importance == "impurity_corrected":
         return {"importance": _corrected_impurity(forest, n_trees, execution)}
@@ -361,7 +366,7 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
     with using_names(ARGUMENT_NAMES):
         add_trees(forest, how_many, execution)
     forest.figures = take_importance(forest, how_many, execution, local)
-    if not forest.sums_its_gains:  # Those totals carry on by themselves.
+    if not forest.has_impurity_importance:  # Those totals carry on by themselves.
         _pool_importance([before, replace(forest, n_trees=how_many)], forest)
     if "node_responses" in before.figures and TrainingLeaves not in forest.results:
         warn(
@@ -393,7 +398,10 @@ def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) ->
     whole = cast(RangerForest, merge(parts, n_jobs))
     if whole.engine == RANGER:
         _refuse_shared_trees(whole)
-    if parts[0] is not first:  # Its factors now split into sets, perhaps of too many levels.
+    copies = {part.params.shuffled_copies for part in parts}
+    whole.params = whole.params._replace(shuffled_copies=any(copies))
+    # ranger's grower cannot add to mixed trees, nor to factors that may now have too many sets.
+    if whole.engine == RANGER and (len(copies) > 1 or parts[0] is not first):
         whole.engine = PARALLEL
     whole.modes = first.modes._replace(
         factors=first.modes.factors if parts[0] is first else "partition",

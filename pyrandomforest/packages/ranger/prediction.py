@@ -1,7 +1,7 @@
 """What ranger's `predict` returns for each of its types."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from pyrandomforest.model.outcome import Outcome, Shares
 from pyrandomforest.packages.randomforest.fields import tree_numbers
 from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.fitted import RangerForest
+from pyrandomforest.rbase.arithmetic import r_quantiles
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.trees.format import take
 
@@ -61,7 +62,7 @@ class RangerPrediction(RList):
 class MeanShares(Shares):
     """Class shares that are divided as ranger divides them: by the trees, and not by their sum."""
 
-    n_trees: int = 1
+    n_trees: int = field(kw_only=True)
 
     def probabilities(self, totals: np.ndarray) -> Floats:
         return totals / np.where(totals.any(axis=1, keepdims=True), self.n_trees, np.nan)
@@ -165,9 +166,7 @@ def by_tree(forest: RangerForest, x: Floats, index: pd.Index, nodes: bool, n_job
         return np.stack([leaf_values(trees, leaves, label).T for label in range(n_tables)], axis=1)
     table: np.ndarray = leaves if nodes else leaf_values(trees, leaves)
     if forest.n_classes and not nodes:
-        classes = forest.schema.classes
-        numbers = classes if forest.modes.numeric_classes else range(1, len(classes) + 1)
-        table = _as_numbers(numbers, table)
+        table = _as_numbers(forest.class_numbers, table)
     return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), copy=False)
 
 
@@ -175,17 +174,6 @@ def _sampled_responses(forest: RangerForest, x: Floats, n_jobs: int) -> Floats:
     """Return the one kept response of each row's leaf in each tree, `(n_rows, n_trees)`."""
     nodes = forest[KeptTrees].trees.starts[:-1, None] + _ensemble(forest).leaves(x, n_jobs)
     return forest.figures["node_responses"][nodes].T
-
-
-def _type_7(values: Floats, probabilities: Floats) -> Floats:
-    """Return what R's `quantile` gives for each row of `values`. Missing values are left out."""
-    values, count = np.sort(values), np.count_nonzero(~np.isnan(values), axis=1, keepdims=True)
-    place = 1 + np.maximum(count - 1, 0) * probabilities
-    low, high = (
-        np.take_along_axis(values, f(place).astype(int) - 1, 1) for f in (np.floor, np.ceil)
-    )
-    share = place - np.floor(place)
-    return np.where(low == high, low, (1 - share) * low + share * high)
 
 
 def quantile_table(
@@ -199,7 +187,7 @@ def quantile_table(
     """Return the quantiles of encoded rows, or out of bag, or what `what` makes of each row."""
 
     def summarise(table: Floats) -> list[Any]:
-        return list(map(what, table) if what else _type_7(table, probabilities))
+        return list(map(what, table) if what else r_quantiles(table, probabilities))
 
     if x is not None and "node_responses" in forest.figures:
         blocks = (take_rows(x, b) for b in row_blocks(len(index), forest.n_trees))

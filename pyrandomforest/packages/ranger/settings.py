@@ -249,13 +249,16 @@ def is_seeded_as_in_r(seed: Any, random_state: Any) -> bool:
 def read_seeding(
     seed: Any, num_threads: Any, client: Any = None, random_state: Any = None
 ) -> Execution:
-    """With neither seed, take one uniform from R's stream. `seed=0` is an unpredictable one."""
+    """Return the seed and whether it is one of ranger's. With neither seed, R's stream may give it.
+
+    `seed=0` is an unpredictable one. ranger's have 32 bits, and are never 0.
+    """
     if seed is not None:
-        seed = (seed if type(seed) is int else int(number("seed", seed))) % 2**32
+        seed = (seed if type(seed) is int else int(number("seed", seed))) % 2**64
     elif follows_r(random_state):
         with stream() as source:
             seed = int(source.runif(1)[0] * (2**31 - 1))
     else:
         seed = 0
-    own = seed or read_seed(random_state)
-    return Execution(own, read_threads(num_threads), client=client, follows_ranger=seed > 0)
+    own, threads = seed % 2**32 or seed or read_seed(random_state), read_threads(num_threads)
+    return Execution(own, threads, client=client, follows_ranger=seed % 2**32 > 0)

@@ -93,6 +93,7 @@ WIDE = CARSEATS.assign(g=factor(np.arange(400) % 20))
         ("US", CARSEATS, {"min_bucket": 2}),
         ("ShelveLoc", CARSEATS, {"class_weights": [1, 0, 1]}),
         ("Sales", CARSEATS, {"seed": 2**30}),
+        ("Sales", CARSEATS, {"seed": 2**32}),
         ("Sales", WIDE, {"respect_unordered_factors": "order"}),
         ("ShelveLoc", CARSEATS, {"respect_unordered_factors": "order"}),
         ("Sales", WIDE, {"respect_unordered_factors": "partition"}),
@@ -148,3 +149,9 @@ def test_forests_with_their_own_orders_of_many_levels_are_combined_as_sets():
     fit = ranger("y ~ g", table, **options)
     other = ranger("y ~ g", table.assign(y=-table.y)[::-1], **options)
     assert (fit.engine, combine(fit, other).engine) == ("ranger", "parallel")
+
+
+def test_trees_that_split_on_shuffled_columns_still_warn_once_combined():
+    both = combine(ranger("Sales ~ .", CARSEATS, 5, seed=1009), fitted("corrected"))
+    with pytest.warns(UserWarning, match="shuffled columns"):
+        both.predict(CARSEATS)

@@ -33,7 +33,7 @@ class Sampling(NamedTuple):
     """The running shares of the rows' weights, or empty."""
     is_given: bool
     """Whether the user gave the bags, which are then only shuffled."""
-    lists_others: bool
+    cuts_shuffles: bool
     """Whether the bag is the start of a shuffle, whose rest gives the other rows their order."""
 
 
@@ -68,7 +68,7 @@ def read_sampling(data: TrainingArrays, params: TreeParams) -> Sampling:
         replace=bool(params.replace),
         shares=running_shares(np.empty(0) if is_even else np.asarray(data.weights)),
         is_given=data.inbag is not None,
-        lists_others=bool(is_even and not params.replace),
+        cuts_shuffles=bool(is_even and not params.replace),
     )
 
 
@@ -83,7 +83,7 @@ def draw_bags(how: Sampling, seeds: Longs, bags: Bags, spare: Words, pool: Ints)
         seed_generator(state, seeds[tree])
         if how.is_given:
             bags.sizes[tree] = _list_given(state, counts, drawn)
-        elif how.lists_others:
+        elif how.cuts_shuffles:
             bags.sizes[tree] = _cut_shuffles(how, state, spare, pool, counts, drawn)
         else:
             bags.sizes[tree] = _draw_singly(how, state, counts, drawn)
@@ -152,7 +152,7 @@ def fill_with_permutations(
     for tree in range(len(bags.states)):
         rows, n_oob = bags.lists[tree, bags.sizes[tree] :], 0
         for row in range(len(places)):
-            if not how.lists_others:
+            if not how.cuts_shuffles:
                 rows[n_oob] = row
             places[row], n_oob = n_oob, n_oob + (bags.counts[tree, row] == 0)
         for i in range(n_oob):

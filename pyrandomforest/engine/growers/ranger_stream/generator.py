@@ -120,7 +120,7 @@ def shuffle(state: Words, items: Ints) -> None:
 
 
 @kernel
-def _first_draws(state: Words, seed: int, items: Ints, count: int) -> int:
+def _shuffle_then_draw(state: Words, seed: int, items: Ints, count: int) -> int:
     seed_generator(state, seed)
     shuffle(state, items)
     return below(state, count)
@@ -128,11 +128,11 @@ def _first_draws(state: Words, seed: int, items: Ints, count: int) -> int:
 
 def first_below(seed: int, count: int) -> int:
     """Return the draw from 0 to `count` - 1 that a fresh generator makes."""
-    return _first_draws(np.empty(STATE_SIZE, np.uint64), seed, np.empty(0, np.int32), count)
+    return _shuffle_then_draw(np.empty(STATE_SIZE, np.uint64), seed, np.empty(0, np.int32), count)
 
 
 def first_shuffle(seed: int, count: int) -> Ints:
     """Return the order of `count` items that a fresh generator gives."""
     items = np.arange(count, dtype=np.int32)
-    _first_draws(np.empty(STATE_SIZE, np.uint64), seed, items, 1)
+    _shuffle_then_draw(np.empty(STATE_SIZE, np.uint64), seed, items, 1)
     return items

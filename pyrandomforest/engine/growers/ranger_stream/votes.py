@@ -11,7 +11,7 @@ from pyrandomforest.engine.growers.ranger_stream.generator import first_below
 from pyrandomforest.trees.format import Trees
 from pyrandomforest.trees.routing import NO_LEAF
 
-NEVER = 2**31 - 1
+NO_VOTE = 2**31 - 1
 """The first vote of a class that has none."""
 
 _N_BUCKETS = 13, 29, 59, 127, 257, 541, 1109
