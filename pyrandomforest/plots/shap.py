@@ -37,7 +37,7 @@ def _swarm(values: Floats, span: float) -> Floats:
     bins = np.round(values / (span or 1) * _BINS)
     place = pd.Series(bins).groupby(bins).cumcount().to_numpy()
     offsets = (place + 1) // 2 * (-1.0) ** place
-    return offsets * _HALF_WIDTH / max(offsets.max(initial=0), 4)
+    return offsets * _HALF_WIDTH / np.abs(offsets).max(initial=4)
 
 
 def _dots(ax: Axes, par: Graphics, x: Any, y: Any, **colours: Any) -> Any:

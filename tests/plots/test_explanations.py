@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pyrandomforest import gbm, load_dataset, partialPlot, plot, randomForest, shap_values
+from pyrandomforest.plots.shap import _swarm
 
 SEATS = load_dataset("Carseats")[100:160]
 
@@ -13,7 +14,7 @@ SEATS = load_dataset("Carseats")[100:160]
 def explained():
     data = SEATS.assign(Price=SEATS.Price.mask(SEATS.index < 105), **{"$Age$": SEATS.Age})
     terms = "Price + ShelveLoc + `$Age$` + Income"
-    model = gbm(f"Sales ~ {terms}", "gaussian", data, n_trees=30, n_minobsinnode=3)
+    model = gbm(f"Sales ~ {terms}", "gaussian", data, n_trees=30, n_minobsinnode=3, random_state=1)
     return shap_values(model, data)
 
 
@@ -69,3 +70,8 @@ def test_partial_dependence_draws_rows_and_pairs_and_prints_no_array():
     np.testing.assert_array_equal(ax.collections[0].get_array(), surface.y.T)
     curves = partialPlot(rf, SEATS, ["ShelveLoc", "Price"], n_pt=4)
     np.testing.assert_array_equal([line.get_ydata() for line in plt.gca().lines], curves.y)
+
+
+def test_a_pile_of_equal_values_stays_in_its_own_row_on_both_sides():
+    for count in range(1, 30):
+        assert np.abs(_swarm(np.zeros(count), 1)).max() < 0.5
