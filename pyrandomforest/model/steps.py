@@ -47,7 +47,7 @@ class Rescale(Step):
 class Recode(Step):
     """Turns one schema's codes into those of another, which has its levels in another order.
 
-    A ranger forest from R's file, or from one before format 3, may have such an order of its own.
+    A ranger forest may have its own order if it is seeded, is R's, or was saved before format 3.
     """
 
     source: Schema

@@ -18,6 +18,7 @@ from pyrandomforest.metrics import scores as metrics
 from pyrandomforest.metrics.scores import direction_of, mean_and_sd
 from pyrandomforest.model.base import model_of
 from pyrandomforest.model.resampling import fits_at_once, run_trials, seeded
+from pyrandomforest.model.steps import Recode
 from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.grid import Grid
 from pyrandomforest.packages.caret.methods import Candidate, FitRequest, Method, outcome_for
@@ -146,7 +147,8 @@ class Fitter:
         if len(learned) == 1:  # With a single class there is nothing to learn.
             return [in_all_classes(np.zeros_like(held_out), 1.0)] * len(candidates)
         fit, data, _ = self.fit(candidates[0], rows, seed, n_jobs, is_resample=True)
-        model, x, found = model_of(fit), data.x.take(held_out, axis=1), []
+        model, found = model_of(fit), []
+        x = Recode(data.schema, model.schema).apply(data.x.take(held_out, axis=1))
         outcome = outcome_for(schema.response, model)
         for candidate in candidates:
             totals = model.totals(x, n_jobs, candidate.get("n_trees"))

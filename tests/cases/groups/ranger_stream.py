@@ -168,6 +168,19 @@ def _train(d, probabilities):
     }
 
 
+_ORDERED = """
+fit <- caret::train(d[-1], d$Sales, method = "ranger", num.trees = 6, tuneLength = 2,
+  respect.unordered.factors = "order", trControl = caret::trainControl("cv", 2))
+list(figures = fit$results$RMSE, predicted = predict(fit, d[-1]))
+"""
+
+
+def _train_ordered(d):
+    x, how = d.drop(columns="Sales"), {"num_trees": 6, "respect_unordered_factors": "order"}
+    fit = train(x, d.Sales, method="ranger", tuneLength=2, trControl=trainControl("cv", 2), **how)
+    return {"figures": fit.results.RMSE, "predicted": fit.predict(x)}
+
+
 _LATER = """
 fit <- ranger::ranger(y ~ ., d, num.trees = 40, importance = "permutation", keep.inbag = TRUE)
 list(infjack = predict(fit, d[1:15, ], type = "se")$se,
@@ -197,6 +210,7 @@ FIXED = [
     # R's standard errors come from matrix products, whose rounding depends on its BLAS.
     Case("later", _LATER, _later, {"d": _BOSTON[:150]}, close={"infjack": 1e-9, "jack": 1e-9}),
     Case("train-numbers", _TRAIN, _train, {"d": _BOSTON, "probabilities": False}),
+    Case("train-ordered", _ORDERED, _train_ordered, {"d": _CARSEATS}),
     Case("train-votes", _TRAIN, _train, {"d": _CARSEATS, "probabilities": False}),
     Case("train-shares", _TRAIN, _train, {"d": _CARSEATS, "probabilities": True}),
 ]
