@@ -37,11 +37,16 @@ DATASETS = {
         "Jeffrey C. Schlimmer, from the 1985 Ward's Automotive Yearbook and insurance reports; "
         "UCI Machine Learning Repository. From the R package randomForest.",
     ),
+    "veteran": (
+        "survival",
+        "The Veterans' Administration lung cancer trial, as in Kalbfleisch and Prentice (1980). "
+        "From the R package survival, by Terry Therneau.",
+    ),
 }
 
 # Doubles travel in hexadecimal, which loses nothing.
 EXPORT = """
-table <- get(data(list = name, package = package))
+table <- if (package == "survival") survival::veteran else get(data(list = name, package = package))
 describe <- function(x) list(
   values = if (is.double(x)) sprintf("%a", x) else as.integer(x),
   double = is.double(x), levels = as.list(levels(x)), ordered = is.ordered(x))

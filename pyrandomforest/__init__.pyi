@@ -10,6 +10,7 @@ from .data import (
     na_roughfix as na_roughfix,
     ordered as ordered,
 )
+from .data.survival import Surv as Surv
 from .explain.importance import importance as importance
 from .explain.shap import shap_values as shap_values
 from .explain.summary import summary as summary
@@ -78,6 +79,7 @@ from .packages.ranger.call import ranger as ranger
 from .packages.ranger.model import (
     Ranger as Ranger,
     predictions as predictions,
+    timepoints as timepoints,
     treeInfo as treeInfo,
 )
 from .packages.ranger.pvalues import importance_pvalues as importance_pvalues

@@ -71,6 +71,15 @@ def _ranger_digits(is_sparse: bool) -> None:
         prf.ranger(x=x, y=y, num_trees=2, **options).predict(x, seed=1)
 
 
+def _survival(seed: int | None, is_sparse: bool) -> None:
+    y = prf.Surv(_Y, _NUMBERS.x2 < 0.7)
+    for x, rule in product(_compact_tables(is_sparse), (None, "extratrees")):
+        for factors in "partition", "order":
+            options: dict[str, Any] = {"splitrule": rule, "respect_unordered_factors": factors}
+            fit = prf.ranger(x=x, y=y, num_trees=2, importance="permutation", seed=seed, **options)
+            fit.predict(x)
+
+
 def _explanations() -> None:
     rf = prf.randomForest(_MIXED, _Y, ntree=1, proximity=True)
     prf.outlier(rf)
@@ -107,6 +116,7 @@ JOBS: list[Job] = [
     *(partial(_search, y, costs, sparse) for y, costs in _RULES for sparse in (False, True)),
     *(partial(_forests, *case) for case in product((1, None), (_Y, _THREE, None))),
     *(partial(_ranger_digits, sparse) for sparse in (False, True)),
+    *(partial(_survival, *case) for case in product((1, None), (False, True))),
     _tree_and_gbm,
     _explanations,
     _base_r,

@@ -14,7 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pyrandomforest as prf
 from pyrandomforest.caret import train, trainControl
 from pyrandomforest.model.base import Model, model_of
-from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from pyrandomforest.sklearn import (
+    RandomForestClassifier,
+    RandomForestRegressor,
+    RandomSurvivalForest,
+)
 from pyrandomforest.trees.format import take
 from tests.interop.serving import feeds
 from tests.pages import ROOT
@@ -32,10 +36,10 @@ def table(n_rows, seed):
     return pd.DataFrame(rows | {"c": pd.Categorical.from_codes(1 * (y > 52), ["no", "yes"])})
 
 
-DATA = table(90, 1).assign(hit=lambda d: 1 * (d.c == "yes"))
+DATA = table(90, 1).assign(hit=lambda d: 1 * (d.c == "yes"), died=np.arange(90) % 4 > 0)
 X = DATA[["b", "a", "g"]]
 NEW = table(12, 2)[X.columns]
-NUMBER, CLASS, HIT = (f"{response} ~ b + a + g" for response in ("y", "c", "hit"))
+NUMBER, CLASS, HIT, TIME = (f"{left} ~ b + a + g" for left in ("y", "c", "hit", "Surv(y, died)"))
 
 
 class Kind(NamedTuple):
@@ -100,6 +104,7 @@ def through_r(fit, call):
 
 
 PROB, SCALED, BOOSTED = {"type": "prob"}, ["center", "scale"], "a boosted model"
+RISK = {"type": "risk"}
 KINDS = {
     "randomForest": Kind(forest(NUMBER)),
     "randomForest, corrected": Kind(forest(NUMBER, corr_bias=True)),
@@ -108,6 +113,7 @@ KINDS = {
     "unsupervised": Kind(forest("~ b + a + g", keep_forest=True), {}, "an unsupervised forest"),
     "ranger": Kind(ranger(NUMBER)),
     "ranger, probability": Kind(ranger(CLASS, probability=True)),
+    "ranger, survival": Kind(ranger(TIME), RISK),
     "tree": Kind(lambda *_: prf.tree(NUMBER, DATA), {}, "a `tree`"),
     "tree, classes": Kind(lambda *_: prf.tree(CLASS, DATA), {}, "a `tree`"),
     "gbm": Kind(gbm(NUMBER, "gaussian"), {}, BOOSTED),
@@ -122,6 +128,8 @@ KINDS = {
     ),
     "regressor": Kind(estimator(RandomForestRegressor, DATA.y)),
     "classifier": Kind(estimator(RandomForestClassifier, DATA.c), PROB),
+    "survival estimator": Kind(estimator(RandomSurvivalForest, prf.Surv(DATA.y, DATA.died))),
+    "survival from R": Kind(through_r(ranger(TIME), "ranger(f, d)"), RISK, from_r=True),
     "randomForest from R": Kind(through_r(forest(CLASS), "randomForest(f, d)"), PROB, from_r=True),
     "ranger from R": Kind(through_r(ranger(NUMBER), "ranger(f, d)"), from_r=True),
 }

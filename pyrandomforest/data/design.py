@@ -23,6 +23,7 @@ from pyrandomforest.data.compact import is_sparse_matrix, large_sparse
 from pyrandomforest.data.formula.evaluation import Sources, evaluate, stored_expression
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
 from pyrandomforest.data.formula.terms import expand
+from pyrandomforest.data.survival import surv_arguments, surv_name, survival_column, survival_table
 from pyrandomforest.data.term_inputs import TermInput, describe_inputs
 
 _FIRST_ROWS = 16
@@ -35,6 +36,14 @@ class Computed(NamedTuple):
     column: Column
     expression: str | None = None
     inputs: tuple[TermInput, ...] = ()
+    parts: tuple["Computed", ...] = ()
+    """The time and the status of a survival response."""
+
+    @property
+    def gap_name(self) -> Label:
+        """The name under which to report its missing values."""
+        gaps = [each.name for each in self.parts if np.isnan(each.column.values).any()]
+        return gaps[0] if len(gaps) == 1 else self.name
 
 
 class Design(NamedTuple):
@@ -74,18 +83,81 @@ def formula_or_table(
 
 
 def read_design(
-    x: Any, y: Any, data: Any, scope: Mapping[str, object], compact: bool = False
+    x: Any,
+    y: Any,
+    data: Any,
+    scope: Mapping[str, object],
+    compact: bool = False,
+    survival: bool = False,
 ) -> Design:
     """Read what `formula_or_table` returns. With `compact`, a large sparse `x` stays sparse.
 
-    The frame of a SciPy matrix then has its shape and labels, but not its values.
+    The frame of a SciPy matrix then has its shape and labels, but not its values. With `survival`,
+    the response may be a time and a status.
     """
     if isinstance(x, str):
-        return _from_formula(x, data, scope)
-    return _from_table(x, y, scope, large_sparse(x, True) if compact and y is not None else None)
+        return _from_formula(x, data, scope, survival)
+    matrix = large_sparse(x, True) if compact and y is not None else None
+    return _from_table(x, y, scope, matrix, survival)
 
 
-def _from_table(x: Any, y: Any, scope: Mapping[str, object], matrix: Any) -> Design:
+def _joined(parts: Sequence[Computed], name: str) -> Computed:
+    column = survival_column([each.name for each in parts], [each.column for each in parts])
+    return Computed(name, column, parts=tuple(parts))
+
+
+def _survival_of_table(y: Any, sources: Sources, matrix: Any) -> Computed | None:
+    """Read a response of two columns, or return None if `y` is something else."""
+    if (table := survival_table(y)) is None:
+        return None
+    names = ["time", "status"] if type(y) is np.ndarray and y.ndim == 2 else column_names(table)
+    columns = [table.iloc[:, place] for place in range(2)]
+    # Either may have been taken from any column of x, and then renamed.
+    vectors = [each.rename(None) if has_index(y) else each.array for each in columns]
+    parts = [_vector_response(*pair, sources, matrix) for pair in zip(vectors, names, strict=True)]
+    return _joined(parts, surv_name(names))
+
+
+def survival_response(node: Node, sources: Sources) -> Computed | None:
+    """Read `Surv(time, status)`, or return None if the node is something else."""
+    arguments = surv_arguments(node)
+    if arguments is None:
+        return None
+    name = f"Surv({', '.join(map(deparse, arguments))})"
+    return _joined([compute(each, sources) for each in arguments], name)
+
+
+def _vector_response(y: Any, unnamed: Label, sources: Sources, matrix: Any) -> Computed:
+    """Read a vector that goes with a table, and refuse one that is among its columns."""
+    frame, column = sources.frame, sources.vector(y, "y")
+    assert frame is not None
+    if len(column.values) != len(frame):
+        raise ValueError(f"y has {len(column.values):,} values, but x has {len(frame):,} rows.")
+    name = as_series(y, "y").name if has_index(y) or hasattr(y, "name") else None
+    response = Computed(unnamed if name is None else as_label(name), column)
+    # A vector with no name may have been taken from any named column of x.
+    places = [
+        place
+        for place, each in enumerate(sources.names)
+        if (
+            isinstance(each, str) and frame.shape[1] > 1
+            if name is None
+            else str(each) == str(response.name)
+        )
+    ]
+    if matrix is None:
+        copy = _find_copy(column, frame, places) if places else None
+    else:
+        copy = _find_sparse_copy(column, matrix, places)
+    if copy is not None:
+        raise ValueError(
+            f"The response {response.name!r} is also a column of x, so it would predict "
+            f"itself. Pass x.drop(columns={sources.names[copy]!r})."
+        )
+    return response
+
+
+def _from_table(x: Any, y: Any, scope: Mapping[str, object], matrix: Any, survival: bool) -> Design:
     is_hollow = matrix is not None and is_sparse_matrix(x)
     frame = as_frame(np.broadcast_to(0.0, x.shape) if is_hollow else x, "x")
     sources = Sources(frame, scope, has_row_labels(x))
@@ -93,43 +165,22 @@ def _from_table(x: Any, y: Any, scope: Mapping[str, object], matrix: Any) -> Des
         raise ValueError("x has no columns.")
     if len(sources.places) < len(sources.names):
         raise duplicate_error(listing(repeated(sources.names)), "x")
-    response = None
     if isinstance(y, str):
         raise TypeError(f'y must hold the values. To name a column, write "{quote_name(y)} ~ .".')
-    if y is not None:
-        column = sources.vector(y, "y")
-        if len(column.values) != len(frame):
-            raise ValueError(f"y has {len(column.values):,} values, but x has {len(frame):,} rows.")
-        name = as_series(y, "y").name if has_index(y) or hasattr(y, "name") else None
-        response = Computed("y" if name is None else as_label(name), column)
-        # A vector with no name may have been taken from any named column of x.
-        places = [
-            place
-            for place, each in enumerate(sources.names)
-            if (
-                isinstance(each, str) and frame.shape[1] > 1
-                if name is None
-                else str(each) == str(response.name)
-            )
-        ]
-        if matrix is None:
-            copy = _find_copy(column, frame, places) if places else None
-        else:
-            copy = _find_sparse_copy(column, matrix, places)
-        if copy is not None:
-            raise ValueError(
-                f"The response {response.name!r} is also a column of x, so it would predict "
-                f"itself. Pass x.drop(columns={sources.names[copy]!r})."
-            )
+    response = _survival_of_table(y, sources, matrix) if survival else None
+    if y is not None and response is None:
+        response = _vector_response(y, "y", sources, matrix)
     return Design(sources, sources.names, list(range(frame.shape[1])), response, [], None, matrix)
 
 
-def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Design:
+def _from_formula(formula: str, data: Any, scope: Mapping[str, object], survival: bool) -> Design:
     left, right = parse_formula(formula)
     sources = Sources(None if data is None else as_frame(data), scope, has_row_labels(data))
     while left and left.op == "(":
         left = left.args[0]
-    response = left and compute(left, sources)
+    if left and survival and left.op == "name" and left.value not in sources.places:
+        left, sources.scope = _spelt_out(left, scope)
+    response = left and ((survival and survival_response(left, sources)) or compute(left, sources))
     on_left = set(sources.inputs)
     dot = [name for name in map(str, sources.names) if name not in on_left]
     terms = expand(right, None if data is None else dot)
@@ -155,9 +206,23 @@ def _from_formula(formula: str, data: Any, scope: Mapping[str, object]) -> Desig
     if twice := repeated(names):
         raise duplicate_error(listing(twice), "data")
     if left and response:
-        _refuse_self_prediction(left, response.name, predictors, sources)
-        _refuse_copies(response, on_left, predictors, sources)
+        for node, part in zip(
+            surv_arguments(left) or [left], response.parts or [response], strict=True
+        ):
+            _refuse_self_prediction(node, part.name, predictors, sources)
+            _refuse_copies(part, on_left, predictors, sources)
     return Design(sources, names, predictors, response, removed, formula)
+
+
+def _spelt_out(name: Node, scope: Mapping[str, object]) -> tuple[Node, Mapping[str, object]]:
+    """Turn the name of a table from `Surv` into a call of it, with a scope that has its columns."""
+    if (table := survival_table(scope.get(name.value))) is None:
+        return name, scope
+    columns = {f"{name.value}.{key}": table.iloc[:, k] for k, key in enumerate(("time", "status"))}
+    return Node("call", tuple(Node("name", value=key) for key in columns), "Surv"), {
+        **scope,
+        **columns,
+    }
 
 
 def _refuse_self_prediction(

@@ -111,6 +111,8 @@ class Schema:
     def task(self) -> Task:
         if self.response is None:
             return Task.UNSUPERVISED
+        if self.response.kind == "survival":
+            return Task.SURVIVAL
         return Task.CLASSIFICATION if self.classes else Task.REGRESSION
 
     @property
@@ -341,6 +343,7 @@ class Schema:
             all((v.fill is not None) == (schema.missing == "fill") for v in schema.predictors),
             "only a model that fills missing values has fills, and it has all",
         )
+        require(all(v.kind != "survival" for v in schema.predictors), "a predictor is a response")
         twice = repeated(schema.names)
         require(not twice, f"predictors share the name {listing(twice):.200}")
         require(len(schema.classes) <= MAX_LEVELS, f"there are over {MAX_LEVELS:,} classes")

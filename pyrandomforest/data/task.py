@@ -12,7 +12,8 @@ class Task(StrEnum):
     REGRESSION = "regression"
     CLASSIFICATION = "classification"
     UNSUPERVISED = "unsupervised"
+    SURVIVAL = "survival"
 
     @property
     def classifies(self) -> bool:
-        return self is not Task.REGRESSION
+        return self not in (Task.REGRESSION, Task.SURVIVAL)

@@ -167,12 +167,13 @@ def read_training(
     keep_missing: bool = False,
     can_learn: bool = False,
     compact: bool = False,
+    survival: bool = False,
 ) -> TrainingSet:
     """Read a formula with `data`, or a table `x` with or without `y`.
 
     `keep_missing` is for a model that handles missing predictors itself: with no `na_action` they
     stay NaN. `can_learn` is for one that supports `na_learn`. With `compact`, a large table that
-    has a response may stay float32 or sparse.
+    has a response may stay float32 or sparse. With `survival`, it may be a time and a status.
     """
     action = action_name(na_action) or "na_pass"
     if action == "na_learn" and not (can_learn or keep_missing):
@@ -182,7 +183,7 @@ def read_training(
     # A median may not be a float32, and a SciPy matrix has no frame in which to look up names.
     has_names = any(isinstance(each, str) for each in (subset, weights, strata))
     compact = compact and action != "na_roughfix" and not (has_names and is_sparse_matrix(x))
-    design = read_design(x, y, data, scope, compact)
+    design = read_design(x, y, data, scope, compact, survival)
     predictors = Predictors(design)
     sources, response = design.sources, design.response
     index = sources.index
@@ -239,7 +240,7 @@ def _rows_where(
     test: np.ufunc, predictors: Predictors, response: Computed | None
 ) -> dict[Label, Bools]:
     """Return, by column name, the masks `(n_rows,)` of `test` that are true somewhere."""
-    masks = {response.name: test(response.column.values)} if response else {}
+    masks = {response.gap_name: test(response.column.values)} if response else {}
     among = columns_where(test, predictors.x)
     for j, values in zip(among, each_column(predictors.x, among), strict=True):
         name = predictors.names[j]
@@ -286,10 +287,10 @@ def _rows_with_response(response: Computed, index: pd.Index) -> Longs | None:
     if not missing.any():
         return None
     if missing.all():
-        raise ValueError(f"The response {response.name!r} is missing in every row.")
+        raise ValueError(f"The response {response.gap_name!r} is missing in every row.")
     warn(
         f"{missing.sum():,} of {len(index):,} rows were dropped, since their response "
-        f"{response.name!r} is missing. na_roughfix fills only the predictors."
+        f"{response.gap_name!r} is missing. na_roughfix fills only the predictors."
     )
     return np.flatnonzero(~missing)
 
@@ -303,11 +304,13 @@ def _refuse_non_finite(
 ) -> None:
     if keep_missing and response and (rows := np.isnan(response.column.values)).any():
         raise ValueError(
-            f"The response {count_listing({response.name: rows}, index)} has missing values. "
+            f"The response {count_listing({response.gap_name: rows}, index)} has missing values. "
             "Drop those rows."
         )
     if not keep_missing and (found := _rows_where(np.isnan, predictors, response)):
-        raise missing_error(found, index, can_learn and not (response and response.name in found))
+        raise missing_error(
+            found, index, can_learn and not (response and response.gap_name in found)
+        )
     if found := _rows_where(np.isinf, predictors, response):
         raise ValueError(
             f"There are infinite values in {count_listing(found, index)}. Drop those rows, or "
@@ -321,6 +324,11 @@ def _read_response(response: Computed) -> tuple[Variable, Floats]:
         raise TypeError(
             f"The response {name!r} holds {DESCRIPTIONS[column.kind]}. Convert it to numbers, in "
             "the unit that the predictions should have."
+        )
+    if column.kind == "survival" and (column.values < 0).all():
+        raise ValueError(
+            f"The status {response.parts[-1].name!r} shows no event in the training rows, so there "
+            "is nothing to learn. An event is 1 or True, or 2 if the status is 1 and 2."
         )
     if not column.labelled:
         return describe(name, column, response.expression, response.inputs), np.array(column.values)

@@ -49,7 +49,7 @@ class TrainingSet:
     They are never saved, so a loaded model's are `(0, n_rows)`.
     """
     y: Floats | None
-    """The response, as numbers or as classes from 0, `(n_rows,)`."""
+    """The response, as numbers, classes from 0 or coded survival times, `(n_rows,)`."""
     index: pd.Index
     positions: Longs
     """Where each row is in the table as it was given."""

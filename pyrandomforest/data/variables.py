@@ -35,7 +35,7 @@ from pyrandomforest.data.term_inputs import TermInput, conform_kind, inputs_from
 from pyrandomforest.storage.records import FINITE, Json, Record, Value, read_object, write_object
 from pyrandomforest.storage.state import require
 
-VariableKind = Literal["number", "date", "duration", "factor", "ordered"]
+VariableKind = Literal["number", "date", "duration", "factor", "ordered", "survival"]
 
 
 @dataclass(frozen=True)
@@ -243,7 +243,7 @@ def describe(
 ) -> Variable:
     """Create the `Variable` for a column of the training rows."""
     if not column.labelled or not column.levels:
-        kind = column.kind if column.kind in ("date", "duration") else "number"
+        kind = column.kind if column.kind in ("date", "duration", "survival") else "number"
         return Variable(name, kind, zone=column.zone, expression=expression, term_inputs=inputs)
     own = own_categories(column.categories, column.levels)
     if column.kind == "ordered":

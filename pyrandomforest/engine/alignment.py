@@ -97,7 +97,7 @@ class Alignment:
         moved = trees._replace(nodes=nodes, level_sets=level_sets)
         if len(self.classes):
             moved = moved._replace(value=np.where(old == LEAF, self.class_codes(trees.value), 0.0))
-        if trees.leaf_vectors.shape[1]:
+        if len(self.classes) and trees.leaf_vectors.shape[1]:
             moved = moved._replace(leaf_vectors=trees.leaf_vectors.take(self.classes, axis=1))
         for column in np.flatnonzero(self.schema.n_levels):
             splits, order = np.flatnonzero(nodes["column"] == column), self.levels[column]

@@ -9,6 +9,7 @@ from pyrandomforest._util.threads import stop_if_abandoned
 from pyrandomforest.engine.growers.base import Grower, GrownTrees, TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.trees.format import Trees
+from pyrandomforest.trees.hazards import fill_risks
 from pyrandomforest.trees.importance import (
     Permuted,
     draw_permutations,
@@ -130,5 +131,7 @@ class BatchTask:
     def run(self, grower: Grower, numbers: range) -> BatchResult:
         """Grow some trees and find all their results."""
         grown = grower.grow(numbers)
+        if self.data.timeline is not None:
+            fill_risks(grown.trees, len(self.params.time_points))
         batch = self.route(numbers, grown)
         return self.measure(batch, grown.x, self.permute(grower, numbers, grown))

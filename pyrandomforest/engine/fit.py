@@ -38,6 +38,7 @@ from pyrandomforest.engine.growers.base import (
     TrainingArrays,
 )
 from pyrandomforest.engine.growers.params import NO_LIMIT, TreeParams
+from pyrandomforest.engine.timeline import logrank_scores, timeline
 from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees.importance import Permuted
 
@@ -169,6 +170,11 @@ def _batch_task(forest: Forest) -> BatchTask:
     takes_any_form = forest.engine != R_STREAM and forest.task != Task.UNSUPERVISED
     x = rows.x if takes_any_form else as_dense(rows.x)
     data = TrainingArrays(x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
+    if forest.task == Task.SURVIVAL:
+        line = timeline(y, forest.params.time_points, forest.engine == RANGER)
+        data = data._replace(
+            y=y if forest.engine == RANGER else logrank_scores(line), timeline=line
+        )
     return BatchTask(data, forest.params, offset, forest.engine == RANGER)
 
 

@@ -88,6 +88,11 @@ def _checked(forests: Sequence[Forest]) -> list[Forest]:
             "Some of these forests average the classes' probabilities, and others count votes. "
             "Fit them all alike: with one function and, in ranger, the same probability."
         )
+    if len({forest.params.time_points.tobytes() for forest in forests}) > 1:
+        raise ValueError(
+            "These survival forests have different time points. Fit them all with the same times "
+            "as time_interest."
+        )
     first, *others = parts = [_aligned(forest, forests[0].schema) for forest in forests]
     for part in others:
         require_same_response(first.schema, part.schema, first.training, part.training)

@@ -168,6 +168,7 @@ def read_rows(
         *formula_or_table(function, *map(given.get, ("x", "y", "formula", "data"))),
         **{name: given.get(name) for name in ("subset", "na_action", "weights", "strata")},
         scope=caller_scope(),
+        survival=False,
         keep_missing=keep_missing,
         can_learn=True,
         compact=compact,

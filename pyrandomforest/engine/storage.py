@@ -39,6 +39,7 @@ from pyrandomforest.storage.records import (
 )
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.compact import read_compact_trees, write_compact_trees
+from pyrandomforest.trees.format import POINT, STEP_FIELDS
 
 # The range of each tree setting that has its own, and the length of an array.
 _LIMITS: dict[str, tuple[Any, ...]] = {
@@ -52,6 +53,7 @@ _LIMITS: dict[str, tuple[Any, ...]] = {
     "always_split": ((0, "n_columns - 1"),),
     "class_costs": ((0, 1e100), "n_classes"),
     "max_set_levels": ((0, MAX_SET_LEVELS),),
+    "time_points": (NOT_NEGATIVE,),
 }
 
 
@@ -164,7 +166,17 @@ def read_forest(state: State) -> Forest:
             forest.put(kind.read(state, forest))
     if "compact.column" in state:
         forest.put(KeptTrees(read_compact_trees(state, schema, forest.n_trees)))
+    _check_survival(forest)
     return forest
+
+
+def _check_survival(forest: Forest) -> None:
+    points, survives = forest.params.time_points, forest.task == Task.SURVIVAL
+    require((np.diff(points) > 0).all() and (len(points) > 0) == survives, "time_points is wrong")
+    if (kept := forest.get(KeptTrees)) and not forest.n_classes:
+        steps = kept.trees.leaf_vectors
+        require(steps.shape[1] == STEP_FIELDS * survives, "leaves and vectors disagree")
+        require(not survives or (steps[:, POINT] < len(points)).all(), "a step is out of range")
 
 
 def _read_rows(state: State, name: str, schema: Schema) -> TrainingSet:

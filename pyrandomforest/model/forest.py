@@ -13,7 +13,7 @@ from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import R_STREAM, Forest
 from pyrandomforest.model.base import Importance, Model
 from pyrandomforest.model.ensemble import Ensemble, Line
-from pyrandomforest.model.outcome import Numbers, Outcome, Shares, Votes
+from pyrandomforest.model.outcome import Numbers, Outcome, Risk, Shares, Votes
 from pyrandomforest.rbase.arithmetic import r_log, r_row_sums
 from pyrandomforest.rbase.random import draws_ties, working_copy
 
@@ -50,7 +50,7 @@ class ForestModel(Model):
     @property
     def outcome(self) -> Outcome:
         if not self.response.levels:
-            return Numbers(self.response)
+            return (Risk if self.response.kind == "survival" else Numbers)(self.response)
         if self.follows_leaves:
             kind = Shares if self.forest.params.class_shares else Votes
         else:

@@ -115,6 +115,21 @@ class Numbers(Outcome):
         return totals
 
 
+class Risk(Numbers):
+    """Each leaf holds a survival curve. General functions follow its risk score, a number."""
+
+    def probabilities(self, totals: np.ndarray) -> Floats:
+        raise ValueError(
+            "Probabilities are for classes. A survival forest explains its risk score."
+        )
+
+    def output_name(self, which: int) -> str:
+        return "Risk score"
+
+    def effect_name(self, which: int) -> str:
+        return "Mean risk score"
+
+
 @dataclass(frozen=True)
 class Binary(Numbers):
     """Each leaf adds to the score of one of two classes, as in boosting."""

@@ -10,7 +10,9 @@ import numpy as np
 
 from pyrandomforest._util.messages import listing, quietly, warn
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import Schema, TrainingSet
+from pyrandomforest.data import Schema, TrainingSet, as_frame
+from pyrandomforest.data.design import survival_response
+from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.formula.syntax import Node, parse_expression
 from pyrandomforest.engine.accumulators.errors import TestErrors
 from pyrandomforest.engine.accumulators.importance import LocalImportance, PermutationImportance
@@ -95,7 +97,10 @@ def rows_of_r_forest(model: Model, forest: Forest, data: Any) -> TrainingSet:
     """Read the training rows of R's forest, and check them against the response if R kept it."""
     x, index = model.encode_predictors(data, "data")
     known, response, y = forest.training, forest.schema.response, None
-    if response is not None:
+    if response is not None and response.kind == "survival":
+        found = survival_response(parse_expression(str(response.name)), Sources(as_frame(data), {}))
+        y = None if found is None else found.column.values
+    elif response is not None:
         try:
             y = Schema((response,)).encode(data, "data").x[0] - bool(response.levels)
         except ValueError:  # As after randomForest(x, y), `data` may be the predictors alone.

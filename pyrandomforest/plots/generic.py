@@ -47,6 +47,7 @@ def plot(x: object, *args: Any, **kwargs: Any) -> Any:
     | `x` | the picture | its own arguments |
     |---|---|---|
     | a forest | the errors after each tree | `type` |
+    | a survival forest, or its prediction | the rows' survival curves | |
     | a `margin` | each row's margin, by class | `sort` |
     | an `outlier` | each row's outlying measure, by class | `sort` |
     | `shap_values` | a beeswarm, one predictor's values or one row's | `x_var`, `row`, `n_var` |

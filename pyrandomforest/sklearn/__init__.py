@@ -1,22 +1,19 @@
 """The forest as scikit-learn estimators, with R's parameter names and defaults."""
 
-import copy
-import json
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import choice, flag, named_arguments
-from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import listing
-from pyrandomforest._util.resources import require_extra, require_memory
+from pyrandomforest._util.resources import require_extra
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import Schema, TrainingSet, as_frame
-from pyrandomforest.data.compact import columns_where, is_sparse_matrix
-from pyrandomforest.engine.accumulators.errors import OutOfBagShares, probabilities
-from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
+from pyrandomforest.data import TrainingSet
+from pyrandomforest.data.columns.tables import read_vector
+from pyrandomforest.data.survival import survival_column, survival_table
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.engine.quantiles import (
@@ -24,233 +21,26 @@ from pyrandomforest.engine.quantiles import (
     predicted_quantiles,
     read_probabilities,
 )
-from pyrandomforest.engine.settings import fit_by_arguments, read_rows
-from pyrandomforest.model.base import forest_of, model_of, register_model
-from pyrandomforest.model.forest import ForestModel
-from pyrandomforest.model.prediction import on_any_data
-from pyrandomforest.packages.randomforest.model import RandomForest
-from pyrandomforest.packages.ranger.settings import read_limits, read_splitrule
+from pyrandomforest.metrics.concordance import concordance
+from pyrandomforest.model.base import forest_of, model_of
+from pyrandomforest.packages.ranger.call import fit_ranger, read_rows as read_ranger_rows
+from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.packages.ranger.survival import hazard_curves, survival_of
 from pyrandomforest.rbase.arithmetic import r_log
+from pyrandomforest.sklearn.base import ForestEstimator, fitted_forest
 from pyrandomforest.storage.files import as_stored
-from pyrandomforest.storage.state import Stored, restore
+from pyrandomforest.storage.state import Stored
 
 require_extra("sklearn")
 
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier  # noqa: E402
-from sklearn.utils import check_array, check_random_state, column_or_1d  # noqa: E402
+from sklearn.base import ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["RandomForestClassifier", "RandomForestRegressor"]
-
-
-def _holds_labels(table: Any) -> bool:
-    """Tell whether a table would lose something by becoming an array of numbers."""
-    if hasattr(table, "columns"):
-        return True
-    cells = np.asarray(table, object) if isinstance(table, list | tuple) else table
-    kind = cells.dtype.kind if isinstance(cells, np.ndarray) and cells.ndim == 2 else ""
-    return kind in ("O", "U") and any(isinstance(cell, str) for cell in cells.flat)
+__all__ = ["RandomForestClassifier", "RandomForestRegressor", "RandomSurvivalForest"]
 
 
-def _unmasked(values: Any) -> np.ndarray:
-    """Return an array in which whatever was masked is missing."""
-    if np.ma.is_masked(values):
-        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
-    return np.asarray(values)
-
-
-def _refuse(schema: Schema, places: list[int], what: str, remedy: str) -> None:
-    if columns := [schema.predictors[place].name for place in places]:
-        raise ValueError(
-            f"X has {what} in the column{'s' * (len(columns) > 1)} {listing(columns)}. {remedy}"
-        )
-
-
-def _is_share(value: Any) -> bool:
-    """Tell whether scikit-learn would take a setting, or any part of it, for a share of a total."""
-    parts = value.values() if isinstance(value, dict) else np.asarray(value, object).flat
-    return any(isinstance(part, float | np.floating) and 0 < part <= 1 for part in parts)
-
-
-def _fitted_forest(estimator: Any) -> Forest:
-    if not hasattr(estimator, "forest_"):
-        check_is_fitted(estimator, "forest_")
-    return estimator.forest_._fitted
-
-
-class _Forest(BaseEstimator):
-    """What the two estimators share. Rows are paired by position, as scikit-learn pairs them."""
-
-    # A pickle from before a parameter existed lacks it, and so finds its default in the class.
-    max_depth: int | None = None
-    min_bucket: int = 1
-    store_rows: bool = False
-
-    def _keep(self, parameters: dict[str, Any]) -> None:
-        for name in parameters.keys() - {"self"}:
-            setattr(self, name, parameters[name])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-    def _table(self, X: Any, fitting: bool) -> Any:
-        """Return X as a DataFrame or a SciPy matrix, after scikit-learn's checks."""
-        if np.ma.isMaskedArray(X) and X.ndim == 2:  # check_array would drop the mask.
-            X = as_frame(X, "X")
-        if not _holds_labels(X):
-            X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
-        frame = X if is_sparse_matrix(X) else as_frame(X, "X")
-        validate_data(self, frame, reset=fitting, skip_check_array=True)
-        return frame
-
-    def _target(self, y: Any) -> np.ndarray:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        values = column_or_1d(_unmasked(y), warn=True)
-        if missing := np.count_nonzero(pd.isna(values)):
-            raise ValueError(f"y is missing (NaN) in {missing:,} rows. Drop those rows.")
-        return values
-
-    def _refuse_shares(self, n_rows: int, n_columns: int) -> None:
-        if _is_share(self.mtry):
-            raise ValueError(
-                f"mtry counts columns, so mtry={self.mtry} is not a share of them. For one column "
-                f"give mtry=1, and for all give mtry={n_columns}, which is X.shape[1]."
-            )
-        for name in ("sampsize", "nodesize", "min_bucket"):
-            # A limit of 1.0 on a node must mean one row, since all of them would allow no split.
-            if _is_share(value := getattr(self, name)) and (name == "sampsize" or value != 1):
-                raise ValueError(
-                    f"{name} counts rows, so {name}={value} is not a share of them. Multiply the "
-                    f"share by the number of rows, which is {n_rows} in all."
-                )
-
-    def _weigh_classes(self, training: TrainingSet, settings: dict[str, Any]) -> TrainingSet:
-        """Return the rows with any weights of their classes, or put those in `settings`."""
-        return training
-
-    def _grow(self, frame: Any, y: pd.Series, sample_weight: Any) -> None:
-        settings = self.get_params()
-        flag("store_rows", self.store_rows)
-        if not isinstance(self.strata, str | None):
-            raise TypeError(
-                "strata must be the name of a column of X, so that it is split along with the rows."
-            )
-        self._refuse_shares(*frame.shape)
-        if self.random_state is None:  # NumPy's global generator, and never R's stream.
-            settings["random_state"] = check_random_state(None)
-        if len(y) != frame.shape[0]:
-            raise ValueError(f"y has {len(y):,} values, but X has {frame.shape[0]:,} rows.")
-        weights = None if sample_weight is None else _unmasked(sample_weight)
-        if weights is not None and weights.ndim == 0:
-            weights = np.full(len(y), weights)
-        if weights is not None and not weights.any():
-            raise ValueError("sample_weight is zero for every row, so none could be drawn.")
-        y = y if is_sparse_matrix(frame) else y.set_axis(frame.index)
-        settings |= {"x": frame, "y": y, "weights": weights}
-        training = read_rows("fit", settings | {"na_action": "na_learn"}, compact=True)
-        if not training.schema.incomplete:
-            training = replace(training, schema=replace(training.schema, missing="follow"))
-        training = self._weigh_classes(training, settings)
-        classifies = training.schema.task.classifies
-        limits = read_limits(settings, read_splitrule(self.splitrule, classifies))
-        also = [OutOfBagShares] * classifies
-        forest = fit_by_arguments(training, settings, None, also, class_shares=classifies, **limits)
-        self._take(forest)
-
-    def _take(self, forest: Forest) -> Self:
-        """Set the fitted attributes from a forest. Those by row need its training rows."""
-        self.forest_ = RandomForest(forest)
-        self.forest_.call = " ".join(repr(self).split())
-        decrease = forest[ImpurityDecrease].totals
-        self.feature_importances_ = decrease / (decrease.sum() or 1.0)
-        self.oob_score_ = np.nan
-        for name in ("oob_prediction_", "oob_decision_function_"):
-            self.__dict__.pop(name, None)
-        if sums := forest.get(OutOfBagShares):
-            winners = model_of(self).outcome.predicted(sums.sums)
-            right = (winners == forest.rows.targets)[winners >= 0]
-            self.oob_score_ = float(right.mean()) if len(right) else np.nan
-            self.oob_decision_function_ = probabilities(sums.sums)
-        elif forest.training is not None and not forest.n_classes:
-            self.oob_score_ = float(self.forest_["rsq"][-1])
-            self.oob_prediction_ = np.array(self.forest_.predicted)
-        return self
-
-    def _is_as_fitted(self, X: Any) -> bool:
-        """Tell whether a table plainly passes scikit-learn's checks, which are slow for one row."""
-        if hasattr(self, "feature_names_in_"):
-            return type(X) is pd.DataFrame and X.columns.tolist() == self.feature_names_in_.tolist()
-        if type(X) is list and len(X) == 1 and type(X[0]) is list:
-            return len(X[0]) == self.n_features_in_ and set(map(type, X[0])) <= {float, int}
-        is_numbers = (type(X) is np.ndarray or is_sparse_matrix(X)) and X.dtype.kind in "biuf"
-        return is_numbers and X.shape[1:] == (self.n_features_in_,) and X.shape[0] > 0
-
-    def _encode(self, X: Any) -> Any:
-        schema = _fitted_forest(self).schema
-        if not self._is_as_fitted(X):  # Its names, if both sides have any, are checked.
-            X = self._table(X, fitting=False)
-            X = X if is_sparse_matrix(X) else X.set_axis(schema.names, axis=1)
-        x = schema.encode(X, "X", compact=True).x
-        _refuse(schema, columns_where(np.isinf, x), "infinite values", "Make them NaN.")
-        if not schema.learns_missing:  # It was saved by release 0.1.0.
-            _refuse(schema, columns_where(np.isnan, x), "missing values (NaN)", "Fit it again.")
-        return x
-
-    def apply(self, X: Any) -> Ints:
-        """Return each row's leaf in each tree, `(n_rows, n_trees)`. Nodes count from 0."""
-        x, forest = self._encode(X), forest_of(self)
-        what = f"The leaves of {x.shape[1]:,} rows in {forest.n_trees:,} trees"
-        require_memory(4 * x.shape[1] * forest.n_trees, what, "Pass fewer rows at a time.")
-        return model_of(self).ensemble().leaves(x, thread_count(self.n_jobs)).T
-
-    def _stored_forest(self) -> RandomForest:
-        """Return the forest for a file or a pickle: with its rows' labels and leaves, if asked."""
-        forest = forest_of(self.forest_)
-        if forest.training is None:
-            return self.forest_
-        if self.store_rows and not forest.n_classes:
-            keep_training_leaves(forest, thread_count(self.n_jobs))
-        rows, results = forest.rows, dict(forest.results)
-        if kept := forest.get(TrainingLeaves):
-            results[TrainingLeaves] = replace(kept, is_stored=self.store_rows)
-        if not self.store_rows:
-            rows = replace(rows, index=pd.RangeIndex(len(rows)))
-        return RandomForest(replace(forest, training=rows, results=results))
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "forest_" not in state:
-            return state
-        # As plain values, so that skops need trust no class but this one.
-        stored = self._stored_forest()._state()
-        return state | {"forest_": {"header": json.dumps(stored.header), "arrays": stored.arrays}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(stored := state.get("forest_"), dict):
-            state = state | {"forest_": restore(json.loads(stored["header"]), stored["arrays"])}
-        super().__setstate__(state)
-
-    # Copies would otherwise go the way of pickles, and lose the rows' labels and leaves.
-    def __copy__(self) -> Self:
-        twin: Self = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin: Self = object.__new__(type(self))
-        memo[id(self)] = twin
-        twin.__dict__.update(copy.deepcopy(vars(self), memo))
-        return twin
-
-
-class RandomForestClassifier(ClassifierMixin, _Forest):
+class RandomForestClassifier(ClassifierMixin, ForestEstimator):
     """A scikit-learn classifier that grows its forest on the parallel engine.
 
     `ntree`, `mtry`, `replace`, `classwt`, `cutoff`, `sampsize`, `nodesize`, `maxnodes`,
@@ -372,7 +162,7 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         return r_log(self.predict_proba(X))
 
 
-class RandomForestRegressor(RegressorMixin, _Forest):
+class RandomForestRegressor(RegressorMixin, ForestEstimator):
     """A scikit-learn regressor that grows its forest on the parallel engine.
 
     `ntree`, `mtry`, `replace`, `sampsize`, `nodesize`, `maxnodes`, `importance`, `localImp`,
@@ -461,68 +251,123 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         return table if np.ndim(quantiles) else table[:, 0]
 
 
-class _EstimatorModel(ForestModel):
-    follows_leaves = True
+class RandomSurvivalForest(ForestEstimator):
+    """A scikit-learn estimator of survival, with the methods of scikit-survival's.
 
-    def __init__(self, estimator: _Forest) -> None:
-        super().__init__(estimator, _fitted_forest(estimator))
+    `y` is a structured array of the status and the time, as scikit-survival takes it, or a table
+    from `Surv`. `ntree`, `mtry`, `replace`, `sampsize`, `random_state` and `n_jobs` are as in
+    `randomForest`. `nodesize` is ranger's `min_node_size`, and `max_depth`, `min_bucket`,
+    `splitrule`, `num_random_splits` and `time_interest` are as in `ranger`, as are the defaults.
 
-    @on_any_data
-    def predict(self, newdata: Any = None, type: str = "response", **options: Any) -> Any:
-        """Answer `pyrandomforest.predict`, which takes R's arguments and scikit-learn's `X`."""
-        model, X = self.fit, options.pop("X", newdata)
-        own_types = ["class", "prob"] if is_classifier(model) else ["quantiles"]
-        kind = choice("type", type, ["response", *own_types])
-        if unknown := sorted(options.keys() - ({"quantiles"} if kind == "quantiles" else set())):
-            raise TypeError(
-                f"predict() of an estimator takes newdata and type, not {listing(unknown)}. "
-                "Use set_params for n_jobs or cutoff, and model.forest_ for other arguments."
-            )
-        if X is None:
-            raise ValueError(
-                "predict() of an estimator needs newdata. The out-of-bag results are in "
-                "oob_prediction_ or oob_decision_function_."
-            )
-        if kind == "prob":
-            index = X.index if isinstance(X, pd.DataFrame) else None
-            return pd.DataFrame(model.predict_proba(X), index, model.classes_)
-        return model.predict_quantiles(X, **options) if kind == "quantiles" else model.predict(X)
+    With `store_rows=True`, a pickle or a saved file holds the labels of the training rows and their
+    out-of-bag curves.
 
-    def predict_chunk(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
-        if not len(rows):  # scikit-learn refuses that, so a made-up row shows the result's form.
-            learns, variables = self.schema.learns_missing, self.schema.predictors
-            row = [np.nan if learns else (*each.levels, 0)[0] for each in variables]
-            made_up = pd.DataFrame([row], columns=self.schema.names)
-            return self.predict_chunk(made_up, options)[:0].set_axis(rows.index)
-        places = self.schema.locate(rows, "newdata").places
-        rows = rows.iloc[:, [places[name] for name in self.schema.inputs]]
-        if not hasattr(self.fit, "feature_names_in_"):
-            rows = rows.set_axis(range(rows.shape[1]), axis=1)
-        values = self.predict(rows, **options)
-        if values.ndim == 2:
-            return pd.DataFrame(values).set_axis(rows.index)
-        values = pd.Categorical(values, self.fit.classes_) if self.schema.classes else values
-        return pd.Series(values, rows.index, name="predicted")
+    Attributes:
+        forest_: The fitted `Ranger`.
+        unique_times_: The time points of the curves.
+        feature_importances_: The sums of the splits' log-rank statistics, scaled to sum to 1.
+        oob_score_: The out-of-bag concordance.
+        oob_prediction_: Each training row's out-of-bag risk score.
 
-    def snapshot(self, options: dict[str, Any]) -> Any:
-        needs_leaves = options.get("type") == "quantiles"  # A worker gets it as a pickle.
-        return copy.copy(self.fit).set_params(n_jobs=self.fit.n_jobs or 1, store_rows=needs_leaves)
+    >>> from pyrandomforest import Surv, load_dataset
+    >>> veteran = load_dataset("veteran")
+    >>> X, y = veteran.drop(columns=["time", "status"]), Surv(veteran.time, veteran.status)
+    >>> RandomSurvivalForest(ntree=50, random_state=1).fit(X, y).oob_score_ > 0.6
+    True
+    """
 
-    def with_forest(self, forest: Forest) -> Any:
-        return copy.copy(self.fit).set_params(ntree=forest.n_trees)._take(forest)
+    _fit_type = Ranger
 
-    def forest_for_export(self) -> Forest:
-        return forest_of(self.fit._stored_forest())
+    @named_arguments
+    def __init__(
+        self,
+        ntree: int = 500,
+        *,
+        mtry: float | None = None,
+        replace: bool = True,
+        sampsize: int | None = None,
+        nodesize: float = 3,
+        max_depth: int | None = None,
+        min_bucket: int = 3,
+        splitrule: str = "logrank",
+        num_random_splits: int = 1,
+        time_interest: Any = None,
+        store_rows: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
-    def printout(self) -> str:
-        return repr(self.fit.forest_)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the forest. `sample_weight` is `case_weights`: each row's chance of being drawn."""
+        settings = self._settings(frame := self._table(X, fitting=True), _times(y), sample_weight)
+        training, _ = read_ranger_rows(settings | {"case_weights": settings["weights"]}, True)
+        if self.sampsize is not None:  # The half keeps ranger from rounding down to one fewer.
+            size = whole_number("sampsize", self.sampsize, most=frame.shape[0])
+            settings["sample_fraction"] = min((size + 0.5) / frame.shape[0], 1)
+        own = {"num_trees": self.ntree, "min_node_size": self.nodesize, "num_threads": self.n_jobs}
+        fit = fit_ranger(training, settings | own | {"importance": "impurity", "verbose": False})
+        return self._take(forest_of(fit))
+
+    def _take(self, forest: Forest) -> Self:
+        super()._take(forest)
+        self.oob_score_ = 1 - self.forest_.prediction_error
+        if (risk := self.forest_.risk) is not None:
+            self.oob_prediction_ = risk.to_numpy()
+        return self
+
+    @property
+    def unique_times_(self) -> Floats:
+        """The time points of the curves."""
+        return fitted_forest(self).params.time_points.copy()
+
+    def predict(self, X: Any) -> Floats:
+        """Return each row's risk score: the sum of its cumulative hazard over `unique_times_`."""
+        x = self._encode(X)
+        return model_of(self).ensemble().predicted(x, thread_count(self.n_jobs))
+
+    def predict_cumulative_hazard_function(self, X: Any, return_array: bool = False) -> np.ndarray:
+        """Return a function of time for each row, or their values, `(n_rows, n_times)`."""
+        curves = hazard_curves(fitted_forest(self), self._encode(X), thread_count(self.n_jobs))
+        return curves if return_array else _step_functions(self.unique_times_, curves, 0.0)
+
+    def predict_survival_function(self, X: Any, return_array: bool = False) -> np.ndarray:
+        """Return a function of time for each row, or their values, `(n_rows, n_times)`."""
+        curves = survival_of(self.predict_cumulative_hazard_function(X, return_array=True))
+        return curves if return_array else _step_functions(self.unique_times_, curves, 1.0)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return Harrell's concordance of the risk scores with `y`."""
+        risks, table = self.predict(X), _times(y)
+        response = survival_column(list(table), [read_vector(table[name], "y") for name in table])
+        if len(table) != len(risks) or np.isnan(response.values).any():
+            raise ValueError(f"y must have a time and a status for each of {len(risks):,} rows.")
+        return concordance(risks, response.values)
 
 
-register_model(_Forest, _EstimatorModel)
+def _times(y: Any) -> pd.DataFrame:
+    if (table := survival_table(y)) is None:
+        raise ValueError("y must hold a time and a status, as Surv(time, status) returns them.")
+    return table
 
 
-@as_stored.register(_Forest)
-def _as_stored(estimator: _Forest) -> Stored:
+class StepFunction(NamedTuple):
+    """A curve that has the value `y[k]` from the time `x[k]` on, and `start` before them all."""
+
+    x: Floats
+    y: Floats
+    start: float
+
+    def __call__(self, times: Any) -> Any:
+        return np.append(self.start, self.y)[np.searchsorted(self.x, times, side="right")]
+
+
+def _step_functions(times: Floats, curves: Floats, start: float) -> np.ndarray:
+    return np.fromiter((StepFunction(times, curve, start) for curve in curves), object)
+
+
+@as_stored.register(ForestEstimator)
+def _as_stored(estimator: ForestEstimator) -> Stored:
     from pyrandomforest.sklearn.storage import StoredEstimator  # It needs this module's classes.
 
     return StoredEstimator(estimator)

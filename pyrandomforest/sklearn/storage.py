@@ -7,15 +7,26 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pyrandomforest.data.task import Task
 from pyrandomforest.model.base import forest_of
 from pyrandomforest.packages.randomforest.model import RandomForest
-from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.sklearn import (
+    RandomForestClassifier,
+    RandomForestRegressor,
+    RandomSurvivalForest,
+)
 from pyrandomforest.storage.records import Array, Field, Record, Sizes, Value
 from pyrandomforest.storage.row_labels import label_from_json, label_to_json
 from pyrandomforest.storage.state import State, Stored, require
 
 _NUMERIC_KINDS = "biufmM"
 _BY_ROW = ("oob_prediction_", "oob_decision_function_")
+_ESTIMATORS: dict[Task, Any] = {
+    Task.CLASSIFICATION: RandomForestClassifier,
+    Task.REGRESSION: RandomForestRegressor,
+    Task.SURVIVAL: RandomSurvivalForest,
+}
 
 
 def _parameter_to_json(value: Any) -> Any:
@@ -100,9 +111,10 @@ class StoredEstimator(Stored):
 
     @classmethod
     def _read(cls, state: State) -> Any:
-        forest = RandomForest._read(state)
+        forest = (Ranger if "ranger.splitrule" in state else RandomForest)._read(state)
         sizes = forest_of(forest).sizes()
-        require(forest.type != "unsupervised", "the estimator has no response")
+        kind: Any = _ESTIMATORS.get(forest_of(forest).task)
+        require(kind and isinstance(forest, kind._fit_type), "no estimator has such a forest")
         if not sizes["n_rows"]:
             del sizes["n_rows"]  # The forest has no rows for the estimator's own to match.
         found = {k: v for k, v in _ATTRIBUTES.read(state, **sizes).items() if v is not None}
@@ -110,7 +122,7 @@ class StoredEstimator(Stored):
         require("classes_" in found or not classifies, "classes_ is missing")
         by_row = _BY_ROW[classifies]
         require(by_row in found or "n_rows" not in sizes, f"{by_row} is missing")
-        estimator: Any = RandomForestClassifier() if classifies else RandomForestRegressor()
+        estimator: Any = kind()
         require(parameters.keys() <= estimator.get_params().keys(), "a parameter is unknown")
         estimator.set_params(**{k: _parameter_from_json(v) for k, v in parameters.items()})
         vars(estimator).update(found, forest_=forest, n_features_in_=sizes["n_columns"])

@@ -9,7 +9,7 @@ import numpy as np
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs, Words
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.storage.state import require
-from pyrandomforest.trees.format import GROUPS, LEAF, NODE, Trees, empty_trees
+from pyrandomforest.trees.format import GROUPS, IS_LAST, LEAF, NODE, STEP_FIELDS, Trees, empty_trees
 
 
 def _sums_before(counts: Longs, starts: Longs) -> tuple[Longs, Longs]:
@@ -39,7 +39,7 @@ def assemble(
 
     Children, and the places of level sets and leaf vectors, follow from that order. They are worked
     out here and never read from outside, so they cannot form a loop or point out of range. A leaf
-    has a vector if its threshold is not 0.
+    has a vector, or without classes a run of steps, if its threshold is not 0.
     """
     count = len(column)
     require(
@@ -83,8 +83,16 @@ def assemble(
         trees = trees._replace(missing_go_to_left=missing_go_to_left)
     if leaf_vectors is not None:
         has_vector = ~splits & (threshold != 0)
-        vectors_before, vector_starts = _sums_before(has_vector.astype(np.int64), starts)
-        require(leaf_vectors.shape == (vector_starts[-1], n_classes), "leaves and vectors disagree")
+        counts, shape = has_vector.astype(np.int64), leaf_vectors.shape
+        require(shape[1] == (n_classes or STEP_FIELDS), "leaves and vectors disagree")
+        if n_classes:
+            require((leaf_vectors <= 1).all(), "a share is out of range")
+        else:
+            ends = np.flatnonzero(leaf_vectors[:, IS_LAST])
+            require(len(ends) == counts.sum(), "leaves and vectors disagree")
+            counts[has_vector] = np.diff(ends, prepend=-1)
+        vectors_before, vector_starts = _sums_before(counts, starts)
+        require(shape[0] == vector_starts[-1], "leaves and vectors disagree")
         nodes["threshold"][has_vector] = vectors_before[has_vector] + 1
         trees = trees._replace(vector_starts=vector_starts, leaf_vectors=leaf_vectors)
     return trees

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest.data import Schema
-from pyrandomforest.storage.records import Array, Record, Sizes
+from pyrandomforest.storage.records import NOT_NEGATIVE, Array, Record, Sizes
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.assembly import assemble
 from pyrandomforest.trees.format import LEAF, Trees
@@ -31,7 +31,7 @@ _COMPACT = Record(
     split_value=Array(np.float64, "n_splits", default=None),
     missing_go_to_left=Array(np.bool_, "n_splits", default=None),
     has_vector=Array(np.bool_, "n_leaves", default=None),
-    leaf_vectors=Array(np.float64, None, None, within=(0, 1), default=None),
+    leaf_vectors=Array(np.float64, None, None, within=NOT_NEGATIVE, default=None),
 )
 
 

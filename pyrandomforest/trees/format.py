@@ -31,6 +31,9 @@ factor and a leaf have no threshold, and keep an index in its place. Kernels rea
 
 Nodes = NDArray[np.void]
 
+POINT, HAZARD, IS_LAST = range(STEP_FIELDS := 3)
+"""A step of a cumulative hazard: its time point from 0, its value, and 1 if it ends its leaf's."""
+
 
 class Trees(NamedTuple):
     """Any number of trees. Each array of starts is `(n_trees + 1,)`, and ends with the total."""
@@ -38,7 +41,10 @@ class Trees(NamedTuple):
     starts: Longs
     nodes: Nodes
     value: Floats
-    """In regression, each node's mean. In classification, a leaf's class from 0, and else 0."""
+    """In regression, each node's mean. In classification, a leaf's class from 0, and else 0.
+
+    In survival, a leaf's risk score, and else 0.
+    """
     n_node_samples: Ints
     """How many of the bag's draws each node holds. All 0 if unknown, as in R's files."""
     missing_go_to_left: Bools
@@ -50,6 +56,7 @@ class Trees(NamedTuple):
     leaf_vectors: Floats
     """The class shares of leaves that hold several classes, `(n_vectors, n_classes)`.
 
+    In survival they are steps instead, and a leaf that has events points to the first of its own.
     Trees that only vote have none, and the shape is `(0, 0)`.
     """
 

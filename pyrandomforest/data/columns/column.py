@@ -19,7 +19,9 @@ from pyrandomforest.data.columns.labels import (
     text_order,
 )
 
-Kind = Literal["number", "logical", "date", "duration", "integer", "text", "factor", "ordered"]
+Kind = Literal[
+    "number", "logical", "date", "duration", "integer", "text", "factor", "ordered", "survival"
+]
 
 DESCRIPTIONS: dict[Kind, str] = {
     "number": "numbers",
@@ -30,6 +32,7 @@ DESCRIPTIONS: dict[Kind, str] = {
     "text": "text",
     "factor": "categories",
     "ordered": "ordered categories",
+    "survival": "survival times",
 }
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 

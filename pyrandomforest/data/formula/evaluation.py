@@ -394,7 +394,9 @@ def _function_name(call: Node) -> str:
     if name in _SEVERAL_COLUMNS and call.args:
         x = deparse(call.args[0])[:40]
         raise _TermError(f"{term} gives several columns. Write {x} + I({x}^2), or just {x}.")
-    if name in ("cbind", "Surv"):
+    if name == "Surv":
+        raise _TermError(f"{term} can only be the response of ranger(), for a survival forest.")
+    if name == "cbind":
         raise _TermError(f"{term} gives several columns, and a model has one response only.")
     hint = near_match(name.rpartition(".")[2], [*BY_ROW, *SUMMARIES, *LEARNERS])
     raise _TermError(

@@ -280,7 +280,8 @@ class OutOfBag(Accumulator):
         y = forest.rows.targets
         masks = np.empty((0, -(-len(y) // 8)), np.uint8)
         given_bags = forest.rows.inbag is not None
-        return cls(new_scores(y, len(y), forest.options), masks, given_bags=given_bags)
+        truth = None if forest.task == Task.SURVIVAL else y  # Its means are of risk scores.
+        return cls(new_scores(truth, len(y), forest.options), masks, given_bags=given_bags)
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         assert self.packed_masks is not None

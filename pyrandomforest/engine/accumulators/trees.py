@@ -13,7 +13,7 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.forest import Accumulator, Forest
-from pyrandomforest.storage.records import Array, Record
+from pyrandomforest.storage.records import NOT_NEGATIVE, Array, Record
 from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.assembly import TreeStore, assemble
 from pyrandomforest.trees.format import Trees, empty_trees, join
@@ -42,7 +42,7 @@ class KeptTrees(Accumulator):
         n_node_samples=Array(np.int32, None, key="weight"),
         level_sets=Array(np.uint64, None),
         missing_go_to_left=Array(np.bool_, None, within=(0, 1), default=None),
-        leaf_vectors=Array(np.float64, None, None, within=(0, 1), default=None),
+        leaf_vectors=Array(np.float64, None, None, within=NOT_NEGATIVE, default=None),
     )
 
     @classmethod

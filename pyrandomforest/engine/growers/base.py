@@ -18,6 +18,15 @@ MAX_SET_LEVELS = 53
 """The most levels whose sets are searched at each node. R refuses a factor that has more."""
 
 
+class Timeline(NamedTuple):
+    """Survival times as whole numbers. The distinct event times count from 1."""
+
+    codes: Ints
+    """Twice the last event time at which each row is at risk, plus 1 if it is censored."""
+    points: Ints
+    """The time point at which each event time is reported, or -1 if it is after the last."""
+
+
 class TrainingArrays(NamedTuple):
     """The arrays of a training set, already checked. Growers leave them unchanged.
 
@@ -30,7 +39,10 @@ class TrainingArrays(NamedTuple):
     n_levels: Ints
     """The levels of each unordered factor, and 0 for any other column, `(n_columns,)`."""
     y: Floats
-    """The response, or each row's class from 0, `(n_rows,)`."""
+    """The response, or each row's class from 0, `(n_rows,)`.
+
+    In survival, the parallel engine gets log-rank scores, by which it orders a factor's levels.
+    """
     task: Task
     n_classes: int
     """0 for regression. Every class has a row."""
@@ -40,6 +52,7 @@ class TrainingArrays(NamedTuple):
     """Each row's sampling weight, `(n_rows,)`. A row of weight 0 is never drawn."""
     inbag: Ints | None = None
     """Given bags, `(n_trees, n_rows)`, to use in place of drawn ones."""
+    timeline: Timeline | None = None
 
 
 class GrownTrees(NamedTuple):

@@ -53,6 +53,8 @@ class TreeParams(NamedTuple):
     """A factor with more levels has them put in order by each tree's bag, and is split in order."""
     shuffled_copies: bool = False
     """Whether ranger's engine also splits on a shuffled copy of each column, at a negative gain."""
+    time_points: Floats = np.empty(0)
+    """In survival, the ascending times at which the leaves report their curves."""
 
     @property
     def lacks_sampling(self) -> bool:

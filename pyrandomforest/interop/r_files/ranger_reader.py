@@ -11,6 +11,7 @@ from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.messages import warn
 from pyrandomforest.data import Label, Schema, Variable, as_label, match_labels
 from pyrandomforest.data.columns.labels import r_labels, repeated
+from pyrandomforest.data.survival import surv_name
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.forest import MAX_TREES, PARALLEL, OutputOptions
@@ -38,6 +39,7 @@ from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.ranger.fitted import Modes, RangerForest, read_ranger
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.prediction import labelled
+from pyrandomforest.packages.ranger.survival import as_steps, sums_in_order
 from pyrandomforest.storage.state import require
 
 _PROBABILITY = "Probability estimation"
@@ -47,6 +49,10 @@ _ERRORS = ("prediction.error", "r.squared")
 def _response(rf: Value, values: Floats) -> Variable:
     """Describe the response. `values` has the sorted numbers that stand for its classes."""
     name, labels = "".join(rf["dependent.variable.name"].texts()) or "y", rf["forest"]["levels"]
+    if rf["treetype"].texts() == ["Survival"]:
+        status = "".join(rf["status.variable.name"].texts())
+        parts = (name, status) if status else ("time", "status")
+        return Variable(surv_name(parts), "survival")
     if not len(values):
         return Variable(name)
     if not labels:
@@ -131,7 +137,10 @@ def _figures(rf: Value, forest: RangerForest) -> dict[str, np.ndarray]:
     n_rows, n_trees, schema = forest.modes.n_rows, forest.n_trees, forest.schema
     errors = [rf[name].numbers(1)[0] if rf[name] else np.nan for name in _ERRORS]
     found = {"errors": np.array(errors)}
-    if len(rf["predictions"]):
+    if len(rf["chf"]):
+        hazards = rf["chf"].numbers(n_rows, len(forest.params.time_points))
+        found |= {"predictions": sums_in_order(hazards), "oob_steps": as_steps(hazards)}
+    elif len(rf["predictions"]):
         found["predictions"] = _predictions(rf, forest)
     if table := rf["confusion.matrix"]:
         found["confusion"] = _confusion(table, schema)
@@ -161,11 +170,11 @@ def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
     """Convert R's forest, and put it through all the checks that `load` makes."""
     rf, kept = model.forest, model.forest["forest"]
     treetype, n_trees = "".join(rf["treetype"].texts()), rf["num.trees"].count()
-    require(treetype != "Survival", "it is a survival forest, which is not ported from ranger yet")
-    require(treetype in ("Classification", "Regression", _PROBABILITY), "its treetype is unknown")
+    classifies = treetype in ("Classification", _PROBABILITY)
+    require(classifies or treetype in ("Regression", "Survival"), "its treetype is unknown")
     require(kept, "the forest has no trees. In R, fit it with write.forest = TRUE")
     require(0 < n_trees <= MAX_TREES, "num.trees is out of range")
-    classes = np.empty(0) if treetype == "Regression" else np.sort(kept["class.values"].numbers())
+    classes = np.sort(kept["class.values"].numbers()) if classifies else np.empty(0)
     schema, na_codes = _schema(model, classes, hints)
     params = TreeParams(
         mtry=rf["mtry"].count(),
@@ -174,6 +183,7 @@ def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
         max_depth=_setting(rf, "max.depth") or NO_LIMIT,
         min_node_size=_setting(rf, "min.node.size"),
         num_random_splits=_setting(rf, "num.random.splits"),
+        time_points=kept["unique.death.times"].numbers() if treetype == "Survival" else np.empty(0),
     )
     modes = Modes(
         n_rows=rf["num.samples"].count(),
@@ -187,7 +197,7 @@ def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
     call = call_text(rf["call"], "ranger")
     forest = RangerForest(schema, params, options, PARALLEL, call, n_trees, modes=modes)
     forest.put(ImpurityDecrease(np.full(len(schema.names), np.nan)))
-    forest.put(KeptTrees(read_ranger_trees(kept, schema, na_codes, classes, params.class_shares)))
+    forest.put(KeptTrees(read_ranger_trees(kept, schema, na_codes, classes, params)))
     require(forest[KeptTrees].trees.n_trees == n_trees, "num.trees does not match the trees")
     forest.runs = (origin(forest),)
     try:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Schema
 from pyrandomforest.data.columns.labels import r_labels
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
@@ -27,6 +28,7 @@ from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.prediction import quantile_table
 from pyrandomforest.packages.ranger.settings import read_threads
 from pyrandomforest.trees.format import LEAF, Trees, take
+from pyrandomforest.trees.hazards import mean_hazards
 
 _PERCENTS = np.arange(101) / 100
 """R interpolates between the values that it is given, so it finds whole percents as they are."""
@@ -69,26 +71,31 @@ def _written_schema(schema: Schema) -> Schema:
     return replace(schema, predictors=tuple(predictors))
 
 
-def _class_shares(tree: Trees, n_classes: int, size: int) -> tuple[Any, ...]:
-    """Return a vector for each of R's `size` nodes, which is empty for a split."""
+def _leaf_vectors(forest: RangerForest, tree: Trees, size: int) -> tuple[Any, ...]:
+    """Return the class shares or the curve of each of R's `size` nodes. A split's is empty."""
     leaves = np.flatnonzero(tree.nodes["column"] == LEAF).astype(np.int32)
-    shares = [leaf_values(tree, leaves[None], label)[0] for label in range(n_classes)]
+    if n_points := len(forest.params.time_points):
+        table = mean_hazards(tree, leaves[None], n_points, in_order=True)
+    else:
+        table = np.array([leaf_values(tree, leaves[None], k)[0] for k in range(forest.n_classes)]).T
     vectors: list[Any] = [build(np.empty(0))] * size
-    for leaf, own in zip(leaves, np.column_stack(shares), strict=True):
+    for leaf, own in zip(leaves, table, strict=True):
         vectors[leaf] = own
     return tuple(vectors)
 
 
 def _forest(forest: RangerForest, trees: Trees, written: Schema) -> dict[str, Any]:
     schema, names, lists = forest.schema, r_names(written, UNNAMED_PREFIX), dict[str, list[Any]]()
-    classes = np.array(forest.class_numbers, float)
+    classes, times = np.array(forest.class_numbers, float), Ranger(forest).unique_death_times
+    what, remedy = "R's curve for each leaf", "Use save(), or fit with time_interest."
+    require_memory(12 * len(trees.value) * len(forest.params.time_points), what, remedy)
     for number in range(forest.n_trees):
         tree = take(trees, number, number + 1)
         leaves = classes[tree.value.astype(np.intp)] if forest.n_classes else tree.value
-        vectors = tree_vectors(tree, schema, written, leaves)
-        if forest.params.class_shares:
-            size = len(vectors["split.values"])
-            vectors["terminal.class.counts"] = _class_shares(tree, forest.n_classes, size)
+        vectors = tree_vectors(tree, schema, written, leaves if times is None else leaves * 0)
+        if forest.params.class_shares or times is not None:
+            name = "terminal.class.counts" if times is None else "chf"
+            vectors[name] = _leaf_vectors(forest, tree, len(vectors["split.values"]))
         for name, vector in vectors.items():
             lists.setdefault(name, []).append(vector)
     levels = [covariate_levels(each) or None for each in written.predictors]
@@ -98,6 +105,7 @@ def _forest(forest: RangerForest, trees: Trees, written: Schema) -> dict[str, An
         "is.ordered": np.array([not is_written_as_set(each) for each in written.predictors]),
         "class.values": classes if forest.n_classes else None,
         "levels": None if forest.modes.numeric_classes else r_labels(schema.classes) or None,
+        "unique.death.times": times,
         "independent.variable.names": names,
         "treetype": forest.treetype,
         "covariate.levels": dict(zip(names, levels, strict=True)),
@@ -150,6 +158,9 @@ def as_r_ranger(forest: RangerForest) -> Any:
         importance = build(importance.to_numpy(), {"names": names})
     fields = {
         "predictions": _predictions(fit, forest),
+        "unique.death.times": fit.unique_death_times,
+        "chf": build_matrix(fit.chf, None, None),
+        "survival": build_matrix(fit.survival, None, None),
         "num.trees": float(fit.num_trees),
         "num.independent.variables": float(len(names)),
         "mtry": float(fit.mtry),
@@ -168,6 +179,7 @@ def as_r_ranger(forest: RangerForest) -> Any:
         "num.samples": fit.num_samples,
         "replace": fit.replace,
         "dependent.variable.name": str(fit.dependent_variable_name),
+        "status.variable.name": fit.status_variable_name,
         "max.depth": float(fit.max_depth),
         OWN_SCHEMA: json.dumps(written.to_json()),
     }

@@ -18,10 +18,12 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import spans
 from pyrandomforest.data import Schema, Variable
 from pyrandomforest.data.columns.labels import MAX_LEVELS, r_labels
+from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.interop.r_files.values import Value, as_integers
 from pyrandomforest.storage.state import require
 from pyrandomforest.trees.assembly import assemble, set_words
 from pyrandomforest.trees.format import LEAF, Trees, read_sets, write_sets
+from pyrandomforest.trees.hazards import fill_risks, steps_of_curves
 
 MAX_R_LEVELS = 53
 """R keeps a split's left levels as the binary digits of one double."""
@@ -246,6 +248,13 @@ def _leaf_shares(kept: Value, is_leaf: Bools) -> Floats:
     return np.array(shares).take(np.argsort(values), axis=1)
 
 
+def _leaf_steps(kept: Value, is_leaf: Bools, n_points: int) -> tuple[Floats, Bools]:
+    """Return the steps of the leaves' cumulative hazards, and which leaves have any."""
+    nodes = [node for tree in kept["chf"].items() for node in tree.items()]
+    require(len(nodes) == len(is_leaf), "chf has the wrong size")
+    return steps_of_curves(np.array([nodes[k].numbers(n_points) for k in np.flatnonzero(is_leaf)]))
+
+
 def _left_codes(right_sets: Floats, n_codes: int) -> Bools:
     """Unpack the numbers whose binary digits are the levels that go right."""
     require(((right_sets >= 0) & (right_sets < 2.0**64)).all(), "a split is not valid")
@@ -253,7 +262,7 @@ def _left_codes(right_sets: Floats, n_codes: int) -> Bools:
 
 
 def read_ranger_trees(
-    kept: Value, schema: Schema, na_codes: list[int], classes: Floats, probability: bool
+    kept: Value, schema: Schema, na_codes: list[int], classes: Floats, params: TreeParams
 ) -> Trees:
     """Return checked trees. `na_codes` has the code of each predictor's level NA, or 0."""
     sizes = [len(tree) for tree in kept["split.varIDs"].items()]
@@ -276,7 +285,9 @@ def read_ranger_trees(
     missing_go_to_left = np.where(na_code > 0, na_code <= threshold, missing_go_to_left)
     threshold -= (na_code > 0) & (na_code <= threshold)  # The later levels' codes drop by one.
     value, vectors = np.where(is_leaf, values, 0.0), None
-    if probability:
+    if n_points := len(params.time_points):
+        vectors, threshold[is_leaf] = _leaf_steps(kept, is_leaf, n_points)
+    elif params.class_shares:
         shares = _leaf_shares(kept, is_leaf)
         value[is_leaf], threshold[is_leaf] = shares.argmax(axis=1), shares.max(axis=1) < 1
         vectors = shares[shares.max(axis=1) < 1]
@@ -312,6 +323,8 @@ def read_ranger_trees(
             trees.missing_go_to_left[splits] = goes_left[:, max(na_codes[j] - 1, 0)]
             write_sets(trees, splits, goes_left[:, np.arange(n_codes) != na_codes[j] - 1])
     require(in_order.all(), _OUT_OF_ORDER)
+    if n_points:
+        fill_risks(trees, n_points)
     return trees
 
 

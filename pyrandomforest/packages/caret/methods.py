@@ -306,7 +306,7 @@ def _ranger_random_grid(rows: TrainingSet, length: int, source: Stream) -> list[
 
 def _ranger_check(schema: Schema, grid: list[Candidate]) -> None:
     for candidate in grid:
-        read_splitrule(candidate["splitrule"], bool(schema.classes))
+        read_splitrule(candidate["splitrule"], schema.task)
         for name in ("mtry", "min_node_size"):
             whole_number(f"Each {name} of tuneGrid", candidate[name])
 

@@ -1,4 +1,4 @@
-"""R's ranger package: its arguments and results, as a way into the parallel engine."""
+"""R's ranger package: its arguments, its fields and its printouts."""
 
-# Importing this registers the way to grow a ranger forest from R's file.
-from pyrandomforest.packages.ranger import call  # noqa: F401
+# Importing these registers `plot`, and the way to grow a ranger forest from R's file.
+from pyrandomforest.packages.ranger import call, plots  # noqa: F401

@@ -1,7 +1,6 @@
 """`ranger()`: its three interfaces to the data, and its arguments translated for the one fit."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,6 +18,8 @@ from pyrandomforest.data.compact import columns_where
 from pyrandomforest.data.design import read_design
 from pyrandomforest.data.formula.syntax import quote_name
 from pyrandomforest.data.formula.terms import with_products
+from pyrandomforest.data.survival import surv_name
+from pyrandomforest.data.task import Task
 from pyrandomforest.engine import checks
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
@@ -33,22 +34,24 @@ from pyrandomforest.packages.ranger.fitted import (
     ARGUMENT_NAMES,
     Modes,
     RangerForest,
+    figures_to_keep,
     permutation_results,
     take_importance,
 )
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.rbase.random import follows_r
 
-_SURVIVAL = re.compile(r"\s*(survival::)?Surv\s*\(")
-
 
 def _interface(given: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     """Return `(formula, None, data)` or `(x, y, None)`."""
     formula, data, x, y = map(given.get, ("formula", "data", "x", "y"))
-    if (name := given.get("dependent_variable_name")) is not None:
+    name, status = given.get("dependent_variable_name"), given.get("status_variable_name")
+    if status is not None and name is None:
+        raise TypeError("status_variable_name goes with dependent_variable_name, the time.")
+    if name is not None:
         if data is None or not (formula is None and x is None and y is None):
             raise TypeError("dependent_variable_name goes with data alone, not a formula, x or y.")
-        formula = f"{quote_name(str(name))} ~ ."
+        formula = f"{quote_name(str(name)) if status is None else surv_name([name, status])} ~ ."
     if formula is not None and not isinstance(formula, str):
         raise TypeError(
             f'formula must be text, such as "y ~ .", not {type(formula).__name__}. Give '
@@ -58,8 +61,6 @@ def _interface(given: Mapping[str, Any]) -> tuple[Any, Any, Any]:
         raise TypeError(
             "ranger() needs a formula and data, dependent_variable_name and data, or x and y."
         )
-    if formula is not None and _SURVIVAL.match(formula):
-        raise settings.not_ported("A survival forest")
     return formula_or_table("ranger", x, y, formula, data)
 
 
@@ -75,9 +76,8 @@ def read_rows(given: Mapping[str, Any], compact: bool = False) -> tuple[Training
         x, products = with_products(x, columns)
     action = given.get("na_action") or "na_learn"
     weights = given.get("case_weights")
-    rows = read_training(
-        x, y, data, na_action=action, weights=weights, scope=scope, can_learn=True, compact=compact
-    )
+    how: dict[str, Any] = {"scope": scope, "can_learn": True, "compact": compact, "survival": True}
+    rows = read_training(x, y, data, na_action=action, weights=weights, **how)
     if rows.y is None:
         raise ValueError('ranger() needs a response, as in "y ~ .".')
     if products:
@@ -86,7 +86,7 @@ def read_rows(given: Mapping[str, Any], compact: bool = False) -> tuple[Training
             for each in rows.schema.predictors
         )
         rows = replace(rows, schema=replace(rows.schema, predictors=tuple(named)))
-    if rows.schema.classes or not np.all((rows.y == 0) | (rows.y == 1)):
+    if rows.schema.task != Task.REGRESSION or not np.all((rows.y == 0) | (rows.y == 1)):
         return rows, False
     with quietly():
         response = read_design(x, y, data, scope, compact).response
@@ -175,36 +175,39 @@ def ranger(
     random_state: Any = None,
     client: Any = None,
 ) -> Ranger:
-    """Grow a classification, probability or regression forest with the arguments of R's ranger.
+    """Grow a classification, probability, regression or survival forest, as R's ranger does.
 
     With `seed`, or after `set_seed`, the trees are R's digit for digit, but for a few settings.
     Otherwise they come from the faster parallel engine. The result's `engine` tells which. Each
     tree grows on a random sample of the rows, called its bag.
 
-    `alpha`, `minprop`, `poisson_tau`, `regularization_factor`, `regularization_usedepth`,
-    `holdout`, `time_interest` and `status_variable_name` belong to parts of ranger that are not
-    ported. `save_memory` has no effect.
+    `alpha`, `minprop`, `poisson_tau`, `regularization_factor`, `regularization_usedepth` and
+    `holdout` belong to parts of ranger that are not ported. `save_memory` has no effect.
 
     Args:
-        formula: The model, such as "y ~ .". An interaction `a:b` is the product of two numbers.
+        formula: The model, such as "y ~ ." or "Surv(time, status) ~ .". An interaction `a:b` is
+            the product of two numbers.
         data: The table in which the formula's names are looked up.
         num_trees: The number of trees.
         mtry: How many predictors are tried at each split, or a function that gives this from the
-            number of predictors. The default is the square root of that number, rounded down.
+            number of predictors. The default is the square root of that number, rounded down, or
+            in survival up.
         importance: The measure of importance: "none", "impurity", "impurity_corrected" or
             "permutation".
         write_forest: Whether to keep the trees, which predicting needs.
         probability: Whether to predict the classes' probabilities.
         min_node_size: A node with this many rows or fewer is not split. The default is 1 in
-            classification, 10 for probabilities and 5 in regression.
+            classification, 10 for probabilities, 5 in regression and 3 in survival.
         min_bucket: The fewest rows that a leaf may hold. A row counts as often as it was drawn.
+            The default is 1, or 3 in survival.
         max_depth: The most splits on the way to a leaf. None or 0 for no limit.
         replace: Whether bags are drawn with replacement.
         sample_fraction: A bag's size as a share of all the rows, or one such share for each class.
             The default is 1, or 0.632 without replacement.
         case_weights: Each row's weight in drawing the bags, or a column's name.
         class_weights: Each class's weight in splits and votes, in level order or as a dict.
-        splitrule: "gini" or "variance" for the best split, or "extratrees" for random ones.
+        splitrule: "gini", "variance" or "logrank" for the best split, or "extratrees" for random
+            ones.
         num_random_splits: The splits that "extratrees" tries in each predictor.
         split_select_weights: Each predictor's weight, from 0 to 1, in being tried.
         always_split_variables: The names of predictors that are tried beside the `mtry`.
@@ -219,6 +222,8 @@ def ranger(
         inbag: Bags of your own: for each tree, how often it draws each row. Rows that every bag
             draws equally often are one subject, which corrected importance shuffles as a whole.
         quantreg: Whether to keep the leaves' responses, which quantiles need.
+        time_interest: In survival, the times at which curves are given, or how many of the event
+            times to take. All the event times by default.
         oob_error: Whether to find the out-of-bag predictions and their error. With small bags of
             a large table, that is most of a fit's work.
         num_threads: The most threads to use. Every core by default.
@@ -228,9 +233,10 @@ def ranger(
             `random_state`, the seed comes from R's stream after `set_seed`.
         na_action: "na.learn" to split on missing values, "na.omit" or "na.fail".
         dependent_variable_name: The response's column in `data`, in place of a formula.
+        status_variable_name: The status's column, if that response is a survival time.
         classification: Whether the values of a numeric response are classes.
         x: The predictors, in place of a formula and data.
-        y: The response that goes with `x`.
+        y: The response that goes with `x`. In survival it has two columns, as `Surv` returns.
         random_state: A whole number or a NumPy generator that fixes the parallel engine's forest,
             in place of `seed`. The fit then takes nothing from R's stream.
         client: A `dask.distributed.Client` on whose workers to grow the trees.
@@ -251,18 +257,18 @@ DEFAULTS = {name: each.default for name, each in inspect.signature(ranger).param
 
 
 def _wanted(
-    given: Mapping[str, Any], modes: Modes, classifies: bool, probability: bool
+    given: Mapping[str, Any], modes: Modes, task: Task, probability: bool
 ) -> list[type[Accumulator]]:
     keeps_trees, keeps_bags, quantreg, local = (
         flag(name, given[name])
         for name in ("write_forest", "keep_inbag", "quantreg", "local_importance")
     )
-    if quantreg and (classifies or not keeps_trees):
+    if quantreg and (task != Task.REGRESSION or not keeps_trees):
         raise ValueError("quantreg=True needs a regression, and write_forest=True.")
     if local and modes.importance != "permutation":
         raise ValueError('local_importance=True needs importance="permutation".')
     wanted: dict[Any, bool] = {
-        KeptTrees: keeps_trees,
+        KeptTrees: keeps_trees or task == Task.SURVIVAL,  # Its out-of-bag curves need them.
         # `importance_pvalues` refits on the user's bags.
         InBag: keeps_bags or (modes.given_bags and modes.importance != "none"),
         TrainingLeaves: quantreg,
@@ -270,7 +276,7 @@ def _wanted(
     }
     kinds = [kind for kind, is_wanted in wanted.items() if is_wanted]
     if modes.importance == "permutation":
-        kinds += permutation_results(classifies, probability, local)
+        kinds += permutation_results(task, probability, local)
     return kinds
 
 
@@ -285,11 +291,13 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     def chosen(name: str) -> bool:
         return given[name] is not None and flag(name, given[name])
 
-    probability = chosen("probability")
+    probability, survives = chosen("probability"), training.schema.task == Task.SURVIVAL
+    if survives and (probability or chosen("classification")):
+        raise ValueError("A survival forest has no classes. Drop probability and classification.")
     numeric_classes = not training.schema.classes and (probability or chosen("classification"))
     rows = with_missing_sides(with_classes(training) if numeric_classes else training)
     schema, n_trees = rows.schema, whole_number("num_trees", given["num_trees"], most=MAX_TREES)
-    splitrule = settings.read_splitrule(given["splitrule"], bool(schema.classes))
+    splitrule = settings.read_splitrule(given["splitrule"], schema.task)
     seed, random_state = given["seed"], given["random_state"]
     as_in_r = settings.is_seeded_as_in_r(seed, random_state)
     modes = Modes(
@@ -306,8 +314,8 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         given_bags=given["inbag"] is not None,
     )
     params, rows = settings.read_params(given, rows, n_trees, modes, probability)
-    wanted = _wanted(given, modes, bool(schema.classes), probability)
-    if schema.response is not None and not schema.classes:
+    wanted = _wanted(given, modes, schema.task, probability)
+    if schema.response is not None and schema.task == Task.REGRESSION:
         checks.check_response(schema.response.name, rows.targets)
     checks.check_predictors(rows)
     execution = settings.read_seeding(seed, given["num_threads"], given["client"], random_state)
@@ -319,7 +327,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         params = params._replace(shuffled_copies=modes.importance == "impurity_corrected")
         if modes.factors == "order":
             rows = digits.with_levels_by_response(rows, training)
-        if modes.oob_error and not probability:
+        if modes.oob_error and not (probability or survives):
             wanted.append(digits.OutOfBagTotals)
     options = OutputOptions(read_cutoff(None, schema.classes))
     rows = with_factors(rows, modes.factors)
@@ -336,6 +344,11 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     forest.training = replace(forest.rows, inbag=None)
     if digits.OutOfBagTotals in wanted:
         digits.finish_out_of_bag(forest)
+    if survives and has_digits and modes.oob_error:
+        digits.settle_tied_risks(forest, execution.n_jobs)
+    if survives and not chosen("write_forest"):
+        forest.figures = figures_to_keep(forest, execution.n_jobs)
+        del forest.results[KeptTrees]
     if TrainingLeaves in wanted and follows_r(random_state):
         digits.pick_leaf_responses(forest)
     return Ranger(forest)
@@ -352,6 +365,8 @@ def own_arguments(forest: RangerForest) -> dict[str, Any]:
         "classification": forest.n_classes > 0,
         "probability": forest.params.class_shares,
         "num_random_splits": forest.params.num_random_splits or 1,
+        # One time alone would be taken for a count.
+        "time_interest": forest.params.time_points.repeat(2).tolist() or None,
     }
 
 

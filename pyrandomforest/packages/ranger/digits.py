@@ -7,9 +7,10 @@ from typing import Any, Self, cast
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
-from pyrandomforest._util.threads import block_of
+from pyrandomforest._util.threads import block_of, spans
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.compact import take_rows
+from pyrandomforest.data.task import Task
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import kept_trees
@@ -26,6 +27,7 @@ from pyrandomforest.engine.growers.ranger_stream.votes import (
 )
 from pyrandomforest.engine.quantiles import row_blocks
 from pyrandomforest.packages.ranger.fitted import Modes, RangerForest
+from pyrandomforest.packages.ranger.survival import hazard_curves, near_ties, sums_in_order
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees.routing import NO_LEAF, all_leaves
@@ -49,6 +51,8 @@ def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes, seeds
     is_corrected = modes.importance == "impurity_corrected"
     # ranger counts the rows before the first cut that `min_bucket` allows on the wrong side.
     miscounts = rows.schema.classes and params.min_bucket > 1 and not params.num_random_splits
+    # ranger counts every event after the last time point as if it had happened at that point.
+    miscounts = miscounts or (params.time_points[-1:] < rows.targets.max()).any()
     return bool(
         _has_digits_for_factors(rows, params, modes.factors)
         and not miscounts
@@ -69,6 +73,8 @@ def _has_digits_for_factors(rows: TrainingSet, params: TreeParams, mode: str) ->
     n_levels = rows.schema.n_levels
     if mode == "ignore" or not n_levels.any():
         return True
+    if mode == "order" and rows.schema.task == Task.SURVIVAL:
+        return False
     if mode == "order":
         # With more classes, the order is that of a component whose sign depends on LAPACK.
         return len(rows.schema.classes) < 3 and len(rows) >= MIN_ROWS_PER_LEVEL * n_levels.max()
@@ -149,6 +155,15 @@ def finish_out_of_bag(forest: RangerForest) -> None:
         scores.set_winners(winners, last)
     else:
         scores.set_means(totals.sums / np.maximum(scores.times, 1), last)
+
+
+def settle_tied_risks(forest: RangerForest, n_jobs: int) -> None:
+    """Give ranger's last digits to the out-of-bag risk scores whose order could depend on them."""
+    risks = cast(Any, forest[OutOfBag].scores).means
+    tied = near_ties(risks)
+    for span in spans(0, len(tied), 1 + 2**23 // len(forest.params.time_points)):
+        rows = tied[span.start : span.stop]
+        risks[rows] = sums_in_order(hazard_curves(forest, forest.rows.x, n_jobs, rows, is_oob=True))
 
 
 def with_ties_drawn(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,10 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import ArgumentNames, using_names, warn
 from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, match_labels
 from pyrandomforest.data.compact import side_by_side, take_rows
+from pyrandomforest.data.task import Task
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.importance import (
     ImpurityDecrease,
@@ -29,7 +31,9 @@ from pyrandomforest.engine.growers.ranger_stream.generator import tree_seeds
 from pyrandomforest.engine.merging import join_forests, merge, with_common_factors
 from pyrandomforest.engine.quantiles import one_response_a_leaf
 from pyrandomforest.engine.storage import read_forest, write_forest
+from pyrandomforest.metrics.concordance import concordance
 from pyrandomforest.model.growing import extend
+from pyrandomforest.packages.ranger.survival import concordance_decrease, oob_steps
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.records import Array, Record, Size, Value
 from pyrandomforest.storage.state import State, require
@@ -76,6 +80,8 @@ class RangerForest(Forest):
     def treetype(self) -> str:
         if self.params.class_shares:
             return "Probability estimation"
+        if self.task == Task.SURVIVAL:
+            return "Survival"
         return "Classification" if self.n_classes else "Regression"
 
     @property
@@ -107,6 +113,9 @@ class RangerForest(Forest):
         predicted, y = self.figures.get("predictions"), rows.targets
         if predicted is None or np.isnan(error := self.figures["errors"][0]):
             return True
+        if self.task == Task.SURVIVAL:  # Rounding can tip a few ties.
+            found = (1 - concordance(predicted, y, as_ranger) for as_ranger in (True, False))
+            return any(abs(each - error) < 1e-3 for each in found)
         if self.params.class_shares:
             misses = 1 - predicted[np.arange(len(y)), y.astype(np.intp)]
         elif self.n_classes:
@@ -140,6 +149,7 @@ def _figure_record(forest: Forest) -> Record:
         # The number of trees that had out-of-bag rows, their mean figure and its standard error.
         "permutations": (3, "n_columns"),
         "node_responses": ("n_nodes",),
+        "oob_steps": (None, 2),  # A survival forest's out-of-bag curves, as `as_steps` gives them.
         # The rest come from R's files, which lack the response that they are worked out from.
         "predictions": ("n_rows", "n_classes") if forest.params.class_shares else ("n_rows",),
         "errors": (2,),
@@ -151,10 +161,17 @@ def _figure_record(forest: Forest) -> Record:
     return Record(key="ranger.figures", **arrays)
 
 
+def figures_to_keep(forest: RangerForest, n_jobs: int) -> dict[str, np.ndarray]:
+    """Return the figures, with the out-of-bag curves, which otherwise need the rows and trees."""
+    has_curves = forest.task == Task.SURVIVAL and forest.modes.oob_error
+    steps = oob_steps(forest, n_jobs) if has_curves else None
+    return forest.figures | ({} if steps is None else {"oob_steps": steps})
+
+
 def write_ranger(forest: RangerForest, state: State) -> None:
     write_forest(forest, state)
     _MODES.write(state, forest.modes)
-    _figure_record(forest).write(state, forest.figures)
+    _figure_record(forest).write(state, figures_to_keep(forest, thread_count(None)))
 
 
 def read_ranger(state: State) -> RangerForest:
@@ -173,6 +190,9 @@ def read_ranger(state: State) -> RangerForest:
     if permuted := forest.get(PermutationImportance):  # Version 2 kept these sums instead.
         forest.figures["permutations"] = _moments(permuted)
         del forest.results[PermutationImportance]
+    if (steps := figures["oob_steps"]) is not None:
+        n_cells = modes.n_rows * len(forest.params.time_points)
+        require((steps >= 0).all() and (steps[:, 0] < n_cells).all(), "a step is out of range")
     if (counts := figures["confusion"]) is not None:
         require(counts.shape[1] - forest.n_classes in (0, 1), "confusion has the wrong shape")
     if forest.treetype == "Classification" and (codes := figures["predictions"]) is not None:
@@ -209,22 +229,24 @@ def shuffled_rows(subjects: Longs, source: Stream) -> Longs:
 
 
 @dataclass
-class BrierImportance(Accumulator):
-    """What permuting each column adds to the trees' Brier scores. A vote's score is its error.
+class LossImportance(Accumulator):
+    """What permuting each column adds to the trees' Brier scores, or takes from their concordance.
 
-    It lasts only while trees are added, after which `take_importance` takes its results.
+    A vote's Brier score is its error. This lasts only while trees are added, after which
+    `take_importance` takes its results.
     """
 
     overall: PermutationImportance
     local: Floats
     """What the permutations cost each row in all, `(n_columns, n_rows)`."""
+    counts_rows: ClassVar[bool] = True
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
         shape = len(forest.schema.names), 1
         overall = PermutationImportance(np.zeros(shape), np.zeros(shape), 1.0)
         require_memory(8 * forest.rows.x.size, "This importance", 'Use importance="impurity".')
-        return cls(overall, np.zeros(forest.rows.x.shape))
+        return cls(overall, np.zeros(forest.rows.x.shape if cls.counts_rows else (0, 0)))
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         task.n_permutations, task.keep_permuted_leaves = 1, True
@@ -232,7 +254,10 @@ class BrierImportance(Accumulator):
     def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
         assert batch.permuted is not None
         rows = batch.oob_mask, batch.leaves, batch.permuted
-        figures = brier_increase(batch.trees, forest.rows.targets, *rows, self.local)
+        if forest.task == Task.SURVIVAL:
+            figures = concordance_decrease(forest, batch, self.local)
+        else:
+            figures = brier_increase(batch.trees, forest.rows.targets, *rows, self.local)
         self.overall.add(forest, replace(batch, importance=figures), block)
 
     @classmethod
@@ -240,13 +265,19 @@ class BrierImportance(Accumulator):
         """No finished forest has one."""
 
 
-def permutation_results(
-    classifies: bool, probability: bool, local: bool
-) -> list[type[Accumulator]]:
+class OverallLossImportance(LossImportance):
+    """The same with an empty `local`, which in survival halves the work."""
+
+    counts_rows = False
+
+
+def permutation_results(task: Task, probability: bool, local: bool) -> list[type[Accumulator]]:
     """Return the accumulators that measure ranger's permutation importance."""
+    if task == Task.SURVIVAL:
+        return [LossImportance if local else OverallLossImportance]
     # randomForest's figure for a row counts a move between two wrong classes, and ranger's not.
-    if probability or (classifies and local):
-        return [BrierImportance]
+    if probability or (task.classifies and local):
+        return [LossImportance]
     return [PermutationImportance, LocalImportance] if local else [PermutationImportance]
 
 
@@ -308,12 +339,12 @@ def take_importance(
         return {"importance": _corrected_impurity(forest, n_trees, execution)}
     if forest.modes.importance != "permutation":
         return {}
-    if brier := forest.get(BrierImportance):
-        overall, by_row = brier.overall, brier.local
+    if losses := forest.get(LossImportance) or forest.get(OverallLossImportance):
+        overall, by_row = losses.overall, losses.local
     else:
         overall = forest[PermutationImportance]
         by_row = forest[LocalImportance].totals if local else np.empty(0)
-    for kind in (BrierImportance, PermutationImportance, LocalImportance):
+    for kind in (LossImportance, OverallLossImportance, PermutationImportance, LocalImportance):
         forest.results.pop(kind, None)
     figures = _permutation_figures(_moments(overall), forest.modes.scale_importance)
     return figures | ({"local_importance": by_row.T.copy() / n_trees} if local else {})
@@ -361,7 +392,7 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
             f"cannot draw more bags. {FIT_AND_COMBINE}"
         )
     if modes.importance == "permutation":
-        for kind in permutation_results(forest.n_classes > 0, forest.params.class_shares, local):
+        for kind in permutation_results(forest.task, forest.params.class_shares, local):
             forest.put(kind.start(forest))
     with using_names(ARGUMENT_NAMES):
         add_trees(forest, how_many, execution)

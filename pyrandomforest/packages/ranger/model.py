@@ -12,13 +12,16 @@ from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.fields import RList, cached_field, record
 from pyrandomforest._util.messages import warn
+from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Label
+from pyrandomforest.data.formula.syntax import names_in, parse_expression
 from pyrandomforest.engine.accumulators.errors import OutOfBag, OutOfBagShares, probabilities
 from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.engine.growers.params import NO_LIMIT
 from pyrandomforest.engine.quantiles import read_probabilities
 from pyrandomforest.engine.storage import without_rows
+from pyrandomforest.metrics.concordance import concordance
 from pyrandomforest.model.base import (
     forest_without_preprocessing,
     is_model,
@@ -29,12 +32,14 @@ from pyrandomforest.model.base import (
 from pyrandomforest.model.ensemble import leaf_values
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.randomforest.fields import ScoreFields
+from pyrandomforest.packages.ranger import survival as curves
 from pyrandomforest.packages.ranger.fitted import RangerForest, read_ranger, write_ranger
 from pyrandomforest.packages.ranger.prediction import (
     RangerModel,
     RangerPrediction,
     by_tree,
     first_trees,
+    hazards,
     labelled,
     printout,
     quantile_table,
@@ -84,7 +89,7 @@ class Ranger(StoredFit[RangerForest]):
 
     @property
     def treetype(self) -> str:
-        """One of "Classification", "Probability estimation" and "Regression"."""
+        """One of "Classification", "Probability estimation", "Regression" and "Survival"."""
         return self._fitted.treetype
 
     @property
@@ -109,9 +114,20 @@ class Ranger(StoredFit[RangerForest]):
 
     @property
     def dependent_variable_name(self) -> Label | None:
-        """The response's name."""
-        response = self._fitted.schema.response
-        return None if response is None else response.name
+        """The response's name, or in survival the time's."""
+        return self._response_names[0]
+
+    @property
+    def status_variable_name(self) -> Label | None:
+        """In survival, the status's name."""
+        return self._response_names[1]
+
+    @property
+    def _response_names(self) -> list[Label | None]:
+        name = model_of(self).response.name
+        if self.treetype != "Survival":
+            return [name, None]
+        return [*(names_in(part)[0] for part in parse_expression(str(name)).args), None]
 
     @property
     def mtry(self) -> int:
@@ -155,7 +171,7 @@ class Ranger(StoredFit[RangerForest]):
         return pd.RangeIndex(self.num_samples) if rows is None else rows.index
 
     def _out_of_bag(self) -> np.ndarray | None:
-        """Return the means, the classes from 0, or the probabilities."""
+        """Return the means, the classes from 0, the probabilities or the risk scores."""
         forest = self._fitted
         if forest.training is None or not forest.modes.oob_error:
             return forest.figures.get("predictions")
@@ -169,15 +185,43 @@ class Ranger(StoredFit[RangerForest]):
     @cached_field
     def predictions(self) -> pd.Series | pd.DataFrame | None:
         """Each training row's out-of-bag prediction. Missing if it was never out of bag."""
-        values = self._out_of_bag()
+        values = None if self.treetype == "Survival" else self._out_of_bag()
         return None if values is None else labelled(self._fitted, values, self._index)
+
+    @property
+    def unique_death_times(self) -> Floats | None:
+        """In survival, the time points of the curves."""
+        return self._fitted.params.time_points.copy() if self.treetype == "Survival" else None
+
+    @cached_field
+    def risk(self) -> pd.Series | None:
+        """In survival, each training row's out-of-bag risk score: the sum of its `chf`."""
+        values = self._out_of_bag() if self.treetype == "Survival" else None
+        return None if values is None else pd.Series(values, self._index, name="risk", copy=True)
+
+    @cached_field
+    def chf(self) -> pd.DataFrame | None:
+        """In survival, the out-of-bag cumulative hazards: training rows by time points."""
+        if (risk := self.risk) is None:
+            return None
+        table = curves.oob_curves(
+            self._fitted, self._fitted.figures.get("oob_steps"), risk.to_numpy(), thread_count(None)
+        )
+        return None if table is None else curves.curve_table(self._fitted, table, self._index)
+
+    @cached_field
+    def survival(self) -> pd.DataFrame | None:
+        """In survival, the out-of-bag chances of surviving beyond each time point."""
+        return None if (table := self.chf) is None else curves.survival_of(table)
 
     @cached_field
     def prediction_error(self) -> float:
-        """The out-of-bag error rate, Brier score or mean squared error."""
+        """The out-of-bag error rate, Brier score, mean squared error or 1 less the concordance."""
         forest = self._fitted
         if forest.training is None or (values := self._out_of_bag()) is None:
             return float(forest.figures.get("errors", [np.nan])[0])
+        if self.treetype == "Survival":
+            return 1 - concordance(values, forest.rows.targets, forest.engine == RANGER)
         if values.ndim == 1:
             return float(forest[OutOfBag].scores.errors[-1, 0])
         wrong = 1 - values[np.arange(len(values)), forest.rows.targets.astype(np.intp)]
@@ -189,7 +233,7 @@ class Ranger(StoredFit[RangerForest]):
     def r_squared(self) -> float | None:
         """In regression, the share of the response's variance explained out of bag."""
         forest = self._fitted
-        if forest.n_classes:
+        if self.treetype != "Regression":
             return None
         if forest.training is None:
             return float(forest.figures.get("errors", [np.nan] * 2)[1])
@@ -277,6 +321,7 @@ class Ranger(StoredFit[RangerForest]):
             num_trees: How many of the trees to use, from the first. All by default.
             type: "response"; "se", which adds standard errors as `se`; "quantiles"; or
                 "terminalNodes" for each row's leaf in each tree, numbered as by `treeInfo`.
+                In survival, "response" gives `survival` and `chf`, and "risk" the risk scores.
             se_method: "infjack" for the infinitesimal jackknife, or "jack" for the jackknife.
             quantiles: The probabilities of the quantiles.
             what: A function that takes the place of the quantiles. For each row it is given
@@ -293,14 +338,17 @@ class Ranger(StoredFit[RangerForest]):
         >>> fit.predict(Boston.head(), type="quantiles").predictions.columns.tolist()
         ['quantile= 0.1', 'quantile= 0.5', 'quantile= 0.9']
         """
-        kind = choice("type", type, ["response", "se", "terminalNodes", "quantiles"])
+        times = self.unique_death_times
+        own_types = ["se", "quantiles"] if times is None else ["risk"]
+        kind = choice("type", type, ["response", "terminalNodes", *own_types])
         each_tree = flag("predict_all", predict_all)
         method = choice("se_method", se_method, ["infjack", "jack"])
         require_trees(forest := self._fitted)
         if num_trees is not None:
             forest = first_trees(forest, whole_number("num_trees", num_trees, most=forest.n_trees))
         if data is None and kind != "quantiles":
-            raise ValueError("predict needs data. The out-of-bag predictions are fit.predictions.")
+            field = "predictions" if times is None else "survival"
+            raise ValueError(f"predict needs data. The out-of-bag predictions are fit.{field}.")
         if data is None:
             x, index = None, self._index
         else:
@@ -314,10 +362,15 @@ class Ranger(StoredFit[RangerForest]):
         if kind == "quantiles":  # Here ranger draws for new rows whatever the seed, and else never.
             seed = 0 if x is None else None
         execution, se = read_seeding(seed, num_threads), None
-        n_jobs = execution.n_jobs
+        n_jobs, sizes = execution.n_jobs, (forest.n_trees, len(forest.schema.names), len(index))
+        if x is not None and times is not None and kind == "response":
+            chf = hazards(forest, x, index, each_tree, n_jobs)
+            return RangerPrediction(
+                None, *sizes, "Survival", None, times, chf, curves.survival_of(chf)
+            )
         if x is None or kind == "quantiles":
             result = quantile_table(forest, x, index, read_probabilities(quantiles), what, n_jobs)
-        elif kind == "terminalNodes" or (each_tree and kind == "response"):
+        elif kind == "terminalNodes" or (each_tree and kind != "se"):
             result = by_tree(forest, x, index, kind == "terminalNodes", n_jobs)
         else:
             result = labelled(forest, responses(forest, x, execution), index)
@@ -327,8 +380,7 @@ class Ranger(StoredFit[RangerForest]):
                 errors = standard_errors(forest, x, method, source, n_jobs)
             se = labelled(forest, errors if forest.n_classes else errors[:, 0], index)
             se = se if forest.n_classes else se.rename("se")
-        sizes = forest.n_trees, self.num_independent_variables, len(index)
-        return RangerPrediction(result, *sizes, self.treetype, se)
+        return RangerPrediction(result, *sizes, self.treetype, se, times)
 
     def __repr__(self) -> str:
         entries: list[tuple[str, object]] = [
@@ -347,6 +399,9 @@ class Ranger(StoredFit[RangerForest]):
         if self.r_squared is not None:
             entries.append(("OOB prediction error (MSE)", format_number(error)))
             entries.append(("R squared (OOB)", format_number(self.r_squared)))
+        elif (times := self.unique_death_times) is not None:
+            entries.insert(8, ("Number of unique death times", len(times)))
+            entries.append(("OOB prediction error (1-C)", format_number(error)))
         elif self.treetype == "Classification":
             entries.append(("OOB prediction error", f"{100 * error:.2f} %".replace("nan", "NaN")))
         else:
@@ -381,6 +436,8 @@ register_model(Ranger, lambda fit: RangerModel(fit, fit._fitted))
 def predictions(x: Ranger | RangerPrediction) -> Any:
     """Return the field `predictions` of a ranger prediction, or a forest's out-of-bag ones.
 
+    In survival it is the field `survival`.
+
     Args:
         x: A result of `predict` on a ranger forest, or the forest itself.
 
@@ -395,12 +452,30 @@ def predictions(x: Ranger | RangerPrediction) -> Any:
             f"x must be a result of ranger(), or of predict() on one, not {type(x).__name__}. "
             "For other models, predict() itself returns the predictions."
         )
-    if x.predictions is None:
+    found = x.survival if x.predictions is None else x.predictions
+    if found is None:
         raise ValueError(
             "This forest has no out-of-bag predictions. Fit it with oob_error=True, and do not "
             "save it with keep_rows=False."
         )
-    return x.predictions
+    return found
+
+
+@named_arguments
+def timepoints(x: Ranger | RangerPrediction) -> Floats:
+    """Return the times at which a survival forest, or its prediction, gives the curves.
+
+    Args:
+        x: A survival forest from `ranger`, or a result of `predict` on one.
+
+    >>> from pyrandomforest import load_dataset, ranger
+    >>> fit = ranger("Surv(time, status) ~ .", load_dataset("veteran"), 50, time_interest=3)
+    >>> timepoints(fit).tolist()
+    [1.0, 92.0, 999.0]
+    """
+    if not isinstance(x, Ranger | RangerPrediction) or x.unique_death_times is None:
+        raise TypeError("x must be a survival forest from ranger(), or its prediction.")
+    return x.unique_death_times
 
 
 def ranger_forest_of(fit: object, argument: str) -> RangerForest:
@@ -465,7 +540,7 @@ def treeInfo(object: Ranger, tree: int = 1) -> pd.DataFrame:
     if forest.params.class_shares:
         for code, label in enumerate(forest.schema.classes):
             table[f"pred.{label}"] = leaf_values(own, leaves, code)[0]
-    else:
+    elif forest.treetype != "Survival":
         values, index = leaf_values(own, leaves)[0], pd.RangeIndex(len(nodes))
         table["prediction"] = labelled(forest, values, index)
     if forest.modes.node_stats:

@@ -23,9 +23,11 @@ from pyrandomforest.model.outcome import Outcome, Shares
 from pyrandomforest.packages.randomforest.fields import tree_numbers
 from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.fitted import RangerForest
+from pyrandomforest.packages.ranger.survival import curve_table, empty_curves, hazard_curves
 from pyrandomforest.rbase.arithmetic import r_quantiles
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.trees.format import take
+from pyrandomforest.trees.hazards import mean_hazards
 
 
 def printout(title: str, entries: list[tuple[str, object]]) -> str:
@@ -37,7 +39,7 @@ class RangerPrediction(RList):
     """The result of `predict`. `se` is None unless it was asked for."""
 
     predictions: Any
-    """The predictions, as a Series or DataFrame on the data's index."""
+    """The predictions, as a Series or DataFrame on the data's index. None for survival curves."""
     num_trees: int
     """The number of trees that were used."""
     num_independent_variables: int
@@ -48,6 +50,12 @@ class RangerPrediction(RList):
     """The kind of forest, as in `Ranger.treetype`."""
     se: pd.Series | pd.DataFrame | None = None
     """With `type="se"`, the standard error of each prediction."""
+    unique_death_times: Floats | None = None
+    """In survival, the time points."""
+    chf: Any = None
+    """In survival, the cumulative hazards: rows by time points, and with `predict_all` by trees."""
+    survival: Any = None
+    """The chances of surviving beyond each time point, in the same shape."""
 
     def __repr__(self) -> str:
         entries: list[tuple[str, object]] = [
@@ -55,6 +63,8 @@ class RangerPrediction(RList):
             ("Sample size", self.num_samples),
             ("Number of independent variables", self.num_independent_variables),
         ]
+        if self.unique_death_times is not None:
+            entries.append(("Number of unique death times", len(self.unique_death_times)))
         return printout("Ranger prediction\n", entries)
 
 
@@ -104,7 +114,7 @@ class RangerModel(ForestModel):
         if not isinstance(result, RangerPrediction):
             return result
         if result.se is None:
-            return result.predictions
+            return result.survival if result.predictions is None else result.predictions
         return pd.DataFrame({"predictions": result.predictions, "se": result.se})
 
     def snapshot(self, options: dict[str, Any]) -> Any:
@@ -168,6 +178,17 @@ def by_tree(forest: RangerForest, x: Floats, index: pd.Index, nodes: bool, n_job
     if forest.n_classes and not nodes:
         table = _as_numbers(forest.class_numbers, table)
     return pd.DataFrame(table.T, index, tree_numbers(forest.n_trees), copy=False)
+
+
+def hazards(forest: RangerForest, x: Floats, index: pd.Index, each_tree: bool, n_jobs: int) -> Any:
+    """Return the forest's cumulative hazards as a table, or each tree's as an array."""
+    if not each_tree:
+        return curve_table(forest, hazard_curves(forest, x, n_jobs), index)
+    n_points, trees = len(forest.params.time_points), forest[KeptTrees].trees
+    curves = empty_curves(len(index) * forest.n_trees, n_points).reshape(len(index), n_points, -1)
+    for tree, leaves in enumerate(_ensemble(forest).leaves(x, n_jobs)):
+        curves[:, :, tree] = mean_hazards(take(trees, tree, tree + 1), leaves[None], n_points, True)
+    return curves
 
 
 def _sampled_responses(forest: RangerForest, x: Floats, n_jobs: int) -> Floats:

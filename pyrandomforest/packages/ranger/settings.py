@@ -13,6 +13,7 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest._util.threads import MAX_THREADS, thread_count
 from pyrandomforest.data import Schema, TrainingSet, by_label
+from pyrandomforest.data.task import Task
 from pyrandomforest.engine.fit import Execution
 from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
 from pyrandomforest.engine.growers.params import (
@@ -23,9 +24,20 @@ from pyrandomforest.engine.growers.params import (
     TreeParams,
 )
 from pyrandomforest.packages.ranger.fitted import Modes
+from pyrandomforest.packages.ranger.survival import read_time_points
 from pyrandomforest.rbase.random import follows_r, read_seed, stream
 
-_OTHER_RULES = ("hellinger", "maxstat", "beta", "poisson", "logrank", "C")
+_OTHER_RULES = (
+    "hellinger",
+    "maxstat",
+    "beta",
+    "poisson",
+    "C",
+    "auc",
+    "C_ignore_ties",
+    "auc_ignore_ties",
+)
+_USUAL_RULES = {Task.REGRESSION: "variance", Task.CLASSIFICATION: "gini", Task.SURVIVAL: "logrank"}
 
 
 def not_ported(what: str) -> NotImplementedError:
@@ -33,16 +45,14 @@ def not_ported(what: str) -> NotImplementedError:
 
 
 def refuse_unported(given: Mapping[str, Any]) -> None:
-    if given["status_variable_name"] is not None or given["time_interest"] is not None:
-        raise not_ported("A survival forest")
     if np.any(np.asarray(given["regularization_factor"]) != 1):
         raise not_ported("Regularization (regularization_factor)")
     if flag("holdout", given["holdout"]):
         raise not_ported("Hold-out mode (holdout=True)")
 
 
-def read_splitrule(splitrule: Any, classifies: bool) -> str:
-    usual, splitrule = "gini" if classifies else "variance", scalar(splitrule)
+def read_splitrule(splitrule: Any, task: Task) -> str:
+    usual, splitrule = _USUAL_RULES[task], scalar(splitrule)
     if isinstance(splitrule, str) and splitrule in _OTHER_RULES:
         raise not_ported(f"splitrule={splitrule!r}")
     return usual if splitrule is None else choice("splitrule", splitrule, [usual, "extratrees"])
@@ -76,13 +86,13 @@ def _count(name: str, value: Any, default: int, most: int = NO_LIMIT) -> int:
     return int(number(name, value, 0, most)) or default
 
 
-def read_limits(given: Mapping[str, Any], splitrule: str) -> dict[str, Any]:
+def read_limits(given: Mapping[str, Any], splitrule: str, min_bucket: int = 1) -> dict[str, Any]:
     """Return the fields of `TreeParams` that ranger and the estimators have in common."""
     n_random = given.get("num_random_splits", 1)
     n_random = whole_number("num_random_splits", n_random, most=MAX_RANDOM_SPLITS)
     return {
         "max_depth": _count("max_depth", given["max_depth"], NO_LIMIT, MAX_DEPTH),
-        "min_bucket": _count("min_bucket", given["min_bucket"], 1),
+        "min_bucket": _count("min_bucket", given["min_bucket"], min_bucket),
         "num_random_splits": n_random if splitrule == "extratrees" else 0,
     }
 
@@ -112,8 +122,9 @@ def _read_column_weights(value: Any, schema: Schema) -> Floats:
     return weights
 
 
-def _read_mtry(mtry: Any, width: int, weights: Floats, always: Longs) -> int:
-    mtry = _count("mtry", mtry(width) if callable(mtry) else mtry, math.isqrt(width))
+def _read_mtry(mtry: Any, width: int, weights: Floats, always: Longs, survives: bool) -> int:
+    usual = math.isqrt(width - 1) + 1 if survives else math.isqrt(width)
+    mtry = _count("mtry", mtry(width) if callable(mtry) else mtry, usual)
     drawable = weights > 0 if len(weights) else np.ones(width, bool)
     drawable[always] = False
     if mtry > drawable.sum():
@@ -214,9 +225,12 @@ def read_params(
     sampsize, rows = _read_bags(given, replaces, n_trees, rows)
     weights = _read_column_weights(given["split_select_weights"], schema)
     always = _read_always_split(given["always_split_variables"], schema)
-    usual_size = 10 if probability else 1 if schema.classes else 5
+    survives, times = schema.task == Task.SURVIVAL, given["time_interest"]
+    if times is not None and not survives:
+        raise ValueError('time_interest is for a survival forest, as in "Surv(time, status) ~ .".')
+    usual_size = 3 if survives else 10 if probability else 1 if schema.classes else 5
     params = TreeParams(
-        mtry=_read_mtry(given["mtry"], len(schema.names), weights, always),
+        mtry=_read_mtry(given["mtry"], len(schema.names), weights, always, survives),
         nodesize=0,
         replace=replaces or rows.inbag is not None,
         sampsize=sampsize,
@@ -227,7 +241,8 @@ def read_params(
         always_split=always,
         class_costs=_read_class_weights(given["class_weights"], schema),
         max_set_levels=0 if modes.factors == "order" else MAX_SET_LEVELS,
-        **read_limits(given, modes.splitrule),
+        time_points=read_time_points(times, rows.targets) if survives else np.empty(0),
+        **read_limits(given, modes.splitrule, 3 if survives else 1),
     )
     return params, rows
 

@@ -75,7 +75,7 @@ def _case(name, d, new, r_seed=1, **settings):
     return Case(name, code, _python, inputs, r_seed, close={"permuted": 1e-11})
 
 
-def _table(rng, n_rows, n_classes):
+def random_table(rng, n_rows, n_classes):
     """Columns of several kinds, with many ties, and a response that the first two explain."""
     makers = [
         lambda: rng.normal(size=n_rows),
@@ -91,7 +91,7 @@ def _table(rng, n_rows, n_classes):
     return x.assign(y=labelled(equal_bins(y.to_numpy(), n_classes), n_classes))
 
 
-def _sampling(rng, n_rows, n_classes, n_trees):
+def random_sampling(rng, n_rows, n_classes, n_trees):
     way = rng.choice(["plain", "share", "weights", "classes", "given"], p=[0.3, 0.2, 0.2, 0.2, 0.1])
     if way == "given":
         return {"bags": rng.poisson(0.9, (n_rows, n_trees)) * 1.0}
@@ -105,7 +105,7 @@ def _sampling(rng, n_rows, n_classes, n_trees):
     return settings
 
 
-def _splitting(rng, n_columns, n_classes):
+def random_splitting(rng, n_columns, n_classes):
     options = {
         "mtry": rng.randint(1, min(n_columns - 1, 12)),
         "min_node_size": rng.choice([1, 3, 20]),
@@ -131,9 +131,9 @@ def _splitting(rng, n_columns, n_classes):
 
 def draw(rng):
     n_rows, n_classes = rng.choice([190, 260, 700]), rng.choice([0, 0, 0, 2, 2, 3, 5, 16])
-    table, n_trees = _table(rng, n_rows + 25, n_classes), rng.randint(3, 13)
-    settings = _sampling(rng, n_rows, n_classes, n_trees)
-    settings |= _splitting(rng, table.shape[1] - 1, n_classes)
+    table, n_trees = random_table(rng, n_rows + 25, n_classes), rng.randint(3, 13)
+    settings = random_sampling(rng, n_rows, n_classes, n_trees)
+    settings |= random_splitting(rng, table.shape[1] - 1, n_classes)
     can_correct = not {"bags", "always_split_variables"} & set(settings)
     kinds = ["none", "impurity", "permutation", *["impurity_corrected"] * can_correct]
     settings["importance"] = rng.choice(kinds)

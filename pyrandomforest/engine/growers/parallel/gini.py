@@ -140,7 +140,7 @@ class Gini(NamedTuple):
             most = max(most, total)
         return float(commonest)
 
-    def write_leaf_vector(self, samples: Samples, vectors: Floats, place: int) -> bool:
+    def write_leaf_vectors(self, samples: Samples, vectors: Floats, place: int) -> int:
         return write_shares(samples, self.classes["weight"], vectors, place)
 
     def scan(

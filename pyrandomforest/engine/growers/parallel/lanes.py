@@ -210,6 +210,15 @@ def _conversion(dtype: types.Type, convert: Callable[..., Any]) -> Callable[[Lan
 
 as_floats = _conversion(types.float64, ir.IRBuilder.bitcast)
 """Read each lane's bits as a float."""
+square_root = _conversion(
+    types.float64,
+    lambda builder, lanes, to: builder.call(
+        cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(to, [to]), f"llvm.sqrt.v{to.count}f64"
+        ),
+        [lanes],
+    ),
+)
 as_bits = _conversion(types.int64, ir.IRBuilder.bitcast)
 to_floats = _conversion(
     types.float64,

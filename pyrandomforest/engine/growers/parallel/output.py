@@ -114,7 +114,7 @@ def write_vectors(rule: SplitRule, work: Workspace, trees: Trees, tree: int) -> 
         record = work.records[work.queue[position]]
         if record.column == LEAF:
             own = work.samples[record.start : record.stop]
-            if rule.write_leaf_vector(own, trees.leaf_vectors, first + count):
-                count += 1
-                link_vector(nodes[position], count)
+            n_written = rule.write_leaf_vectors(own, trees.leaf_vectors, first + count)
+            link_vector(nodes[position], count + 1 if n_written else 0)
+            count += n_written
     trees.vector_starts[tree + 1] = first + count

@@ -84,7 +84,7 @@ class Plan:
         self._max_small_levels = MAX_SMALL_LEVELS if has_small else 0
         numbers = np.mean(data.n_levels == 0)
         small_factors = np.mean(data.n_levels <= self._max_small_levels) - numbers
-        overflows = is_plain and params.mtry * max(numbers, small_factors) > NARROW
+        overflows = is_plain and self._slots and params.mtry * max(numbers, small_factors) > NARROW
         self._width = WIDE if overflows else NARROW
         prunes = self._slots and (self.max_samples > 2 * MAX_SORTED or not is_plain)
         self._max_sorted = MAX_SORTED if prunes else self.max_samples

@@ -160,8 +160,8 @@ class SplitRule(Protocol):
         """Return the prediction of the node last given to `node_statistics`. Ties are drawn."""
 
     @_kernel_method
-    def write_leaf_vector(self, samples: Samples, vectors: Floats, place: int) -> bool:
-        """Write a leaf's vector to `vectors[place]` and return True, if it needs one."""
+    def write_leaf_vectors(self, samples: Samples, vectors: Floats, place: int) -> int:
+        """Write any vectors that a leaf needs, from `vectors[place]` on, and count them."""
 
     @_kernel_method
     def scan(

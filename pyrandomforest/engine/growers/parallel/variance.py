@@ -163,7 +163,7 @@ class Variance(NamedTuple):
             return np.float64(node.own.mean > 0.5 + (uniform(stream) - 0.5) * TIE)
         return node.own.mean
 
-    def write_leaf_vector(self, samples: Samples, vectors: Floats, place: int) -> bool:
+    def write_leaf_vectors(self, samples: Samples, vectors: Floats, place: int) -> int:
         return write_shares(samples, self.class_weights, vectors, place)
 
     def scan(

@@ -4,7 +4,7 @@ import threading
 from typing import Any
 
 import numpy as np
-from numba import int64, none
+from numba import float64, int64, none
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.references import ClosureType, by_reference, closure, type_of
@@ -18,10 +18,12 @@ from pyrandomforest.engine.growers.base import (
 )
 from pyrandomforest.engine.growers.parallel.lanes import NARROW, rows_of_lanes
 from pyrandomforest.engine.growers.parallel.ranks import packed, stored_ranks
+from pyrandomforest.engine.growers.parallel.risk_sets import make_risk_sets, shape_of_steps
 from pyrandomforest.engine.growers.parallel.samples import BLOCK, SAMPLE
 from pyrandomforest.engine.growers.parallel.split_rule import shape_of_shares
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.sorting import new_sorter
+from pyrandomforest.engine.growers.ranger_stream import logrank
 from pyrandomforest.engine.growers.ranger_stream.bags import (
     Bags,
     by_first_appearance,
@@ -51,6 +53,9 @@ _BEST_CUTS = ClosureType(none, _NODE, int64)
 _TRY_SPLITS = ClosureType(
     type_of(Split(0.0, 0.0, 0)), _NODE, int64, type_of(np.empty(0, np.uint64))
 )
+_TABULATE = ClosureType(float64, type_of(np.empty(0, SAMPLE)))
+_WRITE_STEPS = ClosureType(int64, float64[:, ::1], int64)
+_SCORE_MARKED = ClosureType(float64, int64)
 
 
 def drawable_weights(params: TreeParams) -> Floats:
@@ -104,6 +109,7 @@ class RangerGrower:
         pool = np.empty(len(data.y), np.int32)
         draw_bags(self._sampling, tree_seeds(self._seed, numbers), own.bags, spare[0], pool)
         vectors = shape_of_shares(params, self._max_distinct, data.n_classes)
+        vectors = vectors if data.timeline is None else shape_of_steps(self._max_distinct)
         sizes = n_trees, 2 * self._max_distinct - 1, int(data.n_levels.max())
         trees, decrease = room_for_trees(*sizes, params.na_learn, vectors)
         grow_trees(for_kernels(self._x), own.params, own.work, own.bags, trees, decrease)
@@ -119,8 +125,16 @@ class RangerGrower:
 
     def _workspace(self) -> Any:
         params, n_classes = self._params, self._data.n_classes
-        size = self._max_distinct if n_classes else self._n_draws
-        has_costs = len(params.class_costs) > 0
+        has_costs, survives = len(params.class_costs) > 0, self._data.timeline is not None
+        size = self._max_distinct if n_classes or survives else self._n_draws
+        goes_right, sets = np.empty(size, np.bool_), None
+        if survives:
+            sets = make_risk_sets(self._data, params, size)
+        rows = [rows_of_lanes(size * survives, np.float64, NARROW) for _ in range(2)]
+
+        def in_survival(kind: ClosureType, function: Any, *bound: Any) -> Any:
+            return closure(kind, function, sets, *bound) if survives else closure(kind, None)
+
         search = by_reference(
             Search(
                 min_bucket=params.min_bucket,
@@ -129,13 +143,18 @@ class RangerGrower:
                 has_costs=has_costs,
                 labels=np.empty(size, np.int32),
                 values=np.empty(max(size, n_classes)),
-                goes_right=np.empty(size, np.bool_),
+                goes_right=goes_right,
+                is_survival=survives,
+                score_logrank=in_survival(_SCORE_MARKED, logrank.score_marked, goes_right, rows[0]),
             )
         )
         lanes, cuts, keys = (rows_of_lanes(n, np.int64, NARROW) for n in (1, 2, size + BLOCK))
         scores, left = (rows_of_lanes(n, np.float64, NARROW) for n in (1, n_classes))
         sorting, trying = closure(_BEST_CUTS, None), closure(_TRY_SPLITS, None)
-        if not params.num_random_splits:
+        if survives and not params.num_random_splits:
+            bound = self._ranks, self._rank_bits, lanes, keys, new_sorter(size), *rows, scores, cuts
+            sorting = in_survival(_BEST_CUTS, logrank.best_logrank_cuts, *bound)
+        elif not params.num_random_splits:
             arrays = lanes, keys, left, new_sorter(size), scores, cuts
             sorting = closure(_BEST_CUTS, best_cuts, search, self._ranks, self._rank_bits, *arrays)
         if params.num_random_splits or self._n_levels.any():
@@ -154,6 +173,8 @@ class RangerGrower:
             cuts=cuts,
             best_cuts=sorting,
             try_splits=trying,
+            tabulate=in_survival(_TABULATE, logrank.tabulate_node),
+            write_steps=in_survival(_WRITE_STEPS, logrank.write_leaf),
         )
         return by_reference(work)
 

@@ -4,6 +4,7 @@ A split's score is the sum, over its two sides, of the squared total over the dr
 classification each class has a total. Of equal scores, the first candidate and its first cut win.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -72,11 +73,42 @@ class Search(NamedTuple):
     values: Floats
     """Each sample's value in the column at hand."""
     goes_right: Bools
+    is_survival: bool
+    score_logrank: Callable[[int], float]
+    """In survival, it scores `goes_right` for so many samples."""
 
 
 @inlined
 def _allows(search: Search, n_left: Lanes, node: Node) -> Lanes:
     return (n_left > search.min_bucket - 1.0) & (n_left < node.n_draws - search.min_bucket + 1.0)
+
+
+@inlined
+def sort_columns(
+    ranks: Ranks,
+    rank_bits: Ints,
+    columns: Rows,
+    keys: Rows,
+    sorter: Sorter,
+    samples: Samples,
+    n_lanes: int,
+) -> None:
+    """Fill `keys` with the samples in the order of each lane's column."""
+    if len(samples) <= _MAX_IN_NETWORK:
+        for index in range(len(samples)):
+            own = ranks_of(ranks, load(columns, 0), samples[index].row)
+            store(keys, index, own << INDEX_BITS | index)
+        sort_keys(keys, len(samples))
+    for lane in range(n_lanes if len(samples) > _MAX_IN_NETWORK else 0):
+        column = columns[0, lane]
+        for index in range(len(samples)):
+            sorter.items[index] = rank_of(ranks, column, samples[index].row) << INDEX_BITS | index
+        stable_sort(sorter, len(samples), int64(rank_bits[column]))
+        for index in range(len(samples)):
+            if lane == 0:  # Any spare lanes repeat this one.
+                store(keys, index, sorter.items[index])
+            else:
+                keys[index, lane] = sorter.items[index]
 
 
 @piece
@@ -97,22 +129,7 @@ def best_cuts(
 
     Set each one's best score, and in the two rows of `cuts` the samples on either side of its cut.
     """
-    samples = node.samples
-    if len(samples) <= _MAX_IN_NETWORK:
-        for index in range(len(samples)):
-            own = ranks_of(ranks, load(columns, 0), samples[index].row)
-            store(keys, index, own << INDEX_BITS | index)
-        sort_keys(keys, len(samples))
-    for lane in range(n_lanes if len(samples) > _MAX_IN_NETWORK else 0):
-        column = columns[0, lane]
-        for index in range(len(samples)):
-            sorter.items[index] = rank_of(ranks, column, samples[index].row) << INDEX_BITS | index
-        stable_sort(sorter, len(samples), int64(rank_bits[column]))
-        for index in range(len(samples)):
-            if lane == 0:  # Any spare lanes repeat this one.
-                store(keys, index, sorter.items[index])
-            else:
-                keys[index, lane] = sorter.items[index]
+    sort_columns(ranks, rank_bits, columns, keys, sorter, node.samples, n_lanes)
     if len(search.counts):
         best, position = _scan_classes(search, node, keys, left)
     else:
@@ -187,6 +204,9 @@ def _better(search: Search, node: Node, right: Floats, best: Split, tried: Split
     """Score a split on the node's `values`, and return it if it beats `best`."""
     samples, n_right, right_squares, left_squares = node.samples, 0.0, 0.0, 0.0
     mark_sides(search, len(samples), tried)
+    if search.is_survival:
+        score = search.score_logrank(len(samples))
+        return Split(score, tried.threshold, tried.right_levels) if score > best.score else best
     if len(right):
         for label in range(len(right)):
             right[label] = 0.0

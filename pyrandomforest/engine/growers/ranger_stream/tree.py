@@ -67,6 +67,9 @@ class Workspace(NamedTuple):
     cuts: Rows
     best_cuts: Callable[[Node, int], None]
     try_splits: Callable[[Node, int, Words], Split]
+    tabulate: Callable[[Samples], float]
+    """This and `write_steps` are those of `risk_sets`, in survival."""
+    write_steps: Callable[[Floats, int], int]
 
 
 @kernel
@@ -86,6 +89,8 @@ def grow_trees(
             node, is_pure = _describe(work.search, work.samples[start:stop])
             split, column, record = Split(NO_SPLIT, 0.0, 0), int64(LEAF), trees.nodes[at]
             is_limited = node.n_draws <= params.min_node_size or depth >= params.max_depth
+            if work.search.is_survival:
+                work.tabulate(node.samples)
             if not (is_pure or is_limited or node.n_draws < 2 * params.min_bucket):
                 split, column = _choose_split(x, params.num_random_splits > 0, work, node, state)
             record.threshold, record.column, record.left = split.threshold, column, 0
@@ -98,6 +103,12 @@ def grow_trees(
             else:
                 trees.value[at] = _commonest(work, node, is_pure, state) if column == LEAF else 0.0
             if column == LEAF:
+                if work.search.is_survival:
+                    count = work.write_steps(
+                        trees.leaf_vectors, trees.vector_starts[tree] + n_vectors
+                    )
+                    link_vector(record, n_vectors + 1 if count else 0)
+                    n_vectors += count
                 if params.class_shares and not is_pure:
                     shares = trees.leaf_vectors[trees.vector_starts[tree] + n_vectors]
                     for label in range(len(shares)):
@@ -106,6 +117,7 @@ def grow_trees(
                     link_vector(record, n_vectors)
                 continue
             own = node.total if len(work.classes) else node.total * node.total
+            own = 0.0 if work.search.is_survival else own
             decrease[at] = (split.score - own / node.n_draws) * (1 if column < n_real else -1)
             record.column, record.left = column % n_real, n_nodes
             if split.right_levels:
@@ -128,15 +140,11 @@ def grow_trees(
 
 @routine
 def _load_bag(work: Workspace, bags: Bags, tree: int) -> int:
-    """Make the samples, and count them. In classification a row's draws are one sample."""
-    counts, size = bags.counts[tree], 0
-    for i in range(len(counts) if len(work.classes) else bags.sizes[tree]):
-        row, sample = i if len(work.classes) else bags.lists[tree, i], work.samples[uint64(size)]
-        sample.row, sample.draws, sample.y = (
-            row,
-            counts[row] if len(work.classes) else 1,
-            work.y[row],
-        )
+    """Make the samples, and count them. Except in regression, a row's draws are one sample."""
+    counts, size, by_row = bags.counts[tree], 0, len(work.classes) > 0 or work.search.is_survival
+    for i in range(len(counts) if by_row else bags.sizes[tree]):
+        row, sample = i if by_row else bags.lists[tree, i], work.samples[uint64(size)]
+        sample.row, sample.draws, sample.y = row, counts[row] if by_row else 1, work.y[row]
         size += sample.draws > 0
     return size
 

@@ -1,0 +1,177 @@
+"""A survival forest's time points, its curves, and the permutation importance of its columns."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from pyrandomforest._util.arguments import number, scalar
+from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.resources import require_memory
+from pyrandomforest._util.sparse import Table
+from pyrandomforest._util.threads import for_each, spans
+from pyrandomforest.data.compact import take_rows
+from pyrandomforest.data.survival import event_times
+from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
+from pyrandomforest.engine.batches import BatchResult
+from pyrandomforest.engine.forest import RANGER, Forest
+from pyrandomforest.metrics.concordance import concordant_pairs
+from pyrandomforest.rbase.arithmetic import r_exp
+from pyrandomforest.trees.format import Trees, take
+from pyrandomforest.trees.hazards import mean_hazards
+from pyrandomforest.trees.importance import permuted_leaves
+from pyrandomforest.trees.routing import find_leaves, routable_rows
+
+_CELLS_AT_ONCE = 1 << 20
+FEWER_CURVES = "Take fewer rows at a time, use only the risk scores, or fit with time_interest."
+
+
+def read_time_points(time_interest: Any, y: Floats) -> Floats:
+    """Return the event times, or so many of them evenly spread, or the times that are given."""
+    points, given = event_times(y), cast(Any, scalar(time_interest))
+    if given is None:
+        return points
+    if is_list_like(given):
+        points = np.unique([number("time_interest", each, 0) for each in given])
+        if not len(points):
+            raise ValueError("time_interest is empty. Give the times, or how many there are.")
+        return points
+    count = min(number("time_interest", given, 1), len(points))
+    return points[
+        np.unique(np.linspace(1, len(points), int(np.ceil(count))).round()).astype(int) - 1
+    ]
+
+
+def _in_blocks(
+    forest: Forest, x: Table, rows: Longs, is_oob: bool, n_jobs: int, use: Callable[..., None]
+) -> None:
+    """Call `use(places, curves)` for some of `rows` at a time, on threads."""
+    trees, n_points = kept_trees(forest), len(forest.params.time_points)
+
+    def step(span: range) -> None:
+        own = rows[span.start : span.stop]
+        wanted = routable_rows(trees, some := take_rows(x, own))
+        if is_oob:
+            masks: Any = forest[OutOfBag].packed_masks
+            wanted = np.ascontiguousarray(masks[:, own >> 3] >> 7 - (own & 7) & 1, np.bool_)
+        leaves = find_leaves(trees, some, forest.schema.n_levels, wanted)
+        use(
+            slice(span.start, span.stop),
+            mean_hazards(trees, leaves, n_points, forest.engine == RANGER),
+        )
+
+    size = min(_CELLS_AT_ONCE // max(n_points, trees.n_trees), len(rows) // n_jobs)
+    for_each(step, spans(0, len(rows), max(size, 16)), n_jobs)
+
+
+def empty_curves(n_rows: int, n_points: int) -> Floats:
+    """Return zeros, `(n_rows, n_points)`, if there is room for them and for the survival too."""
+    what = f"The curves of {n_rows:,} rows at {n_points:,} times"
+    require_memory(16 * n_rows * n_points, what, FEWER_CURVES)
+    return np.zeros((n_rows, n_points))
+
+
+def hazard_curves(
+    forest: Forest, x: Table, n_jobs: int, rows: Longs | None = None, is_oob: bool = False
+) -> Floats:
+    """Return the cumulative hazard of encoded rows, or of some of them, `(n_rows, n_points)`."""
+    rows = np.arange(x.shape[1]) if rows is None else rows
+    curves = empty_curves(len(rows), len(forest.params.time_points))
+    _in_blocks(forest, x, rows, is_oob, n_jobs, curves.__setitem__)
+    return curves
+
+
+def as_steps(curves: Floats, first_row: int = 0) -> Floats:
+    """Return the flat place and the value of each cell at which a curve changes, `(n_steps, 2)`."""
+    places = np.flatnonzero(np.diff(curves, axis=1, prepend=0) > 0)
+    return np.column_stack([places + first_row * curves.shape[1], curves.ravel()[places]])
+
+
+def oob_steps(forest: Forest, n_jobs: int) -> Floats | None:
+    """Return the steps of the out-of-bag curves, if the forest has what they are made from."""
+    if not _can_route_oob(forest):
+        return None
+    parts, rows = dict[int, Floats](), np.arange(len(forest.rows))
+
+    def keep(places: slice, curves: Floats) -> None:
+        parts[places.start] = as_steps(curves, places.start)
+
+    _in_blocks(forest, forest.rows.x, rows, True, n_jobs, keep)
+    return np.concatenate([parts[first] for first in sorted(parts)])
+
+
+def oob_curves(forest: Forest, steps: Floats | None, risks: Floats, n_jobs: int) -> Floats | None:
+    """Return the out-of-bag cumulative hazards, from the rows or else from any stored steps."""
+    if _can_route_oob(forest):
+        return hazard_curves(forest, forest.rows.x, n_jobs, is_oob=True)
+    if steps is None:
+        return None
+    curves = empty_curves(len(risks), len(forest.params.time_points))
+    curves.flat[steps[:, 0].astype(np.intp)] = steps[:, 1]
+    curves[np.isnan(risks)] = np.nan
+    return np.maximum.accumulate(curves, axis=1, out=curves)
+
+
+def _can_route_oob(forest: Forest) -> bool:
+    if forest.training is None or not forest.rows.has_x or KeptTrees not in forest.results:
+        return False
+    return forest[OutOfBag].is_scored and forest[OutOfBag].packed_masks is not None
+
+
+def curve_table(forest: Forest, curves: Floats, index: pd.Index) -> pd.DataFrame:
+    """Label curves with their rows and times."""
+    return pd.DataFrame(curves, index, pd.Index(forest.params.time_points, name="time"), copy=False)
+
+
+def survival_of(hazards: Any) -> Any:
+    """Turn an array or table of cumulative hazards into the chances of surviving."""
+    chances = r_exp(np.negative(np.asarray(hazards)))
+    if isinstance(hazards, pd.DataFrame):
+        return pd.DataFrame(chances, hazards.index, hazards.columns, copy=False)
+    return chances
+
+
+def near_ties(risks: Floats) -> Longs:
+    """Return the places of the risks, other than 0, whose order could depend on rounding."""
+    order = np.argsort(risks)
+    is_close = np.append(np.diff(risks[order]) < 1e-9 * risks[order[1:]], False)
+    return order[is_close | np.roll(is_close, 1)]
+
+
+def sums_in_order(curves: Floats) -> Floats:
+    """Return the curves' risk scores, added from the first point to the last as ranger does."""
+    return np.cumsum(curves, axis=1)[:, -1]
+
+
+def _leaf_ranks(tree: Trees, forest: Forest) -> Ints:
+    """Rank the risks of one tree's nodes from 0."""
+    risks, n_points = tree.value.copy(), len(forest.params.time_points)
+    tied = near_ties(risks).astype(np.int32)[: None if forest.engine == RANGER else 0]
+    for span in spans(0, len(tied), 1 + _CELLS_AT_ONCE // n_points):
+        leaves = tied[span.start : span.stop]
+        risks[leaves] = sums_in_order(mean_hazards(tree, leaves[None], n_points, True))
+    return np.unique(risks, return_inverse=True)[1].astype(np.int32)
+
+
+def concordance_decrease(forest: Forest, batch: BatchResult, local: Floats) -> Floats:
+    """Return what each permutation costs its tree's concordance, as a column of figures.
+
+    Its cost to the pairs of each row is added to `local`, `(n_columns, n_rows)`, if not empty.
+    """
+    permuted, by_row = batch.permuted, local.size > 0
+    assert permuted is not None
+    figures = np.zeros((len(permuted.columns), 1))
+    for tree in np.flatnonzero(permuted.n_oob).tolist():
+        rows, own = np.flatnonzero(batch.oob_mask[tree]), slice(*permuted.column_starts[tree:][:2])
+        leaves = np.vstack([batch.leaves[tree, rows], permuted_leaves(permuted, tree)[:, 0]])
+        ranks = _leaf_ranks(take(batch.trees, tree, tree + 1), forest)[leaves]
+        y, as_ranger = forest.rows.targets[rows], forest.engine == RANGER
+        concordant, comparable = concordant_pairs(ranks, y, as_ranger, by_row)
+        lost = concordant[0] - concordant[1:]
+        figures[own, 0] = lost.sum(axis=1) / max(comparable.sum(), 1)
+        if by_row:
+            local[np.ix_(permuted.columns[own], rows)] += lost / np.maximum(comparable, 1)
+    return figures
