@@ -76,6 +76,7 @@ nav:
       - guides/explaining.md
       - guides/gallery.md
       - guides/ranger.md
+      - guides/survival.md
       - guides/caret.md
       - guides/roc.md
       - guides/tree.md

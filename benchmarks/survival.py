@@ -10,9 +10,12 @@ from pyrandomforest import Surv, ranger
 
 
 def _simulated(n_rows, digits):
-    """Twenty columns, of which five set the hazard. About a third of the rows are censored."""
+    """Twenty columns, of which five set the hazard. About a third of the rows are censored.
+
+    The columns have two decimals, since ranger would take many minutes over distinct values.
+    """
     rng = np.random.default_rng(n_rows)
-    x = pd.DataFrame(rng.normal(size=(n_rows, 20))).add_prefix("x")
+    x = pd.DataFrame(rng.normal(size=(n_rows, 20)).round(2)).add_prefix("x")
     hazard = np.exp(x.x0 + x.x1 * x.x2 / 2 + np.abs(x.x3) - (x.x4 > 0))
     event, end = rng.exponential(300 / hazard), rng.uniform(0, 1000, n_rows)
     return x, np.minimum(event, end).round(digits), event < end
@@ -28,10 +31,10 @@ def _flchain():
 
 
 TABLES = {
-    "3,000 rows, all times distinct": (partial(_simulated, 3_000, 9), 40),
+    "3,000 rows, all times distinct": (partial(_simulated, 3_000, 9), 20),
     "flchain, 7,874 rows": (_flchain, 20),
-    "15,000 rows, times in days": (partial(_simulated, 15_000, 0), 10),
-    "50,000 rows, times in days": (partial(_simulated, 50_000, 0), 4),
+    "15,000 rows, times in days": (partial(_simulated, 15_000, 0), 4),
+    "50,000 rows, times in days": (partial(_simulated, 50_000, 0), 2),
 }
 
 

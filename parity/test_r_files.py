@@ -12,10 +12,12 @@ from pyrandomforest import (
     combine,
     getTree,
     importance,
+    load_dataset,
     na_exclude,
     randomForest,
     ranger,
     readRData,
+    readRDS,
     saveRDS,
     set_seed,
 )
@@ -427,3 +429,19 @@ def test_rs_ranger_takes_a_bare_matrix_as_a_data_frame(tmp_path):
         tmp_path,
     )
     assert_allclose(np.fromfile(tmp_path / "said"), fit.predict(x).predictions, 1e-13)
+
+
+@pytest.mark.parametrize("response", ["Surv(time, status) ~ ., veteran", "x = x, y = y"])
+def test_survival_forests_travel_both_ways(response, tmp_path):
+    veteran = load_dataset("veteran")
+    ours = ranger("Surv(time, status) ~ .", veteran, 20, time_interest=30, random_state=1)
+    saveRDS(ours, tmp_path / "ours.rds")
+    run_r(f"""library(survival); library(ranger); setwd("{tmp_path}")
+      x <- veteran[-(3:4)]; y <- Surv(veteran$time, veteran$status)
+      saveRDS(theirs <- ranger({response}, num.trees = 20, respect.unordered.factors = TRUE),
+        "r.rds")
+      print(ours <- readRDS("ours.rds"))
+      saveRDS(lapply(list(ours, theirs), function(fit) predict(fit, veteran)$chf), "chf.rds")""")
+    fits = ours, readRDS(tmp_path / "r.rds")
+    for fit, expected in zip(fits, rdata.read_rds(tmp_path / "chf.rds"), strict=True):
+        assert_allclose(fit.predict(veteran).chf, expected, atol=1e-13)

@@ -69,7 +69,7 @@ def surv_name(names: Iterable[Label]) -> str:
 
 def surv_arguments(node: Node) -> list[Node] | None:
     """Return the time and any status of a call of `Surv`, or None if this is something else."""
-    if node.op != "call" or node.value not in ("Surv", "survival::Surv"):
+    if node.op != "call" or node.value != "Surv":
         return None
     named = {each.value: each.args[0] for each in node.args if each.op == "="}
     parts = [each for each in node.args if each.op != "="]

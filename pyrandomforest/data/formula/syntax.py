@@ -26,7 +26,7 @@ class Node(NamedTuple):
 
 _NAME = r"(?:[^\W\d]|\.(?![0-9]))[\w.\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]*"
 _TOKEN = re.compile(
-    rf"""(?P<space>\s+|\#[^\n]*)
+    rf"""(?P<space>\s+|\#[^\n]*|survival::(?=Surv\b))
     |(?P<number>(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
     |(?P<name>{_NAME})
     |(?P<quoted>`(?:[^`\\]|\\.)*+`)

@@ -81,9 +81,11 @@ def test_a_classification_keeps_its_confusion_matrix_and_shows_its_trees():
     assert set(treeInfo(fit, 2).prediction.dropna()) == {"top", "low", "mid"}
 
 
-def test_a_survival_forest_is_refused():
-    with pytest.raises(ValueError, match="survival forest, which is not ported"):
-        readRDS(FOLDER / "ranger_survival.rds")
+@pytest.mark.filterwarnings("ignore:.*(constructor|Tag not|may be codes)")
+def test_a_survival_forest_has_r_s_curves():
+    fit, stored = (read(FOLDER / "ranger_survival.rds") for read in (readRDS, rdata.read_rds))
+    assert_array_equal(fit.chf, stored["chf"])
+    assert_array_equal(fit.unique_death_times, stored["unique.death.times"])
 
 
 def there_and_back(fit, folder, **arguments):

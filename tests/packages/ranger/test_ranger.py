@@ -331,7 +331,7 @@ def test_a_forest_shares_no_memory_with_its_inputs_or_its_fields(name):
         {"status_variable_name": "chas"},
         {"holdout": True},
         {"min_node_size": [1, 2]},
-        {"formula": "Surv(medv, chas) ~ ."},
+        {"formula": "Surv(medv, chas) ~ .", "splitrule": "C"},
     ],
 )
 def test_what_is_not_ported_says_so(settings):
