@@ -40,7 +40,7 @@ class Computed(NamedTuple):
     """The time and the status of a survival response."""
 
     @property
-    def gap_name(self) -> Label:
+    def name_if_missing(self) -> Label:
         """The name under which to report its missing values."""
         gaps = [each.name for each in self.parts if np.isnan(each.column.values).any()]
         return gaps[0] if len(gaps) == 1 else self.name
@@ -101,7 +101,7 @@ def read_design(
     return _from_table(x, y, scope, matrix, survival)
 
 
-def _joined(parts: Sequence[Computed], name: str) -> Computed:
+def _survival_from_parts(parts: Sequence[Computed], name: str) -> Computed:
     column = survival_column([each.name for each in parts], [each.column for each in parts])
     return Computed(name, column, parts=tuple(parts))
 
@@ -115,7 +115,7 @@ def _survival_of_table(y: Any, sources: Sources, matrix: Any) -> Computed | None
     # Either may have been taken from any column of x, and then renamed.
     vectors = [each.rename(None) if has_index(y) else each.array for each in columns]
     parts = [_vector_response(*pair, sources, matrix) for pair in zip(vectors, names, strict=True)]
-    return _joined(parts, surv_name(names))
+    return _survival_from_parts(parts, surv_name(names))
 
 
 def survival_response(node: Node, sources: Sources) -> Computed | None:
@@ -124,7 +124,7 @@ def survival_response(node: Node, sources: Sources) -> Computed | None:
     if arguments is None:
         return None
     name = f"Surv({', '.join(map(deparse, arguments))})"
-    return _joined([compute(each, sources) for each in arguments], name)
+    return _survival_from_parts([compute(each, sources) for each in arguments], name)
 
 
 def _vector_response(y: Any, unnamed: Label, sources: Sources, matrix: Any) -> Computed:
@@ -179,7 +179,7 @@ def _from_formula(formula: str, data: Any, scope: Mapping[str, object], survival
     while left and left.op == "(":
         left = left.args[0]
     if left and survival and left.op == "name" and left.value not in sources.places:
-        left, sources.scope = _spelt_out(left, scope)
+        left, sources.scope = _surv_call_of_table(left, scope)
     response = left and ((survival and survival_response(left, sources)) or compute(left, sources))
     on_left = set(sources.inputs)
     dot = [name for name in map(str, sources.names) if name not in on_left]
@@ -214,7 +214,9 @@ def _from_formula(formula: str, data: Any, scope: Mapping[str, object], survival
     return Design(sources, names, predictors, response, removed, formula)
 
 
-def _spelt_out(name: Node, scope: Mapping[str, object]) -> tuple[Node, Mapping[str, object]]:
+def _surv_call_of_table(
+    name: Node, scope: Mapping[str, object]
+) -> tuple[Node, Mapping[str, object]]:
     """Turn the name of a table from `Surv` into a call of it, with a scope that has its columns."""
     if (table := survival_table(scope.get(name.value))) is None:
         return name, scope

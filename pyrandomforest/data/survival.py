@@ -87,11 +87,16 @@ def surv_arguments(node: Node) -> list[Node] | None:
 def survival_table(y: Any) -> pd.DataFrame | None:
     """Return a response of two columns as a table, or None if it has another shape.
 
-    In a structured array, as scikit-survival makes, the status comes first.
+    A structured array may have a status of True and False first, as scikit-survival's do.
     """
     if len(fields := getattr(getattr(y, "dtype", None), "names", None) or ()) == 2:
         return pd.DataFrame(y)[list(fields[:: -1 if y.dtype[0].kind == "b" else 1])]
     return as_frame(y, "y") if getattr(y, "shape", ())[1:] == (2,) else None
+
+
+def response_of_table(table: pd.DataFrame) -> Floats:
+    """Return the coded times of a table of times and statuses, `(n_rows,)`."""
+    return survival_column(list(table), [read_vector(own, "y") for _, own in table.items()]).values
 
 
 def Surv(time: Any, event: Any) -> pd.DataFrame:
@@ -103,8 +108,8 @@ def Surv(time: Any, event: Any) -> pd.DataFrame:
 
     >>> Surv([5, 8], [2, 1])
        time  status
-    0     5       2
-    1     8       1
+    0     5       1
+    1     8       0
     """
     times, status = as_series(time, "time"), as_series(event, "event")
     if len(times) != len(status):
@@ -113,5 +118,8 @@ def Surv(time: Any, event: Any) -> pd.DataFrame:
         status = align(status, times.index, "event")
     index = status.index if has_index(event) and not has_index(time) else times.index
     table = pd.DataFrame({"time": times.array, "status": status.array}, index)
-    survival_column(["time", "event"], [read_vector(table[name], name) for name in table])
-    return table
+    y = response_of_table(table.assign(time=table.time.fillna(table.time.max())))
+    # Rows taken from it later could not tell which coding a lone 1 belongs to.
+    return table.assign(
+        status=np.where(np.isnan(y), np.nan, y >= 0) if np.isnan(y).any() else (y >= 0) * 1
+    )

@@ -240,7 +240,7 @@ def _rows_where(
     test: np.ufunc, predictors: Predictors, response: Computed | None
 ) -> dict[Label, Bools]:
     """Return, by column name, the masks `(n_rows,)` of `test` that are true somewhere."""
-    masks = {response.gap_name: test(response.column.values)} if response else {}
+    masks = {response.name_if_missing: test(response.column.values)} if response else {}
     among = columns_where(test, predictors.x)
     for j, values in zip(among, each_column(predictors.x, among), strict=True):
         name = predictors.names[j]
@@ -287,10 +287,10 @@ def _rows_with_response(response: Computed, index: pd.Index) -> Longs | None:
     if not missing.any():
         return None
     if missing.all():
-        raise ValueError(f"The response {response.gap_name!r} is missing in every row.")
+        raise ValueError(f"The response {response.name_if_missing!r} is missing in every row.")
     warn(
         f"{missing.sum():,} of {len(index):,} rows were dropped, since their response "
-        f"{response.gap_name!r} is missing. na_roughfix fills only the predictors."
+        f"{response.name_if_missing!r} is missing. na_roughfix fills only the predictors."
     )
     return np.flatnonzero(~missing)
 
@@ -303,13 +303,11 @@ def _refuse_non_finite(
     index: pd.Index,
 ) -> None:
     if keep_missing and response and (rows := np.isnan(response.column.values)).any():
-        raise ValueError(
-            f"The response {count_listing({response.gap_name: rows}, index)} has missing values. "
-            "Drop those rows."
-        )
+        where = count_listing({response.name_if_missing: rows}, index)
+        raise ValueError(f"The response {where} has missing values. Drop those rows.")
     if not keep_missing and (found := _rows_where(np.isnan, predictors, response)):
         raise missing_error(
-            found, index, can_learn and not (response and response.gap_name in found)
+            found, index, can_learn and not (response and response.name_if_missing in found)
         )
     if found := _rows_where(np.isinf, predictors, response):
         raise ValueError(

@@ -171,12 +171,14 @@ def read_forest(state: State) -> Forest:
 
 
 def _check_survival(forest: Forest) -> None:
-    points, survives = forest.params.time_points, forest.task == Task.SURVIVAL
-    require((np.diff(points) > 0).all() and (len(points) > 0) == survives, "time_points is wrong")
+    points, is_survival = forest.params.time_points, forest.task == Task.SURVIVAL
+    require(
+        (np.diff(points) > 0).all() and (len(points) > 0) == is_survival, "time_points is wrong"
+    )
     if (kept := forest.get(KeptTrees)) and not forest.n_classes:
         steps = kept.trees.leaf_vectors
-        require(steps.shape[1] == STEP_FIELDS * survives, "leaves and vectors disagree")
-        require(not survives or (steps[:, POINT] < len(points)).all(), "a step is out of range")
+        require(steps.shape[1] == STEP_FIELDS * is_survival, "leaves and vectors disagree")
+        require(not is_survival or (steps[:, POINT] < len(points)).all(), "a step is out of range")
 
 
 def _read_rows(state: State, name: str, schema: Schema) -> TrainingSet:

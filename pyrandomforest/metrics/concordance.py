@@ -8,53 +8,55 @@ from pyrandomforest.data.survival import times_and_events
 
 
 @inlined
-def _count_below(tree: Ints, rank: int) -> int:
+def _count_below(fenwick: Ints, rank: int) -> int:
     """Count the ranks below this one in a Fenwick tree."""
     total = 0
     while rank:
-        total, rank = total + tree[rank], rank & rank - 1
+        total, rank = total + fenwick[rank], rank & rank - 1
     return total
 
 
 @inlined
-def _insert(tree: Ints, rank: int) -> None:
+def _insert(fenwick: Ints, rank: int) -> None:
     place = rank + 1
-    while place < len(tree):
-        tree[place] += 1
+    while place < len(fenwick):
+        fenwick[place] += 1
         place += place & -place
 
 
 @kernel
 def _count_pairs(
-    ranks: Ints, groups: Longs, asks: Bools, joins: Bools, tree: Ints, scores: Floats
+    ranks: Ints, groups: Longs, is_query: Bools, is_counted: Bools, fenwick: Ints, scores: Floats
 ) -> None:
-    """For each row that `asks`, count the lower ranks in earlier groups, among rows that `join`.
+    """For each row that is a query, count the lower ranks among the counted rows of earlier groups.
 
     An equal rank counts a half. `groups` ascends, and `ranks` and `scores` are `(n_sets, n_rows)`.
     """
     for each in range(len(ranks)):
-        for place in range(len(tree)):
-            tree[place] = 0
+        for place in range(len(fenwick)):
+            fenwick[place] = 0
         own, joined = ranks[each], 0
         for row in range(len(own)):
             while groups[joined] < groups[row]:
-                if joins[joined]:
-                    _insert(tree, own[joined])
+                if is_counted[joined]:
+                    _insert(fenwick, own[joined])
                 joined += 1
-            if asks[row]:
+            if is_query[row]:
                 scores[each, row] = (
-                    _count_below(tree, own[row]) + _count_below(tree, own[row] + 1)
+                    _count_below(fenwick, own[row]) + _count_below(fenwick, own[row] + 1)
                 ) / 2
 
 
-def _pairs(ranks: Ints, keys: Longs, asks: Bools, joins: Bools) -> tuple[Floats, Floats]:
+def _pairs(ranks: Ints, keys: Longs, is_query: Bools, is_counted: Bools) -> tuple[Floats, Floats]:
     """Return what `_count_pairs` counts for groups of equal `keys`, and the most it could count."""
     order = np.argsort(keys, kind="stable")
     groups, scores, most = keys[order], np.zeros(ranks.shape), np.empty(len(keys))
-    tree = np.empty(ranks.max(initial=0) + 2, np.int32)
-    _count_pairs(ranks.take(order, axis=1), groups, asks[order], joins[order], tree, scores)
-    most[order] = np.append(0, np.cumsum(joins[order]))[np.searchsorted(groups, groups)]
-    return scores.take(np.argsort(order), axis=1), most * asks
+    fenwick = np.empty(ranks.max(initial=0) + 2, np.int32)
+    _count_pairs(
+        ranks.take(order, axis=1), groups, is_query[order], is_counted[order], fenwick, scores
+    )
+    most[order] = np.append(0, np.cumsum(is_counted[order]))[np.searchsorted(groups, groups)]
+    return scores.take(np.argsort(order), axis=1), most * is_query
 
 
 def concordant_pairs(
@@ -66,21 +68,21 @@ def concordant_pairs(
     An event is earlier than a censoring at the same time, but ranger never calls that concordant.
     """
     times, events = times_and_events(y)
-    moments, everyone = np.unique(times, return_inverse=True)[1], np.ones(len(y), np.bool_)
-    keys, sides = 2 * moments + ~events, [(ranks, -1, events, everyone)]
+    time_ranks, everyone = np.unique(times, return_inverse=True)[1], np.ones(len(y), np.bool_)
+    keys, sides = 2 * time_ranks + ~events, [(ranks, -1, events, everyone)]
     if both_ends:
         sides.append((ranks.max(initial=0) - ranks, 1, everyone, events))
     concordant, comparable = np.zeros(ranks.shape), np.zeros(len(y))
-    for own, sign, asks, joins in sides:
-        scores, most = _pairs(own, sign * (moments if as_ranger else keys), asks, joins)
+    for own, sign, is_query, is_counted in sides:
+        scores, most = _pairs(own, sign * (time_ranks if as_ranger else keys), is_query, is_counted)
         concordant += scores
         comparable += most
-        if as_ranger:
-            partners = asks & joins if sign > 0 else ~events
-            comparable += (asks & ~partners) * np.bincount(moments, partners)[moments]
+        if as_ranger:  # It compares rows of one time too, but only a tie in risk scores a half.
+            partners = is_query & is_counted if sign > 0 else ~events
+            comparable += (is_query & ~partners) * np.bincount(time_ranks, partners)[time_ranks]
             for each, row in zip(concordant, own, strict=True):
-                cells = np.unique(moments * (row.max() + 1) + row, return_inverse=True)[1]
-                each += (asks & ~partners) * np.bincount(cells, partners)[cells] / 2
+                cells = np.unique(time_ranks * (row.max() + 1) + row, return_inverse=True)[1]
+                each += (is_query & ~partners) * np.bincount(cells, partners)[cells] / 2
     return concordant, comparable
 
 

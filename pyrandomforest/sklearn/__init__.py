@@ -12,8 +12,7 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest._util.resources import require_extra
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet
-from pyrandomforest.data.columns.tables import read_vector
-from pyrandomforest.data.survival import survival_column, survival_table
+from pyrandomforest.data.survival import response_of_table, survival_table
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.engine.quantiles import (
@@ -24,8 +23,8 @@ from pyrandomforest.engine.quantiles import (
 from pyrandomforest.metrics.concordance import concordance
 from pyrandomforest.model.base import forest_of, model_of
 from pyrandomforest.packages.ranger.call import fit_ranger, read_rows as read_ranger_rows
+from pyrandomforest.packages.ranger.curves import hazard_curves, survival_of
 from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.packages.ranger.survival import hazard_curves, survival_of
 from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.sklearn.base import ForestEstimator, fitted_forest
 from pyrandomforest.storage.files import as_stored
@@ -256,8 +255,9 @@ class RandomSurvivalForest(ForestEstimator):
 
     `y` is a structured array of the status and the time, as scikit-survival takes it, or a table
     from `Surv`. `ntree`, `mtry`, `replace`, `sampsize`, `random_state` and `n_jobs` are as in
-    `randomForest`. `nodesize` is ranger's `min_node_size`, and `max_depth`, `min_bucket`,
-    `splitrule`, `num_random_splits` and `time_interest` are as in `ranger`, as are the defaults.
+    `randomForest`, but `sampsize` is at most the number of rows. `nodesize` is ranger's
+    `min_node_size`, and `max_depth`, `min_bucket`, `splitrule`, `num_random_splits` and
+    `time_interest` are as in `ranger`, as are the defaults.
 
     With `store_rows=True`, a pickle or a saved file holds the labels of the training rows and their
     out-of-bag curves.
@@ -300,7 +300,9 @@ class RandomSurvivalForest(ForestEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest. `sample_weight` is `case_weights`: each row's chance of being drawn."""
-        settings = self._settings(frame := self._table(X, fitting=True), _times(y), sample_weight)
+        settings = self._settings(
+            frame := self._table(X, fitting=True), _survival_target(y), sample_weight
+        )
         training, _ = read_ranger_rows(settings | {"case_weights": settings["weights"]}, True)
         if self.sampsize is not None:  # The half keeps ranger from rounding down to one fewer.
             size = whole_number("sampsize", self.sampsize, most=frame.shape[0])
@@ -338,14 +340,14 @@ class RandomSurvivalForest(ForestEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Return Harrell's concordance of the risk scores with `y`."""
-        risks, table = self.predict(X), _times(y)
-        response = survival_column(list(table), [read_vector(table[name], "y") for name in table])
-        if len(table) != len(risks) or np.isnan(response.values).any():
+        risks, table = self.predict(X), _survival_target(y)
+        response = response_of_table(table)
+        if len(table) != len(risks) or np.isnan(response).any():
             raise ValueError(f"y must have a time and a status for each of {len(risks):,} rows.")
-        return concordance(risks, response.values)
+        return concordance(risks, response)
 
 
-def _times(y: Any) -> pd.DataFrame:
+def _survival_target(y: Any) -> pd.DataFrame:
     if (table := survival_table(y)) is None:
         raise ValueError("y must hold a time and a status, as Surv(time, status) returns them.")
     return table

@@ -221,7 +221,8 @@ class ForestEstimator(BaseEstimator):
             results[TrainingLeaves] = replace(kept, is_stored=self.store_rows)
         if not self.store_rows:
             rows = replace(rows, index=pd.RangeIndex(len(rows)))
-            rows = replace(rows, x=rows.x[:0]) if forest.task == Task.SURVIVAL else rows
+            if forest.task == Task.SURVIVAL:  # Without them, it has no out-of-bag curves to store.
+                rows = replace(rows, x=np.empty((0, len(rows))), saved_fingerprint=rows.fingerprint)
         return self._fit_type(replace(forest, training=rows, results=results))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -36,10 +36,10 @@ from pyrandomforest.interop.r_files.variables import (
 )
 from pyrandomforest.interop.r_files.wrappers import WrappedForest
 from pyrandomforest.model.prediction import on_any_data
+from pyrandomforest.packages.ranger.curves import sparse_curves, sums_in_order
 from pyrandomforest.packages.ranger.fitted import Modes, RangerForest, read_ranger
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.prediction import labelled
-from pyrandomforest.packages.ranger.survival import as_steps, sums_in_order
 from pyrandomforest.storage.state import require
 
 _PROBABILITY = "Probability estimation"
@@ -139,7 +139,7 @@ def _figures(rf: Value, forest: RangerForest) -> dict[str, np.ndarray]:
     found = {"errors": np.array(errors)}
     if len(rf["chf"]):
         hazards = rf["chf"].numbers(n_rows, len(forest.params.time_points))
-        found |= {"predictions": sums_in_order(hazards), "oob_steps": as_steps(hazards)}
+        found |= {"predictions": sums_in_order(hazards), "oob_chf": sparse_curves(hazards)}
     elif len(rf["predictions"]):
         found["predictions"] = _predictions(rf, forest)
     if table := rf["confusion.matrix"]:

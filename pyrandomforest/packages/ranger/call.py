@@ -291,8 +291,8 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     def chosen(name: str) -> bool:
         return given[name] is not None and flag(name, given[name])
 
-    probability, survives = chosen("probability"), training.schema.task == Task.SURVIVAL
-    if survives and (probability or chosen("classification")):
+    probability, is_survival = chosen("probability"), training.schema.task == Task.SURVIVAL
+    if is_survival and (probability or chosen("classification")):
         raise ValueError("A survival forest has no classes. Drop probability and classification.")
     numeric_classes = not training.schema.classes and (probability or chosen("classification"))
     rows = with_missing_sides(with_classes(training) if numeric_classes else training)
@@ -325,9 +325,11 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     execution = execution._replace(shows_progress=chosen("verbose"), follows_ranger=has_digits)
     if has_digits:
         params = params._replace(shuffled_copies=modes.importance == "impurity_corrected")
+        if is_survival:
+            digits.warn_of_grouped_times(params, rows)
         if modes.factors == "order":
             rows = digits.with_levels_by_response(rows, training)
-        if modes.oob_error and not (probability or survives):
+        if modes.oob_error and not (probability or is_survival):
             wanted.append(digits.OutOfBagTotals)
     options = OutputOptions(read_cutoff(None, schema.classes))
     rows = with_factors(rows, modes.factors)
@@ -344,9 +346,9 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     forest.training = replace(forest.rows, inbag=None)
     if digits.OutOfBagTotals in wanted:
         digits.finish_out_of_bag(forest)
-    if survives and has_digits and modes.oob_error:
+    if is_survival and has_digits and modes.oob_error:
         digits.settle_tied_risks(forest, execution.n_jobs)
-    if survives and not chosen("write_forest"):
+    if is_survival and not chosen("write_forest"):
         forest.figures = figures_to_keep(forest, execution.n_jobs)
         del forest.results[KeptTrees]
     if TrainingLeaves in wanted and follows_r(random_state):
@@ -365,8 +367,7 @@ def own_arguments(forest: RangerForest) -> dict[str, Any]:
         "classification": forest.n_classes > 0,
         "probability": forest.params.class_shares,
         "num_random_splits": forest.params.num_random_splits or 1,
-        # One time alone would be taken for a count.
-        "time_interest": forest.params.time_points.repeat(2).tolist() or None,
+        "time_interest": forest.params.time_points.tolist() or None,
     }
 
 

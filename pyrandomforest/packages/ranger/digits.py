@@ -7,9 +7,11 @@ from typing import Any, Self, cast
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.messages import warn
 from pyrandomforest._util.threads import block_of, spans
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.compact import take_rows
+from pyrandomforest.data.survival import event_times
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
@@ -26,8 +28,8 @@ from pyrandomforest.engine.growers.ranger_stream.votes import (
     tied_rows,
 )
 from pyrandomforest.engine.quantiles import row_blocks
+from pyrandomforest.packages.ranger.curves import hazard_curves, near_ties, sums_in_order
 from pyrandomforest.packages.ranger.fitted import Modes, RangerForest
-from pyrandomforest.packages.ranger.survival import hazard_curves, near_ties, sums_in_order
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.random import stream
 from pyrandomforest.trees.routing import NO_LEAF, all_leaves
@@ -155,6 +157,15 @@ def finish_out_of_bag(forest: RangerForest) -> None:
         scores.set_winners(winners, last)
     else:
         scores.set_means(totals.sums / np.maximum(scores.times, 1), last)
+
+
+def warn_of_grouped_times(params: TreeParams, rows: TrainingSet) -> None:
+    """Say that ranger's method is coarse, if `time_interest` leaves out some event times."""
+    if not np.isin(event_times(rows.targets), params.time_points).all():
+        warn(
+            "With a seed, as in R, every time is rounded up to one of time_interest, which makes "
+            "the survival too high. For unbiased curves, pass random_state in place of the seed."
+        )
 
 
 def settle_tied_risks(forest: RangerForest, n_jobs: int) -> None:

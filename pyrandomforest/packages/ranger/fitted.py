@@ -33,7 +33,8 @@ from pyrandomforest.engine.quantiles import one_response_a_leaf
 from pyrandomforest.engine.storage import read_forest, write_forest
 from pyrandomforest.metrics.concordance import concordance
 from pyrandomforest.model.growing import extend
-from pyrandomforest.packages.ranger.survival import concordance_decrease, oob_steps
+from pyrandomforest.packages.ranger.curves import oob_curves, sparse_curves, sparse_oob_curves
+from pyrandomforest.packages.ranger.survival_importance import concordance_decrease
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.records import Array, Record, Size, Value
 from pyrandomforest.storage.state import State, require
@@ -149,7 +150,10 @@ def _figure_record(forest: Forest) -> Record:
         # The number of trees that had out-of-bag rows, their mean figure and its standard error.
         "permutations": (3, "n_columns"),
         "node_responses": ("n_nodes",),
-        "oob_steps": (None, 2),  # A survival forest's out-of-bag curves, as `as_steps` gives them.
+        "oob_chf": (
+            None,
+            2,
+        ),  # A survival forest's out-of-bag curves, as `sparse_curves` gives them.
         # The rest come from R's files, which lack the response that they are worked out from.
         "predictions": ("n_rows", "n_classes") if forest.params.class_shares else ("n_rows",),
         "errors": (2,),
@@ -164,8 +168,8 @@ def _figure_record(forest: Forest) -> Record:
 def figures_to_keep(forest: RangerForest, n_jobs: int) -> dict[str, np.ndarray]:
     """Return the figures, with the out-of-bag curves, which otherwise need the rows and trees."""
     has_curves = forest.task == Task.SURVIVAL and forest.modes.oob_error
-    steps = oob_steps(forest, n_jobs) if has_curves else None
-    return forest.figures | ({} if steps is None else {"oob_steps": steps})
+    steps = sparse_oob_curves(forest, n_jobs) if has_curves else None
+    return forest.figures | ({} if steps is None else {"oob_chf": steps})
 
 
 def write_ranger(forest: RangerForest, state: State) -> None:
@@ -190,7 +194,7 @@ def read_ranger(state: State) -> RangerForest:
     if permuted := forest.get(PermutationImportance):  # Version 2 kept these sums instead.
         forest.figures["permutations"] = _moments(permuted)
         del forest.results[PermutationImportance]
-    if (steps := figures["oob_steps"]) is not None:
+    if (steps := figures["oob_chf"]) is not None:
         n_cells = modes.n_rows * len(forest.params.time_points)
         require((steps >= 0).all() and (steps[:, 0] < n_cells).all(), "a step is out of range")
     if (counts := figures["confusion"]) is not None:
@@ -245,7 +249,8 @@ class LossImportance(Accumulator):
     def start(cls, forest: Forest) -> Self:
         shape = len(forest.schema.names), 1
         overall = PermutationImportance(np.zeros(shape), np.zeros(shape), 1.0)
-        require_memory(8 * forest.rows.x.size, "This importance", 'Use importance="impurity".')
+        size = 8 * forest.rows.x.size * cls.counts_rows
+        require_memory(size, "This importance", 'Use importance="impurity".')
         return cls(overall, np.zeros(forest.rows.x.shape if cls.counts_rows else (0, 0)))
 
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
@@ -381,6 +386,19 @@ def _pool_importance(parts: Sequence[RangerForest], whole: RangerForest) -> None
         whole.modes = whole.modes._replace(importance="none")
 
 
+def _pool_curves(parts: Sequence[RangerForest], whole: RangerForest, n_jobs: int) -> None:
+    """Average the parts' out-of-bag curves, for a forest that lacks the rows to work them out."""
+    sums, counts = np.zeros(()), np.zeros(())
+    for part in parts if whole.modes.oob_error else ():
+        times = part[OutOfBag].scores.times[:, None]
+        own = oob_curves(part, part.figures.get("oob_chf"), np.zeros(len(times)), n_jobs)
+        if own is None:
+            return
+        sums, counts = sums + np.nan_to_num(own) * times, counts + times
+    if sums.ndim:
+        whole.figures["oob_chf"] = sparse_curves(sums / np.maximum(counts, 1))
+
+
 @extend.register
 def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution) -> None:
     modes, before, local = forest.modes, replace(forest), "local_importance" in forest.figures
@@ -442,6 +460,8 @@ def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) ->
     if oob := whole.get(OutOfBag):
         oob.given_bags = whole.modes.given_bags
     _pool_importance(parts, whole)
+    if whole.task == Task.SURVIVAL and whole.training and not whole.rows.has_x:
+        _pool_curves(parts, whole, n_jobs)
     has_quantiles = all(TrainingLeaves in p.results or "node_responses" in p.figures for p in parts)
     if has_quantiles and TrainingLeaves not in whole.results:
         # No one set of rows fills all the leaves, so each keeps one response, as in R's ranger.

@@ -32,7 +32,7 @@ from pyrandomforest.model.base import (
 from pyrandomforest.model.ensemble import leaf_values
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.randomforest.fields import ScoreFields
-from pyrandomforest.packages.ranger import survival as curves
+from pyrandomforest.packages.ranger import curves
 from pyrandomforest.packages.ranger.fitted import RangerForest, read_ranger, write_ranger
 from pyrandomforest.packages.ranger.prediction import (
     RangerModel,
@@ -205,7 +205,7 @@ class Ranger(StoredFit[RangerForest]):
         if (risk := self.risk) is None:
             return None
         table = curves.oob_curves(
-            self._fitted, self._fitted.figures.get("oob_steps"), risk.to_numpy(), thread_count(None)
+            self._fitted, self._fitted.figures.get("oob_chf"), risk.to_numpy(), thread_count(None)
         )
         return None if table is None else curves.curve_table(self._fitted, table, self._index)
 
@@ -456,7 +456,7 @@ def predictions(x: Ranger | RangerPrediction) -> Any:
     if found is None:
         raise ValueError(
             "This forest has no out-of-bag predictions. Fit it with oob_error=True, and do not "
-            "save it with keep_rows=False."
+            "save it with keep_rows=False. A grown survival forest also needs write_forest=True."
         )
     return found
 
@@ -471,7 +471,7 @@ def timepoints(x: Ranger | RangerPrediction) -> Floats:
     >>> from pyrandomforest import load_dataset, ranger
     >>> fit = ranger("Surv(time, status) ~ .", load_dataset("veteran"), 50, time_interest=3)
     >>> timepoints(fit).tolist()
-    [1.0, 92.0, 999.0]
+    [1.0, 95.0, 999.0]
     """
     if not isinstance(x, Ranger | RangerPrediction) or x.unique_death_times is None:
         raise TypeError("x must be a survival forest from ranger(), or its prediction.")

@@ -21,9 +21,9 @@ from pyrandomforest.model.ensemble import Ensemble, leaf_values
 from pyrandomforest.model.forest import ForestModel
 from pyrandomforest.model.outcome import Outcome, Shares
 from pyrandomforest.packages.randomforest.fields import tree_numbers
+from pyrandomforest.packages.ranger.curves import curve_table, empty_curves, hazard_curves
 from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.fitted import RangerForest
-from pyrandomforest.packages.ranger.survival import curve_table, empty_curves, hazard_curves
 from pyrandomforest.rbase.arithmetic import r_quantiles
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.trees.format import take
@@ -185,7 +185,9 @@ def hazards(forest: RangerForest, x: Floats, index: pd.Index, each_tree: bool, n
     if not each_tree:
         return curve_table(forest, hazard_curves(forest, x, n_jobs), index)
     n_points, trees = len(forest.params.time_points), forest[KeptTrees].trees
-    curves = empty_curves(len(index) * forest.n_trees, n_points).reshape(len(index), n_points, -1)
+    curves = empty_curves(len(index) * forest.n_trees, n_points).reshape(
+        len(index), n_points, forest.n_trees
+    )
     for tree, leaves in enumerate(_ensemble(forest).leaves(x, n_jobs)):
         curves[:, :, tree] = mean_hazards(take(trees, tree, tree + 1), leaves[None], n_points, True)
     return curves

@@ -13,6 +13,7 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest._util.threads import MAX_THREADS, thread_count
 from pyrandomforest.data import Schema, TrainingSet, by_label
+from pyrandomforest.data.survival import event_times
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.fit import Execution
 from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
@@ -24,7 +25,6 @@ from pyrandomforest.engine.growers.params import (
     TreeParams,
 )
 from pyrandomforest.packages.ranger.fitted import Modes
-from pyrandomforest.packages.ranger.survival import read_time_points
 from pyrandomforest.rbase.random import follows_r, read_seed, stream
 
 _OTHER_RULES = (
@@ -122,8 +122,8 @@ def _read_column_weights(value: Any, schema: Schema) -> Floats:
     return weights
 
 
-def _read_mtry(mtry: Any, width: int, weights: Floats, always: Longs, survives: bool) -> int:
-    usual = math.isqrt(width - 1) + 1 if survives else math.isqrt(width)
+def _read_mtry(mtry: Any, width: int, weights: Floats, always: Longs, is_survival: bool) -> int:
+    usual = math.isqrt(width - 1) + 1 if is_survival else math.isqrt(width)
     mtry = _count("mtry", mtry(width) if callable(mtry) else mtry, usual)
     drawable = weights > 0 if len(weights) else np.ones(width, bool)
     drawable[always] = False
@@ -191,6 +191,22 @@ def _by_class(fractions: Any, replaces: bool, rows: TrainingSet) -> tuple[Longs,
     return sizes[drawn].astype(np.int64), rows
 
 
+def _read_time_points(time_interest: Any, y: Floats) -> Floats:
+    """Return the event times, or so many of them evenly spread, or the times that are given."""
+    points, given = event_times(y), time_interest
+    if given is None:
+        return points
+    if is_list_like(given):
+        points = np.unique([number("time_interest", each, 0) for each in given])
+        if not len(points):
+            raise ValueError("time_interest is empty. Give the times, or how many there are.")
+        return points
+    count = min(number("time_interest", given, 1), len(points))
+    return points[
+        np.unique(np.linspace(1, len(points), int(np.ceil(count))).round()).astype(int) - 1
+    ]
+
+
 def _read_bags(
     given: Mapping[str, Any], replaces: bool, n_trees: int, rows: TrainingSet
 ) -> tuple[Longs, TrainingSet]:
@@ -225,12 +241,12 @@ def read_params(
     sampsize, rows = _read_bags(given, replaces, n_trees, rows)
     weights = _read_column_weights(given["split_select_weights"], schema)
     always = _read_always_split(given["always_split_variables"], schema)
-    survives, times = schema.task == Task.SURVIVAL, given["time_interest"]
-    if times is not None and not survives:
+    is_survival, times = schema.task == Task.SURVIVAL, given["time_interest"]
+    if times is not None and not is_survival:
         raise ValueError('time_interest is for a survival forest, as in "Surv(time, status) ~ .".')
-    usual_size = 3 if survives else 10 if probability else 1 if schema.classes else 5
+    usual_size = 3 if is_survival else 10 if probability else 1 if schema.classes else 5
     params = TreeParams(
-        mtry=_read_mtry(given["mtry"], len(schema.names), weights, always, survives),
+        mtry=_read_mtry(given["mtry"], len(schema.names), weights, always, is_survival),
         nodesize=0,
         replace=replaces or rows.inbag is not None,
         sampsize=sampsize,
@@ -241,8 +257,8 @@ def read_params(
         always_split=always,
         class_costs=_read_class_weights(given["class_weights"], schema),
         max_set_levels=0 if modes.factors == "order" else MAX_SET_LEVELS,
-        time_points=read_time_points(times, rows.targets) if survives else np.empty(0),
-        **read_limits(given, modes.splitrule, 3 if survives else 1),
+        time_points=_read_time_points(times, rows.targets) if is_survival else np.empty(0),
+        **read_limits(given, modes.splitrule, 3 if is_survival else 1),
     )
     return params, rows
 

@@ -69,7 +69,7 @@ def test_the_root_takes_the_greatest_log_rank_statistic(seed):
     assert_allclose([logrank(time, status, left), fit.variable_importance.sum()], best)
 
 
-@pytest.mark.parametrize("times", [None, 4, [2.5, 7]])
+@pytest.mark.parametrize("times", [None, 4, [2.5, 7], [3]])
 @pytest.mark.parametrize("rule", ["logrank", "extratrees"])
 def test_a_leaf_holds_the_hazard_of_its_own_draws(times, rule):
     rows = table(120, 1).assign(g=lambda d: pd.Categorical(d.b.round()))
@@ -140,7 +140,7 @@ def test_every_way_of_giving_the_response_gives_one_forest():
             "Surv(time, status == 'x') ~ .", d.assign(status=np.where(d.status, "x", "o")), **how
         ),
         ranger(dependent_variable_name="time", status_variable_name="status", data=d, **how),
-        ranger(x=X, y=Surv(d.time, d.status[::-1]), **how),
+        ranger(x=X, y=Surv(d.time, d.status), **how),
         ranger(x=X, y=d[["time", "status"]].to_numpy(), **how),
         ranger(x=X, y=structured, **how),
         RandomSurvivalForest(5, random_state=1).fit(X, structured).forest_,
@@ -217,3 +217,16 @@ def test_the_estimator_scores_by_concordance_and_gives_curves_as_functions():
     values, curve = model.predict_survival_function(x, True), model.predict_survival_function(x)[3]
     assert_array_equal(curve([-1, *times, *times + 0.5]), [1, *values[3], *values[3]])
     assert pickle.loads(pickle.dumps(model)).forest_.chf is None
+
+
+def test_saved_forests_combine_and_grow_as_the_fits_do():
+    parts = [ranger(FORMULA, VETERAN, 3, random_state=seed) for seed in (1, 2)]
+    pooled = prf.combine(*pickle.loads(pickle.dumps(parts)))
+    assert_allclose(pooled.chf, prf.combine(*parts).chf, atol=1e-13)
+    model = RandomSurvivalForest(3, random_state=1).fit(X, Surv(VETERAN.time, VETERAN.status))
+    grown = prf.grow(pickle.loads(pickle.dumps(model)), 3, data=X)
+    assert grown.oob_score_ == prf.grow(model, 3).oob_score_
+
+
+def test_rows_taken_from_a_response_keep_their_meaning():
+    assert Surv([5, 8, np.nan, 3], [2, 1, 2, np.nan]).status[:3].tolist() == [1, 0, 1]

@@ -24,6 +24,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
 )
 from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
 from pyrandomforest.engine.growers.parallel.risk_sets import (
+    RESIDUAL,
     RiskSets,
     expected_events,
     make_risk_sets,
@@ -106,12 +107,12 @@ class LogRank(NamedTuple):
     ) -> BestSplits:
         score_cuts(self.sets, keys, count, self.scores)
         for position in range(count - 1):
-            score = _positive(load(self.scores, position))
+            score = _engine_score(load(self.scores, position))
             splits = consider(splits, score, load(keys, position + 1) >> INDEX_BITS)
         return splits
 
     def score_thresholds(self, node: Node, values: Rows, thresholds: Lanes, left: Rows) -> Lanes:
-        return _positive(score_sides(self.sets, len(node.samples), values, thresholds))
+        return _engine_score(score_sides(self.sets, len(node.samples), values, thresholds))
 
     def search_factor(
         self,
@@ -129,7 +130,7 @@ class LogRank(NamedTuple):
             code = rank_of(ranks, column, samples[index].row)
             if not present >> code & 1:
                 present, totals[code, _EXCESS], totals[code, _EXPECTED] = present | 1 << code, 0, 0
-            totals[code, _EXCESS] += self.sets.counts[index, 1]
+            totals[code, _EXCESS] += self.sets.counts[index, RESIDUAL]
             totals[code, _EXPECTED] += expected_events(self.sets, samples, index)
         if count_ones(present) < 2:
             return NO_SPLIT, 0
@@ -169,7 +170,7 @@ class LogRank(NamedTuple):
 
 
 @inlined
-def _positive(score: Lanes) -> Lanes:
+def _engine_score(score: Lanes) -> Lanes:
     """Put a score on this engine's scale, where even a split that gains nothing beats none."""
     return where(score < 0.0, NO_SPLIT, greater(score, _LEAST_SCORE))
 

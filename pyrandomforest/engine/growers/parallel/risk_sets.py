@@ -39,6 +39,7 @@ from pyrandomforest.trees.format import HAZARD, IS_LAST, POINT, STEP_FIELDS
 NO_SCORE = -1.0
 
 _AT_RISK, _EVENTS, _POINT, _END = range(4)
+DRAWS, RESIDUAL = range(2)
 
 
 class RiskSets(NamedTuple):
@@ -57,14 +58,14 @@ class RiskSets(NamedTuple):
     n_times: Longs
     """The number of the node's own times, `(1,)`."""
     table: Floats
-    """For each: the draws at risk, the events, its time point, and where its samples end."""
+    """Their draws at risk, events, time points, and where their samples end, `(n_times, 4)`."""
     own_times: Ints
     """The last of those at which each sample is at risk."""
     counts: Floats
     """Each sample's draws, and its observed less its expected events, `(n_samples, 2)`."""
-    variances: Floats
+    coefficients: Floats
     """V sums a Y1 - b Y1 Y1. These are the sums of a and of b up to each sample's time."""
-    heap: Rows
+    segments: Rows
 
 
 def make_risk_sets(data: TrainingArrays, params: TreeParams, size: int) -> Any:
@@ -88,7 +89,7 @@ def shape_of_steps(max_samples: int) -> tuple[int, int]:
 
 @routine
 def tabulate(sets: RiskSets, samples: Samples) -> float:
-    """Describe a node in `sets`. Return a sum that is 0 if no split can have a variance."""
+    """Describe a node in `sets`. Return the sum of a, which is 0 if no split has a variance."""
     items, table, at_risk = sets.sorter.items, sets.table, 0.0
     for index in range(len(samples)):
         items[index] = int64(sets.codes[samples[index].row]) << INDEX_BITS | index
@@ -113,9 +114,9 @@ def tabulate(sets: RiskSets, samples: Samples) -> float:
         quadratic += term / at_risk
         for position in range(first, end):
             index, is_event = uint32(items[position]), 1 - (items[position] >> INDEX_BITS & 1)
-            sets.counts[index, 0] = draws = samples[index].draws
-            sets.counts[index, 1], sets.own_times[index] = draws * (is_event - hazard), time
-            sets.variances[index, 0], sets.variances[index, 1] = linear, quadratic
+            sets.counts[index, DRAWS] = draws = samples[index].draws
+            sets.counts[index, RESIDUAL], sets.own_times[index] = draws * (is_event - hazard), time
+            sets.coefficients[index, 0], sets.coefficients[index, 1] = linear, quadratic
         first = end
     return linear
 
@@ -124,7 +125,7 @@ def tabulate(sets: RiskSets, samples: Samples) -> float:
 def expected_events(sets: RiskSets, samples: Samples, index: int) -> float:
     """Return the events that the node's hazard would give to a sample."""
     is_event = 1 - (sets.codes[samples[index].row] & 1)
-    return is_event * sets.counts[index, 0] - sets.counts[index, 1]
+    return is_event * sets.counts[index, DRAWS] - sets.counts[index, RESIDUAL]
 
 
 @inlined
@@ -140,26 +141,26 @@ def score_cuts(sets: RiskSets, keys: Rows, count: int, scores: Rows) -> None:
     """Score the cut after each of the node's sorted keys but the last, in n log n time.
 
     A sample that joins the left side adds to V a term for each one already there: the sum of b up
-    to the earlier of their times. A binary heap over the times totals those terms. Its left
+    to the earlier of their times. A segment tree over the times totals those terms. Its left
     children hold their samples' sums of b, and its right children their draws.
     """
-    heap, depth = sets.heap, 64 - leading_zeros(sets.n_times[0])
+    segments, depth = sets.segments, 64 - leading_zeros(sets.n_times[0])
     width = 1 << depth
     for place in range(3 * width):  # The last third has the draws of each single time.
-        store(heap, place, 0.0)
+        store(segments, place, 0.0)
     excess = variance = n_left = spread(0.0, narrow_numbers())
     for position in range(count - 1):
         key = load(keys, position)
         draws, residual = pick_pairs(sets.counts, keys, position)
-        linear, quadratic = pick_pairs(sets.variances, keys, position)
+        linear, quadratic = pick_pairs(sets.coefficients, keys, position)
         place = pick(sets.own_times, key & INDEX_MASK) + width
-        tied = pick(heap, place + width)
-        put(heap, place + width, tied + draws)
+        tied = pick(segments, place + width)
+        put(segments, place + width, tied + draws)
         shared = tied * quadratic
         for _ in range(depth):
-            is_right, sibling = (place & 1) > 0, pick(heap, place ^ 1)
+            is_right, sibling = (place & 1) > 0, pick(segments, place ^ 1)
             shared = shared + where(is_right, sibling, sibling * quadratic)
-            put(heap, place, pick(heap, place) + where(is_right, draws, draws * quadratic))
+            put(segments, place, pick(segments, place) + where(is_right, draws, draws * quadratic))
             place = place >> 1
         variance = variance + draws * (linear - shared - shared - draws * quadratic)
         excess, n_left = excess + residual, n_left + draws
@@ -176,14 +177,14 @@ def score_sides(sets: RiskSets, count: int, values: Rows, thresholds: Lanes) -> 
     items, table, first = sets.sorter.items, sets.table, 0
     excess = variance = n_right = spread(0.0, thresholds)
     for index in range(count):
-        n_right = n_right + where(load(values, index) > thresholds, sets.counts[index, 0], 0.0)
+        n_right = n_right + where(load(values, index) > thresholds, sets.counts[index, DRAWS], 0.0)
     remaining = n_right
     for time in range(sets.n_times[0] + 1):
         at_risk, events, end = table[time, _AT_RISK], table[time, _EVENTS], int64(table[time, _END])
         own_at_risk, own_events = remaining, spread(0.0, thresholds)
         for position in range(first, end):
             index, is_event = uint32(items[position]), 1 - (items[position] >> INDEX_BITS & 1)
-            draws = where(load(values, index) > thresholds, sets.counts[index, 0], 0.0)
+            draws = where(load(values, index) > thresholds, sets.counts[index, DRAWS], 0.0)
             remaining, own_events = remaining - draws, own_events + draws * is_event
         first = end
         if at_risk > 1:

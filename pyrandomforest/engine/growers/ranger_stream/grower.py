@@ -125,15 +125,15 @@ class RangerGrower:
 
     def _workspace(self) -> Any:
         params, n_classes = self._params, self._data.n_classes
-        has_costs, survives = len(params.class_costs) > 0, self._data.timeline is not None
-        size = self._max_distinct if n_classes or survives else self._n_draws
+        has_costs, is_survival = len(params.class_costs) > 0, self._data.timeline is not None
+        size = self._max_distinct if n_classes or is_survival else self._n_draws
         goes_right, sets = np.empty(size, np.bool_), None
-        if survives:
+        if is_survival:
             sets = make_risk_sets(self._data, params, size)
-        rows = [rows_of_lanes(size * survives, np.float64, NARROW) for _ in range(2)]
+        rows = [rows_of_lanes(size * is_survival, np.float64, NARROW) for _ in range(2)]
 
         def in_survival(kind: ClosureType, function: Any, *bound: Any) -> Any:
-            return closure(kind, function, sets, *bound) if survives else closure(kind, None)
+            return closure(kind, function, sets, *bound) if is_survival else closure(kind, None)
 
         search = by_reference(
             Search(
@@ -144,14 +144,14 @@ class RangerGrower:
                 labels=np.empty(size, np.int32),
                 values=np.empty(max(size, n_classes)),
                 goes_right=goes_right,
-                is_survival=survives,
+                is_survival=is_survival,
                 score_logrank=in_survival(_SCORE_MARKED, logrank.score_marked, goes_right, rows[0]),
             )
         )
         lanes, cuts, keys = (rows_of_lanes(n, np.int64, NARROW) for n in (1, 2, size + BLOCK))
         scores, left = (rows_of_lanes(n, np.float64, NARROW) for n in (1, n_classes))
         sorting, trying = closure(_BEST_CUTS, None), closure(_TRY_SPLITS, None)
-        if survives and not params.num_random_splits:
+        if is_survival and not params.num_random_splits:
             bound = self._ranks, self._rank_bits, lanes, keys, new_sorter(size), *rows, scores, cuts
             sorting = in_survival(_BEST_CUTS, logrank.best_logrank_cuts, *bound)
         elif not params.num_random_splits:

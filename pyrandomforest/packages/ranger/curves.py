@@ -1,48 +1,25 @@
-"""A survival forest's time points, its curves, and the permutation importance of its columns."""
+"""A survival forest's curves, for new rows and out of bag."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arguments import number, scalar
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.sparse import Table
 from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.data.compact import take_rows
-from pyrandomforest.data.survival import event_times
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
-from pyrandomforest.engine.batches import BatchResult
 from pyrandomforest.engine.forest import RANGER, Forest
-from pyrandomforest.metrics.concordance import concordant_pairs
 from pyrandomforest.rbase.arithmetic import r_exp
-from pyrandomforest.trees.format import Trees, take
 from pyrandomforest.trees.hazards import mean_hazards
-from pyrandomforest.trees.importance import permuted_leaves
 from pyrandomforest.trees.routing import find_leaves, routable_rows
 
-_CELLS_AT_ONCE = 1 << 20
+CELLS_AT_ONCE = 1 << 20
 FEWER_CURVES = "Take fewer rows at a time, use only the risk scores, or fit with time_interest."
-
-
-def read_time_points(time_interest: Any, y: Floats) -> Floats:
-    """Return the event times, or so many of them evenly spread, or the times that are given."""
-    points, given = event_times(y), cast(Any, scalar(time_interest))
-    if given is None:
-        return points
-    if is_list_like(given):
-        points = np.unique([number("time_interest", each, 0) for each in given])
-        if not len(points):
-            raise ValueError("time_interest is empty. Give the times, or how many there are.")
-        return points
-    count = min(number("time_interest", given, 1), len(points))
-    return points[
-        np.unique(np.linspace(1, len(points), int(np.ceil(count))).round()).astype(int) - 1
-    ]
 
 
 def _in_blocks(
@@ -63,7 +40,7 @@ def _in_blocks(
             mean_hazards(trees, leaves, n_points, forest.engine == RANGER),
         )
 
-    size = min(_CELLS_AT_ONCE // max(n_points, trees.n_trees), len(rows) // n_jobs)
+    size = min(CELLS_AT_ONCE // max(n_points, trees.n_trees), len(rows) // n_jobs)
     for_each(step, spans(0, len(rows), max(size, 16)), n_jobs)
 
 
@@ -84,33 +61,33 @@ def hazard_curves(
     return curves
 
 
-def as_steps(curves: Floats, first_row: int = 0) -> Floats:
-    """Return the flat place and the value of each cell at which a curve changes, `(n_steps, 2)`."""
+def sparse_curves(curves: Floats, first_row: int = 0) -> Floats:
+    """Return the flat place and the value of each cell at which a curve changes, `(n_rises, 2)`."""
     places = np.flatnonzero(np.diff(curves, axis=1, prepend=0) > 0)
     return np.column_stack([places + first_row * curves.shape[1], curves.ravel()[places]])
 
 
-def oob_steps(forest: Forest, n_jobs: int) -> Floats | None:
-    """Return the steps of the out-of-bag curves, if the forest has what they are made from."""
+def sparse_oob_curves(forest: Forest, n_jobs: int) -> Floats | None:
+    """Return the out-of-bag curves in that form, if the forest has what they are made from."""
     if not _can_route_oob(forest):
         return None
     parts, rows = dict[int, Floats](), np.arange(len(forest.rows))
 
     def keep(places: slice, curves: Floats) -> None:
-        parts[places.start] = as_steps(curves, places.start)
+        parts[places.start] = sparse_curves(curves, places.start)
 
     _in_blocks(forest, forest.rows.x, rows, True, n_jobs, keep)
     return np.concatenate([parts[first] for first in sorted(parts)])
 
 
-def oob_curves(forest: Forest, steps: Floats | None, risks: Floats, n_jobs: int) -> Floats | None:
-    """Return the out-of-bag cumulative hazards, from the rows or else from any stored steps."""
+def oob_curves(forest: Forest, rises: Floats | None, risks: Floats, n_jobs: int) -> Floats | None:
+    """Return the out-of-bag cumulative hazards, from the rows or else from any stored `rises`."""
     if _can_route_oob(forest):
         return hazard_curves(forest, forest.rows.x, n_jobs, is_oob=True)
-    if steps is None:
+    if rises is None:
         return None
     curves = empty_curves(len(risks), len(forest.params.time_points))
-    curves.flat[steps[:, 0].astype(np.intp)] = steps[:, 1]
+    curves.flat[rises[:, 0].astype(np.intp)] = rises[:, 1]
     curves[np.isnan(risks)] = np.nan
     return np.maximum.accumulate(curves, axis=1, out=curves)
 
@@ -144,34 +121,3 @@ def near_ties(risks: Floats) -> Longs:
 def sums_in_order(curves: Floats) -> Floats:
     """Return the curves' risk scores, added from the first point to the last as ranger does."""
     return np.cumsum(curves, axis=1)[:, -1]
-
-
-def _leaf_ranks(tree: Trees, forest: Forest) -> Ints:
-    """Rank the risks of one tree's nodes from 0."""
-    risks, n_points = tree.value.copy(), len(forest.params.time_points)
-    tied = near_ties(risks).astype(np.int32)[: None if forest.engine == RANGER else 0]
-    for span in spans(0, len(tied), 1 + _CELLS_AT_ONCE // n_points):
-        leaves = tied[span.start : span.stop]
-        risks[leaves] = sums_in_order(mean_hazards(tree, leaves[None], n_points, True))
-    return np.unique(risks, return_inverse=True)[1].astype(np.int32)
-
-
-def concordance_decrease(forest: Forest, batch: BatchResult, local: Floats) -> Floats:
-    """Return what each permutation costs its tree's concordance, as a column of figures.
-
-    Its cost to the pairs of each row is added to `local`, `(n_columns, n_rows)`, if not empty.
-    """
-    permuted, by_row = batch.permuted, local.size > 0
-    assert permuted is not None
-    figures = np.zeros((len(permuted.columns), 1))
-    for tree in np.flatnonzero(permuted.n_oob).tolist():
-        rows, own = np.flatnonzero(batch.oob_mask[tree]), slice(*permuted.column_starts[tree:][:2])
-        leaves = np.vstack([batch.leaves[tree, rows], permuted_leaves(permuted, tree)[:, 0]])
-        ranks = _leaf_ranks(take(batch.trees, tree, tree + 1), forest)[leaves]
-        y, as_ranger = forest.rows.targets[rows], forest.engine == RANGER
-        concordant, comparable = concordant_pairs(ranks, y, as_ranger, by_row)
-        lost = concordant[0] - concordant[1:]
-        figures[own, 0] = lost.sum(axis=1) / max(comparable.sum(), 1)
-        if by_row:
-            local[np.ix_(permuted.columns[own], rows)] += lost / np.maximum(comparable, 1)
-    return figures
