@@ -23,7 +23,13 @@ from pyrandomforest.data.compact import is_sparse_matrix, large_sparse
 from pyrandomforest.data.formula.evaluation import Sources, evaluate, stored_expression
 from pyrandomforest.data.formula.syntax import Node, deparse, parse_formula, quote_name, walk
 from pyrandomforest.data.formula.terms import expand
-from pyrandomforest.data.survival import surv_arguments, surv_name, survival_column, survival_table
+from pyrandomforest.data.survival import (
+    BY_POSITION,
+    surv_arguments,
+    surv_name,
+    survival_column,
+    survival_table,
+)
 from pyrandomforest.data.term_inputs import TermInput, describe_inputs
 
 _FIRST_ROWS = 16
@@ -112,8 +118,9 @@ def _survival_of_table(y: Any, sources: Sources, matrix: Any) -> Computed | None
         return None
     names = ["time", "status"] if type(y) is np.ndarray and y.ndim == 2 else column_names(table)
     columns = [table.iloc[:, place] for place in range(2)]
+    is_labelled = has_index(y) and not getattr(y, "attrs", {}).get(BY_POSITION)
     # Either may have been taken from any column of x, and then renamed.
-    vectors = [each.rename(None) if has_index(y) else each.array for each in columns]
+    vectors = [each.rename(None) if is_labelled else each.array for each in columns]
     parts = [_vector_response(*pair, sources, matrix) for pair in zip(vectors, names, strict=True)]
     return _survival_from_parts(parts, surv_name(names))
 

@@ -17,6 +17,9 @@ from pyrandomforest.data.columns.labels import Label, as_label
 from pyrandomforest.data.columns.tables import align, as_frame, as_series, has_index, read_vector
 from pyrandomforest.data.formula.syntax import Node, quote_name
 
+BY_POSITION = "by_position"
+"""Marks a table from `Surv` whose row labels are made up."""
+
 
 def times_and_events(y: Floats) -> tuple[Floats, Bools]:
     """Return each row's time, and whether it had an event then."""
@@ -49,8 +52,8 @@ def _read_status(name: Label, column: Column) -> Floats:
     labels = column.used_levels() if column.levels else list(map(as_label, found))
     raise ValueError(
         f"The status {name!r} holds {DESCRIPTIONS[column.kind]}: {listing(labels)}. It must be 0 "
-        "and 1, False and True, or 1 and 2, of which the second is an event. Say which value is "
-        f"the event, as in Surv(time, {quote_name(str(name))} == {[*labels, 1][-2]!r})."
+        "and 1, False and True, or 1 and 2, of which the second is an event. Give the time first, "
+        f"and say which value is the event: Surv(time, {quote_name(str(name))} == ...)."
     )
 
 
@@ -120,6 +123,8 @@ def Surv(time: Any, event: Any) -> pd.DataFrame:
     table = pd.DataFrame({"time": times.array, "status": status.array}, index)
     y = response_of_table(table.assign(time=table.time.fillna(table.time.max())))
     # Rows taken from it later could not tell which coding a lone 1 belongs to.
-    return table.assign(
+    table = table.assign(
         status=np.where(np.isnan(y), np.nan, y >= 0) if np.isnan(y).any() else (y >= 0) * 1
     )
+    table.attrs[BY_POSITION] = not (has_index(time) or has_index(event))
+    return table

@@ -23,12 +23,13 @@ from pyrandomforest.engine.quantiles import (
 from pyrandomforest.metrics.concordance import concordance
 from pyrandomforest.model.base import forest_of, model_of
 from pyrandomforest.packages.ranger.call import fit_ranger, read_rows as read_ranger_rows
-from pyrandomforest.packages.ranger.curves import hazard_curves, survival_of
+from pyrandomforest.packages.ranger.curves import hazard_curves
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.sklearn.base import ForestEstimator, fitted_forest
 from pyrandomforest.storage.files import as_stored
 from pyrandomforest.storage.state import Stored
+from pyrandomforest.trees.format import INCIDENCE
 
 require_extra("sklearn")
 
@@ -334,8 +335,9 @@ class RandomSurvivalForest(ForestEstimator):
         return curves if return_array else _step_functions(self.unique_times_, curves, 0.0)
 
     def predict_survival_function(self, X: Any, return_array: bool = False) -> np.ndarray:
-        """Return a function of time for each row, or their values, `(n_rows, n_times)`."""
-        curves = survival_of(self.predict_cumulative_hazard_function(X, return_array=True))
+        """Do the same for the survival: the mean of the leaves' Kaplan-Meier estimates."""
+        forest, n_jobs = fitted_forest(self), thread_count(self.n_jobs)
+        curves = (1 - hazard_curves(forest, self._encode(X), n_jobs, field=INCIDENCE)).clip(0, 1)
         return curves if return_array else _step_functions(self.unique_times_, curves, 1.0)
 
     def score(self, X: Any, y: Any) -> float:

@@ -107,6 +107,10 @@ class ForestEstimator(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        if getattr(getattr(y, "dtype", None), "names", None):
+            raise ValueError(
+                "y has several fields. For a time and a status, use RandomSurvivalForest."
+            )
         values = column_or_1d(_unmasked(y), warn=True)
         if missing := np.count_nonzero(pd.isna(values)):
             raise ValueError(f"y is missing (NaN) in {missing:,} rows. Drop those rows.")

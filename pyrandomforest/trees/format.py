@@ -31,8 +31,9 @@ factor and a leaf have no threshold, and keep an index in its place. Kernels rea
 
 Nodes = NDArray[np.void]
 
-POINT, HAZARD, IS_LAST = range(STEP_FIELDS := 3)
-"""A step of a cumulative hazard: its time point from 0, its value, and 1 if it ends its leaf's."""
+POINT, HAZARD, INCIDENCE, IS_LAST = range(STEP_FIELDS := 4)
+"""A step of a leaf's curves: its time point from 0, the cumulative hazard, 1 less the Kaplan-Meier
+estimate, and 1 if it is the leaf's last step."""
 
 
 class Trees(NamedTuple):

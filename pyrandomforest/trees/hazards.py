@@ -8,6 +8,7 @@ from numba import int64, uint64
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest._util.kernel import kernel
+from pyrandomforest.rbase.arithmetic import r_exp
 from pyrandomforest.trees.format import HAZARD, IS_LAST, LEAF, POINT, Trees
 from pyrandomforest.trees.routing import NO_LEAF, vector_number
 
@@ -29,7 +30,7 @@ def fill_risks(trees: Trees, n_points: int) -> None:
 
 
 @kernel
-def sum_hazards(trees: Trees, leaves: Ints, in_order: bool, sums: Floats) -> None:
+def sum_hazards(trees: Trees, leaves: Ints, field: int, in_order: bool, sums: Floats) -> None:
     """Add the curves of the rows' leaves, `(n_trees, n_rows)`, to zeros, `(n_rows, n_points)`.
 
     `in_order` adds each tree at every point, as ranger's digits need. Otherwise the trees add
@@ -44,7 +45,7 @@ def sum_hazards(trees: Trees, leaves: Ints, in_order: bool, sums: Floats) -> Non
             before = 0.0
             while place:
                 step = steps[place - 1]
-                point, hazard = int64(step[POINT]), step[HAZARD]
+                point, hazard = int64(step[POINT]), step[field]
                 if in_order:
                     end = n_points if step[IS_LAST] else int64(steps[place, POINT])
                     for later in range(uint64(point), uint64(end)):
@@ -56,10 +57,12 @@ def sum_hazards(trees: Trees, leaves: Ints, in_order: bool, sums: Floats) -> Non
             curve[point] += curve[point - 1]
 
 
-def mean_hazards(trees: Trees, leaves: Ints, n_points: int, in_order: bool) -> Floats:
+def mean_hazards(
+    trees: Trees, leaves: Ints, n_points: int, in_order: bool, field: int = HAZARD
+) -> Floats:
     """Return the mean curve of each row's leaves, `(n_rows, n_points)`, or NaN if it has none."""
     sums, counts = np.zeros((leaves.shape[1], n_points)), (leaves != NO_LEAF).sum(axis=0)
-    sum_hazards(trees, np.ascontiguousarray(leaves), in_order, sums)
+    sum_hazards(trees, np.ascontiguousarray(leaves), field, in_order, sums)
     return np.divide(sums, np.where(counts > 0, counts, np.nan)[:, None], out=sums)
 
 
@@ -68,4 +71,6 @@ def steps_of_curves(curves: Floats) -> tuple[Floats, Bools]:
     rises = np.diff(curves, axis=1, prepend=0) != 0
     leaves, points = np.nonzero(rises)
     is_last = np.diff(leaves, append=-1) != 0
-    return np.column_stack([points, curves[rises], is_last]), rises.any(axis=1)
+    return np.column_stack([points, curves[rises], 1 - r_exp(-curves[rises]), is_last]), rises.any(
+        axis=1
+    )

@@ -395,7 +395,7 @@ def _function_name(call: Node) -> str:
         x = deparse(call.args[0])[:40]
         raise _TermError(f"{term} gives several columns. Write {x} + I({x}^2), or just {x}.")
     if name == "Surv":
-        raise _TermError(f"{term} can only be the response of ranger(), for a survival forest.")
+        raise _TermError(f"{term} can only be the response in a call of ranger() itself.")
     if name == "cbind":
         raise _TermError(f"{term} gives several columns, and a model has one response only.")
     hint = near_match(name.rpartition(".")[2], [*BY_ROW, *SUMMARIES, *LEARNERS])

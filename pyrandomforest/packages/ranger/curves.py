@@ -15,6 +15,7 @@ from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
 from pyrandomforest.engine.forest import RANGER, Forest
 from pyrandomforest.rbase.arithmetic import r_exp
+from pyrandomforest.trees.format import HAZARD
 from pyrandomforest.trees.hazards import mean_hazards
 from pyrandomforest.trees.routing import find_leaves, routable_rows
 
@@ -23,7 +24,13 @@ FEWER_CURVES = "Take fewer rows at a time, use only the risk scores, or fit with
 
 
 def _in_blocks(
-    forest: Forest, x: Table, rows: Longs, is_oob: bool, n_jobs: int, use: Callable[..., None]
+    forest: Forest,
+    x: Table,
+    rows: Longs,
+    is_oob: bool,
+    n_jobs: int,
+    use: Callable[..., None],
+    field: int = HAZARD,
 ) -> None:
     """Call `use(places, curves)` for some of `rows` at a time, on threads."""
     trees, n_points = kept_trees(forest), len(forest.params.time_points)
@@ -37,7 +44,7 @@ def _in_blocks(
         leaves = find_leaves(trees, some, forest.schema.n_levels, wanted)
         use(
             slice(span.start, span.stop),
-            mean_hazards(trees, leaves, n_points, forest.engine == RANGER),
+            mean_hazards(trees, leaves, n_points, forest.engine == RANGER, field),
         )
 
     size = min(CELLS_AT_ONCE // max(n_points, trees.n_trees), len(rows) // n_jobs)
@@ -52,12 +59,20 @@ def empty_curves(n_rows: int, n_points: int) -> Floats:
 
 
 def hazard_curves(
-    forest: Forest, x: Table, n_jobs: int, rows: Longs | None = None, is_oob: bool = False
+    forest: Forest,
+    x: Table,
+    n_jobs: int,
+    rows: Longs | None = None,
+    is_oob: bool = False,
+    field: int = HAZARD,
 ) -> Floats:
-    """Return the cumulative hazard of encoded rows, or of some of them, `(n_rows, n_points)`."""
+    """Return the cumulative hazard of encoded rows, or of some of them, `(n_rows, n_points)`.
+
+    With `field`, it is the mean of that field of the leaves' steps.
+    """
     rows = np.arange(x.shape[1]) if rows is None else rows
     curves = empty_curves(len(rows), len(forest.params.time_points))
-    _in_blocks(forest, x, rows, is_oob, n_jobs, curves.__setitem__)
+    _in_blocks(forest, x, rows, is_oob, n_jobs, curves.__setitem__, field)
     return curves
 
 

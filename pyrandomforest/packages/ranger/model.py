@@ -347,7 +347,7 @@ class Ranger(StoredFit[RangerForest]):
         if num_trees is not None:
             forest = first_trees(forest, whole_number("num_trees", num_trees, most=forest.n_trees))
         if data is None and kind != "quantiles":
-            field = "predictions" if times is None else "survival"
+            field = "predictions" if times is None else "risk" if kind == "risk" else "survival"
             raise ValueError(f"predict needs data. The out-of-bag predictions are fit.{field}.")
         if data is None:
             x, index = None, self._index

@@ -11,7 +11,7 @@ from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import INK, PALETTE, Axes, axes, legend
 
-_MAX_CURVES = 40
+_MAX_CURVES, _MIN_STEPS = 40, 15
 _PALE_BLUE = "#A9CCE3"
 
 
@@ -29,8 +29,10 @@ def plot_curves(x: Ranger | RangerPrediction, *, ax: Axes = None, **graphics: An
         raise ValueError("There is no curve to draw.")
     ax, times, drawn = axes(ax), np.append(0, table.columns), table
 
+    kind = "s" if len(times) > _MIN_STEPS else "o"  # Nothing is known between a few points.
+
     def draw(curve: Any, series: int, **usual: Any) -> Any:
-        return par.draw(ax, times, np.append(1, curve), series, "s", **usual)
+        return par.draw(ax, times, np.append(1, curve), series, kind, **usual)
 
     if len(table) <= len(PALETTE):
         legend(ax, [draw(curve, k) for k, curve in enumerate(table.to_numpy())], table.index)

@@ -13,6 +13,7 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest._util.threads import MAX_THREADS, thread_count
 from pyrandomforest.data import Schema, TrainingSet, by_label
+from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.survival import event_times
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.fit import Execution
@@ -140,7 +141,7 @@ def _read_class_weights(value: Any, schema: Schema) -> Floats:
     if value is None:
         return np.empty(0)
     if not schema.classes:
-        raise ValueError("class_weights is for classification, but the response is numeric.")
+        raise ValueError("class_weights is for classification, but the response has no classes.")
     weights = by_label("class_weights", value, schema.classes, "classes")
     if not weights.any() or not ((weights >= 0) & (weights <= 1e100)).all():
         raise ValueError(
@@ -169,7 +170,7 @@ def read_given_bags(inbag: Any, n_trees: int, n_rows: int) -> Ints:
 def _by_class(fractions: Any, replaces: bool, rows: TrainingSet) -> tuple[Longs, TrainingSet]:
     classes, codes = rows.schema.classes, rows.targets.astype(np.int32)
     if not classes:
-        raise ValueError("In regression, sample_fraction must be one number.")
+        raise ValueError("Without classes, sample_fraction must be one number.")
     shares = by_label("sample_fraction", fractions, classes, "classes")
     sizes = np.floor(len(rows) * shares + 0.5)
     if not ((shares >= 0) & (shares <= 1)).all() or not sizes.any():
@@ -197,7 +198,9 @@ def _read_time_points(time_interest: Any, y: Floats) -> Floats:
     if given is None:
         return points
     if is_list_like(given):
-        points = np.unique([number("time_interest", each, 0) for each in given])
+        column = read_vector(given, "time_interest")
+        days = column.values if column.kind == "duration" else given
+        points = np.unique([number("time_interest", each, 0) for each in days])
         if not len(points):
             raise ValueError("time_interest is empty. Give the times, or how many there are.")
         return points

@@ -143,10 +143,11 @@ def test_every_way_of_giving_the_response_gives_one_forest():
         ranger(x=X, y=Surv(d.time, d.status), **how),
         ranger(x=X, y=d[["time", "status"]].to_numpy(), **how),
         ranger(x=X, y=structured, **how),
+        ranger(x=X.set_axis(X.index[::-1]), y=Surv(d.time.array, d.status.array), **how),
         RandomSurvivalForest(5, random_state=1).fit(X, structured).forest_,
     ]
     for fit in fits:
-        assert fit.chf.equals(ranger(FORMULA, d, **how).chf)
+        assert_array_equal(fit.chf, ranger(FORMULA, d, **how).chf)
 
 
 @pytest.mark.parametrize(
@@ -230,3 +231,12 @@ def test_saved_forests_combine_and_grow_as_the_fits_do():
 
 def test_rows_taken_from_a_response_keep_their_meaning():
     assert Surv([5, 8, np.nan, 3], [2, 1, 2, np.nan]).status[:3].tolist() == [1, 0, 1]
+
+
+def test_the_estimator_s_survival_is_kaplan_and_meier_s():
+    time, died, days = VETERAN.time, VETERAN.status == 1, pd.to_timedelta([30, 400], unit="D")
+    model = RandomSurvivalForest(1, replace=False, sampsize=137, nodesize=200, time_interest=days)
+    model.fit(X, Surv(pd.to_timedelta(time, unit="D"), died))
+    shares = {t: 1 - (died & (time == t)).sum() / (time >= t).sum() for t in time[died]}
+    expected = [np.prod([s for t, s in shares.items() if t <= end]) for end in (30, 400)]
+    assert_allclose(model.predict_survival_function(X[:1], True)[0], expected)

@@ -34,7 +34,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
 from pyrandomforest.engine.growers.parallel.samples import INDEX_BITS, INDEX_MASK, Samples
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.sorting import Sorter, new_sorter, stable_sort
-from pyrandomforest.trees.format import HAZARD, IS_LAST, POINT, STEP_FIELDS
+from pyrandomforest.trees.format import HAZARD, INCIDENCE, IS_LAST, POINT, STEP_FIELDS
 
 NO_SCORE = -1.0
 
@@ -199,13 +199,14 @@ def score_sides(sets: RiskSets, count: int, values: Rows, thresholds: Lanes) -> 
 @routine
 def write_steps(sets: RiskSets, steps: Floats, first: int) -> int:
     """Write the steps of the node's cumulative hazard from the row `first` on, and count them."""
-    table, hazard, place = sets.table, 0.0, first - 1
+    table, hazard, surviving, place = sets.table, 0.0, 1.0, first - 1
     for time in range(1, sets.n_times[0] + 1):
         hazard += table[time, _EVENTS] / table[time, _AT_RISK]
+        surviving *= 1 - table[time, _EVENTS] / table[time, _AT_RISK]
         if table[time, _POINT] >= 0:
             place += place < first or steps[place, POINT] != table[time, _POINT]
             steps[place, POINT], steps[place, HAZARD] = table[time, _POINT], hazard
-            steps[place, IS_LAST] = 0.0
+            steps[place, INCIDENCE], steps[place, IS_LAST] = 1 - surviving, 0.0
     if place >= first:
         steps[place, IS_LAST] = 1.0
     return place + 1 - first
