@@ -78,6 +78,7 @@ nav:
       - guides/ranger.md
       - guides/survival.md
       - guides/caret.md
+      - guides/tidymodels.md
       - guides/roc.md
       - guides/tree.md
       - guides/gbm.md
@@ -106,6 +107,7 @@ nav:
       - reference/plots.md
       - reference/files.md
       - reference/caret.md
+      - reference/tidymodels.md
       - reference/roc.md
       - reference/tree.md
       - reference/gbm.md

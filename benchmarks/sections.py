@@ -22,7 +22,7 @@ from benchmarks.programs import Ours
 from benchmarks.ranger import ranger_digits, ranger_forests
 from benchmarks.serial import serial
 from benchmarks.survival import survival
-from benchmarks.tuning import tuning
+from benchmarks.tuning import tuning, workflows
 from benchmarks.workloads import WORKLOADS, california, friedman
 from pyrandomforest.engine.accumulators.trees import kept_trees
 
@@ -143,7 +143,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(fit, settings, serial, predict, scale, start_up),
-        *(paths, tools, ranger_forests, ranger_digits, survival, explain, tuning),
+        *(paths, tools, ranger_forests, ranger_digits, survival, explain, tuning, workflows),
         *(accuracy, missing_cells, imputation, picture),
     )
 }

@@ -1,11 +1,18 @@
-"""What `train` gains from running its fits side by side."""
+"""What `train` gains from running its fits side by side, and `tune_grid` against R's."""
 
+import re
 import time
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
-from benchmarks.measure import MAX_RUNS, THREADS
-from pyrandomforest import caret, load_dataset, set_seed
+from benchmarks.measure import MAX_RUNS, THREADS, measure, measure_r
+from docs.lessons.draw import paths
+from parity.outside_data import DATA
+from parity.r import r_script
+from pyrandomforest import caret, load_dataset, set_seed, tidymodels as tm
+from tests.pages import ROOT
 
 _CALLS = {
     "rf after set_seed, Boston": (1, "medv ~ .", "Boston", {"ntree": 200}),
@@ -31,3 +38,28 @@ def tuning():
         ratios[title] = {"one thread / two": one / two}
     set_seed(None)
     yield "Ten-fold tuning with train", pd.DataFrame(ratios).T
+
+
+def workflows():
+    """Time the search of lesson 5, on its first two resamples. R's tune uses one core."""
+    page = (ROOT / "docs/lessons/5-from-tidymodels.md").read_text(encoding="utf-8")
+    lesson = paths(DATA)
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]:
+        exec(block, lesson)
+    model = tm.rand_forest("classification", trees=100, mtry=tm.tune())
+    flow = tm.workflow(lesson["steps"], model.set_engine("ranger", importance="impurity"))
+    folds = tm.vfold_cv(lesson["train"], 5, strata="voter_category")
+    folds = replace(folds, splits=folds.splits[:2], ids=folds.ids[:2])
+    grid = tm.grid_regular(tm.mtry((1, 117)), levels=10)
+    flow.tune_grid(folds, grid=grid[:1])
+    seconds = {
+        name: measure(partial(flow.tune_grid, folds, grid=grid, n_jobs=n_jobs)).seconds
+        for name, n_jobs in (("two threads", THREADS), ("one thread", 1))
+    }
+    set_seed(None)
+    setup = f'file <- "{lesson["nonvoters_file"]}"\n{r_script("nonvoters.R")}'
+    search = """folds <- vfold_cv(training(split), 5, strata = voter_category)
+        nrow(tune_grid(workflow(steps, forest(trees = 100, mtry = tune())),
+          manual_rset(folds$splits[1:2], c("a", "b")), grid = grid))"""
+    table = pd.Series(seconds | {"R": measure_r(search, setup, grid=grid).seconds}, name="seconds")
+    yield "The search of lesson 5", table.to_frame().assign(**{"R / this": table.R / table})

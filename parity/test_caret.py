@@ -83,7 +83,10 @@ def test_a_fit_from_rs_files_brings_its_preprocessing(tmp_path):
              tuneGrid = one)
         keep("ranger", Sales ~ Price + Age + ShelveLoc, d, "ranger", num.trees = 20,
              preProcess = steps, na.action = na.pass)
-        keep("pca", Sales ~ Age + Income + US, d, ntree = 2, preProcess = "pca")""",
+        keep("pca", Sales ~ Age + Income + US, d, ntree = 20, preProcess = "pca")
+        keep("pca-table", d[-1], d$Sales, ntree = 20,
+             preProcess = c("medianImpute", "pca"), tuneGrid = one)
+        keep("other", Sales ~ Age + Income, d, ntree = 2, preProcess = "BoxCox")""",
         tmp_path,
     ).splitlines()
     d = load_dataset("Carseats").astype({"Price": float})
@@ -93,5 +96,7 @@ def test_a_fit_from_rs_files_brings_its_preprocessing(tmp_path):
         np.testing.assert_array_equal(readRDS(tmp_path / name).predict(d), expected.iloc[place])
     ranger = readRDS(tmp_path / "ranger").predict(d).predictions
     np.testing.assert_allclose(ranger, expected.iloc[2], rtol=1e-12)
-    with pytest.raises(ValueError, match=r"'pca'.*caret transforms the predictors"):
-        readRDS(tmp_path / "pca")
+    for place, name in enumerate(["pca", "pca-table"], 3):
+        np.testing.assert_array_equal(readRDS(tmp_path / name).predict(d), expected.iloc[place])
+    with pytest.raises(ValueError, match=r"'BoxCox'.*caret transforms the predictors"):
+        readRDS(tmp_path / "other")

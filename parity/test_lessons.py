@@ -4,7 +4,7 @@ import numpy as np
 
 from docs.lessons.draw import paths
 from parity.outside_data import DATA, needs_outside_data
-from parity.r import run_r
+from parity.r import r_script, run_r
 from tests.test_lessons import LESSONS, reads_a_file, run_lesson
 
 BOOSTING, TIDYMODELS = filter(reads_a_file, LESSONS)
@@ -16,18 +16,25 @@ def test_california_and_heart():
 
 
 @needs_outside_data
-def test_non_voters_are_classified_as_well_as_by_ranger(tmp_path):
+def test_the_non_voters_study_has_rs_digits():
+    """Neither the number of trees nor that of resamples moves R's stream, so R does few."""
     lesson = run_lesson(TIDYMODELS, paths(DATA))
-    for part in ("train", "test"):
-        lesson[part].to_csv(tmp_path / part, index=False)
-    theirs = run_r(
-        f"""read <- function(file) read.csv(file, stringsAsFactors = TRUE)
-        fit <- ranger::ranger(voter_category ~ ., read("train"), 200, mtry = {lesson["fit"].mtry},
-                              respect.unordered.factors = "order", seed = 1, verbose = FALSE)
-        cat(mean(predict(fit, read("test"))$predictions == read("test")$voter_category))""",
-        tmp_path,
-    )
-    assert lesson["accuracy"] > float(theirs) - 0.02
+    printed = run_r(f"""file <- "{lesson["nonvoters_file"]}"
+        {r_script("nonvoters.R")}
+        invisible(score(fit(workflow(steps, forest(trees = 1)), training(split))))
+        flow <- workflow(steps, forest(trees = 100, mtry = tune()))
+        ranges <- finalize(extract_parameter_set_dials(flow), training(split))
+        folds <- vfold_cv(training(split), v = 5, repeats = 10, strata = voter_category)
+        found <- tune_grid(flow, manual_rset(folds$splits[1], "first"),
+          grid = grid_regular(ranges, levels = 10))
+        best <- list(mtry = {lesson["best"].mtry.item()})
+        tuned <- fit(finalize_workflow(flow, best), training(split))
+        cat(sprintf("%a", c(collect_metrics(found, summarize = FALSE)$.estimate, score(tuned))))""")
+    *first, last = map(float.fromhex, printed.split())
+    figures = lesson["found"].collect_metrics(summarize=False)
+    ours = figures.query("id == 'Repeat01' and id2 == 'Fold1'")[".estimate"]
+    np.testing.assert_allclose(ours, first, rtol=1e-12)
+    assert f", {last:.10f})" in TIDYMODELS.read_text(encoding="utf-8")
 
 
 def test_the_two_class_study_has_rs_digits():

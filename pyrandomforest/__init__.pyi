@@ -44,6 +44,7 @@ from .packages.caret.splits import (
     createFolds as createFolds,
     createMultiFolds as createMultiFolds,
     createResample as createResample,
+    createTimeSlices as createTimeSlices,
     downSample as downSample,
     upSample as upSample,
 )

@@ -22,6 +22,8 @@ _KINDS = {
     "missForest": "impute.miss_forest.MissForest",
     "preProcess": "packages.caret.preprocessing.PreProcess",
     "train": "packages.caret.model.Train",
+    "workflow": "packages.tidymodels.workflows.Workflow",
+    "parsnip": "packages.tidymodels.workflows.ModelFit",
     "estimator": "sklearn.storage.StoredEstimator",
 }
 

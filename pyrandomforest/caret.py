@@ -42,6 +42,7 @@ from pyrandomforest.packages.caret.splits import (
     createFolds as createFolds,
     createMultiFolds as createMultiFolds,
     createResample as createResample,
+    createTimeSlices as createTimeSlices,
     downSample as downSample,
     upSample as upSample,
 )

@@ -105,6 +105,7 @@ def _base_r() -> None:
     prf.set_seed(1)
     for n, replace, is_even in product((3, _N_ROWS), (False, True), (False, True)):
         prf.sample(n, 2, replace, None if is_even else np.arange(n) + 1)
+    prf.preProcess(_NUMBERS, "pca")
     prf.rbinom(1, 1, prf.runif(1))
     prf.boot(prf.rnorm(3), lambda values, rows: values[rows].sum(), 2, random_state=1)
     arithmetic.r_row_sums(arithmetic.r_log(arithmetic.r_exp([[1.0]])))

@@ -19,7 +19,8 @@ WITH_EXAMPLES = [
 ]
 OPTIONAL = {"mapie", "rioxarray", "shap", "skops"}
 """What pages use that the extra `test` lacks. parity/test_shipping.py runs those pages too."""
-MODULES = [f"pyrandomforest{end}" for end in ("", ".caret", ".pROC", ".ROCR", ".sklearn")]
+_PARTS = ("", ".caret", ".pROC", ".ROCR", ".sklearn", ".tidymodels")
+MODULES = [f"pyrandomforest{end}" for end in _PARTS]
 
 
 def page_id(page):
@@ -43,7 +44,9 @@ def test_links_lead_to_files(page):
 
 def public_objects(module_name):
     module = import_module(module_name)
-    return {name: getattr(module, name) for name in module.__all__}
+    found = {name: getattr(module, name) for name in module.__all__}
+    # tidymodels' methods are shown with their classes, and its selectors and metrics in tables.
+    return {k: each for k, each in found.items() if "." not in getattr(each, "__qualname__", ".")}
 
 
 @pytest.fixture(scope="module")

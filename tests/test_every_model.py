@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyrandomforest as prf
+from pyrandomforest import tidymodels as tm
 from pyrandomforest.caret import train, trainControl
 from pyrandomforest.model.base import Model, model_of
 from pyrandomforest.sklearn import (
@@ -89,6 +90,12 @@ def tuned(formula, method, **options):
     return lambda seed, _: train(formula, DATA, method=method, random_state=seed, **options)
 
 
+def flow(formula, mode, engine, **options):
+    steps = tm.recipe(formula, DATA).step_log("a").step_other("g").step_dummy("g")
+    model = tm.rand_forest(mode, mtry=3, trees=N_TREES).set_engine(engine, **options)
+    return lambda seed, _: tm.workflow(steps, model).fit(DATA, random_state=seed)
+
+
 def estimator(kind, y):
     return lambda seed, _: kind(N_TREES, mtry=2, random_state=seed).fit(X, y)
 
@@ -126,6 +133,8 @@ KINDS = {
     "train, interaction": Kind(
         tuned("y ~ a + b * g", "rf"), {}, "a `train` fit with an interaction in its formula"
     ),
+    "workflow": Kind(flow(NUMBER, "regression", "ranger", importance="impurity")),
+    "workflow, classes": Kind(flow(CLASS, "classification", "randomForest"), PROB),
     "regressor": Kind(estimator(RandomForestRegressor, DATA.y)),
     "classifier": Kind(estimator(RandomForestClassifier, DATA.c), PROB),
     "survival estimator": Kind(estimator(RandomSurvivalForest, prf.Surv(DATA.y, DATA.died))),

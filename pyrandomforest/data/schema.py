@@ -344,6 +344,7 @@ class Schema:
             "only a model that fills missing values has fills, and it has all",
         )
         require(all(v.kind != "survival" for v in schema.predictors), "a predictor is a response")
+        require(not any(v.takes_unseen for v in schema.predictors), "a predictor is a recipe's")
         twice = repeated(schema.names)
         require(not twice, f"predictors share the name {listing(twice):.200}")
         require(len(schema.classes) <= MAX_LEVELS, f"there are over {MAX_LEVELS:,} classes")

@@ -59,6 +59,8 @@ class Variable:
     """Under `na_roughfix`, the number or the code that stands in for a missing value."""
     may_be_codes: bool = field(default=False, compare=False, repr=False)
     """Whether it comes from a file of R's that does not tell numbers from a factor's codes."""
+    takes_unseen: bool = False
+    """Whether an unseen label gets the code 0, for a recipe's step to give it a place."""
 
     def __getstate__(self) -> list[Any]:
         return [getattr(self, each.name) for each in fields(self)]
@@ -139,6 +141,9 @@ class Variable:
 
     def _codes(self, column: Column, what: str, unseen: str) -> Floats:
         coded, unknown = recode(as_factor(column), self.levels)
+        if self.takes_unseen:
+            refuse_respelled(what, unknown, self.levels)
+            return np.where(np.isnan(column.values), np.nan, np.nan_to_num(coded.values))
         if unseen == "missing":
             refuse_respelled(what, unknown, self.levels)
         elif unknown:
@@ -212,7 +217,8 @@ def _checked_variable(**fields: Any) -> Variable:
     levels, count = set(made.levels), len(made.levels)
     require(bool(levels) == (made.kind in ("factor", "ordered")), "its kind and levels disagree")
     require(len(levels) == count and levels >= set(made.absent), "its levels are inconsistent")
-    require(made.kind != "factor" or count <= MAX_LEVELS, "it has too many levels")
+    is_split = made.kind == "factor" and not made.takes_unseen
+    require(not is_split or count <= MAX_LEVELS, "it has too many levels")
     require(
         not levels or made.fill is None or made.fill in range(1, count + 1), "its fill is no level"
     )
@@ -235,6 +241,7 @@ _VARIABLE = Record(
     ),
     fill=Value(float, within=FINITE, default=None),
     may_be_codes=Value(bool, default=False),
+    takes_unseen=Value(bool, default=False),
 )
 
 

@@ -111,8 +111,9 @@ def _features(model: Model) -> Ints:
     sources = model.sources()
     if any(len(each) > 1 for each in sources):
         raise ValueError(
-            "The formula has an interaction, whose column belongs to no one predictor. Write it as "
-            "I(a * b), or leave it out: trees find interactions themselves."
+            "The model has an interaction or a principal component, whose column belongs to no one "
+            "predictor. Write an interaction as I(a * b), or leave it out: trees find interactions "
+            "themselves. To explain components, pass the forest alone, with the prepared columns."
         )
     return np.array([each[0] for each in sources], np.int32)
 

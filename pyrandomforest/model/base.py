@@ -108,7 +108,7 @@ class Model(ABC):
         """List the positions of the predictors that each of the trees' columns is made from."""
         found = [[place] for place in range(len(self.schema.predictors))]
         for step in self.steps:
-            found = [[place for each in own for place in found[each]] for own in step.sources()]
+            found = [sorted({p for each in own for p in found[each]}) for own in step.sources()]
         return found
 
     def training_columns(self, data: Any, positions: Longs, compact: bool = False) -> Any:
@@ -185,7 +185,8 @@ def forest_without_preprocessing(fit: object, argument: str) -> Forest:
     if model_of(fit, argument).rescales:
         raise ValueError(
             "This fit preprocesses its columns, and its forest alone does not. Pass "
-            "fit.finalModel, which takes the columns of predict(fit.preProcess, table)."
+            "fit.finalModel, which takes the columns of predict(fit.preProcess, table), or a "
+            "workflow's extract_fit_engine(), which takes those of its recipe's bake()."
         )
     return forest_of(fit, argument)
 

@@ -178,7 +178,9 @@ def _refuse_wide_contrasts(terms: list[Term], schema: Schema) -> None:
             )
 
 
-def _logical_names(design: Design) -> set[Label]:
+def logical_names(design: Design) -> set[Label]:
+    """Name the predictors that hold True and False."""
+
     def is_logical(name: Label, each: int | Node) -> bool:
         node = Node("name", value=str(name)) if isinstance(each, int) else each
         return compute(node, design.sources).column.kind == "logical"
@@ -247,7 +249,7 @@ class Dummies(Step):
         """Plan the columns. `text` names the predictors that arrived as text."""
         terms, intercept = _terms(design, schema)
         is_sum = style is None and intercept and all(len(term) == 1 for term in terms)
-        logical = set() if is_sum else _logical_names(design)
+        logical = set() if is_sum else logical_names(design)
         style, variables = style or Style(), schema.predictors
         coded = [_coded(v, v.name in text, v.name in logical, style) for v in variables]
         discrete = [bool(v.levels) or v.name in logical for v in variables]

@@ -95,7 +95,7 @@ def settings_in_call(forest: Forest, names: Collection[str]) -> dict[str, Any]:
 
 def rows_of_r_forest(model: Model, forest: Forest, data: Any) -> TrainingSet:
     """Read the training rows of R's forest, and check them against the response if R kept it."""
-    x, index = model.encode_predictors(data, "data")
+    x, index = model.encode(data, "data")
     known, response, y = forest.training, forest.schema.response, None
     if response is not None and response.kind == "survival":
         found = survival_response(parse_expression(str(response.name)), Sources(as_frame(data), {}))

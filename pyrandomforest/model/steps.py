@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.data import Schema
 from pyrandomforest.data.columns.column import Column
+from pyrandomforest.data.formula.functions import BY_ROW
 
 
 class Step(ABC):
@@ -34,6 +36,11 @@ class Rescale(Step):
     divisor: Floats
     offset: Floats
     fill: Floats
+
+    @classmethod
+    def keeping(cls, kept: Longs) -> "Rescale":
+        """Return a step that keeps these columns as they are, until its figures are set."""
+        return cls(kept, *(np.full(len(kept), each) for each in (0.0, 1.0, 0.0, np.nan)))
 
     def apply(self, x: Floats) -> Floats:
         values = (x[self.kept] - self.shift[:, None]) / self.divisor[:, None] + self.offset[:, None]
@@ -70,3 +77,96 @@ class Recode(Step):
 
     def sources(self) -> list[list[int]]:
         return [[column] for column in range(len(self.source.predictors))]
+
+
+@dataclass(frozen=True, eq=False)
+class InPlace(Step):
+    """A step that changes some of `n_columns`, and keeps their places."""
+
+    n_columns: int
+
+    def sources(self) -> list[list[int]]:
+        return [[column] for column in range(self.n_columns)]
+
+
+class LookupTable(NamedTuple):
+    """A value for each of a column's ascending keys, and one for anything else but NaN."""
+
+    column: int
+    keys: Floats
+    values: Floats
+    other: float
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(InPlace):
+    """Replaces the values of some columns by tables."""
+
+    tables: tuple[LookupTable, ...]
+
+    @property
+    def columns(self) -> list[int]:
+        return [each.column for each in self.tables]
+
+    def apply(self, x: Floats) -> Floats:
+        result = x.copy()
+        for column, keys, values, other in self.tables:
+            places = np.searchsorted(keys[:-1], x[column])
+            found = np.where(keys[places] == x[column], values[places], other)
+            result[column] = np.where(np.isnan(x[column]), np.nan, found)
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Logarithm(InPlace):
+    """Takes the logarithm of some columns plus an offset. Below 0 it is minus infinity, as at 0."""
+
+    columns: Longs
+    offset: float
+    base: float
+
+    def apply(self, x: Floats) -> Floats:
+        result, base = x.copy(), Column(np.array([self.base]))
+        for column in self.columns:
+            values = Column(np.maximum(x[column] + self.offset, 0.0))
+            with np.errstate(divide="ignore"):
+                result[column] = BY_ROW["log"](values, base).values
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators(Step):
+    """Adds, for some columns, one that is 1 where they are missing."""
+
+    n_columns: int
+    columns: Longs
+
+    def apply(self, x: Floats) -> Floats:
+        return np.vstack([x, np.isnan(x[self.columns])])
+
+    def sources(self) -> list[list[int]]:
+        return [[column] for column in (*range(self.n_columns), *self.columns.tolist())]
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Step):
+    """Replaces some columns by weighted sums of them, which come after the other columns."""
+
+    n_columns: int
+    columns: Longs
+    loadings: Floats
+    """`(len(columns), n_components)`."""
+
+    @property
+    def others(self) -> Longs:
+        return np.delete(np.arange(self.n_columns), self.columns)
+
+    def apply(self, x: Floats) -> Floats:
+        sums = np.zeros((self.loadings.shape[1], x.shape[1]))
+        with np.errstate(invalid="ignore"):
+            for column, weights in zip(self.columns, self.loadings, strict=True):
+                sums += weights[:, None] * x[column]  # Not by the BLAS, whose last bits vary.
+        return np.vstack([x[self.others], sums])
+
+    def sources(self) -> list[list[int]]:
+        return self.others[:, None].tolist() + [self.columns.tolist()] * self.loadings.shape[1]

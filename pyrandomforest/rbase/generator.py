@@ -1,7 +1,13 @@
-"""R's default generators: the Mersenne Twister with R's seeding, and normal draws by inversion."""
+"""R's default generators: the Mersenne Twister with R's seeding, and normal draws by inversion.
 
+L'Ecuyer's MRG32k3a (1999) is here too, for the streams that tidymodels gives to its resamples.
+"""
+
+import functools
+import itertools
 import math
 import os
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,21 +16,53 @@ from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.kernel import inlined, kernel, routine
 
 State = NDArray[np.uint32]
-"""The twister's 624 words, then the outputs made from them, then the place of the next output."""
+"""The twister's 624 words, then the outputs made from them, then the place of the next output.
+
+A last entry is 1 for L'Ecuyer's generator, which has only the first six words.
+"""
 
 _WORDS = 624
 _PLACE = 2 * _WORDS
+_IS_LECUYER = _PLACE + 1
 _LAG = 397
+_MODULI = 4294967087, 4294944443
+_MULTIPLIERS = (-810728, 1403580, 0), (-1370589, 0, 527612)
 
 
 def seeded_state(seed: int | None) -> State:
     """Return the state after R's `set.seed(seed)`, or for None an unpredictable one."""
-    state = np.full(_PLACE + 1, _PLACE, np.uint32)
+    state = np.full(_IS_LECUYER + 1, _PLACE, np.uint32)
+    state[_IS_LECUYER] = 0
     if seed is None:
         state[:_WORDS] = np.frombuffer(os.urandom(4 * _WORDS), np.uint32)
     else:
         state[:_WORDS] = [seed := (69069 * seed + 1) % 2**32 for _ in range(51 + _WORDS)][51:]
     return state
+
+
+@functools.cache
+def _jump(part: int, log_steps: int) -> np.ndarray:
+    """Return the matrix that takes one of L'Ecuyer's two recurrences 2 ** log_steps steps on."""
+    matrix = np.array([(0, 1, 0), (0, 0, 1), _MULTIPLIERS[part]], object)
+    for _ in range(log_steps):
+        matrix = matrix.dot(matrix) % _MODULI[part]
+    return matrix
+
+
+def lecuyer_states(seed: int) -> Iterator[State]:
+    """Yield the second substream of each of L'Ecuyer's streams, after R's seeding of the first."""
+    scrambled = (seed := (69069 * seed + 1) % 2**32 for _ in itertools.count())
+    usable = (word for word in itertools.islice(scrambled, 50, None) if word < _MODULI[1])
+    words = list(itertools.islice(usable, 6))
+
+    def jumped(log_steps: int) -> list[int]:
+        halves = enumerate((words[:3], words[3:]))
+        return [int(w) for k, own in halves for w in _jump(k, log_steps).dot(own) % _MODULI[k]]
+
+    while True:
+        state = np.full(_IS_LECUYER + 1, _PLACE, np.uint32)
+        state[:6], state[_IS_LECUYER], words = jumped(76), 1, jumped(127)
+        yield state
 
 
 @inlined
@@ -34,7 +72,8 @@ def uniform(state: State) -> float:
     if place >= _PLACE:
         place = _refill(state)
     state[_PLACE] = place + 1
-    return max(state[place] * 2.3283064365386963e-10, 0.5 * 2.328306437080797e-10)
+    scale = 2.328306549295727688e-10 if state[_IS_LECUYER] else 2.3283064365386963e-10
+    return max(state[place] * scale, 0.5 * 2.328306437080797e-10)
 
 
 @inlined
@@ -53,6 +92,16 @@ def fill_uniform(state: State, values: Floats) -> None:
 def _refill(state: State) -> np.uint32:
     """Make blocks of outputs until one holds the next place, and return that place."""
     place = np.int64(state[_PLACE])
+    while state[_IS_LECUYER]:
+        place -= _WORDS
+        for i in range(_WORDS):
+            first = (_MULTIPLIERS[0][0] * state[0] + _MULTIPLIERS[0][1] * state[1]) % _MODULI[0]
+            second = (_MULTIPLIERS[1][0] * state[3] + _MULTIPLIERS[1][2] * state[5]) % _MODULI[1]
+            state[0], state[1], state[2] = state[1], state[2], first
+            state[3], state[4], state[5] = state[4], state[5], second
+            state[_WORDS + i] = first - second + _MODULI[0] * (first <= second)
+        if place < _PLACE:
+            return np.uint32(place)
     while place >= _PLACE:
         place -= _WORDS
         for i in range(_WORDS - _LAG):

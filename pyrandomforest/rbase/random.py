@@ -14,7 +14,7 @@ import numpy as np
 from pyrandomforest._util.arguments import choice, named_arguments, number, whole_number
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import set_in_context, warn
-from pyrandomforest.rbase.generator import fill_normal, fill_uniform, seeded_state
+from pyrandomforest.rbase.generator import fill_normal, fill_uniform, lecuyer_states, seeded_state
 from pyrandomforest.rbase.samplers import (
     by_alias,
     by_running_sum,
@@ -56,6 +56,14 @@ class Stream:
             self._copy, self._copied_state = None, self.state.tobytes()
             self._copy = copy.deepcopy(self)
         return self._copy
+
+    def substreams(self, count: int) -> list["Stream"]:
+        """Return the streams that tidymodels gives to its resamples. This one does not move."""
+        seed = int(copy.deepcopy(self).runif(1)[0] * (2**32 - 1))
+        made = [Stream(None, self.sample_kind, self.release) for _ in range(count)]
+        for each, state in zip(made, lecuyer_states(seed), strict=False):
+            each.state = state
+        return made
 
     def runif(self, n: int) -> Floats:
         """Draw n numbers between 0 and 1."""

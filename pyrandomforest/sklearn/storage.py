@@ -1,11 +1,9 @@
 """One of our scikit-learn estimators as a `State`: its forest, parameters and fitted attributes."""
 
 import numbers
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from pyrandomforest.data.task import Task
 from pyrandomforest.model.base import forest_of
@@ -17,7 +15,12 @@ from pyrandomforest.sklearn import (
     RandomSurvivalForest,
 )
 from pyrandomforest.storage.records import Array, Field, Record, Sizes, Value
-from pyrandomforest.storage.row_labels import label_from_json, label_to_json
+from pyrandomforest.storage.row_labels import (
+    label_from_json,
+    label_to_json,
+    setting_from_json,
+    setting_to_json,
+)
 from pyrandomforest.storage.state import State, Stored, require
 
 _NUMERIC_KINDS = "biufmM"
@@ -27,25 +30,6 @@ _ESTIMATORS: dict[Task, Any] = {
     Task.REGRESSION: RandomForestRegressor,
     Task.SURVIVAL: RandomSurvivalForest,
 }
-
-
-def _parameter_to_json(value: Any) -> Any:
-    """A parameter is one value, a value for each class, or values by label."""
-    if isinstance(value, Mapping | pd.Series):
-        return {"by_label": label_to_json(tuple(value.items()))}
-    if np.ndim(value):
-        return label_to_json(tuple(value))
-    return label_to_json(value.item() if isinstance(value, np.ndarray) else value)
-
-
-def _parameter_from_json(stored: Any) -> Any:
-    if isinstance(stored, dict) and "by_label" in stored:
-        pairs = State(stored).value("by_label", list)
-        paired = all(isinstance(pair, list) and len(pair) == 2 for pair in pairs)
-        require(paired, "a parameter's labels and values are not in pairs")
-        return dict(label_from_json(pairs))
-    value = label_from_json(stored)
-    return list(value) if isinstance(value, tuple) else value
 
 
 class _LabelArray(Field):
@@ -106,7 +90,7 @@ class StoredEstimator(Stored):
         parameters = estimator.get_params()
         if not isinstance(parameters["random_state"], numbers.Real):  # A generator has moved on.
             parameters["random_state"] = None
-        parameters = {name: _parameter_to_json(value) for name, value in parameters.items()}
+        parameters = {name: setting_to_json(value) for name, value in parameters.items()}
         _ATTRIBUTES.write(state, vars(estimator), parameters=parameters)
 
     @classmethod
@@ -124,6 +108,6 @@ class StoredEstimator(Stored):
         require(by_row in found or "n_rows" not in sizes, f"{by_row} is missing")
         estimator: Any = kind()
         require(parameters.keys() <= estimator.get_params().keys(), "a parameter is unknown")
-        estimator.set_params(**{k: _parameter_from_json(v) for k, v in parameters.items()})
+        estimator.set_params(**{k: setting_from_json(v) for k, v in parameters.items()})
         vars(estimator).update(found, forest_=forest, n_features_in_=sizes["n_columns"])
         return estimator

@@ -4,7 +4,7 @@ import datetime
 import decimal
 import uuid
 import zoneinfo
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -186,3 +186,22 @@ def get_index(state: State, name: str, length: int) -> pd.Index:
     names = label_from_json(State(state.header[name]).value("names", list))
     require(len(names) == index.nlevels, "row labels and their names differ in number")
     return index.set_names(list(names))
+
+
+def setting_to_json(value: Any) -> Any:
+    """Return an argument as JSON. It is one value, a value for each class, or values by label."""
+    if isinstance(value, Mapping | pd.Series):
+        return {"by_label": label_to_json(tuple(value.items()))}
+    if np.ndim(value):
+        return label_to_json(tuple(value))
+    return label_to_json(value.item() if isinstance(value, np.ndarray) else value)
+
+
+def setting_from_json(stored: Any) -> Any:
+    if isinstance(stored, dict) and "by_label" in stored:
+        pairs = State(stored).value("by_label", list)
+        paired = all(isinstance(pair, list) and len(pair) == 2 for pair in pairs)
+        require(paired, "a parameter's labels and values are not in pairs")
+        return dict(label_from_json(pairs))
+    value = label_from_json(stored)
+    return list(value) if isinstance(value, tuple) else value

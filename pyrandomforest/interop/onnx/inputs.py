@@ -22,7 +22,15 @@ from pyrandomforest.data.variables import Variable
 from pyrandomforest.interop.onnx.graph import DOUBLE, INT64, STRING, Graph
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.dummies import COMPLEMENT, Dummies
-from pyrandomforest.model.steps import Recode, Rescale, Step
+from pyrandomforest.model.steps import (
+    Indicators,
+    Logarithm,
+    Lookup,
+    Projection,
+    Recode,
+    Rescale,
+    Step,
+)
 from pyrandomforest.trees.format import Trees
 
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
@@ -190,7 +198,7 @@ class _Term:
         codes = {
             text: k + 1.0 for text, k in _spellings(levels).items() if levels[k] not in left_out
         }
-        return self._lookup(node, codes, math.nan)
+        return self._lookup(node, codes, 0.0 if self.variable.takes_unseen else math.nan)
 
     def _compare(self, operator: str, a: str, b: str | float | Floats) -> str:
         add = self.graph.add
@@ -362,6 +370,48 @@ def _add_recode(step: Recode, graph: Graph, columns: list[str]) -> list[str]:
     return [changed.get(k, column) for k, column in enumerate(columns)]
 
 
+@add_step.register
+def _add_lookup(step: Lookup, graph: Graph, columns: list[str]) -> list[str]:
+    add, columns = graph.add, list(columns)
+    for column, keys, values, other in step.tables:
+        own = columns[column]
+        places = add("ReduceSum", add("Cast", add("Greater", own, keys), to=INT64), [1])
+        is_key = add("Equal", own, add("Gather", np.append(keys, np.nan), places))
+        found = add("Where", is_key, add("Gather", np.append(values, np.nan), places), float(other))
+        columns[column] = add("Where", add("IsNaN", own), math.nan, found)
+    return columns
+
+
+@add_step.register
+def _add_logarithm(step: Logarithm, graph: Graph, columns: list[str]) -> list[str]:
+    return columns  # They are missing where it is. Their splits are moved.
+
+
+@add_step.register
+def _add_indicators(step: Indicators, graph: Graph, columns: list[str]) -> list[str]:
+    add = graph.add
+    return columns + [add("Cast", add("IsNaN", columns[k]), to=DOUBLE) for k in step.columns]
+
+
+@add_step.register
+def _add_projection(step: Projection, graph: Graph, columns: list[str]) -> list[str]:
+    add, pairs = graph.add, zip(step.columns, step.loadings, strict=True)
+    terms = (add("Mul", columns[column], weights) for column, weights in pairs)
+    sums = functools.reduce(functools.partial(add, "Add"), terms)
+    components = (add("Gather", sums, [k], axis=1) for k in range(step.loadings.shape[1]))
+    return [*(columns[column] for column in step.others), *components]
+
+
+def _step_types(model: Model) -> list[set[type]]:
+    """List, for each of the trees' columns, which of `Logarithm` and `Lookup` went into it."""
+    found: list[set[type]] = [set() for _ in model.schema.predictors]
+    for step in model.steps:
+        found = [set().union(*(found[each] for each in own)) for own in step.sources()]
+        for column in step.columns if isinstance(step, Logarithm | Lookup) else ():
+            found[column].add(type(step))
+    return found
+
+
 def _bisect(function: Callable[[Floats], Floats], least: float, limits: Floats) -> Floats:
     """Return the largest doubles, from `least` on, at which a rising function is within limits."""
 
@@ -379,21 +429,21 @@ def _bisect(function: Callable[[Floats], Floats], least: float, limits: Floats) 
 
 
 def _move_splits(trees: Trees, model: Model, column: int, place: int, term: _Term) -> Trees:
-    """Move the splits on a column to the argument of the logarithm in the predictor at `place`."""
+    """Move a column's splits to the predictor at `place`, or to its own logarithm's argument."""
 
     @np.errstate(all="ignore")
     def column_of(arguments: Floats) -> Floats:
         x = np.ones((len(model.schema.predictors), len(arguments)))
-        x[place] = term.from_argument(arguments)
+        x[place] = term.from_argument(arguments) if term.logarithm else arguments
         return model.transform(x)[column]
 
-    assert term.logarithm is not None
+    least = _LOGARITHMS[term.logarithm[0]] if term.logarithm else -math.inf
     nodes, sides = trees.nodes.copy(), trees.missing_go_to_left
     splits = nodes["column"] == column
     if not np.isnan(fill := column_of(np.array([np.nan]))[0]):  # No argument need give the fill.
         sides = np.where(splits, fill <= nodes["threshold"], sides if len(sides) else False)
     limits, places = np.unique(nodes["threshold"][splits], return_inverse=True)
-    nodes["threshold"][splits] = _bisect(column_of, _LOGARITHMS[term.logarithm[0]], limits)[places]
+    nodes["threshold"][splits] = _bisect(column_of, least, limits)[places]
     return trees._replace(nodes=nodes, missing_go_to_left=sides)
 
 
@@ -402,7 +452,7 @@ def read_inputs(graph: Graph, model: Model, trees: Trees) -> Inputs:
     schema = model.schema
     types: dict[str, int] = dict.fromkeys(_text_columns(schema.predictors), STRING)
     terms = [_Term(graph, variable, types) for variable in schema.predictors]
-    columns = [term.column(schema.learns_missing) for term in terms]
+    columns = predictors = [term.column(schema.learns_missing) for term in terms]
     for step in model.steps:
         columns = add_step(step, graph, columns)
     unpredictable = None
@@ -410,7 +460,15 @@ def read_inputs(graph: Graph, model: Model, trees: Trees) -> Inputs:
         add = graph.add
         is_missing = add("Cast", add("IsNaN", add("Concat", *columns, axis=1)), to=INT64)
         unpredictable = add("Greater", add("ReduceSum", is_missing, [1]), 0)
-    for column, sources in enumerate(model.sources()):
+    for column, (sources, made) in enumerate(zip(model.sources(), _step_types(model), strict=True)):
+        if Logarithm in made:
+            if len(sources) > 1 or Lookup in made or schema.predictors[sources[0]].levels:
+                cause = "its logarithm, which each runtime rounds in its own way, is mixed with "
+                raise _refuse(
+                    model.columns.names[column], cause + "components, numbering or dummies"
+                )
+            columns[column] = predictors[sources[0]]
+            trees = _move_splits(trees, model, column, sources[0], terms[sources[0]])
         for place in (place for place in sources if terms[place].logarithm):
             if len(sources) > 1:
                 cause = "it multiplies a logarithm, which each runtime rounds in its own way"

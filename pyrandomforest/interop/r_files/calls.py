@@ -13,6 +13,7 @@ from pyrandomforest._util.resources import require_extra
 from pyrandomforest.engine.storage import without_rows
 from pyrandomforest.interop.r_files.randomforest_reader import as_forest
 from pyrandomforest.interop.r_files.ranger_reader import RangerClassifier, as_ranger
+from pyrandomforest.interop.r_files.recipes import as_workflow, steps_for_new_data
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import ColumnHints
 from pyrandomforest.interop.r_files.wrappers import (
@@ -80,7 +81,9 @@ def _only_model(value: Value, name: str | None) -> Value:
     return _pick(models, first if name is None else name)
 
 
-def _forest(value: Value, hints: ColumnHints) -> RandomForest | Ranger:
+def _forest(value: Value, hints: ColumnHints) -> Any:
+    if value.inherits("workflow") and steps_for_new_data(value):
+        return as_workflow(value, _forest)
     if (model := read_model(value)).forest.inherits("ranger"):
         forest = as_ranger(model, hints)
         refuse_clipping(value, forest)
@@ -107,7 +110,8 @@ def readRDS(
 ) -> Any:
     """Read a forest that R's `saveRDS` wrote. Nothing in the file is run, and all of it is checked.
 
-    The result is a `RandomForest` or, for a forest of R's ranger, a `Ranger`.
+    The result is a `RandomForest` or, for a forest of R's ranger, a `Ranger`. A workflow whose
+    recipe changes new data is a `tidymodels.Workflow`.
 
     Args:
         file: The file. The forest may be inside lists, or a fit of caret, parsnip or workflows.

@@ -58,13 +58,23 @@ def _read_rescale(learned: Value, columns: Sequence[str]) -> Rescale:
     return rescale_step(figures, bounds.numbers(2).tolist() if bounds else (0.0, 1.0))
 
 
+def _read_loadings(learned: Value | None, columns: Sequence[str]) -> dict[int, list[float]]:
+    """Return the loadings of each of the columns that is one of caret's principal components."""
+    if not (learned and (rotation := learned["rotation"])):
+        return {}
+    table = rotation.numbers(len(rotation.dimnames(0)), len(names := rotation.dimnames(1)))
+    require(np.isfinite(table).all(), "its preProcess has a loading that is not finite")
+    return {k: table[:, names.index(n)].tolist() for k, n in enumerate(columns) if n in names}
+
+
 def _rescaled(code: str, shift: float, divisor: float, offset: float, fill: float) -> str:
     """Return the code for a column after a `Rescale`, given that for it before."""
     scaled = f"(({code}) - ({shift!r})) / ({divisor!r}) + ({offset!r})"
     return scaled if math.isnan(fill) else f"ifelse(is.na({scaled}), {fill!r}, {scaled})"
 
 
-def _thresholds(forest: Value, column: int) -> Floats:
+def split_points(forest: Value, column: int) -> Floats:
+    """Return the distinct thresholds of the splits on a column."""
     if not forest:
         return np.empty(0)
     if trees := forest["split.varIDs"].items():  # ranger's
@@ -78,7 +88,7 @@ def _thresholds(forest: Value, column: int) -> Floats:
     return np.unique(forest["xbestsplit"].numbers(len(splits))[splits])
 
 
-def _contrasts_of_fit(name: str, n_levels: int, thresholds: Mapping[int, Floats]) -> Floats:
+def contrasts_of_fit(name: str, n_levels: int, thresholds: Mapping[int, Floats]) -> Floats:
     """Return the polynomial contrasts as the machine that fitted the forest had them.
 
     The file lacks them, and their last bits decide some splits. But each threshold is the midpoint
@@ -114,6 +124,14 @@ class ModelMatrix:
             name: model.levels[name].strings() for name in classes if name in model.levels
         }
         self._levels |= {n: ["FALSE", "TRUE"] for n, kind in classes.items() if kind == "logical"}
+        self._loadings = _read_loadings(model.preprocessing, columns)
+        projected = model.preprocessing["rotation"].dimnames(0) if model.preprocessing else []
+        self._projected = range(len(columns), len(columns) + len(projected))
+        # The columns that go into the components stand after the forest's own.
+        columns = [
+            *(projected[0] if k in self._loadings else n for k, n in enumerate(columns)),
+            *projected,
+        ]
         self._names = list(classes if model.terms else columns)
         known = {name: [(place, _WHOLE)] for place, name in enumerate(self._names)}
         known |= self._candidates() if model.terms else {}
@@ -175,11 +193,11 @@ class ModelMatrix:
             f"the ordered factor {name!r} has more than {MAX_ORDERED_LEVELS} levels",
         )
         thresholds = {
-            k - n_levels: _thresholds(self._model.forest["forest"], column)
+            k - n_levels: split_points(self._model.forest["forest"], column)
             for column, ((own, k), *others) in enumerate(self._parts)
             if own == place and k >= n_levels and not others and column not in self._rescales
         }
-        return _contrasts_of_fit(name, n_levels, thresholds)
+        return contrasts_of_fit(name, n_levels, thresholds)
 
     def _indicator(self, name: str, code: str, level: int) -> str:
         """Return the code for a level's 0/1 column. After `addNA`, a missing label is a level."""
@@ -212,11 +230,16 @@ class ModelMatrix:
     def variable(self, column: int) -> str | None:
         """Return the variable that a column is, or None if it is computed."""
         first, *others = self._parts[column]
-        is_computed = others or column in self._rescales or not self._is_whole(first)
+        is_computed = (
+            others or column in self._rescales.keys() | self._loadings or not self._is_whole(first)
+        )
         return None if is_computed else self._names[first[0]]
 
     def expression(self, column: int, code_of: Callable[..., str]) -> str:
         """Return the code for a column, given that for each variable."""
+        if column in self._loadings:
+            pairs = zip(self._projected, self._loadings[column], strict=True)
+            return " + ".join(f"({self.expression(k, code_of)}) * ({w!r})" for k, w in pairs)
         code_of, parts = code_of if self._model.terms else quote_name, self._parts[column]
         text = " * ".join(self._part_code(part, code_of(self._names[part[0]])) for part in parts)
         if column in self._rescales:

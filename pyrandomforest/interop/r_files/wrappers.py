@@ -72,14 +72,15 @@ def bare_forests(models: dict[str, Value]) -> dict[str, Value]:
     return found
 
 
-def _remedy(wrapper: str) -> str:
+def remedy_for(wrapper: str) -> str:
+    """Say how to read the forest without this wrapper."""
     path = "$".join(_WRAPPERS[wrapper])
     return f"To do that yourself, ask for the forest alone, by a name that ends in {path!r}"
 
 
 def _refuse_preprocessing(subject: str, transforms: object, wrapper: str = "train") -> None:
     cause = f"{subject} transforms the predictors or predictions of this model outside its forest"
-    require(not transforms, f"{cause}. {_remedy(wrapper)}")
+    require(not transforms, f"{cause}. {remedy_for(wrapper)}")
 
 
 def _refuse_other_methods(method: str) -> None:
@@ -87,7 +88,7 @@ def _refuse_other_methods(method: str) -> None:
     require(
         method in ("", *_CARET_METHODS),
         f"the method of this caret model is {own:.60}, which may change the predictors or "
-        f"predictions and cannot be run here. {_remedy('train')}",
+        f"predictions and cannot be run here. {remedy_for('train')}",
     )
 
 
@@ -137,9 +138,7 @@ def read_model(value: Value) -> WrappedForest:
             forest, terms, terms, value["xlevels"].fields(), {}, contrasts, learned or None
         )
     if value.inherits("workflow"):
-        recipe = value["pre"]["mold"]["blueprint"]["recipe"]
-        transforms = len(recipe["steps"]) or len(value["post"]["actions"])
-        _refuse_preprocessing("a workflow", transforms, "workflow")
+        _refuse_preprocessing("a workflow", len(value["post"]["actions"]), "workflow")
         if not value["fit"]["fit"]["preproc"]["terms"]:
             return _workflow(value, forest)
         value = value["fit"]["fit"]  # The model has a formula of its own.

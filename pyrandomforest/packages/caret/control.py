@@ -25,6 +25,7 @@ from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.rows import read_subset
 from pyrandomforest.packages.caret.preprocessing import Options
 from pyrandomforest.packages.caret.splits import (
+    createTimeSlices,
     draw_bootstrap,
     draw_folds,
     draw_partitions,
@@ -37,9 +38,10 @@ from pyrandomforest.packages.caret.summaries import SUMMARIES, defaultSummary
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.rbase.random import Stream
 
-_METHODS = ("boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "oob", "none")
+_METHODS = ("boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "timeslice", "oob", "none")
+TIME_SLICES = ("initialWindow", "horizon", "fixedWindow", "skip")
 _OTHER_METHODS = (
-    *("boot632", "optimism_boot", "boot_all", "timeslice"),
+    *("boot632", "optimism_boot", "boot_all"),
     *("adaptive_cv", "adaptive_boot", "adaptive_LGOCV"),
 )
 _WHICH = ("all", "final", "none")
@@ -69,6 +71,10 @@ class Control(RList):
     sampling: str | None = None
     indexOut: dict[str, Any] | None = None
     seeds: list[list[int]] | None = None
+    initialWindow: int | None = None
+    horizon: int = 1
+    fixedWindow: bool = True
+    skip: int = 0
 
     @property
     def resamples(self) -> bool:
@@ -84,6 +90,8 @@ class Control(RList):
             "repeatedcv": f"Cross-Validated ({self.number} fold, repeated {self.repeats} times)",
             "LOOCV": "Leave-One-Out Cross-Validation",
             "LGOCV": f"Repeated Train/Test Splits Estimated ({count} reps, {percent}%)",
+            "timeslice": f"Rolling Forecasting Origin Resampling ({self.horizon} held-out with "
+            f"{'a' if self.fixedWindow else 'no'} fixed window)",
             "oob": "Out of Bag Resampling",
             "none": "None",
         }[self.method]
@@ -131,10 +139,7 @@ def _read_summary(function: Any) -> Callable[..., Any] | None:
     return None if function is defaultSummary else function
 
 
-@unported_arguments(
-    *("initialWindow", "horizon", "fixedWindow", "skip", "indexFinal", "timingSamps"),
-    *("predictionBounds", "adaptive", "trim"),
-)
+@unported_arguments("indexFinal", "timingSamps", "predictionBounds", "adaptive", "trim")
 @named_arguments
 def trainControl(
     method: str = "boot",
@@ -143,6 +148,10 @@ def trainControl(
     p: float = 0.75,
     *,
     search: str = "grid",
+    initialWindow: int | None = None,
+    horizon: int = 1,
+    fixedWindow: bool = True,
+    skip: int = 0,
     verboseIter: bool = False,
     returnData: bool = True,
     returnResamp: str = "final",
@@ -161,12 +170,17 @@ def trainControl(
     """Say how `train` judges each candidate, which is one row of its grid.
 
     Args:
-        method: "boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "oob", or "none" to fit one model
-            and judge nothing.
+        method: "boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "timeslice", "oob", or "none" to fit
+            one model and judge nothing.
         number: The bootstrap resamples (25), the folds (10), or the splits of "LGOCV" (25).
         repeats: How many times "repeatedcv" deals the folds (1).
         p: The share of the rows that "LGOCV" trains on.
         search: "grid", or "random" to draw `tuneLength` candidates.
+        initialWindow: For "timeslice", which takes the rows to be in time order, how many of them
+            the first resample trains on.
+        horizon: How many of the following rows judge each resample.
+        fixedWindow: Whether each later resample has as many rows, or else all the earlier ones.
+        skip: How many resamples are passed over between two that are used.
         verboseIter: Whether to print a line before and after each fit.
         returnData: Has no effect. A stored fit never holds its training predictors.
         returnResamp: Whose figures `resample` holds: "final" for the best, "all" or "none".
@@ -176,7 +190,7 @@ def trainControl(
             `twoClassSummary`, that returns named figures.
         selectionFunction: "best", or the simplest candidate that is near it: "oneSE" within one
             standard error, "tolerance" within 1.5 percent.
-        preProcOptions: `cutoff`, `freqCut`, `uniqueCut` or `rangeBounds`, as in `preProcess`.
+        preProcOptions: Settings of `preProcess`, such as `cutoff` and `thresh`.
         sampling: "down" or "up", to balance the classes of the rows that each model is fitted on.
             "oob" takes only "down".
         index: The training rows of each resample, in place of drawn ones.
@@ -208,6 +222,8 @@ def trainControl(
         raise ValueError(f'"oneSE" needs a figure for each resample, which "{method}" lacks.')
     index, indexOut = _read_index("index", index, method), _read_index("indexOut", indexOut, method)
     given = index or indexOut
+    if method == "timeslice" and not (index and indexOut) and (given or initialWindow is None):
+        raise ValueError('"timeslice" needs initialWindow, or else both index and indexOut.')
     if number is None:
         number = len(given) if given and method == "cv" else 10 if folded else 25
     return Control(
@@ -228,6 +244,12 @@ def trainControl(
         sampling=None if sampling is None else choice("sampling", sampling, ("down", "up")),
         indexOut=indexOut,
         seeds=_read_seeds(seeds),
+        initialWindow=None
+        if initialWindow is None
+        else whole_number("initialWindow", initialWindow),
+        horizon=whole_number("horizon", horizon),
+        fixedWindow=flag("fixedWindow", fixedWindow),
+        skip=whole_number("skip", skip, 0),
     )
 
 
@@ -302,6 +324,9 @@ def with_resamples(control: Control, training: TrainingSet, source: Stream) -> C
         if control.method == "cv":
             _check_count(held_out, control.number)
         index = _other_rows(held_out, len(training))
+    elif control.method == "timeslice":
+        slices = createTimeSlices(training.index, *(getattr(control, n) for n in TIME_SLICES))
+        index, held_out = slices["train"], slices["test"]
     elif control.resamples:
         y = Column(training.targets + 1, "factor", classes) if classes else Column(training.targets)
         index = draw_resamples(control, y, apart)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, named_arguments, unported_arguments
-from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Label, Schema, TrainingSet, Variable
@@ -18,8 +17,6 @@ from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.explain.summary import summary
 from pyrandomforest.model.base import (
-    Importance,
-    Model,
     model_of,
     register_model,
     warn_of_unpredicted_rows,
@@ -29,6 +26,7 @@ from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import Outcome
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.model.steps import Recode, Step
+from pyrandomforest.model.wrapped import WrappedModel
 from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.grid import formatted, r_name
 from pyrandomforest.packages.caret.methods import METHODS, outcome_for
@@ -209,8 +207,8 @@ class Train(RList, Stored):
     def _steps(self) -> tuple[Step, ...]:
         """What turns the predictors into the columns that the final model reads."""
         given = kept_columns(column_schema(self._schema, self._dummies), self.preProcess)
-        rescale = None if self.preProcess is None else self.preProcess._step()
-        steps = self._dummies, rescale, Recode(given, model_of(self.finalModel).schema)
+        changes = () if self.preProcess is None else self.preProcess._changes()
+        steps = self._dummies, *changes, Recode(given, model_of(self.finalModel).schema)
         return tuple(step for step in steps if step is not None)
 
     @unported_arguments(na_action="A row with a missing predictor gets a missing prediction.")
@@ -288,38 +286,23 @@ class Train(RList, Stored):
         return self.__class__(**copy.deepcopy(own, memo))
 
 
-class TrainModel(Model):
+class TrainModel(WrappedModel):
     """The final model of a `train` fit, behind the fit's own steps."""
 
     def __init__(self, fit: Train) -> None:
-        super().__init__(fit, fit._schema)
-        self._final = model_of(fit.finalModel)
-        self.steps = fit._steps
-        self.forest, self.rescales = self._final.forest, fit.preProcess is not None
-        self.splits_between_levels = fit._dummies is None and self._final.splits_between_levels
-
-    @property
-    def columns(self) -> Schema:
-        return self._final.schema
-
-    def ensemble(self) -> Ensemble:
-        return self.first_trees(None)
+        super().__init__(fit, fit._schema, fit._steps, fit.finalModel)
+        self.rescales = fit.preProcess is not None
+        self.splits_between_levels = fit._dummies is None and self.final.splits_between_levels
 
     def first_trees(self, n_trees: Any) -> Ensemble:
-        return replace(self._final.first_trees(n_trees), outcome=self.outcome)
+        return replace(self.final.first_trees(n_trees), outcome=self.outcome)
 
     @property
     def outcome(self) -> Outcome:
-        return outcome_for(self.response, self._final)
-
-    def totals(self, x: Floats, n_jobs: int, n_trees: Any = None) -> np.ndarray:
-        return self._final.totals(x, n_jobs, n_trees)
-
-    def importance(self) -> Importance | None:
-        return self._final.importance()
+        return outcome_for(self.response, self.final)
 
     def with_forest(self, forest: Forest) -> Train:
-        return replace(self.fit, finalModel=self._final.with_forest(forest))
+        return replace(self.fit, finalModel=self.final.with_forest(forest))
 
 
 register_model(Train, TrainModel)

@@ -21,6 +21,7 @@ _RESAMPLING = {
     "repeatedcv": "Repeated Cross-Validation",
     "LOOCV": "Leave-One-Out Cross-Validation",
     "LGOCV": "Repeated Train/Test Splits",
+    "timeslice": "Rolling Forecasting Origin",
     "oob": "Out of Bag",
 }
 _MAX_PANELS = 12

@@ -15,6 +15,7 @@ from pyrandomforest._util.arguments import (
     not_ported,
     number,
     unported_arguments,
+    whole_number,
 )
 from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.fields import RList
@@ -25,20 +26,22 @@ from pyrandomforest.data.columns.labels import repeated
 from pyrandomforest.data.columns.missing import median
 from pyrandomforest.data.columns.tables import column_names, column_places, duplicate_error
 from pyrandomforest.data.schema import SCHEMA
-from pyrandomforest.model.steps import Rescale
+from pyrandomforest.model.pca import principal_components
+from pyrandomforest.model.steps import Projection, Rescale, Step
 from pyrandomforest.packages.caret.filters import correlated_columns, correlations, variation
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance
 from pyrandomforest.rbase.printing import format_number
-from pyrandomforest.storage.records import COUNT, Array, List, Record, Value
+from pyrandomforest.storage.records import COUNT, FINITE, Array, List, Record, Value
 from pyrandomforest.storage.state import State, Stored, require
 
 _FILTERS = ("zv", "nzv", "corr")
-TRANSFORMS = ("center", "scale", "range", "medianImpute")
+TRANSFORMS = ("center", "scale", "range", "medianImpute", "pca")
 _OTHERS = (
     *("BoxCox", "YeoJohnson", "expoTrans", "invHyperbolicSine", "knnImpute", "bagImpute"),
-    *("pca", "ica", "spatialSign", "conditionalX"),
+    *("ica", "spatialSign", "conditionalX"),
 )
 _LABELS = {"center": "centered", "scale": "scaled", "medianImpute": "median imputation"}
+_LABELS["pca"] = "principal component signal extraction"
 FIGURES = ("mean", "std", "low", "high", "median")
 
 
@@ -49,17 +52,23 @@ class Options(NamedTuple):
     uniqueCut: float = 10
     cutoff: float = 0.9
     rangeBounds: tuple[float, ...] = (0.0, 1.0)
+    thresh: float = 0.95
+    pcaComp: int | None = None
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> "Options":
         for name in given:
             choice("Each name in preProcOptions", name, cls._fields)
-        freq, unique, cutoff, bounds = cls(**given)
+        freq, unique, cutoff, bounds, share, count = cls(**given)
         bounds = tuple(number("Each of rangeBounds", each) for each in np.ravel(bounds))
         if len(bounds) != 2 or bounds[0] >= bounds[1]:
             raise ValueError("rangeBounds must be two numbers, the lower first.")
         cuts = number("freqCut", freq, 0), number("uniqueCut", unique, 0)
-        return cls(*cuts, number("cutoff", cutoff, 0, 1), bounds)
+        pca = (
+            number("thresh", share, 0, 1),
+            None if count is None else whole_number("pcaComp", count),
+        )
+        return cls(*cuts, number("cutoff", cutoff, 0, 1), bounds, *pca)
 
 
 def read_steps(method: Any) -> list[str]:
@@ -75,6 +84,8 @@ def read_steps(method: Any) -> list[str]:
         choice("Each preprocessing step", step, [*TRANSFORMS, *_FILTERS])
     if "range" in steps and {"center", "scale"} & set(steps):
         raise ValueError('"range" would undo "center" and "scale". Choose one or the other.')
+    if "pca" in steps and "range" not in steps:
+        steps += [step for step in ("center", "scale") if step not in steps]
     return steps
 
 
@@ -101,6 +112,8 @@ _STORED = Record(
     steps=List(str, "n_steps"),
     masks=Array(np.bool_, "n_steps", "n_columns"),
     figures=Array(np.float64, len(FIGURES), "n_columns"),
+    loadings=Array(np.float64, None, None, within=FINITE, default=None),
+    thresh=Value(float, default=None),
 )
 
 
@@ -122,6 +135,9 @@ class PreProcess(RList, Stored):
     """The columns that each transform, "ignore" and "remove" apply to, `(n_columns,)`."""
     _figures: dict[str, Floats]
     """Each of `FIGURES`, `(n_columns,)`, with NaN where it does not apply."""
+    _loadings: Floats | None = None
+    thresh: float | None = None
+    """The share of the variance that the components were to hold, unless `pcaComp` was given."""
 
     _kind = "preProcess"
 
@@ -152,8 +168,34 @@ class PreProcess(RList, Stored):
     def _kept(self) -> Bools:
         return ~self._steps["remove"]
 
-    def _step(self) -> Rescale:
-        return rescale_step(self._figures, self.rangeBounds, self._kept)
+    @property
+    def rotation(self) -> pd.DataFrame | None:
+        """The loadings of the principal components."""
+        if self._loadings is None:
+            return None
+        names = [f"PC{k + 1}" for k in range(self._loadings.shape[1])]
+        return pd.DataFrame(self._loadings, self.method["pca"], names, copy=True)
+
+    @property
+    def numComp(self) -> int | None:
+        """The number of principal components."""
+        return None if self._loadings is None else self._loadings.shape[1]
+
+    def _changes(self) -> tuple[Step, ...]:
+        rescale = rescale_step(self._figures, self.rangeBounds, self._kept)
+        if self._loadings is None:
+            return (rescale,)
+        columns = np.flatnonzero(self._steps["pca"][self._kept])
+        return rescale, Projection(len(rescale.kept), columns, self._loadings)
+
+    def _variables(self, given: Sequence[Variable]) -> tuple[Variable, ...]:
+        """Return the variables that are left of these, and then any components."""
+        is_left = self._kept & ~self._steps.get("pca", np.False_)
+        components = () if self._loadings is None else self.rotation.columns  # type: ignore[union-attr]
+        return (
+            *(given[place] for place in np.flatnonzero(is_left).tolist()),
+            *map(Variable, components),
+        )
 
     @named_arguments
     def predict(self, newdata: Any) -> pd.DataFrame:
@@ -176,8 +218,13 @@ class PreProcess(RList, Stored):
             chosen = [places[str(name)] for name in names]
             x = Schema(tuple(map(Variable, names))).encode(frame.iloc[:, chosen]).x
             frame.isetitem(chosen, replace(step, kept=np.arange(len(x))).apply(x).T)
-        removed = set(map(str, self.method.get("remove", ())))
-        return frame.loc[:, [str(name) not in removed for name in column_names(frame)]]
+        removed = {str(name) for step in ("remove", "pca") for name in self.method.get(step, ())}
+        left = frame.loc[:, [str(name) not in removed for name in column_names(frame)]]
+        if (rotation := self.rotation) is None:
+            return left
+        x = frame.iloc[:, [places[str(name)] for name in rotation.index]].to_numpy(float).T
+        scores = Projection(len(x), np.arange(len(x)), rotation.to_numpy()).apply(x)
+        return left.assign(**dict(zip(rotation.columns, scores, strict=True)))
 
     def _counts(self, **labels: str) -> list[tuple[str, int]]:
         """Return each step as it is printed, with its number of columns."""
@@ -189,7 +236,13 @@ class PreProcess(RList, Stored):
         width = np.any(list(self._steps.values()), axis=0).sum()
         lines = [f"Created from {self.dim[0]} samples and {width} variables", "", "Pre-processing:"]
         counts = sorted(self._counts(ignore="ignored", remove="removed"))
-        return "\n".join(lines + [f"  - {label} ({count})" for label, count in counts])
+        lines += [f"  - {label} ({count})" for label, count in counts]
+        if self.thresh is not None:
+            share = f"{format_number(100 * self.thresh)} percent of the variance"
+            lines += ["", f"PCA needed {self.numComp} components to capture {share}"]
+        elif self.numComp:
+            lines += ["", f"PCA used {self.numComp} components as specified"]
+        return "\n".join(lines)
 
     def _without_rows(self) -> Self:
         return self
@@ -203,19 +256,27 @@ class PreProcess(RList, Stored):
             steps=self._steps,
             masks=list(self._steps.values()),
             figures=[self._figures[name] for name in FIGURES],
+            loadings=self._loadings,
+            thresh=self.thresh,
         )
 
     @classmethod
     def _read(cls, state: State) -> Self:
-        schema, complete, bounds, steps, masks, figures = _STORED.read(state).values()
+        schema, complete, bounds, steps, masks, figures, loadings, share = _STORED.read(
+            state
+        ).values()
         known = all(step in TRANSFORMS for step in steps[:-2])
         require(known and steps[-2:] == ["ignore", "remove"], "a preprocessing step is unknown")
+        n_projected = masks[steps.index("pca")].sum() if "pca" in steps else 0
+        require(n_projected == (0 if loadings is None else len(loadings)), "loadings is not valid")
         return cls(
             (complete, len(schema.names)),
             tuple(bounds.tolist()),
             schema.names,
             dict(zip(steps, masks, strict=True)),
             dict(zip(FIGURES, figures, strict=True)),
+            loadings,
+            share,
         )
 
 
@@ -267,10 +328,24 @@ def learn(
     masks = {s: used & varies if s == "range" else used for s in steps if s in TRANSFORMS}
     masks |= {"ignore": ~numeric, "remove": removed}
     dim = int(known[~removed].all(axis=0).sum()), len(x)
-    return PreProcess(dim, options.rangeBounds, names, masks, figures)
+    learned = PreProcess(dim, options.rangeBounds, names, masks, figures)
+    return _with_components(learned, x, options) if "pca" in steps else learned
 
 
-@unported_arguments("thresh", "pcaComp", "k", "knnSummary", "outcome", "fudge", "numUnique")
+def _with_components(learned: PreProcess, x: Floats, options: Options) -> PreProcess:
+    """Find the principal components of the complete rows, after the other steps."""
+    scaled = rescale_step(learned._figures, learned.rangeBounds, learned._steps["pca"]).apply(x)
+    scaled = scaled[:, ~np.isnan(scaled).any(axis=0)]
+    if min(scaled.shape) < 2:
+        raise ValueError('"pca" needs at least two numeric columns, and two complete rows.')
+    scaled = scaled - np.array(list(map(r_mean, scaled)))[:, None]
+    shares, loadings = principal_components(scaled)
+    count = options.pcaComp or max(2, 1 + np.count_nonzero(shares <= options.thresh))
+    share = None if options.pcaComp else options.thresh
+    return replace(learned, _loadings=np.ascontiguousarray(loadings[:, :count]), thresh=share)
+
+
+@unported_arguments("k", "knnSummary", "outcome", "fudge", "numUnique")
 @named_arguments
 def preProcess(
     x: Any,
@@ -281,6 +356,8 @@ def preProcess(
     uniqueCut: float = 10,
     cutoff: float = 0.9,
     rangeBounds: Any = (0, 1),
+    thresh: float = 0.95,
+    pcaComp: int | None = None,
 ) -> PreProcess:
     """Learn how to transform a table's numeric columns. `predict(result, table)` does it.
 
@@ -288,12 +365,15 @@ def preProcess(
         x: The training rows. Columns that are not numbers are left alone.
         method: One step or several. Whatever their order, "zv" (constant), "nzv" (nearly
             constant) and "corr" (correlated) remove columns first. Then "center" and "scale", or
-            "range", rescale the rest, and "medianImpute" fills missing values.
+            "range", rescale the rest, and "medianImpute" fills missing values. Last, "pca" replaces
+            them by their principal components, and so centres and scales them too.
         verbose: Has no effect.
         freqCut: For "nzv", as in `nearZeroVar`.
         uniqueCut: For "nzv", as in `nearZeroVar`.
         cutoff: For "corr", as in `findCorrelation`.
         rangeBounds: The interval that "range" maps the training values to.
+        thresh: The share of the variance that "pca" keeps, in at least two components.
+        pcaComp: The number of components, in its place.
 
     >>> from pyrandomforest import load_dataset
     >>> preProcess(load_dataset("iris"), ["center", "scale", "corr"])
@@ -307,7 +387,9 @@ def preProcess(
     """
     frame, steps = as_frame(x, "x"), read_steps(method)
     flag("verbose", verbose)
-    options = Options.read(Options(freqCut, uniqueCut, cutoff, rangeBounds)._asdict())
+    options = Options.read(
+        Options(freqCut, uniqueCut, cutoff, rangeBounds, thresh, pcaComp)._asdict()
+    )
     if frame.empty:
         raise ValueError("x has no rows or no columns.")
     if twice := repeated(names := column_names(frame)):

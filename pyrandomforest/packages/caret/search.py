@@ -48,7 +48,7 @@ def kept_columns(schema: Schema, learned: PreProcess | None) -> Schema:
     """Return the variables that a model sees after preprocessing."""
     if learned is None:
         return schema
-    kept = tuple(schema.predictors[place] for place in np.flatnonzero(learned._kept))
+    kept = learned._variables(schema.predictors)
     # The fills of na_roughfix are on the old scale, and are made before the preprocessing.
     missing = schema.missing if schema.learns_missing else None
     return replace(schema, predictors=kept).handling(missing)
@@ -81,7 +81,9 @@ class Fitter:
         learned = learn(x, schema.names, numeric, self.steps, Options.read(options or {}))
         if not learned._kept.any():
             raise ValueError("preProcess removes every column. Drop a step or loosen its options.")
-        x, schema = learned._step().apply(whole.x), kept_columns(schema, learned)
+        x, schema = whole.x, kept_columns(schema, learned)
+        for step in learned._changes():
+            x = step.apply(x)
         tolerated = self.method.keeps_missing or schema.learns_missing
         if not tolerated and (unfilled := np.flatnonzero(np.isnan(x).any(axis=1))).size:
             names = listing(schema.names[place] for place in unfilled)

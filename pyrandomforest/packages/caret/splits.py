@@ -38,13 +38,18 @@ def _read_response(y: Any) -> Column:
     return column
 
 
+def quantile_bins(values: Floats, breaks: int) -> Column:
+    """Cut numbers at so many evenly spaced quantiles. A constant is returned as it is."""
+    known, shares = Column(values[~np.isnan(values)]), Column(np.linspace(0, 1, breaks))
+    if len(edges := np.unique(SUMMARIES["quantile"](known, shares).values)) < 2:
+        return Column(values)
+    return LEARNERS["cut"](Column(values), Column(edges), include_lowest=TRUE)[0]
+
+
 def _strata(y: Column, breaks: int) -> dict[Label, Longs]:
     """Return the rows of each class, or of each bin between quantiles, in ascending order."""
     if not y.labelled and y.kind != "logical":
-        y = Column(y.values)
-        edges = np.unique(SUMMARIES["quantile"](y, Column(np.linspace(0, 1, breaks))).values)
-        if len(edges) > 1:
-            y = LEARNERS["cut"](y, Column(edges), include_lowest=TRUE)[0]
+        y = quantile_bins(y.values, breaks)
     y = as_factor(y)
     return dict(zip(y.used_levels(), rows_by_code(y.values), strict=True))
 
@@ -175,6 +180,34 @@ def createResample(
     with draws_for(random_state) as (source, _):
         samples = draw_bootstrap(source, count, times)
     return numbered("Resample", samples) if as_list else np.column_stack(samples)
+
+
+@named_arguments
+def createTimeSlices(
+    y: Any, initialWindow: int, horizon: int = 1, fixedWindow: bool = True, skip: int = 0
+) -> dict[str, dict[str, Longs]]:
+    """Return the positions of each resample's rows as "train", and of the next ones as "test".
+
+    `y` has a value for each row, in time order. `initialWindow`, `horizon`, `fixedWindow` and
+    `skip` are as in `trainControl`.
+
+    >>> createTimeSlices(range(5), 3)["test"]
+    {'Testing3': array([3]), 'Testing4': array([4])}
+    """
+    width, ahead = whole_number("initialWindow", initialWindow), whole_number("horizon", horizon)
+    ends = range(width, len(y) - ahead + 1, 1 + whole_number("skip", skip, 0))
+    if not ends:
+        raise ValueError(f"initialWindow and horizon add up to more than the {len(y):,} rows.")
+    digits, is_fixed, rows = (
+        len(str(len(y) - ahead)),
+        flag("fixedWindow", fixedWindow),
+        np.arange(len(y)),
+    )
+    require_memory(8 * len(ends) * (width if is_fixed else len(y)), "These slices", "Raise skip.")
+    return {
+        "train": {f"Training{k:0{digits}}": rows[(k - width) * is_fixed : k].copy() for k in ends},
+        "test": {f"Testing{k:0{digits}}": rows[k : k + ahead].copy() for k in ends},
+    }
 
 
 def read_share(p: Any) -> float:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import whole_number
-from pyrandomforest.data import Schema
+from pyrandomforest.data import Schema, Variable
 from pyrandomforest.data.schema import SUPERVISED_SCHEMA
 from pyrandomforest.model.dummies import Dummies
-from pyrandomforest.packages.caret.control import Control, trainControl
+from pyrandomforest.packages.caret.control import TIME_SLICES, Control, trainControl
 from pyrandomforest.packages.caret.methods import METHODS
 from pyrandomforest.packages.caret.preprocessing import PreProcess
 from pyrandomforest.packages.caret.summaries import SUMMARIES
@@ -90,6 +90,7 @@ class _Control(Field):
 
     def get(self, state: State, key: str, sizes: Sizes) -> Control:
         settings, expected = dict(state.value(key, dict)), vars(trainControl())
+        settings = {name: expected[name] for name in TIME_SLICES} | settings  # Since version 3.
         require(settings.keys() == expected.keys(), "control has missing or unknown fields")
         for name, prefix in _ROW_LISTS.items():
             if (names := settings[name]) is not None:
@@ -145,16 +146,15 @@ def write_train(fit: Any, state: State) -> None:
 
 def _check_columns(schema: Schema, dummies: Dummies | None, learned: Any, model: Any) -> None:
     """Each step must give the columns that the next reads, since kernels check no bounds."""
-    columns = [(each.name, set(each.levels)) for each in schema.predictors]
-    columns = columns if dummies is None else [(name, set()) for name in dummies.names]
+    given = schema.predictors if dummies is None else tuple(map(Variable, dummies.names))
     if learned is not None:
-        require(len(learned._kept) == len(columns), "preProcess has other columns")
+        require(len(learned._kept) == len(given), "preProcess has other columns")
         figures = np.array(list(learned._figures.values()))
-        require(np.isnan(figures[:, [bool(n) for _, n in columns]]).all(), "a factor is rescaled")
-        columns = [columns[place] for place in np.flatnonzero(learned._kept)]
+        require(np.isnan(figures[:, [bool(v.levels) for v in given]]).all(), "a factor is rescaled")
+        given = learned._variables(given)
     own = model._fitted.schema
-    same = columns == [(each.name, set(each.levels)) for each in own.predictors]
-    require(same, "the final model has other columns")
+    made, read = ([(v.name, set(v.levels)) for v in each] for each in (given, own.predictors))
+    require(made == read, "the final model has other columns")
     require(own.classes in ((), schema.classes), "the final model has other classes")
 
 

@@ -156,6 +156,8 @@ FIXED = [
     _case("many-classes", _THREE, _ROC | {"summaryFunction": caret.multiClassSummary}, ""),
     _case("own-summary", _NUMBERS, _CV | {"summaryFunction": own_summary}, weighted=True,
           metric="worst", maximize=False),
+    _case("timeslice", _NUMBERS, {"method": "timeslice", "initialWindow": 25, "horizon": 6,
+                                  "skip": 7, "fixedWindow": False}),
     _case("LOOCV", _TWO[:14], _ROC | {"method": "LOOCV"}, metric="ROC", tuneLength=2),
     _case("LGOCV-up", _THREE, {"method": "LGOCV", "number": 3, "p": 0.625, "sampling": "up"},
           preProcess=["range", "zv", "corr"]),

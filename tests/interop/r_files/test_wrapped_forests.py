@@ -40,9 +40,9 @@ def test_dummies_go_by_label_and_refuse_an_unknown_level():
 def test_the_bare_forest_of_a_model_takes_the_columns_that_it_was_given():
     rf = read_model("caret_small", name="finalModel")
     assert rf.predict({"a": [8], "gq": [0], "gr": [1]}).round(4).tolist() == [22.1556]
-    with pytest.raises(ValueError, match=r"a workflow transforms.*'fit\$fit\$fit'"):
-        read_model("workflow_steps")
-    assert read_model("workflow_steps", name="fit$fit$fit").importance.index.tolist() == ["a", "g"]
+    bare, rows = read_model("workflow_steps", name="fit$fit$fit"), {"a": [2, 8], "g": ["z", "b"]}
+    logged = bare.predict(rows | {"a": np.log(rows["a"])})
+    assert read_model("workflow_steps").predict(rows)[".pred"].tolist() == logged.tolist()
 
 
 def test_a_name_picks_one_of_several_forests():

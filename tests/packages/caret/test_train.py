@@ -315,7 +315,7 @@ def test_plots_draw_the_results_and_the_top_predictors(sales):
     ("changes", "message"),
     [
         ({"method": "glm"}, "not ported"),
-        ({"preProcess": ["pca"]}, "not ported"),
+        ({"preProcess": ["ica"]}, "not ported"),
         ({"preProcess": ["centre"]}, "Did you mean 'center'"),
         ({"x": "US ~ .", "metric": "ROC"}, "summaryFunction=twoClassSummary"),
         ({"x": "US ~ .", "trControl": trainControl(summaryFunction="prSummary")}, "classProbs"),
@@ -349,7 +349,7 @@ def test_train_refuses(changes, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"method": "timeslice"}, "not ported"),
+        ({"method": "boot632"}, "not ported"),
         ({"sampling": "smote"}, "not ported"),
         ({"summaryFunction": 3}, "must be a function"),
         ({"preProcOptions": {"cutof": 0.5}}, "Did you mean 'cutoff'"),

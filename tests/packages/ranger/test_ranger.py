@@ -328,7 +328,6 @@ def test_a_forest_shares_no_memory_with_its_inputs_or_its_fields(name):
     [
         {"splitrule": "maxstat"},
         {"regularization_factor": 0.5},
-        {"status_variable_name": "chas"},
         {"holdout": True},
         {"min_node_size": [1, 2]},
         {"formula": "Surv(medv, chas) ~ .", "splitrule": "C"},

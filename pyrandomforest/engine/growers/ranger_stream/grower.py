@@ -38,6 +38,7 @@ from pyrandomforest.engine.growers.ranger_stream.generator import (
     tree_seeds,
 )
 from pyrandomforest.engine.growers.ranger_stream.search import (
+    MAX_TALLIES,
     Node,
     Search,
     Split,
@@ -148,14 +149,16 @@ class RangerGrower:
                 score_logrank=in_survival(_SCORE_MARKED, logrank.score_marked, goes_right, rows[0]),
             )
         )
-        lanes, cuts, keys = (rows_of_lanes(n, np.int64, NARROW) for n in (1, 2, size + BLOCK))
-        scores, left = (rows_of_lanes(n, np.float64, NARROW) for n in (1, n_classes))
+        n_keys = max(size + BLOCK, MAX_TALLIES)
+        lanes, cuts, keys = (rows_of_lanes(n, np.int64, NARROW) for n in (1, 2, n_keys))
+        sizes = 1, n_classes, MAX_TALLIES
+        scores, left, tallies = (rows_of_lanes(n, np.float64, NARROW) for n in sizes)
         sorting, trying = closure(_BEST_CUTS, None), closure(_TRY_SPLITS, None)
         if is_survival and not params.num_random_splits:
             bound = self._ranks, self._rank_bits, lanes, keys, new_sorter(size), *rows, scores, cuts
             sorting = in_survival(_BEST_CUTS, logrank.best_logrank_cuts, *bound)
         elif not params.num_random_splits:
-            arrays = lanes, keys, left, new_sorter(size), scores, cuts
+            arrays = lanes, keys, left, tallies, new_sorter(size), scores, cuts
             sorting = closure(_BEST_CUTS, best_cuts, search, self._ranks, self._rank_bits, *arrays)
         if params.num_random_splits or self._n_levels.any():
             room = np.empty(n_classes), np.empty(params.num_random_splits)

@@ -8,13 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32
+from numba import int64, uint32, uint64
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Words
 from pyrandomforest._util.intrinsics import count_ones
 from pyrandomforest._util.kernel import inlined, routine
 from pyrandomforest._util.references import piece
 from pyrandomforest.engine.growers.parallel.lanes import (
+    NARROW,
     Lanes,
     Rows,
     as_bits,
@@ -39,6 +40,8 @@ from pyrandomforest.engine.growers.ranger_stream.generator import below, uniform
 
 NO_SPLIT = -1.0
 
+MAX_TALLIES = 1024
+"""Columns whose values times classes are no more than this can be tallied, and need no sort."""
 _MAX_IN_NETWORK = 256
 """A larger node is quicker to sort by digits, one column at a time."""
 
@@ -119,6 +122,7 @@ def best_cuts(
     columns: Rows,
     keys: Rows,
     left: Rows,
+    tallies: Rows,
     sorter: Sorter,
     scores: Rows,
     cuts: Rows,
@@ -129,6 +133,13 @@ def best_cuts(
 
     Set each one's best score, and in the two rows of `cuts` the samples on either side of its cut.
     """
+    n_bits, width = 0, max(len(search.counts), 2)
+    for lane in range(n_lanes):
+        n_bits = max(n_bits, int64(rank_bits[columns[0, lane]]))
+    if width << n_bits <= min(MAX_TALLIES, 4 * len(node.samples) + 8):
+        _tally(search, ranks, columns, tallies, keys, node.samples, 1 << n_bits)
+        _scan_tallies(search, node, tallies, keys, 1 << n_bits, left, scores, cuts)
+        return
     sort_columns(ranks, rank_bits, columns, keys, sorter, node.samples, n_lanes)
     if len(search.counts):
         best, position = _scan_classes(search, node, keys, left)
@@ -137,6 +148,70 @@ def best_cuts(
     store(scores, 0, best)
     store(cuts, 0, pick(keys, position) & INDEX_MASK)
     store(cuts, 1, pick(keys, position + 1) & INDEX_MASK)
+
+
+@inlined
+def _tally(
+    search: Search,
+    ranks: Ranks,
+    columns: Rows,
+    tallies: Rows,
+    examples: Rows,
+    samples: Samples,
+    n_ranks: int,
+) -> None:
+    """For each rank, sum the draws by class, or the responses and the draws, and note a sample."""
+    width = max(len(search.counts), 2)
+    for place in range(n_ranks * width):
+        store(tallies, place, 0.0)
+    for index in range(len(samples)):
+        row, label = samples[index].row, uint64(search.labels[index] if len(search.counts) else 0)
+        amount = np.float64(samples[index].draws) if len(search.counts) else samples[index].y
+        for lane in range(NARROW):
+            rank = uint64(rank_of(ranks, columns[0, lane], row))
+            tallies[rank * uint64(width) + label, lane] += amount
+            examples[rank, lane] = index
+            if not len(search.counts):
+                tallies[uint64(2) * rank + uint64(1), lane] += 1.0
+
+
+@inlined
+def _scan_tallies(
+    search: Search,
+    node: Node,
+    tallies: Rows,
+    examples: Rows,
+    n_ranks: int,
+    left: Rows,
+    scores: Rows,
+    cuts: Rows,
+) -> None:
+    """Do what `best_cuts` does, from the tallies of columns that have few values."""
+    n_classes, last = len(search.counts), spread(0, load(examples, 0))
+    lower = upper = last
+    best, n_left, total = spread(NO_SPLIT, last), spread(0.0, last), spread(0.0, last)
+    for label in range(n_classes):
+        store(left, label, 0.0)
+    for rank in range(n_ranks):  # The cut below a rank is scored before the rank is added.
+        left_squares = right_squares = spread(0.0, best)
+        n_right, n_before = node.n_draws - n_left, n_left
+        for label in range(n_classes):
+            own, others = load(left, label), search.counts[label] - load(left, label)
+            left_squares = left_squares + own * search.costs[label] * own
+            right_squares = right_squares + others * search.costs[label] * others
+            store(left, label, own + load(tallies, rank * n_classes + label))
+            n_left = n_left + load(tallies, rank * n_classes + label)
+        if not n_classes:
+            left_squares, right_squares = total * total, (node.total - total) * (node.total - total)
+            total, n_left = total + load(tallies, 2 * rank), n_left + load(tallies, 2 * rank + 1)
+        is_present, score = n_left > n_before, left_squares / n_before + right_squares / n_right
+        leads = is_present & (score > best) & _allows(search, n_before, node)
+        best, lower = where(leads, score, best), where(leads, last, lower)
+        upper = where(leads, load(examples, rank), upper)
+        last = where(is_present, load(examples, rank), last)
+    store(scores, 0, best)
+    store(cuts, 0, lower)
+    store(cuts, 1, upper)
 
 
 @inlined

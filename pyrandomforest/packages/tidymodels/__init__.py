@@ -1,0 +1,1 @@
+"""R's tidymodels: splits, recipes, workflows, tuning and metrics."""

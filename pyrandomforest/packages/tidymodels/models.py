@@ -1,0 +1,176 @@
+"""`rand_forest`: a model's settings under parsnip's names, and their translation for an engine."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any, Self
+
+from pyrandomforest._util.arguments import (
+    choice,
+    flag,
+    named_arguments,
+    not_ported,
+    unknown_argument,
+    whole_number,
+)
+from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.threads import thread_count
+from pyrandomforest.data import TrainingSet
+from pyrandomforest.packages.caret.methods import METHODS, FitRequest
+from pyrandomforest.packages.tidymodels.parameters import Parameters, marked
+from pyrandomforest.rbase.random import stream
+
+ALL_COLUMNS = ".cols()"
+MODES = ("classification", "regression", "unknown")
+ENGINES = {
+    "ranger": ("ranger", {"mtry": "mtry", "trees": "num_trees", "min_n": "min_node_size"}),
+    "randomForest": ("rf", {"mtry": "mtry", "trees": "ntree", "min_n": "nodesize"}),
+}
+"""Each engine's method in caret, and its names for the main arguments."""
+_ABOUT_DATA = ("x", "y", "formula", "data", "subset", "weights", "strata", "na_action")
+
+
+def cols() -> str:
+    """Stand for the number of predictors after the recipe, as R's `.cols()` does.
+
+    >>> rand_forest(mtry=cols()).args
+    {'mtry': '.cols()'}
+    """
+    return ALL_COLUMNS
+
+
+def draw_seed() -> int:
+    """Draw the seed that parsnip gives to ranger."""
+    with stream() as source:
+        return 1 + int(source.sample(10**5, 1)[0])
+
+
+def search_method(name: str) -> Callable[..., Any]:
+    """Return a function of `tuning` as a method. That module needs the classes that have it."""
+
+    def method(self: Any, *args: Any, **options: Any) -> Any:
+        return getattr(import_module(f"{__package__}.tuning"), name)(self, *args, **options)
+
+    method.__name__, method.__doc__ = name, f"Call `{name}` with this as its first argument."
+    return method
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSpec:
+    """A model before it is fitted. Each method returns a new one."""
+
+    mode: str
+    engine: str
+    args: Mapping[str, Any] = field(default_factory=dict)
+    """The main arguments that were given."""
+    eng_args: Mapping[str, Any] = field(default_factory=dict)
+    """Those for the engine."""
+
+    def set_mode(self, mode: str) -> Self:
+        """Say whether the model is for "classification" or "regression"."""
+        return replace(self, mode=choice("mode", mode, MODES))
+
+    def set_engine(self, engine: str, **eng_args: Any) -> Self:
+        """Choose "ranger" or "randomForest", with arguments of that function."""
+        if engine not in ENGINES:
+            raise not_ported(f"The engine {engine!r}", f"There are {listing(ENGINES)}.")
+        return replace(self, engine=engine, eng_args={}).set_args(**eng_args)
+
+    def set_args(self, **args: Any) -> Self:
+        """Change some of the model's arguments, or its engine's."""
+        method, main = ENGINES[self.engine]
+        known = [*main, *METHODS[method].settings, *["probability"] * (method == "ranger")]
+        for name in args:
+            if own := next((k for k, theirs in main.items() if name == theirs != k), None):
+                raise TypeError(f"Give {name} to rand_forest(), as {own}.")
+            if name in (*_ABOUT_DATA, "case_weights", "inbag"):
+                raise not_ported(f"The engine's argument {name!r}", f"Call {self.engine}() itself.")
+            if name not in known:
+                raise unknown_argument("set_engine", name, known)
+        given = {**self.args, **self.eng_args, **args}
+        own_args = {name: given[name] for name in main if given.get(name) is not None}
+        return replace(self, args=own_args, eng_args={k: given[k] for k in given if k not in main})
+
+    def fit(self, formula: str, data: Any, *, random_state: Any = None) -> Any:
+        """Fit the model to a formula's columns. The result works as a fitted `Workflow` does."""
+        from pyrandomforest.packages.tidymodels.workflows import ModelFit  # It needs this class.
+
+        return ModelFit(formula, self).fit(data, random_state=random_state)
+
+    tune_grid, fit_resamples, last_fit = map(
+        search_method, ("tune_grid", "fit_resamples", "last_fit")
+    )
+
+    def extract_parameter_set_dials(self) -> Parameters:
+        """Return the parameters that are marked with `tune()`."""
+        return Parameters(each for _, each in marked({**self.args, **self.eng_args}))
+
+    def _at_most(self, name: str, limit: int, what: str) -> int:
+        value = limit if str(self.args[name]) == ALL_COLUMNS else self.args[name]
+        if (count := whole_number(name, value)) > limit:
+            warn(f"{name} is {count:,}, but there are {limit:,} {what}, so that is used.")
+        return min(count, limit)
+
+    def _fit(
+        self, training: TrainingSet, rows: Any, seed: int | None, n_jobs: int, final: bool
+    ) -> Any:
+        """Fit the engine to some rows, or all. With no seed, draw from R's stream."""
+        (method, names), classes = ENGINES[self.engine], training.schema.classes
+        if tuned := [each.id for each in self.extract_parameter_set_dials()]:
+            raise ValueError(f"{listing(tuned)} is still tune(). Use finalize_workflow.")
+        if self.mode != ("classification" if classes else "regression"):
+            kind, mode = ("classes", "classification") if classes else ("numbers", "regression")
+            remedy = "" if classes else ", or make it a factor"
+            raise ValueError(f'The outcome holds {kind}. Call set_mode("{mode}"){remedy}.')
+        limits = {"mtry": (len(training.x), "predictors"), "trees": (2**31, "trees at most")}
+        limits["min_n"] = len(training if rows is None else rows), "rows"
+        settings = {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
+        settings |= {names[name]: self._at_most(name, *limits[name]) for name in self.args}
+        settings |= self.eng_args
+        if asked := settings.pop("num_threads", None) or settings.pop("n_jobs", None):
+            n_jobs = min(n_jobs, thread_count(asked))
+        if settings.get("random_state") is not None:
+            seed = settings.pop("random_state")
+        if method == "ranger":
+            settings = {"verbose": False, **settings}
+            if seed is None and settings.get("seed") is None:
+                settings["seed"] = draw_seed()
+        shares = flag("probability", settings.pop("probability", True))
+        request = FitRequest(training, rows, settings, seed, n_jobs, shares, final, not final)
+        return METHODS[method].fit(request)
+
+    def __repr__(self) -> str:
+        lines = [f"Random Forest Model Specification ({self.mode})"]
+        for title, args in ("Main", self.args), ("Engine-Specific", self.eng_args):
+            if args:
+                lines += ["", f"{title} Arguments:", *(f"  {k} = {v}" for k, v in args.items())]
+        return "\n".join([*lines, "", f"Computational engine: {self.engine}"])
+
+
+@named_arguments
+def rand_forest(
+    mode: str = "unknown",
+    engine: str = "ranger",
+    mtry: Any = None,
+    trees: Any = None,
+    min_n: Any = None,
+) -> ModelSpec:
+    """Describe a random forest. An argument that is left out takes the engine's default.
+
+    Args:
+        mode: "classification" or "regression".
+        engine: "ranger" or "randomForest".
+        mtry: How many predictors are tried at each split. `cols()` is all of them.
+        trees: The number of trees.
+        min_n: The engine's `min_node_size` or `nodesize`.
+
+    >>> from pyrandomforest import load_dataset
+    >>> iris = load_dataset("iris")
+    >>> model = rand_forest(trees=50).set_mode("classification").fit("Species ~ .", iris)
+    >>> model.predict(iris.head(1))
+      .pred_class
+    0      setosa
+    """
+    spec = ModelSpec("unknown", "ranger").set_mode(mode).set_engine(engine)
+    return spec.set_args(mtry=mtry, trees=trees, min_n=min_n)
