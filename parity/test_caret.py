@@ -83,7 +83,7 @@ def test_a_fit_from_rs_files_brings_its_preprocessing(tmp_path):
              tuneGrid = one)
         keep("ranger", Sales ~ Price + Age + ShelveLoc, d, "ranger", num.trees = 20,
              preProcess = steps, na.action = na.pass)
-        keep("pca", Sales ~ Age + Income + US, d, ntree = 20, preProcess = "pca")
+        keep("pca", Sales ~ log(Age) + sqrt(Income) + US, d, ntree = 20, preProcess = "pca")
         keep("pca-table", d[-1], d$Sales, ntree = 20,
              preProcess = c("medianImpute", "pca"), tuneGrid = one)
         keep("other", Sales ~ Age + Income, d, ntree = 2, preProcess = "BoxCox")""",
