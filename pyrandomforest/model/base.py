@@ -45,7 +45,7 @@ class Model(ABC):
     steps: tuple[Step, ...] = ()
     forest: Forest | None = None
     """The forest, with its training rows if it kept them, or None for any other kind of model."""
-    rescales = False
+    has_preprocessing = False
     """Whether the steps give the trees other units or fewer columns than the user's table has."""
     splits_between_levels = True
     """Whether an ordered factor is split as its codes, so that a value between two has a place."""
@@ -182,7 +182,7 @@ def forest_of(fit: object, argument: str = "x") -> Forest:
 
 def forest_without_preprocessing(fit: object, argument: str) -> Forest:
     """Return a forest that is to be shown or used without the rest of its model."""
-    if model_of(fit, argument).rescales:
+    if model_of(fit, argument).has_preprocessing:
         raise ValueError(
             "This fit preprocesses its columns, and its forest alone does not. Pass "
             "fit.finalModel, which takes the columns of predict(fit.preProcess, table), or a "

@@ -79,7 +79,7 @@ def _preprocessing(model: Model) -> list[Any]:
         [(each.name, each.expression) for each in schema.predictors]
         for schema in (model.schema, model.columns)
     )
-    if given == read and not model.rescales:
+    if given == read and not model.has_preprocessing:
         return []
     levels = [each.levels for each in model.schema.predictors]
     return [given, levels, *(step for step in model.steps if not isinstance(step, Recode))]

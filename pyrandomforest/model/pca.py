@@ -12,7 +12,8 @@ _MAX_SWEEPS = 60
 
 
 @kernel
-def _cross_products(rows: Floats, sums: Floats) -> None:
+def add_cross_products(rows: Floats, sums: Floats) -> None:
+    """Add the products of each pair of columns of `(n_rows, n_columns)`, row by row."""
     for row in rows:
         for i in range(len(row)):
             for j in range(len(row)):
@@ -52,7 +53,7 @@ def principal_components(x: Floats) -> tuple[Floats, Floats]:
     if len(x) > MAX_COLUMNS:
         raise ValueError(f"PCA takes at most {MAX_COLUMNS:,} columns, not {len(x):,}.")
     matrix, vectors = np.zeros((len(x), len(x))), np.eye(len(x))
-    _cross_products(np.ascontiguousarray(x.T) / (np.abs(x).max() or 1), matrix)
+    add_cross_products(np.ascontiguousarray(x.T) / (np.abs(x).max() or 1), matrix)
     for _ in range(_MAX_SWEEPS):
         if not _sweep(matrix, vectors, 1e-18 * matrix.diagonal().max()):
             break

@@ -12,13 +12,12 @@ from pyrandomforest.interop.r_files.wrappers import remedy_for
 from pyrandomforest.model.base import forest_of
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.tidymodels.models import ModelSpec
-from pyrandomforest.packages.tidymodels.pipeline import Field, Pipeline, RecipeStep
+from pyrandomforest.packages.tidymodels.pipeline import REMOVERS, Field, Pipeline, RecipeStep
 from pyrandomforest.packages.tidymodels.recipes import Recipe
 from pyrandomforest.packages.tidymodels.storage import check_columns
 from pyrandomforest.packages.tidymodels.workflows import Workflow
 from pyrandomforest.storage.state import require
 
-_REMOVERS = ("rm", "zv", "nzv", "corr")
 _KEEPS_ORIGINALS = {"indicate_na": True, "dummy": False, "pca": False}
 
 
@@ -108,7 +107,7 @@ def _read_step(step: Value, variables: dict[str, Variable], forest: Value) -> Re
     kind, objects = name.removeprefix("step_"), step["objects"].fields()
     text = {key: "".join(step[key].keywords()) for key in ("prefix", "new_level", "other")}
     readers: dict[str, Callable[[], Any]] = {
-        **dict.fromkeys(_REMOVERS, lambda: dict.fromkeys(step["removals"].keywords())),
+        **dict.fromkeys(REMOVERS, lambda: dict.fromkeys(step["removals"].keywords())),
         **dict.fromkeys(["indicate_na", "log"], lambda: dict.fromkeys(step["columns"].keywords())),
         **dict.fromkeys(
             ["center", "scale", "normalize"], lambda: _moments((), step["means"], step["sds"])

@@ -291,7 +291,7 @@ class TrainModel(WrappedModel):
 
     def __init__(self, fit: Train) -> None:
         super().__init__(fit, fit._schema, fit._steps, fit.finalModel)
-        self.rescales = fit.preProcess is not None
+        self.has_preprocessing = fit.preProcess is not None
         self.splits_between_levels = fit._dummies is None and self.final.splits_between_levels
 
     def first_trees(self, n_trees: Any) -> Ensemble:

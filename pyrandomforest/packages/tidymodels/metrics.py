@@ -1,6 +1,7 @@
 """yardstick's metrics. Each takes a table and the names of its columns, and returns a table."""
 
 import functools
+import inspect
 import itertools
 import math
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import listing
 from pyrandomforest.data import Label, Schema, Variable
 from pyrandomforest.data.columns.column import as_factor
+from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.metrics import scores
 from pyrandomforest.metrics.roc import count_curve, read_scores
 from pyrandomforest.packages.caret.summaries import MAE, R2, RMSE
@@ -27,7 +29,7 @@ from pyrandomforest.rbase.arithmetic import r_log, r_mean, r_sum
 AVERAGES = ("macro", "macro_weighted", "micro")
 
 
-class Scored(NamedTuple):
+class Predicted(NamedTuple):
     """The rows that a metric judges. None of their values is missing."""
 
     truth: np.ndarray
@@ -43,10 +45,12 @@ class Scored(NamedTuple):
         return scores.cross_table(self.estimate, self.truth, len(self.classes))
 
 
-def complete_rows(truth: Floats, estimate: Floats, classes: Any, event: int = 0) -> Scored:
+def complete_rows(truth: Floats, estimate: Floats, classes: Any, event: int = 0) -> Predicted:
     """Leave out the rows that have a missing value."""
     known = ~np.isnan(truth + estimate.reshape(len(truth), -1).sum(axis=1))
-    return Scored(truth[known].astype(int if classes else float), estimate[known], classes, event)
+    return Predicted(
+        truth[known].astype(int if classes else float), estimate[known], classes, event
+    )
 
 
 def _probabilities(frame: pd.DataFrame, names: list[str], classes: Any, event: int) -> Floats:
@@ -69,7 +73,9 @@ def _probabilities(frame: pd.DataFrame, names: list[str], classes: Any, event: i
     )
 
 
-def _read(data: Any, kind: str, truth: Any, columns: Any, event_level: str) -> tuple[Scored, bool]:
+def _read(
+    data: Any, kind: str, truth: Any, columns: Any, event_level: str
+) -> tuple[Predicted, bool]:
     """Return the complete rows, and whether they are all the rows."""
     frame, classes = own_table(data), tuple[Label, ...]()
     observed, names = named_column(frame, truth, "truth"), select_in(columns, frame)
@@ -83,7 +89,8 @@ def _read(data: Any, kind: str, truth: Any, columns: Any, event_level: str) -> t
         classes = as_factor(observed).levels
         if observed.kind == "text" and kind == "class":  # These rows may lack a class.
             guessed = as_factor(named_column(frame, names[0], "estimate")).levels
-            classes = guessed if set(classes) <= set(guessed) else classes
+            both = sorted({*classes, *guessed}, key=lambda label: text_order(str(label)))
+            classes = guessed if len(both) == len(guessed) else tuple(both)
     schema = Schema((), Variable("truth", "factor" if classes else "number", classes))
     values = schema.response_values(observed, f"Column {truth!r}")
     if kind == "prob":
@@ -99,14 +106,15 @@ def _by_group(function: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataFra
 
     @functools.wraps(function)
     def apply(*args: Any, **kwargs: Any) -> pd.DataFrame:
-        place = next((k for k, a in enumerate(args) if isinstance(a, DataFrameGroupBy)), None)
-        if place is None:
+        call = inspect.signature(function).bind(*args, **kwargs)
+        if not isinstance(groups := call.arguments["data"], DataFrameGroupBy):
             return function(*args, **kwargs)
-        parts = {
-            k: function(*args[:place], g, *args[place + 1 :], **kwargs) for k, g in args[place]
-        }
-        table = pd.concat(parts, names=np.ravel(args[place].keys).tolist())
-        return table.droplevel(-1).reset_index()
+        parts = []
+        for _, call.arguments["data"] in groups:
+            parts.append(function(*call.args, **call.kwargs))
+        sizes = groups.size()
+        keys = sizes.index[sizes > 0].repeat(list(map(len, parts)))
+        return pd.concat(parts).set_axis(keys).reset_index()
 
     return apply
 
@@ -121,9 +129,9 @@ class Metric:
     maximize: bool
     estimators: tuple[str, ...]
     """Its ways to judge more than two classes, with the default first."""
-    compute: Callable[[Scored, str], float]
+    compute: Callable[[Predicted, str], float]
 
-    def row(self, scored: Scored, estimator: str | None = None) -> tuple[str, str, float]:
+    def row(self, scored: Predicted, estimator: str | None = None) -> tuple[str, str, float]:
         """Return its name, its estimator and its value."""
         allowed = ("binary",) * (len(scored.classes) == 2) + self.estimators
         way = choice("estimator", estimator or allowed[0], allowed)
@@ -145,6 +153,9 @@ class Metric:
         value = value if flag("na_rm", na_rm) or is_whole else math.nan
         return pd.DataFrame([(name, way, value)], columns=COLUMNS)
 
+    def __reduce__(self) -> str:
+        return self.name
+
     def __repr__(self) -> str:
         return f"A {self.kind} metric | direction: {'max' if self.maximize else 'min'}imize"
 
@@ -159,8 +170,8 @@ def _mean(values: Floats, way: str, weights: np.ndarray) -> float:
     return r_sum(values[known] * (weights / weights.sum())) if weights.any() else math.nan
 
 
-def _rate(name: str) -> Callable[[Scored, str], float]:
-    def compute(scored: Scored, way: str) -> float:
+def _rate(name: str) -> Callable[[Predicted, str], float]:
+    def compute(scored: Predicted, way: str) -> float:
         counts, event = scored.counts, scored.event
         if way == "micro":  # The sum of the tables of each class against the rest.
             right, wrong, event = counts.trace(), counts.sum() - counts.trace(), 0
@@ -175,7 +186,7 @@ def _rate(name: str) -> Callable[[Scored, str], float]:
     return compute
 
 
-def _roc_auc(scored: Scored, way: str) -> float:
+def _roc_auc(scored: Predicted, way: str) -> float:
     truth, prob = scored.truth, scored.estimate
 
     def area(label: int, rows: Any = slice(None)) -> float:
@@ -190,12 +201,12 @@ def _roc_auc(scored: Scored, way: str) -> float:
     return _mean(np.array(list(map(area, range(len(counts))))), way, counts)
 
 
-def _brier(scored: Scored, way: str) -> float:
+def _brier(scored: Predicted, way: str) -> float:
     misses = scored.estimate - (scored.truth[:, None] == np.arange(len(scored.classes)))
     return r_sum(misses * misses) / (2 * len(misses))
 
 
-def _log_loss(scored: Scored, way: str) -> float:
+def _log_loss(scored: Predicted, way: str) -> float:
     given, least = scored.estimate[np.arange(len(scored.truth)), scored.truth], np.finfo(float).eps
     return -r_mean(r_log(np.clip(given, least, 1 - least)))
 

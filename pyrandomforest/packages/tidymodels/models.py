@@ -1,9 +1,8 @@
 """`rand_forest`: a model's settings under parsnip's names, and their translation for an engine."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Any, Self
 
 from pyrandomforest._util.arguments import (
@@ -46,19 +45,13 @@ def draw_seed() -> int:
         return 1 + int(source.sample(10**5, 1)[0])
 
 
-def search_method(name: str) -> Callable[..., Any]:
-    """Return a function of `tuning` as a method. That module needs the classes that have it."""
-
-    def method(self: Any, *args: Any, **options: Any) -> Any:
-        return getattr(import_module(f"{__package__}.tuning"), name)(self, *args, **options)
-
-    method.__name__, method.__doc__ = name, f"Call `{name}` with this as its first argument."
-    return method
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelSpec:
-    """A model before it is fitted. Each method returns a new one."""
+    """A model before it is fitted. Each method returns a new one.
+
+    It also has `fit(formula, data)`, whose result works as a fitted `Workflow` does, and
+    `tune_grid`, `fit_resamples` and `last_fit` as methods.
+    """
 
     mode: str
     engine: str
@@ -91,16 +84,6 @@ class ModelSpec:
         given = {**self.args, **self.eng_args, **args}
         own_args = {name: given[name] for name in main if given.get(name) is not None}
         return replace(self, args=own_args, eng_args={k: given[k] for k in given if k not in main})
-
-    def fit(self, formula: str, data: Any, *, random_state: Any = None) -> Any:
-        """Fit the model to a formula's columns. The result works as a fitted `Workflow` does."""
-        from pyrandomforest.packages.tidymodels.workflows import ModelFit  # It needs this class.
-
-        return ModelFit(formula, self).fit(data, random_state=random_state)
-
-    tune_grid, fit_resamples, last_fit = map(
-        search_method, ("tune_grid", "fit_resamples", "last_fit")
-    )
 
     def extract_parameter_set_dials(self) -> Parameters:
         """Return the parameters that are marked with `tune()`."""

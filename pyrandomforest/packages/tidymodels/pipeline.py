@@ -5,7 +5,6 @@ the table lacks, so one recipe serves the training rows, new rows with no outcom
 reads only some of the predictors.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label, Variable
 from pyrandomforest.data.columns.labels import r_labels, repeated
+from pyrandomforest.data.columns.tables import make_name
 from pyrandomforest.model.dummies import COMPLEMENT, Dummies
 from pyrandomforest.model.steps import (
     Indicators,
@@ -29,8 +29,7 @@ from pyrandomforest.model.steps import (
 )
 from pyrandomforest.packages.caret.splits import numbered
 
-_RESERVED = {"if", "else", "repeat", "while", "function", "for", "next", "break", "in", "NULL"}
-_RESERVED |= {"TRUE", "FALSE", "Inf", "NaN", "NA"}
+REMOVERS = ("rm", "zv", "nzv", "corr")
 
 
 class RecipeStep(NamedTuple):
@@ -42,6 +41,11 @@ class RecipeStep(NamedTuple):
     learned: Mapping[str, Any] = {}
     """What it learned of each column that it changes, once it is prepped."""
 
+    @property
+    def samples(self) -> bool:
+        """Whether it chooses training rows, and changes no column."""
+        return self.kind in ("downsample", "upsample")
+
 
 class Field(NamedTuple):
     """A column at some point of a recipe."""
@@ -49,7 +53,7 @@ class Field(NamedTuple):
     variable: Variable
     role: str
     type: str
-    """One of "double", "integer", "logical", "date", "factor" and "ordered"."""
+    """What selectors test while a recipe is prepped, such as "double" or "ordered"."""
     is_changed: bool = False
 
     @property
@@ -59,12 +63,6 @@ class Field(NamedTuple):
 
 def _made(name: str, role: str = "predictor", type: str = "double") -> Field:
     return Field(Variable(name), role, type, True)
-
-
-def _r_name(label: str) -> str:
-    """Return R's `make.names` of a label."""
-    name = label if re.match(r"[^\W\d_]|\.(?!\d)", label) else f"X{label}"
-    return re.sub(r"[^\w.]", ".", name) + "." * (name in _RESERVED)
 
 
 class Pipeline:
@@ -77,21 +75,26 @@ class Pipeline:
         for step in steps:
             self.add(step)
 
-    def add(self, step: RecipeStep) -> list[Step]:
-        """Add a prepped step, and return the `Step`s that it gave."""
+    def add(self, step: RecipeStep) -> None:
+        """Add a prepped step."""
         own = {k: step.learned[f.name] for k, f in enumerate(self.fields) if f.name in step.learned}
-        count, self.fields = len(self.steps), list(self.fields)
+        self.fields = list(self.fields)
         if own:
-            getattr(self, METHODS[step.kind])(own, step)
+            getattr(self, _BUILDERS[step.kind])(own, step)
         if twice := repeated(each.name for each in self.fields):
             raise ValueError(f"It would make a second column {listing(twice)}. Rename the first.")
-        return self.steps[count:]
 
     @property
     def variables(self) -> tuple[Variable, ...]:
         """The variables to read from a table."""
         takes = self._takes_unseen
         return tuple(replace(f.variable, takes_unseen=f.name in takes) for f in self.inputs)
+
+    def apply(self, x: Floats, first: int = 0) -> Floats:
+        """Put columns, `(n_columns, n_rows)`, through the steps from the `first` on."""
+        for step in self.steps[first:]:
+            x = step.apply(x)
+        return x
 
     def sources(self) -> list[set[str]]:
         """Name the inputs that each column is made from."""
@@ -147,7 +150,7 @@ class Pipeline:
             self._takes_unseen.add(old.name)
         self.steps.append(Lookup(len(self.fields), tuple(tables)))
 
-    def _number(self, own: dict[int, Any], step: RecipeStep) -> None:
+    def _ordinal_encode(self, own: dict[int, Any], step: RecipeStep) -> None:
         """Each column has its distinct values, ascending. A factor's are its codes."""
         tables, from_zero = [], bool(step.options["zero_based"])
         for place, keys in own.items():
@@ -180,30 +183,32 @@ class Pipeline:
             require_memory(8 * count * count, f"The dummies of {old.name!r}", "Use step_other.")
             first = int(not step.options["one_hot"])
             table = np.eye(count)[:, first:] if contrasts is None else np.array(contrasts, float)
-            names = [f"{old.name}_{_r_name(label)}" for label in labels[first:]]
+            names = [f"{old.name}_{make_name(label)}" for label in labels[first:]]
             names = list(numbered(f"{old.name}_", names)) if old.type == "ordered" else names
             columns += [(_made(name), (place, k)) for k, name in enumerate(names)]
             tables[place] = table.reshape(count, len(names))
-        self._multiply(columns, tables)
+        self._design_columns(columns, tables)
 
-    def _multiply(self, columns: list[tuple[Field, Any]], tables: list[Floats | None]) -> None:
+    def _design_columns(
+        self, columns: list[tuple[Field, Any]], tables: list[Floats | None]
+    ) -> None:
         self.fields = [field for field, _ in columns]
         names = [field.name for field in self.fields]
         self.steps.append(Dummies(names, tables, [[part] for _, part in columns]))
 
     def _formula(self, own: dict[int, Any], step: RecipeStep) -> None:
-        """Lay out a formula's columns as a workflow does: truths as two, and factors last."""
+        """Lay out a formula's columns as a workflow does: two for a logical, and factors last."""
         columns = []
         for place, each in sorted(enumerate(self.fields), key=lambda k: bool(k[1].variable.levels)):
             if own.get(place):
                 columns += [(_made(f"{each.name}FALSE"), (place, COMPLEMENT))]
                 each = _made(f"{each.name}TRUE")
             columns.append((each, (place, 0)))
-        self._multiply(columns, [None] * len(self.fields))
+        self._design_columns(columns, [None] * len(self.fields))
 
     def _project(self, own: dict[int, Any], step: RecipeStep) -> None:
         """Each column has its centre, its scale and then its loadings."""
-        if len(own) < len(step.learned):  # No later step keeps a component.
+        if len(own) < len(step.learned):  # Its inputs were left out, as no component is used.
             return self._drop(own, step)
         table, places = np.array(list(own.values()), float), np.array(list(own))
         self._rescale({place: each[:2] for place, each in own.items()}, step)
@@ -213,12 +218,12 @@ class Pipeline:
         return None
 
 
-METHODS = {
-    **dict.fromkeys(["rm", "zv", "nzv", "corr"], "_drop"),
+_BUILDERS = {
+    **dict.fromkeys(REMOVERS, "_drop"),
     **dict.fromkeys(["center", "scale", "normalize"], "_rescale"),
     **dict.fromkeys(["impute_mean", "impute_median", "impute_mode", "unknown"], "_fill"),
     **dict.fromkeys(["other", "novel"], "_pool"),
-    **{"integer": "_number", "indicate_na": "_indicate", "log": "_log", "dummy": "_dummy"},
+    **{"integer": "_ordinal_encode", "indicate_na": "_indicate", "log": "_log", "dummy": "_dummy"},
     **{"pca": "_project", "formula": "_formula"},
 }
 """The method of `Pipeline` for each kind of step that changes columns."""

@@ -17,12 +17,13 @@ from pyrandomforest.data.columns.column import Column, as_numbers, read_column
 from pyrandomforest.data.formula.syntax import deparse, names_in, parse_formula
 from pyrandomforest.data.formula.terms import model_terms
 from pyrandomforest.data.variables import describe
-from pyrandomforest.packages.tidymodels.learning import LEARNERS, balanced
+from pyrandomforest.packages.tidymodels.models import draw_seed
 from pyrandomforest.packages.tidymodels.parameters import Tune
 from pyrandomforest.packages.tidymodels.pipeline import Field, Pipeline, RecipeStep
 from pyrandomforest.packages.tidymodels.selectors import NOMINAL, flattened, select, select_in
+from pyrandomforest.packages.tidymodels.step_estimates import ESTIMATORS, balanced
 from pyrandomforest.packages.tidymodels.tables import own_table
-from pyrandomforest.rbase.random import draws_for, own_stream, stream
+from pyrandomforest.rbase.random import draws_for, is_seeded, own_stream, stream
 
 _MODELLED = ("predictor", "outcome")
 _TYPES = {"number": "double", "text": "factor", "duration": "date"}
@@ -98,14 +99,14 @@ class Recipe:
         for name in common.keys() - {"id", "skip"}:
             hint = suggestion(name, options)
             raise not_ported(f"The argument {name!r} of step_{kind}()", hint.strip())
+        step = RecipeStep(kind, list(flattened(columns)), options)
+        options["skip"] = flag("skip", common.get("skip", step.samples))
         with stream() as source:  # R draws five characters to name the step.
             source.sample(62, 5 * ("id" not in common), replace=True)
-            if options.get("seed", 0) is None:
-                options["seed"] = 1 + int(source.sample(10**5, 1)[0])
-        if "seed" in options:
+        if step.samples and options["seed"] is not None:
             options["seed"] = whole_number("seed", options["seed"], 0, 2**31 - 1)
-        options["skip"] = flag("skip", common.get("skip", "seed" in options))
-        step = RecipeStep(kind, list(flattened(columns)), options)
+        elif step.samples and is_seeded():  # Otherwise the fit's own seed decides.
+            options["seed"] = draw_seed()
         return replace(self, steps=(*self.steps, step), _inputs=None)
 
     def step_rm(self, *columns: Any, **common: Any) -> Self:
@@ -141,7 +142,7 @@ class Recipe:
     def step_log(
         self, *columns: Any, base: float = math.e, offset: float = 0, **common: Any
     ) -> Self:
-        """Add `offset`, and take the logarithm. In new data, a sum below 0 counts as 0."""
+        """Add `offset`, and take the logarithm. In new data, a sum up to 0 gives -inf."""
         return self._add("log", columns, common, base=base, offset=offset)
 
     def step_dummy(self, *columns: Any, one_hot: bool = False, **common: Any) -> Self:
@@ -237,14 +238,14 @@ class Recipe:
         for step in self.steps:
             try:
                 columns = self._selected(step, pipeline.fields, x if rows is None else x[:, rows])
-                if step.kind not in LEARNERS:
-                    with stream() as source:
-                        drawn = balanced(columns, step.options, source.sample_kind)
+                if step.samples:
+                    drawn = balanced(columns, step.options, step.kind == "upsample")
                     rows, columns = drawn if rows is None else rows[drawn], {}
-                learned = LEARNERS[step.kind][0](columns, step.options) if columns else {}
+                learned = ESTIMATORS[step.kind][0](columns, step.options) if columns else {}
                 steps.append(step._replace(learned=learned))
-                for change in pipeline.add(steps[-1]):
-                    x = change.apply(x)
+                n_done = len(pipeline.steps)
+                pipeline.add(steps[-1])
+                x = pipeline.apply(x, n_done)
             except (TypeError, ValueError) as fault:
                 raise type(fault)(f"In step_{step.kind}(): {fault}") from None
         done = replace(self, steps=tuple(steps), _data=frame, _inputs=tuple(pipeline.inputs))
@@ -256,18 +257,21 @@ class Recipe:
             raise ValueError(f"{listing(tuned)} is still tune(). Use finalize_workflow.")
         places = {each.name: place for place, each in enumerate(fields)}
         others = {name: (role, "") for name, role in self.roles.items() if role not in _MODELLED}
-        names = select(step.selectors, {f.name: (f.role, f.type) for f in fields} | others)
-        if step.kind != "rm" and (named := [name for name in others if name in step.selectors]):
+        traits = {each.name: (each.role, each.type) for each in fields} | others
+        names = select(step.selectors, {k: traits[k] for k in self.roles if k in traits} | traits)
+        if step.kind == "rm":
+            return dict.fromkeys(names, Column(x[0]))
+        if named := [name for name in others if name in step.selectors]:
             raise ValueError(f"Steps change only predictors and outcomes, not {listing(named)}.")
         chosen = [fields[places[name]] for name in names if name in places]
-        types = LEARNERS[step.kind][1] if step.kind in LEARNERS else NOMINAL
+        types = NOMINAL if step.samples else ESTIMATORS[step.kind][1]
         if wrong := [each.name for each in chosen if types and each.type not in types]:
             kind = "factors or text" if types == NOMINAL else "numbers"
             raise TypeError(f"It takes {kind}, which {listing(wrong)} are not.")
-        if step.kind not in LEARNERS and not step.options["skip"]:
+        if step.samples and not step.options["skip"]:
             raise ValueError("With skip=False it would drop or repeat new rows. Leave skip out.")
         predictors = [each.name for each in chosen if each.role == "predictor"]
-        if step.kind in LEARNERS and step.options["skip"] and predictors:
+        if not step.samples and step.options["skip"] and predictors:
             raise ValueError(
                 f"With skip=True, new rows would have other values of {listing(predictors)} than "
                 "the model learned from. Leave skip out."
@@ -275,13 +279,14 @@ class Recipe:
         return {f.name: Column(x[places[f.name]], f.type, f.variable.levels) for f in chosen}  # type: ignore[arg-type]
 
     def _encoded(self, data: Any, fields: Any, skips: bool) -> tuple[list[Field], Floats]:
-        """Put these inputs through the steps. With `skips`, pass over those that ask for it."""
+        """Return the fields and values, `(n_fields, n_rows)`, that the steps make of these inputs.
+
+        With `skips`, pass over the steps that ask for it.
+        """
         steps = (step for step in self.steps if not (skips and step.options.get("skip")))
         pipeline = Pipeline(fields, steps)
         x = Schema(pipeline.variables, missing="learn").encode(data, "new_data").x
-        for step in pipeline.steps:
-            x = step.apply(x)
-        return pipeline.fields, x
+        return pipeline.fields, pipeline.apply(x)
 
     @named_arguments
     def bake(self, new_data: Any) -> pd.DataFrame:
@@ -297,8 +302,7 @@ class Recipe:
         table = as_table(fields, x, frame.index)
         for each in (each for each in fields if not (each.is_changed or each.variable.levels)):
             table[each.name] = frame[each.name].array
-        removals = (step.selectors for step in self.steps if step.kind == "rm")
-        removed = {name for selectors in removals for name in selectors}
+        removed = {name for step in self.steps if step.kind == "rm" for name in step.learned}
         for name, role in self.roles.items():
             if role not in _MODELLED and name in frame and name not in removed:
                 table[name] = frame[name].array
@@ -312,7 +316,7 @@ class Recipe:
     def __repr__(self) -> str:
         lines = ["Recipe", *(f"{role}: {n}" for role, n in Counter(self.roles.values()).items())]
         for step in self.steps:
-            is_trained = self._inputs is not None and step.kind in LEARNERS
+            is_trained = self._inputs is not None and not step.samples
             names = listing(step.learned if is_trained else step.selectors, 5) or "<none>"
             lines.append(f"- step_{step.kind}: {names}{' | Trained' * is_trained}")
         return "\n".join(lines)

@@ -6,7 +6,7 @@ from pyrandomforest.data import Variable
 from pyrandomforest.model.base import model_of
 from pyrandomforest.packages.caret.methods import METHODS
 from pyrandomforest.packages.tidymodels.models import ENGINES, MODES, ModelSpec
-from pyrandomforest.packages.tidymodels.pipeline import Field, Pipeline, RecipeStep
+from pyrandomforest.packages.tidymodels.pipeline import REMOVERS, Field, Pipeline, RecipeStep
 from pyrandomforest.packages.tidymodels.recipes import Recipe
 from pyrandomforest.storage.records import Part, Record, Value
 from pyrandomforest.storage.row_labels import setting_from_json, setting_to_json
@@ -41,14 +41,18 @@ def _engine(spec: ModelSpec) -> Record:
 
 def write_workflow(fit: Any, state: State) -> None:
     engine, recipe, given = fit.extract_fit_engine(), fit._prepped, fit.preprocessor
-    used = {str(each.name) for each in fit._reading[0].predictors}
+    used = {str(each.name) for each in fit._schema_and_steps[0].predictors}
     # A column that the model does not read, such as an identifier, may name the rows.
     kept = [each for each in recipe._inputs if each.name in used or each.role == "outcome"]
-    steps = [
-        [kind, selectors, _SETTINGS.dump(options), list(learned.items())]
-        for kind, selectors, options, learned in recipe.steps
-    ]
-    pairs = zip(Pipeline(kept, recipe.steps).variables, kept, strict=True)
+    pipeline, steps = Pipeline(kept), []
+    for step in recipe.steps:
+        present = {each.name for each in pipeline.fields}
+        is_whole = step.kind == "pca"  # It passes over a table that lacks any of its columns.
+        names = present | (recipe.roles.keys() if step.kind in REMOVERS else set())
+        learned = [pair for pair in step.learned.items() if is_whole or pair[0] in names]
+        steps.append([step.kind, step.selectors, _SETTINGS.dump(step.options), learned])
+        pipeline.add(step)
+    pairs = zip(pipeline.variables, kept, strict=True)
     _SPEC.write(state, fit.spec)
     _engine(fit.spec).write(state, fit=engine)
     _RECIPE.write(
@@ -63,7 +67,7 @@ def write_workflow(fit: Any, state: State) -> None:
 
 def check_columns(fit: Any) -> None:
     """The steps must give the columns that the trees read, since kernels check no bounds."""
-    recode = fit._reading[1][-1]
+    recode = fit._schema_and_steps[1][-1]
     made, read = (
         [(each.name, set(each.levels)) for each in schema.predictors]
         for schema in (recode.source, model_of(fit._engine).schema)

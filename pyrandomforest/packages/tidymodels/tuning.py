@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,7 +146,7 @@ class _Search:
             for k in np.argsort(pd.factorize(np.array(pre))[0], kind="stable")
         }
 
-    def judge(self, split: Split, seed: int | None, n_jobs: int) -> tuple[list[Any], Workflow]:
+    def score(self, split: Split, seed: int | None, n_jobs: int) -> tuple[list[Any], Workflow]:
         """Fit every candidate, and return its metrics and predictions. Also return the last fit."""
         found, last, rows = [], None, split.out_id
         training, held_out = split.training(), split.testing()
@@ -154,7 +154,7 @@ class _Search:
             flow = self.flow.finalize_workflow(values)
             if is_new := pre != last:
                 ready, last = flow._prepare(training, self.scope), pre
-            fit = flow._fitted_to(ready, seed, n_jobs, self.final)
+            fit = flow._fit_prepared(ready, seed, n_jobs, self.final)
             if unknown := [kind for kind in self.kinds if kind not in fit._kinds]:
                 raise TypeError(f"The model has no {unknown[0]} predictions. Use other metrics.")
             if is_new:
@@ -193,11 +193,12 @@ def _configs(prefix: str, grid: pd.DataFrame, names: list[str]) -> list[str]:
 def _outcome(ready: Prepared, held_out: pd.DataFrame) -> pd.Series:
     """Return the outcome of held-out rows, on the scale on which the model predicts it."""
     [field] = [each for each in ready.recipe._inputs or () if each.role == "outcome"]
+    given = replace(ready.recipe, steps=())._encoded(held_out, [field], False)[1][0]
     [field], [values] = ready.recipe._encoded(held_out, [field], False)
-    return field.variable.decode(values)
+    return field.variable.decode(np.where(np.isnan(given), np.nan, values))  # A fill is no truth.
 
 
-def _scored(table: pd.DataFrame, truth: pd.Series, kind: str) -> yardstick.Scored:
+def _scored(table: pd.DataFrame, truth: pd.Series, kind: str) -> yardstick.Predicted:
     if kind == "numeric":
         return complete_rows(truth.to_numpy(), table[".pred"].to_numpy(), ())
     classes = truth.cat.categories
@@ -281,13 +282,16 @@ def tune_grid(
     parameters, on_stream = flow.extract_parameter_set_dials(), follows_r(random_state)
     if param_info is not None:
         parameters = parameters.update(**{p.id: p for p in flat_parameters([param_info])})
+    if parameters and isinstance(grid, dict) and not grid:
+        names = listing(each.id for each in parameters)
+        raise ValueError(f"{names} is still tune(). Use tune_grid, or finalize_workflow.")
     data, threads = resamples.splits[0].data, thread_count(n_jobs)
-    # A rehearsal finds faults before the search, and counts the predictors for `mtry`.
+    # A dry run finds faults before the search, and counts the predictors for `mtry`.
     with own_stream(Stream(1)), quietly():
         first = flow.finalize_workflow(_first_candidate(grid, parameters))
-        rehearsal = first._prepare(data, caller_scope())
-    grid = _read_grid(grid, parameters, rehearsal, on_stream) if parameters else pd.DataFrame()
-    search, data = _Search(flow, grid, metrics, False), _with_factor_outcome(data, rehearsal)
+        dry_run = first._prepare(data, caller_scope())
+    grid = _read_grid(grid, parameters, dry_run, on_stream) if parameters else pd.DataFrame()
+    search, data = _Search(flow, grid, metrics, False), _with_factor_outcome(data, dry_run)
     with draws_for(random_state) as (source, _):
         streams, held = (
             source.substreams(len(resamples)),
@@ -298,11 +302,11 @@ def tune_grid(
         split, own = Split(data, resamples.splits[place].in_id), streams[place]
         with own_stream(own), quietly(held[place]):
             seed = None if on_stream else int(own.runif(1)[0] * 2**32)
-            found = search.judge(split, seed, n_threads)[0]
+            found = search.score(split, seed, n_threads)[0]
         return found if control and control.save_pred else [(*each[:3], None) for each in found]
 
     is_serial = on_stream and flow.extract_spec_parsnip().engine == "randomForest"
-    at_once = fits_at_once(rehearsal.training, {}, is_serial)
+    at_once = fits_at_once(dry_run.training, {}, is_serial)
     places = range(len(resamples))
     seeds = [[0] for _ in places]  # Each resample has its stream already.
     trials = run_trials(
@@ -318,14 +322,14 @@ def tune_grid(
 def _first_candidate(grid: Any, parameters: Parameters) -> dict[str, Any]:
     """Return values with which to prep the recipe: a table's first row, or the ranges' ends."""
     if np.ndim(grid) == 0 and not isinstance(grid, Mapping):
-        return {each.id: each.range[1] for each in parameters if each.range}
+        return {each.id: each.finalize([[0]]).values(2)[1] for each in parameters}
     table = as_frame(grid, "grid")
     return table.iloc[0].to_dict() if len(table) else {}
 
 
-def _with_factor_outcome(data: pd.DataFrame, rehearsal: Prepared) -> pd.DataFrame:
+def _with_factor_outcome(data: pd.DataFrame, dry_run: Prepared) -> pd.DataFrame:
     """Give an outcome of text or truths its levels, so that every resample has them all."""
-    response = rehearsal.training.schema.response
+    response = dry_run.training.schema.response
     if response is None or not response.levels or response.name not in data:
         return data
     column = data[response.name]
@@ -369,6 +373,11 @@ def last_fit(
         raise TypeError("split must come from initial_split().")
     search = _Search(flow, pd.DataFrame(), metrics, True)
     with draws_for(random_state) as (source, seed), own_stream(source):
-        found, fit = search.judge(split, seed, thread_count(n_jobs))
+        found, fit = search.score(split, seed, thread_count(n_jobs))
     tables = search.tables(pd.DataFrame({"id": ["train/test split"]}), {0: found}, True)
     return LastFit(Parameters(), search.metrics, *tables, fit)
+
+
+for _kind in ModelSpec, Workflow:
+    for _search in tune_grid, fit_resamples, last_fit:
+        setattr(_kind, _search.__name__, _search)

@@ -24,7 +24,7 @@ from pyrandomforest.model.steps import Recode, Step
 from pyrandomforest.model.wrapped import WrappedModel
 from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.settings import read_seeding
-from pyrandomforest.packages.tidymodels.models import ModelSpec, draw_seed, search_method
+from pyrandomforest.packages.tidymodels.models import ModelSpec, draw_seed
 from pyrandomforest.packages.tidymodels.parameters import Parameter, Parameters, marked
 from pyrandomforest.packages.tidymodels.pipeline import Field, Pipeline, RecipeStep
 from pyrandomforest.packages.tidymodels.recipes import Recipe, as_table, read_field
@@ -45,7 +45,7 @@ class Prepared(NamedTuple):
 
 
 def _model_rows(fields: list[Field], x: Floats, index: pd.Index) -> TrainingSet:
-    """Read a recipe's result as any other table of predictors and a response."""
+    """Read a recipe's result, `(n_fields, n_rows)`, as any other table with a response."""
     predictors, outcomes = (
         [place for place, each in enumerate(fields) if each.role == role]
         for role in ("predictor", "outcome")
@@ -84,7 +84,9 @@ def _prepare_recipe(recipe: Recipe, frame: pd.DataFrame) -> Prepared:
     return Prepared(recipe, training, baked.rows)
 
 
-def _prepare_formula(formula: str, frame: pd.DataFrame, scope: Any, lays_out: bool) -> Prepared:
+def _prepare_formula(
+    formula: str, frame: pd.DataFrame, scope: Any, expands_logicals: bool
+) -> Prepared:
     rows = read_training(formula, None, frame, scope=scope, keep_missing=True)
     if rows.schema.response is None:
         raise ValueError('The formula needs an outcome, as in "y ~ .".')
@@ -92,16 +94,16 @@ def _prepare_formula(formula: str, frame: pd.DataFrame, scope: Any, lays_out: bo
     variables = [replace(v, absent=()) for v in (*rows.schema.predictors, rows.schema.response)]
     fields = [Field(each, role, each.kind) for each, role in zip(variables, roles, strict=True)]
     with quietly():
-        logical = logical_names(read_design(formula, None, frame, scope)) if lays_out else set()
+        logical = (
+            logical_names(read_design(formula, None, frame, scope)) if expands_logicals else set()
+        )
     layout = {str(name): name in logical for name in rows.schema.names}
-    steps = (RecipeStep("formula", [], {}, layout),) * lays_out
+    steps = (RecipeStep("formula", [], {}, layout),) * expands_logicals
     pipeline, x = Pipeline(fields, steps), np.vstack([rows.x, rows.targets])
     x[-1] += bool(rows.schema.classes)
-    for step in pipeline.steps:
-        x = step.apply(x)
     recipe = Recipe({each.name: each.role for each in fields}, steps, None, tuple(fields))
     with quietly():  # The formula has had its warnings.
-        return Prepared(recipe, _model_rows(pipeline.fields, x, frame.index), None)
+        return Prepared(recipe, _model_rows(pipeline.fields, pipeline.apply(x), frame.index), None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,7 +158,7 @@ class Workflow(Stored):
             return _prepare_recipe(self.preprocessor, frame)
         return _prepare_formula(self.preprocessor, frame, scope, not isinstance(self, ModelFit))
 
-    def _fitted_to(self, ready: Prepared, seed: int | None, n_jobs: int, final: bool) -> Self:
+    def _fit_prepared(self, ready: Prepared, seed: int | None, n_jobs: int, final: bool) -> Self:
         engine = self.extract_spec_parsnip()._fit(ready.training, ready.rows, seed, n_jobs, final)
         return replace(self, _recipe=ready.recipe, _engine=engine)
 
@@ -169,14 +171,15 @@ class Workflow(Stored):
         """
         frame, scope = own_table(data), caller_scope()
         with draws_for(random_state) as (source, seed), own_stream(source):
-            if self.extract_spec_parsnip().engine == "ranger":  # R looks at some rows for zeros.
+            if seed is None and self.extract_spec_parsnip().engine == "ranger":
+                # R draws some of the recipe's rows, to see how many values are 0.
                 table = getattr(self.preprocessor, "_data", None)
                 count = 0 if table is None else len(table)
                 source.sample(count, min(count, 1000))
-            return self._fitted_to(self._prepare(frame, scope), seed, thread_count(n_jobs), True)
+            return self._fit_prepared(self._prepare(frame, scope), seed, thread_count(n_jobs), True)
 
     @cached_property
-    def _reading(self) -> tuple[Schema, tuple[Step, ...]]:
+    def _schema_and_steps(self) -> tuple[Schema, tuple[Step, ...]]:
         """The variables to read from new data, and the steps from them to the trees' columns."""
         own, pipeline = model_of(self.extract_fit_engine()).schema, read_predictors(self._prepped)
         made = Schema(tuple(each.variable for each in pipeline.fields))
@@ -303,10 +306,6 @@ class Workflow(Stored):
                 spec = spec.set_args(**given)
         return type(self)(recipe, spec)
 
-    tune_grid, fit_resamples, last_fit = map(
-        search_method, ("tune_grid", "fit_resamples", "last_fit")
-    )
-
     def __repr__(self) -> str:
         title = "Workflow" + " [trained]" * (self._engine is not None)
         parts = self.preprocessor or self._recipe, self._engine or self.spec
@@ -352,8 +351,8 @@ class WorkflowModel(WrappedModel):
     splits_between_levels = False
 
     def __init__(self, fit: Workflow) -> None:
-        super().__init__(fit, *fit._reading, fit.extract_fit_engine())
-        self.rescales = any(step.kind != "formula" for step in fit._prepped.steps)
+        super().__init__(fit, *fit._schema_and_steps, fit.extract_fit_engine())
+        self.has_preprocessing = any(step.kind != "formula" for step in fit._prepped.steps)
 
     def predict_chunk(self, rows: pd.DataFrame, options: dict[str, Any]) -> Any:
         table = self.predict(rows, **options)
@@ -364,6 +363,14 @@ class WorkflowModel(WrappedModel):
 
 
 register_model(Workflow, WorkflowModel)
+
+
+def _fit_model(self: ModelSpec, formula: str, data: Any, **options: Any) -> ModelFit:
+    """Fit the model to a formula's columns. The `options` and the result are as for a workflow."""
+    return ModelFit(formula, self).fit(data, **options)
+
+
+ModelSpec.fit = _fit_model  # type: ignore[attr-defined]
 
 
 @named_arguments

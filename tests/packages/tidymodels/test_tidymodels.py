@@ -70,7 +70,7 @@ def test_a_loaded_workflow_fits_again_and_grows():
 
 def test_a_file_holds_no_identifier():
     start = tm.recipe("y ~ a + id", DATA)
-    for steps in start.update_role("id", new_role="id"), start.step_rm("id"):
+    for steps in start.update_role("id", new_role="id"), start.step_novel("id").step_rm("id"):
         assert b"person" not in pickle.dumps(tm.workflow(steps, NUMBERS).fit(DATA))
     assert start.update_role("id", new_role="id").prep().bake(NEW).id.equals(NEW.id)
 
@@ -184,3 +184,28 @@ def test_the_pictures_show_the_figures():
 def test_an_error_names_its_cause(call, message):
     with pytest.raises((AttributeError, TypeError, ValueError), match=message):
         call()
+
+
+def test_a_range_runs_through_a_column_of_another_role():
+    steps = tm.recipe("y ~ a + id + k", DATA).update_role("id", new_role="id").step_rm("a:id")
+    assert steps.prep().juice().columns.tolist() == ["k", "y"]
+
+
+def test_a_filled_outcome_is_not_taken_for_the_truth():
+    split = tm.initial_split(DATA.assign(y=DATA.y.mask(DATA.index % 3 == 0)), random_state=1)
+    last = pickle.loads(pickle.dumps(NUMBERS.last_fit(START.step_impute_mean("y"), split)))
+    assert_array_equal(last.collect_predictions().y, split.testing().y)
+
+
+def test_random_state_fixes_the_sampled_rows():
+    def fit():
+        steps = tm.recipe("c ~ a", DATA).step_downsample("c")
+        return tm.workflow(steps, CLASSES).fit(DATA, random_state=1).predict(NEW, "prob")
+
+    assert fit().equals(fit())
+
+
+def test_a_metric_of_groups_is_that_of_each():
+    found = tm.rmse(data=DATA.groupby(DATA.c), truth="y", estimate="k")
+    expected = ((DATA.y - DATA.k) ** 2).groupby(DATA.c).mean() ** 0.5
+    assert_allclose(found.set_index("c")[".estimate"][expected.index], expected)

@@ -38,8 +38,7 @@ def _every(columns: Columns, options: Options) -> dict[str, Any]:
 
 
 def _zv(columns: Columns, options: Options) -> dict[str, Any]:
-    varies = (np.fmin.reduce(c.values) < np.fmax.reduce(c.values) for c in columns.values())
-    return {name: None for name, does in zip(columns, varies, strict=True) if not does}
+    return {name: None for name, column in columns.items() if variation(column.values, 0, 0)[2]}
 
 
 def _nzv(columns: Columns, options: Options) -> dict[str, Any]:
@@ -60,6 +59,7 @@ def _moments(columns: Columns, centres: bool, scales: bool, factor: float = 1) -
         spread = math.sqrt(r_variance(values)) * factor if scales else 1.0
         if not spread > 0:
             warn(f"The column {name!r} has one value, so it is not scaled. step_zv removes it.")
+        # recipes sums once, so its mean is not caret's in the last digit.
         mean = float(r_row_sums(values[None], len(values))[0]) if centres else 0.0
         found[name] = [mean, spread if spread > 0 else 1.0]
     return found
@@ -157,7 +157,9 @@ def _pca(columns: Columns, options: Options) -> dict[str, Any]:
     return {name: moment + own for (name, moment), own in pairs if own}
 
 
-LEARNERS: dict[str, tuple[Callable[[Columns, Options], dict[str, Any]], tuple[str, ...] | None]] = {
+ESTIMATORS: dict[
+    str, tuple[Callable[[Columns, Options], dict[str, Any]], tuple[str, ...] | None]
+] = {
     **dict.fromkeys(["rm", "indicate_na"], (_every, None)),
     **{"zv": (_zv, None), "nzv": (_nzv, None), "integer": (_integer, None)},
     **{"corr": (_corr, NUMERIC), "log": (_log, NUMERIC), "pca": (_pca, NUMERIC)},
@@ -171,12 +173,14 @@ LEARNERS: dict[str, tuple[Callable[[Columns, Options], dict[str, Any]], tuple[st
 """Each kind of step that changes columns: how it learns, and the types that it takes if not all."""
 
 
-def balanced(columns: Columns, options: Options, sample_kind: str) -> Longs:
+def balanced(columns: Columns, options: Options, up: bool) -> Longs:
     """Return the rows that `step_downsample` or `step_upsample` draws, class by class."""
     if len(columns) != 1 or np.isnan(codes := next(iter(columns.values())).values).any():
         raise ValueError("It needs one column, which must give every row a class.")
-    classes, source = rows_by_code(codes), Stream(options["seed"], sample_kind)
-    name = "over_ratio" if (up := "over_ratio" in options) else "under_ratio"
+    with stream() as main:
+        seed = 1 + main.sample(10**5, 1)[0] if options["seed"] is None else options["seed"]
+    classes, source = rows_by_code(codes), Stream(seed, main.sample_kind)
+    name = "over_ratio" if up else "under_ratio"
     size = int((max if up else min)(map(len, classes)) * number(name, options[name], 0))
 
     def drawn(rows: Longs) -> Longs:
