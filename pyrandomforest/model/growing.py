@@ -121,7 +121,7 @@ def combine(*forests: Fit, data: Any = None, xtest: Any = None, n_jobs: int | No
     if not all(_equal(_preprocessing(model), _preprocessing(other)) for other in models[1:]):
         raise ValueError(
             "These fits make their forests' columns in different ways, so a split in one would "
-            "mean something else in another. Train them with the same formula and preProcess on "
+            "mean something else in another. Fit them with the same formula and preprocessing on "
             "the same rows, both here or both in R, or preprocess the table once beforehand."
         )
     n_jobs, first = thread_count(n_jobs), _with_rows(model, parts[0], data, xtest)

@@ -87,8 +87,9 @@ def _read(
         raise ValueError("estimate must name one column of predictions.")
     if kind != "numeric":
         classes = as_factor(observed).levels
-        if observed.kind == "text" and kind == "class":  # These rows may lack a class.
-            guessed = as_factor(named_column(frame, names[0], "estimate")).levels
+        estimated = names[0] if kind == "class" else ".pred_class"
+        if observed.kind == "text" and estimated in frame:  # Text has no order, and may lack one.
+            guessed = as_factor(named_column(frame, estimated, "estimate")).levels
             both = sorted({*classes, *guessed}, key=lambda label: text_order(str(label)))
             classes = guessed if len(both) == len(guessed) else tuple(both)
     schema = Schema((), Variable("truth", "factor" if classes else "number", classes))

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from pandas.api.types import is_list_like
+
 from pyrandomforest._util.arguments import (
     choice,
     flag,
@@ -15,7 +17,7 @@ from pyrandomforest._util.arguments import (
 )
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import TrainingSet
+from pyrandomforest.data import TrainingSet, as_label, by_label
 from pyrandomforest.packages.caret.methods import METHODS, FitRequest
 from pyrandomforest.packages.tidymodels.parameters import Parameters, marked
 from pyrandomforest.rbase.random import stream
@@ -27,6 +29,7 @@ ENGINES = {
     "randomForest": ("rf", {"mtry": "mtry", "trees": "ntree", "min_n": "nodesize"}),
 }
 """Each engine's method in caret, and its names for the main arguments."""
+_BY_CLASS = ("class_weights", "sample_fraction", "classwt", "cutoff", "sampsize")
 _ABOUT_DATA = ("x", "y", "formula", "data", "subset", "weights", "strata", "na_action")
 
 
@@ -104,13 +107,19 @@ class ModelSpec:
             raise ValueError(f"{listing(tuned)} is still tune(). Use finalize_workflow.")
         if self.mode != ("classification" if classes else "regression"):
             kind, mode = ("classes", "classification") if classes else ("numbers", "regression")
-            remedy = "" if classes else ", or make it a factor"
+            remedy = "" if classes else ". For classes, even True and False, use factor(column)"
             raise ValueError(f'The outcome holds {kind}. Call set_mode("{mode}"){remedy}.')
         limits = {"mtry": (len(training.x), "predictors"), "trees": (2**31, "trees at most")}
         limits["min_n"] = len(training if rows is None else rows), "rows"
         settings = {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
         settings |= {names[name]: self._at_most(name, *limits[name]) for name in self.args}
         settings |= self.eng_args
+        declared = [] if (response := training.schema.response) is None else response.categories
+        for name in _BY_CLASS if declared is not None and len(declared) > len(classes) else ():
+            if is_list_like(settings.get(name)) and len(settings[name]) == len(declared):
+                labels = list(map(as_label, declared))  # These rows lack a class.
+                weights = by_label(name, settings[name], labels, "classes")
+                settings[name] = weights[[label in classes for label in labels]]
         if asked := settings.pop("num_threads", None) or settings.pop("n_jobs", None):
             n_jobs = min(n_jobs, thread_count(asked))
         if settings.get("random_state") is not None:

@@ -136,9 +136,9 @@ class Pipeline:
             self._change(place, variable=Variable(old.name, old.kind, levels))
 
     def _pool(self, own: dict[int, Any], step: RecipeStep) -> None:
-        """Each column has its new levels. The last takes all other labels, even unseen ones."""
+        """Each column has None, or new levels of which the last takes all others, even unseen."""
         tables = []
-        for place, levels in own.items():
+        for place, levels in (pair for pair in own.items() if pair[1]):
             old, codes = self.fields[place], {label: k for k, label in enumerate(levels, 1)}
             values = np.array([codes.get(each, len(levels)) for each in old.variable.levels], float)
             tables.append(

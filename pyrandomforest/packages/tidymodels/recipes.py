@@ -267,7 +267,8 @@ class Recipe:
         types = NOMINAL if step.samples else ESTIMATORS[step.kind][1]
         if wrong := [each.name for each in chosen if types and each.type not in types]:
             kind = "factors or text" if types == NOMINAL else "numbers"
-            raise TypeError(f"It takes {kind}, which {listing(wrong)} are not.")
+            remedy = "factor(column)" if types == NOMINAL else ".astype(float)"
+            raise TypeError(f"It takes {kind}, which {listing(wrong)} are not. Use {remedy}.")
         if step.samples and not step.options["skip"]:
             raise ValueError("With skip=False it would drop or repeat new rows. Leave skip out.")
         predictors = [each.name for each in chosen if each.role == "predictor"]

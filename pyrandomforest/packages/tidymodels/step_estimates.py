@@ -100,7 +100,7 @@ def _novel(columns: Columns, options: Options) -> dict[str, Any]:
 
 
 def _other(columns: Columns, options: Options) -> dict[str, Any]:
-    threshold, found = number("threshold", options["threshold"], 0), {}
+    threshold, found = number("threshold", options["threshold"], 0), dict.fromkeys(columns)
     for name, column in columns.items():
         counts = column.counts()
         is_kept = counts / (max(counts.sum(), 1) if threshold < 1 else 1) >= threshold

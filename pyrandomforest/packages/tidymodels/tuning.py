@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import choice, flag, named_arguments, whole_number
+from pyrandomforest._util.arguments import (
+    choice,
+    flag,
+    named_arguments,
+    unported_arguments,
+    whole_number,
+)
 from pyrandomforest._util.messages import listing, quietly, warn
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import as_frame, caller_scope, factor
@@ -76,6 +82,7 @@ class TuneResults:
             rows.append((*own[keys].iloc[0], mean, n, sd / math.sqrt(n or 1), config))
         return pd.DataFrame(rows, columns=[*keys, "mean", "n", "std_err", ".config"])
 
+    @unported_arguments("summarize")
     def collect_predictions(self, parameters: pd.DataFrame | None = None) -> pd.DataFrame:
         """Return the held-out predictions, of all candidates or of those in `parameters`.
 
@@ -291,7 +298,7 @@ def tune_grid(
         first = flow.finalize_workflow(_first_candidate(grid, parameters))
         dry_run = first._prepare(data, caller_scope())
     grid = _read_grid(grid, parameters, dry_run, on_stream) if parameters else pd.DataFrame()
-    search, data = _Search(flow, grid, metrics, False), _with_factor_outcome(data, dry_run)
+    search, data = _Search(flow, grid, metrics, False), _with_fixed_levels(resamples, dry_run)
     with draws_for(random_state) as (source, _):
         streams, held = (
             source.substreams(len(resamples)),
@@ -327,13 +334,15 @@ def _first_candidate(grid: Any, parameters: Parameters) -> dict[str, Any]:
     return table.iloc[0].to_dict() if len(table) else {}
 
 
-def _with_factor_outcome(data: pd.DataFrame, dry_run: Prepared) -> pd.DataFrame:
-    """Give an outcome of text or truths its levels, so that every resample has them all."""
-    response = dry_run.training.schema.response
-    if response is None or not response.levels or response.name not in data:
-        return data
-    column = data[response.name]
-    return data if column.dtype == "category" else data.assign(**{column.name: factor(column)})
+def _with_fixed_levels(resamples: Resamples, dry_run: Prepared) -> pd.DataFrame:
+    """Give levels to the outcome's text, and to any that a resample has only missing values of."""
+    data, changed = resamples.splits[0].data, {}
+    for each in dry_run.recipe._inputs or ():
+        if each.variable.levels and each.name in data and data[each.name].dtype != "category":
+            known = data[each.name].notna().to_numpy()
+            if each.role == "outcome" or not all(known[s.in_id].any() for s in resamples.splits):
+                changed[each.name] = factor(data[each.name])
+    return data.assign(**changed)
 
 
 def fit_resamples(object: Workflow | ModelSpec, *args: Any, **options: Any) -> TuneResults:

@@ -13,7 +13,7 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, quietly, suggestion
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Schema, TrainingSet, caller_scope, read_training
-from pyrandomforest.data.columns.labels import repeated
+from pyrandomforest.data.columns.labels import MAX_LEVELS, repeated
 from pyrandomforest.data.columns.text import TextFaults
 from pyrandomforest.data.design import read_design
 from pyrandomforest.engine.forest import Forest
@@ -76,9 +76,14 @@ def _prepare_recipe(recipe: Recipe, frame: pd.DataFrame) -> Prepared:
             "that step select only predictors."
         )
     faults = TextFaults()
-    pooled = {name for step in recipe.steps if step.kind == "other" for name in step.learned}
-    for each in (each for each in pipeline.inputs if each.variable.levels):
-        inspect = faults.inspect_spelling if each.name in pooled else faults.inspect
+    encoders = (step for step in recipe.steps if step.kind in ("other", "dummy", "integer"))
+    encoded = {name for step in encoders for name in step.learned}  # These may have many labels.
+    for each, variable in zip(pipeline.inputs, pipeline.variables, strict=True):
+        if not variable.levels:
+            continue
+        if len(variable.levels) > MAX_LEVELS and not variable.takes_unseen:
+            raise ValueError(f"{each.name!r} has over {MAX_LEVELS:,} levels. Use step_other.")
+        inspect = faults.inspect_spelling if each.name in encoded else faults.inspect
         inspect(each.name, read_field(each.name, each.role, frame[each.name])[1])
     faults.refuse()
     return Prepared(recipe, training, baked.rows)
@@ -150,6 +155,8 @@ class Workflow(Stored):
     update_recipe, update_model = add_recipe, add_model
 
     def _prepare(self, frame: pd.DataFrame, scope: Mapping[str, object]) -> Prepared:
+        if self.preprocessor is None and self._engine is not None:
+            raise ValueError("This fit lacks the recipe that it was given. Call add_recipe().")
         if self.preprocessor is None or self.spec is None:
             raise ValueError(
                 "A workflow needs both add_model(), and add_recipe() or add_formula()."
@@ -202,6 +209,8 @@ class Workflow(Stored):
                 continue
             table = outcome.as_table(outcome.probabilities(totals), index)
             classes = predicted.cat.categories  # The training rows may have lacked one.
+            if "class" in classes:
+                raise ValueError("The class 'class' would get the column .pred_class. Rename it.")
             parts.append(table.reindex(columns=classes, fill_value=0.0).add_prefix(".pred_"))
         return pd.concat(parts, axis=1)
 

@@ -128,7 +128,8 @@ def test_a_changed_outcome_is_judged_on_the_scale_of_the_predictions(skip):
 
 def test_a_class_that_a_resample_lacks_has_the_probability_0():
     rare = DATA.assign(c=DATA.c.mask(DATA.index == 0, "rare"))
-    found = CLASSES.fit_resamples("c ~ a", tm.vfold_cv(rare, 3), control=tm.control_grid(True))
+    model = CLASSES.set_engine("ranger", class_weights=[1, 5, 1])
+    found = model.fit_resamples("c ~ a", tm.vfold_cv(rare, 3), control=tm.control_grid(True))
     assert found.collect_predictions().set_index(".row").loc[0, ".pred_rare"] == 0
 
 
@@ -209,3 +210,16 @@ def test_a_metric_of_groups_is_that_of_each():
     found = tm.rmse(data=DATA.groupby(DATA.c), truth="y", estimate="k")
     expected = ((DATA.y - DATA.k) ** 2).groupby(DATA.c).mean() ** 0.5
     assert_allclose(found.set_index("c")[".estimate"][expected.index], expected)
+
+
+def test_text_may_be_sparse_or_have_many_labels_if_a_step_encodes_it():
+    d = DATA.assign(t=["only", *[None] * 119], id=[f"site {k % 70}" for k in range(120)])
+    steps = tm.recipe("y ~ t + id", d).step_unknown("t").step_dummy("t", "id")
+    assert (NUMBERS.fit_resamples(steps, tm.vfold_cv(d, 3)).collect_metrics().n == 3).all()
+
+
+def test_a_truth_in_text_takes_the_order_of_the_model_s_classes():
+    fit = CLASSES.fit("c ~ a", DATA.assign(c=pd.Categorical(DATA.c, ["yes", "no"])))
+    scored = fit.augment(NEW)
+    expected = prf.auc(prf.roc(NEW.c, scored[".pred_yes"], quiet=True))
+    assert tm.roc_auc(scored, "c", ".pred_yes")[".estimate"].item() == pytest.approx(expected)
