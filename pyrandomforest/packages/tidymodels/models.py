@@ -111,10 +111,10 @@ class ModelSpec:
             raise ValueError(f'The outcome holds {kind}. Call set_mode("{mode}"){remedy}.')
         limits = {"mtry": (len(training.x), "predictors"), "trees": (2**31, "trees at most")}
         limits["min_n"] = len(training if rows is None else rows), "rows"
-        settings = {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
+        settings: dict[str, Any] = {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
         settings |= {names[name]: self._at_most(name, *limits[name]) for name in self.args}
         settings |= self.eng_args
-        declared = [] if (response := training.schema.response) is None else response.categories
+        declared: Any = training.schema.response and training.schema.response.categories
         for name in _BY_CLASS if declared is not None and len(declared) > len(classes) else ():
             if is_list_like(settings.get(name)) and len(settings[name]) == len(declared):
                 labels = list(map(as_label, declared))  # These rows lack a class.

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyrandomforest as prf
-from pyrandomforest import caret, tidymodels as tm
+from pyrandomforest import caret, pROC, tidymodels as tm
 from pyrandomforest.model.pca import principal_components
 from tests.interop.serving import feeds
 
@@ -221,5 +221,5 @@ def test_text_may_be_sparse_or_have_many_labels_if_a_step_encodes_it():
 def test_a_truth_in_text_takes_the_order_of_the_model_s_classes():
     fit = CLASSES.fit("c ~ a", DATA.assign(c=pd.Categorical(DATA.c, ["yes", "no"])))
     scored = fit.augment(NEW)
-    expected = prf.auc(prf.roc(NEW.c, scored[".pred_yes"], quiet=True))
+    expected = pROC.auc(pROC.roc(NEW.c, scored[".pred_yes"], quiet=True))
     assert tm.roc_auc(scored, "c", ".pred_yes")[".estimate"].item() == pytest.approx(expected)
