@@ -48,9 +48,7 @@ class Packing(NamedTuple):
             with np.errstate(over="ignore"):  # The number is rounded to the band's own type.
                 missing |= cells == value
         cells = np.where(missing, np.nan, cells) if missing.any() else cells
-        return (
-            cells.astype(np.float64) * self.scale + self.offset if self.has_preprocessing else cells
-        )
+        return cells.astype(np.float64) * self.scale + self.offset if self.rescales else cells
 
 
 class _Band(NamedTuple):
@@ -108,7 +106,7 @@ class _Band(NamedTuple):
         packing = Packing(list(set(self.numbers(_NODATA))), scales[0], offsets[0])
         labels, names = self.siblings, self.listed("long_name")
         joined = not labels.is_unique or (len(labels) > len(names) == 1 and names[0] in labels)
-        if joined and (packing.has_preprocessing or not np.isnan(packing.nodata).all()):
+        if joined and (packing.rescales or not np.isnan(packing.nodata).all()):
             raise ValueError(
                 "The bands of newdata were joined from several files, and only the first file's "
                 f"scale and mark for no data were kept. {_KEEP_APART}"
