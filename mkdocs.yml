@@ -75,6 +75,7 @@ nav:
       - guides/analysis.md
       - guides/explaining.md
       - guides/gallery.md
+      - guides/auto.md
       - guides/ranger.md
       - guides/survival.md
       - guides/caret.md

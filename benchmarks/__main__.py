@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import tables
 from benchmarks.fitting import PATIENCE, fit
-from benchmarks.picture import PICTURE, picture
+from benchmarks.picture import PICTURE, accuracy_picture, picture
 from benchmarks.sections import SECTIONS
 from benchmarks.workloads import WORKLOADS
 
@@ -28,6 +28,9 @@ def main():
     sections = SECTIONS | {
         "fit": partial(fit, given.folder, given.workloads, given.patience),
         "picture": partial(picture, given.folder, given.picture),
+        "accuracy_picture": partial(
+            accuracy_picture, given.folder, given.picture.with_stem("accuracy")
+        ),
     }
     for name in given.sections or sections:
         for title, table in sections[name]():

@@ -16,37 +16,54 @@ import rdata
 from benchmarks.measure import THREADS
 from benchmarks.workloads import california
 from parity.r import SHARED, in_r, run_r
-from pyrandomforest import load_dataset, missForest, na_learn, na_roughfix, randomForest
+from pyrandomforest import autoForest, load_dataset, missForest, na_learn, na_roughfix, randomForest
 from tests.cases.case import Case
 
-FOLDS, MAX_ROWS = 4, 1000
+FOLDS, MAX_ROWS = 4, 2_667  # A fit then has at most 2,000 rows.
 
 # Each table's R package or file, its response, and the columns that are left out: identifiers,
-# free text, constants, and other forms of the response.
-TABLES = {
-    "Auto": ("ISLR", "mpg", ["name"]),
+# free text, constants, and other forms of the response. autoForest's settings were chosen on these.
+TUNED_ON = {
+    "ames": ("modeldata", "Sale_Price", []),
     "Bikeshare": ("ISLR2", "bikers", ["casual", "registered"]),
     "Boston": ("MASS", "medv", []),
-    "California": ("California-Housing.txt", "MedianHouseValue", []),
     "Carseats": ("ISLR", "Sales", []),
-    "College": ("ISLR", "Outstate", []),
+    "concrete": ("modeldata", "compressive_strength", []),
     "diamonds": ("ggplot2", "price", []),
     "Hitters": ("ISLR", "Salary", []),
     "Ozone": ("mlbench", "V4", []),
     "Servo": ("mlbench", "Class", []),
     "Wage": ("ISLR", "wage", ["logwage", "region"]),
-    "BreastCancer": ("mlbench", "Class", ["Id"]),
-    "Default": ("ISLR", "default", []),
+    "attrition": ("modeldata", "Attrition", []),
+    "credit_data": ("modeldata", "Status", []),
     "Glass": ("mlbench", "Type", []),
-    "Heart": ("Heart.csv", "AHD", ["X"]),
-    "HouseVotes84": ("mlbench", "Class", []),
-    "nonvoters": ("nonvoters_data.csv", "voter_category", ["RespId", "weight"]),
+    "hpc_data": ("modeldata", "class", []),
+    "mlc_churn": ("modeldata", "churn", []),
     "OJ": ("ISLR", "Purchase", []),
-    "Pima.tr2": ("MASS", "type", []),
+    "PimaIndiansDiabetes2": ("mlbench", "diabetes", []),
+    "Sonar": ("mlbench", "Class", []),
     "Soybean": ("mlbench", "Class", []),
-    "Titanic": ("titanic-train.csv", "Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
     "Vehicle": ("mlbench", "Class", []),
 }
+FURTHER = {
+    "Auto": ("ISLR", "mpg", ["name"]),
+    "biomass": ("modeldata", "HHV", ["sample", "dataset"]),
+    "California": ("California-Housing.txt", "MedianHouseValue", []),
+    "College": ("ISLR", "Outstate", []),
+    "Credit": ("ISLR", "Balance", ["ID"]),
+    "meats": ("modeldata", "protein", ["water", "fat"]),
+    "Sacramento": ("modeldata", "price", []),
+    "BreastCancer": ("mlbench", "Class", ["Id"]),
+    "cells": ("modeldata", "class", ["case"]),
+    "Default": ("ISLR", "default", []),
+    "Heart": ("Heart.csv", "AHD", ["X"]),
+    "Ionosphere": ("mlbench", "Class", ["V2"]),
+    "nonvoters": ("nonvoters_data.csv", "voter_category", ["RespId", "weight"]),
+    "Satellite": ("mlbench", "classes", []),
+    "Titanic": ("titanic-train.csv", "Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
+}
+TABLES = TUNED_ON | FURTHER
+ERROR_RATIOS = "Held-out error over the default forest's"
 
 
 def read_tables():
@@ -74,131 +91,183 @@ def _classifies(y):
     return isinstance(y.dtype, pd.CategoricalDtype)
 
 
-# Each program takes the training predictors and response and the test predictors. It returns
-# numbers, or the classes' codes.
+# Each program takes the training predictors and response. It returns a function that predicts
+# numbers, or the probabilities of the response's categories, as rows by outputs.
 
 
-def _ours(x, y, new):
-    rf = randomForest(x, y, na_action=na_learn, random_state=1, n_jobs=THREADS)
-    predicted = rf.predict(new)
-    return predicted.cat.codes if _classifies(y) else predicted
+def _ours(function, x, y, **options):
+    model = function(x, y, random_state=1, n_jobs=THREADS, **options)
+    predict = partial(model.predict, type="prob" if _classifies(y) else "response")
+    predict.reported = getattr(model, "prediction_error", np.nan)
+    return predict
 
 
-def _scikit_learn(x, y, new):
+def _estimator(kinds, prepare, x, y, **options):
+    model = kinds[_classifies(y)](random_state=1, n_jobs=THREADS, **options)
+    model.fit(prepare(x), y.cat.codes if _classifies(y) else y)
+    return lambda new: (model.predict_proba if _classifies(y) else model.predict)(prepare(new))
+
+
+def _ordered_as_codes(table):
+    ordered = [name for name in table.select_dtypes("category") if table[name].cat.ordered]
+    codes = {name: table[name].cat.codes.where(table[name].notna()) for name in ordered}
+    return table.assign(**codes).set_axis([f"x{k}" for k in range(table.shape[1])], axis=1)
+
+
+def _scikit_learn(x, y):
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    def numeric(table):
-        ordered = [name for name in table.select_dtypes("category") if table[name].cat.ordered]
-        codes = {name: table[name].cat.codes.where(table[name].notna()) for name in ordered}
-        return pd.get_dummies(table.assign(**codes)).to_numpy(float)
+    def prepare(table):
+        return pd.get_dummies(_ordered_as_codes(table)).to_numpy(float)
 
-    kind = RandomForestClassifier if _classifies(y) else RandomForestRegressor
-    model = kind(random_state=1, n_jobs=THREADS)
-    return model.fit(numeric(x), y.cat.codes if _classifies(y) else y).predict(numeric(new))
+    return _estimator((RandomForestRegressor, RandomForestClassifier), prepare, x, y)
 
 
-def _ydf(x, y, new):
+def _lightgbm(x, y):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    return _estimator((LGBMRegressor, LGBMClassifier), _ordered_as_codes, x, y, verbose=-1)
+
+
+def _ydf(x, y):
     import ydf
 
-    def columns(table):
-        found = {}
-        for place, (_, column) in enumerate(table.items()):
-            if not _classifies(column):
-                found[f"x{place}"] = column.to_numpy()
-            elif column.cat.ordered:
-                found[f"x{place}"] = np.where(column.isna(), np.nan, column.cat.codes)
-            else:  # To YDF, empty text is missing.
-                found[f"x{place}"] = np.where(
-                    column.isna(), "", [f"level {code}" for code in column.cat.codes]
-                )
-        return found
+    def columns(table):  # To YDF, empty text is missing.
+        return {
+            name: np.where(each.isna(), "", [f"level {code}" for code in each.cat.codes])
+            if _classifies(each)
+            else each.to_numpy(float)
+            for name, each in _ordered_as_codes(table).items()
+        }
+
+    def predict(new):
+        found = model.predict(columns(new))
+        if not _classifies(y):
+            return found
+        found = np.column_stack([1 - found, found]) if found.ndim == 1 else found
+        return found[:, np.argsort(list(map(int, model.label_classes())))]
 
     ydf.verbose(0)
     task = ydf.Task.CLASSIFICATION if _classifies(y) else ydf.Task.REGRESSION
     target = np.array(y.cat.codes.astype(str).tolist()) if _classifies(y) else y.to_numpy()
     learner = ydf.RandomForestLearner(label="y", task=task, num_threads=THREADS)
     model = learner.train(columns(x) | {"y": target})
-    if _classifies(y):
-        return model.predict_class(columns(new)).astype(int)
-    return model.predict(columns(new))
-
-
-def _in_r(code, problems):
-    """Run all the problems in one R process."""
-    script = f"""
-    all <- levels(y); if (is.factor(y)) y <- droplevels(y)
-    p <- {code}
-    list(predicted = if (is.factor(y)) match(as.character(p), all) - 1 else as.numeric(p))"""
-    cases = [
-        Case(str(place), script, dict, {"x": x, "y": y, "new": new})
-        for place, (x, y, new) in enumerate(problems)
-    ]
-    answers = list(in_r(cases).values())
-    if faults := [answer for answer in answers if isinstance(answer, str)]:
-        raise RuntimeError(faults[0])
-    return [answer["predicted"] for answer in answers]
-
-
-def _with_medians(x, y, new):
-    """Fill both tables from the training rows, since R's randomForest takes no missing value."""
-    filled = na_roughfix(x.reindex([*x.index, -1]))
-    return filled.iloc[:-1], y, new.fillna(filled.iloc[-1].to_dict())
-
-
-def _random_forest(problems):
-    return _in_r("predict(randomForest(x, y), new)", [_with_medians(*each) for each in problems])
+    return predict
 
 
 def _each(program, problems):
-    return [program(*problem) for problem in problems]
+    """Yield each problem's predictions, the CPU seconds of its fit, and any error it reports."""
+    for x, y, new in problems:
+        started = time.process_time()
+        predict = program(x, y)
+        seconds = time.process_time() - started
+        yield predict(new), seconds, getattr(predict, "reported", np.nan)
+
+
+_RANGER = f"""
+used <- system.time(
+  fit <- ranger::ranger(x = x, y = y, probability = is.factor(y), num.threads = {THREADS}), FALSE
+)
+p <- predict(fit, new)$predictions
+list(p = as.numeric(if (is.factor(y)) t(p[, levels(y)]) else p), seconds = sum(used[1:2]))"""
+
+
+def _ranger(problems):
+    """Do the same for R's ranger, in one R process."""
+    cases = [
+        Case(str(place), f"loadNamespace('ranger'){_RANGER}", dict, {"x": x, "y": y, "new": new})
+        for place, (x, y, new) in enumerate(problems)
+    ]
+    for answer in in_r(cases).values():
+        if isinstance(answer, str):
+            raise RuntimeError(answer)
+        yield answer["p"], answer["seconds"][0], np.nan
 
 
 PROGRAMS = {
-    "pyrandomforest": partial(_each, _ours),
-    "R": _random_forest,
-    "ranger": partial(
-        _in_r,
-        f"predict(ranger::ranger(x = x, y = y, num.threads = {THREADS}), new)$predictions",
-    ),
+    "autoForest": partial(_each, partial(_ours, autoForest)),
+    "randomForest": partial(_each, partial(_ours, randomForest, na_action=na_learn)),
     "scikit-learn": partial(_each, _scikit_learn),
+    "ranger": _ranger,
     "YDF": partial(_each, _ydf),
+    "LightGBM": partial(_each, _lightgbm),
 }
 
 
-def cross_validated_error(program, x, y):
-    """Return the error rate, or the mean squared error as a share of the variance."""
-    held = [np.arange(len(y)) % FOLDS == fold for fold in range(FOLDS)]
-    predicted = np.empty(len(y))
+def cross_validate(program, x, y):
+    """Return the held-out error, the CPU seconds of a fit, and the error that a fit reports.
+
+    The error is the mean squared error, or the Brier score.
+    """
+    held, losses = [np.arange(len(y)) % FOLDS == fold for fold in range(FOLDS)], []
+    known = [
+        y[~rows].cat.remove_unused_categories() if _classifies(y) else y[~rows] for rows in held
+    ]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        answers = PROGRAMS[program]([(x[~rows], y[~rows], x[rows]) for rows in held])
-    for rows, answer in zip(held, answers, strict=True):
-        predicted[rows] = answer
-    if _classifies(y):
-        return np.mean(predicted != y.cat.codes)
-    return np.mean((predicted - y.to_numpy()) ** 2) / np.var(y)
+        problems = [(x[~rows], own, x[rows]) for rows, own in zip(held, known, strict=True)]
+        answers, seconds, reported = zip(*PROGRAMS[program](problems), strict=True)
+    for rows, own, answer in zip(held, known, answers, strict=True):
+        answer = np.reshape(np.asarray(answer), (rows.sum(), -1))
+        if _classifies(y):
+            truth = y[rows].to_numpy()[:, None] == np.asarray(own.cat.categories)
+            losses += [*(((answer - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)) / 2]
+        else:
+            losses += [*(answer[:, 0] - y[rows]) ** 2]
+    return {"error": np.mean(losses), "seconds": np.median(seconds), "reported": np.mean(reported)}
 
 
-def summary(errors):
-    """Compare the programs over the rows of a table of errors. Equal errors share their ranks."""
-    ratios = errors.div(errors.min(axis=1), axis=0)
-    return pd.DataFrame(
-        {
-            "mean rank": errors.rank(axis=1).mean(),
-            "error / best, geometric mean": np.exp(np.log(ratios).mean()),
-            "error / best, worst": ratios.max(),
-        }
-    ).T
+def _geometric_mean(table):
+    return np.exp(np.log(table).mean())
+
+
+def summary(errors, seconds, classifies):
+    """Compare the programs over some tables. Equal errors share their ranks."""
+    ratios = errors.div(errors["randomForest"], axis=0)
+    rows = {
+        "MSE": _geometric_mean(ratios[~classifies]),
+        "Brier score": _geometric_mean(ratios[classifies]),
+        "worst table": ratios.max(),
+        "mean rank among the forests": errors.drop(columns="LightGBM").rank(axis=1).mean(),
+        "CPU time over scikit-learn's": _geometric_mean(
+            seconds.div(seconds["scikit-learn"], axis=0)
+        ),
+        "CPU time over ranger's": _geometric_mean(seconds.div(seconds["ranger"], axis=0)),
+    }
+    return pd.DataFrame(rows).T[list(PROGRAMS)]
 
 
 def accuracy():
-    errors = pd.DataFrame(
-        {
-            name: {program: cross_validated_error(program, x, y) for program in PROGRAMS}
-            for name, x, y in read_tables()
-        }
-    ).T
-    yield "Cross-validated error at default settings", errors
-    yield "Over those tables", summary(errors)
+    tables = {name: (x, y) for name, x, y in read_tables()}
+    found = {
+        (name, program): cross_validate(program, x, y)
+        for name, (x, y) in tables.items()
+        for program in PROGRAMS
+    }
+    errors, seconds, reported = (
+        column.unstack(sort=False) for _, column in pd.DataFrame(found).T.items()
+    )
+    classifies = pd.Series({name: _classifies(y) for name, (_, y) in tables.items()})
+    yield ERROR_RATIOS, errors.div(errors["randomForest"], axis=0)
+    yield "CPU seconds of a fit", seconds
+    honesty = {}
+    for title, names in ("The tuning tables", [*TUNED_ON]), ("The further tables", [*FURTHER]):
+        yield title, summary(errors.loc[names], seconds.loc[names], classifies[names])
+        honesty[title] = _geometric_mean((reported / errors).loc[names, "autoForest"])
+    yield "autoForest's reported error", pd.DataFrame({"over the held-out error": honesty})
+
+
+def wide_tables():
+    """Time tables of 200 rows and many columns, of which ten matter."""
+    rng, rows = np.random.default_rng(1), {}
+    for width in (1_000, 10_000):
+        x = pd.DataFrame(rng.normal(size=(267, width))).add_prefix("x")
+        y = x.iloc[:, :10].sum(axis=1) + rng.normal(size=len(x))
+        for kind, own in ("numbers", y), ("classes", pd.qcut(y, 2, ["a", "b"])):
+            ours, theirs = (cross_validate(each, x, own) for each in ("autoForest", "ranger"))
+            rows[f"{width:,} columns, {kind}"] = {
+                k: ours[k] / theirs[k] for k in ("error", "seconds")
+            }
+    yield "autoForest over ranger on wide tables", pd.DataFrame(rows).T
 
 
 def missing_cells(seeds=2):

@@ -1,4 +1,4 @@
-"""The README's picture, drawn from the saved tables of `fit` and `predict`."""
+"""The manual's pictures of speed and accuracy, drawn from the saved tables."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import tables
+from benchmarks.accuracy import ERROR_RATIOS, FURTHER, TUNED_ON
 from benchmarks.fitting import like_seconds
 from benchmarks.predicting import MANY_ROWS
 
@@ -21,6 +22,12 @@ MARKS = {
     "ranger": ("D", "#a371f7"),
     "R": ("v", "#e5534b"),
     "ONNX Runtime": ("P", "#17a2b0"),
+}
+ACCURACY_MARKS = {
+    "autoForest": MARKS["oneDAL"],
+    **{name: MARKS[name] for name in ("scikit-learn", "ranger")},
+    "YDF": MARKS["ydf"],
+    "LightGBM": ("x", "#e5534b"),
 }
 LABELS = {"R": "R's randomForest"}
 OTHERS = "fastest other peer"
@@ -44,9 +51,8 @@ def _ratios(seconds):
     return peers[main].assign(**{OTHERS: peers.drop(columns=main).min(axis=1)})
 
 
-def _panel(axes, title, ratios):
+def _panel(axes, title, ratios, marks):
     rows = np.arange(len(ratios))
-    marks = MARKS | {OTHERS: ("x", INK)}
     offsets = np.linspace(-0.2, 0.2, len(marks))  # So that equal times do not hide each other.
     for (name, (marker, colour)), offset in zip(marks.items(), offsets, strict=True):
         if name in ratios:
@@ -69,7 +75,7 @@ def draw(fitting, predicting):
     both = figure.subplots(2, sharex=True, height_ratios=heights)
     handles = {}
     for axes, (title, ratios) in zip(both, panels.items(), strict=True):
-        _panel(axes, title, ratios)
+        _panel(axes, title, ratios, MARKS | {OTHERS: ("x", INK)})
         handles |= {line.get_label(): line for line in axes.get_legend_handles_labels()[0]}
     low, high = axes.get_xlim()
     ticks = [n * 10**power for power in range(-1, 5) for n in (1, 3)]
@@ -86,6 +92,28 @@ def draw(fitting, predicting):
 def picture(folder, file=PICTURE):
     """Write the picture. It is a section with no tables."""
     with matplotlib.rc_context(STYLE):
-        figure = draw(like_seconds(folder), tables.load(folder, MANY_ROWS))
-        figure.savefig(file, transparent=True, metadata={"Date": None, "Creator": None})
+        _save(draw(like_seconds(folder), tables.load(folder, MANY_ROWS)), file)
+    return []
+
+
+def _save(figure, file):
+    figure.savefig(file, transparent=True, metadata={"Date": None, "Creator": None})
+
+
+def accuracy_picture(folder, file):
+    """Write the picture of each table's errors."""
+    ratios, panels = tables.load(folder, ERROR_RATIOS), {"Tuning": TUNED_ON, "Further": FURTHER}
+    with matplotlib.rc_context(STYLE):
+        figure = Figure((8.5, 10), layout="constrained")
+        both = figure.subplots(2, sharex=True, height_ratios=list(map(len, panels.values())))
+        for axes, (title, names) in zip(both, panels.items(), strict=True):
+            own = ratios.loc[list(names)].sort_values("autoForest")
+            _panel(axes, f"{title} tables", own, ACCURACY_MARKS)
+        ticks = [0.25, 0.35, 0.5, 0.7, 1, 1.4]
+        axes.set_xticks(ticks, list(map("{:g}".format, ticks)))
+        axes.set_xticks([], minor=True)
+        axes.set_xlabel("Held-out error as a multiple of randomForest's. Further left is better.")
+        handles = axes.get_legend_handles_labels()[0]
+        figure.legend(handles=handles, loc="outside upper center", ncols=5, frameon=False)
+        _save(figure, file)
     return []

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 import pyrandomforest as prf
-from benchmarks.accuracy import accuracy, imputation, missing_cells
+from benchmarks.accuracy import accuracy, imputation, missing_cells, wide_tables
 from benchmarks.explain import explain
 from benchmarks.fitting import fit
 from benchmarks.measure import MAX_RUNS, THREADS, apart, measure, measure_r
 from benchmarks.paths import paths
-from benchmarks.picture import picture
+from benchmarks.picture import accuracy_picture, picture
 from benchmarks.predicting import predict
 from benchmarks.programs import Ours
 from benchmarks.ranger import ranger_digits, ranger_forests
@@ -144,6 +144,6 @@ SECTIONS = {
     for section in (
         *(fit, settings, serial, predict, scale, start_up),
         *(paths, tools, ranger_forests, ranger_digits, survival, explain, tuning, workflows),
-        *(accuracy, missing_cells, imputation, picture),
+        *(accuracy, wide_tables, missing_cells, imputation, picture, accuracy_picture),
     )
 }

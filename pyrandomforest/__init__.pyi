@@ -20,6 +20,7 @@ from .interop.onnx import to_onnx as to_onnx
 from .interop.r_files.calls import readRData as readRData, readRDS as readRDS, saveRDS as saveRDS
 from .model.growing import combine as combine, grow as grow
 from .model.prediction import predict as predict
+from .packages.auto.model import autoForest as autoForest
 from .packages.boot import boot as boot, boot_ci as boot_ci
 from .packages.caret.call import train as train
 from .packages.caret.comparison import resamples as resamples

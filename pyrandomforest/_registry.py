@@ -17,6 +17,7 @@ _KINDS = {
     "forest": "packages.randomforest.model.RandomForest",
     "ranger": "packages.ranger.model.Ranger",
     "ranger classifier": "interop.r_files.ranger_reader.RangerClassifier",
+    "autoForest": "packages.auto.model.AutoForest",
     "tree": "packages.tree.model.Tree",
     "gbm": "packages.gbm.model.Gbm",
     "missForest": "impute.miss_forest.MissForest",

@@ -83,6 +83,7 @@ def _survival(seed: int | None, is_sparse: bool) -> None:
 def _explanations() -> None:
     rf = prf.randomForest(_MIXED, _Y, ntree=1, proximity=True)
     prf.outlier(rf)
+    prf.autoForest(_MIXED, _Y)
     prf.shap_values(rf, _MIXED[:2])
     prf.shap_values(rf, _MIXED[:2], background=_MIXED[:2])
     prf.partialPlot(rf, _MIXED, "x0", plot=False)

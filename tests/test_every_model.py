@@ -16,6 +16,8 @@ from pyrandomforest import tidymodels as tm
 from pyrandomforest.caret import train, trainControl
 from pyrandomforest.model.base import Model, model_of
 from pyrandomforest.sklearn import (
+    AutoForestClassifier,
+    AutoForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     RandomSurvivalForest,
@@ -121,6 +123,14 @@ KINDS = {
     "ranger": Kind(ranger(NUMBER)),
     "ranger, probability": Kind(ranger(CLASS, probability=True)),
     "ranger, survival": Kind(ranger(TIME), RISK),
+    "autoForest": Kind(lambda seed, _: prf.autoForest(NUMBER, DATA, random_state=seed)),
+    "autoForest, classes": Kind(
+        lambda seed, _: prf.autoForest(CLASS, DATA, random_state=seed), PROB
+    ),
+    "auto regressor": Kind(lambda seed, _: AutoForestRegressor(random_state=seed).fit(X, DATA.y)),
+    "auto classifier": Kind(
+        lambda seed, _: AutoForestClassifier(random_state=seed).fit(X, DATA.c), PROB
+    ),
     "tree": Kind(lambda *_: prf.tree(NUMBER, DATA), {}, "a `tree`"),
     "tree, classes": Kind(lambda *_: prf.tree(CLASS, DATA), {}, "a `tree`"),
     "gbm": Kind(gbm(NUMBER, "gaussian"), {}, BOOSTED),
@@ -243,14 +253,16 @@ def check_save(case):
 def assert_pools(case, pooled, parts):
     """Check that a forest has just the trees of its parts, and predicts their mean."""
     assert type(pooled) is type(case.model)
-    assert model_of(pooled).forest.n_trees == 2 * N_TREES
-    if model_of(pooled).schema.response is None or model_of(pooled).ensemble().line:
-        return  # One has no predictions, and the other fits its correction again.
+    forest = model_of(pooled).forest
+    assert forest.n_trees == 2 * model_of(case.model).forest.n_trees
+    if forest.schema.response is None or forest.calibration or forest.options.corr_bias:
+        return  # One has no predictions, and the others fit their corrections again.
     assert_allclose(case.predicted(model=pooled), np.mean(parts(), axis=0), rtol=1e-12)
 
 
 def check_grow(case):
-    grown = prf.grow(case.model, N_TREES, **({"data": DATA} if case.kind.from_r else {}))
+    n_trees = model_of(case.model).forest.n_trees
+    grown = prf.grow(case.model, n_trees, **({"data": DATA} if case.kind.from_r else {}))
 
     def parts():
         view = model_of(grown)

@@ -128,6 +128,16 @@ class TrainingSet:
         """The response. Without one, 0 for each real row and then 1 for each synthetic row."""
         return np.repeat([0.0, 1.0], len(self)) if self.y is None else self.y
 
+    @property
+    def relative_weights(self) -> Floats:
+        """The weights over the largest, or all 1 if there are none, `(n_rows,)`."""
+        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.max()
+
+    @property
+    def lacks_weights(self) -> bool:
+        """Whether the fit had weights that its file left out."""
+        return "weights" in self.saved_as_column
+
     def _per_row(self, name: str, column: Floats) -> np.ndarray:
         """Turn a predictor's values into weights or into strata, as `name` says."""
         return column if name == "weights" else _codes(column)[1]

@@ -125,7 +125,7 @@ def _expected_draws(forest: Forest) -> Floats:
     if rows.strata is None and rows.weights is None:
         return np.broadcast_to(forest.params.sampsize / len(rows.targets), len(rows.targets))
     strata = np.zeros(len(rows.targets), np.int32) if rows.strata is None else rows.strata
-    weights = np.ones(len(strata)) if rows.weights is None else rows.weights / rows.weights.max()
+    weights = rows.relative_weights
     totals = np.maximum(np.bincount(strata, weights), np.finfo(float).tiny)
     return weights / totals[strata] * forest.params.sampsize[strata]
 

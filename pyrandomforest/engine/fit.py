@@ -115,6 +115,23 @@ class Execution(NamedTuple):
         return R_STREAM if self.seed is None else RANGER if self.follows_ranger else PARALLEL
 
 
+def new_forest(
+    training: TrainingSet,
+    params: TreeParams,
+    options: OutputOptions,
+    wanted: Collection[type[Accumulator]],
+    engine: str,
+    test_set: TrainingSet | None = None,
+) -> Forest:
+    """Return a forest that has no trees yet, for `add_trees`."""
+    forest = Forest(training.schema, params, options, engine, training=training, test_set=test_set)
+    always = [OutOfBag, ImpurityDecrease, *[TestErrors] * (test_set is not None)]
+    for kind in dict.fromkeys([*ACCUMULATORS, *wanted]):
+        if kind in wanted or kind in always:
+            forest.put(kind.start(forest))
+    return forest
+
+
 def fit(
     training: TrainingSet,
     params: TreeParams,
@@ -129,12 +146,7 @@ def fit(
 
     Without `scores_oob`, the out-of-bag rows get no prediction. R's stream always scores them.
     """
-    forest = Forest(training.schema, params, options, execution.engine)
-    forest.training, forest.test_set = training, test_set
-    always = [OutOfBag, ImpurityDecrease, *[TestErrors] * (test_set is not None)]
-    for kind in dict.fromkeys([*ACCUMULATORS, *wanted]):
-        if kind in wanted or kind in always:
-            forest.put(kind.start(forest))
+    forest = new_forest(training, params, options, wanted, execution.engine, test_set)
     forest[OutOfBag].is_scored = scores_oob
     add_trees(forest, n_trees, execution)
     return forest

@@ -10,6 +10,7 @@ from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.data.schema import Task
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
+from pyrandomforest.engine.calibration import Calibration
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.storage.records import Record, Sizes
 from pyrandomforest.storage.state import State
@@ -67,6 +68,7 @@ class Forest:
     results: dict[type["Accumulator"], "Accumulator"] = field(default_factory=dict)
     has_copies: bool = False
     """Whether trees grew on copied rows, so that no row counts as out of bag."""
+    calibration: Calibration | None = None
 
     @property
     def is_from_r(self) -> bool:

@@ -10,6 +10,7 @@ from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.data.schema import SCHEMA, Task
 from pyrandomforest.engine.accumulators import ACCUMULATORS
 from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
+from pyrandomforest.engine.calibration import MAX_SLOPE, Calibration
 from pyrandomforest.engine.forest import (
     MAX_PERMUTATIONS,
     MAX_TREES,
@@ -94,6 +95,13 @@ _FOREST = Record(
     runs=List(list, load=_runs),
     bias_correction=Array(np.float64, 2, key="line", default=None),
     has_copies=Value(bool, default=False),
+    calibration=Record(
+        Calibration,
+        default=None,
+        slope=Value(float, within=(0, MAX_SLOPE)),
+        mean=Array(np.float64, None, within=FINITE),
+        center=Value(float, within=FINITE),
+    ),
 )
 _ROWS = Record(
     y=Responses("n_scored", default=None),  # In version 1, even an unsupervised forest has one.
@@ -148,6 +156,8 @@ def read_forest(state: State) -> Forest:
     schema, params = forest.schema, forest.params
     require(forest.n_classes != 1, "there is only one class")
     require((np.diff(params.always_split) > 0).all(), "always_split is not in order")
+    if own := forest.calibration:
+        require(len(own.mean) == max(forest.n_classes, 1), "calibration.mean has the wrong shape")
     if forest.n_classes:
         require(params.maxnodes > 1, "recipe.maxnodes is out of range")
         require(forest.options.center == 0, "center is out of range")

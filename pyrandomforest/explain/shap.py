@@ -13,14 +13,16 @@ from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.resources import require_extra, require_memory
 from pyrandomforest._util.threads import spans, thread_count
 from pyrandomforest.data import Variable
+from pyrandomforest.engine.accumulators.errors import probabilities
 from pyrandomforest.explain.tree_shap import tree_shap
 from pyrandomforest.model.base import Model, model_of, warn_of_unpredicted_rows
 from pyrandomforest.model.ensemble import Ensemble, Line
-from pyrandomforest.model.outcome import class_position
+from pyrandomforest.model.outcome import CalibratedShares, class_position
 from pyrandomforest.trees.format import LEAF, Trees, take
 from pyrandomforest.trees.routing import NO_LEAF, all_leaves, routable_rows
 
 _LEAVES_AT_ONCE = 1 << 22
+_LEAST_STEP = 1e-8
 
 
 @record
@@ -106,6 +108,33 @@ def explain(
     return values, float(shift + sign * (intercept + slope * trees.n_trees * mean))
 
 
+def _explain_calibrated(
+    ensemble: Ensemble, which: int, x: Floats, feature: Ints, n_features: int, n_jobs: int
+) -> tuple[Floats, float]:
+    """Carry the Shapley values of every class's share through the calibration.
+
+    Each is multiplied by the calibration's slope between the base and the row, so that they still
+    add up. This is the rescale rule of Chen, Lundberg and Lee (2022).
+    """
+    outcome, trees = ensemble.outcome, ensemble.trees
+    assert isinstance(outcome, CalibratedShares)
+    classes, odds = range(len(outcome.classes)), outcome.calibration.odds
+    base = [
+        _mean_value(trees, outcome.node_values(trees, k), ensemble.node_weights) for k in classes
+    ]
+    start, shares = np.array(base), probabilities(ensemble.totals(x, n_jobs))
+    steps = np.where(abs(shares - start) < _LEAST_STEP, _LEAST_STEP, shares - start)
+    slopes = (odds(start + steps) - odds(start)) / steps / odds(shares).sum(axis=1, keepdims=True)
+    base_value = outcome.probabilities(start[None])[0, which]
+    slopes *= np.equal(classes, which) - base_value
+    if len(classes) == 2:  # One share's values are the other's, negated.
+        classes, slopes = range(1), slopes[:, :1] - slopes[:, 1:]
+    values = np.zeros((n_features, len(shares)))
+    for k in classes:
+        values += slopes[:, k] * explain(ensemble, k, x, feature, n_features, n_jobs)[0]
+    return values, float(base_value)
+
+
 def _features(model: Model) -> Ints:
     """Number the predictor that each of the trees' columns comes from."""
     sources = model.sources()
@@ -132,9 +161,10 @@ def shap_values(
 
     A row's `values` and the `base_value` add up to its prediction. For a classifier that is one
     class's probability, and for a bernoulli `gbm` the log odds. `plot` draws the result.
+    For an `autoForest` of classes, the trees' exact values are rescaled by its calibration.
 
     Args:
-        model: A fit from `randomForest`, `ranger`, `train`, `tree` or `gbm`, or an estimator.
+        model: Any fitted model.
         data: The rows to explain, as for `predict`.
         which_class: The class to explain. By default the second of two, or the first of more.
         background: Rows to count in each node, in place of the training rows. A forest from R's
@@ -170,6 +200,7 @@ def shap_values(
     x = view.transform(rows.x)
     if not len(ensemble.trees.missing_go_to_left):
         warn_of_unpredicted_rows(view.columns, x, rows.index, "data")
-    values, base = explain(ensemble, which, x, _features(view), len(schema.predictors), threads)
+    method = _explain_calibrated if isinstance(ensemble.outcome, CalibratedShares) else explain
+    values, base = method(ensemble, which, x, _features(view), len(schema.predictors), threads)
     table = pd.DataFrame(values.T, rows.index, schema.names, copy=False)
     return ShapValues(table, base, ensemble.outcome.output_name(which), schema.predictors, rows.x)

@@ -13,7 +13,7 @@ from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import R_STREAM, Forest
 from pyrandomforest.model.base import Importance, Model
 from pyrandomforest.model.ensemble import Ensemble, Line
-from pyrandomforest.model.outcome import Numbers, Outcome, Risk, Shares, Votes
+from pyrandomforest.model.outcome import CalibratedShares, Numbers, Outcome, Risk, Shares, Votes
 from pyrandomforest.rbase.arithmetic import r_log, r_row_sums
 from pyrandomforest.rbase.random import draws_ties, working_copy
 
@@ -51,6 +51,8 @@ class ForestModel(Model):
     def outcome(self) -> Outcome:
         if not self.response.levels:
             return (Risk if self.response.kind == "survival" else Numbers)(self.response)
+        if own := self.forest.calibration:
+            return CalibratedShares(self.response, self.forest.options.cutoff, calibration=own)
         if self.follows_leaves:
             kind = Shares if self.forest.params.class_shares else Votes
         else:
@@ -67,7 +69,9 @@ class ForestModel(Model):
 
 
 def bias_line(forest: Forest) -> Line | None:
-    """Return the bias correction as a line that applies to the trees' mean, if there is one."""
+    """Return any bias correction or calibration, as a line that applies to the trees' mean."""
+    if (own := forest.calibration) and not forest.n_classes:
+        return Line(float(own.mean[0]), own.slope, own.center)
     if (correction := forest.bias_correction) is None:
         return None
     return Line(forest.options.center + correction[0], correction[1], forest.options.center)

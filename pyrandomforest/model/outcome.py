@@ -1,7 +1,7 @@
 """What a model predicts: what its leaves hold, and how their totals become labelled results."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Label, Variable, as_label, match_labels
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.accumulators.errors import probabilities
+from pyrandomforest.engine.calibration import Calibration
 from pyrandomforest.rbase.arithmetic import r_exp, r_log
 from pyrandomforest.trees.format import Trees, vector_numbers
 from pyrandomforest.trees.totals import NO_CLASS, count_votes, first_winners, sum_shares, sum_values
@@ -234,3 +235,19 @@ class Shares(Votes):
             has_vector = vector_numbers(trees.nodes) > 0
             values[has_vector] = trees.leaf_vectors[:, which]
         return values
+
+
+@dataclass(frozen=True)
+class CalibratedShares(Shares):
+    """The leaves' mean shares are calibrated to give the probabilities."""
+
+    calibration: Calibration = field(kw_only=True)
+
+    def probabilities(self, totals: np.ndarray) -> Floats:
+        return self.calibration.apply(probabilities(totals))
+
+    def effect(self, totals: np.ndarray, which: int, n_trees: int) -> Floats:
+        return super().effect(n_trees * self.probabilities(totals), which, n_trees)
+
+    def effect_name(self, which: int) -> str:
+        return f"Centred log probability of {self.classes[which]}"

@@ -25,22 +25,27 @@ from pyrandomforest.model.base import forest_of, model_of
 from pyrandomforest.packages.ranger.call import fit_ranger, read_rows as read_ranger_rows
 from pyrandomforest.packages.ranger.curves import hazard_curves
 from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.rbase.arithmetic import r_log
+from pyrandomforest.sklearn.auto import AutoForestClassifier, AutoForestRegressor
 from pyrandomforest.sklearn.base import ForestEstimator, fitted_forest
+from pyrandomforest.sklearn.tasks import ForestClassifier, ForestRegressor
 from pyrandomforest.storage.files import as_stored
 from pyrandomforest.storage.state import Stored
 from pyrandomforest.trees.format import INCIDENCE
 
 require_extra("sklearn")
 
-from sklearn.base import ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
-from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 
-__all__ = ["RandomForestClassifier", "RandomForestRegressor", "RandomSurvivalForest"]
+__all__ = [
+    "AutoForestClassifier",
+    "AutoForestRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "RandomSurvivalForest",
+]
 
 
-class RandomForestClassifier(ClassifierMixin, ForestEstimator):
+class RandomForestClassifier(ForestClassifier):
     """A scikit-learn classifier that grows its forest on the parallel engine.
 
     `ntree`, `mtry`, `replace`, `classwt`, `cutoff`, `sampsize`, `nodesize`, `maxnodes`,
@@ -102,18 +107,6 @@ class RandomForestClassifier(ClassifierMixin, ForestEstimator):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest. `sample_weight` is R's `weights`: each row's chance of being drawn."""
-        frame, labels = self._table(X, fitting=True), self._target(y)
-        check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) == 1:
-            raise ValueError(f"y has only one class, {listing(classes.tolist())}; it needs two.")
-        response = pd.Categorical.from_codes(codes, classes.tolist())
-        self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight)
-        self.classes_ = classes
-        return self
-
     def _weigh_classes(self, training: TrainingSet, settings: dict[str, Any]) -> TrainingSet:
         if self.class_weight is None:
             return training
@@ -147,22 +140,8 @@ class RandomForestClassifier(ClassifierMixin, ForestEstimator):
             raise ValueError(f"class_weight must be positive and finite, not {listing(weights)}.")
         return weights
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the class with the most probability for its `cutoff`; in a tie, the first."""
-        x = self._encode(X)
-        return self.classes_[model_of(self).ensemble().predicted(x, thread_count(self.n_jobs))]
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the mean over the trees of the class shares in each row's leaf."""
-        x = self._encode(X)
-        return model_of(self).ensemble().probabilities(x, thread_count(self.n_jobs))
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return the natural logarithm of `predict_proba`, which is -inf for a probability of 0."""
-        return r_log(self.predict_proba(X))
-
-
-class RandomForestRegressor(RegressorMixin, ForestEstimator):
+class RandomForestRegressor(ForestRegressor):
     """A scikit-learn regressor that grows its forest on the parallel engine.
 
     `ntree`, `mtry`, `replace`, `sampsize`, `nodesize`, `maxnodes`, `importance`, `localImp`,
@@ -217,20 +196,12 @@ class RandomForestRegressor(RegressorMixin, ForestEstimator):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest. `sample_weight` is R's `weights`: each row's chance of being drawn."""
-        frame, values = self._table(X, fitting=True), self._target(y)
-        try:
-            values = values.astype(np.float64) if values.dtype.kind in "OUS" else values
-        except ValueError:
-            raise ValueError("y is not numeric. For classes, use RandomForestClassifier.") from None
-        self._grow(frame, pd.Series(values, name=getattr(y, "name", None)), sample_weight)
+    def _take(self, forest: Forest) -> Self:
+        super()._take(forest)
+        if forest.training is not None:
+            self.oob_score_ = float(self.forest_["rsq"][-1])
+            self.oob_prediction_ = np.array(self.forest_.predicted)
         return self
-
-    def predict(self, X: Any) -> Floats:
-        """Return the mean of the trees' predictions."""
-        x = self._encode(X)
-        return model_of(self).ensemble().predicted(x, thread_count(self.n_jobs))
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> Floats:
         """Return quantiles of the response, `(n_rows, n_quantiles)`, or `(n_rows,)` for one number.

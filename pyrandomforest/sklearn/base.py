@@ -16,7 +16,7 @@ from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Schema, TrainingSet, as_frame
 from pyrandomforest.data.compact import columns_where, is_sparse_matrix
 from pyrandomforest.data.task import Task
-from pyrandomforest.engine.accumulators.errors import OutOfBagShares, probabilities
+from pyrandomforest.engine.accumulators.errors import OutOfBagShares
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.forest import Forest
@@ -28,6 +28,7 @@ from pyrandomforest.model.base import forest_of, model_of, register_model
 from pyrandomforest.model.forest import ForestModel
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.randomforest.model import RandomForest
+from pyrandomforest.packages.ranger.call import with_missing_sides
 from pyrandomforest.packages.ranger.settings import read_limits, read_splitrule
 from pyrandomforest.storage.state import restore
 
@@ -74,6 +75,12 @@ def fitted_forest(estimator: Any) -> Forest:
     return estimator.forest_._fitted
 
 
+def training_rows(settings: dict[str, Any]) -> TrainingSet:
+    """Read the rows that `ForestEstimator._settings` returns."""
+    rows = read_rows("fit", settings | {"na_action": "na_learn"}, compact=True)
+    return with_missing_sides(rows)
+
+
 class ForestEstimator(BaseEstimator):
     """The base of the estimators. Rows are paired by position, as scikit-learn pairs them."""
 
@@ -117,14 +124,15 @@ class ForestEstimator(BaseEstimator):
         return values
 
     def _refuse_shares(self, n_rows: int, n_columns: int) -> None:
-        if _is_share(self.mtry):
+        settings = self.get_params()
+        if _is_share(settings.get("mtry")):
             raise ValueError(
                 f"mtry counts columns, so mtry={self.mtry} is not a share of them. For one column "
                 f"give mtry=1, and for all give mtry={n_columns}, which is X.shape[1]."
             )
         for name in ("sampsize", "nodesize", "min_bucket"):
             # A limit of 1.0 on a node must mean one row, since all of them would allow no split.
-            if _is_share(value := getattr(self, name)) and (name == "sampsize" or value != 1):
+            if _is_share(value := settings.get(name)) and (name == "sampsize" or value != 1):
                 raise ValueError(
                     f"{name} counts rows, so {name}={value} is not a share of them. Multiply the "
                     f"share by the number of rows, which is {n_rows} in all."
@@ -157,10 +165,7 @@ class ForestEstimator(BaseEstimator):
 
     def _grow(self, frame: Any, y: pd.Series, sample_weight: Any) -> None:
         settings = self._settings(frame, y, sample_weight)
-        training = read_rows("fit", settings | {"na_action": "na_learn"}, compact=True)
-        if not training.schema.incomplete:
-            training = replace(training, schema=replace(training.schema, missing="follow"))
-        training = self._weigh_classes(training, settings)
+        training = self._weigh_classes(training_rows(settings), settings)
         classifies = training.schema.task.classifies
         limits = read_limits(settings, read_splitrule(self.splitrule, training.schema.task))
         also = [OutOfBagShares] * classifies
@@ -180,10 +185,7 @@ class ForestEstimator(BaseEstimator):
             winners = model_of(self).outcome.predicted(sums.sums)
             right = (winners == forest.rows.targets)[winners >= 0]
             self.oob_score_ = float(right.mean()) if len(right) else np.nan
-            self.oob_decision_function_ = probabilities(sums.sums)
-        elif forest.training is not None and forest.task == Task.REGRESSION:
-            self.oob_score_ = float(self.forest_["rsq"][-1])
-            self.oob_prediction_ = np.array(self.forest_.predicted)
+            self.oob_decision_function_ = model_of(self).outcome.probabilities(sums.sums)
         return self
 
     def _is_as_fitted(self, X: Any) -> bool:
@@ -255,9 +257,9 @@ class ForestEstimator(BaseEstimator):
         return twin
 
 
-_OWN_TYPES = {
+_OWN_TYPES: dict[Task, list[str]] = {
     Task.CLASSIFICATION: ["class", "prob"],
-    Task.REGRESSION: ["quantiles"],
+    Task.REGRESSION: [],
     Task.SURVIVAL: ["risk"],
 }
 
@@ -272,7 +274,9 @@ class _EstimatorModel(ForestModel):
     def predict(self, newdata: Any = None, type: str = "response", **options: Any) -> Any:
         """Answer `pyrandomforest.predict`, which takes R's arguments and scikit-learn's `X`."""
         model, X = self.fit, options.pop("X", newdata)
-        own_types = _OWN_TYPES[self.schema.task]
+        own_types = _OWN_TYPES[self.schema.task] + ["quantiles"] * hasattr(
+            model, "predict_quantiles"
+        )
         kind = choice("type", type, ["response", *own_types])
         if unknown := sorted(options.keys() - ({"quantiles"} if kind == "quantiles" else set())):
             raise TypeError(
@@ -307,10 +311,15 @@ class _EstimatorModel(ForestModel):
 
     def snapshot(self, options: dict[str, Any]) -> Any:
         needs_leaves = options.get("type") == "quantiles"  # A worker gets it as a pickle.
-        return copy.copy(self.fit).set_params(n_jobs=self.fit.n_jobs or 1, store_rows=needs_leaves)
+        return self._copy_with(n_jobs=self.fit.n_jobs or 1, store_rows=needs_leaves)
+
+    def _copy_with(self, **settings: Any) -> Any:
+        """Copy the estimator, and change those of these parameters that it has."""
+        own = {name: settings[name] for name in settings.keys() & self.fit.get_params()}
+        return copy.copy(self.fit).set_params(**own)
 
     def with_forest(self, forest: Forest) -> Any:
-        return copy.copy(self.fit).set_params(ntree=forest.n_trees)._take(forest)
+        return self._copy_with(ntree=forest.n_trees)._take(forest)
 
     def forest_for_export(self) -> Forest:
         return forest_of(self.fit._stored_forest())

@@ -7,9 +7,12 @@ import numpy as np
 
 from pyrandomforest.data.task import Task
 from pyrandomforest.model.base import forest_of
+from pyrandomforest.packages.auto.model import AutoForest
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.sklearn import (
+    AutoForestClassifier,
+    AutoForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     RandomSurvivalForest,
@@ -25,10 +28,12 @@ from pyrandomforest.storage.state import State, Stored, require
 
 _NUMERIC_KINDS = "biufmM"
 _BY_ROW = ("oob_prediction_", "oob_decision_function_")
-_ESTIMATORS: dict[Task, Any] = {
-    Task.CLASSIFICATION: RandomForestClassifier,
-    Task.REGRESSION: RandomForestRegressor,
-    Task.SURVIVAL: RandomSurvivalForest,
+_ESTIMATORS: dict[tuple[type, Task], Any] = {
+    (RandomForest, Task.CLASSIFICATION): RandomForestClassifier,
+    (RandomForest, Task.REGRESSION): RandomForestRegressor,
+    (Ranger, Task.SURVIVAL): RandomSurvivalForest,
+    (AutoForest, Task.CLASSIFICATION): AutoForestClassifier,
+    (AutoForest, Task.REGRESSION): AutoForestRegressor,
 }
 
 
@@ -95,10 +100,11 @@ class StoredEstimator(Stored):
 
     @classmethod
     def _read(cls, state: State) -> Any:
-        forest = (Ranger if "ranger.splitrule" in state else RandomForest)._read(state)
+        plain: Any = Ranger if "ranger.splitrule" in state else RandomForest
+        forest = (AutoForest if "tuning.groups" in state else plain)._read(state)
         sizes = forest_of(forest).sizes()
-        kind: Any = _ESTIMATORS.get(forest_of(forest).task)
-        require(kind and isinstance(forest, kind._fit_type), "no estimator has such a forest")
+        kind: Any = _ESTIMATORS.get((type(forest), forest_of(forest).task))
+        require(kind, "no estimator has such a forest")
         if not sizes["n_rows"]:
             del sizes["n_rows"]  # The forest has no rows for the estimator's own to match.
         found = {k: v for k, v in _ATTRIBUTES.read(state, **sizes).items() if v is not None}

@@ -22,7 +22,12 @@ from sklearn.utils.estimator_checks import (
 )
 
 from pyrandomforest import getTree, load_dataset, predict, randomForest, runif, set_seed
-from pyrandomforest.sklearn import RandomForestClassifier, RandomForestRegressor
+from pyrandomforest.sklearn import (
+    AutoForestClassifier,
+    AutoForestRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from tests.forests import assert_same_forest
 from tests.pages import ROOT
 
@@ -42,7 +47,8 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [kind(ntree=10, n_jobs=1) for kind in BOTH],
+    [kind(ntree=10, n_jobs=1) for kind in BOTH]
+    + [kind(n_jobs=1) for kind in (AutoForestClassifier, AutoForestRegressor)],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):

@@ -8,13 +8,14 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from pyrandomforest._util import VERSION
+from pyrandomforest.engine.calibration import SHARE_OFFSET
 from pyrandomforest.interop.onnx.ensemble import add_shares, add_sums, add_votes
 from pyrandomforest.interop.onnx.graph import DOUBLE, IR_VERSION, OPSETS, STRING, Graph, declare
 from pyrandomforest.interop.onnx.inputs import read_inputs
 from pyrandomforest.interop.onnx.size import file_size, require_room
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.ensemble import Ensemble
-from pyrandomforest.model.outcome import Binary, Numbers, Outcome, Shares, Votes
+from pyrandomforest.model.outcome import Binary, CalibratedShares, Numbers, Outcome, Shares, Votes
 
 _OUTPUTS = ("predicted", "prob")
 _ROWS = "rows"
@@ -125,12 +126,25 @@ def _put_votes(outcome: Votes, writer: Writer) -> None:
     writer.put_probabilities(add("Div", votes, float(writer.ensemble.trees.n_trees)))
 
 
+def _normalised(writer: Writer, sums: str) -> str:
+    add, last = writer.graph.add, len(writer.ensemble.outcome.classes) - 1
+    return add("Div", sums, add("Gather", add("CumSum", sums, 1), [last], axis=1))  # Left to right.
+
+
+@put_outputs.register
+def _put_calibrated(outcome: CalibratedShares, writer: Writer) -> None:
+    add, (slope, mean, _) = writer.graph.add, outcome.calibration
+    shares = _normalised(writer, add_shares(*writer.trees, len(mean)))
+    ratios = add("Div", add("Add", shares, SHARE_OFFSET), mean + SHARE_OFFSET)
+    chances = _normalised(writer, add("Mul", add("Pow", ratios, slope), mean))
+    writer.put_classes(add("Div", chances, np.asarray(outcome.cutoff)))
+    writer.put_probabilities(chances)
+
+
 @put_outputs.register
 def _put_shares(outcome: Shares, writer: Writer) -> None:
     add, n_classes = writer.graph.add, len(outcome.classes)
-    sums = add_shares(*writer.trees, n_classes)
-    total = add("Gather", add("CumSum", sums, 1), [n_classes - 1], axis=1)  # From left to right.
-    shares = add("Div", sums, total)
+    shares = _normalised(writer, add_shares(*writer.trees, n_classes))
     strength = shares if writer.ensemble.voting is None else add_votes(*writer.trees, n_classes)
     writer.put_classes(add("Div", strength, np.asarray(outcome.cutoff)))
     writer.put_probabilities(shares)

@@ -212,6 +212,11 @@ def saveRDS(
     ['boston.rds']
     """
     forest = forest_without_preprocessing(object, "The first argument of saveRDS(object, file)")
+    if forest.calibration:
+        raise ValueError(
+            "R has no forest that predicts as an autoForest does. Keep it with save(), or serve it "
+            "with to_onnx()."
+        )
     fitted = model_of(object).forest_for_export() or forest
     keep_rows = flag("keep_rows", keep_rows)
     require_extra("r")

@@ -86,11 +86,16 @@ def read_rows(given: Mapping[str, Any], compact: bool = False) -> tuple[Training
             for each in rows.schema.predictors
         )
         rows = replace(rows, schema=replace(rows.schema, predictors=tuple(named)))
+    return rows, has_logical_response(rows, x, y, data, compact)
+
+
+def has_logical_response(rows: TrainingSet, x: Any, y: Any, data: Any, compact: bool) -> bool:
+    """Say whether the response, which `rows` holds as numbers, was given as True and False."""
     if rows.schema.task != Task.REGRESSION or not np.all((rows.y == 0) | (rows.y == 1)):
-        return rows, False
+        return False
     with quietly():
-        response = read_design(x, y, data, scope, compact).response
-    return rows, response is not None and response.column.kind == "logical"
+        response = read_design(x, y, data, caller_scope(), compact).response
+    return response is not None and response.column.kind == "logical"
 
 
 def with_classes(rows: TrainingSet) -> TrainingSet:

@@ -111,7 +111,9 @@ class ModelSpec:
             raise ValueError(f'The outcome holds {kind}. Call set_mode("{mode}"){remedy}.')
         limits = {"mtry": (len(training.x), "predictors"), "trees": (2**31, "trees at most")}
         limits["min_n"] = len(training if rows is None else rows), "rows"
-        settings: dict[str, Any] = {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
+        settings: dict[str, Any] = (
+            {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
+        )
         settings |= {names[name]: self._at_most(name, *limits[name]) for name in self.args}
         settings |= self.eng_args
         declared: Any = training.schema.response and training.schema.response.categories

@@ -1,0 +1,1 @@
+"""`autoForest`, which tunes and calibrates a forest out of bag."""
