@@ -109,7 +109,7 @@ def accuracy_picture(folder, file):
         for axes, (title, names) in zip(both, panels.items(), strict=True):
             own = ratios.loc[list(names)].sort_values("autoForest")
             _panel(axes, f"{title} tables", own, ACCURACY_MARKS)
-        ticks = [0.25, 0.35, 0.5, 0.7, 1, 1.4]
+        ticks = [0.5, 0.7, 1, 1.5, 2, 3]
         axes.set_xticks(ticks, list(map("{:g}".format, ticks)))
         axes.set_xticks([], minor=True)
         axes.set_xlabel("Held-out error as a multiple of randomForest's. Further left is better.")
