@@ -74,6 +74,7 @@ nav:
       - guides/any-model.md
       - guides/analysis.md
       - guides/explaining.md
+      - guides/conclusions.md
       - guides/gallery.md
       - guides/auto.md
       - guides/ranger.md
@@ -98,6 +99,7 @@ nav:
       - lessons/4-tuning.md
       - lessons/5-from-tidymodels.md
       - lessons/6-a-two-class-study.md
+      - lessons/7-repeated-subjects.md
   - Reference:
       - reference/index.md
       - reference/forests.md

@@ -87,7 +87,7 @@ def read_tables():
         yield name, table, y.astype(int).astype("category") if name == "Titanic" else y
 
 
-def _classifies(y):
+def has_classes(y):
     return isinstance(y.dtype, pd.CategoricalDtype)
 
 
@@ -97,15 +97,15 @@ def _classifies(y):
 
 def _ours(function, x, y, **options):
     model = function(x, y, random_state=1, n_jobs=THREADS, **options)
-    predict = partial(model.predict, type="prob" if _classifies(y) else "response")
+    predict = partial(model.predict, type="prob" if has_classes(y) else "response")
     predict.reported = getattr(model, "prediction_error", np.nan)
     return predict
 
 
 def _estimator(kinds, prepare, x, y, **options):
-    model = kinds[_classifies(y)](random_state=1, n_jobs=THREADS, **options)
-    model.fit(prepare(x), y.cat.codes if _classifies(y) else y)
-    return lambda new: (model.predict_proba if _classifies(y) else model.predict)(prepare(new))
+    model = kinds[has_classes(y)](random_state=1, n_jobs=THREADS, **options)
+    model.fit(prepare(x), y.cat.codes if has_classes(y) else y)
+    return lambda new: (model.predict_proba if has_classes(y) else model.predict)(prepare(new))
 
 
 def _ordered_as_codes(table):
@@ -135,21 +135,21 @@ def _ydf(x, y):
     def columns(table):  # To YDF, empty text is missing.
         return {
             name: np.where(each.isna(), "", [f"level {code}" for code in each.cat.codes])
-            if _classifies(each)
+            if has_classes(each)
             else each.to_numpy(float)
             for name, each in _ordered_as_codes(table).items()
         }
 
     def predict(new):
         found = model.predict(columns(new))
-        if not _classifies(y):
+        if not has_classes(y):
             return found
         found = np.column_stack([1 - found, found]) if found.ndim == 1 else found
         return found[:, np.argsort(list(map(int, model.label_classes())))]
 
     ydf.verbose(0)
-    task = ydf.Task.CLASSIFICATION if _classifies(y) else ydf.Task.REGRESSION
-    target = np.array(y.cat.codes.astype(str).tolist()) if _classifies(y) else y.to_numpy()
+    task = ydf.Task.CLASSIFICATION if has_classes(y) else ydf.Task.REGRESSION
+    target = np.array(y.cat.codes.astype(str).tolist()) if has_classes(y) else y.to_numpy()
     learner = ydf.RandomForestLearner(label="y", task=task, num_threads=THREADS)
     model = learner.train(columns(x) | {"y": target})
     return predict
@@ -201,14 +201,14 @@ def cross_validate(program, x, y):
     """
     held, losses = [np.arange(len(y)) % FOLDS == fold for fold in range(FOLDS)], []
     known = [
-        y[~rows].cat.remove_unused_categories() if _classifies(y) else y[~rows] for rows in held
+        y[~rows].cat.remove_unused_categories() if has_classes(y) else y[~rows] for rows in held
     ]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         problems = [(x[~rows], own, x[rows]) for rows, own in zip(held, known, strict=True)]
         answers, seconds, reported = zip(*PROGRAMS[program](problems), strict=True)
     for rows, own, answer in zip(held, known, answers, strict=True):
         answer = np.reshape(np.asarray(answer), (rows.sum(), -1))
-        if _classifies(y):
+        if has_classes(y):
             truth = y[rows].to_numpy()[:, None] == np.asarray(own.cat.categories)
             losses += [*(((answer - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)) / 2]
         else:
@@ -246,7 +246,7 @@ def accuracy():
     errors, seconds, reported = (
         column.unstack(sort=False) for _, column in pd.DataFrame(found).T.items()
     )
-    classifies = pd.Series({name: _classifies(y) for name, (_, y) in tables.items()})
+    classifies = pd.Series({name: has_classes(y) for name, (_, y) in tables.items()})
     yield ERROR_RATIOS, errors.div(errors["randomForest"], axis=0)
     yield "CPU seconds of a fit", seconds
     honesty = {}

@@ -14,6 +14,7 @@ import pyrandomforest as prf
 from benchmarks.accuracy import accuracy, imputation, missing_cells, wide_tables
 from benchmarks.explain import explain
 from benchmarks.fitting import fit
+from benchmarks.inference import boruta, clusters, importances, intervals
 from benchmarks.measure import MAX_RUNS, THREADS, apart, measure, measure_r
 from benchmarks.paths import paths
 from benchmarks.picture import accuracy_picture, picture
@@ -144,6 +145,7 @@ SECTIONS = {
     for section in (
         *(fit, settings, serial, predict, scale, start_up),
         *(paths, tools, ranger_forests, ranger_digits, survival, explain, tuning, workflows),
+        *(clusters, intervals, importances, boruta),
         *(accuracy, wide_tables, missing_cells, imputation, picture, accuracy_picture),
     )
 }

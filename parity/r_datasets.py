@@ -37,6 +37,11 @@ DATASETS = {
         "Jeffrey C. Schlimmer, from the 1985 Ward's Automotive Yearbook and insurance reports; "
         "UCI Machine Learning Repository. From the R package randomForest.",
     ),
+    "pbcseq": (
+        "survival",
+        "Follow-up visits in the Mayo Clinic's trial in primary biliary cirrhosis, as in Murtaugh "
+        "and others (1994). From the R package survival, by Terry Therneau.",
+    ),
     "veteran": (
         "survival",
         "The Veterans' Administration lung cancer trial, as in Kalbfleisch and Prentice (1980). "
@@ -46,7 +51,8 @@ DATASETS = {
 
 # Doubles travel in hexadecimal, which loses nothing.
 EXPORT = """
-table <- if (package == "survival") survival::veteran else get(data(list = name, package = package))
+table <- if (package == "survival") getExportedValue(package, name) else
+  get(data(list = name, package = package))
 describe <- function(x) list(
   values = if (is.double(x)) sprintf("%a", x) else as.integer(x),
   double = is.double(x), levels = as.list(levels(x)), ordered = is.ordered(x))

@@ -14,6 +14,7 @@ from .data.survival import Surv as Surv
 from .explain.importance import importance as importance
 from .explain.shap import shap_values as shap_values
 from .explain.summary import summary as summary
+from .explain.vimp import vimp as vimp
 from .impute.miss_forest import missForest as missForest
 from .impute.rf_impute import rfImpute as rfImpute
 from .interop.onnx import to_onnx as to_onnx
@@ -22,6 +23,14 @@ from .model.growing import combine as combine, grow as grow
 from .model.prediction import predict as predict
 from .packages.auto.model import autoForest as autoForest
 from .packages.boot import boot as boot, boot_ci as boot_ci
+from .packages.boruta.selection import (
+    Boruta as Boruta,
+    TentativeRoughFix as TentativeRoughFix,
+    attStats as attStats,
+    getConfirmedFormula as getConfirmedFormula,
+    getNonRejectedFormula as getNonRejectedFormula,
+    getSelectedAttributes as getSelectedAttributes,
+)
 from .packages.caret.call import train as train
 from .packages.caret.comparison import resamples as resamples
 from .packages.caret.confusion import (
@@ -40,6 +49,12 @@ from .packages.caret.filters import findCorrelation as findCorrelation, nearZero
 from .packages.caret.grid import expand_grid as expand_grid
 from .packages.caret.importance import varImp as varImp
 from .packages.caret.preprocessing import preProcess as preProcess
+from .packages.caret.rfe import (
+    predictors as predictors,
+    rfe as rfe,
+    rfeControl as rfeControl,
+    rfFuncs as rfFuncs,
+)
 from .packages.caret.splits import (
     createDataPartition as createDataPartition,
     createFolds as createFolds,
@@ -47,6 +62,7 @@ from .packages.caret.splits import (
     createResample as createResample,
     createTimeSlices as createTimeSlices,
     downSample as downSample,
+    groupKFold as groupKFold,
     upSample as upSample,
 )
 from .packages.caret.summaries import (

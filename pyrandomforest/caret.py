@@ -37,6 +37,12 @@ from pyrandomforest.packages.caret.preprocessing import (
     PreProcess as PreProcess,
     preProcess as preProcess,
 )
+from pyrandomforest.packages.caret.rfe import (
+    predictors as predictors,
+    rfe as rfe,
+    rfeControl as rfeControl,
+    rfFuncs as rfFuncs,
+)
 from pyrandomforest.packages.caret.splits import (
     createDataPartition as createDataPartition,
     createFolds as createFolds,
@@ -44,6 +50,7 @@ from pyrandomforest.packages.caret.splits import (
     createResample as createResample,
     createTimeSlices as createTimeSlices,
     downSample as downSample,
+    groupKFold as groupKFold,
     upSample as upSample,
 )
 from pyrandomforest.packages.caret.summaries import (
@@ -60,4 +67,4 @@ from pyrandomforest.packages.caret.summaries import (
 from pyrandomforest.plots.generic import plot as plot
 
 if not TYPE_CHECKING:  # A type checker reads the public names from the imports.
-    __all__ = [name for name, each in globals().items() if callable(each)]
+    __all__ = [name for name, each in globals().items() if callable(each) or each is rfFuncs]

@@ -76,6 +76,7 @@ def named_arguments(function: Callable[Parameters, Result]) -> Callable[Paramete
     """Make an unknown keyword an error that suggests the nearest one."""
     parameters = inspect.signature(function).parameters.values()
     known = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
+    known += getattr(function, "further_arguments", ())  # Those that a decorator has added.
     title = function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)

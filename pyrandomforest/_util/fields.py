@@ -105,7 +105,7 @@ Parameters = ParamSpec("Parameters")
 Model = TypeVar("Model")
 
 _MAX_ITEMS = 10
-_DATA = {"x", "y", "data", "xtest", "ytest", "subset", "weights", "strata"}
+_DATA = {"x", "y", "data", "xtest", "ytest", "subset", "weights", "strata", "clusters"}
 
 
 def _shape(value: Any) -> str:

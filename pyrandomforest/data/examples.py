@@ -8,11 +8,11 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import choice
 
-DATASETS = ("airquality", "Boston", "Carseats", "Hitters", "imports85", "iris", "veteran")
+DATASETS = ("airquality", "Boston", "Carseats", "Hitters", "imports85", "iris", "pbcseq", "veteran")
 
 
 def load_dataset(name: str) -> pd.DataFrame:
-    """Return airquality, Boston, Carseats, Hitters, imports85, iris or veteran, as R has it.
+    """Return airquality, Boston, Carseats, Hitters, imports85, iris, pbcseq or veteran from R.
 
     Factors are categoricals with R's levels. Rows count from 0, unless R names them.
     `attrs["credit"]` says where the data comes from.

@@ -147,3 +147,10 @@ def read_strata(value: Any, sources: Sources, rows: Rows) -> tuple[Ints, tuple[L
     column = read_groups(_per_row(value, "strata", sources, rows), "strata")
     _refuse_rows(np.isnan(column.values), rows, "strata is missing")
     return (column.values - 1).astype(np.int32), column.levels
+
+
+def read_clusters(value: Any, sources: Sources, rows: Rows) -> Ints:
+    """Number each remaining row's cluster from 0, in the order in which they first appear."""
+    column = read_groups(_per_row(value, "clusters", sources, rows), "clusters")
+    _refuse_rows(np.isnan(column.values), rows, "clusters is missing")
+    return pd.factorize(column.values)[0].astype(np.int32)

@@ -39,8 +39,15 @@ from pyrandomforest.data.compact import (
     take_rows,
 )
 from pyrandomforest.data.design import Computed, Design, compute, read_design
-from pyrandomforest.data.formula.syntax import Node, deparse
-from pyrandomforest.data.rows import Rows, Subset, read_strata, read_subset, read_weights
+from pyrandomforest.data.formula.syntax import Node, deparse, names_in, parse_formula
+from pyrandomforest.data.rows import (
+    Rows,
+    Subset,
+    read_clusters,
+    read_strata,
+    read_subset,
+    read_weights,
+)
 from pyrandomforest.data.schema import Schema
 from pyrandomforest.data.term_inputs import reads_labels
 from pyrandomforest.data.training_set import TrainingSet
@@ -163,6 +170,7 @@ def read_training(
     na_action: Any = None,
     weights: Any = None,
     strata: Any = None,
+    clusters: Any = None,
     scope: Mapping[str, object],
     keep_missing: bool = False,
     can_learn: bool = False,
@@ -181,10 +189,10 @@ def read_training(
     handling = {"na_learn": None if keep_missing else "learn", "na_roughfix": "fill"}.get(action)
     keep_missing = action == "na_learn" or (keep_missing and action == "na_pass")
     # A median may not be a float32, and a SciPy matrix has no frame in which to look up names.
-    has_names = any(isinstance(each, str) for each in (subset, weights, strata))
+    has_names = any(isinstance(each, str) for each in (subset, weights, strata, clusters))
     compact = compact and action != "na_roughfix" and not (has_names and is_sparse_matrix(x))
     design = read_design(x, y, data, scope, compact, survival)
-    predictors = Predictors(design)
+    predictors = Predictors(_without_column(design, clusters))
     sources, response = design.sources, design.response
     index = sources.index
     assert index is not None
@@ -229,10 +237,25 @@ def read_training(
         index=labels,
         weights=None if weights is None else read_weights(weights, sources, rows),
         strata=groups,
+        clusters=None if clusters is None else read_clusters(clusters, sources, rows),
         strata_levels=group_levels,
         na_exclude_index=None if kept is None or action != "na_exclude" else (chosen_labels, kept),
         text_columns=predictors.text_columns,
         positions=np.arange(len(index)) if rows.positions is None else rows.positions,
+    )
+
+
+def _without_column(design: Design, clusters: Any) -> Design:
+    """Leave out the column that names the clusters, unless the formula asks for it by name."""
+    if not isinstance(clusters, str) or clusters not in (names := list(map(str, design.names))):
+        return design
+    if design.formula and clusters in names_in(parse_formula(design.formula)[1]):
+        return design
+    if len(names) == 1:
+        raise ValueError(f"There is no predictor beside {clusters!r}, which names the clusters.")
+    kept = [place for place, name in enumerate(names) if name != clusters]
+    return design._replace(
+        names=[design.names[k] for k in kept], predictors=[design.predictors[k] for k in kept]
     )
 
 

@@ -63,6 +63,8 @@ class TrainingSet:
     """The predictors that arrived as text."""
     inbag: Ints | None = None
     """Bags that the user gave, `(n_trees, n_rows)`."""
+    clusters: Ints | None = None
+    """Each row's subject, site or block, numbered from 0 with no gaps."""
     saved_fingerprint: str = ""
     saved_as_column: dict[str, int] = field(default_factory=dict)
     """For "weights" or "strata" that repeat a predictor, and so were not saved, its position."""
@@ -194,6 +196,7 @@ class TrainingSet:
             weights=None if self.weights is None else self.weights[rows],
             strata=strata,
             strata_levels=tuple(self.strata_levels[k] for k in used),
+            clusters=None if self.clusters is None else _codes(self.clusters[rows])[1],
         )
 
 

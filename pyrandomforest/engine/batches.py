@@ -6,6 +6,7 @@ import numpy as np
 
 from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest._util.threads import stop_if_abandoned
+from pyrandomforest.engine.clusters import out_of_bag
 from pyrandomforest.engine.growers.base import Grower, GrownTrees, TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.trees.format import Trees
@@ -83,7 +84,8 @@ class BatchTask:
     def route(self, numbers: range, grown: GrownTrees) -> BatchResult:
         """Find the leaves of the out-of-bag rows, and of any others that are wanted."""
         stop_if_abandoned()
-        trees, n_levels, oob_mask = grown.trees, self.data.n_levels, grown.inbag == 0
+        trees, n_levels = grown.trees, self.data.n_levels
+        oob_mask = out_of_bag(grown.inbag, self.data.clusters)
         leaves, test_leaves = grown.leaves, grown.test_leaves
         if not (self.route_oob or self.route_inbag or self.n_permutations):
             leaves = np.empty((len(numbers), 0), np.int32)
@@ -110,7 +112,7 @@ class BatchTask:
             return None
         return draw_permutations(
             grown.trees,
-            grown.inbag == 0,
+            out_of_bag(grown.inbag, self.data.clusters),
             len(grown.x),
             self.n_permutations,
             lambda *sizes: grower.permute(numbers, *sizes),

@@ -13,6 +13,17 @@ SHARE_OFFSET = 0.01
 _MAX_STEPS, _TOLERANCE = 50, 1e-9
 
 
+class Line(NamedTuple):
+    """A straight line, `offset + slope * (value - center)`."""
+
+    offset: float = 0.0
+    slope: float = 1.0
+    center: float = 0.0
+
+    def apply(self, values: Floats) -> Floats:
+        return self.offset + self.slope * (values - self.center)
+
+
 class Calibration(NamedTuple):
     """How far predictions are stretched away from the mean, or shrunk towards it.
 
@@ -24,12 +35,16 @@ class Calibration(NamedTuple):
     mean: Floats
     """The mean response, `(1,)`, or the classes' shares of the rows, `(n_classes,)`."""
     center: float = 0.0
+    """For numbers, the mean of the predictions that it was fitted to."""
 
     @classmethod
-    def fitted(cls, outputs: Floats, truth: Floats, weights: Floats) -> Self:
-        """Fit outputs to the truth, both `(n_rows, n_outputs)`, with weights whose mean is 1."""
-        own = cls(1.0, np.average(truth, 0, weights))
-        if truth.shape[1] > 1:
+    def fitted(cls, outputs: Floats, truth: Floats, weights: Floats, prior: Floats) -> Self:
+        """Fit outputs to the truth, both `(n_rows, n_outputs)`, with weights whose mean is 1.
+
+        `prior` has the classes' shares of all the rows, since these may lack a class.
+        """
+        own = cls(1.0, prior if len(prior) > 1 else np.average(truth, 0, weights))
+        if len(prior) > 1:
             return own._replace(slope=own._likeliest_slope(outputs, truth, weights))
         center = np.average(outputs[:, 0], 0, weights)
         gaps, wanted = outputs[:, 0] - center, truth[:, 0] - own.mean

@@ -21,6 +21,7 @@ _GLANCE = 32
 """How many rows usually show that a column varies, without a pass over the rest."""
 _ALWAYS_IN_BAG_DRAWS = 4
 """A row that a bag draws more often than this, on average, is left out of under 2% of them."""
+_MIN_CLUSTERS = 3
 _MORE_TREES = "More trees would help."
 
 
@@ -117,6 +118,21 @@ def check_bag(sampsize: np.ndarray, replace: bool, rows: TrainingSet) -> None:
                 f"{name} asks for {wanted:,} rows from {source}, which has {available:,} "
                 f"{kind}. {remedy}"
             )
+
+
+def check_clusters(rows: TrainingSet, replace: bool) -> None:
+    """Refuse clusters that bags cannot draw whole."""
+    if rows.clusters is None:
+        return
+    if rows.y is None or rows.inbag is not None:
+        raise ValueError("clusters needs a response, and cannot go with bags of your own (inbag).")
+    if (count := len(np.unique(rows.clusters[rows.relative_weights > 0]))) < _MIN_CLUSTERS:
+        raise ValueError(
+            f"The rows form only {count} cluster{'s' * (count != 1)}, and at least {_MIN_CLUSTERS} "
+            "are needed. Make the clusters smaller, or leave the argument out."
+        )
+    if rows.weights is not None and not replace:
+        raise ValueError("With both clusters and weights, bags need replace=True.")
 
 
 def _expected_draws(forest: Forest) -> Floats:

@@ -125,6 +125,7 @@ def new_forest(
 ) -> Forest:
     """Return a forest that has no trees yet, for `add_trees`."""
     forest = Forest(training.schema, params, options, engine, training=training, test_set=test_set)
+    forest.has_clusters = training.clusters is not None
     always = [OutOfBag, ImpurityDecrease, *[TestErrors] * (test_set is not None)]
     for kind in dict.fromkeys([*ACCUMULATORS, *wanted]):
         if kind in wanted or kind in always:
@@ -175,10 +176,11 @@ def _batch_task(forest: Forest) -> BatchTask:
     rows, schema = forest.rows, forest.schema
     # The settings may come from a file, and growers check nothing.
     checks.check_bag(forest.params.sampsize, forest.params.replace, rows)
+    checks.check_clusters(rows, forest.params.replace)
     if forest.n_classes and len(np.unique(rows.targets)) < forest.n_classes:
         raise ValueError("A class of this forest has no training row.")
     offset = forest.options.center if forest.engine == R_STREAM else 0.0
-    y, sampling = rows.targets - offset, (rows.strata, rows.weights, rows.inbag)
+    y, sampling = rows.targets - offset, (rows.strata, rows.weights, rows.inbag, rows.clusters)
     takes_any_form = forest.engine != R_STREAM and forest.task != Task.UNSUPERVISED
     x = rows.x if takes_any_form else as_dense(rows.x)
     data = TrainingArrays(x, schema.n_levels, y, forest.task, forest.n_classes, *sampling)
@@ -212,6 +214,7 @@ def _add_run(forest: Forest, seed: int, numbers: range) -> None:
     digest = hashlib.sha256(f"{text}{params.sampsize.tolist()}".encode())
     for values in (params.classwt if len(params.classwt) else None, rows.strata, rows.weights):
         digest.update(b"-" if values is None else np.asarray(values, "<f8").tobytes())
+    digest.update(b"" if rows.clusters is None else rows.clusters.astype("<i4").tobytes())
     for name, value in params.changed().items():
         if name not in TreeParams._fields[:6]:
             digest.update(name.encode() + np.asarray(value, "<f8").tobytes())

@@ -10,7 +10,7 @@ from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.data.schema import Task
 from pyrandomforest.engine.alignment import Alignment
 from pyrandomforest.engine.batches import BatchResult, BatchTask
-from pyrandomforest.engine.calibration import Calibration
+from pyrandomforest.engine.calibration import Calibration, Line
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.storage.records import Record, Sizes
 from pyrandomforest.storage.state import State
@@ -49,6 +49,19 @@ class Run(NamedTuple):
     stop: int
 
 
+class Residuals(NamedTuple):
+    """Quantiles of the out-of-bag `(y - prediction) / (spread + offset)`.
+
+    A row's spread is the standard deviation of its trees' predictions.
+    """
+
+    n_trees: int
+    """The size of the forest that they describe."""
+    offset: float
+    probabilities: Floats
+    quantiles: Floats
+
+
 @dataclass
 class Forest:
     """A fitted forest. Its trees, and all that was measured on them, are in `results`."""
@@ -68,7 +81,12 @@ class Forest:
     results: dict[type["Accumulator"], "Accumulator"] = field(default_factory=dict)
     has_copies: bool = False
     """Whether trees grew on copied rows, so that no row counts as out of bag."""
+    has_clusters: bool = False
+    """Whether the bags drew whole clusters. It is known even where the rows are not."""
     calibration: Calibration | None = None
+    """What an `autoForest` makes of its trees' mean."""
+    residuals: Residuals | None = None
+    """What prediction intervals need, once it has been worked out."""
 
     @property
     def is_from_r(self) -> bool:
@@ -88,6 +106,19 @@ class Forest:
         """The training rows, for code that runs only when the forest has them."""
         assert self.training is not None
         return self.training
+
+    @property
+    def output_line(self) -> Line | None:
+        """Any bias correction or calibration of numbers, as a line through the trees' mean."""
+        if (own := self.calibration) and not self.n_classes:
+            return Line(float(own.mean[0]), own.slope, own.center)
+        if (correction := self.bias_correction) is None:
+            return None
+        return Line(self.options.center + correction[0], correction[1], self.options.center)
+
+    def tree_settings(self) -> list[tuple[TreeParams, int]]:
+        """Return the settings of each kind of tree, with the number of such trees."""
+        return [(self.params, self.n_trees)]
 
     def sizes(self) -> Sizes:
         """Return the sizes that stored fields refer to by name.

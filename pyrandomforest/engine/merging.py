@@ -38,7 +38,10 @@ def merge(forests: Sequence[Forest], n_jobs: int) -> Forest:
         results={},
         has_copies=has_copies,
     )
-    if merged.training is None:
+    if merged.training is not None:
+        if not all(np.array_equal(part.rows.clusters, merged.rows.clusters) for part in parts):  # type: ignore[arg-type]
+            raise ValueError("These forests have different clusters. Fit them all alike.")
+    else:
         _check_different_rows(parts)
         merged.test_set = None
     for kind in ACCUMULATORS:
@@ -93,6 +96,8 @@ def _checked(forests: Sequence[Forest]) -> list[Forest]:
             "These survival forests have different time points. Fit them all with the same times "
             "as time_interest."
         )
+    if len({forest.has_clusters for forest in forests}) > 1:
+        raise ValueError("Only some of these forests have clusters. Fit them all alike.")
     first, *others = parts = [_aligned(forest, forests[0].schema) for forest in forests]
     for part in others:
         require_same_response(first.schema, part.schema, first.training, part.training)

@@ -42,7 +42,7 @@ from pyrandomforest.rbase.random import follows_r, read_seed, stream
 DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["x", "y", "xtest", "ytest", "formula", "data", "subset", "na_action"]),
     **dict.fromkeys(["mtry", "weights", "classwt", "cutoff", "strata", "sampsize", "nodesize"]),
-    **dict.fromkeys(["maxnodes", "proximity", "oob_prox", "keep_forest"]),
+    **dict.fromkeys(["clusters", "maxnodes", "proximity", "oob_prox", "keep_forest"]),
     **dict.fromkeys(["random_state", "n_jobs", "client"]),
     **dict.fromkeys(["importance", "localImp", "do_trace", "corr_bias", "keep_inbag"], False),
     **{"ntree": 500, "replace": True, "nPerm": 1, "norm_votes": True},
@@ -167,13 +167,15 @@ def read_rows(
     training = read_training(
         *formula_or_table(function, *map(given.get, ("x", "y", "formula", "data"))),
         **{name: given.get(name) for name in ("subset", "na_action", "weights", "strata")},
+        clusters=given.get("clusters"),
         scope=caller_scope(),
         survival=False,
         keep_missing=keep_missing,
         can_learn=True,
         compact=compact,
     )
-    if follows_r(given.get("random_state")) and has_r_digits(training.schema):
+    r_could_fit = has_r_digits(training.schema) and training.clusters is None
+    if follows_r(given.get("random_state")) and r_could_fit:
         checks.warn_of_text(training)
     return training
 
@@ -192,7 +194,7 @@ def fit_by_arguments(
     given, schema = {**DEFAULTS, **arguments}, training.schema
     n_trees = whole_number("ntree", given["ntree"], most=MAX_TREES)
     how = [given[name] for name in ("random_state", "n_jobs", "client", "do_trace")]
-    execution = read_execution(has_r_digits(schema), *how)
+    execution = read_execution(has_r_digits(schema) and training.clusters is None, *how)
 
     def chosen(name: str, default: bool | None = None) -> bool:
         return flag(name, default if given[name] is None else given[name])

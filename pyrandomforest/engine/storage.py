@@ -20,10 +20,12 @@ from pyrandomforest.engine.forest import (
     RANGER,
     Forest,
     OutputOptions,
+    Residuals,
     Run,
 )
 from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
 from pyrandomforest.engine.growers.params import MAX_DRAWS, MAX_RANDOM_SPLITS, NO_LIMIT, TreeParams
+from pyrandomforest.engine.residuals import residuals_of
 from pyrandomforest.storage.records import (
     COUNT,
     FINITE,
@@ -54,6 +56,7 @@ _LIMITS: dict[str, tuple[Any, ...]] = {
     "always_split": ((0, "n_columns - 1"),),
     "class_costs": ((0, 1e100), "n_classes"),
     "max_set_levels": ((0, MAX_SET_LEVELS),),
+    "drawable_share": ((0, 1),),
     "time_points": (NOT_NEGATIVE,),
 }
 
@@ -95,12 +98,21 @@ _FOREST = Record(
     runs=List(list, load=_runs),
     bias_correction=Array(np.float64, 2, key="line", default=None),
     has_copies=Value(bool, default=False),
+    has_clusters=Value(bool, default=False),
     calibration=Record(
         Calibration,
         default=None,
         slope=Value(float, within=(0, MAX_SLOPE)),
         mean=Array(np.float64, None, within=FINITE),
         center=Value(float, within=FINITE),
+    ),
+    residuals=Record(
+        Residuals,
+        default=None,
+        n_trees=Value(int, within=("n_trees", "n_trees"), key="ntree"),
+        offset=Value(float, within=POSITIVE),
+        probabilities=Array(np.float64, "n_quantiles", within=(0, 1)),
+        quantiles=Array(np.float64, "n_quantiles"),
     ),
 )
 _ROWS = Record(
@@ -114,6 +126,7 @@ _SAMPLING = Record(
     key="recipe",
     weights=Either(Array(np.float64, "n_rows", within=NOT_NEGATIVE), _COLUMN, default=None),
     strata=Either(Array(np.int32, "n_rows", within=(0, "n_strata - 1")), _COLUMN, default=None),
+    clusters=Array(np.int32, "n_rows", within=(0, "n_rows - 1"), default=None),
     positions=Array(np.int64, "n_rows", within=COUNT, default=None),
 )
 _PADDING = Record(key="padding", default=None, kept=Array(np.bool_, "n"), index=Labels("n"))
@@ -129,12 +142,19 @@ def without_rows(forest: Forest) -> Forest:
     names[R_FILE] = R_FILE
     runs = tuple(run._replace(rows=names[run.rows]) for run in forest.runs)
     results = {kind: each for kind, each in forest.results.items() if not kind.needs_same_rows}
-    return replace(forest, runs=runs, training=None, test_set=None, results=results)
+    return replace(
+        forest,
+        runs=runs,
+        training=None,
+        test_set=None,
+        results=results,
+        residuals=residuals_of(forest),
+    )
 
 
 def write_forest(forest: Forest, state: State) -> None:
     """Store a forest and all its results."""
-    _FOREST.write(state, forest)
+    _FOREST.write(state, forest, residuals=residuals_of(forest))
     if (rows := forest.training) is not None:
         _ROWS.put(state, "oob", rows)
         _SAMPLING.write(state, rows, **rows.repeated_columns())
@@ -206,6 +226,7 @@ def _with_sampling(state: State, rows: TrainingSet, params: TreeParams) -> Train
     stored = _SAMPLING.read(state, **sizes).items()
     found: dict[str, Any] = {name: each for name, each in stored if isinstance(each, np.ndarray)}
     found["saved_as_column"] = {name: each for name, each in stored if isinstance(each, int)}
+    require(np.bincount(found.get("clusters", [0])).all(), "a cluster has no row")
     if padding := _PADDING.read(state):
         kept = np.flatnonzero(padding["kept"])
         require(len(kept) == len(rows), "padding.kept does not match the rows")

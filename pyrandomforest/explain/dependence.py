@@ -1,5 +1,6 @@
 """Partial dependence: the mean prediction as variables are set to value after value."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -43,6 +44,8 @@ class PartialDependence(RList):
     """The mean at each point: `(n_points,)`, or for two variables `(n_first, n_second)`."""
     individual: pd.DataFrame | None = None
     """With `ice=True`, each row's own curve: rows by points."""
+    missing: float | None = None
+    """The mean when the variable is missing, if the model learnt from such rows of it."""
 
     def __repr__(self) -> str:  # A notebook shows this under the plot.
         return f"<Partial dependence at {self.y.size:,} points, in .x and .y>"
@@ -89,6 +92,8 @@ class TargetFeature:
         if self.variable.levels and not model.splits_between_levels:
             self.variable = replace(self.variable, kind="factor")
         self.observed = values[np.isfinite(values)]
+        learnt = schema.learns_missing and schema.incomplete and self.column is not None
+        self.may_be_missing = learnt and len(self.observed) < len(values)
         absent = set(self.variable.absent if schema.learns_missing else ())
         self._unseen = [k for k, level in enumerate(self.variable.levels, 1) if level in absent]
 
@@ -164,10 +169,16 @@ class DependenceGrid:
         if len(self.targets) > 1:
             others = [{self.targets[1]: value} for value in self.points[1]]
         for fixed in others:
-            if column is None:
+            if column is None or np.isnan(self.points[0][0]):
                 yield from self._predict_each(fixed, n_jobs)
             else:
                 yield from self._sweep(fixed, column, n_jobs)
+
+    def if_missing(self) -> "DependenceGrid":
+        """Return the grid of one variable whose only point is a missing value."""
+        other = copy.copy(self)
+        other.points = [np.array([np.nan])]
+        return other
 
     def _predict_each(
         self, fixed: dict[TargetFeature, float], n_jobs: int
@@ -237,4 +248,7 @@ def dependence(
     ]
     y = np.array(means).reshape(shape, order="F")
     individual = pd.DataFrame(curves.T, index, x[0], copy=False) if ice else None
-    return PartialDependence(x[0] if len(x) == 1 else tuple(x), y, individual)
+    missing = None
+    if len(x) == 1 and grid.targets[0].may_be_missing and not np.isnan(grid.points[0][0]):
+        missing = float(dependence(grid.if_missing(), which, prob, w, False, n_jobs).y[0])
+    return PartialDependence(x[0] if len(x) == 1 else tuple(x), y, individual, missing)

@@ -69,7 +69,10 @@ def importance(x: Any, type: int | None = None, class_: Any = None, scale: bool 
         raise ValueError("Node impurity (type=2) is not measured by class. Drop type or class_.")
     place = -2 if class_ is None else class_position(model.schema.class_labels, class_, "class_")
     if errors is None and (type == 1 or class_ is not None):
-        raise ValueError("This forest has no permutation importance. Fit it with importance=True.")
+        raise ValueError(
+            "This forest has no permutation importance. Measure it with vimp(), or fit a "
+            "randomForest with importance=True."
+        )
     if errors is not None and scale:
         means, spreads = table.to_numpy()[:, :-1], errors.to_numpy()
         table.iloc[:, :-1] = means / np.where(spreads > _ROUNDING_NOISE * abs(means), spreads, 1)

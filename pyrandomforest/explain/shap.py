@@ -14,9 +14,10 @@ from pyrandomforest._util.resources import require_extra, require_memory
 from pyrandomforest._util.threads import spans, thread_count
 from pyrandomforest.data import Variable
 from pyrandomforest.engine.accumulators.errors import probabilities
+from pyrandomforest.engine.calibration import Line
 from pyrandomforest.explain.tree_shap import tree_shap
 from pyrandomforest.model.base import Model, model_of, warn_of_unpredicted_rows
-from pyrandomforest.model.ensemble import Ensemble, Line
+from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import CalibratedShares, class_position
 from pyrandomforest.trees.format import LEAF, Trees, take
 from pyrandomforest.trees.routing import NO_LEAF, all_leaves, routable_rows

@@ -286,6 +286,8 @@ def rfImpute(
     (44, 0, 'Temp')
     """
     reserved = ["xtest", "ytest", "na_action", "proximity", "keep_forest"]
+    if "clusters" in options:
+        raise TypeError("rfImpute() takes no clusters. Leave it out.")
     check_options(rfImpute, options, reserved)
     rounds, ntree = whole_number("iter", iter), whole_number("ntree", ntree, most=MAX_TREES)
     threads, oob_prox = thread_count(n_jobs), options.pop("oob_prox", None)

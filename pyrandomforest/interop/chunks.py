@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyrandomforest._util.messages import quietly
 from pyrandomforest.model.base import Model, model_of
+from pyrandomforest.model.intervals import predict_interval
 from pyrandomforest.rbase.random import Stream, is_seeded, own_stream, without_draws
 
 _WHOLE_TABLE_OPTIONS = ("predict_all", "nodes", "proximity")
@@ -39,6 +40,8 @@ class ChunkPredictor:
         return cls(model, model.chunk_options(options))
 
     def predict(self, rows: pd.DataFrame) -> pd.Series | pd.DataFrame:
+        if "interval" in self.options:
+            return predict_interval(self.model, rows, **self.options)
         return self.model.predict_chunk(rows, self.options)
 
     def sample(self, no_rows: pd.DataFrame) -> pd.Series | pd.DataFrame:
@@ -52,6 +55,7 @@ class ChunkPredictor:
     def snapshot(self) -> Self:
         """Return a predictor on one thread, which no later fit or change of an argument alters."""
         model, options = self.model, copy.deepcopy(self.options)
-        for name in inspect.signature(model.predict).parameters.keys() & {"n_jobs", "num_threads"}:
+        known = options if "interval" in options else inspect.signature(model.predict).parameters
+        for name in known.keys() & {"n_jobs", "num_threads"}:
             options[name] = options.get(name) or 1
         return type(self)(model.snapshot(options), options)

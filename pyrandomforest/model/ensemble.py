@@ -1,25 +1,14 @@
 """Trees, and how their leaves combine into one prediction."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest.engine.calibration import Line
 from pyrandomforest.model.outcome import Outcome, Votes
 from pyrandomforest.trees.format import Trees, vector_numbers
 from pyrandomforest.trees.routing import NO_LEAF, add_up, all_leaves
-
-
-class Line(NamedTuple):
-    """A straight line, `offset + slope * (value - center)`."""
-
-    offset: float = 0.0
-    slope: float = 1.0
-    center: float = 0.0
-
-    def apply(self, values: Floats) -> Floats:
-        return self.offset + self.slope * (values - self.center)
 
 
 @dataclass(frozen=True)

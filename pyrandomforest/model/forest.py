@@ -12,7 +12,7 @@ from pyrandomforest.engine.accumulators.importance import ImpurityDecrease, Perm
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import R_STREAM, Forest
 from pyrandomforest.model.base import Importance, Model
-from pyrandomforest.model.ensemble import Ensemble, Line
+from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import CalibratedShares, Numbers, Outcome, Risk, Shares, Votes
 from pyrandomforest.rbase.arithmetic import r_log, r_row_sums
 from pyrandomforest.rbase.random import draws_ties, working_copy
@@ -61,20 +61,11 @@ class ForestModel(Model):
 
     def ensemble(self) -> Ensemble:
         forest, outcome, trees = self.forest, self.outcome, kept_trees(self.forest)
-        weights, line = trees.n_node_samples, bias_line(forest)
+        weights, line = trees.n_node_samples, forest.output_line
         return Ensemble(trees, self.schema.n_levels, outcome, weights, forest.n_trees, line)
 
     def importance(self) -> Importance | None:
         return forest_importance(self.forest)
-
-
-def bias_line(forest: Forest) -> Line | None:
-    """Return any bias correction or calibration, as a line that applies to the trees' mean."""
-    if (own := forest.calibration) and not forest.n_classes:
-        return Line(float(own.mean[0]), own.slope, own.center)
-    if (correction := forest.bias_correction) is None:
-        return None
-    return Line(forest.options.center + correction[0], correction[1], forest.options.center)
 
 
 def forest_importance(forest: Forest) -> Importance:

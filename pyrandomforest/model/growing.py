@@ -39,7 +39,7 @@ def _with_x(rows: TrainingSet, x: Floats, argument: str) -> TrainingSet:
     raise ValueError(OTHER_ROWS.format(argument))
 
 
-def _with_rows(model: Model, forest: Forest, data: Any, xtest: Any) -> Forest:
+def with_rows(model: Model, forest: Forest, data: Any, xtest: Any) -> Forest:
     """Put back the predictors that saving or pickling left out. R's forests are read apart."""
     if data is not None and not forest.is_from_r:
         x = model.training_columns(data, _training(forest).positions, compact=True)
@@ -54,9 +54,10 @@ def _with_rows(model: Model, forest: Forest, data: Any, xtest: Any) -> Forest:
 
 def _training(forest: Forest) -> TrainingSet:
     if forest.training is None:
+        remedy = "Fit it again." if forest.calibration else FIT_AND_COMBINE
         raise ValueError(
             "This forest has no one set of training rows: it was saved with keep_rows=False, or "
-            f"combined from forests that grew on different rows. {FIT_AND_COMBINE}"
+            f"combined from forests that grew on different rows. {remedy}"
         )
     return forest.training
 
@@ -118,13 +119,15 @@ def combine(*forests: Fit, data: Any = None, xtest: Any = None, n_jobs: int | No
     argument = "Each argument of combine(*forests)"
     models = [model_of(each, argument) for each in forests]
     model, parts = models[0], [forest_of(each, argument) for each in forests]
+    if len({part.calibration is None for part in parts}) > 1:
+        raise ValueError("An autoForest is calibrated, so it combines only with other autoForests.")
     if not all(_equal(_preprocessing(model), _preprocessing(other)) for other in models[1:]):
         raise ValueError(
             "These fits make their forests' columns in different ways, so a split in one would "
             "mean something else in another. Fit them with the same formula and preprocessing on "
             "the same rows, both here or both in R, or preprocess the table once beforehand."
         )
-    n_jobs, first = thread_count(n_jobs), _with_rows(model, parts[0], data, xtest)
+    n_jobs, first = thread_count(n_jobs), with_rows(model, parts[0], data, xtest)
     if first.is_from_r and data is not None:
         rows = rows_of_r_forest(model, first, data)
         return model.with_forest(join_to_r_forest(parts, rows, n_jobs))
@@ -184,7 +187,7 @@ def grow(
     """
     model, forest = model_of(x), forest_of(x)
     how_many = whole_number("how_many", how_many, most=MAX_TREES - forest.n_trees)
-    forest = _with_rows(model, forest, data, xtest)
+    forest = with_rows(model, forest, data, xtest)
     if forest.is_from_r:
         how = {"n_jobs": n_jobs, "client": client}
         return model.with_forest(grow_r_forest(model, forest, how_many, data, how))

@@ -23,7 +23,8 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.hooks import CONTAINERS
-from pyrandomforest.model.base import is_model, model_of
+from pyrandomforest.model.base import Model, is_model, model_of
+from pyrandomforest.model.intervals import predict_interval
 
 if TYPE_CHECKING:
     import xarray
@@ -114,13 +115,23 @@ class Prediction(RList):
 
 
 def on_any_data(method: _Method) -> _Method:
-    """Let a model's `predict` method, which takes a table first, take a raster or a Dask frame."""
+    """Let a model's `predict` method, which takes a table first, take a raster or a Dask frame.
+
+    It also gains the keywords `interval` and `level`.
+    """
     signature = inspect.signature(method)
     first = list(signature.parameters)[1]
 
     @functools.wraps(method)
     def predict(fit: Any, *args: Any, **kwargs: Any) -> Any:
         data = args[0] if args else kwargs.get(first)
+        if "interval" in kwargs or "level" in kwargs:
+            asked = {name: kwargs.pop(name, None) for name in ("interval", "level")}
+            if asked["interval"] not in (None, "none"):
+                data = kwargs.pop(first, None) if not args else data
+                return _intervals(model_of(fit), kwargs.pop("X", data), asked, args[1:], kwargs)
+            if asked["level"] is not None:
+                raise TypeError('level goes with interval="prediction".')
         for recognise in CONTAINERS:
             if predict_container := recognise(data):
                 options = signature.bind(fit, *args, **kwargs).arguments
@@ -128,9 +139,29 @@ def on_any_data(method: _Method) -> _Method:
                 return predict_container(model_of(fit), data, options.pop("options", {}) | options)
         return method(fit, *args, **kwargs)
 
+    predict.further_arguments = "interval", "level"  # type: ignore[attr-defined]
     return cast(_Method, predict)
 
 
+def _intervals(model: Model, data: Any, asked: dict[str, Any], args: Any, kwargs: Any) -> Any:
+    asked["n_jobs"] = kwargs.pop("n_jobs", None) or kwargs.pop("num_threads", None)
+    if args or kwargs:
+        raise TypeError("With interval, predict takes only the new rows, level and the threads.")
+    for recognise in CONTAINERS:
+        if predict_container := recognise(data):
+            return predict_container(model, data, asked)
+    return predict_interval(model, data, **asked)
+
+
+@overload
+def predict(
+    object: Any,
+    newdata: Any,
+    *,
+    interval: Literal["prediction"],
+    level: float = ...,
+    n_jobs: int | None = ...,
+) -> Any: ...
 @overload
 def predict(
     object: _Forest, newdata: Raster, type: str = ..., **options: Unpack[_Options]
@@ -197,6 +228,9 @@ def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     With an xarray raster as the new data, any model gives a map on the same grid, and with a
     Dask DataFrame a lazy result. A scikit-learn estimator also takes `type`, and a classifier's
     "prob" is a DataFrame.
+
+    With `interval="prediction"`, any regression forest gives the columns `fit`, `lwr` and `upr`. A
+    new row's response lies between those limits with the probability `level`, 0.95 by default.
 
     Args:
         object: The fitted model.

@@ -51,6 +51,9 @@ def plot(x: object, *args: Any, **kwargs: Any) -> Any:
     | a `margin` | each row's margin, by class | `sort` |
     | an `outlier` | each row's outlying measure, by class | `sort` |
     | `shap_values` | a beeswarm, one predictor's values or one row's | `x_var`, `row`, `n_var` |
+    | `vimp` | each importance with its interval | `n_var` |
+    | a `Boruta` | each predictor's importances and decision | |
+    | an `rfe` | a metric against the number of predictors | |
     | a `tree` | its branches, for `text` to label | `type` |
     | a `cv_tree` | the loss against the number of leaves | `order` |
     | a `gbm` | the effect of one or two predictors | `i_var`, `n_trees`, `type` |
@@ -74,7 +77,7 @@ def plot(x: object, *args: Any, **kwargs: Any) -> Any:
     ['OOB', 'setosa', 'versicolor', 'virginica']
     """
     raise TypeError(
-        "plot() draws this package's models and results, such as a forest or its margin, not "
-        f"{type(x).__name__}. For plain numbers use matplotlib: R's plot(x, y) is "
-        "plt.scatter(x, y), and with type='l' it is plt.plot(x, y)."
+        f"plot() has no picture of a {type(x).__name__}. varImpPlot and partialPlot draw any "
+        "model. For plain numbers use matplotlib: R's plot(x, y) is plt.scatter(x, y), and with "
+        "type='l' it is plt.plot(x, y)."
     )

@@ -1,4 +1,4 @@
-"""`varImpPlot`, a chart of the predictors' importance."""
+"""`varImpPlot` and the picture of `vimp`: charts of the predictors' importance."""
 
 from typing import Any
 
@@ -6,10 +6,11 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest.explain.importance import importance
+from pyrandomforest.explain.vimp import Vimp
 from pyrandomforest.model.base import model_of
-from pyrandomforest.plots.generic import invisible
+from pyrandomforest.plots.generic import invisible, plot
 from pyrandomforest.plots.parameters import Graphics
-from pyrandomforest.plots.style import Axes, height_for, panels
+from pyrandomforest.plots.style import GREY, PALETTE, Axes, axes, height_for, panels
 
 _USUAL_VARIABLES = 30
 
@@ -62,6 +63,19 @@ def varImpPlot(
         if values.name == impurity:
             panel.update_datalim([(0, 0)])  # As in R, only these axes start at 0.
             panel.autoscale(axis="x")
+        panel.ticklabel_format(axis="x", scilimits=(-2, 4), useMathText=True)  # Short labels.
+        panel.locator_params(axis="x", nbins=5)
         par.frame(panel, values.name if class_ is None else f"Accuracy lost for {values.name}")
     par.title(grid, "Variable importance")
     return table
+
+
+@plot.register
+def _plot_vimp(x: Vimp, n_var: int = _USUAL_VARIABLES, *, ax: Axes = None, **graphics: Any) -> None:
+    par = Graphics("plot", graphics, ["n_var"])
+    top = x.sort_values("importance", ascending=False).head(whole_number("n_var", n_var))
+    ax = axes(ax, (5.6, height_for(top.index)))
+    ax.axvline(0, color=GREY, linewidth=1)
+    ax.hlines(range(len(top)), top.lower, top.upper, color=par.pick("col", 0, PALETTE[0]))
+    par.dots(ax, top.importance)
+    par.finish(ax, "Variable importance", "Rise in the out-of-bag error when shuffled")

@@ -108,12 +108,6 @@ class Graphics:
             markerfacecolor=ink if solid else self.pick("bg", series, "none"),
         )[0]
 
-    def bars(self, ax: Axes, names: Sequence[object], heights: ArrayLike) -> None:
-        """Draw an upright bar for each name."""
-        inks = [self.pick("col", place, PALETTE[0]) for place in range(len(names))]
-        ax.bar(range(len(names)), heights, color=inks)
-        name_ticks(ax.xaxis, names)
-
     def dots(self, ax: Axes, values: pd.Series) -> None:
         """Draw R's dot chart, with the first value at the top."""
         places = np.arange(len(values))

@@ -35,6 +35,8 @@ class CrossValidation(RList):
     """The error rate or mean squared error, labelled by `n_var`."""
     predicted: pd.DataFrame
     """Each row's held-out prediction, in a column for each of `n_var`."""
+    kept: pd.DataFrame
+    """The share of the folds that kept each predictor, in a column for each of `n_var`."""
 
 
 def _column_counts(width: int, scale: str, step: float) -> list[int]:
@@ -58,7 +60,9 @@ def _column_counts(width: int, scale: str, step: float) -> list[int]:
 
 
 def _draw_folds(source: Stream, refits: Refits, count: int) -> Longs:
-    """Deal each class, or each fifth rank of the response, evenly into the folds."""
+    """Deal whole clusters, or else each class or each fifth rank, evenly into the folds."""
+    if (clusters := refits.training.clusters) is not None:
+        return (source.sample(int(clusters.max()) + 1) % count)[clusters]
     strata: np.ndarray = refits.training.targets
     if not refits.training.schema.classes:
         strata = np.argsort(np.argsort(strata, kind="stable")) % _REGRESSION_STRATA
@@ -77,14 +81,18 @@ def _eliminate(
     held: Bools,
     seed: int | None,
     n_jobs: int,
-) -> Floats:
-    """Predict one fold with each count of predictors, `(n_counts, n_held)`. Classes are from 0."""
+) -> tuple[Floats, Bools]:
+    """Predict one fold with each count of predictors, `(n_counts, n_held)`. Classes are from 0.
+
+    Also mark the predictors that each count kept, `(n_columns, n_counts)`.
+    """
     x, y, classes = refits.training.x, refits.training.targets, refits.training.schema.classes
     rows, tested, ranked = np.flatnonzero(~held), np.flatnonzero(held), np.arange(len(x))
     only_class = np.ptp(y[rows]) == 0 < np.ptp(y)
-    predicted = np.empty((len(counts), len(tested)))
+    predicted, kept = np.empty((len(counts), len(tested))), np.zeros((len(x), len(counts)), bool)
     for place, count in enumerate(counts):
         columns, ranks = ranked[:count], recursive or count == len(x)
+        kept[columns, place] = True
         # A constant outranks predictors that do harm, but no tree can split on it.
         constant = count < len(x) and is_constant(x[np.ix_(columns, rows)]).all()
         if classes and (constant or only_class):
@@ -100,7 +108,7 @@ def _eliminate(
             predicted[place] = np.unique(y[rows])[scores.winners]  # These rows may lack a class.
         else:
             predicted[place] = scores.predictions(forest.bias_correction)
-    return predicted
+    return predicted, kept
 
 
 def _error(predicted: Floats, refits: Refits) -> float:
@@ -135,7 +143,8 @@ def rfcv(
         recursive: Whether to rank the remaining predictors again at each step.
         random_state: A seed for the folds and the parallel engine.
         n_jobs: The most threads to use.
-        options: Any other arguments of `randomForest`, such as `ntree`.
+        options: Any other arguments of `randomForest`, such as `ntree`. With `clusters`, each
+            fold has whole clusters.
 
     >>> from pyrandomforest import load_dataset, set_seed
     >>> iris = load_dataset("iris")
@@ -150,7 +159,7 @@ def rfcv(
     refits, threads = Refits.read("rfcv", trainx, trainy, options), thread_count(n_jobs)
     schema, index = refits.training.schema, refits.training.index
     counts = _column_counts(len(schema.predictors), scale, step)
-    predicted = np.empty((len(counts), len(index)))
+    predicted, kept = np.empty((len(counts), len(index))), []
     with draws_for(random_state) as (source, seed):
         folds = _draw_folds(source, refits, min(count, len(index)))
         if not folds.any():
@@ -163,8 +172,10 @@ def rfcv(
         for trial in run_trials(
             score, [counts], splits, seeds, threads, at_once=at_once, unit="fold"
         ):
-            predicted[:, splits[trial.split]] = trial.result
+            predicted[:, splits[trial.split]] = trial.result[0]
+            kept.append(trial.result[1])
     labels = pd.Index(counts, name="n_var")
     errors = pd.Series([_error(values, refits) for values in predicted], labels, name="error_cv")
     table = pd.concat(map(schema.decode_response, predicted), axis=1, keys=labels)
-    return CrossValidation(np.array(counts), errors, table.set_axis(index))
+    shares = pd.DataFrame(np.mean(kept, axis=0), schema.names, labels)
+    return CrossValidation(np.array(counts), errors, table.set_axis(index), shares)

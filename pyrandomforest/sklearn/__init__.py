@@ -270,10 +270,10 @@ class RandomSurvivalForest(ForestEstimator):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest. `sample_weight` is `case_weights`: each row's chance of being drawn."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest. `sample_weight` is `case_weights`, and `groups` is `clusters`."""
         settings = self._settings(
-            frame := self._table(X, fitting=True), _survival_target(y), sample_weight
+            frame := self._table(X, fitting=True), _survival_target(y), sample_weight, groups
         )
         training, _ = read_ranger_rows(settings | {"case_weights": settings["weights"]}, True)
         if self.sampsize is not None:  # The half keeps ranger from rounding down to one fewer.

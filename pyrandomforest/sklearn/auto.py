@@ -7,8 +7,8 @@ import pandas as pd
 
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest.engine.forest import Forest
-from pyrandomforest.packages.auto.fitted import fit_tuned
 from pyrandomforest.packages.auto.model import AutoForest
+from pyrandomforest.packages.auto.tuned_forest import fit_tuned
 from pyrandomforest.sklearn.base import ForestEstimator, training_rows
 from pyrandomforest.sklearn.tasks import ForestClassifier, ForestRegressor
 
@@ -20,8 +20,8 @@ class _AutoEstimator(ForestEstimator):
     def __init__(self, *, random_state: Any = None, n_jobs: int | None = None) -> None:
         self._keep(locals())
 
-    def _grow(self, frame: Any, y: pd.Series, sample_weight: Any) -> None:
-        settings = self._settings(frame, y, sample_weight)
+    def _grow(self, frame: Any, y: pd.Series, sample_weight: Any, groups: Any) -> None:
+        settings = self._settings(frame, y, sample_weight, groups)
         self._take(fit_tuned(training_rows(settings), settings["random_state"], self.n_jobs))
 
 
@@ -49,7 +49,7 @@ class AutoForestRegressor(_AutoEstimator, ForestRegressor):
     Attributes:
         forest_: The fitted `AutoForest`.
         feature_importances_: The decrease in squared error, scaled to sum to 1.
-        oob_score_: The R squared to expect on new rows.
+        oob_score_: The out-of-bag R squared. `forest_.r_squared` also allows for the tuning.
         oob_prediction_: Each training row's out-of-bag prediction.
 
     >>> from pyrandomforest import load_dataset
@@ -61,7 +61,8 @@ class AutoForestRegressor(_AutoEstimator, ForestRegressor):
 
     def _take(self, forest: Forest) -> Self:
         super()._take(forest)
-        self.oob_score_ = self.forest_.r_squared
         if forest.training is not None:
             self.oob_prediction_ = np.array(self.forest_.predicted)
+            y, misses = forest.rows.targets, self.oob_prediction_ - forest.rows.targets
+            self.oob_score_ = float(1 - np.nanmean(misses**2) / (y.var() or np.nan))
         return self

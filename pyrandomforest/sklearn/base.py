@@ -142,8 +142,8 @@ class ForestEstimator(BaseEstimator):
         """Return the rows with any weights of their classes, or put those in `settings`."""
         return training
 
-    def _settings(self, frame: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
-        """Return the checked parameters, with the data as `x`, `y` and `weights`."""
+    def _settings(self, frame: Any, y: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
+        """Return the checked parameters, with the data as `x`, `y`, `weights` and `clusters`."""
         settings = self.get_params()
         flag("store_rows", self.store_rows)
         if not isinstance(settings.get("strata"), str | None):
@@ -161,10 +161,13 @@ class ForestEstimator(BaseEstimator):
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every row, so none could be drawn.")
         y = y if is_sparse_matrix(frame) else y.set_axis(frame.index)
-        return settings | {"x": frame, "y": y, "weights": weights}
+        if isinstance(groups, str):
+            raise TypeError("groups must have a label for each row, and not be a column's name.")
+        clusters = groups.array if isinstance(groups, pd.Series) else groups
+        return settings | {"x": frame, "y": y, "weights": weights, "clusters": clusters}
 
-    def _grow(self, frame: Any, y: pd.Series, sample_weight: Any) -> None:
-        settings = self._settings(frame, y, sample_weight)
+    def _grow(self, frame: Any, y: pd.Series, sample_weight: Any, groups: Any) -> None:
+        settings = self._settings(frame, y, sample_weight, groups)
         training = self._weigh_classes(training_rows(settings), settings)
         classifies = training.schema.task.classifies
         limits = read_limits(settings, read_splitrule(self.splitrule, training.schema.task))

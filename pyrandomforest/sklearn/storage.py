@@ -101,7 +101,7 @@ class StoredEstimator(Stored):
     @classmethod
     def _read(cls, state: State) -> Any:
         plain: Any = Ranger if "ranger.splitrule" in state else RandomForest
-        forest = (AutoForest if "tuning.groups" in state else plain)._read(state)
+        forest = (AutoForest if "tuning.kinds" in state else plain)._read(state)
         sizes = forest_of(forest).sizes()
         kind: Any = _ESTIMATORS.get((type(forest), forest_of(forest).task))
         require(kind, "no estimator has such a forest")

@@ -20,15 +20,15 @@ from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 
 
 class ForestClassifier(ClassifierMixin, ForestEstimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest. `sample_weight` is R's `weights`: each row's chance of being drawn."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest. `sample_weight` is R's `weights`, and `groups` is `clusters`."""
         frame, labels = self._table(X, fitting=True), self._target(y)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) == 1:
             raise ValueError(f"y has only one class, {listing(classes.tolist())}; it needs two.")
         response = pd.Categorical.from_codes(codes, classes.tolist())
-        self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight)
+        self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight, groups)
         self.classes_ = classes
         return self
 
@@ -48,14 +48,14 @@ class ForestClassifier(ClassifierMixin, ForestEstimator):
 
 
 class ForestRegressor(RegressorMixin, ForestEstimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest. `sample_weight` is R's `weights`: each row's chance of being drawn."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest. `sample_weight` is R's `weights`, and `groups` is `clusters`."""
         frame, values = self._table(X, fitting=True), self._target(y)
         try:
             values = values.astype(np.float64) if values.dtype.kind in "OUS" else values
         except ValueError:
             raise ValueError("y is not numeric. For classes, use a classifier.") from None
-        self._grow(frame, pd.Series(values, name=getattr(y, "name", None)), sample_weight)
+        self._grow(frame, pd.Series(values, name=getattr(y, "name", None)), sample_weight, groups)
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -146,7 +146,7 @@ def test_two_variables_give_the_mean_at_each_pair_of_values(boston, names):
     ("x_var", "settings", "message"),
     [
         (["rm", "rm"], {}, "two different ones"),
-        (["rm", "dis", "age"], {}, "two different ones"),
+        (["rm", "dis", "age"], {"add": True}, "cannot go with add"),
         (["rm", "dis"], {"ice": True}, "must be one predictor"),
         (["rm", "dis"], {"n_pt": 400}, "Lower n_pt"),
         ("rm", {"prob": True}, "for classification"),

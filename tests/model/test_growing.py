@@ -192,9 +192,9 @@ def test_train_fits_combine_if_they_preprocess_alike():
     assert_allclose(predict(combine(one, pickled(other)), new), expected)
     elsewhere = trained(formula, 2, table=mixed_table(80, 3), **SCALED)
     for unlike in (elsewhere, trained(formula, 2), other.finalModel):
-        with pytest.raises(ValueError, match="same formula and preProcess"):
+        with pytest.raises(ValueError, match="same formula and preprocessing"):
             combine(one, unlike)
-    with pytest.raises(ValueError, match="same formula and preProcess"):
+    with pytest.raises(ValueError, match="same formula and preprocessing"):
         combine(*(trained("y ~ scale(a)", table=mixed_table(80, seed)) for seed in (1, 2)))
     with pytest.raises(ValueError, match=r"preprocesses its columns.*fit\.finalModel"):
         getTree(one)

@@ -60,7 +60,7 @@ def test_a_regression_returns_its_mse(ax):
 
 
 def test_what_has_no_picture_is_told_what_has():
-    with pytest.raises(TypeError, match=r"not Series.*plt\.scatter"):
+    with pytest.raises(TypeError, match=r"no picture of a Series.*plt\.scatter"):
         plot(Y, Y)
     with pytest.raises(ValueError, match="MDSplot"):
         plot(randomForest(X, ntree=2))
@@ -137,8 +137,7 @@ def test_levels_label_the_axis(ax, ordered):
     data = IRIS.assign(Species=Y.cat.as_ordered() if ordered else Y)
     curve = partialPlot(randomForest("Sepal.Width ~ .", data, ntree=5), data, "Species", ax=ax)
     assert texts(ax.get_xticklabels()) == list(Y.cat.categories)
-    bars = [(bar.get_center()[0], bar.get_height()) for bar in ax.patches]
-    drawn = ax.lines[0].get_xydata() if ordered else bars
+    drawn = ax.lines[-1].get_xydata()
     np.testing.assert_allclose(drawn, np.transpose([ax.get_xticks(), curve.y]), atol=1e-12)
 
 

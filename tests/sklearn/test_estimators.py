@@ -85,7 +85,8 @@ def test_the_forest_is_randomForests_with_its_defaults(kind):
 
 
 def test_every_setting_of_randomForest_is_a_parameter():
-    data = {"x", "y", "xtest", "ytest", "weights", "formula", "data", "subset", "na_action"}
+    data = {"clusters"}  # `fit` takes them as `groups`.
+    data |= {"x", "y", "xtest", "ytest", "weights", "formula", "data", "subset", "na_action"}
     settings = inspect.signature(randomForest).parameters.keys() - data - {"keep_forest", "client"}
     more = {"max_depth", "min_bucket", "splitrule", "class_weight", "store_rows"}
     assert {name for kind in BOTH for name in kind().get_params()} == settings | more
@@ -158,7 +159,7 @@ def test_errors_name_the_cause():
     model = RandomForestRegressor(ntree=10).fit(X, y)
     with pytest.raises(ValueError, match=r"infinite values .* 'Age'"):
         model.predict(X.assign(Age=np.inf))
-    with pytest.raises(ValueError, match="use RandomForestClassifier"):
+    with pytest.raises(ValueError, match="use a classifier"):
         model.fit(X.drop(columns="Urban"), X.Urban)
     with pytest.raises(TypeError, match="strata must be the name of a column"):
         model.set_params(strata=X.US).fit(X, y)

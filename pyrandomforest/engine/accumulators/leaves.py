@@ -17,6 +17,11 @@ from pyrandomforest.storage.state import State, require
 from pyrandomforest.trees.quantiles import LeafMembers
 
 
+def _has_related_rows(forest: Forest) -> bool:
+    """Say whether the bags may leave out related rows together, which must not judge each other."""
+    return forest.has_clusters or forest[OutOfBag].given_bags
+
+
 @dataclass
 class TrainingLeaves(Accumulator):
     """The leaf of every training row in every tree."""
@@ -39,14 +44,13 @@ class TrainingLeaves(Accumulator):
 
     def excluded(self, forest: Forest, trees: range) -> Bools:
         """Mark the rows that are no members of their leaves, `(n_trees, n_rows)`."""
-        oob = forest[OutOfBag]
-        if oob.given_bags:  # They may leave out related rows, which must not judge each other.
-            return oob.oob_mask(trees)
+        if _has_related_rows(forest):
+            return forest[OutOfBag].oob_mask(trees) | (self.weights == 0)
         return np.broadcast_to(self.weights == 0, (len(trees), len(self.weights)))
 
     def members_out_of_bag(self, forest: Forest) -> Bools:
         """Mark the rows that `excluded` keeps even in trees that left them out, `(n_rows,)`."""
-        return (self.weights > 0) & (not forest[OutOfBag].given_bags)
+        return (self.weights > 0) & (not _has_related_rows(forest))
 
     @classmethod
     def start(cls, forest: Forest) -> Self:
@@ -64,7 +68,7 @@ class TrainingLeaves(Accumulator):
     @classmethod
     def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self | None:
         each = [part[cls] for part in parts]
-        if len({part[OutOfBag].given_bags for part in parts}) > 1 or any(
+        if len({_has_related_rows(part) for part in parts}) > 1 or any(
             not np.array_equal(one.weights, each[0].weights) for one in each
         ):
             return None  # The forests differ in how much a row counts in its leaf.

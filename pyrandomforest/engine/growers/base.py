@@ -52,6 +52,8 @@ class TrainingArrays(NamedTuple):
     """Each row's sampling weight, `(n_rows,)`. A row of weight 0 is never drawn."""
     inbag: Ints | None = None
     """Given bags, `(n_trees, n_rows)`, to use in place of drawn ones."""
+    clusters: Ints | None = None
+    """Each row's cluster from 0, `(n_rows,)`. Only the parallel engine draws them whole."""
     timeline: Timeline | None = None
 
 

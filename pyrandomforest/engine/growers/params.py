@@ -55,6 +55,8 @@ class TreeParams(NamedTuple):
     """Whether ranger's engine also splits on a shuffled copy of each column, at a negative gain."""
     time_points: Floats = np.empty(0)
     """In survival, the ascending times at which the leaves report their curves."""
+    drawable_share: float = 1.0
+    """The random share of the rows or clusters that a bag draws from, whatever their weights."""
 
     @property
     def lacks_sampling(self) -> bool:

@@ -6,11 +6,19 @@ from typing import Any
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.resources import require_extra
 from pyrandomforest.model.base import model_of
+from pyrandomforest.model.intervals import Margins
 from pyrandomforest.storage.files import write_atomically
 
 
 @named_arguments
-def to_onnx(model: Any, path: str | os.PathLike[str], *, n_trees: int | None = None) -> None:
+def to_onnx(
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    n_trees: int | None = None,
+    interval: str | None = None,
+    level: float | None = None,
+) -> None:
     """Write a model of any kind as a file that ONNX Runtime 1.25 or later can serve.
 
     The file has one input for each original column, under its name, of shape `(n_rows, 1)`:
@@ -22,6 +30,8 @@ def to_onnx(model: Any, path: str | os.PathLike[str], *, n_trees: int | None = N
         model: The fitted model.
         path: The file to write. It is replaced in one step.
         n_trees: For a gbm, how many trees to use. By default, as many as `predict` does.
+        interval, level: As in `predict`. The file then has the outputs `lwr` and `upr` too, and is
+            twice as large.
 
     >>> import tempfile
     >>> from pyrandomforest import load_dataset, randomForest
@@ -35,5 +45,6 @@ def to_onnx(model: Any, path: str | os.PathLike[str], *, n_trees: int | None = N
     from pyrandomforest.interop.onnx.models import onnx_model
 
     view = model_of(model, "The first argument of to_onnx(model, path)")
-    written = onnx_model(view, view.first_trees(n_trees))
+    margins = None if interval is level is None else Margins.of(view, interval, level)
+    written = onnx_model(view, view.first_trees(n_trees), margins)
     write_atomically(path, lambda file: file.write(written.SerializeToString()))

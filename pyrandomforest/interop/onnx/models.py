@@ -9,27 +9,30 @@ from onnx import ModelProto, ValueInfoProto, helper
 
 from pyrandomforest._util import VERSION
 from pyrandomforest.engine.calibration import SHARE_OFFSET
+from pyrandomforest.engine.residuals import origin_of
 from pyrandomforest.interop.onnx.ensemble import add_shares, add_sums, add_votes
 from pyrandomforest.interop.onnx.graph import DOUBLE, IR_VERSION, OPSETS, STRING, Graph, declare
 from pyrandomforest.interop.onnx.inputs import read_inputs
 from pyrandomforest.interop.onnx.size import file_size, require_room
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.intervals import Margins, squared
 from pyrandomforest.model.outcome import Binary, CalibratedShares, Numbers, Outcome, Shares, Votes
 
 _OUTPUTS = ("predicted", "prob")
+_LIMITS = ("lwr", "upr")
 _ROWS = "rows"
 
 
 class Writer:
     """A graph that reads a model's columns, and the trees that suit what it has read."""
 
-    def __init__(self, model: Model, ensemble: Ensemble) -> None:
+    def __init__(self, model: Model, ensemble: Ensemble, margins: Margins | None) -> None:
         schema, trees = model.schema, ensemble.trees
         if not ensemble.outcome.has_leaf_vectors:
             trees = trees._replace(leaf_vectors=np.empty((0, 0)))
         for name in schema.inputs:
-            if name in ("", *_OUTPUTS):
+            if name in ("", *_OUTPUTS, *(_LIMITS if margins else ())):
                 raise ValueError(
                     f"The column {name!r} cannot be an ONNX input, whose name must not be empty or "
                     "that of an output. Rename it, and fit again."
@@ -39,7 +42,8 @@ class Writer:
             prefix += "_"
         self.schema, self.ensemble, self.graph = schema, ensemble, Graph(prefix)
         self.inputs = read_inputs(self.graph, model, trees)
-        require_room(file_size(self.graph, schema, self.inputs.trees, ensemble.n_levels))
+        size = file_size(self.graph, schema, self.inputs.trees, ensemble.n_levels)
+        require_room(size * (2 if margins else 1))
         self.trees = self.graph, self.inputs.x, self.inputs.trees, ensemble.n_levels
         self._outputs: list[ValueInfoProto] = []
 
@@ -48,9 +52,9 @@ class Writer:
             return values
         return self.graph.add("Where", self.inputs.unpredictable, missing, values)
 
-    def put_numbers(self, values: str) -> None:
-        self.graph.add("Reshape", self._masked(values, math.nan), [-1], output="predicted")
-        self._outputs.append(declare("predicted", DOUBLE, _ROWS))
+    def put_numbers(self, values: str, name: str = "predicted") -> None:
+        self.graph.add("Reshape", self._masked(values, math.nan), [-1], output=name)
+        self._outputs.append(declare(name, DOUBLE, _ROWS))
 
     def put_classes(self, strength: str) -> None:
         """Predict the class with the most strength, `(n_rows, n_classes)`; in a tie, the first."""
@@ -82,10 +86,10 @@ class Writer:
         return model
 
 
-def _combined_values(writer: Writer) -> str:
+def _combined_values(writer: Writer, mean: str = "") -> str:
     """Add what `Ensemble.combine` makes of the sum of the trees' numbers, `(n_rows, 1)`."""
     add, ensemble = writer.graph.add, writer.ensemble
-    values = add("Div", add_sums(*writer.trees), float(ensemble.divisor))
+    values = mean or add("Div", add_sums(*writer.trees), float(ensemble.divisor))
     if (line := ensemble.line) is None:
         return values
     values = add("Sub", values, float(line.center))
@@ -150,7 +154,25 @@ def _put_shares(outcome: Shares, writer: Writer) -> None:
     writer.put_probabilities(shares)
 
 
-def onnx_model(model: Model, ensemble: Ensemble) -> ModelProto:
+def _put_interval(writer: Writer, margins: Margins) -> None:
+    """Add what `predict_interval` gives."""
+    (graph, x, trees, n_levels), count = writer.trees, float(writer.ensemble.divisor)
+    add = graph.add
+    mean = add("Div", add_sums(*writer.trees), count)
+    mean_square = add("Div", add_sums(graph, x, squared(trees), n_levels), count)
+    gap = add("Sub", mean, origin_of(trees))
+    variance = add("Max", add("Sub", mean_square, add("Mul", gap, gap)), 0.0)
+    scale = add("Add", add("Sqrt", add("Mul", variance, count / (count - 1))), margins.offset)
+    writer.put_numbers(fit := _combined_values(writer, mean))
+    for name, multiple in zip(_LIMITS, margins[:2], strict=True):
+        writer.put_numbers(add("Add", fit, add("Mul", scale, multiple)), name)
+
+
+def onnx_model(model: Model, ensemble: Ensemble, margins: Margins | None = None) -> ModelProto:
     """Return the graph of a model that predicts with this ensemble."""
-    put_outputs(ensemble.outcome, writer := Writer(model, ensemble))
+    writer = Writer(model, ensemble, margins)
+    if margins is None:
+        put_outputs(ensemble.outcome, writer)
+    else:
+        _put_interval(writer, margins)
     return writer.model()

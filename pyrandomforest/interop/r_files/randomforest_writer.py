@@ -31,7 +31,6 @@ from pyrandomforest.interop.r_files.serialization import (
 )
 from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, SECONDS_A_DAY, tree_tables
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, R_CONSTANTS, is_unnamed, r_names
-from pyrandomforest.model.forest import bias_line
 from pyrandomforest.packages.randomforest.fields import ScoreFields, TestResults
 from pyrandomforest.packages.randomforest.model import RandomForest
 
@@ -275,7 +274,7 @@ def _forest(forest: Forest) -> dict[str, Any] | None:
     if KeptTrees not in forest.results:
         return None
     trees, schema = kept_trees(forest), forest.schema
-    if (line := bias_line(forest)) is not None:
+    if (line := forest.output_line) is not None:
         # R's predict misapplies a bias correction, so it goes into the nodes' values instead.
         trees = trees._replace(value=line.apply(trees.value))
     names = {"names": None if is_unnamed(schema) else r_names(schema)}

@@ -9,7 +9,6 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.interop.r_files.values import Value
-from pyrandomforest.model.forest import bias_line
 from pyrandomforest.packages.caret.preprocessing import TRANSFORMS
 from pyrandomforest.storage.state import require
 from pyrandomforest.trees.format import LEAF
@@ -101,7 +100,7 @@ def refuse_clipping(value: Value, forest: Forest) -> None:
     if bounds.kind == "LGL":  # TRUE stands for a limit that caret took from the response.
         limits = np.where(limits == 1, value["yLimits"].numbers(2) if limits.any() else 0, np.nan)
     reached = kept.trees.value[kept.trees.nodes["column"] == LEAF]
-    if (line := bias_line(forest)) is not None:
+    if (line := forest.output_line) is not None:
         reached = line.apply(reached)
     clips = reached.min() < limits[0] or reached.max() > limits[1]
     _refuse_preprocessing("with predictionBounds, caret", clips)

@@ -9,7 +9,7 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, named_arguments
 from pyrandomforest._util.fields import cached_field, records_call
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import Label, formula_or_table
+from pyrandomforest.data import Label, Variable, formula_or_table
 from pyrandomforest.engine.accumulators.errors import OutOfBagShares
 from pyrandomforest.engine.settings import read_cutoff, read_rows
 from pyrandomforest.engine.storage import without_rows
@@ -17,7 +17,7 @@ from pyrandomforest.model.base import model_of, register_model
 from pyrandomforest.model.forest import ForestModel
 from pyrandomforest.model.outcome import Votes
 from pyrandomforest.model.prediction import on_any_data
-from pyrandomforest.packages.auto.fitted import (
+from pyrandomforest.packages.auto.tuned_forest import (
     TunedForest,
     fit_tuned,
     out_of_bag_outputs,
@@ -72,7 +72,7 @@ class AutoForest(StoredFit[TunedForest]):
         best = "gini" if self.classes else "variance"
         rows = [
             ("extratrees" if is_random else best, mtry, size, n_trees, self._as_reported(error))
-            for mtry, is_random, size, n_trees, error in self._fitted.groups
+            for mtry, is_random, size, n_trees, error in self._fitted.tuning.kinds
         ]
         names = ["splitrule", "mtry", "min.node.size", "ntree", "pilot.error"]
         return pd.DataFrame(rows, columns=names)
@@ -183,10 +183,11 @@ def autoForest(
     data: Any = None,
     weights: Any = None,
     subset: Any = None,
+    clusters: Any = None,
     random_state: Any = None,
     n_jobs: int | None = None,
 ) -> AutoForest:
-    """Grow the most accurate forest that this package can, with nothing to tune.
+    """Grow a forest that tunes itself, and is usually more accurate than the default ones.
 
     Call it as `autoForest(formula, data)` or as `autoForest(x, y)`. A numeric response means
     regression, and any other, True and False included, means classification. Factors and missing
@@ -203,6 +204,8 @@ def autoForest(
         weights: How much each row counts, as numbers or a column's name. The bags, the tuning, the
             calibration and the reported error all follow them.
         subset: The rows to use: positions from 0, a boolean mask, or a `pd.Index` of labels.
+        clusters: Each row's subject, site or block, as in `randomForest`. The choices and the
+            reported error are then those for a new one.
         random_state: A seed, which gives the same model with any number of threads. Without it,
             the seed comes from R's stream after `set_seed`.
         n_jobs: The most threads to use. Every core by default.
@@ -215,4 +218,6 @@ def autoForest(
     rows = read_rows("autoForest", dict(locals(), na_action="na_learn"), compact=True)
     if has_logical_response(rows, *formula_or_table("autoForest", x, y, formula, data), True):
         rows = with_classes(rows)
+        response = replace(cast(Variable, rows.schema.response), levels=(False, True))
+        rows = replace(rows, schema=replace(rows.schema, response=response))
     return AutoForest(fit_tuned(with_missing_sides(rows), random_state, n_jobs))

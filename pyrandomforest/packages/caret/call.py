@@ -46,6 +46,7 @@ _REFUSED = {
     **dict.fromkeys(["keep_forest", "write_forest"], "Its forests must keep their trees."),
     "probability": "Pass classProbs=True to trainControl.",
     "case_weights": "Give it weights.",
+    "clusters": "Hold out whole clusters with trainControl(index=groupKFold(clusters)).",
 }
 _USED_INSIDE_CARET = (
     *("contrasts", "wts", "tuneValue", "obsLevels", "pp", "ppOpts", "last", "info", "ctrl"),

@@ -14,6 +14,7 @@ from pyrandomforest.data import Label, as_frame, as_series, factor
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers
 from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.data.columns.tables import align, has_index, read_vector
+from pyrandomforest.data.columns.text import read_groups
 from pyrandomforest.data.formula.functions import LEARNERS, SUMMARIES, TRUE
 from pyrandomforest.rbase.arithmetic import rows_by_code
 from pyrandomforest.rbase.random import Stream, draws_for
@@ -152,6 +153,36 @@ def createMultiFolds(
     column, k, times = _read_response(y), whole_number("k", k), whole_number("times", times)
     with draws_for(random_state) as (source, _):
         return draw_repeated_folds(source, column, k, times, flag("ignore_minus", ignore_minus))
+
+
+@named_arguments
+def groupKFold(group: Any, k: int | None = None, *, random_state: Any = None) -> dict[str, Longs]:
+    """Put each group in one of `k` folds, and return each fold's training rows, for `trainControl`.
+
+    As in R, each group draws its fold by itself, so the folds differ in size and some may be empty.
+    Those are left out.
+
+    Args:
+        group: Each row's subject, site or block.
+        k: The number of folds. By default, the number of groups.
+        random_state: A seed for draws apart from R's stream, even after `set_seed`.
+
+    >>> from pyrandomforest import set_seed
+    >>> set_seed(1)
+    >>> groupKFold([3, 1, 2, 1])
+    {'Fold1': array([1, 3]), 'Fold2': array([0, 2])}
+    """
+    values = read_groups(read_vector(group, "group"), "group").values
+    if missing := np.count_nonzero(np.isnan(values)):
+        raise ValueError(f"group is missing in {missing:,} rows. Drop those rows first.")
+    codes, distinct = pd.factorize(values)
+    if len(distinct) < (count := whole_number("k", max(len(distinct), 2) if k is None else k, 2)):
+        raise ValueError(f"{count:,} folds need as many groups, but there are {len(distinct):,}.")
+    with draws_for(random_state) as (source, _):
+        folds = source.sample(count, len(distinct), replace=True)
+        while not np.ptp(folds):  # R would return one fold, with no rows to train on.
+            folds = source.sample(count, len(distinct), replace=True)
+    return fold_rows(folds[codes], training=True)
 
 
 def draw_bootstrap(source: Stream, n_rows: int, times: int) -> list[Longs]:

@@ -16,9 +16,10 @@ from pyrandomforest._util.messages import warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import Encoded, Schema
 from pyrandomforest.data.schema import SUPERVISED_SCHEMA
+from pyrandomforest.engine.calibration import Line
 from pyrandomforest.engine.forest import MAX_TREES
 from pyrandomforest.model.base import Importance, Model, register_model
-from pyrandomforest.model.ensemble import Ensemble, Line
+from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import Binary, Numbers, Outcome
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.gbm.boosting import BoostingResult, Settings

@@ -60,6 +60,7 @@ def randomForest(
     data: Any = None,
     subset: Any = None,
     na_action: Any = None,
+    clusters: Any = None,
     random_state: Any = None,
     n_jobs: int | None = None,
     client: Any = None,
@@ -127,6 +128,9 @@ def randomForest(
         na_action: What to do about missing values. `na_fail`, the default, raises an error.
             `na_omit` and `na_exclude` drop the incomplete rows, `na_roughfix` fills them in, and
             `na_learn` lets the trees split on missing values.
+        clusters: Each row's subject, site or block, as labels or a column's name. Bags then draw
+            whole clusters, so out-of-bag figures tell how the forest does on a new one. A column
+            that is named here is no predictor, unless the formula names it too.
         random_state: A seed for the parallel engine. Passing it selects that engine even after
             `set_seed`. One seed gives the same forest with any number of threads.
         n_jobs: The most threads to use. By default, one for each core.

@@ -60,7 +60,8 @@ def read_proximity(value: Any, argument: str) -> tuple[Floats, pd.Index | None]:
         matrix = np.asarray(value, np.float64)
     except (TypeError, ValueError):
         raise TypeError(
-            f"{argument} must be a forest or a proximity matrix, not {type(value).__name__}."
+            f"{argument} must be a randomForest fit or a proximity matrix, not "
+            f"{type(value).__name__}."
         ) from None
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ValueError(
@@ -91,8 +92,8 @@ def _shares(table: pd.DataFrame) -> np.ndarray:
     """Return a new array of shares. A row without votes is NaN."""
     if table.shape[1] < 2 or any(dtype.kind not in "iuf" for dtype in table.dtypes):
         raise TypeError(
-            "x must be a forest, or a table of votes with a column of numbers for each class, "
-            'such as predict(rf, newdata, type="prob").'
+            "x must be a randomForest fit, or a table of votes with a column of numbers for each "
+            'class, such as predict(rf, newdata, type="prob").'
         )
     votes = table.to_numpy(np.float64, na_value=np.nan, copy=True)
     if (votes < 0).any() or np.isinf(votes).any():

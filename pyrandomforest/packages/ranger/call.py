@@ -77,7 +77,9 @@ def read_rows(given: Mapping[str, Any], compact: bool = False) -> tuple[Training
     action = given.get("na_action") or "na_learn"
     weights = given.get("case_weights")
     how: dict[str, Any] = {"scope": scope, "can_learn": True, "compact": compact, "survival": True}
-    rows = read_training(x, y, data, na_action=action, weights=weights, **how)
+    rows = read_training(
+        x, y, data, na_action=action, weights=weights, clusters=given.get("clusters"), **how
+    )
     if rows.y is None:
         raise ValueError('ranger() needs a response, as in "y ~ .".')
     if products:
@@ -177,6 +179,7 @@ def ranger(
     classification: bool | None = None,
     x: Any = None,
     y: Any = None,
+    clusters: Any = None,
     random_state: Any = None,
     client: Any = None,
 ) -> Ranger:
@@ -242,6 +245,7 @@ def ranger(
         classification: Whether the values of a numeric response are classes.
         x: The predictors, in place of a formula and data.
         y: The response that goes with `x`. In survival it has two columns, as `Surv` returns.
+        clusters: Each row's subject, site or block, as in `randomForest`.
         random_state: A whole number or a NumPy generator that fixes the parallel engine's forest,
             in place of `seed`. The fit then takes nothing from R's stream.
         client: A `dask.distributed.Client` on whose workers to grow the trees.

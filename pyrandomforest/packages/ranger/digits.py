@@ -58,6 +58,7 @@ def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes, seeds
     return bool(
         _has_digits_for_factors(rows, params, modes.factors)
         and not miscounts
+        and rows.clusters is None
         and len(np.unique(seeds)) == len(seeds)
         and params.class_costs.all()
         and rows.schema.missing != "learn"

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
-import pandas as pd
 
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import ArgumentNames, using_names, warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import thread_count
@@ -25,6 +24,7 @@ from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.checks import FIT_AND_COMBINE
+from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
 from pyrandomforest.engine.fit import Execution, add_trees
 from pyrandomforest.engine.forest import PARALLEL, RANGER, Accumulator, Forest
 from pyrandomforest.engine.growers.ranger_stream.generator import tree_seeds
@@ -204,34 +204,6 @@ def read_ranger(state: State) -> RangerForest:
     return forest
 
 
-def subjects_of(inbag: Ints | None, n_rows: int) -> Longs:
-    """Number each row's subject from 0. Every bag draws the rows of one subject equally often."""
-    if inbag is None:
-        return np.arange(n_rows)
-    return pd.factorize(np.array([counts.tobytes() for counts in inbag.T], object))[0]
-
-
-def shuffled_rows(subjects: Longs, source: Stream) -> Longs:
-    """Return the row that lends its values to each row, `(n_rows,)`.
-
-    A subject borrows from one random subject whose size is in the same power-of-two band: 1, 2 to
-    3, 4 to 7 and so on. It takes that one's rows in a random order, and starts again if they run
-    out.
-    """
-    sizes, rows = np.bincount(subjects), source.sample(len(subjects))
-    if len(sizes) == len(subjects):
-        return rows
-    bands, order = np.frexp(sizes)[1], source.sample(len(sizes))
-    # Within each band, pair the subjects in their own order with those in the random order.
-    lenders = np.empty_like(order)
-    lenders[np.argsort(bands, kind="stable")] = order[np.argsort(bands[order], kind="stable")]
-    # Group the shuffled rows by subject, and find where each subject starts.
-    rows, starts = rows[np.argsort(subjects[rows], kind="stable")], np.cumsum(sizes) - sizes
-    # A subject's first row borrows from its lender's first, and so on.
-    places = np.argsort(np.argsort(subjects, kind="stable")) - starts[subjects]
-    return rows[starts[lenders[subjects]] + places % sizes[lenders[subjects]]]
-
-
 @dataclass
 class LossImportance(Accumulator):
     """What permuting each column adds to the trees' Brier scores, or takes from their concordance.
@@ -318,7 +290,7 @@ def _corrected_impurity(forest: Forest, n_trees: int, execution: Execution) -> F
     """
     rows, params = forest.rows, forest.params
     width, seed = len(rows.x), execution.seed or 0
-    order = shuffled_rows(subjects_of(rows.inbag, len(rows)), Stream(seed % 2**31))
+    order = shuffled_rows(clusters_of(rows), Stream(seed % 2**31))
     schema = replace(rows.schema, predictors=rows.schema.predictors * 2)
     doubled = replace(rows, schema=schema, x=side_by_side(rows.x, take_rows(rows.x, order)))
     params = params._replace(

@@ -11,6 +11,7 @@ from pyrandomforest._util.arguments import choice, unknown_argument, whole_numbe
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import progress, quietly, warn
 from pyrandomforest.data import TrainingSet, as_frame, match_labels
+from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
 from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.explain.importance import importance
 from pyrandomforest.packages.ranger.call import (
@@ -20,7 +21,7 @@ from pyrandomforest.packages.ranger.call import (
     read_rows,
     with_classes,
 )
-from pyrandomforest.packages.ranger.fitted import RangerForest, shuffled_rows, subjects_of
+from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger, ranger_forest_of
 from pyrandomforest.packages.ranger.settings import is_seeded_as_in_r, read_given_bags
 from pyrandomforest.rbase.random import draws_for
@@ -74,6 +75,7 @@ def _arguments(forest: RangerForest, rows: TrainingSet) -> dict[str, Any]:
         "split_select_weights": params.column_weights.tolist() or None,
         "always_split_variables": [forest.schema.names[place] for place in params.always_split],
         "case_weights": _LOST if modes.weighted and rows.weights is None else rows.weights,
+        "clusters": _LOST if forest.has_clusters and rows.clusters is None else rows.clusters,
         "inbag": _LOST if modes.given_bags and bags is None else bags,
         **_sample_fraction(forest, rows),
     }
@@ -89,6 +91,9 @@ def _training_rows(forest: RangerForest, given: dict[str, Any]) -> TrainingSet:
     """Read the formula and the data as the fit did, and check that they give its rows."""
     action = given.get("na_action") or _na_action(forest, given["data"])
     rows = read_rows(given | {"na_action": action})[0]
+    extra = set(map(str, rows.schema.names)) - set(map(str, forest.schema.names))
+    if forest.has_clusters and len(extra) == 1 and given.get("clusters") is None:
+        rows = read_rows(given | {"na_action": action, "clusters": extra.pop()})[0]
     if sorted(map(str, rows.schema.names)) != sorted(map(str, forest.schema.names)):
         raise ValueError("formula and data must give the predictors that the forest was fitted on.")
     places = {str(name): place for place, name in enumerate(rows.schema.names)}
@@ -145,12 +150,14 @@ def _altmann(forest: RangerForest, values: Floats, count: int, given: dict[str, 
     arguments = own | given | {"write_forest": False}
     if given.get("case_weights") is None:
         rows = replace(rows, weights=own["case_weights"])
+    if given.get("clusters") is None:
+        rows = replace(rows, clusters=own["clusters"])
     bags = arguments["inbag"]
     if bags is not None:
         bags = read_given_bags(bags, forest.n_trees, len(rows))
     # R's files lack some of the settings, so there the caller knows better.
     checked = given.keys() & {"importance"} if forest.params.lacks_sampling else given.keys()
-    subjects, as_large = subjects_of(bags, len(rows)), np.zeros(len(values))
+    subjects, as_large = clusters_of(replace(rows, inbag=bags)), np.zeros(len(values))
     seed, random_state = given.get("seed"), given.get("random_state")
     draws = draws_for((seed or None) if is_seeded_as_in_r(seed, random_state) else random_state)
     with draws as (source, seed), quietly(), progress(count, "forest") as report:

@@ -194,6 +194,11 @@ def standard_errors(
     """Return them as `(n_rows, n_outputs)`. `source` chooses the trees that calibrate them."""
     if forest.treetype == "Classification":
         raise ValueError("For the standard errors of a classification, fit with probability=True.")
+    if forest.has_clusters:
+        raise ValueError(
+            "These standard errors take the rows to be independent, which rows in clusters are "
+            'not. For the range of a new value, use interval="prediction".'
+        )
     if method == "jack" and forest.n_classes:
         raise ValueError('se_method="jack" is for regression. Use "infjack".')
     n_trees, n_half = forest.n_trees, -(-forest.n_trees // 2)

@@ -15,6 +15,7 @@ from pyrandomforest import (
     MDSplot,
     classCenter,
     getTree,
+    groupKFold,
     importance,
     load_dataset,
     margin,
@@ -24,6 +25,9 @@ from pyrandomforest import (
     predict,
     randomForest,
     rfcv,
+    rfe,
+    rfeControl,
+    rfFuncs,
     rfImpute,
     treesize,
     tuneRF,
@@ -71,7 +75,8 @@ def _trees(x, y, ntree):
 
 _ROWS = """rf <- randomForest(x, y, ntree = ntree, proximity = TRUE, norm.votes = shares)
 numbers <- x[sapply(x, is.numeric)]
-list(margin = margin(rf), new_margin = margin(predict(rf, x, type = "prob"), y),
+list(margin = randomForest::margin(rf),
+  new_margin = randomForest::margin(predict(rf, x, type = "prob"), y),
   outlier = outlier(rf), overall = outlier(rf$proximity),
   centers = classCenter(numbers, y, rf$proximity),
   near = classCenter(numbers, y, rf$proximity, nNbr = 7))"""
@@ -165,6 +170,25 @@ def _cv(x, y, folds, scale, step, recursive, ntree):
     return {"n_var": cv.n_var, "error": cv.error_cv, "predicted": cv.predicted}
 
 
+_RFE = """control <- caret::rfeControl(caret::rfFuncs, method = method, number = 3)
+found <- caret::rfe(x, y, sizes, rfeControl = control, ntree = ntree)
+list(results = unlist(found$results), kept = found$optVariables, ranked = found$variables$var,
+  overall = found$variables$Overall, predicted = predict(found$fit, x),
+  folds = unlist(caret::groupKFold(round(x[[1]] * 3), 4)) - 1)"""
+
+
+def _rfe(x, y, sizes, method, ntree):
+    found = rfe(x, y, sizes, rfeControl=rfeControl(rfFuncs, method=method, number=3), ntree=ntree)
+    return {
+        "results": found.results,
+        "kept": found.optVariables,
+        "ranked": found.variables["var"],
+        "overall": found.variables.Overall,
+        "predicted": found.predict(x),
+        "folds": np.concatenate([*groupKFold((x.iloc[:, 0] * 3).round(), 4).values()]),
+    }
+
+
 _IMPUTE = """as.list(rfImpute(y ~ ., cbind(x, y = y), iter = rounds, ntree = ntree))"""
 
 
@@ -224,6 +248,8 @@ FIXED = [
     Case(
         "Carseats-cv", _CV, _cv, {**_SEATS, **_STEPS, "scale": "by", "step": -6, "recursive": True}
     ),
+    Case("iris-rfe", _RFE, _rfe, {**_IRIS, "sizes": [1, 2], "method": "cv", "ntree": 10}),
+    Case("Carseats-rfe", _RFE, _rfe, {**_SEATS, "sizes": [2, 5], "method": "boot", "ntree": 10}),
     _impute_case("airquality-impute", **_split("airquality", "Temp"), rounds=3, ntree=100),
 ]
 
@@ -244,7 +270,7 @@ def _table(rng, classes):
 
 
 def draw(rng):
-    kind = rng.choice(["trees", "rows", "map", "partial", "tune", "cv", "impute"])
+    kind = rng.choice(["trees", "rows", "map", "partial", "tune", "cv", "rfe", "impute"])
     classifies = kind == "rows" or (kind != "map" and rng.rand() < 0.5)
     data = _table(rng, rng.randint(2, 5) if classifies else 0)
     x, ntree = data["x"], rng.randint(5, 20)
@@ -266,6 +292,10 @@ def draw(rng):
         scale, step = [("log", 0.5), ("log", 0.7), ("log", 0.93), ("by", -2)][rng.randint(4)]
         own = {"folds": rng.randint(2, 6), "scale": scale, "step": step, "recursive": False}
         return Case("", _CV, _cv, {**data, "ntree": ntree, **own}, **seeding)
+    if kind == "rfe":
+        method = str(rng.choice(["cv", "boot", "repeatedcv", "LGOCV"]))
+        own = {"sizes": rng.randint(1, 9, 3), "method": method, "ntree": ntree}
+        return Case("", _RFE, _rfe, {**data, **own}, **seeding)
     # Enough trees that every gap has a neighbour. The first column is a number.
     holes = rng.rand(*x.shape) < rng.choice([0.03, 0.15], x.shape[1])
     return _impute_case("", x.mask(holes), data["y"], rng.randint(1, 4), 150, **seeding)

@@ -14,7 +14,7 @@ from pyrandomforest.engine.fit import Execution, fit
 from pyrandomforest.engine.forest import OutputOptions
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.settings import read_cutoff, read_rows
-from pyrandomforest.packages.auto.pruned import NODE_SIZES, PrunedTotals
+from pyrandomforest.packages.auto.pruned_totals import NODE_SIZES, PrunedTotals
 from pyrandomforest.sklearn import AutoForestClassifier, AutoForestRegressor
 from pyrandomforest.trees.format import LEAF, take
 
@@ -41,7 +41,7 @@ def test_pruned_totals_are_those_of_walking_down_until_a_node_is_small(n_classes
     options = OutputOptions(read_cutoff(None, rows.schema.classes))
     forest = fit(rows, params, options, [KeptTrees, PrunedTotals], 3, Execution(1, 1))
     truth = np.eye(3)[y.cat.codes] if n_classes else (y - y[0]).to_numpy()[:, None]
-    expected = np.zeros((150, len(NODE_SIZES), truth.shape[1]))
+    expected = np.zeros((150, len(NODE_SIZES), truth.shape[1] + 1))
     for number, is_out in enumerate(forest[OutOfBag].oob_mask(range(3))):
         nodes = take(kept_trees(forest), number, number + 1).nodes
         for row, k in np.ndindex(150, len(NODE_SIZES)):
@@ -49,8 +49,9 @@ def test_pruned_totals_are_those_of_walking_down_until_a_node_is_small(n_classes
             while node["column"] != LEAF and members.sum() > NODE_SIZES[k]:
                 right = rows.x[node["column"]] > node["threshold"]
                 node, members = nodes[node["left"] + right[row]], members & (right == right[row])
-            expected[row, k] += is_out[row] * truth[members].mean(axis=0)
-    assert_allclose(forest[PrunedTotals].sums[..., :-1], expected, atol=1e-12)
+            mean = truth[members].mean(axis=0)
+            expected[row, k] += is_out[row] * np.append(mean, mean @ mean)
+    assert_allclose(forest[PrunedTotals].sums, expected, atol=1e-12)
 
 
 def test_the_calibration_of_classes_is_the_likeliest():
@@ -63,7 +64,9 @@ def test_the_calibration_of_classes_is_the_likeliest():
         odds = prior * ((shares + 0.01) / (prior + 0.01)) ** slope
         return (slope - 1) ** 2 / 2 - weights @ np.log((odds * truth).sum(1) / odds.sum(1))
 
-    assert_allclose(Calibration.fitted(shares, truth, weights).slope, minimize_scalar(loss).x, 1e-6)
+    assert_allclose(
+        Calibration.fitted(shares, truth, weights, prior).slope, minimize_scalar(loss).x, 1e-6
+    )
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])
@@ -86,6 +89,7 @@ def test_on_pure_noise_it_is_nearly_the_best_constant_and_claims_no_skill(n_clas
     best = (new[1].cat.codes if n_classes else new[1]).var()
     assert np.mean([error(each, *new) for each in fits]) < 1.025 * best
     assert np.mean([each.r_squared for each in fits]) < 0.005
+    assert all(each.r_squared <= 0 for each in fits if each.calibration_slope == 0)
 
 
 @pytest.mark.parametrize("n_classes", [0, 3])
@@ -129,7 +133,7 @@ def test_growing_keeps_the_mix_and_fits_the_line_again():
 
 def test_true_and_false_are_classes():
     x, y = table(100, 1)
-    assert prf.autoForest(x, y > 2, random_state=1).classes == [False, True]
+    assert str(prf.autoForest(x, y > 2, random_state=1).classes) == "[False, True]"
 
 
 def test_a_file_without_rows_predicts_and_prints_the_same(tmp_path):
@@ -142,3 +146,34 @@ def test_a_file_without_rows_predicts_and_prints_the_same(tmp_path):
         prf.combine(loaded, prf.autoForest(x, y, random_state=2))
     with pytest.raises(ValueError, match="R has no forest"):
         prf.saveRDS(model, tmp_path / "a.rds")
+
+
+def test_heavy_rows_count_in_the_calibration_and_the_error():
+    def sample(n_rows, seed):
+        x, y = np.random.default_rng(seed).normal(size=(n_rows, 4)), np.arange(n_rows) % 20 == 0
+        x[:, 0] += 2 * y
+        return x, y, np.where(y, 19, 1)
+
+    (x, y, weights), (new, truth, counts) = sample(2000, 1), sample(8000, 2)
+    model = prf.autoForest(x, y, weights=weights, random_state=1)
+    assert model.predicted.notna().all()
+    assert model.predict(new)[truth].astype(bool).mean() > 0.7
+    held_out = np.average((model.predict(new, "prob").iloc[:, 1] - truth) ** 2, weights=counts)
+    assert_allclose(model.prediction_error, held_out, rtol=0.2)
+
+
+def test_a_noisy_step_gets_large_nodes_and_a_clean_curve_small_ones():
+    x, noise = table(1000, 1, signal=0)
+    for y, fits in ((x.x0 > 0.5) + noise, lambda n: n >= 20), (np.sin(20 * x.x0), lambda n: n <= 5):
+        tuning = prf.autoForest(x, y, random_state=1).tuning
+        assert fits(tuning["min.node.size"][tuning.ntree.idxmax()])
+
+
+def test_it_combines_with_no_other_kind_and_no_other_weights():
+    x, y = table(100, 1)
+    tuned = prf.autoForest(x, y, random_state=1)
+    others = prf.randomForest(x, y, ntree=50), prf.ranger(x=x, y=y, num_trees=50)
+    for other in *others, prf.autoForest(x, y, weights=x.x0 + 1, random_state=2):
+        for pair in (tuned, other), (other, tuned):
+            with pytest.raises(ValueError, match="combines only"):
+                prf.combine(*pair)

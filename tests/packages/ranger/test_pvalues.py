@@ -1,6 +1,7 @@
 """Corrected importance and Altmann's p-values rest on forests like the one that they judge."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pyrandomforest import importance_pvalues, load, load_dataset, ranger, save
+from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
 from pyrandomforest.packages.ranger import pvalues
 from pyrandomforest.packages.ranger.call import fit_ranger
-from pyrandomforest.packages.ranger.fitted import shuffled_rows, subjects_of
 from pyrandomforest.rbase.random import Stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ever out of bag")
@@ -56,7 +57,8 @@ def test_each_subject_borrows_the_rows_of_one_subject_of_like_size():
     sizes = np.array([1, 1, 4, 5, 6, 7, 7, 40])
     rng = np.random.default_rng(0)
     truth = rng.permutation(np.repeat(np.arange(8), sizes))
-    rows = shuffled_rows(subjects_of(np.eye(8, dtype=np.int32)[:, truth], len(truth)), Stream(1))
+    given = SimpleNamespace(inbag=np.eye(8, dtype=np.int32)[:, truth])
+    rows = shuffled_rows(clusters_of(given), Stream(1))
     pairs = np.unique([truth, truth[rows]], axis=1)
     assert_array_equal(np.sort(pairs), [range(8)] * 2)
     assert (pairs[0] != pairs[1]).any()

@@ -23,6 +23,7 @@ from pyrandomforest.engine.growers.parallel.sampling import (
     PERMUTATIONS,
     SPLITS,
     SYNTHETIC_ROWS,
+    ClusterSampler,
     Sampler,
     fill_with_draws,
     fill_with_permutations,
@@ -44,7 +45,11 @@ class ParallelGrower:
     def __init__(self, data: TrainingArrays, params: TreeParams, seed: int, n_jobs: int) -> None:
         self._data = data = plain_arrays(data)
         x = data.x
-        self._seed, self._sampler = np.uint64(seed), Sampler(data, params)
+        by_cluster = data.clusters is not None or params.drawable_share < 1
+        self._sampler = (ClusterSampler if by_cluster else Sampler)(data, params)
+        self._seed = np.uint64(seed)
+        if by_cluster:  # Such a bag may hold any number of the rows.
+            params = params._replace(sampsize=np.array([max(len(data.y), params.sampsize.sum())]))
         n_draws = int(params.sampsize.sum())
         self._params = params._replace(nodesize=min(params.nodesize, n_draws))  # To fit 64 bits.
         self._max_levels = int(data.n_levels.max())

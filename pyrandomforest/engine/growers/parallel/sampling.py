@@ -11,7 +11,7 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.intrinsics import leading_zeros
 from pyrandomforest._util.kernel import inlined, kernel, routine
 from pyrandomforest.engine.growers.base import TrainingArrays, by_stratum
-from pyrandomforest.engine.growers.params import TreeParams
+from pyrandomforest.engine.growers.params import MAX_DRAWS, TreeParams
 
 BAG, SPLITS, PERMUTATIONS, SYNTHETIC_ROWS = range(4)
 
@@ -120,6 +120,48 @@ class Sampler:
             for stream, own in zip(streams, counts, strict=True):
                 _draw_distinct(stream, size, self._heaps[stratum].copy(), own)
         return counts
+
+
+class ClusterSampler:
+    """Draws whole clusters evenly. With weights or strata, it then draws rows from within them.
+
+    Without clusters, each row is one.
+    """
+
+    def __init__(self, data: TrainingArrays, params: TreeParams) -> None:
+        self._data, self._params, n_rows = data, params, len(data.y)
+        self._weights = np.ones(n_rows) if data.weights is None else _summable(data.weights)
+        clusters = np.arange(n_rows) if data.clusters is None else data.clusters
+        has_weight = np.bincount(clusters, self._weights) > 0
+        # A cluster with no weight takes the last place, which is never drawn.
+        self._n_clusters = int(has_weight.sum())
+        self._places = np.where(has_weight, has_weight.cumsum() - 1, self._n_clusters)[clusters]
+        self._replace, share = params.replace, params.sampsize.sum() / n_rows
+        if params.drawable_share < 1:
+            self._replace, share = False, params.drawable_share
+        elif data.strata is not None:
+            share = 1 if params.replace else 0.632
+        self._size = max(1, round(share * self._n_clusters))
+        if not self._replace and share < 1:
+            self._size = max(1, min(self._size, self._n_clusters - 1))
+
+    def draw(self, streams: Words) -> Ints:
+        """Return how often each stream's bag draws each row, `(n_trees, n_rows)`."""
+        drawn = np.zeros((len(streams), self._n_clusters), np.int32)
+        _draw_evenly(streams, self._size, bool(self._replace), drawn)
+        inbag = np.pad(drawn, ((0, 0), (0, 1))).take(self._places, axis=1)
+        if self._data.weights is not None or self._data.strata is not None:
+            for tree, counts in enumerate(inbag):
+                counts[:] = self._draw_rows(streams[tree : tree + 1], counts * self._weights)
+        return inbag
+
+    def _draw_rows(self, stream: Words, weights: Floats) -> Ints:
+        data, params = self._data, self._params
+        strata = np.zeros(len(weights), np.int32) if data.strata is None else data.strata
+        available = np.bincount(strata[weights > 0], minlength=len(params.sampsize))
+        sizes = np.minimum(params.sampsize, available * (MAX_DRAWS if params.replace else 1))
+        sampler = Sampler(data._replace(weights=weights), params._replace(sampsize=sizes))
+        return sampler.draw(stream)[0]
 
 
 def _summable(weights: Floats) -> Floats:

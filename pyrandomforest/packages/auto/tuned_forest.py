@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -22,12 +22,14 @@ from pyrandomforest.engine.storage import read_forest, write_forest
 from pyrandomforest.model.growing import extend
 from pyrandomforest.packages.auto.pilot import (
     BAG_SHARE,
+    MAX_ASSUMED_SLOPE,
     N_TREES,
-    Group,
-    choose_groups,
+    TreeKind,
+    Tuning,
+    choose_kinds,
     true_outputs,
 )
-from pyrandomforest.storage.records import NOT_NEGATIVE, Array, Record, Value
+from pyrandomforest.storage.records import FINITE, NOT_NEGATIVE, Array, Record, Value
 from pyrandomforest.storage.state import State, require
 
 
@@ -35,13 +37,14 @@ from pyrandomforest.storage.state import State, require
 class TunedForest(Forest):
     """A forest of several kinds of tree. Its `params` are what those have in common."""
 
-    groups: tuple[Group, ...] = ()
-    error_factor: float = 1.0
-    """The error on new rows over the out-of-bag error."""
+    tuning: Tuning = field(kw_only=True)
     error: float = math.nan
     """The squared error to expect on new rows, summed over any classes."""
     constant_error: float = math.nan
     """The same for the best constant prediction."""
+
+    def tree_settings(self) -> list[tuple[TreeParams, int]]:
+        return [(kind.params(self.params), kind.n_trees) for kind in self.tuning.kinds]
 
 
 def out_of_bag_outputs(forest: Forest) -> Floats:
@@ -60,21 +63,25 @@ def _calibrate(forest: TunedForest) -> None:
         forest.calibration = Calibration(1.0, mean, float(mean[0]))
         return
     outputs, truth, weights = outputs[scored], truth[scored], weights[scored]
-    forest.calibration = own = Calibration.fitted(outputs, truth, weights / weights.mean())
+    forest.calibration = own = Calibration.fitted(outputs, truth, weights / weights.mean(), mean)
 
     def error(predicted: Floats) -> float:
         return float(np.average(((predicted - truth) ** 2).sum(axis=1), 0, weights))
 
-    forest.error = forest.error_factor * error(own.apply(outputs))
+    # A row is out of bag for only some trees, so its prediction is noisier than a new row's.
+    excess = np.average(1 / forest[OutOfBag].scores.times[scored], 0, weights) - 1 / forest.n_trees
+    noise = excess * forest.tuning.tree_variance * min(own.slope, MAX_ASSUMED_SLOPE) ** 2
+    seen = error(own.apply(outputs))
+    forest.error = forest.tuning.optimism * float(max(seen - float(noise), seen / 2))
     forest.constant_error = error(own.mean)
 
 
-def _add_groups(forest: TunedForest, counts: Sequence[int], execution: Execution) -> None:
+def _add_kinds(forest: TunedForest, counts: Sequence[int], execution: Execution) -> None:
     """Grow so many trees of each kind, and calibrate the forest afresh."""
     common = forest.params
-    for group, count in zip(forest.groups, counts, strict=True):
+    for kind, count in zip(forest.tuning.kinds, counts, strict=True):
         if count:
-            forest.params = group.params(common)
+            forest.params = kind.params(common)
             add_trees(forest, count, execution)
     forest.params = common
     _calibrate(forest)
@@ -90,78 +97,91 @@ def fit_tuned(rows: TrainingSet, random_state: Any, n_jobs: Any) -> TunedForest:
     checks.check_predictors(rows)
     if rows.weights is not None and not np.ptp(rows.weights):
         rows = replace(rows, weights=None)
-    # A bag that takes each row at most once cannot follow weights.
+    # Only bags with replacement can follow weights. They would never leave out a heavy row, unless
+    # each draws from just some of the rows.
     is_weighted, n_rows = rows.weights is not None, np.count_nonzero(rows.relative_weights)
     common = TreeParams(
         nodesize=0,
         replace=is_weighted,
         sampsize=np.array([n_rows if is_weighted else max(1, int(BAG_SHARE * n_rows))]),
+        drawable_share=BAG_SHARE if is_weighted else 1.0,
         na_learn=True,
         class_shares=bool(schema.classes),
     )
     options = OutputOptions(read_cutoff(None, schema.classes))
-    groups, factor = choose_groups(rows, common, options, execution)
+    tuning = choose_kinds(rows, common, options, execution)
     wanted: list[Any] = [KeptTrees, *[OutOfBagShares] * common.class_shares]
     empty = new_forest(rows, common, options, wanted, execution.engine)
-    forest = TunedForest(**vars(empty), groups=tuple(groups), error_factor=factor)
-    _add_groups(forest, [group.n_trees for group in groups], execution)
+    forest = TunedForest(**vars(empty), tuning=tuning)
+    _add_kinds(forest, [kind.n_trees for kind in tuning.kinds], execution)
     assert forest.n_trees == N_TREES
     return forest
 
 
 @extend.register
 def _add_tuned_trees(forest: TunedForest, how_many: int, execution: Execution) -> None:
-    before = np.array([group.n_trees for group in forest.groups])
+    before = np.array([kind.n_trees for kind in forest.tuning.kinds])
     counts = np.diff(before.cumsum() * how_many // before.sum(), prepend=0).tolist()
-    _add_groups(forest, counts, execution)
-    forest.groups = tuple(
-        group._replace(n_trees=group.n_trees + count)
-        for group, count in zip(forest.groups, counts, strict=True)
-    )
+    _add_kinds(forest, counts, execution)
+    pairs = zip(forest.tuning.kinds, counts, strict=True)
+    kinds = tuple(kind._replace(n_trees=kind.n_trees + count) for kind, count in pairs)
+    forest.tuning = forest.tuning._replace(kinds=kinds)
 
 
 @join_forests.register
 def _join_tuned(first: TunedForest, others: Sequence[Forest], n_jobs: int) -> TunedForest:
-    parts = [each for each in (first, *others) if isinstance(each, TunedForest)]
+    parts = cast(list[TunedForest], [first, *others])
     whole = cast(TunedForest, merge(parts, n_jobs))
-    if len(parts) <= len(others) or whole.training is None or whole.rows.lacks_weights:
+    if (
+        whole.training is None
+        or whole.rows.lacks_weights
+        or any(
+            not np.array_equal(part.rows.relative_weights, whole.rows.relative_weights)
+            for part in parts
+            if not part.rows.lacks_weights
+        )
+    ):
         raise ValueError(
-            "An autoForest is calibrated on its training rows, so it combines only with other "
-            "autoForests of the same rows that were not saved with keep_rows=False. If they were "
+            "An autoForest is calibrated on its training rows, so it combines only with those of "
+            "the same rows and weights that were not saved with keep_rows=False. If they were "
             "loaded and their weights repeat a predictor, pass data too."
         )
-    whole.groups = tuple(group for part in parts for group in part.groups)
-    whole.error_factor = max(part.error_factor for part in parts)
+    kinds, optimisms, variances = zip(*(part.tuning for part in parts), strict=True)
+    whole.tuning = Tuning(sum(kinds, ()), max(optimisms), float(np.mean(variances)))
     _calibrate(whole)
     return whole
 
 
-def _groups(table: Floats) -> tuple[Group, ...]:
+def _kinds(table: Floats) -> tuple[TreeKind, ...]:
     counts = table[:, :-1]
-    require(((counts >= 0) & (counts < NO_LIMIT)).all(), "tuning.groups is out of range")
-    return tuple(Group(int(a), bool(b), int(c), int(d), e) for a, b, c, d, e in table.tolist())
+    require(((counts >= 0) & (counts < NO_LIMIT)).all(), "tuning.kinds is out of range")
+    return tuple(TreeKind(int(a), bool(b), int(c), int(d), e) for a, b, c, d, e in table.tolist())
 
 
-_TUNING = Record(
-    key="tuning",
-    groups=Array(np.float64, None, len(Group._fields), dump=np.array, load=_groups),
-    error_factor=Value(float, within=NOT_NEGATIVE),
-    errors=Array(np.float64, 2),
+_TUNED = Record(
+    tuning=Record(
+        Tuning,
+        kinds=Array(np.float64, None, len(TreeKind._fields), dump=np.array, load=_kinds),
+        optimism=Value(float, within=NOT_NEGATIVE),
+        tree_variance=Value(float, within=FINITE),
+    ),
+    errors=Array(np.float64, 2, key="tuning.errors"),
 )
 
 
 def write_tuned(forest: TunedForest, state: State) -> None:
     write_forest(forest, state)
-    _TUNING.write(state, forest, errors=np.array([forest.error, forest.constant_error]))
+    _TUNED.write(state, forest, errors=np.array([forest.error, forest.constant_error]))
 
 
 def read_tuned(state: State) -> TunedForest:
-    own = _TUNING.read(state)
-    forest = TunedForest(**vars(read_forest(state)), groups=own["groups"])
-    forest.error_factor, (forest.error, forest.constant_error) = own["error_factor"], own["errors"]
+    own = _TUNED.read(state)
+    forest = TunedForest(**vars(read_forest(state)), tuning=own["tuning"])
+    forest.error, forest.constant_error = own["errors"]
     has_shares = OutOfBagShares in forest.results or forest.training is None
+    kinds, width = forest.tuning.kinds, len(forest.schema.names)
     require(forest.calibration and KeptTrees in forest.results, "the forest is not whole")
     require(has_shares or not forest.n_classes, "oob.shares is missing")
-    require(sum(each.n_trees for each in forest.groups) == forest.n_trees, "tuning is wrong")
-    require(all(0 < each.mtry <= len(forest.schema.names) for each in forest.groups), "bad mtry")
+    require(sum(kind.n_trees for kind in kinds) == forest.n_trees, "tuning.kinds is inconsistent")
+    require(all(0 < kind.mtry <= width for kind in kinds), "tuning.kinds is out of range")
     return forest

@@ -1,0 +1,78 @@
+"""The out-of-bag residuals by which prediction intervals are calibrated."""
+
+import numpy as np
+
+from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.threads import spans
+from pyrandomforest.data.compact import take_rows
+from pyrandomforest.data.task import Task
+from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.forest import Forest, Residuals
+from pyrandomforest.rbase.random import Stream
+from pyrandomforest.trees.format import Trees, take
+from pyrandomforest.trees.routing import NO_LEAF, find_leaves
+
+MAX_QUANTILES = 1_000
+_MAX_ROWS, _ROWS_TIMES_TREES = 10_000, 1 << 20
+_OFFSET_SHARE = 0.25
+"""The offset is this share of the mean spread, so that trees which agree still leave some room."""
+
+
+def origin_of(trees: Trees) -> float:
+    """Return a value near the trees' predictions, to subtract before they are squared."""
+    return float(trees.value[trees.starts[1] - 1])
+
+
+def spread_of(mean_square: Floats, mean: Floats, counts: Floats | int) -> Floats:
+    """Return the standard deviation of so many trees' predictions."""
+    return np.sqrt(np.maximum(mean_square - mean * mean, 0) * counts / (counts - 1))
+
+
+def _oob_sums(forest: Forest, rows: np.ndarray) -> Floats:
+    """Return the count, the sum and the sum of squares of out-of-bag predictions, `(3, n_rows)`."""
+    trees, x, sums = (
+        forest[KeptTrees].trees,
+        take_rows(forest.rows.x, rows),
+        np.zeros((3, len(rows))),
+    )
+    for span in spans(0, forest.n_trees, 1 + _ROWS_TIMES_TREES // len(forest.rows)):
+        some, wanted = take(trees, span.start, span.stop), forest[OutOfBag].oob_mask(span)
+        leaves = find_leaves(some, x, forest.schema.n_levels, wanted.take(rows, axis=1))
+        places = np.flatnonzero(leaves != NO_LEAF)
+        tree, row = np.divmod(places, len(rows))
+        values = some.value[some.starts[tree] + leaves.ravel()[places]] - origin_of(trees)
+        sums += [np.bincount(row, each, len(rows)) for each in (None, values, values * values)]
+    return sums
+
+
+def _measure(forest: Forest) -> Residuals:
+    weights = forest.rows.relative_weights
+    rows = np.flatnonzero(weights)
+    if len(rows) > _MAX_ROWS:  # A stride could fall in step with the table's order.
+        rows = np.sort(rows[Stream(1).sample(len(rows), _MAX_ROWS)])
+    sums = _oob_sums(forest, rows)
+    rows, (counts, totals, squares) = rows[sums[0] > 1], sums[:, sums[0] > 1]
+    if not len(rows):
+        return Residuals(forest.n_trees, 1.0, np.empty(0), np.empty(0))
+    spread = spread_of(squares / counts, totals / counts, counts)
+    predicted = totals / counts + origin_of(forest[KeptTrees].trees)
+    if line := forest.output_line:
+        predicted = line.apply(predicted)
+    offset = _OFFSET_SHARE * float(spread.mean()) or 1.0
+    order = np.argsort(scaled := (forest.rows.targets[rows] - predicted) / (spread + offset))
+    # With equal weights, the k-th of n has the probability k / (n + 1), as conformal methods need.
+    own = weights[rows][order] / weights[rows].mean()
+    probabilities = (own.cumsum() - own / 2 + 0.5) / (len(rows) + 1)
+    kept = np.linspace(0, len(rows) - 1, min(len(rows), MAX_QUANTILES)).round().astype(np.intp)
+    return Residuals(forest.n_trees, offset, probabilities[kept], scaled[order][kept])
+
+
+def residuals_of(forest: Forest) -> Residuals | None:
+    """Return a regression's residuals, if it has them or the trees and rows to work them out."""
+    if forest.residuals is None or forest.residuals.n_trees != forest.n_trees:
+        oob, has_rows = forest.get(OutOfBag), forest.training and forest.rows.has_x
+        has_bags = oob is not None and oob.packed_masks is not None and KeptTrees in forest.results
+        can_measure = has_rows and has_bags and forest.task == Task.REGRESSION
+        forest.residuals = _measure(forest) if can_measure else None
+    return forest.residuals
