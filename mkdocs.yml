@@ -82,6 +82,7 @@ nav:
       - guides/caret.md
       - guides/tidymodels.md
       - guides/roc.md
+      - guides/rpart.md
       - guides/tree.md
       - guides/gbm.md
       - guides/boot.md
@@ -112,6 +113,7 @@ nav:
       - reference/caret.md
       - reference/tidymodels.md
       - reference/roc.md
+      - reference/rpart.md
       - reference/tree.md
       - reference/gbm.md
       - reference/boot.md

@@ -140,12 +140,27 @@ def tools():
     yield "Seconds on California Housing", table.assign(ratio=table.R / table.pyrandomforest)
 
 
+def rpart():
+    x, y, _ = friedman(100_000)
+    gappy, rows = x.mask(np.random.default_rng(1).random(x.shape) < 0.05), {}
+    for name, table, cp in (
+        ("numbers", x.assign(y=y), 0.01),
+        ("three classes", x.assign(y=pd.qcut(y, 3, list("abc"))), 0.01),
+        ("missing values, cp=0.0001", gappy.assign(y=y), 1e-4),
+    ):
+        prf.rpart("y ~ .", table.head(500))
+        ours = measure(partial(prf.rpart, "y ~ .", table, cp=cp, n_jobs=THREADS), runs=2).seconds
+        theirs = measure_r(f"rpart::rpart(y ~ ., d, cp = {cp}); 0", "", d=table).seconds
+        rows[name] = {"pyrandomforest": ours, "R": theirs, "ratio": theirs / ours}
+    yield "Seconds for rpart on 100,000 rows", pd.DataFrame(rows).T
+
+
 SECTIONS = {
     section.__name__: section
     for section in (
         *(fit, settings, serial, predict, scale, start_up),
         *(paths, tools, ranger_forests, ranger_digits, survival, explain, tuning, workflows),
-        *(clusters, intervals, importances, boruta),
+        *(rpart, clusters, intervals, importances, boruta),
         *(accuracy, wide_tables, missing_cells, imputation, picture, accuracy_picture),
     )
 }

@@ -101,6 +101,10 @@ from .packages.ranger.model import (
     treeInfo as treeInfo,
 )
 from .packages.ranger.pvalues import importance_pvalues as importance_pvalues
+from .packages.rpart.call import rpart as rpart
+from .packages.rpart.model import printcp as printcp, prune as prune
+from .packages.rpart.plots import plotcp as plotcp, rpart_plot as rpart_plot
+from .packages.rpart.settings import rpart_control as rpart_control
 from .packages.tree.grower import tree_control as tree_control
 from .packages.tree.model import tree as tree
 from .packages.tree.plots import text as text

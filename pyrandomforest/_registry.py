@@ -19,6 +19,7 @@ _KINDS = {
     "ranger classifier": "interop.r_files.ranger_reader.RangerClassifier",
     "autoForest": "packages.auto.model.AutoForest",
     "tree": "packages.tree.model.Tree",
+    "rpart": "packages.rpart.model.Rpart",
     "gbm": "packages.gbm.model.Gbm",
     "missForest": "impute.miss_forest.MissForest",
     "preProcess": "packages.caret.preprocessing.PreProcess",

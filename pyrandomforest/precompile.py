@@ -97,6 +97,7 @@ def _explanations() -> None:
 def _tree_and_gbm() -> None:
     for y in _Y, _THREE:
         prf.prune_tree(prf.tree("y ~ .", _MIXED.assign(y=y)))
+        prf.rpart("y ~ .", _MIXED.assign(y=y))
     boosted = prf.gbm("y ~ .", "gaussian", _MIXED.assign(y=_Y), n_trees=2)
     boosted.predict(_MIXED)
     prf.plot(boosted, return_grid=True)

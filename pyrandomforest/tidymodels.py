@@ -39,16 +39,19 @@ from pyrandomforest.packages.tidymodels.metrics import (
 from pyrandomforest.packages.tidymodels.models import (
     ModelSpec as ModelSpec,
     cols as cols,
+    decision_tree as decision_tree,
     rand_forest as rand_forest,
 )
 from pyrandomforest.packages.tidymodels.parameters import (
     Parameter as Parameter,
     Parameters as Parameters,
+    cost_complexity as cost_complexity,
     grid_regular as grid_regular,
     min_n as min_n,
     mtry as mtry,
     num_comp as num_comp,
     threshold as threshold,
+    tree_depth as tree_depth,
     trees as trees,
     tune as tune,
 )

@@ -79,6 +79,7 @@ def gbm(formula, distribution):
 
 GRIDS = {
     "rf": {"mtry": [3]},
+    "rpart": {"cp": [0.01]},
     "ranger": {"mtry": [3], "splitrule": ["gini"], "min.node.size": [3]},
     "gbm": {"n.trees": [8], "interaction.depth": [2], "shrinkage": [0.3], "n.minobsinnode": [5]},
 }
@@ -131,8 +132,11 @@ KINDS = {
     "auto classifier": Kind(
         lambda seed, _: AutoForestClassifier(random_state=seed).fit(X, DATA.c), PROB
     ),
-    "tree": Kind(lambda *_: prf.tree(NUMBER, DATA), {}, "a `tree`"),
-    "tree, classes": Kind(lambda *_: prf.tree(CLASS, DATA), {}, "a `tree`"),
+    "tree": Kind(lambda *_: prf.tree(NUMBER, DATA), {}, "a `tree` or an `rpart`"),
+    "tree, classes": Kind(lambda *_: prf.tree(CLASS, DATA), {}, "a `tree` or an `rpart`"),
+    "rpart": Kind(lambda *_: prf.rpart(NUMBER, DATA, minsplit=9), {}, "a `tree` or an `rpart`"),
+    "rpart, classes": Kind(lambda *_: prf.rpart(CLASS, DATA), {}, "a `tree` or an `rpart`"),
+    "train, rpart": Kind(tuned(CLASS, "rpart", preProcess=SCALED), PROB, "a `tree` or an `rpart`"),
     "gbm": Kind(gbm(NUMBER, "gaussian"), {}, BOOSTED),
     "gbm, bernoulli": Kind(gbm(HIT, "bernoulli"), {"type": "response"}, BOOSTED),
     "train, rf": Kind(tuned(NUMBER, "rf", preProcess=SCALED)),
@@ -292,7 +296,7 @@ CALLS = {
     "combine": lambda case: prf.combine(case.model, case.kind.fit(2, case.folder)),
 }
 REASONS = {
-    "a `tree`": "forest",
+    "a `tree` or an `rpart`": "forest",
     BOOSTED: "forest",
     "an unsupervised forest": "no response",
     "a `train` fit with an interaction in its formula": "belongs to no one predictor",

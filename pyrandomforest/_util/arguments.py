@@ -166,3 +166,10 @@ def unported_arguments(
         return checked
 
     return decorate
+
+
+def confidence_level(level: object) -> float:
+    """Read the share of cases that an interval should cover."""
+    if not 0 < (share := number("level", level)) < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.9, not {share:g}.")
+    return share

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Bools, Floats, Longs
-from pyrandomforest._util.messages import listing, warn
+from pyrandomforest._util.messages import listing, quietly, warn
 from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest.data.columns.column import (
     DESCRIPTIONS,
@@ -176,12 +176,14 @@ def read_training(
     can_learn: bool = False,
     compact: bool = False,
     survival: bool = False,
+    drops_unlabelled: bool = False,
 ) -> TrainingSet:
     """Read a formula with `data`, or a table `x` with or without `y`.
 
     `keep_missing` is for a model that handles missing predictors itself: with no `na_action` they
     stay NaN. `can_learn` is for one that supports `na_learn`. With `compact`, a large table that
     has a response may stay float32 or sparse. With `survival`, it may be a time and a status.
+    With `drops_unlabelled`, rows that lack the response are dropped, if no `na_action` is given.
     """
     action = action_name(na_action) or "na_pass"
     if action == "na_learn" and not (can_learn or keep_missing):
@@ -192,7 +194,7 @@ def read_training(
     has_names = any(isinstance(each, str) for each in (subset, weights, strata, clusters))
     compact = compact and action != "na_roughfix" and not (has_names and is_sparse_matrix(x))
     design = read_design(x, y, data, scope, compact, survival)
-    predictors = Predictors(_without_column(design, clusters))
+    predictors = Predictors(without_clusters(design, clusters))
     sources, response = design.sources, design.response
     index = sources.index
     assert index is not None
@@ -214,6 +216,9 @@ def read_training(
         )
     elif action == "na_roughfix" and response:
         kept = _rows_with_response(response, chosen_labels)
+    elif drops_unlabelled and keep_missing and response:
+        with quietly():
+            kept = _rows_with_response(response, chosen_labels)
     rows = Rows(index, chosen.rows, kept)
     if kept is not None:
         predictors.x = take_rows(predictors.x, kept)
@@ -240,13 +245,17 @@ def read_training(
         clusters=None if clusters is None else read_clusters(clusters, sources, rows),
         strata_levels=group_levels,
         na_exclude_index=None if kept is None or action != "na_exclude" else (chosen_labels, kept),
+        n_dropped=len(chosen_labels) - len(labels),
         text_columns=predictors.text_columns,
         positions=np.arange(len(index)) if rows.positions is None else rows.positions,
     )
 
 
-def _without_column(design: Design, clusters: Any) -> Design:
+def without_clusters(design: Design, clusters: Any) -> Design:
     """Leave out the column that names the clusters, unless the formula asks for it by name."""
+    if isinstance(clusters, pd.Series) and design.sources.frame is not None:
+        is_column = clusters.equals(design.sources.frame.get(clusters.name))
+        clusters = str(clusters.name) if is_column else None
     if not isinstance(clusters, str) or clusters not in (names := list(map(str, design.names))):
         return design
     if design.formula and clusters in names_in(parse_formula(design.formula)[1]):

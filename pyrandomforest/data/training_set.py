@@ -65,9 +65,11 @@ class TrainingSet:
     """Bags that the user gave, `(n_trees, n_rows)`."""
     clusters: Ints | None = None
     """Each row's subject, site or block, numbered from 0 with no gaps."""
+    n_dropped: int = 0
+    """How many rows were dropped for missing values."""
     saved_fingerprint: str = ""
     saved_as_column: dict[str, int] = field(default_factory=dict)
-    """For "weights" or "strata" that repeat a predictor, and so were not saved, its position."""
+    """For weights, strata or clusters that were not saved, the predictor that they repeat."""
 
     def __len__(self) -> int:
         return len(self.index)
@@ -141,11 +143,13 @@ class TrainingSet:
         return "weights" in self.saved_as_column
 
     def _per_row(self, name: str, column: Floats) -> np.ndarray:
-        """Turn a predictor's values into weights or into strata, as `name` says."""
+        """Turn a predictor's values into weights, strata or clusters, as `name` says."""
+        if name == "clusters":
+            return pd.factorize(column)[0].astype(np.int32)
         return column if name == "weights" else _codes(column)[1]
 
     def repeated_columns(self) -> dict[str, int]:
-        """Find the predictor, if any, that the weights or strata copy. A file must not hold it."""
+        """Find any predictor that the weights, strata or clusters copy, which no file may hold."""
         found, x = dict(self.saved_as_column), self.x
         for name in ("weights", "strata"):
             if (values := getattr(self, name)) is not None and self.has_x:
@@ -161,6 +165,15 @@ class TrainingSet:
                     if np.array_equal(self._per_row(name, own), values):
                         found.setdefault(name, int(column))
                         break
+        if self.clusters is not None and self.has_x:
+            # A copy is constant within a cluster, so the largest one rules out most columns.
+            some = as_dense(
+                take_rows(x, np.flatnonzero(self.clusters == np.bincount(self.clusters).argmax()))
+            )
+            suspects = np.flatnonzero((some == some[:, :1]).all(axis=1))
+            for column, own in zip(suspects, each_column(x, suspects), strict=True):
+                if np.array_equal(self._per_row("clusters", own), self.clusters):
+                    found.setdefault("clusters", int(column))
         return found
 
     def with_x(self, x: Table) -> "TrainingSet":

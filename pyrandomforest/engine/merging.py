@@ -39,7 +39,8 @@ def merge(forests: Sequence[Forest], n_jobs: int) -> Forest:
         has_copies=has_copies,
     )
     if merged.training is not None:
-        if not all(np.array_equal(part.rows.clusters, merged.rows.clusters) for part in parts):  # type: ignore[arg-type]
+        known = [part.rows.clusters for part in parts if part.rows.clusters is not None]
+        if not all(np.array_equal(each, known[0]) for each in known):
             raise ValueError("These forests have different clusters. Fit them all alike.")
     else:
         _check_different_rows(parts)

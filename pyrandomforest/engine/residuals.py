@@ -8,13 +8,43 @@ from pyrandomforest.data.compact import take_rows
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.trees import KeptTrees
+from pyrandomforest.engine.clusters import clusters_of
 from pyrandomforest.engine.forest import Forest, Residuals
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.trees.format import Trees, take
 from pyrandomforest.trees.routing import NO_LEAF, find_leaves
 
-MAX_QUANTILES = 1_000
 _MAX_ROWS, _ROWS_TIMES_TREES = 10_000, 1 << 20
+_TAILS = (
+    np.array(
+        [
+            0.1,
+            0.25,
+            0.5,
+            1,
+            2.5,
+            5,
+            10,
+            15,
+            20,
+            25,
+            30,
+            40,
+            50,
+            75,
+            100,
+            125,
+            150,
+            200,
+            250,
+            300,
+            400,
+        ]
+    )
+    / 1000
+)
+_PROBABILITIES = np.concatenate([_TAILS, [0.5], 1 - _TAILS[::-1]])
+"""Only these quantiles are kept, so that a small file does not list the rows' residuals."""
 _OFFSET_SHARE = 0.25
 """The offset is this share of the mean spread, so that trees which agree still leave some room."""
 
@@ -64,8 +94,16 @@ def _measure(forest: Forest) -> Residuals:
     # With equal weights, the k-th of n has the probability k / (n + 1), as conformal methods need.
     own = weights[rows][order] / weights[rows].mean()
     probabilities = (own.cumsum() - own / 2 + 0.5) / (len(rows) + 1)
-    kept = np.linspace(0, len(rows) - 1, min(len(rows), MAX_QUANTILES)).round().astype(np.intp)
-    return Residuals(forest.n_trees, offset, probabilities[kept], scaled[order][kept])
+    # A new cluster is one more draw, however many rows it has.
+    count = len(np.unique(clusters_of(forest.rows)[rows]))
+    least = max(probabilities[0], 1 - probabilities[-1], 1 / (count + 1)) * (1 - 1e-9)
+    kept = _PROBABILITIES[np.minimum(_PROBABILITIES, 1 - _PROBABILITIES) >= least]
+    return Residuals(forest.n_trees, offset, kept, np.interp(kept, probabilities, scaled[order]))
+
+
+def rows_needed(tail: float) -> int:
+    """Return the fewest rows of equal weight that tell the quantiles at `tail` and 1 less it."""
+    return round(1 / _TAILS[tail * (1 + 1e-9) >= _TAILS][-1] - 0.51)
 
 
 def residuals_of(forest: Forest) -> Residuals | None:

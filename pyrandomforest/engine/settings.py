@@ -170,6 +170,7 @@ def read_rows(
         clusters=given.get("clusters"),
         scope=caller_scope(),
         survival=False,
+        drops_unlabelled=False,
         keep_missing=keep_missing,
         can_learn=True,
         compact=compact,

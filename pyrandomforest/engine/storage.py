@@ -126,7 +126,7 @@ _SAMPLING = Record(
     key="recipe",
     weights=Either(Array(np.float64, "n_rows", within=NOT_NEGATIVE), _COLUMN, default=None),
     strata=Either(Array(np.int32, "n_rows", within=(0, "n_strata - 1")), _COLUMN, default=None),
-    clusters=Array(np.int32, "n_rows", within=(0, "n_rows - 1"), default=None),
+    clusters=Either(Array(np.int32, "n_rows", within=(0, "n_rows - 1")), _COLUMN, default=None),
     positions=Array(np.int64, "n_rows", within=COUNT, default=None),
 )
 _PADDING = Record(key="padding", default=None, kept=Array(np.bool_, "n"), index=Labels("n"))

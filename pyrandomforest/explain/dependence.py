@@ -24,7 +24,6 @@ from pyrandomforest.data.variables import describe
 from pyrandomforest.model.base import Model
 from pyrandomforest.rbase.arithmetic import r_sum
 from pyrandomforest.trees.dependence import sweep_totals
-from pyrandomforest.trees.routing import routable_rows
 
 MAX_POINTS = 100_000
 _USUAL_POINTS = 51
@@ -169,7 +168,7 @@ class DependenceGrid:
         if len(self.targets) > 1:
             others = [{self.targets[1]: value} for value in self.points[1]]
         for fixed in others:
-            if column is None or np.isnan(self.points[0][0]):
+            if column is None or np.isnan(self.points[0][0]) or not self.ensemble.routes_by_trees:
                 yield from self._predict_each(fixed, n_jobs)
             else:
                 yield from self._sweep(fixed, column, n_jobs)
@@ -185,7 +184,7 @@ class DependenceGrid:
     ) -> Iterator[tuple[Bools, np.ndarray]]:
         for value in self.points[0]:
             x = self._model.transform(self._predictors_at(fixed | {self.targets[0]: value}))
-            routable = routable_rows(self.ensemble.trees, x)[0]
+            routable = self.ensemble.routable(x)
             yield routable, self.ensemble.totals(x, n_jobs)[routable]
 
     def _sweep(
@@ -196,7 +195,7 @@ class DependenceGrid:
         at_points[target.column] = target.encoded(self.points[0])
         grid = transform(at_points)[column]
         x = transform(self._predictors_at(fixed | {target: self.points[0][0]}))
-        routable = routable_rows(ensemble.trees, x)[0]
+        routable = ensemble.routable(x)
         x, shape = x.compress(routable, axis=1), ensemble.outcome.zero_totals(0).shape[1:]
         leaves = sum(shape), ensemble.outcome.has_leaf_vectors
         for some in spans(0, len(grid), 1 + _CELLS_AT_ONCE // (1 + x.shape[1] * math.prod(shape))):

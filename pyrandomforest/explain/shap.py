@@ -198,7 +198,7 @@ def shap_values(
             "files lacks. Pass rows to count: shap_values(model, data, background=training_data)."
         )
     schema, rows = view.schema, view.encode_predictors(data, "data")
-    x = view.transform(rows.x)
+    ensemble.require_plain_routes(x := view.transform(rows.x))
     if not len(ensemble.trees.missing_go_to_left):
         warn_of_unpredicted_rows(view.columns, x, rows.index, "data")
     method = _explain_calibrated if isinstance(ensemble.outcome, CalibratedShares) else explain

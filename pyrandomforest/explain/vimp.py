@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arguments import named_arguments, number
+from pyrandomforest._util.arguments import confidence_level, named_arguments
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, suggestion
 from pyrandomforest._util.sparse import as_dense
@@ -18,6 +18,7 @@ from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.accumulators.errors import OutOfBag, probabilities
 from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
+from pyrandomforest.engine.calibration import Line
 from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
 from pyrandomforest.engine.fit import Execution, add_trees, new_forest
 from pyrandomforest.engine.forest import PARALLEL, Forest, OutputOptions
@@ -67,9 +68,11 @@ def _oob_error(forest: Forest, x: Floats) -> float:
     if forest.task == Task.SURVIVAL:
         return 1 - concordance(sums / times[scored], y)
     if n_classes:
-        losses = np.square(probabilities(sums) - (y[:, None] == np.arange(n_classes))).sum(1) / 2
+        shares = probabilities(sums)
+        shares = forest.calibration.apply(shares) if forest.calibration else shares
+        losses = np.square(shares - (y[:, None] == np.arange(n_classes))).sum(axis=1) / 2
     else:
-        losses = np.square(sums / times[scored] - y)
+        losses = np.square((forest.output_line or Line()).apply(sums / times[scored]) - y)
     return float(np.average(losses, weights=rows.relative_weights[scored]))
 
 
@@ -95,16 +98,19 @@ def _importances(forest: Forest, groups: list[Longs], orders: list[Longs], n_job
 
 def _subsample(rows: TrainingSet, share: float, source: Stream) -> Longs:
     """Draw a share of the clusters or, without any, that share of each class's rows."""
+    counted = np.flatnonzero(rows.relative_weights)
     if rows.clusters is not None:
-        count = int(rows.clusters.max()) + 1
-        return np.flatnonzero(np.isin(rows.clusters, source.sample(count, round(share * count))))
-    strata = rows_by_code(rows.targets) if rows.schema.classes else [np.arange(len(rows))]
+        known = np.unique(rows.clusters[counted])
+        drawn = known[source.sample(len(known), round(share * len(known)))]
+        return counted[np.isin(rows.clusters[counted], drawn)]
+    classes = rows.targets[counted] * bool(rows.schema.classes)
+    strata = [counted[each] for each in rows_by_code(classes)]
     parts = [each[source.sample(len(each), math.ceil(share * len(each)))] for each in strata]
     return np.sort(np.concatenate(parts))
 
 
 def _params_for(params: TreeParams, whole: TrainingSet, chosen: Longs) -> TreeParams:
-    """Scale the bags to some of the rows, and drop the settings of any class that they lack."""
+    """Scale the bags and nodes to some of the rows, and drop the settings of a missing class."""
     strata = np.zeros(len(whole), np.int32) if whole.strata is None else whole.strata
     drawable = whole.relative_weights > 0
     before, after = np.bincount(strata, drawable), np.bincount(strata[chosen], drawable[chosen])
@@ -112,6 +118,8 @@ def _params_for(params: TreeParams, whole: TrainingSet, chosen: Longs) -> TreePa
     sizes = (params.sampsize[present] * after[present] // before[present]).astype(np.int64)
     by_class = {name: getattr(params, name) for name in ("classwt", "class_costs")}
     own: dict[str, Any] = {name: each[classes] for name, each in by_class.items() if len(each)}
+    for name in "nodesize", "min_node_size", "min_bucket":  # Or large nodes would never split.
+        own[name] = math.ceil(getattr(params, name) * len(chosen) / drawable.sum())
     return params._replace(sampsize=np.maximum(sizes, 1), shuffled_copies=False, **own)
 
 
@@ -121,14 +129,16 @@ def _on_subsample(forest: Forest, groups: list[Longs], share: float, seed: int) 
     whole = replace(forest.rows, strata_levels=tuple(range(n_strata)))  # Files lack the labels.
     part = whole.take(chosen := _subsample(whole, share, source))
     if len(part.schema.classes) == 1 or (forest.task == Task.SURVIVAL and part.targets.max() < 0):
-        return np.zeros(len(groups))  # There is nothing to predict.
-    options = OutputOptions(np.ones(len(part.schema.classes)))
+        return np.full(len(groups), np.nan)  # There is nothing to predict.
+    options = OutputOptions(np.ones(len(part.schema.classes)), center=forest.options.center)
     small = new_forest(part, forest.params, options, [KeptTrees], PARALLEL)
     small[OutOfBag].is_scored = False
     for params, count in forest.tree_settings():
         if n_trees := math.ceil(count * min(1, _SUBSAMPLE_TREES / forest.n_trees)):
             small.params = _params_for(params, whole, chosen)
             add_trees(small, n_trees, Execution(seed, 1, shows_progress=False))
+    if part.schema.classes == whole.schema.classes:
+        small.calibration, small.bias_correction = forest.calibration, forest.bias_correction
     orders = [shuffled_rows(clusters_of(part), source) for _ in range(_SUBSAMPLE_SHUFFLES)]
     return _importances(small, groups, orders, 1)
 
@@ -214,13 +224,14 @@ def vimp(
     from scipy.special import stdtrit
 
     model, threads = model_of(fit, "fit"), thread_count(n_jobs)
-    if not 0 < (level := number("level", level)) < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level:g}.")
+    level = confidence_level(level)
     forest, columns = _forest_with_rows(model, data), _read_groups(model, groups)
     rows, sets = forest.rows, list(columns.values())
     clusters, unit = clusters_of(rows), "rows" if rows.clusters is None else "clusters"
-    if (count := int(clusters.max()) + 1) < _MIN_CLUSTERS:
-        raise ValueError(f"vimp needs at least {_MIN_CLUSTERS} {unit}, but there are {count}.")
+    if (count := len(np.unique(clusters[rows.relative_weights > 0]))) < _MIN_CLUSTERS:
+        raise ValueError(
+            f"vimp needs at least {_MIN_CLUSTERS} {unit} that count, but there are {count}."
+        )
     share = min(0.5, max(_MAX_SUBSAMPLE / len(rows), 2 * _MIN_CLUSTERS / count))
     with draws_for(random_state) as (source, _):
         orders = [shuffled_rows(clusters, source) for _ in range(_N_SHUFFLES)]
@@ -235,7 +246,13 @@ def vimp(
     )
     found = np.array([trial.result for trial in trials if trial.fault is None])
     found = found[~np.isnan(found).any(axis=1)]
+    if 2 * len(found) < _N_SUBSAMPLES:
+        raise ValueError(
+            f"Only {len(found)} of {_N_SUBSAMPLES} subsamples could be scored, and half are "
+            "needed. The data has too few events, or too few clusters of some class."
+        )
     variance = found.var(axis=0, ddof=1) * share / (1 - share)
     margin = stdtrit(min(len(found), count) - 1, (1 + level) / 2) * np.sqrt(variance)
+    margin = np.where(variance > 0, margin, abs(estimates))  # No subsample bears it out.
     limits = {"lower": estimates - margin, "upper": estimates + margin}
     return Vimp({"importance": estimates, **limits}, pd.Index(list(columns), tupleize_cols=False))

@@ -1,14 +1,15 @@
 """Trees, and how their leaves combine into one prediction."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats, Ints
+from pyrandomforest._util.arrays import Bools, Floats, Ints
 from pyrandomforest.engine.calibration import Line
 from pyrandomforest.model.outcome import Outcome, Votes
 from pyrandomforest.trees.format import Trees, vector_numbers
-from pyrandomforest.trees.routing import NO_LEAF, add_up, all_leaves
+from pyrandomforest.trees.routing import NO_LEAF, add_up, all_leaves, routable_rows
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ class Ensemble:
     """Applied to that mean or sum: a forest's bias correction, or a gbm's initial value."""
     voting: Votes | None = None
     """What chooses the class if `outcome` does not, as when a leaf breaks a tie in its shares."""
+
+    routes_by_trees: ClassVar[bool] = True
+    """Whether `trees` tell where every row goes. If not, only `totals` and its like know that."""
+
+    def routable(self, x: Floats) -> Bools:
+        """Mark the rows that get a prediction, `(n_rows,)`."""
+        return routable_rows(self.trees, x)[0]
+
+    def require_plain_routes(self, x: Floats | None) -> None:
+        """Refuse if `trees` would misroute one of these rows or, with None, any complete row."""
 
     def leaves(self, x: Floats, n_jobs: int) -> Ints:
         """Return every row's leaf in every tree, `(n_trees, n_rows)`."""

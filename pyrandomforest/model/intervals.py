@@ -1,23 +1,22 @@
 """Prediction intervals of any regression forest, calibrated out of bag."""
 
-import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import choice, number
+from pyrandomforest._util.arguments import choice, confidence_level
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data.task import Task
-from pyrandomforest.engine.residuals import origin_of, residuals_of, spread_of
+from pyrandomforest.engine.residuals import origin_of, residuals_of, rows_needed, spread_of
 from pyrandomforest.model.base import Model, forest_of, warn_of_unpredicted_rows
 from pyrandomforest.trees.format import Trees
 
 USUAL_LEVEL = 0.95
 
 
-class Margins(NamedTuple):
+class IntervalScale(NamedTuple):
     """A row's limits are its prediction plus these multiples of `offset` plus its trees' spread."""
 
     lower: float
@@ -28,9 +27,7 @@ class Margins(NamedTuple):
     def of(cls, model: Model, interval: Any, level: Any) -> Self:
         """Check the arguments, and say why if the model can give no such interval."""
         choice("interval", interval, ["prediction"])
-        level = number("level", USUAL_LEVEL if level is None else level)
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level:g}.")
+        level = confidence_level(USUAL_LEVEL if level is None else level)
         forest = forest_of(model.fit, "For intervals, the model")
         if forest.task != Task.REGRESSION:
             raise ValueError(
@@ -44,11 +41,14 @@ class Margins(NamedTuple):
                 "gives it its rows back. A forest from R, or of different tables, needs a new fit."
             )
         tail, known = (1 - level) / 2, residuals.probabilities
+        if tail < 1e-4 * (1 - 1e-9):
+            raise ValueError("level can be at most 0.9998.")
         if not len(known) or max(known[0], 1 - known[-1]) > tail * (1 + 1e-9):
+            unit = "clusters" if forest.has_clusters else "rows"
             raise ValueError(
-                f"level={level:g} needs at least {math.ceil(1 / tail - 1 - 1e-9):,} rows that are "
-                "out of bag for two trees, and more if their weights differ. Lower level, or fit "
-                "with more rows or trees."
+                f"level={level:g} needs at least {rows_needed(tail):,} {unit} that are out of bag "
+                "for two trees, and more if their weights differ. Lower level, or fit with more "
+                f"{unit} or trees."
             )
         lower, upper = np.interp([tail, 1 - tail], known, residuals.quantiles).tolist()
         return cls(lower, upper, residuals.offset)
@@ -63,7 +63,7 @@ def predict_interval(
     model: Model, data: Any, interval: Any, level: Any = None, n_jobs: int | None = None
 ) -> pd.DataFrame:
     """Return the columns `fit`, `lwr` and `upr` for a table."""
-    margins, ensemble = Margins.of(model, interval, level), model.ensemble()
+    multiples, ensemble = IntervalScale.of(model, interval, level), model.ensemble()
     if data is None:
         raise ValueError("Intervals are for new rows, so pass them to predict.")
     (x, index), threads = model.encode(data), thread_count(n_jobs)
@@ -72,7 +72,7 @@ def predict_interval(
     plain, origin = replace(ensemble, line=None), origin_of(ensemble.trees)
     mean = plain.totals(x, threads)
     mean_square = replace(plain, trees=squared(plain.trees)).totals(x, threads)
-    scale = spread_of(mean_square, mean - origin, ensemble.divisor) + margins.offset
+    scale = spread_of(mean_square, mean - origin, ensemble.divisor) + multiples.offset
     fit = mean if ensemble.line is None else ensemble.line.apply(mean)
-    limits = {"lwr": fit + margins.lower * scale, "upr": fit + margins.upper * scale}
+    limits = {"lwr": fit + multiples.lower * scale, "upr": fit + multiples.upper * scale}
     return pd.DataFrame({"fit": fit, **limits}, index)

@@ -229,8 +229,8 @@ def predict(object: Any, *args: Any, **kwargs: Any) -> Any:
     Dask DataFrame a lazy result. A scikit-learn estimator also takes `type`, and a classifier's
     "prob" is a DataFrame.
 
-    With `interval="prediction"`, any regression forest gives the columns `fit`, `lwr` and `upr`. A
-    new row's response lies between those limits with the probability `level`, 0.95 by default.
+    With `interval="prediction"`, any regression forest gives the columns `fit`, `lwr` and `upr`. On
+    average those limits hold the share `level` of new rows' responses, 0.95 by default.
 
     Args:
         object: The fitted model.

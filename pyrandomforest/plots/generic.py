@@ -55,6 +55,7 @@ def plot(x: object, *args: Any, **kwargs: Any) -> Any:
     | a `Boruta` | each predictor's importances and decision | |
     | an `rfe` | a metric against the number of predictors | |
     | a `tree` | its branches, for `text` to label | `type` |
+    | an `rpart` | as `rpart_plot` draws it | `digits` |
     | a `cv_tree` | the loss against the number of leaves | `order` |
     | a `gbm` | the effect of one or two predictors | `i_var`, `n_trees`, `type` |
     | a `train` fit | a metric against the tuning parameters | `metric` |

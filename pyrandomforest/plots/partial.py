@@ -6,7 +6,6 @@ import textwrap
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.threads import thread_count
@@ -36,6 +35,7 @@ from pyrandomforest.plots.style import (
 )
 
 _MAX_ROW_CURVES, _MAX_PANELS, _PANEL_LETTERS = 200, 30, 28
+_LISTS = (list, tuple, pd.Index, np.ndarray)
 _CURVE = "partial dependence"
 _LOG_SHARE, _PROBABILITY = "Centred log share of votes", "Mean probability"
 
@@ -192,10 +192,18 @@ def partialPlot(
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
     model = model_of(x)
     names = list(model.schema.inputs) if x_var is None else x_var
-    names = list(names) if isinstance(names, list | pd.Index) else [names]
+    names = (
+        list(names)
+        if isinstance(names, _LISTS) and str(names) not in model.schema.inputs
+        else [names]
+    )
     is_grid = flag("grid", grid) or x_var is None or len(names) > 2
-    if is_grid and (add or not 0 < len(names) <= _MAX_PANELS * (1 if plot else len(names))):
-        raise ValueError(f"A grid has 1 to {_MAX_PANELS} names in x_var, and cannot go with add.")
+    if is_grid and add:
+        raise ValueError("A grid of predictors cannot go with add.")
+    if not names or (plot and len(names) > _MAX_PANELS):
+        raise ValueError(
+            f"A grid has 1 to {_MAX_PANELS} panels, not {len(names):,}. Name some as x_var."
+        )
     tables = [DependenceGrid(model, pred_data, n, count) for n in (names if is_grid else [x_var])]
     outcome = tables[0].ensemble.outcome
     classes, which = outcome.classes, outcome.main_class

@@ -29,6 +29,29 @@ def format_number(value: float, digits: int = 7) -> str:
     return format_numbers([value], digits)[0]
 
 
+def significant(values: Iterable[float], digits: int) -> list[str]:
+    """Format a column after rounding each value, as R's `format(signif(x, digits))` does."""
+
+    def rounded(value: float) -> float:
+        if not 1e-290 < abs(value) < 1e290:
+            return value
+        places = digits - 1 - math.floor(math.log10(abs(value)))
+        scale = 10.0 ** abs(places)
+        return round(value * scale) / scale if places >= 0 else round(value / scale) * scale
+
+    return format_numbers(map(rounded, values), max(digits, 7))
+
+
+def format_names(names: Sequence[str]) -> list[str]:
+    """Lay text out in lines, as R prints a vector of it."""
+    width, stub = max(map(len, names)), len(f"[{len(names)}]")
+    step = max(1, (LINE_WIDTH - stub) // (width + 1))
+    return [
+        " ".join([f"[{first + 1}]".rjust(stub), *(n.ljust(width) for n in names[first:][:step])])
+        for first in range(0, len(names), step)
+    ]
+
+
 def format_table(
     row_names: Iterable[object], column_names: Iterable[object], columns: Iterable[Sequence[str]]
 ) -> str:

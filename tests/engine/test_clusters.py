@@ -7,6 +7,8 @@ from numpy.testing import assert_array_equal
 
 import pyrandomforest as prf
 from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.clusters import shuffled_rows
+from pyrandomforest.rbase.random import Stream
 from pyrandomforest.sklearn import AutoForestRegressor, RandomForestRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -109,3 +111,33 @@ def test_forests_combine_only_with_the_same_clusters():
     for other in others:
         with pytest.raises(ValueError, match="clusters"):
             prf.combine(one, other)
+
+
+def test_a_lone_large_cluster_still_borrows_from_others():
+    clusters = np.repeat(np.arange(8), [200, 60, 20, 5, 5, 5, 5, 5])
+    lenders = [clusters[shuffled_rows(clusters, Stream(seed))[0]] for seed in range(100)]
+    assert np.mean(np.equal(lenders, 0)) < 0.3
+
+
+def test_clusters_that_repeat_a_predictor_are_not_saved(tmp_path):
+    def fit(n_trees):
+        return prf.randomForest("y ~ x0", DATA, ntree=n_trees, clusters="who", random_state=1)
+
+    prf.save(fit(10), path := tmp_path / "a.npz")
+    with np.load(path) as archive:
+        assert "recipe.clusters" not in archive
+    assert_array_equal(prf.grow(prf.load(path), 10, DATA).predicted, fit(20).predicted)
+
+
+def test_train_and_rfe_need_folds_of_whole_clusters():
+    folds, options = (
+        prf.groupKFold(DATA.who, 3, random_state=1),
+        {"clusters": DATA.who, "ntree": 20},
+    )
+    control = prf.trainControl("cv", index=folds)
+    fit = prf.train("y ~ .", DATA, trControl=control, tuneLength=1, random_state=1, **options)
+    assert fit.finalModel.importance.index.tolist() == ["x0", "x1", "x2"]
+    assert fit.finalModel.rsq[-1] < 0.3
+    for function in prf.train, prf.rfe:
+        with pytest.raises(ValueError, match="divides a cluster"):
+            function("y ~ .", DATA, **options)

@@ -64,8 +64,13 @@ def test_every_forest_gives_the_same_on_any_threads_and_once_loaded(kind, tmp_pa
     assert_array_equal(prf.vimp(loaded, DATA, random_state=1, n_jobs=3), found)
 
 
+def test_large_nodes_do_not_make_noise_significant():
+    found = prf.vimp(prf.ranger("y ~ .", table(1), 50, min_node_size=110, seed=1), random_state=1)
+    assert (found.lower > 0).tolist() == [True, True, False, False, False, False]
+
+
 def test_too_few_clusters():
-    with pytest.raises(ValueError, match="at least 10 clusters, but there are 9"):
+    with pytest.raises(ValueError, match="at least 10 clusters that count, but there are 9"):
         measured(subjects(1, 9), clusters="who")
 
 
@@ -87,6 +92,12 @@ def test_boruta_decides_at_the_first_run_whose_hits_are_significant():
     assert prf.attStats(found).normHits["x0"] == 1
     prf.plot(found)
     assert plt.gca().get_yticklabels()[-1].get_text() == "x0"
+
+
+def test_a_rough_fix_confirms_what_beats_the_best_shadow():
+    found = prf.Boruta("y ~ .", table(1), 1e-9, maxRuns=11, num_trees=50, random_state=1)
+    assert set(found.finalDecision) == {"Tentative"}
+    assert prf.getSelectedAttributes(prf.TentativeRoughFix(found)) == ["x0", "x1"]
 
 
 def test_boruta_by_cluster_confirms_no_trait_that_only_marks_a_subject():

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pyrandomforest as prf
 from pyrandomforest.model.base import model_of
+from tests.engine.test_clusters import subjects
 from tests.interop.serving import feeds
 from tests.test_every_model import DATA, KINDS, NEW
 
@@ -89,3 +90,25 @@ def test_a_grown_forest_has_the_intervals_of_one_fit():
 def test_what_has_no_interval(kind, level, message, tmp_path):
     with pytest.raises((TypeError, ValueError), match=message):
         prf.predict(KINDS[kind].fit(1, tmp_path), NEW, interval="prediction", level=level)
+
+
+def test_with_clusters_they_cover_new_subjects_and_count_those():
+    rf, new = (
+        prf.ranger("y ~ .", subjects(1, 300), 100, clusters="who", random_state=1),
+        subjects(2, 999),
+    )
+    found = rf.predict(new, **ASKED)
+    assert 0.75 < new.y.between(found.lwr, found.upr).mean() < 0.85
+    with pytest.raises(ValueError, match="at least 19 clusters"):
+        prf.ranger("y ~ .", subjects(1, 18), 50, clusters="who").predict(
+            new, interval="prediction", level=0.9
+        )
+
+
+def test_rows_of_no_weight_do_not_widen_them():
+    data, new = table(2000, 1), table(2000, 2)
+    data.loc[::2, "y"] += 50
+    found = prf.randomForest(
+        "y ~ .", data, ntree=500, weights=data.index % 2, random_state=1
+    ).predict(new, **ASKED)
+    assert 0.76 < new.y.between(found.lwr, found.upr).mean() < 0.84

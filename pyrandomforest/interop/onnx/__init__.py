@@ -6,7 +6,7 @@ from typing import Any
 from pyrandomforest._util.arguments import named_arguments
 from pyrandomforest._util.resources import require_extra
 from pyrandomforest.model.base import model_of
-from pyrandomforest.model.intervals import Margins
+from pyrandomforest.model.intervals import IntervalScale
 from pyrandomforest.storage.files import write_atomically
 
 
@@ -45,6 +45,6 @@ def to_onnx(
     from pyrandomforest.interop.onnx.models import onnx_model
 
     view = model_of(model, "The first argument of to_onnx(model, path)")
-    margins = None if interval is level is None else Margins.of(view, interval, level)
-    written = onnx_model(view, view.first_trees(n_trees), margins)
+    multiples = IntervalScale.of(view, interval, level) if interval or level else None
+    written = onnx_model(view, view.first_trees(n_trees), multiples)
     write_atomically(path, lambda file: file.write(written.SerializeToString()))

@@ -16,7 +16,7 @@ from pyrandomforest.interop.onnx.inputs import read_inputs
 from pyrandomforest.interop.onnx.size import file_size, require_room
 from pyrandomforest.model.base import Model
 from pyrandomforest.model.ensemble import Ensemble
-from pyrandomforest.model.intervals import Margins, squared
+from pyrandomforest.model.intervals import IntervalScale, squared
 from pyrandomforest.model.outcome import Binary, CalibratedShares, Numbers, Outcome, Shares, Votes
 
 _OUTPUTS = ("predicted", "prob")
@@ -27,12 +27,12 @@ _ROWS = "rows"
 class Writer:
     """A graph that reads a model's columns, and the trees that suit what it has read."""
 
-    def __init__(self, model: Model, ensemble: Ensemble, margins: Margins | None) -> None:
+    def __init__(self, model: Model, ensemble: Ensemble, multiples: IntervalScale | None) -> None:
         schema, trees = model.schema, ensemble.trees
         if not ensemble.outcome.has_leaf_vectors:
             trees = trees._replace(leaf_vectors=np.empty((0, 0)))
         for name in schema.inputs:
-            if name in ("", *_OUTPUTS, *(_LIMITS if margins else ())):
+            if name in ("", *_OUTPUTS, *(_LIMITS if multiples else ())):
                 raise ValueError(
                     f"The column {name!r} cannot be an ONNX input, whose name must not be empty or "
                     "that of an output. Rename it, and fit again."
@@ -43,7 +43,7 @@ class Writer:
         self.schema, self.ensemble, self.graph = schema, ensemble, Graph(prefix)
         self.inputs = read_inputs(self.graph, model, trees)
         size = file_size(self.graph, schema, self.inputs.trees, ensemble.n_levels)
-        require_room(size * (2 if margins else 1))
+        require_room(size * (2 if multiples else 1))
         self.trees = self.graph, self.inputs.x, self.inputs.trees, ensemble.n_levels
         self._outputs: list[ValueInfoProto] = []
 
@@ -154,7 +154,7 @@ def _put_shares(outcome: Shares, writer: Writer) -> None:
     writer.put_probabilities(shares)
 
 
-def _put_interval(writer: Writer, margins: Margins) -> None:
+def _put_interval(writer: Writer, multiples: IntervalScale) -> None:
     """Add what `predict_interval` gives."""
     (graph, x, trees, n_levels), count = writer.trees, float(writer.ensemble.divisor)
     add = graph.add
@@ -162,17 +162,20 @@ def _put_interval(writer: Writer, margins: Margins) -> None:
     mean_square = add("Div", add_sums(graph, x, squared(trees), n_levels), count)
     gap = add("Sub", mean, origin_of(trees))
     variance = add("Max", add("Sub", mean_square, add("Mul", gap, gap)), 0.0)
-    scale = add("Add", add("Sqrt", add("Mul", variance, count / (count - 1))), margins.offset)
+    scale = add("Add", add("Sqrt", add("Mul", variance, count / (count - 1))), multiples.offset)
     writer.put_numbers(fit := _combined_values(writer, mean))
-    for name, multiple in zip(_LIMITS, margins[:2], strict=True):
+    for name, multiple in zip(_LIMITS, multiples[:2], strict=True):
         writer.put_numbers(add("Add", fit, add("Mul", scale, multiple)), name)
 
 
-def onnx_model(model: Model, ensemble: Ensemble, margins: Margins | None = None) -> ModelProto:
+def onnx_model(
+    model: Model, ensemble: Ensemble, multiples: IntervalScale | None = None
+) -> ModelProto:
     """Return the graph of a model that predicts with this ensemble."""
-    writer = Writer(model, ensemble, margins)
-    if margins is None:
+    ensemble.require_plain_routes(None)
+    writer = Writer(model, ensemble, multiples)
+    if multiples is None:
         put_outputs(ensemble.outcome, writer)
     else:
-        _put_interval(writer, margins)
+        _put_interval(writer, multiples)
     return writer.model()

@@ -14,6 +14,7 @@ from pyrandomforest.engine.storage import without_rows
 from pyrandomforest.interop.r_files.randomforest_reader import as_forest
 from pyrandomforest.interop.r_files.ranger_reader import RangerClassifier, as_ranger
 from pyrandomforest.interop.r_files.recipes import as_workflow, steps_for_new_data
+from pyrandomforest.interop.r_files.rpart_reader import as_rpart
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import ColumnHints
 from pyrandomforest.interop.r_files.wrappers import (
@@ -22,7 +23,7 @@ from pyrandomforest.interop.r_files.wrappers import (
     read_model,
     refuse_clipping,
 )
-from pyrandomforest.model.base import forest_of, forest_without_preprocessing, model_of
+from pyrandomforest.model.base import forest_without_preprocessing, model_of
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger
@@ -84,19 +85,20 @@ def _only_model(value: Value, name: str | None) -> Value:
 def _forest(value: Value, hints: ColumnHints) -> Any:
     if value.inherits("workflow") and steps_for_new_data(value):
         return as_workflow(value, _forest)
+    fit: Any
     if (model := read_model(value)).forest.inherits("ranger"):
         forest = as_ranger(model, hints)
-        refuse_clipping(value, forest)
         predicts_classes = forest.n_classes and not value.inherits("ranger")
-        return RangerClassifier(forest) if predicts_classes else Ranger(forest)
-    rf = as_forest(model, hints)
-    refuse_clipping(value, forest_of(rf))
-    if rf.coefs is not None:
+        fit = RangerClassifier(forest) if predicts_classes else Ranger(forest)
+    else:
+        fit = (as_rpart if model.forest.inherits("rpart") else as_forest)(model, hints)
+    refuse_clipping(value, model_of(fit))
+    if isinstance(fit, RandomForest) and fit.coefs is not None:
         warn(
             "This forest has a bias correction, which R's predict misapplies. Its predictions here "
             "are those that R gives for xtest, and differ by a constant from those of R's predict."
         )
-    return rf
+    return fit
 
 
 @named_arguments
@@ -110,7 +112,8 @@ def readRDS(
 ) -> Any:
     """Read a forest that R's `saveRDS` wrote. Nothing in the file is run, and all of it is checked.
 
-    The result is a `RandomForest` or, for a forest of R's ranger, a `Ranger`. A workflow whose
+    The result is a `RandomForest` or, for a forest of R's ranger, a `Ranger`, and for a
+    tree of R's rpart an `Rpart`. A workflow whose
     recipe changes new data is a `tidymodels.Workflow`.
 
     Args:

@@ -9,9 +9,7 @@ from pyrandomforest.interop.r_files.model_matrix import contrasts_of_fit, split_
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import ColumnHints
 from pyrandomforest.interop.r_files.wrappers import remedy_for
-from pyrandomforest.model.base import forest_of
-from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.packages.tidymodels.models import ModelSpec
+from pyrandomforest.packages.tidymodels.models import ENGINES, ModelSpec
 from pyrandomforest.packages.tidymodels.pipeline import REMOVERS, Field, Pipeline, RecipeStep
 from pyrandomforest.packages.tidymodels.recipes import Recipe
 from pyrandomforest.packages.tidymodels.storage import check_columns
@@ -154,11 +152,11 @@ def as_workflow(value: Value, read_forest: Callable[[Value, ColumnHints], Any]) 
     levels = {each.name: each.variable.levels for each in pipeline.fields if each.variable.levels}
     outcome = "".join(blueprint["ptypes"]["outcomes"].fields())
     engine = read_forest(parsnip["fit"], ColumnHints(levels, {}))
-    forest = forest_of(engine)
+    forest = engine._fitted
     assert forest.schema.response is not None
     forest.schema = replace(forest.schema, response=replace(forest.schema.response, name=outcome))
-    mode = "classification" if forest.n_classes else "regression"
-    spec = ModelSpec(mode, "ranger" if isinstance(engine, Ranger) else "randomForest")
+    mode = "classification" if forest.schema.classes else "regression"
+    spec = ModelSpec(mode, next(name for name in ENGINES if parsnip["fit"].inherits(name)))
     roles = {each.name: each.role for each in pipeline.inputs}
     fit = Workflow(None, spec, Recipe(roles, tuple(steps), _inputs=tuple(pipeline.inputs)), engine)
     check_columns(fit)

@@ -7,8 +7,8 @@ import numpy as np
 
 from pyrandomforest._util.messages import listing
 from pyrandomforest.engine.accumulators.trees import KeptTrees
-from pyrandomforest.engine.forest import Forest
 from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.model.base import Model
 from pyrandomforest.packages.caret.preprocessing import TRANSFORMS
 from pyrandomforest.storage.state import require
 from pyrandomforest.trees.format import LEAF
@@ -16,7 +16,7 @@ from pyrandomforest.trees.format import LEAF
 _WRAPPERS = {"train": ("finalModel",), "model_fit": ("fit",), "workflow": ("fit", "fit", "fit")}
 """Where the fits of caret, parsnip and workflows keep their forest."""
 
-_CARET_METHODS = ("rf", "parRF", "ranger")
+_CARET_METHODS = ("rf", "parRF", "ranger", "rpart")
 """The methods of caret that predict what their forest predicts."""
 
 
@@ -49,7 +49,7 @@ def _forest_in(value: Value) -> tuple[Value, tuple[str, ...]]:
 
 def find_models(value: Value, path: str = "") -> Iterator[tuple[str, Value]]:
     """Yield each forest or wrapped forest in nested lists, with its path in R: `fits$rf[[2]]`."""
-    if any(map(_forest_in(value)[0].inherits, ("randomForest", "ranger"))):
+    if any(map(_forest_in(value)[0].inherits, ("randomForest", "ranger", "rpart"))):
         yield path, value
         return
     if value.kind != "VEC":
@@ -91,16 +91,20 @@ def _refuse_other_methods(method: str) -> None:
     )
 
 
-def refuse_clipping(value: Value, forest: Forest) -> None:
+def refuse_clipping(value: Value, model: Model) -> None:
     """Refuse caret's `predictionBounds`, unless no prediction of the forest can pass them."""
-    bounds, kept = value["control"]["predictionBounds"], forest.get(KeptTrees)
-    if not len(bounds) or forest.n_classes or kept is None:
+    bounds, has_trees = (
+        value["control"]["predictionBounds"],
+        not model.forest or model.forest.get(KeptTrees),
+    )
+    if not len(bounds) or model.schema.classes or not has_trees:
         return
+    ensemble = model.ensemble()
     limits = bounds.numbers(2)
     if bounds.kind == "LGL":  # TRUE stands for a limit that caret took from the response.
         limits = np.where(limits == 1, value["yLimits"].numbers(2) if limits.any() else 0, np.nan)
-    reached = kept.trees.value[kept.trees.nodes["column"] == LEAF]
-    if (line := forest.output_line) is not None:
+    reached = ensemble.trees.value[ensemble.trees.nodes["column"] == LEAF]
+    if (line := ensemble.line) is not None:
         reached = line.apply(reached)
     clips = reached.min() < limits[0] or reached.max() > limits[1]
     _refuse_preprocessing("with predictionBounds, caret", clips)

@@ -21,6 +21,7 @@ DECISIONS = ("Tentative", "Confirmed", "Rejected")
 SHADOWS = ("shadowMax", "shadowMean", "shadowMin")
 _TENTATIVE, _CONFIRMED, _REJECTED = range(3)
 _MIN_SHADOWS = 5
+_BY_ROW_OR_COLUMN = ("inbag", "always_split_variables", "split_select_weights")
 _FIXED = {
     "importance": "permutation",
     "scale_permutation_importance": True,
@@ -116,8 +117,14 @@ def Boruta(
     if "ntree" in options:  # R's Boruta takes either name.
         options["num_trees"] = options.pop("ntree")
     for name in options:
-        if name not in DEFAULTS or name in (*_FIXED, "inbag", "always_split_variables"):
-            own = ["pValue", "mcAdj", "maxRuns", "doTrace", *(DEFAULTS.keys() - {name, *_FIXED})]
+        if name not in DEFAULTS or name in (*_FIXED, *_BY_ROW_OR_COLUMN):
+            own = [
+                "pValue",
+                "mcAdj",
+                "maxRuns",
+                "doTrace",
+                *(DEFAULTS.keys() - {*_FIXED, *_BY_ROW_OR_COLUMN}),
+            ]
             raise unknown_argument("Boruta", name, sorted(own))
     level, most = number("pValue", pValue, 0, 0.5), whole_number("maxRuns", maxRuns, least=11)
     x, y, data = formula_or_table("Boruta", x, y, formula, data)
@@ -175,7 +182,8 @@ def getSelectedAttributes(x: BorutaResult, withTentative: bool = False) -> list[
     >>> getSelectedAttributes(Boruta("Species ~ .", load_dataset("iris"), random_state=1))[0]
     'Sepal.Length'
     """
-    names, wanted = histories(x)[0].columns, DECISIONS[not flag("withTentative", withTentative) : 2]
+    names = histories(x)[0].columns
+    wanted = ["Confirmed", "Tentative"] if flag("withTentative", withTentative) else ["Confirmed"]
     return names[x.finalDecision.isin(wanted).to_numpy()].tolist()
 
 

@@ -23,6 +23,7 @@ from pyrandomforest.data import TrainingSet, caller_scope, formula_or_table, rea
 from pyrandomforest.data.columns.missing import action_name
 from pyrandomforest.data.design import read_design
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
+from pyrandomforest.data.training import without_clusters
 from pyrandomforest.engine import checks
 from pyrandomforest.metrics import scores as metrics
 from pyrandomforest.model.dummies import Dummies
@@ -30,6 +31,7 @@ from pyrandomforest.packages.caret.control import (
     Control,
     draw_seeds,
     pass_over_rehearsal,
+    require_whole_clusters,
     trainControl,
     with_resamples,
 )
@@ -46,7 +48,6 @@ _REFUSED = {
     **dict.fromkeys(["keep_forest", "write_forest"], "Its forests must keep their trees."),
     "probability": "Pass classProbs=True to trainControl.",
     "case_weights": "Give it weights.",
-    "clusters": "Hold out whole clusters with trainControl(index=groupKFold(clusters)).",
 }
 _USED_INSIDE_CARET = (
     *("contrasts", "wts", "tuneValue", "obsLevels", "pp", "ppOpts", "last", "info", "ctrl"),
@@ -162,6 +163,7 @@ def _make_grid(fitter: Fitter, tuneGrid: Any, tuneLength: Any, source: Stream) -
         if len(method.parameters) > 1:  # With one parameter, R does not count the columns again.
             with quietly():
                 rows = fitter.preprocess()[0]
+        method.grid_draws(rows, source)
         is_random = control.search == "random"
         candidates = (
             method.random_grid(rows, length, source) if is_random else method.grid(rows, length)
@@ -219,6 +221,7 @@ def train(
     subset: Any = None,
     na_action: Any = None,
     strata: Any = None,
+    clusters: Any = None,
     verbose: bool = False,
     random_state: Any = None,
     n_jobs: int | None = None,
@@ -232,7 +235,7 @@ def train(
     Args:
         x: A formula, or the predictors.
         y: The response, or a formula's data.
-        method: "rf", "gbm" or "ranger".
+        method: "rf", "gbm", "ranger" or "rpart".
         form: The formula, by R's keyword.
         data: The table in which the formula's names are looked up.
         preProcess: Steps of `preProcess`, which each resample learns from its own rows.
@@ -249,6 +252,8 @@ def train(
         na_action: As in `randomForest`. With "medianImpute", "gbm" or "ranger", rows with missing
             predictors are kept by default.
         strata: As in `randomForest`. Each resample gets those of its own rows.
+        clusters: As in `randomForest`, for "rf" and "ranger". The resamples must then hold out
+            whole clusters, as those of `groupKFold` do.
         verbose: Whether "gbm" prints its losses. See also `verboseIter` in `trainControl`.
         random_state: A seed for the parallel engine, which it selects even after `set_seed`.
         n_jobs: The most threads to use, which changes no result. Every core by default.
@@ -276,11 +281,14 @@ def train(
     control = trainControl() if trControl is None else trControl
     if not isinstance(control, Control):
         raise TypeError(f"trControl must come from trainControl(), not be {trControl!r:.60}.")
+    if clusters is not None and "clusters" not in model.settings:
+        raise TypeError(f'method="{method}" takes no clusters. Give it only groupKFold\'s index.')
     steps, scope = [] if preProcess is None else read_steps(preProcess), caller_scope()
     keeps_missing = model.keeps_missing or "medianImpute" in steps
     training = read_training(
         *(x, y, data),
         **{"subset": subset, "na_action": na_action, "weights": weights, "strata": strata},
+        clusters=clusters,
         scope=scope,
         keep_missing=keeps_missing and action_name(na_action) in (None, "na_pass"),
         can_learn=True,
@@ -293,7 +301,7 @@ def train(
     rows, dummies, on_r_stream = training, None, follows_r(random_state)
     if training.schema.formula is not None:
         with quietly():
-            design = read_design(x, y, data, scope)
+            design = without_clusters(read_design(x, y, data, scope), clusters)
         dummies = Dummies.of(design, training.schema, training.text_columns)
         schema = column_schema(training.schema, dummies)
         rows = replace(training, schema=schema, x=dummies.apply(training.x))
@@ -305,12 +313,14 @@ def train(
 
     with draws_for(random_state) as (source, _):
         control = with_resamples(control, training, source)
+        require_whole_clusters(control.index, training)
         fitter = Fitter(model, rows, settings, steps, control, source if on_r_stream else None)
         grid = _make_grid(fitter, tuneGrid, tuneLength, source)
         found, seed = _try_candidates(fitter, judge, grid, source, threads)
         metric, results = _measured_metric(found), found.results()
         maximize = found.maximizes()
-        best = 0 if control.method == "none" else select(results, metric, maximize, control)
+        simplest_first = results[:: -1 if model.least_is_largest else 1]
+        best = 0 if control.method == "none" else select(simplest_first, metric, maximize, control)
         bestTune = grid.table([best])[list(model.parameters)].reset_index(drop=True)
         _announce(control, bestTune, len(grid.candidates))
         copies = tuple(training.repeated_columns())

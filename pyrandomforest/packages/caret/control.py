@@ -333,6 +333,18 @@ def with_resamples(control: Control, training: TrainingSet, source: Stream) -> C
     return replace(control, index=index, indexOut=held_out)
 
 
+def require_whole_clusters(index: Mapping[str, Longs] | None, training: TrainingSet) -> None:
+    """Refuse resamples that train on some of a cluster's rows and leave out others."""
+    if (clusters := training.clusters) is None:
+        return
+    for name, rows in (index or {}).items():
+        if np.isin(np.delete(clusters, rows), clusters[rows]).any():
+            raise ValueError(
+                f"The resample {name!r} divides a cluster, which would flatter its figures. Give "
+                "the control index=groupKFold(clusters, k)."
+            )
+
+
 def draw_seeds(control: Control, n_fits: int, source: Stream) -> list[list[int]]:
     """Return a seed for each fit of each resample, and last one for the final model."""
     count = 1 if control.index is None else len(control.index)

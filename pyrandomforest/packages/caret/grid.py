@@ -110,9 +110,10 @@ class Grid:
         fits = [[place] for place in places]
         if method.staged and len(candidates) > 1:
             *others, staged = columns = list(method.staged)
+            sign = 1 if method.least_is_largest else -1
             ordered = sorted(places, key=lambda place: key(place, others))
             fits = [
-                sorted(group, key=lambda place: -candidates[place][staged])
+                sorted(group, key=lambda place: sign * candidates[place][staged])
                 for _, group in itertools.groupby(ordered, lambda place: key(place, others))
             ]
         columns = list(method.parameters) if pooled else columns

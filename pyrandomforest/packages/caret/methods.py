@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,9 @@ from pyrandomforest.packages.ranger.call import DEFAULTS as RANGER_DEFAULTS, fit
 from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.settings import read_seeding, read_splitrule
+from pyrandomforest.packages.rpart.call import CONTROLS, fit_rpart
+from pyrandomforest.packages.rpart.model import Rpart, prune
+from pyrandomforest.packages.rpart.settings import read_control
 from pyrandomforest.rbase.random import Stream, draws_ties
 from pyrandomforest.storage.state import State
 
@@ -88,6 +91,12 @@ class Method:
     staged: tuple[str, ...] = ()
     """The parameters in the order of the fits, if one fit also predicts for lesser values of the
     last of them."""
+    least_is_largest: bool = False
+    """Whether it is the least value of that parameter that gives the largest model."""
+    at_stage: Callable[[Any, Candidate], Any] = lambda fit, candidate: fit
+    """Cuts such a fit back to another candidate, unless `n_trees` does that."""
+    grid_draws: Callable[[TrainingSet, Stream], object] = lambda rows, source: None
+    """Makes the draws that R spends on finding a grid."""
     sorted_by: tuple[str, ...] = ()
     """The parameters that put the simplest candidate first, where the grid's order does not."""
     is_serial: Callable[[Schema, bool], bool] = lambda schema, follows_r: False
@@ -115,7 +124,7 @@ class ForestWithoutSampling(RandomForest):
     def _write(self, state: State) -> None:
         super()._write(state)
         for part in (state.header, state.arrays):
-            for name in ("weights", "strata", "sampsize"):
+            for name in ("weights", "strata", "clusters", "sampsize"):
                 part.pop(f"recipe.{name}", None)
 
 
@@ -160,7 +169,7 @@ def _rf_fit(request: FitRequest) -> RandomForest:
     if request.has_copies:
         clear_out_of_bag(forest)
     known = forest.rows.repeated_columns()
-    used = {"weights": forest.rows.weights, "strata": forest.rows.strata}
+    used = {name: getattr(forest.rows, name) for name in request.copies_of_predictors}
     hides = any(
         used[name] is not None and name not in known for name in request.copies_of_predictors
     )
@@ -332,6 +341,10 @@ def _ranger_fit(request: FitRequest) -> Ranger:
     model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
     if "weights" in request.copies_of_predictors and "weights" not in rows.repeated_columns():
         model._fitted.training = replace(model._fitted.rows, weights=None)
+    if "clusters" in request.copies_of_predictors and "clusters" not in rows.repeated_columns():
+        # They may not be stored, and so no more bags can be drawn.
+        model._fitted.training = replace(model._fitted.rows, clusters=None)
+        model._fitted.params = model._fitted.params._replace(sampsize=np.empty(0, np.int64))
     return model
 
 
@@ -382,4 +395,49 @@ RANGER = Method(
     unported=_UNPORTED,
 )
 
-METHODS = {"rf": RF, "gbm": GBM, "ranger": RANGER}
+
+def _complexities(rows: TrainingSet) -> list[float]:
+    return fit_rpart(rows, {"cp": 0, "xval": 0}).cptable.CP.tolist()
+
+
+def _rpart_grid(rows: TrainingSet, length: int) -> list[Candidate]:
+    found = _complexities(rows)
+    spread = np.linspace(found[-1], found[0], length).tolist()
+    return [{"cp": cp} for cp in (spread if len(found) < length else found[:length])]
+
+
+def _rpart_random_grid(rows: TrainingSet, length: int, source: Stream) -> list[Candidate]:
+    found = _complexities(rows)
+    return [{"cp": found[place]} for place in source.sample(len(found), length, replace=True)]
+
+
+def _rpart_fit(request: FitRequest) -> Rpart:
+    rows, settings = request.part, dict(request.settings)
+    own = {name: settings.pop(name) for name in CONTROLS if name in settings}
+    if "control" in settings:  # caret puts its own cp in the user's control, and drops the folds.
+        own = asdict(read_control(settings["control"], {})) | {"xval": 0} | own
+    how = {"parms": settings.get("parms"), "random_state": request.seed, "n_jobs": request.n_jobs}
+    model = fit_rpart(rows, {"xval": 0} | own | how)
+    model.call = call_text("rpart", {"x": rows.x.T, "y": rows.y, **own})
+    return model
+
+
+RPART = Method(
+    label="CART",
+    model_class=Rpart,
+    parameters={"cp": "Complexity parameter (cp)"},
+    settings=["control", "parms", *(name for name in CONTROLS if name != "cp")],
+    grid=_rpart_grid,
+    random_grid=_rpart_random_grid,
+    grid_draws=lambda rows, source: source.sample(len(rows)),
+    fit=_rpart_fit,
+    staged=("cp",),
+    least_is_largest=True,
+    at_stage=lambda fit, candidate: prune(fit, candidate["cp"]),
+    is_serial=lambda schema, follows_r: True,
+    keeps_missing=True,
+    r_needs_every_class=False,
+    r_ignores_others=False,
+)
+
+METHODS = {"rf": RF, "gbm": GBM, "ranger": RANGER, "rpart": RPART}

@@ -23,6 +23,7 @@ from pyrandomforest.packages.caret.control import (
     Control,
     draw_resamples,
     given_resamples,
+    require_whole_clusters,
     trainControl,
 )
 from pyrandomforest.packages.caret.importance import varImp
@@ -36,6 +37,7 @@ from pyrandomforest.rbase.printing import format_numbers, format_table
 from pyrandomforest.rbase.random import draws_for
 
 rfFuncs = "rfFuncs"
+_METHODS = ("boot", "cv", "repeatedcv", "LGOCV")
 _MAX_SHOWN, _REHEARSED_ROWS = 5, 10
 
 
@@ -66,7 +68,7 @@ def rfeControl(
     """
     if not (isinstance(functions, str) and functions == rfFuncs) or flag("rerank", rerank):
         raise not_ported("This kind of elimination", "Use functions=rfFuncs and rerank=False.")
-    method = choice("method", method, ["boot", "cv", "repeatedcv", "LGOCV"])
+    method = choice("method", method, _METHODS)
     own = {"verboseIter": verbose, "index": index, "allowParallel": allowParallel}
     return trainControl(method, number, repeats, p, **own)
 
@@ -92,9 +94,9 @@ class Rfe(RList):
     control: Control
     """The resampling, with each resample's rows as `index`."""
 
-    def predict(self, newdata: Any, type: str = "response") -> Any:
+    def predict(self, newdata: Any, type: str | None = None, **options: Any) -> Any:
         """Predict with `fit`, which reads only the predictors that were kept."""
-        return self.fit.predict(newdata, type)
+        return self.fit.predict(newdata, *filter(None, [type]), **options)
 
     def __repr__(self) -> str:
         cells = [format_numbers(column, 4) for column in self.results.to_numpy().T]
@@ -134,8 +136,6 @@ def _eliminate(
 def _resamples(control: Control, rows: TrainingSet, source: Any) -> dict[str, Longs]:
     if control.index is not None:
         return given_resamples("index", control.index, rows.index)
-    if rows.clusters is not None:
-        raise ValueError("With clusters, hold out whole ones: rfeControl(index=groupKFold(...)).")
     classes = rows.schema.classes
     y = Column(rows.targets + 1, "factor", classes) if classes else Column(rows.targets)
     return draw_resamples(control, y, source)
@@ -144,10 +144,10 @@ def _resamples(control: Control, rows: TrainingSet, source: Any) -> dict[str, Lo
 def _summarise(figures: Floats, sizes: list[int], metrics: list[str]) -> pd.DataFrame:
     """Average `(n_resamples, n_sizes, n_metrics)` over the resamples where a metric is known."""
     table: dict[str, Any] = {"Variables": sizes}
-    for end, summary in ("", r_mean), ("SD", lambda values: np.sqrt(r_variance(values))):
+    for end, least, summary in ("", 1, r_mean), ("SD", 2, lambda v: np.sqrt(r_variance(v))):
         for name, by_size in zip(metrics, figures.T, strict=True):
             known = [each[~np.isnan(each)] for each in by_size]
-            table[name + end] = [summary(v) if len(v) > len(end) // 2 else np.nan for v in known]
+            table[name + end] = [summary(v) if len(v) >= least else np.nan for v in known]
     return pd.DataFrame(table)[::-1].reset_index(drop=True)
 
 
@@ -190,6 +190,7 @@ def rfe(
     check_options(rfe, options, reserved=["xtest", "ytest", "importance", "keep_forest"])
     if not isinstance(control := rfeControl or trainControl(), Control):
         raise TypeError(f"rfeControl must come from rfeControl(), not be {rfeControl!r:.60}.")
+    choice("The method of rfeControl", control.method, _METHODS)
     refits, threads = Refits.read("rfe", x, y, options), thread_count(n_jobs)
     rows = refits.training
     names, width = rows.schema.names, len(rows.x)
@@ -199,6 +200,7 @@ def rfe(
     is_gain = metric not in ("RMSE", "MAE") if maximize is None else flag("maximize", maximize)
     with draws_for(random_state) as (source, seed):
         index, trials = _resamples(control, rows, source), []
+        require_whole_clusters(index, rows)
         few = min(_REHEARSED_ROWS, len(rows))  # R spends draws on some made-up predictions.
         for _ in range(2):
             source.sample(len(rows), few)

@@ -153,7 +153,8 @@ class Fitter:
         x = Recode(data.schema, model.schema).apply(data.x.take(held_out, axis=1))
         outcome = outcome_for(schema.response, model)
         for candidate in candidates:
-            totals = model.totals(x, n_jobs, candidate.get("n_trees"))
+            stage = model_of(self.method.at_stage(fit, candidate))
+            totals = stage.totals(x, n_jobs, candidate.get("n_trees"))
             predicted = outcome.predicted(totals)
             if seed is None:
                 predicted = self.method.break_ties(model, x, totals, predicted, n_jobs)

@@ -1,4 +1,4 @@
-"""`rand_forest`: a model's settings under parsnip's names, and their translation for an engine."""
+"""`rand_forest` and `decision_tree`: parsnip's settings, and their translation for an engine."""
 
 import math
 from collections.abc import Mapping
@@ -19,6 +19,7 @@ from pyrandomforest._util.messages import listing, warn
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, as_label, by_label
 from pyrandomforest.packages.caret.methods import METHODS, FitRequest
+from pyrandomforest.packages.rpart.settings import MAX_DEPTH, rpart_control
 from pyrandomforest.packages.tidymodels.parameters import Parameters, marked
 from pyrandomforest.rbase.random import stream
 
@@ -27,6 +28,7 @@ MODES = ("classification", "regression", "unknown")
 ENGINES = {
     "ranger": ("ranger", {"mtry": "mtry", "trees": "num_trees", "min_n": "min_node_size"}),
     "randomForest": ("rf", {"mtry": "mtry", "trees": "ntree", "min_n": "nodesize"}),
+    "rpart": ("rpart", {"cost_complexity": "cp", "tree_depth": "maxdepth", "min_n": "minsplit"}),
 }
 """Each engine's method in caret, and its names for the main arguments."""
 _BY_CLASS = ("class_weights", "sample_fraction", "classwt", "cutoff", "sampsize")
@@ -68,9 +70,10 @@ class ModelSpec:
         return replace(self, mode=choice("mode", mode, MODES))
 
     def set_engine(self, engine: str, **eng_args: Any) -> Self:
-        """Choose "ranger" or "randomForest", with arguments of that function."""
-        if engine not in ENGINES:
-            raise not_ported(f"The engine {engine!r}", f"There are {listing(ENGINES)}.")
+        """Choose "ranger" or "randomForest", or for a tree "rpart", with arguments for it."""
+        known = [name for name in ENGINES if (name == "rpart") == (self.engine == "rpart")]
+        if engine not in known:
+            raise not_ported(f"The engine {engine!r}", f"For this model, use {listing(known)}.")
         return replace(self, engine=engine, eng_args={}).set_args(**eng_args)
 
     def set_args(self, **args: Any) -> Self:
@@ -79,7 +82,7 @@ class ModelSpec:
         known = [*main, *METHODS[method].settings, *["probability"] * (method == "ranger")]
         for name in args:
             if own := next((k for k, theirs in main.items() if name == theirs != k), None):
-                raise TypeError(f"Give {name} to rand_forest(), as {own}.")
+                raise TypeError(f"Give {name} to the model itself, as {own}.")
             if name in (*_ABOUT_DATA, "case_weights", "inbag"):
                 raise not_ported(f"The engine's argument {name!r}", f"Call {self.engine}() itself.")
             if name not in known:
@@ -110,11 +113,14 @@ class ModelSpec:
             remedy = "" if classes else ". For classes, even True and False, use factor(column)"
             raise ValueError(f'The outcome holds {kind}. Call set_mode("{mode}"){remedy}.')
         limits = {"mtry": (len(training.x), "predictors"), "trees": (2**31, "trees at most")}
+        limits["tree_depth"] = MAX_DEPTH, "levels at most"
         limits["min_n"] = len(training if rows is None else rows), "rows"
         settings: dict[str, Any] = (
             {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
         )
-        settings |= {names[name]: self._at_most(name, *limits[name]) for name in self.args}
+        settings |= {"xval": rpart_control().xval} if method == "rpart" else {}
+        for name, value in self.args.items():
+            settings[names[name]] = self._at_most(name, *limits[name]) if name in limits else value
         settings |= self.eng_args
         declared: Any = training.schema.response and training.schema.response.categories
         for name in _BY_CLASS if declared is not None and len(declared) > len(classes) else ():
@@ -135,7 +141,8 @@ class ModelSpec:
         return METHODS[method].fit(request)
 
     def __repr__(self) -> str:
-        lines = [f"Random Forest Model Specification ({self.mode})"]
+        title = "Decision Tree" if self.engine == "rpart" else "Random Forest"
+        lines = [f"{title} Model Specification ({self.mode})"]
         for title, args in ("Main", self.args), ("Engine-Specific", self.eng_args):
             if args:
                 lines += ["", f"{title} Arguments:", *(f"  {k} = {v}" for k, v in args.items())]
@@ -168,3 +175,25 @@ def rand_forest(
     """
     spec = ModelSpec("unknown", "ranger").set_mode(mode).set_engine(engine)
     return spec.set_args(mtry=mtry, trees=trees, min_n=min_n)
+
+
+@named_arguments
+def decision_tree(
+    mode: str = "unknown",
+    engine: str = "rpart",
+    cost_complexity: Any = None,
+    tree_depth: Any = None,
+    min_n: Any = None,
+) -> ModelSpec:
+    """Describe a single tree. An argument that is left out takes `rpart`'s default.
+
+    Args:
+        mode: "classification" or "regression".
+        engine: Only "rpart" is ported.
+        cost_complexity, tree_depth, min_n: `cp`, `maxdepth` and `minsplit` of `rpart_control`.
+
+    >>> decision_tree("regression", tree_depth=3).args
+    {'tree_depth': 3}
+    """
+    spec = ModelSpec("unknown", "rpart").set_mode(mode).set_engine(engine)
+    return spec.set_args(cost_complexity=cost_complexity, tree_depth=tree_depth, min_n=min_n)

@@ -44,6 +44,8 @@ class Parameter:
     range: tuple[float, float | None] | None = None
     """Its upper end is None until `finalize` has counted the predictors."""
     is_whole: bool = True
+    is_log: bool = False
+    """Whether the range is in powers of 10."""
 
     def __call__(self, range: Any = None) -> Self:
         """Return the parameter with another range, or as it is."""
@@ -65,17 +67,21 @@ class Parameter:
             remedy = "Use finalize(predictors)" if self.range else "Pass a table as the grid"
             raise ValueError(f"{self.id!r} has no known range. {remedy}.")
         values = np.linspace(self.range[0], self.range[1], count)
+        if self.is_log:
+            return np.array([10**power for power in values.tolist()])
         return values.astype(np.int64) if self.is_whole else values
 
 
 mtry = Parameter("mtry", "# Randomly Selected Predictors", (1, None))
 trees = Parameter("trees", "# Trees", (1, 2000))
 min_n = Parameter("min_n", "Minimal Node Size", (2, 40))
+cost_complexity = Parameter("cost_complexity", "Cost-Complexity Parameter", (-10, -1), False, True)
+tree_depth = Parameter("tree_depth", "Tree Depth", (1, 15))
 num_comp = Parameter("num_comp", "# Components", (1, None))
 threshold = Parameter("threshold", "Threshold", (0, 1), False)
 
 _KNOWN = {
-    **{each.id: each for each in (mtry, trees, min_n)},
+    **{each.id: each for each in (mtry, trees, min_n, cost_complexity, tree_depth)},
     **{"pca.num_comp": num_comp((1, 4)), "other.threshold": threshold((0, 0.1))},
     **dict.fromkeys(["pca.threshold", "corr.threshold"], threshold),
     "nzv.freq_cut": Parameter("freq_cut", "Frequency Distribution Ratio", (5, 25), False),

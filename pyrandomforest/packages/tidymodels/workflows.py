@@ -149,7 +149,9 @@ class Workflow(Stored):
     def add_model(self, spec: ModelSpec) -> Self:
         """Set the model. `update_model` is another name for it."""
         if not isinstance(spec, ModelSpec):
-            raise TypeError(f"A model must come from rand_forest(), not be {spec!r:.60}.")
+            raise TypeError(
+                f"A model must be a rand_forest() or decision_tree(), not {spec!r:.60}."
+            )
         return type(self)(self.preprocessor, spec)
 
     update_recipe, update_model = add_recipe, add_model

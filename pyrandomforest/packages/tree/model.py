@@ -4,7 +4,7 @@ import math
 import re
 import string
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -36,25 +36,12 @@ from pyrandomforest.packages.inputs import read_formula, row_weights
 from pyrandomforest.packages.tree.fitted import LEFT, RIGHT, FittedTree, read_tree, write_tree
 from pyrandomforest.packages.tree.grower import grow_tree, read_control
 from pyrandomforest.rbase.arithmetic import r_mean, r_sum
-from pyrandomforest.rbase.printing import LINE_WIDTH, format_number, format_numbers
+from pyrandomforest.rbase.printing import format_names, format_number, format_numbers, significant
 from pyrandomforest.rbase.random import draws_ties, stream
 from pyrandomforest.storage.state import State, StoredFit
 
 _LETTERS = string.ascii_lowercase + "012345"
 _DROPPED_IN_TURN = tuple(rf"(?<=\S){kind}" for kind in ("[aeiou]", "[a-z]", r"\S"))
-
-
-def significant(values: Iterable[float], digits: int) -> list[str]:
-    """Format a column after rounding each value, as R's `format(signif(x, digits))` does."""
-
-    def rounded(value: float) -> float:
-        if not 1e-290 < abs(value) < 1e290:
-            return value
-        places = digits - 1 - math.floor(math.log10(abs(value)))
-        scale = 10.0 ** abs(places)
-        return round(value * scale) / scale if places >= 0 else round(value / scale) * scale
-
-    return format_numbers(map(rounded, values), max(digits, 7))
 
 
 def _shortened(name: str, length: int) -> str:
@@ -315,17 +302,6 @@ def _ratio(top: float, bottom: float) -> str:
     return f"{quotient} = {_four_digits(top)} / {format_number(bottom, 4)} "
 
 
-def _names(names: list[Label]) -> list[str]:
-    """Lay names out as R prints a vector of them."""
-    quoted = [f'"{name}"' for name in names]
-    width, stub = max(map(len, quoted)), len(f"[{len(quoted)}]")
-    step = max(1, (LINE_WIDTH - stub) // (width + 1))
-    return [
-        " ".join([f"[{first + 1}]".rjust(stub), *(q.ljust(width) for q in quoted[first:][:step])])
-        for first in range(0, len(quoted), step)
-    ]
-
-
 def _spread(residuals: pd.Series) -> list[str]:
     """Return the two lines of R's `summary` of a vector."""
     quartiles = SUMMARIES["quantile"](Column(residuals.to_numpy())).values
@@ -354,7 +330,10 @@ class TreeSummary(RList):
     def __repr__(self) -> str:
         lines = ["", "Classification tree:" if self.misclass else "Regression tree:", self.call]
         if self.used:
-            lines += ["Variables actually used in tree construction:", *_names(self.used)]
+            lines += [
+                "Variables actually used in tree construction:",
+                *format_names([f'"{name}"' for name in self.used]),
+            ]
         lines.append(f"Number of terminal nodes:  {self.size} ")
         lines.append(f"Residual mean deviance:  {_ratio(self.dev, self.df)}")
         if self.misclass:

@@ -17,13 +17,13 @@ from pyrandomforest.packages.tree.model import (
     node_values,
     read_digits,
     read_pretty,
-    significant,
 )
 from pyrandomforest.packages.tree.pruning import TreeSequence
+from pyrandomforest.plots.diagram import horizontal_places
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import GREY, INK, PALETTE, SIZE, Axes, axes, wrapped
-from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.rbase.printing import format_number, significant
 
 _LEAF_INCHES, _LEVEL_INCHES, _MAX_INCHES = 0.55, 0.55, 40
 _FONT, _SMALLEST_FONT = 9.0, 4.5
@@ -44,9 +44,7 @@ class Layout(RList):
 
 def _layout(nodes: NodeTable, uniform: bool) -> Layout:
     parent, right, depth = nodes.links
-    x = np.cumsum(nodes.is_leaf).astype(float)
-    for node in nodes.splits[::-1]:
-        x[node] = (x[node + 1] + x[right[node]]) / 2
+    x = horizontal_places(nodes.is_leaf, right)
     if uniform or len(nodes) == 1:
         return Layout(x, 1.0 + depth.max() - depth)
     # In R the labels of weak splits pile up. Here no branch is too short to hold one.

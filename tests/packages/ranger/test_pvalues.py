@@ -54,7 +54,7 @@ def test_noise_in_bags_of_whole_subjects_is_not_important(sizes):
 
 
 def test_each_subject_borrows_the_rows_of_one_subject_of_like_size():
-    sizes = np.array([1, 1, 4, 5, 6, 7, 7, 40])
+    sizes = np.array([1, 1, 1, 1, 4, 5, 6, 7])
     rng = np.random.default_rng(0)
     truth = rng.permutation(np.repeat(np.arange(8), sizes))
     given = SimpleNamespace(inbag=np.eye(8, dtype=np.int32)[:, truth])

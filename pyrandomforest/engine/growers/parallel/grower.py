@@ -23,8 +23,8 @@ from pyrandomforest.engine.growers.parallel.sampling import (
     PERMUTATIONS,
     SPLITS,
     SYNTHETIC_ROWS,
-    ClusterSampler,
     Sampler,
+    TwoStageSampler,
     fill_with_draws,
     fill_with_permutations,
     streams,
@@ -46,7 +46,7 @@ class ParallelGrower:
         self._data = data = plain_arrays(data)
         x = data.x
         by_cluster = data.clusters is not None or params.drawable_share < 1
-        self._sampler = (ClusterSampler if by_cluster else Sampler)(data, params)
+        self._sampler = (TwoStageSampler if by_cluster else Sampler)(data, params)
         self._seed = np.uint64(seed)
         if by_cluster:  # Such a bag may hold any number of the rows.
             params = params._replace(sampsize=np.array([max(len(data.y), params.sampsize.sum())]))

@@ -122,7 +122,7 @@ class Sampler:
         return counts
 
 
-class ClusterSampler:
+class TwoStageSampler:
     """Draws whole clusters evenly. With weights or strata, it then draws rows from within them.
 
     Without clusters, each row is one.

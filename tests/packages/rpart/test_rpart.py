@@ -1,0 +1,72 @@
+"""What the recorded cases cannot show: rpart with the general functions, and where R is wrong."""
+
+from itertools import combinations
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pyrandomforest as prf
+from tests.interop.serving import feeds
+
+SEATS, AIR = prf.load_dataset("Carseats"), prf.load_dataset("airquality")
+
+
+@pytest.mark.parametrize(
+    "options", [{"parms": {"loss": [[0, 1], [3, 0]]}, "usesurrogate": 1}, {"usesurrogate": 0}]
+)
+def test_xerror_is_the_loss_of_refitted_trees(options):
+    data, folds = (
+        SEATS.assign(Advertising=SEATS.Advertising.mask(SEATS.Age > 65)),
+        np.arange(400) % 2,
+    )
+    # Each fold has the same classes, so that its priors are those of the whole.
+    data = data.sort_values("US").reset_index(drop=True)
+    fit = prf.rpart("US ~ Advertising", data, np.ones(400), xval=folds, cp=0, maxdepth=1, **options)
+    loss, total = np.array(options.get("parms", {"loss": 1 - np.eye(2)})["loss"]), 0
+    for fold in range(2):
+        part = prf.rpart(
+            "US ~ Advertising", data[folds != fold], np.ones(200), cp=0, maxdepth=1, **options
+        )
+        held = data[folds == fold]
+        total += loss[held.US.cat.codes, part.predict(held, "class").cat.codes].sum()
+    assert len(fit.cptable) == 2
+    assert_allclose(fit.cptable.xerror.iloc[-1] * fit.frame.dev[1], total)
+
+
+def test_partial_dependence_and_files_follow_the_surrogates(tmp_path):
+    fit, gappy = prf.rpart("Ozone ~ .", AIR), AIR.assign(Temp=AIR.Temp.mask(AIR.Day > 15))
+    curve = prf.partialPlot(fit, gappy, "Wind", n_pt=4, plot=False)
+    assert_allclose(curve.y, [fit.predict(gappy.assign(Wind=each)).mean() for each in curve.x])
+    prf.save(fit, tmp_path / "a.npz", keep_rows=False)
+    assert_array_equal(prf.load(tmp_path / "a.npz").predict(gappy), fit.predict(gappy))
+    with pytest.raises(ValueError, match="only predict can follow surrogates"):
+        prf.shap_values(fit, gappy)
+    prf.to_onnx(fit, path := str(tmp_path / "a.onnx"))
+    session = pytest.importorskip("onnxruntime").InferenceSession(path)
+    (served,) = session.run(None, feeds(session, gappy))
+    assert_array_equal(served, fit.predict(gappy).mask(gappy.iloc[:, 1:].isna().any(axis=1)))
+
+
+@pytest.mark.parametrize("response", ["Sales", "ShelveLoc", "US"])
+def test_no_two_labels_overlap(response):
+    fit = prf.rpart(f"{response} ~ .", SEATS, cp=0, minsplit=6, xval=0)
+    fit = prf.prune(fit, fit.cptable.CP[fit.cptable.nsplit < 30].iloc[-1])
+    prf.rpart_plot(fit)
+    plt.gcf().draw_without_rendering()
+    boxes = [(each.get_bbox_patch() or each).get_window_extent() for each in plt.gca().texts]
+    assert len(boxes) == 1 + len(fit.frame) + len(fit.frame) // 2 > 40
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+def test_a_tree_is_drawn_alike_and_plotcp_has_the_errors():
+    prf.rpart_plot(prf.tree("Sales ~ .", SEATS))
+    assert plt.gca().texts[0].get_text().split() == ["ShelveLoc", "=", "Bad,", "Medium"]
+    prf.plotcp(fit := prf.rpart("Sales ~ .", SEATS))
+    assert_array_equal(plt.gca().lines[0].get_ydata(), fit.cptable.xerror)
+
+
+def test_other_methods_are_named():
+    with pytest.raises(ValueError, match="poisson"):
+        prf.rpart("Sales ~ .", SEATS, method="poisson")
