@@ -6,6 +6,7 @@ import textwrap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyrandomforest._util.arguments import flag, whole_number
 from pyrandomforest._util.threads import thread_count
