@@ -17,10 +17,6 @@ theme:
     - toc.follow
 
 extra_css: [theme/style.css]
-hooks: [docs/theme/hooks.py]
-exclude_docs: |
-  *.py
-  __pycache__/
 
 validation:
   omitted_files: warn
@@ -30,6 +26,7 @@ validation:
 
 markdown_extensions:
   - pymdownx.highlight
+  - pymdownx.snippets
   - pymdownx.superfences
   - toc:
       permalink: true

@@ -36,7 +36,9 @@ def run_page(path, namespace=None, after_block=lambda namespace: None):
         if block[1] == "python":
             exec(compile("\n" * line + block[2], str(path), "exec"), namespace)
         else:
-            test = doctest.DocTestParser().get_doctest(block[2], {}, "page", str(path), line)
+            # To doctest, an empty line would end the output.
+            examples = re.sub(r"^(?=\n(?!>>> ))", "<BLANKLINE>", block[2], flags=re.MULTILINE)
+            test = doctest.DocTestParser().get_doctest(examples, {}, "page", str(path), line)
             test.globs = namespace
             report = []
             flags = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS

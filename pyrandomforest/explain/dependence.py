@@ -168,7 +168,7 @@ class DependenceGrid:
         if len(self.targets) > 1:
             others = [{self.targets[1]: value} for value in self.points[1]]
         for fixed in others:
-            if column is None or np.isnan(self.points[0][0]) or not self.ensemble.routes_by_trees:
+            if column is None or np.isnan(self.points[0][0]) or self.ensemble.has_surrogates:
                 yield from self._predict_each(fixed, n_jobs)
             else:
                 yield from self._sweep(fixed, column, n_jobs)

@@ -188,7 +188,8 @@ def shap_values(
     if which_class is not None:
         which = class_position(classes, which_class, "which_class")
     if background is not None:
-        counts = _leaf_counts(ensemble, view.encode(background, "background").x, threads)
+        ensemble.require_plain_routes(counted := view.encode(background, "background").x)
+        counts = _leaf_counts(ensemble, counted, threads)
         if not counts.any():
             raise ValueError("background has no complete row to count.")
         ensemble = replace(ensemble, node_weights=counts)

@@ -29,8 +29,8 @@ class Ensemble:
     voting: Votes | None = None
     """What chooses the class if `outcome` does not, as when a leaf breaks a tie in its shares."""
 
-    routes_by_trees: ClassVar[bool] = True
-    """Whether `trees` tell where every row goes. If not, only `totals` and its like know that."""
+    has_surrogates: ClassVar[bool] = False
+    """Whether some rows follow splits that `trees` lacks, and that only `totals` knows."""
 
     def routable(self, x: Floats) -> Bools:
         """Mark the rows that get a prediction, `(n_rows,)`."""

@@ -48,6 +48,8 @@ def _splits(tree: Value, names: list[str], schema: Schema) -> Splits:
     sides = np.zeros((len(column), schema.n_levels.max()), np.int8)
     sets = _matrix(tree["csplit"]) if tree["csplit"] else np.empty((0, 0))
     for split in np.flatnonzero(ncat > 1):
+        n_levels = len(schema.predictors[column[split]].levels)
+        require(1 <= index[split] <= len(sets) and ncat[split] == n_levels, "csplit is not valid")
         own = sets[int(index[split]) - 1, : int(ncat[split])] - 2
         if schema.n_levels[column[split]]:
             sides[split, : len(own)], figures[split, BELOW] = own, NEITHER

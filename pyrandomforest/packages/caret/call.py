@@ -319,7 +319,7 @@ def train(
         found, seed = _try_candidates(fitter, judge, grid, source, threads)
         metric, results = _measured_metric(found), found.results()
         maximize = found.maximizes()
-        simplest_first = results[:: -1 if model.least_is_largest else 1]
+        simplest_first = results[:: -1 if model.smaller_is_more_complex else 1]
         best = 0 if control.method == "none" else select(simplest_first, metric, maximize, control)
         bestTune = grid.table([best])[list(model.parameters)].reset_index(drop=True)
         _announce(control, bestTune, len(grid.candidates))

@@ -110,7 +110,7 @@ class Grid:
         fits = [[place] for place in places]
         if method.staged and len(candidates) > 1:
             *others, staged = columns = list(method.staged)
-            sign = 1 if method.least_is_largest else -1
+            sign = 1 if method.smaller_is_more_complex else -1
             ordered = sorted(places, key=lambda place: key(place, others))
             fits = [
                 sorted(group, key=lambda place: sign * candidates[place][staged])

@@ -13,6 +13,7 @@ from pyrandomforest.explain.summary import summary
 from pyrandomforest.model.base import is_model, model_of
 from pyrandomforest.packages.caret.model import Train
 from pyrandomforest.packages.gbm.model import Gbm
+from pyrandomforest.packages.rpart.model import Rpart
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.printing import format_numbers, format_table
 
@@ -54,6 +55,10 @@ def _importance_table(fit: Any) -> pd.DataFrame:
     if isinstance(fit, Gbm):  # caret does not make its gains sum to 100, as `importance` does.
         gains = summary(fit, plotit=False, order=False, normalize=False)
         return gains[["rel.inf"]].set_axis(["Overall"], axis=1)
+    if isinstance(fit, Rpart):  # caret counts the competitors, and not the surrogates.
+        splits = fit.splits[fit.splits.adj == 0]
+        gains = splits.improve.groupby(level=0, sort=False).sum()
+        return gains.reindex(model_of(fit).schema.names, fill_value=0.0).to_frame("Overall")
     table, classes = pd.DataFrame(importance(fit)), model_of(fit).schema.class_labels
     if not classes or table.shape[1] == 1:
         return table.iloc[:, :1].set_axis(["Overall"], axis=1)

@@ -28,7 +28,7 @@ from pyrandomforest.packages.ranger.model import Ranger
 from pyrandomforest.packages.ranger.settings import read_seeding, read_splitrule
 from pyrandomforest.packages.rpart.call import CONTROLS, fit_rpart
 from pyrandomforest.packages.rpart.model import Rpart, prune
-from pyrandomforest.packages.rpart.settings import read_control
+from pyrandomforest.packages.rpart.settings import read_control, rpart_control
 from pyrandomforest.rbase.random import Stream, draws_ties
 from pyrandomforest.storage.state import State
 
@@ -91,7 +91,7 @@ class Method:
     staged: tuple[str, ...] = ()
     """The parameters in the order of the fits, if one fit also predicts for lesser values of the
     last of them."""
-    least_is_largest: bool = False
+    smaller_is_more_complex: bool = False
     """Whether it is the least value of that parameter that gives the largest model."""
     at_stage: Callable[[Any, Candidate], Any] = lambda fit, candidate: fit
     """Cuts such a fit back to another candidate, unless `n_trees` does that."""
@@ -415,6 +415,8 @@ def _rpart_fit(request: FitRequest) -> Rpart:
     rows, settings = request.part, dict(request.settings)
     own = {name: settings.pop(name) for name in CONTROLS if name in settings}
     if "control" in settings:  # caret puts its own cp in the user's control, and drops the folds.
+        if "minsplit" in own:
+            own.setdefault("minbucket", rpart_control(own["minsplit"]).minbucket)
         own = asdict(read_control(settings["control"], {})) | {"xval": 0} | own
     how = {"parms": settings.get("parms"), "random_state": request.seed, "n_jobs": request.n_jobs}
     model = fit_rpart(rows, {"xval": 0} | own | how)
@@ -432,7 +434,7 @@ RPART = Method(
     grid_draws=lambda rows, source: source.sample(len(rows)),
     fit=_rpart_fit,
     staged=("cp",),
-    least_is_largest=True,
+    smaller_is_more_complex=True,
     at_stage=lambda fit, candidate: prune(fit, candidate["cp"]),
     is_serial=lambda schema, follows_r: True,
     keeps_missing=True,

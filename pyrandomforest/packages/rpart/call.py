@@ -1,6 +1,7 @@
 """`rpart()`: R's arguments, read and checked for the grower."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, not_ported, unknown_argument
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.fields import call_text
-from pyrandomforest._util.messages import listing
+from pyrandomforest._util.messages import listing, quietly
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.engine.checks import check_response
@@ -28,22 +29,23 @@ _MAX_SEARCHED_LEVELS = 24
 """With more than two classes every set of a factor's levels is tried, which doubles with each."""
 
 
-def _folds(xval: Any, rows: TrainingSet, n_given: int, random_state: Any) -> Longs | None:
+def _folds(xval: Any, rows: TrainingSet, random_state: Any) -> Longs | None:
     if not np.ndim(xval):
         if not xval:
             return None
         with draws_for(random_state) as (source, _):
             folds = source.sample(len(rows)) % xval
-    elif len(xval) in (len(rows), n_given):
+    elif len(xval) == len(rows) or len(xval) > rows.positions.max():  # It may go with the table.
         folds = pd.factorize(xval if len(xval) == len(rows) else xval[rows.positions])[0]
     else:
         raise ValueError(f"xval has {len(xval):,} folds for {len(rows):,} rows.")
     return folds if np.ptp(folds) else None
 
 
-def fit_rpart(rows: TrainingSet, given: Mapping[str, Any], n_dropped: int = 0) -> Rpart:
+def fit_rpart(rows: TrainingSet, given: Mapping[str, Any]) -> Rpart:
     """Fit encoded rows with `rpart`'s arguments, except those that describe the data."""
     control = read_control(given.get("control"), {k: given[k] for k in CONTROLS if k in given})
+    n_dropped = rows.n_dropped
     if not (has_value := ~np.isnan(rows.x).all(axis=0)).any():
         raise ValueError("Every predictor is missing in every row.")
     if rows.weights is None and not has_value.all():  # To R, a weight is a value too.
@@ -65,9 +67,9 @@ def fit_rpart(rows: TrainingSet, given: Mapping[str, Any], n_dropped: int = 0) -
     y, targets = np.array(rows.targets), np.column_stack([rows.targets, split_weights])
     rule = n_classes, control.minbucket, costs.by_information
     problem = Problem(x, schema.n_levels.astype(np.int32), y, np.array(weights), targets, *rule)
-    folds = _folds(control.xval, rows, len(rows) + n_dropped, given.get("random_state"))
+    folds = _folds(control.xval, rows, given.get("random_state"))
     grown, cptable = grow_tree(problem, costs, control, folds, thread_count(given.get("n_jobs")))
-    where = grown.nodes.stops(x, control.usesurrogate, grown.majority)
+    where = grown.nodes.final_nodes(x, control.usesurrogate, grown.majority)
     parts = schema, control, costs, grown.nodes, cptable, n_dropped, where, rows.targets, rows.index
     return Rpart(FittedRpart("", *parts))
 
@@ -95,8 +97,8 @@ def rpart(
         data: The table in which the formula's names are looked up.
         weights: Each row's weight, or a column's name.
         subset: The rows to use: positions from 0, a boolean mask, or a `pd.Index` of labels.
-        na_action: By default, a row is dropped only if it lacks the response or every predictor.
-            `na_omit`, `na_fail` and `na_roughfix` are as in `randomForest`.
+        na_action: By default, a row is dropped only if it lacks the response or, without weights,
+            every predictor. `na_omit`, `na_fail` and `na_roughfix` are as in `randomForest`.
         method: "class" or "anova". By default a numeric response means "anova".
         parms: For classes, a dict with any of "prior"; "loss", a matrix with the true classes as
             its rows; and "split", which is "gini" or "information".
@@ -129,6 +131,7 @@ def rpart(
     rows = read_formula("rpart", formula, data, keep_missing=True, drops_unlabelled=True, **how)
     response = rows.schema.response
     assert response is not None
+    is_stated = method is not None
     method = choice(
         "method", method or ("class" if response.levels else "anova"), ["class", "anova"]
     )
@@ -137,7 +140,8 @@ def rpart(
     elif method == "anova" and response.levels:
         raise ValueError(f'method="anova" needs numbers, but {response.name!r} holds classes.')
     elif method == "anova":
-        check_response(response.name, rows.targets)
-    fit = fit_rpart(rows, given, rows.n_dropped)
+        with quietly() if is_stated else nullcontext():  # It asks if numbers are meant as classes.
+            check_response(response.name, rows.targets)
+    fit = fit_rpart(rows, given)
     fit.call = call_text("rpart", given)
     return fit

@@ -61,14 +61,14 @@ class SurrogateEnsemble(Ensemble):
     places: Longs = field(kw_only=True)
     """The position among the tree's own nodes of each node of `trees`."""
 
-    routes_by_trees = False
+    has_surrogates = True
 
     def routable(self, x: Floats) -> Bools:
         return np.ones(x.shape[1], np.bool_)
 
     def totals(self, x: Floats, n_jobs: int) -> np.ndarray:
         own = self.fitted
-        return (own.shares if own.schema.classes else own.nodes.value)[own.stops(x)]
+        return (own.shares if own.schema.classes else own.nodes.value)[own.final_nodes(x)]
 
     def predicted(self, x: Floats, n_jobs: int) -> np.ndarray:
         return self.outcome.predicted(self.totals(x, n_jobs))
@@ -77,12 +77,12 @@ class SurrogateEnsemble(Ensemble):
         if x is None and self._has_undecided_levels():
             raise ValueError(
                 "A node of this tree saw no row of some level, which then follows its surrogates. "
-                "Only predict can follow them. Fit with maxsurrogate=0, or prune the tree."
+                "Only predict can follow them. Prune the tree, or merge rare levels."
             )
         if x is not None:
             leaves = self.leaves(x, 1)[0]
             if count := np.count_nonzero(
-                (leaves < 0) | (self.places[leaves] != self.fitted.stops(x))
+                (leaves < 0) | (self.places[leaves] != self.fitted.final_nodes(x))
             ):
                 raise ValueError(
                     f"{count:,} rows have missing values, or a level that a node never saw, and "
@@ -127,8 +127,8 @@ class FittedRpart:
     y: Floats
     index: pd.Index
 
-    def stops(self, x: Floats) -> Longs:
-        return self.nodes.stops(x, self.control.usesurrogate)
+    def final_nodes(self, x: Floats) -> Longs:
+        return self.nodes.final_nodes(x, self.control.usesurrogate)
 
     @property
     def adjusted_counts(self) -> Floats:
@@ -256,6 +256,10 @@ def read_rpart(state: State) -> FittedRpart:
         pending += [] if is_leaf else [2 * number + 1, 2 * number]
     require(not pending, "a split lacks its children")
     require((nodes.n_splits + nodes.n_surrogates).sum() == len(column), "nodes and splits disagree")
+    require(
+        (nodes.complexity <= nodes.complexity[nodes.parent]).all(), "complexity is not in order"
+    )
+    require(found["control"].usesurrogate <= 2, "control.usesurrogate is out of range")
     require(sides.shape[1] == n_levels.max(), "splits.sides has the wrong shape")
     require(
         (abs(figures[:, BELOW]) == (n_levels[column] == 0)).all(), "a split is of the wrong kind"

@@ -86,13 +86,13 @@ class _Grower:
         risks = self._costs.risks(counts)
         return _Node(number, len(rows), weight, float(risks.min()), int(risks.argmin()), counts)
 
-    def _room(self) -> tuple[Floats, np.ndarray]:
+    def _empty_splits(self) -> tuple[Floats, np.ndarray]:
         width = len(self._order)
         return np.zeros((width, search.N_FIGURES)), np.zeros((width, self._most_levels), np.int8)
 
     def _split(self, node: _Node, start: int, stop: int) -> tuple[int, int] | None:
         """Choose the node's splits and divide its rows. Return where each child's rows end."""
-        p, control, goes, (found, sides) = self._p, self._control, self._goes, self._room()
+        p, control, goes, (found, sides) = self._p, self._control, self._goes, self._empty_splits()
         search.find_splits(self._shared, self._order, start, stop, found, sides)
         gains = found[:, GAIN]
         gains /= 1.0 if p.n_classes else node.risk
@@ -121,7 +121,7 @@ class _Grower:
     def _add_surrogates(
         self, node: _Node, start: int, stop: int, totals: tuple[float, float], are_needed: bool
     ) -> None:
-        p, (found, sides), rows = self._p, self._room(), self._order[0, start:stop]
+        p, (found, sides), rows = self._p, self._empty_splits(), self._order[0, start:stop]
         search.find_surrogates(
             self._shared, self._order, start, stop, self._goes, totals, found, sides
         )
@@ -141,7 +141,9 @@ class _Grower:
         self.nodes.append(node)
         node.complexity = price
         may_split = node.n_rows >= control.minsplit and node.number < 2**control.maxdepth
-        if not (may_split and most > price and (ends := self._split(node, start, stop))):
+        if not (
+            may_split and node.risk and most > price and (ends := self._split(node, start, stop))
+        ):
             return _Branch(node, node.risk, 0)
         child = self.measure(2 * node.number, start, ends[0])
         left = self.grow(child, start, ends[0], most - price, price)
@@ -202,15 +204,20 @@ def _held_out_errors(
 ) -> Floats:
     """Return the weighted sums of the rows' errors and of their squares, `(n_prices, 2)`."""
     nodes, y, weights = grown.nodes, p.y[held], p.weights[held]
-    at = nodes.stops(p.x.take(held, axis=1), control.usesurrogate, grown.majority)
+    at = nodes.final_nodes(p.x.take(held, axis=1), control.usesurrogate, grown.majority)
     sums: list[Any] = []
     while len(at):  # First at the nodes where the rows stop, and then at each ancestor.
-        errors = costs.of(y, nodes.value[at]) if p.n_classes else (y - nodes.value[at]) ** 2
+        errors = costs.losses(y, nodes.value[at]) if p.n_classes else (y - nodes.value[at]) ** 2
         sums.append(
             np.transpose([np.bincount(at, weights * errors**k, len(nodes)) for k in (1, 2)])
         )
         at, y, weights = nodes.parent[at[at > 0]], y[at > 0], weights[at > 0]
     return nodes.by_price(prices, np.sum(sums, axis=0), sums[0])
+
+
+def middle_prices(prices: Floats) -> Floats:
+    """Return where each row of a `cptable` is judged: at the geometric mean of its range's ends."""
+    return np.append(np.inf, np.sqrt((prices[:-1] * prices[1:]).clip(0)))
 
 
 def grow_tree(
@@ -233,8 +240,7 @@ def grow_tree(
     table = [prices, *nodes.by_price(prices, risks, np.tile([1.0, 0.0], (len(nodes), 1))).T]
     if folds is None:
         return grown, np.column_stack(table)
-    # Each row of the table is judged at the geometric mean of the ends of its range of prices.
-    middles, total = np.append(10 * prices[0], np.sqrt(prices[:-1] * prices[1:])), p.weights.sum()
+    middles, total = middle_prices(prices), p.weights.sum()
 
     def judge(fold: int) -> Floats:
         is_kept = folds != fold

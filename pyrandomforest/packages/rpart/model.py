@@ -46,6 +46,13 @@ class Rpart(StoredFit[FittedRpart]):
         return self._fitted.control
 
     @cached_field
+    def parms(self) -> dict[str, Any] | None:
+        """For classes, the "prior", the "loss" and the "split" rule."""
+        prior, loss, _, by_information = self._fitted.costs
+        rule = "information" if by_information else "gini"
+        return {"prior": prior, "loss": loss, "split": rule} if len(prior) else None
+
+    @cached_field
     def frame(self) -> pd.DataFrame:
         """A row for each node, by its number. As in R, `yval` counts the classes from 1."""
         nodes, schema = self._fitted.nodes, self._fitted.schema
@@ -148,7 +155,7 @@ class Rpart(StoredFit[FittedRpart]):
             where, index = self._with_rows().where, fitted.index
         else:
             x, index = fitted.schema.encode(newdata)
-            where = fitted.stops(x)
+            where = fitted.final_nodes(x)
         outcome, values = fitted.ensemble.outcome, fitted.nodes.value[where]
         if kind == "prob":
             return outcome.as_table(fitted.shares[where], index)

@@ -94,7 +94,7 @@ class Nodes:
         """The side whose child has more rows."""
         return np.sign(self.n_rows[self.right] - np.roll(self.n_rows, -1))
 
-    def stops(self, x: Floats, usesurrogate: int, majority: Longs | None = None) -> Longs:
+    def final_nodes(self, x: Floats, usesurrogate: int, majority: Longs | None = None) -> Longs:
         """Return the node at which each row of `x`, `(n_columns, n_rows)`, stops."""
         start = self.first_split + self.n_splits
         last_resort = (self.larger_side if majority is None else majority) * (usesurrogate == 2)

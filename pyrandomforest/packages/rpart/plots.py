@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyrandomforest._util.arguments import flag, whole_number
+from pyrandomforest.packages.rpart.grower import middle_prices
 from pyrandomforest.packages.rpart.model import Rpart, fitted_rpart
 from pyrandomforest.packages.rpart.printing import conditions
 from pyrandomforest.packages.tree import model as tree
@@ -18,21 +19,23 @@ _MAX_TICKS, _CUT_DIGITS = 10, 6
 
 def _diagram(x: Any) -> Diagram:
     if isinstance(x, tree.Tree):
-        old = x._fitted
-        asked = {node: tree.conditions(old, node, 0) for node in old.nodes.splits.tolist()}
-        own = old.nodes.links.right, old.nodes.weight, old.nodes.value, old.nodes.shares
+        grown = x._fitted
+        by_node = {node: tree.conditions(grown, node, 0) for node in grown.nodes.splits.tolist()}
+        own = grown.nodes.links.right, grown.nodes.weight, grown.nodes.value, grown.nodes.shares
         return Diagram(
-            old.schema.classes,
+            grown.schema.classes,
             {
                 k: (n, c[0].replace(":", "=", 1) if c[0][0] == ":" else c[0])
-                for k, (n, c) in asked.items()
+                for k, (n, c) in by_node.items()
             },
             *own,
         )
     fitted = fitted_rpart(x, "x")
     nodes, classes = fitted.nodes, fitted.schema.classes
-    asked = {k: conditions(fitted, k, _CUT_DIGITS) for k in np.flatnonzero(~nodes.is_leaf).tolist()}
-    questions = {node: (name, halves[0]) for node, (name, halves) in asked.items()}
+    by_node = {
+        k: conditions(fitted, k, _CUT_DIGITS) for k in np.flatnonzero(~nodes.is_leaf).tolist()
+    }
+    questions = {node: (name, halves[0]) for node, (name, halves) in by_node.items()}
     return Diagram(classes, questions, nodes.right, nodes.weight, nodes.value, fitted.shares)
 
 
@@ -51,8 +54,8 @@ def rpart_plot(x: Any, digits: int = 3, *, ax: Axes = None, **graphics: Any) -> 
     >>> from pyrandomforest import load_dataset, rpart
     >>> rpart_plot(rpart("Species ~ .", load_dataset("iris")))
     """
-    for name in graphics.keys() & {"type", "extra", "under", "fallen_leaves", "box_palette"}:
-        raise TypeError(f"rpart_plot() has one style, and so no {name}. Leave it out.")
+    for name in graphics.keys() - {"main", "cex"}:
+        raise TypeError(f"A tree is drawn in one style, which has no {name}. Leave it out.")
     par = Graphics("rpart_plot", graphics, ["digits"])
     draw_diagram(_diagram(x), whole_number("digits", digits, most=15), par, ax)
 
@@ -75,14 +78,16 @@ def plotcp(x: Rpart, minline: bool = True, *, ax: Axes = None, **graphics: Any) 
     """
     par, table = Graphics("plotcp", graphics, ["minline"]), fitted_rpart(x, "x").cptable
     if table.shape[1] < 5:
-        raise ValueError("This tree was not cross-validated. Fit it with xval=10.")
+        raise ValueError(
+            "This tree was not cross-validated. Give xval=10 to rpart or train itself."
+        )
     (prices, n_splits, _, errors, spreads), places = table.T, np.arange(len(table))
     ax, shown = axes(ax), places[:: -(-len(table) // _MAX_TICKS)]
     line = par.draw(ax, places, errors, type="o")
     ax.vlines(places, errors - spreads, errors + spreads, color=line.get_color())
     if flag("minline", minline):
         ax.axhline((errors + spreads)[errors.argmin()], color=GREY, linestyle=":")
-    middles = np.append(np.inf, np.sqrt((prices[:-1] * prices[1:]).clip(0)))
+    middles = middle_prices(prices)
     ax.set_xticks(shown, [f"{price:.2g}".title() for price in middles[shown]])
     top = ax.secondary_xaxis("top")
     top.set_xticks(shown, [f"{count + 1:.0f}" for count in n_splits[shown]])

@@ -242,6 +242,13 @@ def _agreeing_set(
             goes_left = one > other or (one == other and left > right)
             sides[level] = LEFT if goes_left else RIGHT
             found[GAIN] += max(one, other)
+    n_agreeing = n_others = 0
+    for row in rows:
+        if x[row] == x[row] and goes[row] != NEITHER and weights[row] > 0:
+            agrees = sides[int(x[row]) - 1] == goes[row]
+            n_agreeing, n_others = n_agreeing + agrees, n_others + (not agrees)
+    if min(n_agreeing, n_others) < 2:  # R keeps no factor that imitates the split so well.
+        found[GAIN] = 0.0
     return left, right
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyrandomforest._util.arguments import choice, named_arguments, number, whole_number
 from pyrandomforest._util.arrays import Floats
@@ -110,7 +111,7 @@ class Costs(NamedTuple):
         """Return the risk of predicting each class, for a node with these weights by class."""
         return (counts[:, None] * self.loss * self.row_factor[:, None]).sum(axis=0)
 
-    def of(self, true: Floats, predicted: Floats) -> Floats:
+    def losses(self, true: Floats, predicted: Floats) -> Floats:
         rows = true.astype(np.intp)
         return self.row_factor[rows] * self.loss[rows, predicted.astype(np.intp)]
 
@@ -124,6 +125,19 @@ def costs_of(prior: Floats, loss: Floats, by_information: bool, counts: Floats) 
     """Return the costs for a root with these weights by class."""
     shares = counts / (counts.sum() or 1)
     return Costs(prior, loss, prior / np.where(shares > 0, shares, 1), by_information)
+
+
+def _read_loss(table: Any, classes: tuple[Label, ...]) -> Floats:
+    """Read a matrix, by its labels if it has any. One that is ragged comes back empty."""
+    if isinstance(table, pd.DataFrame) and not isinstance(table.index, pd.RangeIndex):
+        rows = {
+            label: by_label("loss", dict(row), classes, "classes")
+            for label, row in table.iterrows()
+        }
+        order = by_label("loss", dict(zip(rows, range(len(rows)), strict=True)), classes, "classes")
+        return np.array(list(rows.values()))[order.astype(np.intp)]
+    cells = np.array(table, object)
+    return np.array(cells, np.float64, order="C") if cells.ndim == 2 else np.empty(0)
 
 
 def read_costs(parms: Any, classes: tuple[Label, ...], counts: Floats) -> Costs:
@@ -141,7 +155,7 @@ def read_costs(parms: Any, classes: tuple[Label, ...], counts: Floats) -> Costs:
         if not ((prior >= 0).all() and abs(prior.sum() - 1) < 1e-8):
             raise ValueError(f"prior must be shares that sum to 1, not {listing(prior)}.")
     if "loss" in given:
-        loss = np.array(given["loss"], np.float64, order="C")
+        loss = _read_loss(given["loss"], classes)
         is_valid = loss.shape == (size, size) and np.isfinite(loss).all() and (loss >= 0).all()
         if not is_valid or loss.diagonal().any() or not loss.any(axis=1).all():
             raise ValueError(

@@ -10,8 +10,7 @@ from pyrandomforest import caret, load_dataset, printcp, prune, rpart, tidymodel
 from tests.cases.case import Case
 from tests.cases.tables import equal_bins, labelled
 
-# Case 226 has R's tree, but its last cross-validated errors differ by 1%, for an unknown reason.
-LIVE, RECORDED = 220, 30
+LIVE, RECORDED = 300, 30
 
 # R sums a node's rows in the order that its own sort leaves equal values in.
 _SUMS = ("frame", "cptable", "splits", "importance", "predicted", "pruned", "cut_table", "results")
@@ -67,13 +66,15 @@ def _tree(x, y, new, w, control, rule, prior, loss):
 
 _TRAIN = """control <- caret::trainControl("cv", 4, search = search)
 fit <- caret::train(y ~ ., cbind(x, y = y), method = "rpart", trControl = control, tuneLength = 4)
-list(results = unlist(fit$results), cptable = fit$bestTune$cp, predicted = predict(fit, x))"""
+list(results = unlist(fit$results), cptable = fit$bestTune$cp, predicted = predict(fit, x),
+  importance = caret::varImp(fit)$importance[fit$coefnames, 1])"""
 
 
 def _train(x, y, search):
     control = caret.trainControl("cv", 4, search=search)
     fit = caret.train("y ~ .", x.assign(y=y), "rpart", trControl=control, tuneLength=4)
-    return {"results": fit.results, "cptable": fit.bestTune.cp, "predicted": fit.predict(x)}
+    found = {"importance": caret.varImp(fit).importance}
+    return found | {"results": fit.results, "cptable": fit.bestTune.cp, "predicted": fit.predict(x)}
 
 
 _WORKFLOW = """mode <- if (is.factor(y)) "classification" else "regression"

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -70,3 +71,32 @@ def test_a_tree_is_drawn_alike_and_plotcp_has_the_errors():
 def test_other_methods_are_named():
     with pytest.raises(ValueError, match="poisson"):
         prf.rpart("Sales ~ .", SEATS, method="poisson")
+
+
+def test_folds_may_go_with_the_whole_table():
+    folds, subset = np.arange(len(AIR)) % 3, np.arange(40, len(AIR))
+    used = subset[AIR.Ozone[subset].notna()]
+    fit = prf.rpart("Ozone ~ .", AIR, subset=subset, xval=folds)
+    assert fit.cptable.equals(prf.rpart("Ozone ~ .", AIR.iloc[used], xval=folds[used]).cptable)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_negative_cp_grows_the_whole_tree():
+    fit = prf.rpart("Temp ~ Wind + Day + Month", AIR, cp=-1, minsplit=2, minbucket=1)
+    assert_allclose(fit.predict(), AIR.Temp)
+    assert fit.cptable.notna().all(axis=None)
+
+
+def test_a_lone_root_is_cross_validated():
+    folds = np.arange(400) % 2
+    misses = SEATS.Sales - SEATS.Sales.groupby(folds).mean().to_numpy()[1 - folds]
+    fit = prf.rpart("Sales ~ Urban", SEATS, xval=folds, cp=0.5)
+    assert_allclose(fit.cptable.xerror * fit.frame.dev, (misses**2).sum())
+
+
+def test_a_labelled_loss_goes_by_its_labels():
+    loss = pd.DataFrame([[0, 5], [1, 0]], ["Yes", "No"], ["Yes", "No"])
+    assert prf.rpart("US ~ .", SEATS, parms={"loss": loss}).parms["loss"].tolist() == [
+        [0, 1],
+        [5, 0],
+    ]
