@@ -141,7 +141,8 @@ def test_intervals_cover_california_as_quantile_forests_do():
 
 def test_the_arguments_are_rangers_in_its_order():
     theirs = run_r("cat(names(formals(ranger::ranger)))").replace(".", "_").split()
-    assert list(inspect.signature(ranger).parameters) == [*theirs[:-1], "random_state", "client"]
+    own = ["clusters", "random_state", "client"]
+    assert list(inspect.signature(ranger).parameters) == [*theirs[:-1], *own]
 
 
 def test_larger_forests_of_rs_predict_its_numbers(tmp_path):

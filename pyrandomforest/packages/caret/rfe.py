@@ -32,7 +32,7 @@ from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import INK, Axes, axes
-from pyrandomforest.rbase.arithmetic import r_mean, r_variance
+from pyrandomforest.rbase.arithmetic import r_mean, r_row_sums, r_variance
 from pyrandomforest.rbase.printing import format_numbers, format_table
 from pyrandomforest.rbase.random import draws_for
 
@@ -141,10 +141,15 @@ def _resamples(control: Control, rows: TrainingSet, source: Any) -> dict[str, Lo
     return draw_resamples(control, y, source)
 
 
+def _column_mean(values: Floats) -> float:
+    """Round as R's `colMeans` does."""
+    return float(r_row_sums(values[None], len(values))[0])
+
+
 def _summarise(figures: Floats, sizes: list[int], metrics: list[str]) -> pd.DataFrame:
     """Average `(n_resamples, n_sizes, n_metrics)` over the resamples where a metric is known."""
     table: dict[str, Any] = {"Variables": sizes}
-    for end, least, summary in ("", 1, r_mean), ("SD", 2, lambda v: np.sqrt(r_variance(v))):
+    for end, least, summary in ("", 1, _column_mean), ("SD", 2, lambda v: np.sqrt(r_variance(v))):
         for name, by_size in zip(metrics, figures.T, strict=True):
             known = [each[~np.isnan(each)] for each in by_size]
             table[name + end] = [summary(v) if len(v) >= least else np.nan for v in known]
