@@ -15,34 +15,11 @@ from pyrandomforest.trees.format import Trees, take
 from pyrandomforest.trees.routing import NO_LEAF, find_leaves
 
 _MAX_ROWS, _ROWS_TIMES_TREES = 10_000, 1 << 20
-_TAILS = (
-    np.array(
-        [
-            0.1,
-            0.25,
-            0.5,
-            1,
-            2.5,
-            5,
-            10,
-            15,
-            20,
-            25,
-            30,
-            40,
-            50,
-            75,
-            100,
-            125,
-            150,
-            200,
-            250,
-            300,
-            400,
-        ]
-    )
-    / 1000
+_PER_MILLE = (
+    *(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 20, 25, 30, 40),
+    *(50, 75, 100, 125, 150, 200, 250, 300, 400),
 )
+_TAILS = np.array(_PER_MILLE) / 1000
 _PROBABILITIES = np.concatenate([_TAILS, [0.5], 1 - _TAILS[::-1]])
 """Only these quantiles are kept, so that a small file does not list the rows' residuals."""
 _OFFSET_SHARE = 0.25

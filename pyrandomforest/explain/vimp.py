@@ -16,7 +16,7 @@ from pyrandomforest._util.sparse import as_dense
 from pyrandomforest._util.threads import in_order, spans, thread_count
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.data.task import Task
-from pyrandomforest.engine.accumulators.errors import OutOfBag, probabilities
+from pyrandomforest.engine.accumulators.errors import OutOfBag, probabilities, routed
 from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
 from pyrandomforest.engine.calibration import Line
 from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
@@ -29,8 +29,7 @@ from pyrandomforest.model.growing import with_rows
 from pyrandomforest.model.resampling import run_trials
 from pyrandomforest.rbase.arithmetic import rows_by_code
 from pyrandomforest.rbase.random import Stream, draws_for
-from pyrandomforest.trees.format import take
-from pyrandomforest.trees.routing import find_leaves
+from pyrandomforest.trees.routing import NO_LEAF
 from pyrandomforest.trees.totals import sum_shares
 
 _N_SUBSAMPLES, _SUBSAMPLE_TREES = 30, 100
@@ -39,7 +38,6 @@ _N_SHUFFLES, _SUBSAMPLE_SHUFFLES = 6, 3
 _MAX_SUBSAMPLE = 2_000
 """A subsample has half the clusters, or fewer if they would have more rows than this."""
 _MIN_CLUSTERS = 10
-_ROWS_TIMES_TREES = 1 << 20
 
 
 class Vimp(pd.DataFrame):
@@ -52,11 +50,10 @@ class Vimp(pd.DataFrame):
 
 def _oob_error(forest: Forest, x: Floats) -> float:
     """Return the out-of-bag squared error, Brier score or 1 less the concordance, on these rows."""
-    rows, n_classes, trees = forest.rows, forest.n_classes, kept_trees(forest)
+    rows, n_classes = forest.rows, forest.n_classes
     sums, times = np.zeros((len(rows), n_classes) if n_classes else len(rows)), np.zeros(len(rows))
-    for span in spans(0, forest.n_trees, 1 + _ROWS_TIMES_TREES // len(rows)):
-        some, is_out = take(trees, span.start, span.stop), forest[OutOfBag].oob_mask(span)
-        leaves = find_leaves(some, x, forest.schema.n_levels, is_out)
+    for _, some, leaves in routed(forest, x, only_oob=True):
+        is_out = leaves != NO_LEAF
         if n_classes:
             sum_shares(some, leaves, sums)
         else:

@@ -114,6 +114,14 @@ class Prediction(RList):
         return self.predicted
 
 
+def _container_predictor(data: Any) -> Callable[..., Any] | None:
+    """Return the function that predicts a raster or a Dask frame, or None for other data."""
+    for recognise in CONTAINERS:
+        if found := recognise(data):
+            return found
+    return None
+
+
 def on_any_data(method: _Method) -> _Method:
     """Let a model's `predict` method, which takes a table first, take a raster or a Dask frame.
 
@@ -132,11 +140,10 @@ def on_any_data(method: _Method) -> _Method:
                 return _intervals(model_of(fit), kwargs.pop("X", data), asked, args[1:], kwargs)
             if asked["level"] is not None:
                 raise TypeError('level goes with interval="prediction".')
-        for recognise in CONTAINERS:
-            if predict_container := recognise(data):
-                options = signature.bind(fit, *args, **kwargs).arguments
-                del options["self"], options[first]
-                return predict_container(model_of(fit), data, options.pop("options", {}) | options)
+        if predict_container := _container_predictor(data):
+            options = signature.bind(fit, *args, **kwargs).arguments
+            del options["self"], options[first]
+            return predict_container(model_of(fit), data, options.pop("options", {}) | options)
         return method(fit, *args, **kwargs)
 
     predict.further_arguments = "interval", "level"  # type: ignore[attr-defined]
@@ -147,9 +154,8 @@ def _intervals(model: Model, data: Any, asked: dict[str, Any], args: Any, kwargs
     asked["n_jobs"] = kwargs.pop("n_jobs", None) or kwargs.pop("num_threads", None)
     if args or kwargs:
         raise TypeError("With interval, predict takes only the new rows, level and the threads.")
-    for recognise in CONTAINERS:
-        if predict_container := recognise(data):
-            return predict_container(model, data, asked)
+    if predict_container := _container_predictor(data):
+        return predict_container(model, data, asked)
     return predict_interval(model, data, **asked)
 
 

@@ -42,6 +42,13 @@ def significant(values: Iterable[float], digits: int) -> list[str]:
     return format_numbers(map(rounded, values), max(digits, 7))
 
 
+def right_aligned(cells: Iterable[str]) -> list[str]:
+    """Pad cells on the left to one width."""
+    cells = list(cells)
+    width = max(map(len, cells), default=0)
+    return [cell.rjust(width) for cell in cells]
+
+
 def format_names(names: Sequence[str]) -> list[str]:
     """Lay text out in lines, as R prints a vector of it."""
     width, stub = max(map(len, names)), len(f"[{len(names)}]")

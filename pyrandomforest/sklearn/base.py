@@ -27,8 +27,8 @@ from pyrandomforest.engine.settings import fit_by_arguments, read_rows
 from pyrandomforest.model.base import forest_of, model_of, register_model
 from pyrandomforest.model.forest import ForestModel
 from pyrandomforest.model.prediction import on_any_data
+from pyrandomforest.packages.inputs import with_missing_sides
 from pyrandomforest.packages.randomforest.model import RandomForest
-from pyrandomforest.packages.ranger.call import with_missing_sides
 from pyrandomforest.packages.ranger.settings import read_limits, read_splitrule
 from pyrandomforest.storage.state import restore
 

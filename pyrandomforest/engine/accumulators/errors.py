@@ -1,7 +1,7 @@
 """The predictions for the out-of-bag rows and a test set, and their error after each tree."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -34,7 +34,7 @@ from pyrandomforest.trees.totals import (
 
 NO_CORRECTION = (0.0, 1.0)
 """The intercept and slope of a bias correction that leaves a prediction as it is."""
-_ROWS_TIMES_TREES = 1 << 18
+_ROWS_TIMES_TREES = 1 << 20
 
 
 @dataclass
@@ -431,7 +431,7 @@ def _merge_scores(
         # The first part's curve is the start of the whole, drawn ties and all.
         has_curve = first == 0 and not np.isnan(scores.errors[:, 0]).any()
         if _can_route(part, rows) and not has_curve:
-            for span, trees, leaves in _routed(part, rows.x, kind is OutOfBag, n_jobs):
+            for span, trees, leaves in routed(part, rows.x, kind is OutOfBag, n_jobs):
                 scored = leaves != NO_LEAF
                 merged.add(first + span.start, 0, trees, 0.0, leaves, scored, lines, refit)
             merged.update_errors(stop)
@@ -447,10 +447,12 @@ def _can_route(forest: Forest, rows: TrainingSet) -> bool:
     return has_trees and rows.has_x and forest.task != Task.UNSUPERVISED
 
 
-def _routed(forest: Forest, x: Floats, only_oob: bool, n_jobs: int) -> Any:
+def routed(
+    forest: Forest, x: Floats, only_oob: bool, n_jobs: int = 1
+) -> Iterator[tuple[range, Trees, Ints]]:
     """Yield a few of a forest's trees at a time: their places, themselves and the rows' leaves."""
 
-    def route(span: range) -> tuple[range, Any, Any]:
+    def route(span: range) -> tuple[range, Trees, Ints]:
         trees = take(forest[KeptTrees].trees, span.start, span.stop)
         wanted = forest[OutOfBag].oob_mask(span) if only_oob else routable_rows(trees, x)
         return span, trees, find_leaves(trees, x, forest.schema.n_levels, wanted)

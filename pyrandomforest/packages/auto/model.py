@@ -24,7 +24,7 @@ from pyrandomforest.packages.auto.tuned_forest import (
     read_tuned,
     write_tuned,
 )
-from pyrandomforest.packages.ranger.call import (
+from pyrandomforest.packages.inputs import (
     has_logical_response,
     with_classes,
     with_missing_sides,

@@ -269,8 +269,10 @@ def given_resamples(argument: str, index: Mapping[str, Any], labels: pd.Index) -
     return resamples
 
 
-def draw_resamples(control: Control, y: Column, source: Stream) -> dict[str, Longs]:
+def draw_resamples(control: Control, training: TrainingSet, source: Stream) -> dict[str, Longs]:
     """Return each resample's training rows."""
+    classes = training.schema.classes
+    y = Column(training.targets + 1, "factor", classes) if classes else Column(training.targets)
     if control.method == "boot":
         return numbered("Resample", draw_bootstrap(source, len(y.values), control.number))
     if control.method == "LGOCV":
@@ -313,7 +315,7 @@ def _paired(index: Mapping[str, Longs], held_out: dict[str, Longs]) -> dict[str,
 
 def with_resamples(control: Control, training: TrainingSet, source: Stream) -> Control:
     """Return the control with the positions of each resample's rows."""
-    classes, index, held_out = training.schema.classes, control.index, control.indexOut
+    index, held_out = control.index, control.indexOut
     apart = Stream(1 + source.sample(2**31 - 1, 1)[0], source.sample_kind)
     if held_out is not None:
         held_out = given_resamples("indexOut", held_out, training.index)
@@ -328,8 +330,7 @@ def with_resamples(control: Control, training: TrainingSet, source: Stream) -> C
         slices = createTimeSlices(training.index, *(getattr(control, n) for n in TIME_SLICES))
         index, held_out = slices["train"], slices["test"]
     elif control.resamples:
-        y = Column(training.targets + 1, "factor", classes) if classes else Column(training.targets)
-        index = draw_resamples(control, y, apart)
+        index = draw_resamples(control, training, apart)
     return replace(control, index=index, indexOut=held_out)
 
 

@@ -14,7 +14,7 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.data import as_series
 from pyrandomforest.packages.caret.methods import Candidate, Method
-from pyrandomforest.rbase.printing import format_numbers
+from pyrandomforest.rbase.printing import format_numbers, right_aligned
 
 
 def _values(given: Any, what: str) -> list[Any]:
@@ -79,8 +79,7 @@ def formatted(values: list[Any], digits: int = 7) -> list[str]:
     """Format one parameter's values to one width, as R formats a column."""
     if isinstance(values[0], str):
         return [value.ljust(max(map(len, values))) for value in values]
-    cells = format_numbers(values, digits)
-    return [cell.rjust(max(map(len, cells))) for cell in cells]
+    return right_aligned(format_numbers(values, digits))
 
 
 @dataclass(frozen=True)

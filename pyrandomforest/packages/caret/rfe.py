@@ -13,10 +13,10 @@ from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Label, TrainingSet
-from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.engine.refits import Refits, check_options
 from pyrandomforest.metrics import scores
+from pyrandomforest.metrics.scores import direction_of
 from pyrandomforest.model.base import model_of
 from pyrandomforest.model.resampling import fits_at_once, run_trials
 from pyrandomforest.packages.caret.control import (
@@ -136,9 +136,7 @@ def _eliminate(
 def _resamples(control: Control, rows: TrainingSet, source: Any) -> dict[str, Longs]:
     if control.index is not None:
         return given_resamples("index", control.index, rows.index)
-    classes = rows.schema.classes
-    y = Column(rows.targets + 1, "factor", classes) if classes else Column(rows.targets)
-    return draw_resamples(control, y, source)
+    return draw_resamples(control, rows, source)
 
 
 def _column_mean(values: Floats) -> float:
@@ -202,7 +200,7 @@ def rfe(
     counts = sorted({width, *(min(whole_number("sizes", k), width) for k in np.ravel(sizes))})[::-1]
     metrics = list(scores.CLASSIFICATION if rows.schema.classes else scores.REGRESSION)
     metric = metrics[0] if metric is None else choice("metric", metric, metrics)
-    is_gain = metric not in ("RMSE", "MAE") if maximize is None else flag("maximize", maximize)
+    is_gain = direction_of(metric) if maximize is None else flag("maximize", maximize)
     with draws_for(random_state) as (source, seed):
         index, trials = _resamples(control, rows, source), []
         require_whole_clusters(index, rows)

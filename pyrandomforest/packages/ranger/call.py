@@ -5,17 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from pyrandomforest._util.arguments import flag, named_arguments, whole_number
 from pyrandomforest._util.fields import records_call
-from pyrandomforest._util.messages import quietly, using_names
+from pyrandomforest._util.messages import using_names
 from pyrandomforest.data import TrainingSet, as_frame, caller_scope, formula_or_table, read_training
-from pyrandomforest.data.columns.column import Column, as_factor
-from pyrandomforest.data.columns.labels import MAX_LEVELS
 from pyrandomforest.data.columns.tables import column_names
-from pyrandomforest.data.compact import columns_where
-from pyrandomforest.data.design import read_design
 from pyrandomforest.data.formula.syntax import quote_name
 from pyrandomforest.data.formula.terms import with_products
 from pyrandomforest.data.survival import surv_name
@@ -29,6 +23,7 @@ from pyrandomforest.engine.forest import MAX_TREES, Accumulator, OutputOptions
 from pyrandomforest.engine.growers.ranger_stream.generator import tree_seeds
 from pyrandomforest.engine.settings import read_cutoff
 from pyrandomforest.model.r_forests import refit_r_forest, settings_in_call
+from pyrandomforest.packages.inputs import has_logical_response, with_classes, with_missing_sides
 from pyrandomforest.packages.ranger import digits, settings
 from pyrandomforest.packages.ranger.fitted import (
     ARGUMENT_NAMES,
@@ -89,36 +84,6 @@ def read_rows(given: Mapping[str, Any], compact: bool = False) -> tuple[Training
         )
         rows = replace(rows, schema=replace(rows.schema, predictors=tuple(named)))
     return rows, has_logical_response(rows, x, y, data, compact)
-
-
-def has_logical_response(rows: TrainingSet, x: Any, y: Any, data: Any, compact: bool) -> bool:
-    """Say whether the response, which `rows` holds as numbers, was given as True and False."""
-    if rows.schema.task != Task.REGRESSION or not np.all((rows.y == 0) | (rows.y == 1)):
-        return False
-    with quietly():
-        response = read_design(x, y, data, caller_scope(), compact).response
-    return response is not None and response.column.kind == "logical"
-
-
-def with_classes(rows: TrainingSet) -> TrainingSet:
-    """Take the values of a numeric response as classes."""
-    response, column = rows.schema.response, as_factor(Column(rows.targets))
-    assert response is not None
-    if not 2 <= len(column.levels) <= MAX_LEVELS:
-        raise ValueError(
-            f"Classification needs from 2 to {MAX_LEVELS:,} classes, but the response "
-            f"{response.name!r} has {len(column.levels):,}."
-        )
-    response = replace(response, kind="factor", levels=column.levels)
-    return replace(rows, schema=replace(rows.schema, response=response), y=column.values - 1)
-
-
-def with_missing_sides(rows: TrainingSet) -> TrainingSet:
-    """Let the trees take missing values, unless those are filled in."""
-    if rows.schema.missing == "fill":
-        return rows
-    missing = "learn" if columns_where(np.isnan, rows.x) else "follow"
-    return replace(rows, schema=replace(rows.schema, missing=missing))
 
 
 def with_factors(rows: TrainingSet, mode: str) -> TrainingSet:

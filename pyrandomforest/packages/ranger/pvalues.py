@@ -14,12 +14,12 @@ from pyrandomforest.data import TrainingSet, as_frame, match_labels
 from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
 from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.explain.importance import importance
+from pyrandomforest.packages.inputs import with_classes
 from pyrandomforest.packages.ranger.call import (
     DEFAULTS,
     fit_ranger,
     own_arguments,
     read_rows,
-    with_classes,
 )
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger, ranger_forest_of

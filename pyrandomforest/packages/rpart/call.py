@@ -14,8 +14,7 @@ from pyrandomforest._util.messages import listing, quietly
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet
 from pyrandomforest.engine.checks import check_response
-from pyrandomforest.packages.inputs import read_formula, row_weights
-from pyrandomforest.packages.ranger.call import with_classes
+from pyrandomforest.packages.inputs import read_formula, row_weights, with_classes
 from pyrandomforest.packages.rpart.fitted import FittedRpart
 from pyrandomforest.packages.rpart.grower import grow_tree
 from pyrandomforest.packages.rpart.model import Rpart

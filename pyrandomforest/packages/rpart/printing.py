@@ -10,6 +10,7 @@ from pyrandomforest.rbase.printing import (
     format_number,
     format_numbers,
     format_table,
+    right_aligned,
     significant,
 )
 
@@ -39,11 +40,6 @@ def conditions(fitted: FittedRpart, node: int, digits: int) -> tuple[str, list[s
     return str(variable.name), [f"< {cut}", f">={cut}"][:: 1 if figures[BELOW] == LEFT else -1]
 
 
-def _aligned(cells: list[str]) -> list[str]:
-    width = max(map(len, cells))
-    return [cell.rjust(width) for cell in cells]
-
-
 def _size_line(fitted: FittedRpart) -> str:
     count, dropped = fitted.nodes.n_rows[0], fitted.n_dropped
     if not dropped:
@@ -66,10 +62,10 @@ def node_listing(fitted: FittedRpart, digits: int = 7) -> str:
         rows = zip(nodes.value, np.reshape(cells, fitted.shares.shape), strict=True)
         values = [f"{classes[int(code)]} ({' '.join(row)})" for code, row in rows]
     else:
-        values = _aligned(significant(nodes.value, digits))
+        values = right_aligned(significant(nodes.value, digits))
     numbers, risks = (
-        _aligned(list(map(str, nodes.number))),
-        _aligned(significant(nodes.risk, digits)),
+        right_aligned(map(str, nodes.number)),
+        right_aligned(significant(nodes.risk, digits)),
     )
     lines = [
         f"{'  ' * depth}{numbers[k]}) {labels[k]} {nodes.n_rows[k]} {risks[k]} {values[k]} {mark}"

@@ -36,7 +36,13 @@ from pyrandomforest.packages.inputs import read_formula, row_weights
 from pyrandomforest.packages.tree.fitted import LEFT, RIGHT, FittedTree, read_tree, write_tree
 from pyrandomforest.packages.tree.grower import grow_tree, read_control
 from pyrandomforest.rbase.arithmetic import r_mean, r_sum
-from pyrandomforest.rbase.printing import format_names, format_number, format_numbers, significant
+from pyrandomforest.rbase.printing import (
+    format_names,
+    format_number,
+    format_numbers,
+    right_aligned,
+    significant,
+)
 from pyrandomforest.rbase.random import draws_ties, stream
 from pyrandomforest.storage.state import State, StoredFit
 
@@ -122,8 +128,7 @@ def node_listing(fitted: FittedTree, pretty: int | None, digits: int) -> str:
         values = [f"{value} ( {' '.join(row)} )" for value, row in zip(values, shares, strict=True)]
     numbers = list(map(str, nodes.numbers))
     for column in (numbers, deviances, [] if classes else values):
-        width = max(map(len, column), default=0)
-        column[:] = [cell.rjust(width) for cell in column]
+        column[:] = right_aligned(column)
     lines = [
         f"{'  ' * nodes.links.depth[node]}{numbers[node]}) {splits[node]} "
         f"{format_number(round(nodes.weight[node], 2), 15)} {deviances[node]} {values[node]} "
