@@ -25,14 +25,14 @@ def test_the_non_voters_study_has_rs_digits():
         flow <- workflow(steps, forest(trees = 100, mtry = tune()))
         ranges <- finalize(extract_parameter_set_dials(flow), training(split))
         folds <- vfold_cv(training(split), v = 5, repeats = 10, strata = voter_category)
-        found <- tune_grid(flow, manual_rset(folds$splits[1], "first"),
+        found <- tune_grid(flow, manual_rset(folds$splits[1:2], c("a", "b")),
           grid = grid_regular(ranges, levels = 10))
         best <- list(mtry = {lesson["best"].mtry.item()})
         tuned <- fit(finalize_workflow(flow, best), training(split))
         cat(sprintf("%a", c(collect_metrics(found, summarize = FALSE)$.estimate, score(tuned))))""")
     *first, last = map(float.fromhex, printed.split())
     figures = lesson["found"].collect_metrics(summarize=False)
-    ours = figures.query("id == 'Repeat01' and id2 == 'Fold1'")[".estimate"]
+    ours = figures.query("id == 'Repeat01' and id2 in ['Fold1', 'Fold2']")[".estimate"]
     np.testing.assert_allclose(ours, first, rtol=1e-12)
     assert f", {last:.10f})" in TIDYMODELS.read_text(encoding="utf-8")
 

@@ -1,5 +1,6 @@
 """`tune_grid`, `fit_resamples` and `last_fit`, and what they found."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -153,11 +154,14 @@ class _Search:
             for k in np.argsort(pd.factorize(np.array(pre))[0], kind="stable")
         }
 
-    def score(self, split: Split, seed: int | None, n_jobs: int) -> tuple[list[Any], Workflow]:
-        """Fit every candidate, and return its metrics and predictions. Also return the last fit."""
+    def score(
+        self, split: Split, seed: int | None, n_jobs: int, only: str | None = None
+    ) -> tuple[list[Any], Workflow]:
+        """Fit every candidate, or `only` one. Return their figures, and the last fit."""
         found, last, rows = [], None, split.out_id
         training, held_out = split.training(), split.testing()
-        for config, (pre, values) in self.candidates.items():
+        for config in [only] if only else self.candidates:
+            pre, values = self.candidates[config]
             flow = self.flow.finalize_workflow(values)
             if is_new := pre != last:
                 ready, last = flow._prepare(training, self.scope), pre
@@ -306,10 +310,12 @@ def tune_grid(
         )
 
     def score(_: Any, place: int, unused: Any, n_threads: int) -> list[Any]:
-        split, own = Split(data, resamples.splits[place].in_id), streams[place]
-        with own_stream(own), quietly(held[place]):
-            seed = None if on_stream else int(own.runif(1)[0] * 2**32)
-            found = search.score(split, seed, n_threads)[0]
+        split, found = Split(data, resamples.splits[place].in_id), []
+        # With a lone resample, R starts each candidate from the beginning of the stream.
+        for only in search.candidates if on_stream and len(resamples) == 1 else [None]:
+            with own_stream(own := copy.deepcopy(streams[place])), quietly(held[place]):
+                seed = None if on_stream else int(own.runif(1)[0] * 2**32)
+                found += search.score(split, seed, n_threads, only)[0]
         return found if control and control.save_pred else [(*each[:3], None) for each in found]
 
     is_serial = on_stream and flow.extract_spec_parsnip().engine == "randomForest"

@@ -232,16 +232,16 @@ _TUNED_STEP = """
 steps <- recipe(Sales ~ ., d) |> step_corr(all_numeric_predictors(), threshold = tune())
 flow <- workflow(steps, rand_forest("regression", trees = 5, min_n = tune()))
 grid <- grid_regular(extract_parameter_set_dials(flow), levels = c(2, 3))[-c(1, 2), ]
-summary <- collect_metrics(tune_grid(flow, vfold_cv(d, 2), grid = grid))
+summary <- collect_metrics(tune_grid(flow, %s, grid = grid))
 list(means = summary$mean, config = summary$.config, values = summary[1:2])
 """
 
 
-def _tuned_step(d):
+def _tuned_step(d, resample=lambda d: tm.vfold_cv(d, 2)):
     steps = tm.recipe("Sales ~ .", d).step_corr(tm.all_numeric_predictors(), threshold=tm.tune())
     flow = tm.workflow(steps, tm.rand_forest("regression", trees=5, min_n=tm.tune()))
     grid = tm.grid_regular(flow.extract_parameter_set_dials(), levels=[2, 3])[2:]
-    summary = flow.tune_grid(tm.vfold_cv(d, 2), grid=grid).collect_metrics()
+    summary = flow.tune_grid(resample(d), grid=grid).collect_metrics()
     return {"means": summary["mean"], "config": summary[".config"], "values": summary.iloc[:, :2]}
 
 
@@ -302,7 +302,13 @@ FIXED = [
         _fixed(f"fit-{engine}-{n}", _FIT, _fit, d=random_table(_RNG, n, 3, True), engine=engine)
         for engine, n in (("ranger", 120), ("ranger", 1100), ("randomForest", 120))
     ),
-    _fixed("tuned-step", _TUNED_STEP, _tuned_step, d=_SEATS),
+    _fixed("tuned-step", _TUNED_STEP % "vfold_cv(d, 2)", _tuned_step, d=_SEATS),
+    _fixed(
+        "lone-resample",
+        _TUNED_STEP % "bootstraps(d, 1)",
+        lambda d: _tuned_step(d, lambda d: tm.bootstraps(d, 1)),
+        d=_SEATS,
+    ),
     _fixed("metrics", _METRICS, _metrics, d=_SHARES),
     _fixed("contrasts", *_bake([("dummy", ["o"], {})], True), d=_PLAIN, new=_PLAIN[:3]),
     _fixed("components", *_bake(_COMPONENTS, True), d=_PLAIN, new=_PLAIN[:3]),
