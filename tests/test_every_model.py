@@ -3,7 +3,6 @@
 import pickle
 import re
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +44,28 @@ NEW = table(12, 2)[X.columns]
 NUMBER, CLASS, HIT, TIME = (f"{left} ~ b + a + g" for left in ("y", "c", "hit", "Surv(y, died)"))
 
 
+FOREST, FROM_R, INTERACTION = "forest", "forest from R's file", "`train` fit with an interaction"
+UNSUPERVISED, TREE, BOOSTED = "unsupervised forest", "single tree", "boosted model"
+
+_NEED_A_FOREST = dict.fromkeys(["vimp", "intervals", "grow", "combine"], "fitted random forest")
+REFUSALS = {
+    FOREST: {},
+    FROM_R: {"vimp": "from R", "intervals": "lacks|for a regression"},
+    INTERACTION: {"shap_values": "belongs to no one predictor", "vimp": "one of the groups"},
+    UNSUPERVISED: {"intervals": "for a regression"}
+    | dict.fromkeys(["predict", "partialPlot", "shap_values", "to_onnx", "vimp"], "no response"),
+    TREE: _NEED_A_FOREST,
+    BOOSTED: _NEED_A_FOREST,
+}
+"""The functions that refuse each family of models, with words of the error. All others work."""
+
+
 class Kind(NamedTuple):
     fit: Callable
     """Fits the model, given a seed and a folder."""
     options: dict = {}  # noqa: RUF012
     """The arguments with which `predict` gives a number, or each class's probability."""
-    manual: str = "a forest"
-    """What the manual's table of refusals calls it."""
-    from_r: bool = False
+    family: str = FOREST
 
 
 def forest(formula, **options):
@@ -113,14 +126,13 @@ def through_r(fit, call):
     return read
 
 
-PROB, SCALED, BOOSTED = {"type": "prob"}, ["center", "scale"], "a boosted model"
-RISK = {"type": "risk"}
+PROB, RISK, SCALED = {"type": "prob"}, {"type": "risk"}, ["center", "scale"]
 KINDS = {
     "randomForest": Kind(forest(NUMBER)),
     "randomForest, corrected": Kind(forest(NUMBER, corr_bias=True)),
     "randomForest, classes": Kind(forest(CLASS, importance=True), PROB),
     "randomForest, seeded": Kind(seeded, PROB),
-    "unsupervised": Kind(forest("~ b + a + g", keep_forest=True), {}, "an unsupervised forest"),
+    "unsupervised": Kind(forest("~ b + a + g", keep_forest=True), {}, UNSUPERVISED),
     "ranger": Kind(ranger(NUMBER)),
     "ranger, probability": Kind(ranger(CLASS, probability=True)),
     "ranger, survival": Kind(ranger(TIME), RISK),
@@ -132,11 +144,11 @@ KINDS = {
     "auto classifier": Kind(
         lambda seed, _: AutoForestClassifier(random_state=seed).fit(X, DATA.c), PROB
     ),
-    "tree": Kind(lambda *_: prf.tree(NUMBER, DATA), {}, "a `tree` or an `rpart`"),
-    "tree, classes": Kind(lambda *_: prf.tree(CLASS, DATA), {}, "a `tree` or an `rpart`"),
-    "rpart": Kind(lambda *_: prf.rpart(NUMBER, DATA, minsplit=9), {}, "a `tree` or an `rpart`"),
-    "rpart, classes": Kind(lambda *_: prf.rpart(CLASS, DATA), {}, "a `tree` or an `rpart`"),
-    "train, rpart": Kind(tuned(CLASS, "rpart", preProcess=SCALED), PROB, "a `tree` or an `rpart`"),
+    "tree": Kind(lambda *_: prf.tree(NUMBER, DATA), {}, TREE),
+    "tree, classes": Kind(lambda *_: prf.tree(CLASS, DATA), {}, TREE),
+    "rpart": Kind(lambda *_: prf.rpart(NUMBER, DATA, minsplit=9), {}, TREE),
+    "rpart, classes": Kind(lambda *_: prf.rpart(CLASS, DATA), {}, TREE),
+    "train, rpart": Kind(tuned(CLASS, "rpart", preProcess=SCALED), PROB, TREE),
     "gbm": Kind(gbm(NUMBER, "gaussian"), {}, BOOSTED),
     "gbm, bernoulli": Kind(gbm(HIT, "bernoulli"), {"type": "response"}, BOOSTED),
     "train, rf": Kind(tuned(NUMBER, "rf", preProcess=SCALED)),
@@ -144,17 +156,15 @@ KINDS = {
     "train, gbm": Kind(tuned(CLASS, "gbm", preProcess=SCALED), PROB, BOOSTED),
     "train, gaussian gbm": Kind(tuned(CLASS, "gbm", distribution="gaussian"), PROB, BOOSTED),
     "train, bernoulli gbm": Kind(tuned(HIT, "gbm", distribution="bernoulli"), {}, BOOSTED),
-    "train, interaction": Kind(
-        tuned("y ~ a + b * g", "rf"), {}, "a `train` fit with an interaction in its formula"
-    ),
+    "train, interaction": Kind(tuned("y ~ a + b * g", "rf"), {}, INTERACTION),
     "workflow": Kind(flow(NUMBER, "regression", "ranger", importance="impurity")),
     "workflow, classes": Kind(flow(CLASS, "classification", "randomForest"), PROB),
     "regressor": Kind(estimator(RandomForestRegressor, DATA.y)),
     "classifier": Kind(estimator(RandomForestClassifier, DATA.c), PROB),
     "survival estimator": Kind(estimator(RandomSurvivalForest, prf.Surv(DATA.y, DATA.died))),
-    "survival from R": Kind(through_r(ranger(TIME), "ranger(f, d)"), RISK, from_r=True),
-    "randomForest from R": Kind(through_r(forest(CLASS), "randomForest(f, d)"), PROB, from_r=True),
-    "ranger from R": Kind(through_r(ranger(NUMBER), "ranger(f, d)"), from_r=True),
+    "survival from R": Kind(through_r(ranger(TIME), "ranger(f, d)"), RISK, FROM_R),
+    "randomForest from R": Kind(through_r(forest(CLASS), "randomForest(f, d)"), PROB, FROM_R),
+    "ranger from R": Kind(through_r(ranger(NUMBER), "ranger(f, d)"), {}, FROM_R),
 }
 
 
@@ -196,7 +206,7 @@ def check_predict(case):
 
 def leading_predictor(case):
     """Return the predictor whose reversal moves the predictions most."""
-    if case.kind.manual == "an unsupervised forest":
+    if case.kind.family == UNSUPERVISED:
         return case.model.importance.iloc[:, -1].idxmax()
     before = case.predicted(X)
     after = {name: case.predicted(X.assign(**{name: X[name].array[::-1]})) for name in X}
@@ -224,13 +234,28 @@ def check_partialPlot(case):
 
 
 def check_shap_values(case):
-    background = X if case.kind.from_r else None
+    background = X if case.kind.family == FROM_R else None
     explained = prf.shap_values(case.model, NEW, background=background)
     total = explained.base_value + explained.values.sum(axis=1)
     if explained.output.startswith("Log odds"):
         total = 1 / (1 + np.exp(-total))
     assert explained.values.columns.tolist() == X.columns.tolist()
     assert_allclose(total, case.predicted(), rtol=1e-12, atol=1e-12)
+
+
+def check_vimp(case):
+    assert prf.vimp(case.model, random_state=1).importance.idxmax() == leading_predictor(case)
+
+
+def check_intervals(case):
+    if case.classifies or isinstance(case.model, RandomSurvivalForest) or case.kind.options == RISK:
+        with pytest.raises(ValueError, match="for a regression"):
+            CALLS["intervals"](case)
+        return
+    limits = CALLS["intervals"](case)
+    limits = getattr(limits, "predictions", limits)
+    assert_allclose(limits["fit"], case.predicted(), rtol=1e-12)
+    assert ((limits.lwr < limits["fit"]) & (limits["fit"] < limits.upr)).all()
 
 
 def check_to_onnx(case):
@@ -250,7 +275,7 @@ def check_save(case):
     for loaded in prf.load(case.folder / "model.prf"), pickle.loads(pickle.dumps(case.model)):
         assert type(loaded) is type(case.model)
         assert prf.importance(loaded).equals(prf.importance(case.model))
-        if case.kind.manual != "an unsupervised forest":
+        if case.kind.family != UNSUPERVISED:
             assert_array_equal(case.predicted(model=loaded), case.predicted())
 
 
@@ -266,7 +291,7 @@ def assert_pools(case, pooled, parts):
 
 def check_grow(case):
     n_trees = model_of(case.model).forest.n_trees
-    grown = prf.grow(case.model, n_trees, **({"data": DATA} if case.kind.from_r else {}))
+    grown = prf.grow(case.model, n_trees, **({"data": DATA} if case.kind.family == FROM_R else {}))
 
     def parts():
         view = model_of(grown)
@@ -291,24 +316,12 @@ CALLS = {
     "predict": lambda case: prf.predict(case.model, NEW),
     "partialPlot": lambda case: prf.partialPlot(case.model, NEW, "a"),
     "shap_values": lambda case: prf.shap_values(case.model, NEW),
+    "vimp": lambda case: prf.vimp(case.model),
+    "intervals": lambda case: prf.predict(case.model, NEW, interval="prediction", level=0.8),
     "to_onnx": lambda case: prf.to_onnx(case.model, case.folder / "model.onnx"),
     "grow": lambda case: prf.grow(case.model, 1),
     "combine": lambda case: prf.combine(case.model, case.kind.fit(2, case.folder)),
 }
-REASONS = {
-    "a `tree` or an `rpart`": "forest",
-    BOOSTED: "forest",
-    "an unsupervised forest": "no response",
-    "a `train` fit with an interaction in its formula": "belongs to no one predictor",
-}
-
-
-@cache
-def refusals():
-    """Return the pairs of a function and a kind of model in the manual's table."""
-    page = (ROOT / "docs/guides/any-model.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (`.*?) \| (.*?) \|", page.partition("## What a")[2], re.MULTILINE)
-    return {(name, model) for names, model in rows for name in re.findall(r"`(\w+)`", names)}
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -319,16 +332,27 @@ def case(request, tmp_path_factory):
 
 @pytest.mark.parametrize("function", CHECKS)
 def test_a_function_agrees_with_predict_or_refuses_as_the_manual_says(case, function):
-    if (function, case.kind.manual) in refusals():
-        with pytest.raises((TypeError, ValueError), match=REASONS[case.kind.manual]):
+    if reason := REFUSALS[case.kind.family].get(function):
+        with pytest.raises((TypeError, ValueError), match=reason):
             CALLS[function](case)
     else:
         CHECKS[function](case)
 
 
+def test_the_manual_shows_the_table_of_refusals():
+    names = {"intervals": "`predict` with `interval`", "save": "`save` and `load`"}
+    rows = [["", *REFUSALS], ["---"] * (len(REFUSALS) + 1)]
+    for function in CHECKS:
+        cells = ["no" if function in refused else "yes" for refused in REFUSALS.values()]
+        rows.append([names.get(function, f"`{function}`"), *cells])
+    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    page = (ROOT / "docs/guides/any-model.md").read_text(encoding="utf-8")
+    assert f"\n{table}\n" in page, f"Put this table in the page:\n{table}"
+
+
 def test_the_walk_meets_every_refusal_and_every_registered_kind(tmp_path):
-    assert {name for name, _ in refusals()} <= CHECKS.keys()
-    assert {model for _, model in refusals()} <= {kind.manual for kind in KINDS.values()}
+    assert {name for refused in REFUSALS.values() for name in refused} <= CHECKS.keys()
+    assert REFUSALS.keys() == {kind.family for kind in KINDS.values()}
     models = [kind.fit(1, tmp_path) for kind in KINDS.values()]
     own = [kind for kind in model_of.registry if kind.__module__.startswith("pyrandomforest")]
     unmet = [kind for kind in own if not any(isinstance(model, kind) for model in models)]
