@@ -264,7 +264,9 @@ def without_clusters(design: Design, clusters: Any) -> Design:
         raise ValueError(f"There is no predictor beside {clusters!r}, which names the clusters.")
     kept = [place for place, name in enumerate(names) if name != clusters]
     return design._replace(
-        names=[design.names[k] for k in kept], predictors=[design.predictors[k] for k in kept]
+        names=[design.names[k] for k in kept],
+        predictors=[design.predictors[k] for k in kept],
+        matrix=None if design.matrix is None else design.matrix[:, kept],
     )
 
 

@@ -232,3 +232,11 @@ def test_a_stored_unsupervised_forest_grows_on_a_sparse_table():
     rf = pickle.loads(pickle.dumps(prf.randomForest(x, ntree=20, random_state=1)))
     expected = prf.grow(rf, 5, data=x.toarray()).proximity
     np.testing.assert_array_equal(prf.grow(rf, 5, data=x).proximity, expected)
+
+
+def test_a_sparse_frame_leaves_out_the_column_that_names_the_clusters():
+    table = pd.DataFrame(X).add_prefix("v").assign(v0=np.arange(300.0) // 10)
+    ours, dense = read(sparse_frame(table), clusters="v0"), read(table, clusters="v0")
+    assert is_compact(ours.x)
+    assert ours.schema == dense.schema
+    same(as_dense(ours.x), X[:, 1:].T)
