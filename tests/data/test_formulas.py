@@ -110,6 +110,13 @@ def test_an_expression_is_one_column_whatever_rows_are_beside_it(read, df, term,
         assert training.schema.encode(df.iloc[[row]]).x[0, 0] == values[row]
 
 
+def test_a_missing_label_is_in_a_set_that_lists_na(read):
+    table = pd.DataFrame({"y": [1.0, 2, 3, 4], "g": ["a", None, "b", "a"]})
+    training = read('y ~ I(g %in% c(NA, "a", "a"))', table)
+    assert_array_equal(training.x[0], [1, 1, 0, 1])  # As in R.
+    assert_array_equal(training.schema.encode(table).x, training.x)
+
+
 REFUSED = {
     "y ~ . - nope": "no column 'nope'",
     "y ~ . - z": "no column 'z'",

@@ -308,7 +308,9 @@ def _concatenate(first: Column, *others: Column) -> Column:
         raise ValueError(f"c() may hold at most {MAX_CONSTANTS:,} values.")
     if any(part.labelled or part.kind == "integer" for part in parts):
         labels = [label for part in parts for label in _labels(part)]
-        return relabel(listed(labels), labels)._replace(kind="text")
+        known = ~np.isnan(np.concatenate([part.values for part in parts]))
+        codes = np.where(known, np.cumsum(known), np.nan)
+        return relabel(Column(codes, "text"), labels)
     parts = _common_kind(parts)
     return parts[0]._replace(values=np.concatenate([part.values for part in parts]))
 
