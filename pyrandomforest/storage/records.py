@@ -30,6 +30,7 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
+@dataclass(eq=False, kw_only=True)
 class Field(ABC):
     """How one attribute of a record is stored. Every kind of field takes these options.
 
@@ -87,19 +89,12 @@ class Field(ABC):
         sizes: Gives, from the attribute, named sizes for the fields that follow.
     """
 
-    def __init__(
-        self,
-        *,
-        key: str | None = None,
-        default: Any = _REQUIRED,
-        since: int | None = None,
-        dump: Callable[[Any], Any] = _unchanged,
-        load: Callable[[Any], Any] = _unchanged,
-        sizes: Callable[[Any], Sizes] | None = None,
-    ) -> None:
-        self.key, self.default, self.since = key, default, since
-        self.dump, self.load, self.sizes = dump, load, sizes
-        self.omits_default = default is not _REQUIRED and default is not None and since is None
+    key: str | None = None
+    default: Any = _REQUIRED
+    since: int | None = None
+    dump: Callable[[Any], Any] = _unchanged
+    load: Callable[[Any], Any] = _unchanged
+    sizes: Callable[[Any], Sizes] | None = None
 
     @abstractmethod
     def put(self, state: State, key: str, value: Any) -> None:
@@ -112,13 +107,13 @@ class Field(ABC):
     def is_in(self, state: State, key: str) -> bool:
         return key in state
 
-    def is_default(self, value: Any) -> bool:
-        """Say whether a value equals the default."""
-        if value is self.default:
-            return True
+    def is_left_out(self, value: Any) -> bool:
+        """Say whether a value is not written, because it is None or equals the default."""
+        if value is None or self.default is None or self.default is _REQUIRED or self.since:
+            return value is None
         if isinstance(self.default, np.ndarray):
             return np.array_equal(value, self.default)
-        return value == self.default
+        return value is self.default or value == self.default
 
     def takes_default(self, state: State, key: str) -> bool:
         """Say whether the file lacks the field, and is allowed to."""
@@ -127,26 +122,20 @@ class Field(ABC):
         return self.since is None or state.version < self.since
 
 
+@dataclass(eq=False)
 class Value(Field):
     """A bool, int, float, str, list or dict in the header, perhaps in a range or among choices."""
 
-    def __init__(
-        self,
-        kind: type,
-        *,
-        within: Range | None = None,
-        among: Collection[Any] | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(**options)
-        self.kind, self.within, self.among = kind, within, among
+    kind: type
+    within: Range | None = None
+    among: Collection[Any] | None = None
 
     def put(self, state: State, key: str, value: Any) -> None:
         state.header[key] = self.kind(value)
 
     def get(self, state: State, key: str, sizes: Sizes) -> Any:
         value = state.value(key, self.kind)
-        if self.within and (within := _evaluate_range(self.within, sizes)):
+        if within := _evaluate_range(self.within, sizes):
             require(within[0] <= value <= within[1], f"{key} is out of range")
         if self.among is not None:
             require(value in self.among, f"the {key} is unknown")
@@ -164,12 +153,12 @@ class Json(Field):
         return state.header[key]
 
 
+@dataclass(eq=False)
 class List(Field):
     """A list in the header, whose items all have one type."""
 
-    def __init__(self, kind: type, length: Size = None, **options: Any) -> None:
-        super().__init__(**options)
-        self.kind, self.length = kind, length
+    kind: type
+    length: Size = None
 
     def put(self, state: State, key: str, value: Any) -> None:
         state.put(key, list(map(self.kind, value)))
@@ -215,21 +204,19 @@ class Responses(Array):
         super().__init__(np.float64, *shape, within=FINITE, **options)
 
     def get(self, state: State, key: str, sizes: Sizes) -> Any:
-        values = super().get(state, key, sizes)
-        if sizes["n_classes"] and values.size:
-            require(
-                0 <= values.min() <= values.max() < sizes["n_classes"], f"{key} is out of range"
-            )
+        values, n_classes = super().get(state, key, sizes), sizes["n_classes"]
+        if n_classes and values.size:
+            require(0 <= values.min() <= values.max() < n_classes, f"{key} is out of range")
             require((values == np.floor(values)).all(), f"{key} holds a fraction")
         return values
 
 
+@dataclass(eq=False)
 class Either(Field):
     """An array or, in its place, something in the header, such as the number of a column."""
 
-    def __init__(self, array: Array, other: Field, **options: Any) -> None:
-        super().__init__(**options)
-        self.array, self.other = array, other
+    array: Array
+    other: Field
 
     def put(self, state: State, key: str, value: Any) -> None:
         (self.array if isinstance(value, np.ndarray) else self.other).put(state, key, value)
@@ -238,12 +225,11 @@ class Either(Field):
         return (self.other if key in state.header else self.array).get(state, key, sizes)
 
 
+@dataclass(eq=False)
 class Labels(Field):
     """A pandas index, whose length must be known by then."""
 
-    def __init__(self, length: Size, **options: Any) -> None:
-        super().__init__(**options)
-        self.length = length
+    length: Size
 
     def put(self, state: State, key: str, value: pd.Index) -> None:
         put_index(state, key, value)
@@ -252,12 +238,11 @@ class Labels(Field):
         return get_index(state, key, _evaluate(self.length, sizes))
 
 
+@dataclass(eq=False)
 class Table(Field):
     """A DataFrame, with its labels and each column's type. Its length is stored as `n_rows`."""
 
-    def __init__(self, width: Size, **options: Any) -> None:
-        super().__init__(**options)
-        self.width = width
+    width: Size
 
     def is_in(self, state: State, key: str) -> bool:
         return "n_rows" in state
@@ -312,12 +297,11 @@ def _get_column(state: State, name: str, n_rows: int) -> pd.Series:
         return series.astype(pd.SparseDtype(series.dtype, fill))
 
 
+@dataclass(eq=False)
 class Part(Field):
     """A whole model of one class, with its own header."""
 
-    def __init__(self, kind: type[Stored], **options: Any) -> None:
-        super().__init__(**options)
-        self.kind = kind
+    kind: type[Stored]
 
     def put(self, state: State, key: str, value: Stored) -> None:
         state.put_part(key, value._state(state.keep_rows))
@@ -372,7 +356,7 @@ class Record(Field):
         for name, key, field in self._keyed(prefix):
             value = values[name] if name in values else getattr(source, name)
             assert value is not None or field.default is not _REQUIRED, f"{key} has no value"
-            if value is not None and not (field.omits_default and field.is_default(value)):
+            if not field.is_left_out(value):
                 field.put(state, key, field.dump(value))
 
     def put(self, state: State, key: str, value: Any) -> None:
