@@ -103,6 +103,11 @@ def r_row_sums(table: Floats, divisor: int = 1) -> Floats:
     return sums
 
 
+def column_mean(values: Floats) -> float:
+    """Average `(n,)` values as R's `colMeans` does, without the second pass that `mean` makes."""
+    return float(r_row_sums(values[None], len(values))[0]) if len(values) else math.nan
+
+
 def r_exp(values: ArrayLike) -> Floats:
     """Return R's `exp` of each value, in the same shape.
 
@@ -305,7 +310,7 @@ def in_order_sum(values: Floats) -> float:
     return float(np.cumsum(values)[-1])
 
 
-def sums_by(groups: np.ndarray, values: Floats, count: int = 0) -> Floats:
+def sums_by(groups: np.ndarray, values: Floats, count: int) -> Floats:
     """Sum `(n,)` values by group code, from first to last. Returns at least `count` sums."""
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
 

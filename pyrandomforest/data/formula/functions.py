@@ -7,10 +7,8 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Callable
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -28,7 +26,15 @@ from pyrandomforest.data.columns.column import (
 from pyrandomforest.data.columns.factors import make_factor, report_unseen
 from pyrandomforest.data.columns.labels import MAX_LEVELS, NUMBER, Label, r_labels, text_order
 from pyrandomforest.data.columns.missing import median
-from pyrandomforest.rbase.arithmetic import r_quantiles
+from pyrandomforest.rbase.arithmetic import (
+    column_mean,
+    r_exp,
+    r_log,
+    r_mean,
+    r_quantiles,
+    r_sum,
+    r_variance,
+)
 
 Learned = tuple[Column, dict[str, Column]]
 """A result, and the arguments learned from the training rows (such as a centre) that repeat it."""
@@ -160,7 +166,7 @@ def constant(*values: float) -> Column:
     return Column(np.array(values, np.float64))
 
 
-def listed(labels: tuple[Label, ...] | list[Label]) -> Column:
+def listed(labels: Sequence[Label]) -> Column:
     """Return a column with one row for each label, in their order."""
     return Column(np.arange(1.0, len(labels) + 1), "factor", tuple(labels))
 
@@ -168,12 +174,8 @@ def listed(labels: tuple[Label, ...] | list[Label]) -> Column:
 TRUE, FALSE = logical(np.array([True])), logical(np.array([False]))
 
 
-def _arithmetic() -> ModuleType:
-    """Import R's arithmetic late, since it loads Numba, which reading data seldom needs."""
-    return import_module("pyrandomforest.rbase.arithmetic")
-
-
 def _labels(column: Column) -> list[Label]:
+    """Return the label of each value that is not missing, in order."""
     column = as_factor(column)
     return [column.levels[int(code) - 1] for code in column.values if not math.isnan(code)]
 
@@ -198,7 +200,7 @@ def _by_numpy(function: np.ufunc) -> Callable[..., Column]:
 
 def _log(x: Column, base: Column | None = None) -> Column:
     if base is None:
-        return Column(_arithmetic().r_log(numbers(x)))
+        return Column(r_log(numbers(x)))
     if name := {2: "log2", 10: "log10"}.get(_one("base", base)):  # type: ignore[call-overload]
         return BY_ROW[name](x)
     return Column(_log(x).values / _log(base).values)
@@ -256,7 +258,7 @@ BY_ROW: dict[str, Callable[..., Column]] = {
     "as.Date": _as_date,
     "as.factor": lambda x: as_factor(x),
     "as.ordered": lambda x: make_factor(x, ordered=True)[0] if x.kind != "ordered" else x,
-    "exp": lambda x: Column(_arithmetic().r_exp(numbers(x))),
+    "exp": lambda x: Column(r_exp(numbers(x))),
     "ceiling": _by_numpy(np.ceil),
     **{name: _by_numpy(getattr(np, name)) for name in ["abs", "sqrt", "floor", "trunc", "sign"]},
     **{
@@ -267,13 +269,6 @@ BY_ROW: dict[str, Callable[..., Column]] = {
 
 
 # Functions that give a constant, which is stored with the model.
-
-
-def column_mean(values: Floats) -> float:
-    """Average as R's `colMeans` does, without the second pass that `mean` makes."""
-    if not len(values):
-        return math.nan
-    return float(_arithmetic().r_row_sums(values[None], len(values))[0])
 
 
 def _present(x: Column, na_rm: Column) -> Floats:
@@ -325,13 +320,13 @@ def _sequence(from_: Column, to: Column, by: Column | None = None) -> Column:
 
 
 SUMMARIES: dict[str, Callable[..., Column]] = {
-    "mean": _summary(lambda values: _arithmetic().r_mean(values)),
+    "mean": _summary(r_mean),
     "median": _summary(median),
-    "sum": _summary(lambda values: _arithmetic().r_sum(values)),
+    "sum": _summary(r_sum),
     "min": _summary(np.min),
     "max": _summary(np.max),
-    "var": _summary(lambda values: _arithmetic().r_variance(values)),
-    "sd": _summary(lambda values: math.sqrt(_arithmetic().r_variance(values))),
+    "var": _summary(r_variance),
+    "sd": _summary(lambda values: math.sqrt(r_variance(values))),
     "quantile": _quantile,
     "c": _concatenate,
     "seq": _sequence,
@@ -351,7 +346,7 @@ def _scale(x: Column, center: Column = TRUE, scale: Column = TRUE) -> Learned:
     if scale.kind == "logical":
         squares = values[present] * values[present]
         freedom = max(1, len(squares) - 1)
-        spread = math.sqrt(_arithmetic().r_sum(squares) / freedom) if spread else 1.0
+        spread = math.sqrt(r_sum(squares) / freedom) if spread else 1.0
     if math.isinf(spread):
         raise ValueError("its values are too large to square. Divide them first.")
     return Column(values / spread), {"center": constant(shift), "scale": constant(spread)}
