@@ -45,10 +45,14 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def listing(items: Iterable[object], most: int = 8) -> str:
-    """Quote the first few items, and count the rest."""
+def _quoted(item: object) -> str:
+    return repr(str(item)) if isinstance(item, str) else str(item)
+
+
+def listing(items: Iterable[Value], most: int = 8, show: Callable[[Value], str] = _quoted) -> str:
+    """Show the first few items, and count the rest."""
     values = list(items)
-    shown = ", ".join(repr(str(v)) if isinstance(v, str) else str(v) for v in values[:most])
+    shown = ", ".join(map(show, values[:most]))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 

@@ -61,10 +61,8 @@ class SparseTable:
         (n_columns, n_rows), matrix = self.shape, self.matrix
         n_bits = min(_BITS_PER_VALUE * matrix.nnz // max(n_rows, 1), n_columns)
         marks = np.zeros((n_rows, 1 << (n_bits // 64).bit_length()), np.uint64)
-        starts, columns = (
-            matrix.indptr.astype(np.int64),
-            matrix.indices.astype(np.int32, copy=False),
-        )
+        starts = matrix.indptr.astype(np.int64)
+        columns = matrix.indices.astype(np.int32, copy=False)
         stored: Any = Reference(StoredValues(self.shape, starts, columns, matrix.data, marks))
         _mark_columns(stored)
         return stored
@@ -88,11 +86,9 @@ def has_missing(x: Table, axis: int) -> np.ndarray:
     """Say which rows (along axis 0) or columns (along axis 1) have a missing value."""
     if not isinstance(x, SparseTable):
         return np.isnan(x.max(axis=axis, initial=0))
-    places, found = np.flatnonzero(np.isnan(x.matrix.data)), np.zeros(x.shape[1 - axis], np.bool_)
-    found[
-        x.matrix.indices[places] if axis else x.matrix.indptr.searchsorted(places, "right") - 1
-    ] = True
-    return found
+    places = np.flatnonzero(np.isnan(x.matrix.data))
+    lines = x.matrix.indices[places] if axis else x.matrix.indptr.searchsorted(places, "right") - 1
+    return np.bincount(lines, minlength=x.shape[1 - axis]) > 0
 
 
 @inlined

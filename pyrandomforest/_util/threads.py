@@ -1,6 +1,6 @@
 """Running kernels on threads.
 
-Each call has a pool of its own. Unlike Numba's threading layers, that is_survival a fork and any
+Each call has a pool of its own. Unlike Numba's threading layers, that survives a fork and any
 number of concurrent callers.
 """
 

@@ -142,18 +142,15 @@ def _vector_response(y: Any, unnamed: Label, sources: Sources, matrix: Any) -> C
         raise ValueError(f"y has {len(column.values):,} values, but x has {len(frame):,} rows.")
     name = as_series(y, "y").name if has_index(y) or hasattr(y, "name") else None
     response = Computed(unnamed if name is None else as_label(name), column)
-    # A vector with no name may have been taken from any named column of x.
-    places = [
-        place
-        for place, each in enumerate(sources.names)
-        if (
-            isinstance(each, str) and frame.shape[1] > 1
-            if name is None
-            else str(each) == str(response.name)
-        )
-    ]
+    if name is not None:
+        places = [j for j, each in enumerate(sources.names) if str(each) == str(response.name)]
+    else:  # It may have been taken from any named column of x.
+        places = [j for j, each in enumerate(sources.names) if isinstance(each, str)]
+        places = places if frame.shape[1] > 1 else []
+    if not places:
+        return response
     if matrix is None:
-        copy = _find_copy(column, frame, places) if places else None
+        copy = _find_copy(column, frame, places)
     else:
         copy = _find_sparse_copy(column, matrix, places)
     if copy is not None:
@@ -165,8 +162,8 @@ def _vector_response(y: Any, unnamed: Label, sources: Sources, matrix: Any) -> C
 
 
 def _from_table(x: Any, y: Any, scope: Mapping[str, object], matrix: Any, survival: bool) -> Design:
-    is_hollow = matrix is not None and is_sparse_matrix(x)
-    frame = as_frame(np.broadcast_to(0.0, x.shape) if is_hollow else x, "x")
+    shape_only = matrix is not None and is_sparse_matrix(x)
+    frame = as_frame(np.broadcast_to(0.0, x.shape) if shape_only else x, "x")
     sources = Sources(frame, scope, has_row_labels(x))
     if not sources.names:
         raise ValueError("x has no columns.")
@@ -213,9 +210,8 @@ def _from_formula(formula: str, data: Any, scope: Mapping[str, object], survival
     if twice := repeated(names):
         raise duplicate_error(listing(twice), "data")
     if left and response:
-        for node, part in zip(
-            surv_arguments(left) or [left], response.parts or [response], strict=True
-        ):
+        nodes = surv_arguments(left) or [left]
+        for node, part in zip(nodes, response.parts or [response], strict=True):
             _refuse_self_prediction(node, part.name, predictors, sources)
             _refuse_copies(part, on_left, predictors, sources)
     return Design(sources, names, predictors, response, removed, formula)
@@ -228,10 +224,8 @@ def _surv_call_of_table(
     if (table := survival_table(scope.get(name.value))) is None:
         return name, scope
     columns = {f"{name.value}.{key}": table.iloc[:, k] for k, key in enumerate(("time", "status"))}
-    return Node("call", tuple(Node("name", value=key) for key in columns), "Surv"), {
-        **scope,
-        **columns,
-    }
+    call = Node("call", tuple(Node("name", value=key) for key in columns), "Surv")
+    return call, {**scope, **columns}
 
 
 def _refuse_self_prediction(
@@ -257,12 +251,8 @@ def _refuse_copies(
         return
     places = [each for each in predictors if isinstance(each, int)]
     outside = [sources.inputs[name] for name in sorted(on_left) if name not in sources.places]
-    searches = [
-        (
-            response.column,
-            places if outside else [p for p in places if str(sources.names[p]) in on_left],
-        )
-    ]
+    suspects = [place for place in places if outside or str(sources.names[place]) in on_left]
+    searches = [(response.column, suspects)]
     if len(on_left) == 1 and response.expression:
         searches += [(column, places) for column in outside]
     for column, among in searches:
@@ -280,11 +270,10 @@ def _name(node: Node) -> str:
 
 def compute(node: Node, sources: Sources, filled: Container[str] | None = None) -> Computed:
     """Evaluate an expression. Under `na_roughfix`, `filled` has the names of the predictors."""
-    column, frozen, chosen = (
-        (*evaluate(node, sources), None)
-        if filled is None
-        else sources.evaluate_filled(node, filled)
-    )
+    if filled is None:
+        (column, frozen), chosen = evaluate(node, sources), None
+    else:
+        column, frozen, chosen = sources.evaluate_filled(node, filled)
     if node.op == "name" and frozen == node:
         place = sources.place(node.value)
         return Computed(node.value if place is None else sources.names[place], column)
@@ -296,8 +285,6 @@ def compute(node: Node, sources: Sources, filled: Container[str] | None = None) 
 
 def _find_sparse_copy(response: Column, matrix: Any, places: list[int]) -> int | None:
     """Do what `_find_copy` does, for a SciPy matrix."""
-    if not places:
-        return None
     # A copy stores a value in each row but those of one value of the response, its 0.
     counts = np.append(np.unique(response.values, return_counts=True)[1], 0)
     stored = np.bincount(matrix.indices[matrix.data != 0], minlength=matrix.shape[1])

@@ -8,10 +8,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from pyrandomforest._util.messages import listing
-from pyrandomforest.data.columns.labels import (
-    Label,
-    near_match,
-)
+from pyrandomforest.data.columns.labels import Label, near_match
 from pyrandomforest.data.columns.tables import (
     as_frame,
     column_places,

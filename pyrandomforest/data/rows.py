@@ -101,6 +101,7 @@ class Rows(NamedTuple):
         return self.chosen[self.kept]
 
     def labels(self, rows: Longs | None) -> pd.Index:
+        """Return the labels at these positions in the data, or for None all of them."""
         return self.index if rows is None else self.index.take(rows)
 
 

@@ -17,12 +17,7 @@ from pyrandomforest._util.messages import listing, warn
 from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest.data.columns.column import Column, as_factor, read_column, recode
 from pyrandomforest.data.columns.factors import Unseen, collecting_unseen
-from pyrandomforest.data.columns.labels import (
-    MAX_LEVELS,
-    Label,
-    repeated,
-    unknown_labels,
-)
+from pyrandomforest.data.columns.labels import MAX_LEVELS, Label, repeated, unknown_labels
 from pyrandomforest.data.columns.missing import any_of, rough_fill
 from pyrandomforest.data.columns.tables import (
     as_frame,
@@ -33,12 +28,7 @@ from pyrandomforest.data.columns.tables import (
     read_vector,
     transposed,
 )
-from pyrandomforest.data.compact import (
-    columns_where,
-    is_sparse_matrix,
-    large_sparse,
-    take_rows,
-)
+from pyrandomforest.data.compact import columns_where, is_sparse_matrix, large_sparse, take_rows
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS
 from pyrandomforest.data.newdata import FEW_ROWS, NewData, match_columns, one_row, plain_rows
 from pyrandomforest.data.task import Task
@@ -101,11 +91,8 @@ class Schema:
 
     def handling(self, missing: str | None) -> "Schema":
         """Return a copy with `missing` set to this. Only "fill" keeps the stored fills."""
-        if missing == "fill":
-            return replace(self, missing=missing)
-        return replace(
-            self, predictors=tuple(v.without_fills() for v in self.predictors), missing=missing
-        )
+        predictors = (v if missing == "fill" else v.without_fills() for v in self.predictors)
+        return replace(self, predictors=tuple(predictors), missing=missing)
 
     @property
     def task(self) -> Task:
@@ -209,11 +196,9 @@ class Schema:
         frame, places = data.frame, data.places
         # A cell does not show that its number is a category's label.
         if 0 < len(frame) <= FEW_ROWS and not self._may_hold_codes(data):
-            cells = self._encode_cells(
-                frame.to_numpy(None if self.only_numbers else object), places
-            )
-            if cells is not None:
-                return Encoded(self._filled(cells), frame.index)
+            cells = frame.to_numpy(None if self.only_numbers else object)
+            if (few := self._encode_cells(cells, places)) is not None:
+                return Encoded(self._filled(few), frame.index)
         x = np.empty((len(self.predictors), len(frame)))
         plain, copied, sources = plain_numbers(frame), {}, None
         as_missing: dict[Label, list[Unseen]] = {}
@@ -265,7 +250,7 @@ class Schema:
         """For `_encode_cells`: each factor's code by label, and None for each number."""
         if any(v.expression or v.kind in ("date", "duration") for v in self.predictors):
             return None
-        return [_safe_codes(v) if v.levels else None for v in self.predictors]
+        return [_codes_of_seen_levels(v) if v.levels else None for v in self.predictors]
 
     @cached_property
     def _maybe_codes(self) -> list[str]:
@@ -396,7 +381,7 @@ def _unseen_note(by_name: dict[Label, list[Unseen]], n_rows: int, argument: str)
     ]
 
 
-def _safe_codes(variable: Variable) -> dict[Label, int]:
+def _codes_of_seen_levels(variable: Variable) -> dict[Label, int]:
     absent = set(variable.absent)
     return {level: code for code, level in enumerate(variable.levels, 1) if level not in absent}
 

@@ -116,6 +116,7 @@ class Predictors:
         return Computed(name, read_column(series, f"Column {name!r}"))
 
     def store(self, j: int, each: Computed) -> None:
+        """Put a predictor's values in `x`, and keep its description in `others`."""
         column = as_numbers(each.column, f"Column {each.name!r}", exact=True)
         self.x[j] = column.values
         self.others[j] = each._replace(column=column._replace(values=np.empty(0)))

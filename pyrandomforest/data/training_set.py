@@ -148,32 +148,31 @@ class TrainingSet:
             return pd.factorize(column)[0].astype(np.int32)
         return column if name == "weights" else _codes(column)[1]
 
+    def _possible_originals(self, name: str, values: np.ndarray) -> Longs:
+        """Rule out, from a few rows, most predictors that `_per_row` would not turn into these."""
+        if name == "clusters":  # The original is constant within the largest cluster.
+            rows = np.flatnonzero(values == np.bincount(values).argmax())
+            some = as_dense(take_rows(self.x, rows))
+            return np.flatnonzero((some == some[:, :1]).all(axis=1))
+        # The original is least and greatest in the same rows as its copy.
+        rows = np.array([values.argmin(), values.argmax(), *range(min(64, len(self)))])
+        some = as_dense(take_rows(self.x, rows)).T
+        low, high = some[:2]
+        alike = ~((some < low) | (some > high)).any(axis=0)
+        if name == "weights":
+            alike &= high == values.max()
+        return np.flatnonzero(alike & ((low != high) | (np.ptp(values) == 0)))
+
     def repeated_columns(self) -> dict[str, int]:
         """Find any predictor that the weights, strata or clusters copy, which no file may hold."""
-        found, x = dict(self.saved_as_column), self.x
-        for name in ("weights", "strata"):
+        found = dict(self.saved_as_column)
+        for name in ("weights", "strata", "clusters"):
             if (values := getattr(self, name)) is not None and self.has_x:
-                # A copy orders the rows as its original does, so few columns need a full look.
-                rows = np.array([values.argmin(), values.argmax(), *range(min(64, len(self)))])
-                some = as_dense(take_rows(x, rows)).T
-                low, high = some[:2]
-                alike = ~((some < low) | (some > high)).any(axis=0)
-                if name == "weights":
-                    alike &= high == values.max()
-                suspects = np.flatnonzero(alike & ((low != high) | (np.ptp(values) == 0)))
-                for column, own in zip(suspects, each_column(x, suspects), strict=True):
+                suspects = self._possible_originals(name, values)
+                for column, own in zip(suspects, each_column(self.x, suspects), strict=True):
                     if np.array_equal(self._per_row(name, own), values):
                         found.setdefault(name, int(column))
                         break
-        if self.clusters is not None and self.has_x:
-            # A copy is constant within a cluster, so the largest one rules out most columns.
-            some = as_dense(
-                take_rows(x, np.flatnonzero(self.clusters == np.bincount(self.clusters).argmax()))
-            )
-            suspects = np.flatnonzero((some == some[:, :1]).all(axis=1))
-            for column, own in zip(suspects, each_column(x, suspects), strict=True):
-                if np.array_equal(self._per_row("clusters", own), self.clusters):
-                    found.setdefault("clusters", int(column))
         return found
 
     def with_x(self, x: Table) -> "TrainingSet":

@@ -12,13 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyrandomforest._util.arrays import Bools, Floats, Longs
-from pyrandomforest.data.columns.column import (
-    Column,
-    as_factor,
-    as_numbers,
-    as_times,
-    recode,
-)
+from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, as_times, recode
 from pyrandomforest.data.columns.factors import (
     Unseen,
     categories_from_json,

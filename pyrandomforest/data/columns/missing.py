@@ -163,14 +163,12 @@ def any_of(masks: Iterable[Bools], n_rows: int) -> Bools:
 def count_listing(marks: Mapping[Label, Bools], index: pd.Index) -> str:
     """For a message, list each column's number of marked rows and the label of the first."""
 
-    def item(name: Label, rows: Bools) -> str:
-        count, first = int(rows.sum()), listing(index[[rows.argmax()]].tolist())
+    def show(name: Label) -> str:
+        count, first = int(marks[name].sum()), listing(index[[marks[name].argmax()]].tolist())
         where = "1 row," if count == 1 else f"{count:,} rows, the first"
         return f"{name!r} ({where} at index {first})"
 
-    found = [(name, rows) for name, rows in marks.items() if rows.any()]
-    more = f" and {len(found) - 30:,} more" if len(found) > 30 else ""
-    return ", ".join(item(*each) for each in found[:30]) + more
+    return listing([name for name, rows in marks.items() if rows.any()], 30, show)
 
 
 def missing_error(

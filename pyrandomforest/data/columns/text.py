@@ -71,10 +71,9 @@ class TextFaults:
 
     def refuse(self) -> None:
         if self.found:
-            lines = []
-            for kind, items in self.found.items():
-                more = f" and {len(items) - 20:,} more" if len(items) > 20 else ""
-                lines.append(_REMEDIES[kind].format(", ".join(items[:20]) + more))
+            lines = [
+                _REMEDIES[key].format(listing(items, 20, str)) for key, items in self.found.items()
+            ]
             if self.found.keys() != {"accents"}:
                 lines.append("If the values really are categories, say so with factor(column).")
             raise ValueError("\n".join(lines))
