@@ -21,13 +21,19 @@ from pyrandomforest.engine.quantiles import (
     read_probabilities,
 )
 from pyrandomforest.metrics.concordance import concordance
-from pyrandomforest.model.base import forest_of, model_of
+from pyrandomforest.model.base import forest_of
+from pyrandomforest.packages.auto.model import AutoForest
+from pyrandomforest.packages.auto.tuned_forest import fit_tuned
 from pyrandomforest.packages.ranger.call import fit_ranger, read_rows as read_ranger_rows
 from pyrandomforest.packages.ranger.curves import hazard_curves
 from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.sklearn.auto import AutoForestClassifier, AutoForestRegressor
-from pyrandomforest.sklearn.base import ForestEstimator, fitted_forest
-from pyrandomforest.sklearn.tasks import ForestClassifier, ForestRegressor
+from pyrandomforest.sklearn.base import (
+    ForestClassifier,
+    ForestEstimator,
+    ForestRegressor,
+    fitted_forest,
+    training_rows,
+)
 from pyrandomforest.storage.files import as_stored
 from pyrandomforest.storage.state import Stored
 from pyrandomforest.trees.format import INCIDENCE
@@ -222,6 +228,61 @@ class RandomForestRegressor(ForestRegressor):
         return table if np.ndim(quantiles) else table[:, 0]
 
 
+class _AutoEstimator(ForestEstimator):
+    _fit_type = AutoForest
+
+    @named_arguments
+    def __init__(self, *, random_state: Any = None, n_jobs: int | None = None) -> None:
+        self._keep(locals())
+
+    def _grow(self, frame: Any, y: pd.Series, sample_weight: Any, groups: Any) -> None:
+        settings = self._settings(frame, y, sample_weight, groups)
+        self._take(fit_tuned(training_rows(settings), settings["random_state"], self.n_jobs))
+
+
+class AutoForestClassifier(_AutoEstimator, ForestClassifier):
+    """`autoForest` as a scikit-learn classifier. `random_state` and `n_jobs` are as there.
+
+    Attributes:
+        forest_: The fitted `AutoForest`.
+        classes_: The labels, sorted.
+        feature_importances_: The decrease in Gini impurity, scaled to sum to 1.
+        oob_score_: The out-of-bag accuracy.
+        oob_decision_function_: Each training row's out-of-bag probabilities.
+
+    >>> from pyrandomforest import load_dataset
+    >>> iris = load_dataset("iris")
+    >>> X, y = iris.drop(columns="Species"), iris.Species
+    >>> AutoForestClassifier(random_state=1).fit(X, y).predict(X.iloc[[0, 100]]).tolist()
+    ['setosa', 'virginica']
+    """
+
+
+class AutoForestRegressor(_AutoEstimator, ForestRegressor):
+    """`autoForest` as a scikit-learn regressor. `random_state` and `n_jobs` are as there.
+
+    Attributes:
+        forest_: The fitted `AutoForest`.
+        feature_importances_: The decrease in squared error, scaled to sum to 1.
+        oob_score_: The out-of-bag R squared. `forest_.r_squared` also allows for the tuning.
+        oob_prediction_: Each training row's out-of-bag prediction.
+
+    >>> from pyrandomforest import load_dataset
+    >>> Boston = load_dataset("Boston")
+    >>> X, y = Boston.drop(columns="medv"), Boston.medv
+    >>> AutoForestRegressor(random_state=1).fit(X, y).oob_score_ > 0.85
+    True
+    """
+
+    def _take(self, forest: Forest) -> Self:
+        super()._take(forest)
+        if forest.training is not None:
+            self.oob_prediction_ = np.array(self.forest_.predicted)
+            y, misses = forest.rows.targets, self.oob_prediction_ - forest.rows.targets
+            self.oob_score_ = float(1 - np.nanmean(misses**2) / (y.var() or np.nan))
+        return self
+
+
 class RandomSurvivalForest(ForestEstimator):
     """A scikit-learn estimator of survival, with the methods of scikit-survival's.
 
@@ -272,9 +333,8 @@ class RandomSurvivalForest(ForestEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest. `sample_weight` is `case_weights`, and `groups` is `clusters`."""
-        settings = self._settings(
-            frame := self._table(X, fitting=True), _survival_target(y), sample_weight, groups
-        )
+        frame = self._table(X, fitting=True)
+        settings = self._settings(frame, _survival_target(y), sample_weight, groups)
         training, _ = read_ranger_rows(settings | {"case_weights": settings["weights"]}, True)
         if self.sampsize is not None:  # The half keeps ranger from rounding down to one fewer.
             size = whole_number("sampsize", self.sampsize, most=frame.shape[0])
@@ -297,8 +357,7 @@ class RandomSurvivalForest(ForestEstimator):
 
     def predict(self, X: Any) -> Floats:
         """Return each row's risk score: the sum of its cumulative hazard over `unique_times_`."""
-        x = self._encode(X)
-        return model_of(self).ensemble().predicted(x, thread_count(self.n_jobs))
+        return self._predicted(X)
 
     def predict_cumulative_hazard_function(self, X: Any, return_array: bool = False) -> np.ndarray:
         """Return a function of time for each row, or their values, `(n_rows, n_times)`."""
@@ -306,7 +365,7 @@ class RandomSurvivalForest(ForestEstimator):
         return curves if return_array else _step_functions(self.unique_times_, curves, 0.0)
 
     def predict_survival_function(self, X: Any, return_array: bool = False) -> np.ndarray:
-        """Do the same for the survival: the mean of the leaves' Kaplan-Meier estimates."""
+        """Return each row's mean Kaplan-Meier curve as a function, or as `(n_rows, n_times)`."""
         forest, n_jobs = fitted_forest(self), thread_count(self.n_jobs)
         curves = (1 - hazard_curves(forest, self._encode(X), n_jobs, field=INCIDENCE)).clip(0, 1)
         return curves if return_array else _step_functions(self.unique_times_, curves, 1.0)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, flag
-from pyrandomforest._util.arrays import Ints
+from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.resources import require_extra, require_memory
 from pyrandomforest._util.threads import thread_count
@@ -20,9 +20,7 @@ from pyrandomforest.engine.accumulators.errors import OutOfBagShares
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
 from pyrandomforest.engine.forest import Forest
-from pyrandomforest.engine.quantiles import (
-    keep_training_leaves,
-)
+from pyrandomforest.engine.quantiles import keep_training_leaves
 from pyrandomforest.engine.settings import fit_by_arguments, read_rows
 from pyrandomforest.model.base import forest_of, model_of, register_model
 from pyrandomforest.model.forest import ForestModel
@@ -30,12 +28,14 @@ from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.inputs import with_missing_sides
 from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.packages.ranger.settings import read_limits, read_splitrule
+from pyrandomforest.rbase.arithmetic import r_log
 from pyrandomforest.storage.state import restore
 
 require_extra("sklearn")
 
-from sklearn.base import BaseEstimator  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils import check_array, check_random_state, column_or_1d  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
 
@@ -211,6 +211,10 @@ class ForestEstimator(BaseEstimator):
             _refuse(schema, columns_where(np.isnan, x), "missing values (NaN)", "Fit it again.")
         return x
 
+    def _predicted(self, X: Any) -> np.ndarray:
+        x = self._encode(X)
+        return model_of(self).ensemble().predicted(x, thread_count(self.n_jobs))
+
     def apply(self, X: Any) -> Ints:
         """Return each row's leaf in each tree, `(n_rows, n_trees)`. Nodes count from 0."""
         x, forest = self._encode(X), forest_of(self)
@@ -260,11 +264,51 @@ class ForestEstimator(BaseEstimator):
         return twin
 
 
-_OWN_TYPES: dict[Task, list[str]] = {
-    Task.CLASSIFICATION: ["class", "prob"],
-    Task.REGRESSION: [],
-    Task.SURVIVAL: ["risk"],
-}
+class ForestClassifier(ClassifierMixin, ForestEstimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest. `sample_weight` is R's `weights`, and `groups` is `clusters`."""
+        frame, labels = self._table(X, fitting=True), self._target(y)
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        if len(classes) == 1:
+            raise ValueError(f"y has only one class, {listing(classes.tolist())}; it needs two.")
+        response = pd.Categorical.from_codes(codes, classes.tolist())
+        self._grow(frame, pd.Series(response, name=getattr(y, "name", None)), sample_weight, groups)
+        self.classes_ = classes
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class with the most probability for its `cutoff`; in a tie, the first."""
+        winners = self._predicted(X)
+        return self.classes_[winners]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the classes' probabilities, from their shares of each row's leaves."""
+        x = self._encode(X)
+        return model_of(self).ensemble().probabilities(x, thread_count(self.n_jobs))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the natural logarithm of `predict_proba`, which is -inf for a probability of 0."""
+        return r_log(self.predict_proba(X))
+
+
+class ForestRegressor(RegressorMixin, ForestEstimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest. `sample_weight` is R's `weights`, and `groups` is `clusters`."""
+        frame, values = self._table(X, fitting=True), self._target(y)
+        try:
+            values = values.astype(np.float64) if values.dtype.kind in "OUS" else values
+        except ValueError:
+            raise ValueError("y is not numeric. For classes, use a classifier.") from None
+        self._grow(frame, pd.Series(values, name=getattr(y, "name", None)), sample_weight, groups)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return each row's prediction."""
+        return self._predicted(X)
+
+
+_OWN_TYPES = {Task.CLASSIFICATION: ["class", "prob"], Task.SURVIVAL: ["risk"]}
 
 
 class _EstimatorModel(ForestModel):
@@ -277,10 +321,8 @@ class _EstimatorModel(ForestModel):
     def predict(self, newdata: Any = None, type: str = "response", **options: Any) -> Any:
         """Answer `pyrandomforest.predict`, which takes R's arguments and scikit-learn's `X`."""
         model, X = self.fit, options.pop("X", newdata)
-        own_types = _OWN_TYPES[self.schema.task] + ["quantiles"] * hasattr(
-            model, "predict_quantiles"
-        )
-        kind = choice("type", type, ["response", *own_types])
+        quantiles = ["quantiles"] if hasattr(model, "predict_quantiles") else []
+        kind = choice("type", type, ["response", *_OWN_TYPES.get(self.schema.task, []), *quantiles])
         if unknown := sorted(options.keys() - ({"quantiles"} if kind == "quantiles" else set())):
             raise TypeError(
                 f"predict() of an estimator takes newdata and type, not {listing(unknown)}. "
