@@ -232,15 +232,15 @@ def vimp(
     share = min(0.5, max(_MAX_SUBSAMPLE / len(rows), 2 * _MIN_CLUSTERS / count))
     with draws_for(random_state) as (source, _):
         orders = [shuffled_rows(clusters, source) for _ in range(_N_SHUFFLES)]
-        seeds = source.sample(2**31 - 1, _N_SUBSAMPLES)[:, None].tolist()
+        seeds = source.sample(2**31 - 1, _N_SUBSAMPLES).tolist()
     estimates = _importances(forest, sets, orders, threads)
-    trials = run_trials(
-        lambda _, __, seed, ___: _on_subsample(forest, sets, share, seed or 0),
-        *([None], seeds, seeds, threads),
-        at_once=threads,
-        may_fail=True,
-        unit="subsample",
-    )
+
+    def measure(candidate: None, seed: int, random_state: int | None, n_jobs: int) -> Floats:
+        return _on_subsample(forest, sets, share, seed)
+
+    # A subsample is drawn from its seed, so the seeds also stand for the splits.
+    how: dict[str, Any] = {"at_once": threads, "may_fail": True, "unit": "subsample"}
+    trials = run_trials(measure, [None], seeds, [[seed] for seed in seeds], threads, **how)
     found = np.array([trial.result for trial in trials if trial.fault is None])
     found = found[~np.isnan(found).any(axis=1)]
     if 2 * len(found) < _N_SUBSAMPLES:

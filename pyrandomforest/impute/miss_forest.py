@@ -35,17 +35,8 @@ from pyrandomforest.storage.records import FINITE, Array, Labels, List, Record, 
 from pyrandomforest.storage.state import State, StoredFit, parsing, require
 
 MAX_ROUNDS = 1000
-_SETTINGS = {
-    "ntree",
-    "mtry",
-    "replace",
-    "nodesize",
-    "maxnodes",
-    "classwt",
-    "cutoff",
-    "sampsize",
-    "min_bucket",
-}
+_BY_COLUMN = ("classwt", "cutoff", "sampsize")
+_SETTINGS = {"ntree", "mtry", "replace", "nodesize", "maxnodes", "min_bucket", *_BY_COLUMN}
 
 
 class Round(NamedTuple):
@@ -121,32 +112,33 @@ def is_labelled(variables: Sequence[Variable]) -> Bools:
     return np.array([bool(variable.levels) for variable in variables])
 
 
-def _by_kind(labelled: Bools, nrmse: float, pfc: float) -> pd.Series:
-    return pd.Series({"NRMSE": nrmse, "PFC": pfc})[[not labelled.all(), labelled.any()]]
-
-
 def _mean(values: np.ndarray) -> float:
     return float(values.mean()) if values.size else math.nan
 
 
-def _normalised(mse: float, values: Floats) -> float:
-    variance = float(np.var(values, ddof=1)) if values.size > 1 else 0.0
-    return math.sqrt(mse / variance) if variance else math.nan if mse else 0.0
+def _error_figures(labelled: Bools, mse: float, numbers: Floats, wrong_share: float) -> pd.Series:
+    """Return NRMSE, the error relative to the numbers' spread, and PFC, the share of wrong labels.
+
+    Each is left out if the table has no column of its kind.
+    """
+    variance = float(np.var(numbers, ddof=1)) if numbers.size > 1 else 0.0
+    nrmse = math.sqrt(mse / variance) if variance else math.nan if mse else 0.0
+    return pd.Series({"NRMSE": nrmse, "PFC": wrong_share})[[not labelled.all(), labelled.any()]]
 
 
 def estimated_error(errors: Floats, labelled: Bools, x: Floats, missing: Bools) -> pd.Series:
     """Pool the incomplete columns' out-of-bag errors, against the variance of their numbers."""
     incomplete = missing.any(axis=1)
     numbers, labels = incomplete & ~labelled, incomplete & labelled
-    nrmse = _normalised(_mean(errors[numbers]), x[~missing & numbers[:, None]])
-    return _by_kind(labelled, nrmse, _mean(errors[labels]))
+    observed = x[~missing & numbers[:, None]]
+    return _error_figures(labelled, _mean(errors[numbers]), observed, _mean(errors[labels]))
 
 
 def true_error(truth: Floats, labelled: Bools, x: Floats, missing: Bools) -> pd.Series:
     """Compare the filled cells with their true values."""
     numbers, labels = missing & ~labelled[:, None], missing & labelled[:, None]
-    nrmse = _normalised(_mean(np.square((x - truth)[numbers])), truth[numbers])
-    return _by_kind(labelled, nrmse, _mean((x != truth)[labels]))
+    mse = _mean(np.square((x - truth)[numbers]))
+    return _error_figures(labelled, mse, truth[numbers], _mean((x != truth)[labels]))
 
 
 @dataclass
@@ -372,7 +364,7 @@ def _read_arguments(given: Mapping[str, Any], schema: Schema) -> list[dict[str, 
     arguments = [common | {"nodesize": sizes[bool(each.levels)]} for each in schema.predictors]
     if choice("backend", given["backend"], ("randomForest", "ranger")) == "ranger":
         arguments = [each | {"min_bucket": each["nodesize"]} for each in arguments]
-    for name in ("classwt", "cutoff", "sampsize"):
+    for name in _BY_COLUMN:
         values = _by_column(name, given[name], schema)
         for own, variable, value in zip(arguments, schema.predictors, values, strict=True):
             what = f"{name} of {variable.name!r}"

@@ -17,26 +17,21 @@ from pyrandomforest.data.columns.column import Column, as_numbers, read_column
 from pyrandomforest.data.columns.labels import as_label, match_labels
 from pyrandomforest.data.columns.missing import rough_value
 from pyrandomforest.data.columns.tables import align, column_names, column_places, has_index
-from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.errors import OutOfBag, routed
 from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.forest import MAX_TREES, Forest
 from pyrandomforest.engine.refits import Refits, check_options
 from pyrandomforest.rbase.arithmetic import large_offset, r_mean, r_sum
 from pyrandomforest.rbase.random import draws_for
-from pyrandomforest.trees.format import take
-from pyrandomforest.trees.routing import find_leaves
 
 Sparse = Any
 """scipy's compressed rows, which is not imported just to name a type."""
 
 _PAIRS_AT_ONCE = 1 << 20
-_TREES_AT_ONCE = 16
 _CELLS_AT_ONCE = 1 << 22
 _GUARD = 1e-8
 """What R adds to a sum of proximities before it divides by it."""
-
 _NEAR_TIE = 1 - 1e-9
-
 _LARGE_LEAF = 128
 """The mean size of a row's leaves above which its pairs are too many to weigh one by one."""
 
@@ -47,15 +42,10 @@ class Neighbours:
     def __init__(self, forest: Forest, x: Floats, out_of_bag: bool, n_jobs: int) -> None:
         from scipy.sparse import csr_array
 
-        trees, n_levels = kept_trees(forest), forest.schema.n_levels
+        trees = kept_trees(forest)
         oob_mask = forest[OutOfBag].oob_mask(range(forest.n_trees))
         oob_mask |= not out_of_bag
-
-        def route(some: range) -> np.ndarray:
-            wanted = oob_mask[some.start : some.stop]
-            return find_leaves(take(trees, some.start, some.stop), x, n_levels, wanted)
-
-        leaves = np.vstack(list(in_order(route, spans(0, forest.n_trees, _TREES_AT_ONCE), n_jobs)))
+        leaves = np.vstack([found for _, _, found in routed(forest, x, out_of_bag, n_jobs)])
         row, tree = np.nonzero(oob_mask.T)
         places = row, trees.starts[tree] + leaves[tree, row]
         shape = x.shape[1], len(trees.nodes)

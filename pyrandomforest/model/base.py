@@ -1,8 +1,8 @@
 """`Model`: what any fitted thing offers to the general functions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import singledispatch
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest._util.messages import warn
+from pyrandomforest._util.messages import set_in_context, warn
 from pyrandomforest._util.sparse import Table
 from pyrandomforest.data import Encoded, Schema, Variable, encode_training_rows
 from pyrandomforest.data.columns.missing import any_of, count_listing
@@ -191,14 +191,9 @@ def forest_without_preprocessing(fit: object, argument: str) -> Forest:
     return forest_of(fit, argument)
 
 
-@contextmanager
-def expecting_missing_rows() -> Iterator[None]:
+def expecting_missing_rows() -> AbstractContextManager[None]:
     """Suppress, in this thread, the warning about rows that get no prediction."""
-    token = _warns_of_missing.set(False)
-    try:
-        yield
-    finally:
-        _warns_of_missing.reset(token)
+    return set_in_context(_warns_of_missing, False)
 
 
 def warn_of_unpredicted_rows(schema: Schema, x: Table, index: pd.Index, argument: str) -> None:

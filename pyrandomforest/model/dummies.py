@@ -219,12 +219,15 @@ def _full_codings(terms: list[list[int]], discrete: list[bool], intercept: bool)
         yield list(zip(term, full, strict=True))
 
 
-def _distinct(wanted: list[str], plain: set[str]) -> list[str]:
-    """Add .1, .2 and so on to a dummy's name that is taken, as x1's level 1 is by x11."""
-    taken, names = set(plain), []
-    for stem in wanted:
+def _distinct(stems: list[tuple[str, bool]]) -> list[str]:
+    """Add .1, .2 and so on to a dummy's name that is taken, as x1's level 1 is by x11.
+
+    Each stem comes with whether it is a predictor's own name, which never changes.
+    """
+    taken, names = {stem for stem, is_plain in stems if is_plain}, []
+    for stem, is_plain in stems:
         name, copies = stem, 0
-        while name in taken:
+        while name in taken and not is_plain:
             copies += 1
             name = f"{stem}.{copies}"
         taken.add(name)
@@ -260,21 +263,15 @@ class Dummies(Step):
         for stem, parts in matrix_columns([coding for coding, _ in coded], planned):
             (place, k), *others = parts
             first, name = variables[place], str(variables[place].name)
-            if (
-                not others
-                and k < len(first.levels)
-                and not (first.name in text or first.expression)
-            ):
+            is_one_level = not others and k < len(first.levels)
+            if is_one_level and not (first.name in text or first.expression):
                 level = stem.removeprefix(name)
                 stem = level if style.levels_only else name + style.separator + level
             stems.append((stem, stem == name))
             products.append(parts)
         if not stems:
             raise ValueError("Every predictor is a factor with one level, so there is no column.")
-        plain = {stem for stem, is_plain in stems if is_plain}
-        made = iter(_distinct([stem for stem, is_plain in stems if not is_plain], plain))
-        names = [stem if is_plain else next(made) for stem, is_plain in stems]
-        return cls(names, [table for _, table in coded], products)
+        return cls(_distinct(stems), [table for _, table in coded], products)
 
     @property
     def parts(self) -> list[list[Part]]:

@@ -34,13 +34,14 @@ extend = singledispatch(add_trees)
 
 
 def _with_x(rows: TrainingSet, x: Floats, argument: str) -> TrainingSet:
+    """Give the rows their predictors, `(n_columns, n_rows)`, if those are the fit's own."""
     if x.shape[1] == len(rows) and (restored := rows.with_x(x)).fingerprint == rows.fingerprint:
         return restored
     raise ValueError(OTHER_ROWS.format(argument))
 
 
 def with_rows(model: Model, forest: Forest, data: Any, xtest: Any) -> Forest:
-    """Put back the predictors that saving or pickling left out. R's forests are read apart."""
+    """Put back the predictors that saving or pickling left out. A forest from R is skipped."""
     if data is not None and not forest.is_from_r:
         x = model.training_columns(data, _training(forest).positions, compact=True)
         forest = replace(forest, training=_with_x(forest.rows, x, "data"))

@@ -133,13 +133,12 @@ def on_any_data(method: _Method) -> _Method:
     @functools.wraps(method)
     def predict(fit: Any, *args: Any, **kwargs: Any) -> Any:
         data = args[0] if args else kwargs.get(first)
-        if "interval" in kwargs or "level" in kwargs:
-            asked = {name: kwargs.pop(name, None) for name in ("interval", "level")}
-            if asked["interval"] not in (None, "none"):
-                data = kwargs.pop(first, None) if not args else data
-                return _intervals(model_of(fit), kwargs.pop("X", data), asked, args[1:], kwargs)
-            if asked["level"] is not None:
-                raise TypeError('level goes with interval="prediction".')
+        asked = {"interval": kwargs.pop("interval", None), "level": kwargs.pop("level", None)}
+        if asked["interval"] not in (None, "none"):
+            data = data if args else kwargs.pop(first, None)
+            return _intervals(model_of(fit), kwargs.pop("X", data), asked, args[1:], kwargs)
+        if asked["level"] is not None:
+            raise TypeError('level goes with interval="prediction".')
         if predict_container := _container_predictor(data):
             options = signature.bind(fit, *args, **kwargs).arguments
             del options["self"], options[first]
@@ -151,6 +150,7 @@ def on_any_data(method: _Method) -> _Method:
 
 
 def _intervals(model: Model, data: Any, asked: dict[str, Any], args: Any, kwargs: Any) -> Any:
+    """Predict with the `interval` and `level` in `asked`. Only the threads may be given too."""
     asked["n_jobs"] = kwargs.pop("n_jobs", None) or kwargs.pop("num_threads", None)
     if args or kwargs:
         raise TypeError("With interval, predict takes only the new rows, level and the threads.")

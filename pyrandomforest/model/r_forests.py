@@ -37,20 +37,19 @@ def refit_r_forest(
     `how` has `random_state`, `n_jobs` and `client`. A subclass of `Forest` registers its own way.
     """
     names = "replace", "classwt", "strata", "sampsize", "nodesize", "maxnodes", "weights", "nPerm"
-    kept = {
-        "keep_forest": KeptTrees,
-        "keep_inbag": InBag,
-        "importance": PermutationImportance,
-        "localImp": LocalImportance,
+    arguments = {
+        "ntree": n_trees,
+        "mtry": forest.params.mtry,
+        "cutoff": forest.options.cutoff if forest.n_classes else None,
+        "corr_bias": forest.options.corr_bias,
+        "norm_votes": forest.options.norm_votes,
+        "keep_forest": KeptTrees in forest.results,
+        "keep_inbag": InBag in forest.results,
+        "importance": PermutationImportance in forest.results,
+        "localImp": LocalImportance in forest.results,
+        "proximity": False,
     }
-    arguments = {name: kind in forest.results for name, kind in kept.items()}
-    options = forest.options
-    own = {"ntree": n_trees, "mtry": forest.params.mtry, "proximity": False}
-    shared = {"corr_bias": options.corr_bias, "norm_votes": options.norm_votes}
-    cutoff = {"cutoff": options.cutoff if forest.n_classes else None}
-    return fit_by_arguments(
-        rows, {**arguments, **own, **shared, **cutoff, **how, **settings_in_call(forest, names)}
-    )
+    return fit_by_arguments(rows, {**arguments, **how, **settings_in_call(forest, names)})
 
 
 def _constant(node: Node) -> Any:

@@ -24,11 +24,7 @@ from pyrandomforest.packages.auto.tuned_forest import (
     read_tuned,
     write_tuned,
 )
-from pyrandomforest.packages.inputs import (
-    has_logical_response,
-    with_classes,
-    with_missing_sides,
-)
+from pyrandomforest.packages.inputs import has_logical_response, with_classes, with_missing_sides
 from pyrandomforest.packages.ranger.prediction import printout
 from pyrandomforest.rbase.printing import format_number
 from pyrandomforest.storage.state import State, StoredFit

@@ -23,7 +23,6 @@ from pyrandomforest.model.growing import extend
 from pyrandomforest.packages.auto.pilot import (
     BAG_SHARE,
     MAX_ASSUMED_SLOPE,
-    N_TREES,
     TreeKind,
     Tuning,
     choose_kinds,
@@ -114,7 +113,6 @@ def fit_tuned(rows: TrainingSet, random_state: Any, n_jobs: Any) -> TunedForest:
     empty = new_forest(rows, common, options, wanted, execution.engine)
     forest = TunedForest(**vars(empty), tuning=tuning)
     _add_kinds(forest, [kind.n_trees for kind in tuning.kinds], execution)
-    assert forest.n_trees == N_TREES
     return forest
 
 
@@ -132,15 +130,9 @@ def _add_tuned_trees(forest: TunedForest, how_many: int, execution: Execution) -
 def _join_tuned(first: TunedForest, others: Sequence[Forest], n_jobs: int) -> TunedForest:
     parts = cast(list[TunedForest], [first, *others])
     whole = cast(TunedForest, merge(parts, n_jobs))
-    if (
-        whole.training is None
-        or whole.rows.lacks_weights
-        or any(
-            not np.array_equal(part.rows.relative_weights, whole.rows.relative_weights)
-            for part in parts
-            if not part.rows.lacks_weights
-        )
-    ):
+    weights = (part.rows.relative_weights for part in parts if not part.rows.lacks_weights)
+    has_rows = whole.training is not None and not whole.rows.lacks_weights
+    if not (has_rows and all(np.array_equal(own, whole.rows.relative_weights) for own in weights)):
         raise ValueError(
             "An autoForest is calibrated on its training rows, so it combines only with those of "
             "the same rows and weights that were not saved with keep_rows=False. If they were "
@@ -152,7 +144,7 @@ def _join_tuned(first: TunedForest, others: Sequence[Forest], n_jobs: int) -> Tu
     return whole
 
 
-def _kinds(table: Floats) -> tuple[TreeKind, ...]:
+def _read_kinds(table: Floats) -> tuple[TreeKind, ...]:
     counts = table[:, :-1]
     require(((counts >= 0) & (counts < NO_LIMIT)).all(), "tuning.kinds is out of range")
     return tuple(TreeKind(int(a), bool(b), int(c), int(d), e) for a, b, c, d, e in table.tolist())
@@ -161,7 +153,7 @@ def _kinds(table: Floats) -> tuple[TreeKind, ...]:
 _TUNED = Record(
     tuning=Record(
         Tuning,
-        kinds=Array(np.float64, None, len(TreeKind._fields), dump=np.array, load=_kinds),
+        kinds=Array(np.float64, None, len(TreeKind._fields), dump=np.array, load=_read_kinds),
         optimism=Value(float, within=NOT_NEGATIVE),
         tree_variance=Value(float, within=FINITE),
     ),
