@@ -15,7 +15,7 @@ from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.messages import listing, quietly, suggestion, warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import spans
-from pyrandomforest.data import Schema, as_label
+from pyrandomforest.data import as_label
 from pyrandomforest.data.columns.column import as_numbers, drop_unused, read_column
 from pyrandomforest.data.formula.evaluation import Sources
 from pyrandomforest.data.newdata import NewData
@@ -51,6 +51,7 @@ class PartialDependence(RList):
 
 
 def read_name(known: list[str], x_var: Any) -> str:
+    """Return `x_var` as text, after checking that it is one of the known names."""
     if is_list_like(x_var) and not isinstance(x_var, tuple):
         raise TypeError('x_var must be the name of one predictor, such as "lstat".')
     name = str(as_label(x_var))
@@ -58,14 +59,6 @@ def read_name(known: list[str], x_var: Any) -> str:
         hint = suggestion(name, known) or f" It has {listing(known)}."
         raise ValueError(f"x_var must name a predictor of the model, not {x_var!r:.60}.{hint}")
     return name
-
-
-def _read_names(schema: Schema, x_var: Any) -> list[str]:
-    known = list(dict.fromkeys([*map(str, schema.names), *schema.inputs]))
-    several = isinstance(x_var, list | tuple | pd.Index) and str(x_var) not in known
-    if several and not (1 <= len(set(map(str, x_var))) == len(x_var) <= 2):
-        raise ValueError("x_var must be the name of one predictor, or of two different ones.")
-    return [read_name(known, each) for each in (x_var if several else [x_var])]
 
 
 class TargetFeature:
@@ -130,9 +123,13 @@ class TargetFeature:
 class DependenceGrid:
     """A table, and the values to which one or two of its variables are set."""
 
-    def __init__(self, model: Model, data: Any, x_var: Any, count: int | None) -> None:
+    def __init__(self, model: Model, data: Any, x_vars: list[Any], count: int | None) -> None:
         self._model, self.ensemble, schema = model, model.ensemble(), model.schema
-        names, self.data = _read_names(schema, x_var), schema.locate(data, "pred_data")
+        if len(set(map(str, x_vars))) < len(x_vars):
+            raise ValueError("x_var must be the name of one predictor, or of two different ones.")
+        known = list(dict.fromkeys([*map(str, schema.names), *schema.inputs]))
+        names = [read_name(known, each) for each in x_vars]
+        self.data = schema.locate(data, "pred_data")
         self._x = model.encode_predictors(data, "pred_data").x
         self.targets = [TargetFeature(model, self.data, self._x, name) for name in names]
         self.points = [target.grid(count, len(names) > 1) for target in self.targets]

@@ -22,9 +22,11 @@ class Diagram(NamedTuple):
     questions: dict[int, tuple[str, str]]
     """Each split node's variable, and the condition on it that sends a row left."""
     right: Longs
+    """Each split node's right child. This and the next two are `(n_nodes,)`."""
     weight: Floats
     value: Floats
     shares: Floats
+    """`(n_nodes, n_classes)`."""
 
 
 def horizontal_places(is_leaf: Bools, right: Longs) -> Floats:
@@ -36,12 +38,11 @@ def horizontal_places(is_leaf: Bools, right: Longs) -> Floats:
 
 
 def _box_text(tree: Diagram, node: int, digits: int) -> str:
-    percent = f"{100 * tree.weight[node] / tree.weight[0]:.0f}%".replace(
-        "0%", "<1%", int(200 * tree.weight[node] <= tree.weight[0])
-    )
+    share = 100 * tree.weight[node] / tree.weight[0]
+    percent = "<1%" if share <= 0.5 else f"{share:.0f}%"
     if not tree.classes:
         return f"{significant([tree.value[node]], digits)[0]}\n{percent}"
-    shares = [f"{share:.2f}" for share in tree.shares[node]]
+    shares = [f"{each:.2f}" for each in tree.shares[node]]
     chances = shares[1] if len(shares) == 2 else " ".join(each.removeprefix("0") for each in shares)
     return f"{wrapped(tree.classes[int(tree.value[node])], 14)}\n{wrapped(chances, 20)}\n{percent}"
 
@@ -99,25 +100,11 @@ def draw_diagram(tree: Diagram, digits: int, par: Graphics, ax: Axes) -> None:
         children, level = [node + 1, tree.right[node]], y[node] - drop
         ax.plot(x[children].repeat(2), [y[children[0]], level, level, y[children[1]]], c=GREY, lw=1)
         ax.plot([x[node]] * 2, [y[node], level], c=GREY, lw=1)
-        ax.text(
-            x[node],
-            level,
-            text,
-            fontweight="bold",
-            bbox={"fc": "white", "ec": "none", "pad": 1},
-            **style,
-        )
+        box = {"fc": "white", "ec": "none", "pad": 1}
+        ax.text(x[node], level, text, fontweight="bold", bbox=box, **style)
     for node, (text, fill) in enumerate(zip(boxes, _fills(tree), strict=True)):
         box = {"boxstyle": "round,pad=0.3", "fc": fill, "ec": GREY, "lw": 0.6}
         ax.text(x[node], y[node], text, bbox=box, **style)
     if questions:
-        ax.text(
-            0.5,
-            0,
-            "Rows that meet a condition go left",
-            c=GREY,
-            transform=ax.transAxes,
-            ha="center",
-            va="top",
-            fontsize="small",
-        )
+        below = {"transform": ax.transAxes, "ha": "center", "va": "top"}
+        ax.text(0.5, 0, "Rows that meet a condition go left", c=GREY, fontsize="small", **below)

@@ -38,7 +38,9 @@ from pyrandomforest.plots.style import (
 _MAX_ROW_CURVES, _MAX_PANELS, _PANEL_LETTERS = 200, 30, 28
 _LISTS = (list, tuple, pd.Index, np.ndarray)
 _CURVE = "partial dependence"
-_LOG_SHARE, _PROBABILITY = "Centred log share of votes", "Mean probability"
+_PROBABILITY = "Mean probability"
+_MEASURES = (_PROBABILITY, "Mean log odds", "Centred log probability", "Centred log share of votes")
+"""The start of each label of the y axis that goes on to name a class."""
 
 
 def _curves(ax: Axes) -> list[Any]:
@@ -101,10 +103,9 @@ def _draw_panels(
         cell.sharey(cells[0])
     for place, (cell, target, result) in enumerate(zip(cells, targets, results, strict=False)):
         _draw(cell, par, target, result, rug)
-        par.frame(
-            cell, axis_title(target.variable), "" if place % width else textwrap.fill(measure, 26)
-        )
-        cell.tick_params(labelleft=not place % width)
+        is_first = place % width == 0
+        par.frame(cell, axis_title(target.variable), textwrap.fill(measure, 26) if is_first else "")
+        cell.tick_params(labelleft=is_first)
         if sum(len(str(level)) + 2 for level in target.variable.levels) > _PANEL_LETTERS:
             cell.tick_params(axis="x", labelrotation=90)
     for cell in cells[len(targets) :]:
@@ -118,7 +119,7 @@ def _name_class(ax: Axes, label: object) -> None:
     curves[-1].set_label(literal(label))
     if len({curve.get_label() for curve in curves}) > 1:
         legend(ax, curves, [curve.get_label().replace(r"\$", "$") for curve in curves])
-        for measure in _LOG_SHARE, _PROBABILITY:
+        for measure in _MEASURES:
             if ax.get_ylabel().startswith(measure):
                 ax.set_ylabel(measure)
 
@@ -193,11 +194,8 @@ def partialPlot(
     count = None if n_pt is None else whole_number("n_pt", n_pt, most=MAX_POINTS)
     model = model_of(x)
     names = list(model.schema.inputs) if x_var is None else x_var
-    names = (
-        list(names)
-        if isinstance(names, _LISTS) and str(names) not in model.schema.inputs
-        else [names]
-    )
+    is_list = isinstance(names, _LISTS) and str(names) not in model.schema.inputs
+    names = list(names) if is_list else [names]
     is_grid = flag("grid", grid) or x_var is None or len(names) > 2
     if is_grid and add:
         raise ValueError("A grid of predictors cannot go with add.")
@@ -205,7 +203,8 @@ def partialPlot(
         raise ValueError(
             f"A grid has 1 to {_MAX_PANELS} panels, not {len(names):,}. Name some as x_var."
         )
-    tables = [DependenceGrid(model, pred_data, n, count) for n in (names if is_grid else [x_var])]
+    varied = [[name] for name in names] if is_grid else [names]
+    tables = [DependenceGrid(model, pred_data, each, count) for each in varied]
     outcome = tables[0].ensemble.outcome
     classes, which = outcome.classes, outcome.main_class
     if which_class is not None:

@@ -10,12 +10,12 @@ import numpy as np
 
 from pyrandomforest._util.arguments import choice, whole_number
 
-BLACK, GREY = "#000000", "#999999"
+INK, GREY, FAINT = "#000000", "#999999", "#DDDDDD"
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY = "#CC79A7", "#56B4E9"
 """Okabe and Ito's colours, which stay apart under the common kinds of colour blindness."""
 
-_NUMBERED = (BLACK, RED, GREEN, BLUE, SKY, PURPLE, ORANGE, GREY)
+_NUMBERED = (INK, RED, GREEN, BLUE, SKY, PURPLE, ORANGE, GREY)
 _SHADES = {"1": 1.0, "2": 0.93, "3": 0.8, "4": 0.55}
 _SYMBOLS = "so^+xDvX*PP*sXs" + "so^Do." + "osD^v"
 _SOLID_SYMBOLS = range(15, 21)
@@ -74,8 +74,6 @@ Axes = Any
 """matplotlib's, which is not imported just to name a type."""
 
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, GREY)
-INK = BLACK
-FAINT = "#DDDDDD"
 SIZE = (6.4, 4.2)
 
 _MAX_LINES = 3
