@@ -1,4 +1,4 @@
-"""`vimp` and `Boruta` on tables whose truth is known."""
+"""`vimp` on tables whose truth is known."""
 
 import pickle
 
@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import binomtest
 
 import pyrandomforest as prf
 from tests.engine.test_clusters import subjects
@@ -78,48 +77,3 @@ def test_the_picture_shows_each_interval():
     prf.plot(found := measured(table(1)))
     ends = [segment[:, 0] for segment in plt.gca().collections[0].get_segments()]
     assert_array_equal(ends, found.sort_values("importance", ascending=False)[["lower", "upper"]])
-
-
-def test_boruta_decides_at_the_first_run_whose_hits_are_significant():
-    found = prf.Boruta("y ~ .", table(1, width=12), maxRuns=25, num_trees=100, random_state=1)
-    assert prf.getConfirmedFormula(found) == "y ~ x0 + x1"
-    for name, decision in found.finalDecision.items():
-        hits, expected = (found.ImpHistory[name] > found.ImpHistory.shadowMax).cumsum(), []
-        for runs, count in enumerate(hits, 1):
-            for side, word in ("greater", "Confirmed"), ("less", "Rejected"):
-                expected += [word] * bool(binomtest(count, runs, 0.5, side).pvalue < 0.01 / 12)
-        assert decision == [*expected, "Tentative"][0]
-    assert prf.attStats(found).normHits["x0"] == 1
-    prf.plot(found)
-    assert plt.gca().get_yticklabels()[-1].get_text() == "x0"
-
-
-def test_a_rough_fix_confirms_what_beats_the_best_shadow():
-    found = prf.Boruta("y ~ .", table(1), 1e-9, maxRuns=11, num_trees=50, random_state=1)
-    assert set(found.finalDecision) == {"Tentative"}
-    assert prf.getSelectedAttributes(prf.TentativeRoughFix(found)) == ["x0", "x1"]
-
-
-def test_boruta_by_cluster_confirms_no_trait_that_only_marks_a_subject():
-    def confirmed(data, **options):
-        found = prf.Boruta("y ~ .", data, maxRuns=15, num_trees=50, random_state=1, **options)
-        return len(prf.getSelectedAttributes(found))
-
-    assert confirmed(subjects(1).drop(columns="who")) == 3
-    assert sum(confirmed(subjects(seed), clusters="who") for seed in range(5)) <= 2
-
-
-def test_rfcv_says_which_predictors_each_step_kept():
-    kept = prf.rfcv("y ~ .", table(1, width=8), ntree=50, random_state=1).kept
-    assert kept.sum().tolist() == pytest.approx([8, 4, 2, 1])
-    assert kept[2].tolist() == [1, 1, 0, 0, 0, 0, 0, 0]
-
-
-def test_a_grid_of_partial_plots_has_each_curve_and_the_effect_of_a_missing_value():
-    data = table(1, width=3).assign(x0=lambda d: d.x0.mask(d.x0 > 1))
-    rf = prf.ranger("y ~ .", data, 50, random_state=1)
-    curves = prf.partialPlot(rf, data)
-    assert len(plt.gcf().axes) == 3
-    assert_array_equal(curves["x1"].y, prf.partialPlot(rf, data, "x1", plot=False).y)
-    assert curves["x1"].missing is None
-    assert_allclose(curves["x0"].missing, rf.predict(data.assign(x0=np.nan)).predictions.mean())

@@ -6,6 +6,7 @@ import pytest
 
 from pyrandomforest import randomForest, rfcv, runif, set_seed, tuneRF
 from pyrandomforest.select.elimination import _column_counts
+from tests.explain.test_vimp import table as linear_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
@@ -161,3 +162,9 @@ def test_a_sparse_matrix_is_searched_like_a_dense_one(X, Y):
     pd.testing.assert_frame_equal(sparse, dense)
     dense, sparse = (rfcv(x, Y, ntree=5, random_state=1).predicted for x in tables)
     pd.testing.assert_frame_equal(sparse, dense)
+
+
+def test_rfcv_says_which_predictors_each_step_kept():
+    kept = rfcv("y ~ .", linear_table(1, width=8), ntree=50, random_state=1).kept
+    assert kept.sum().tolist() == pytest.approx([8, 4, 2, 1])
+    assert kept[2].tolist() == [1, 1, 0, 0, 0, 0, 0, 0]

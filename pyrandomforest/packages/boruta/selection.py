@@ -1,5 +1,6 @@
 """`Boruta()`, after Kursa and Rudnicki (2010), and the functions that read its result."""
 
+import numbers
 from dataclasses import replace
 from typing import Any
 
@@ -61,8 +62,10 @@ class BorutaResult(RList):
         return "\n".join(lines)
 
 
-def _run(rows: TrainingSet, columns: Longs, source: Stream, options: dict[str, Any]) -> Floats:
-    """Return the importance of some columns, and then that of their shuffled copies."""
+def _run(
+    rows: TrainingSet, columns: Longs, source: Stream, options: dict[str, Any]
+) -> list[Floats]:
+    """Return the importance of some columns, and that of their shuffled copies."""
     shadows = np.tile(columns, -(-_MIN_SHADOWS // len(columns)))
     both, clusters = rows.take(columns=np.concatenate([columns, shadows])), clusters_of(rows)
     for values in both.x[len(columns) :]:
@@ -70,10 +73,11 @@ def _run(rows: TrainingSet, columns: Longs, source: Stream, options: dict[str, A
     named = (replace(each, name=place) for place, each in enumerate(both.schema.predictors))
     both = replace(both, schema=replace(both.schema, predictors=tuple(named)))
     own = {"random_state": int(source.sample(2**31 - 1, 1)[0])}
-    if isinstance(options.get("mtry"), int):
+    if isinstance(options.get("mtry"), numbers.Real):  # Rejections leave fewer columns.
         own["mtry"] = min(options["mtry"], len(both.x))
     with quietly():
-        return fit_ranger(both, options | _FIXED | own)._fitted.figures["importance"]
+        fit = fit_ranger(both, options | _FIXED | own)
+    return np.split(fit._fitted.figures["importance"], [len(columns)])
 
 
 def Boruta(
@@ -116,16 +120,11 @@ def Boruta(
 
     if "ntree" in options:  # R's Boruta takes either name.
         options["num_trees"] = options.pop("ntree")
+    passed_on = DEFAULTS.keys() - {*_FIXED, *_BY_ROW_OR_COLUMN}
     for name in options:
-        if name not in DEFAULTS or name in (*_FIXED, *_BY_ROW_OR_COLUMN):
-            own = [
-                "pValue",
-                "mcAdj",
-                "maxRuns",
-                "doTrace",
-                *(DEFAULTS.keys() - {*_FIXED, *_BY_ROW_OR_COLUMN}),
-            ]
-            raise unknown_argument("Boruta", name, sorted(own))
+        if name not in passed_on:
+            known = sorted(["pValue", "mcAdj", "maxRuns", "doTrace", *passed_on])
+            raise unknown_argument("Boruta", name, known)
     level, most = number("pValue", pValue, 0, 0.5), whole_number("maxRuns", maxRuns, least=11)
     x, y, data = formula_or_table("Boruta", x, y, formula, data)
     given = {"formula": x, "data": data} if isinstance(x, str) else {"x": x, "y": y}
@@ -139,13 +138,9 @@ def Boruta(
     decisions, hits = np.full(len(names), _TENTATIVE), np.zeros(len(names), np.int64)
     with draws_for(random_state) as (source, _), progress(most - 1, "run") as report:
         while (is_open := decisions == _TENTATIVE).any() and len(history) < most - 1:
-            columns, own_values = (
-                np.flatnonzero(decisions != _REJECTED),
-                np.full(len(names), -np.inf),
-            )
-            own_values[columns], shadows = np.split(
-                _run(rows, columns, source, options), [len(columns)]
-            )
+            columns = np.flatnonzero(decisions != _REJECTED)
+            own_values = np.full(len(names), -np.inf)
+            own_values[columns], shadows = _run(rows, columns, source, options)
             if np.isnan(shadows).any():
                 raise ValueError("No row is out of bag, so importance cannot be measured.")
             history.append(np.append(own_values, [shadows.max(), shadows.mean(), shadows.min()]))
