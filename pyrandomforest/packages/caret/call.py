@@ -89,7 +89,7 @@ def _check_control(control: Control, name: str, training: TrainingSet) -> None:
         raise ValueError("This summaryFunction needs classProbs=True in trainControl.")
     if control.method == "oob" and method.out_of_bag is None:
         raise ValueError(f'method="{name}" has no out-of-bag figures. Use trainControl("cv").')
-    if training.strata is not None and not method.takes_strata:
+    if training.strata is not None and "strata" not in method.settings:
         raise TypeError(f'method="{name}" takes no strata.')
 
 
@@ -108,9 +108,9 @@ def _check_copies(control: Control, settings: dict[str, Any]) -> None:
             )
 
 
-def _check_metric(judge: Scorer) -> None:
+def _check_metric(scorer: Scorer) -> None:
     """Refuse, before any fit, a metric that neither R nor the user's function can stand in for."""
-    metric, control, classes = judge.metric, judge.control, judge.training.schema.classes
+    metric, control, classes = scorer.metric, scorer.control, scorer.training.schema.classes
     if metric is None:
         return
     if not isinstance(metric, str):
@@ -120,7 +120,7 @@ def _check_metric(judge: Scorer) -> None:
     if not classes and metric in (*metrics.CLASSIFICATION, *_SUMMARY_OF):
         raise ValueError(f"{metric} needs classes, but the response is numeric. {HOW_TO_CLASSIFY}")
     if metric not in _SUMMARY_OF:
-        choice("metric", metric, judge.usual_metrics)
+        choice("metric", metric, scorer.usual_metrics)
     elif not control.classProbs:
         raise ValueError(
             f'metric="{metric}" needs trainControl(classProbs=True, '
@@ -130,8 +130,8 @@ def _check_metric(judge: Scorer) -> None:
 
 def _measured_metric(found: Search) -> str:
     """Return the metric to choose by, and warn if it is not the one that was asked for."""
-    metric, measured = found.judge.metric, found.metrics
-    chosen = found.judge.metric_among(measured)
+    metric, measured = found.scorer.metric, found.metrics
+    chosen = found.scorer.metric_among(measured)
     if metric is None or metric == chosen:
         return chosen
     remedy = suggestion(metric, measured)
@@ -179,15 +179,15 @@ def _make_grid(fitter: Fitter, tuneGrid: Any, tuneLength: Any, source: Stream) -
 
 
 def _try_candidates(
-    fitter: Fitter, judge: Scorer, grid: Grid, source: Stream, n_jobs: int
+    fitter: Fitter, scorer: Scorer, grid: Grid, source: Stream, n_jobs: int
 ) -> tuple[Search, int | None]:
     """Return what the trials found, and the final model's seed. None lets R's stream carry on."""
-    control, metric = fitter.control, judge.metric
+    control, metric = fitter.control, scorer.metric
     if control.method != "none":
         seeds = draw_seeds(control, len(grid.fits), source)
-        return search(fitter, judge, grid, seeds, n_jobs), seeds[-1][0]
-    names = judge.usual_metrics if metric in (None, *judge.usual_metrics) else [str(metric)]
-    nothing = Search(grid, judge, [], {(0, 0): dict.fromkeys(names, np.nan)})
+        return search(fitter, scorer, grid, seeds, n_jobs), seeds[-1][0]
+    names = scorer.usual_metrics if metric in (None, *scorer.usual_metrics) else [str(metric)]
+    nothing = Search(grid, scorer, [], {(0, 0): dict.fromkeys(names, np.nan)})
     if fitter.r_stream is None or control.seeds is not None:
         return nothing, draw_seeds(control, 1, source)[-1][0]
     pass_over_rehearsal(control, fitter.training, source)
@@ -249,8 +249,8 @@ def train(
             For "rf", a list of values of `mtry` will do.
         tuneLength: Without a grid, how many values of each parameter to try: 3.
         subset: As in `randomForest`.
-        na_action: As in `randomForest`. With "medianImpute", "gbm" or "ranger", rows with missing
-            predictors are kept by default.
+        na_action: As in `randomForest`. With "medianImpute", or any method but "rf", rows with
+            missing predictors are kept by default.
         strata: As in `randomForest`. Each resample gets those of its own rows.
         clusters: As in `randomForest`, for "rf" and "ranger". The resamples must then hold out
             whole clusters, as those of `groupKFold` do.
@@ -305,9 +305,9 @@ def train(
         dummies = Dummies.of(design, training.schema, training.text_columns)
         schema = column_schema(training.schema, dummies)
         rows = replace(training, schema=schema, x=dummies.apply(training.x))
-    judge = Scorer(rows, control, method, on_r_stream, metric, maximize)
-    _check_metric(judge)
-    judge.check_class_names(model.parameters)
+    scorer = Scorer(rows, control, method, on_r_stream, metric, maximize)
+    _check_metric(scorer)
+    scorer.check_class_names(model.parameters)
     if on_r_stream:
         _warn_of_text(training)
 
@@ -316,7 +316,7 @@ def train(
         require_whole_clusters(control.index, training)
         fitter = Fitter(model, rows, settings, steps, control, source if on_r_stream else None)
         grid = _make_grid(fitter, tuneGrid, tuneLength, source)
-        found, seed = _try_candidates(fitter, judge, grid, source, threads)
+        found, seed = _try_candidates(fitter, scorer, grid, source, threads)
         metric, results = _measured_metric(found), found.results()
         maximize = found.maximizes()
         simplest_first = results[:: -1 if model.smaller_is_more_complex else 1]

@@ -13,15 +13,13 @@ from pyrandomforest._util.arguments import choice, named_arguments, whole_number
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import listing, warn
-from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.labels import text_order
-from pyrandomforest.data.formula.functions import SUMMARIES
 from pyrandomforest.explain.summary import summary
 from pyrandomforest.packages.caret.confusion import format_p_values
 from pyrandomforest.packages.caret.grid import formatted
 from pyrandomforest.packages.caret.model import Train
 from pyrandomforest.packages.caret.splits import numbered
-from pyrandomforest.rbase.arithmetic import r_mean, r_variance
+from pyrandomforest.rbase.arithmetic import r_mean, r_quantiles, r_variance
 from pyrandomforest.rbase.printing import format_numbers, format_table
 
 _STATISTICS = ["Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max.", "NA's"]
@@ -42,9 +40,8 @@ class Resamples(RList):
     _same_rows: bool
 
     def _table(self, metric: str) -> pd.DataFrame:
-        return self.values[[f"{name}~{metric}" for name in self.models]].set_axis(
-            self.models, axis=1
-        )
+        columns = [f"{name}~{metric}" for name in self.models]
+        return self.values[columns].set_axis(self.models, axis=1)
 
     def _chosen(self, metric: Any) -> list[str]:
         names = np.ravel(metric or self.metrics).tolist()
@@ -126,7 +123,7 @@ def _describe(values: Floats) -> list[float]:
     known = values[~np.isnan(values)]
     if not len(known):
         return [*[math.nan] * 6, len(values)]
-    quartiles = SUMMARIES["quantile"](Column(known), Column(np.linspace(0, 1, 5))).values
+    quartiles = r_quantiles(known, np.linspace(0, 1, 5))
     return [*quartiles[:3], r_mean(known), *quartiles[3:], len(values) - len(known)]
 
 
@@ -152,13 +149,11 @@ class Differences(RList):
     adjustment: str
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [
-                f"Models: {', '.join(self.models)} ",
-                f"Metrics: {', '.join(self.difs)} ",
-                f"Number of differences: {math.comb(len(self.models), 2)} ",
-                f"p-value adjustment: {self.adjustment} ",
-            ]
+        return (
+            f"Models: {', '.join(self.models)} \n"
+            f"Metrics: {', '.join(self.difs)} \n"
+            f"Number of differences: {math.comb(len(self.models), 2)} \n"
+            f"p-value adjustment: {self.adjustment} "
         )
 
 
@@ -214,7 +209,7 @@ def summarise_differences(object: Differences, digits: int = 4) -> Tables:
         "Upper diagonal: estimates of the difference",
         "Lower diagonal: p-value for H0: difference = 0",
     ]
-    upper, stub = np.triu_indices(len(models), 1), max(map(len, models))
+    upper = np.triu_indices(len(models), 1)
     for name, differences in object.difs.items():
         means, p = np.array(list(map(_t_test, differences.to_numpy().T))).T
         p = np.minimum(p * (len(p) if object.adjustment == "bonferroni" else 1), 1)
@@ -223,10 +218,8 @@ def summarise_differences(object: Differences, digits: int = 4) -> Tables:
         table[upper], table.T[upper] = means, p
         cells[upper] = formatted(means.tolist(), digits)
         cells.T[upper] = format_p_values(p.tolist())
-        widths = [max(map(len, [model, *cells[:, k]])) for k, model in enumerate(models)]
-        lines += ["", f"{name} "] + [
-            " ".join([label.ljust(stub), *map(str.ljust, row, widths)])
-            for label, row in zip(["", *models], [models, *cells], strict=True)
-        ]
+        columns = [formatted([model, *cells[:, k]]) for k, model in enumerate(models)]
+        rows = zip(formatted(["", *models]), *columns, strict=True)
+        lines += ["", f"{name} ", *map(" ".join, rows)]
         tables[name] = pd.DataFrame(table, models, models)
     return Tables(tables, "\n".join(lines))

@@ -20,8 +20,8 @@ from pyrandomforest.data.columns.labels import match_labels, unknown_labels
 from pyrandomforest.data.columns.tables import as_series, has_index
 from pyrandomforest.metrics.scores import agreement, class_rates, cross_table, overall_figures
 from pyrandomforest.packages.caret.model import Train
-from pyrandomforest.packages.caret.summaries import read_pair
-from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
+from pyrandomforest.packages.caret.summaries import class_codes, read_pair
+from pyrandomforest.rbase.printing import format_number, format_numbers, format_table, right_aligned
 
 MODES = {
     "sens_spec": ["Precision", "Recall", "F1"],
@@ -38,9 +38,7 @@ _ENTRIES = {
 
 
 def _cells(values: Iterable[float], digits: int = 4) -> list[str]:
-    cells = [cell.replace("NaN", "NA") for cell in format_numbers(values, digits)]
-    width = max(map(len, cells))
-    return [cell.rjust(width) for cell in cells]
+    return right_aligned(cell.replace("NaN", "NA") for cell in format_numbers(values, digits))
 
 
 def format_p_values(values: list[float]) -> list[str]:
@@ -110,10 +108,9 @@ class Confusion(RList):
         lines = ["Confusion Matrix and Statistics", "", *_crossed(self.table)]
         if self.positive is not None:
             rates = self.byClass.drop(MODES[self.mode])
-            entries += [gap, *zip(rates.index, _cells(rates), strict=True), gap]
-            return "\n".join(
-                lines + _pairs([*entries, ("'Positive' Class", str(self.positive)), gap])
-            )
+            entries += [gap, *zip(rates.index, _cells(rates), strict=True)]
+            entries += [gap, ("'Positive' Class", str(self.positive)), gap]
+            return "\n".join(lines + _pairs(entries))
         rates = self.byClass.drop(columns=MODES[self.mode])
         by_class = format_table(rates.columns, rates.index, map(_cells, rates.to_numpy()))
         lines += ["", "Overall Statistics", *_pairs(entries), "", "Statistics by Class:", ""]
@@ -170,18 +167,11 @@ def _column_of(labels: Any) -> Column:
     return read_column(pd.Series(list(labels), dtype=object), "The table's labels")
 
 
-def _codes(predicted: Column, observed: Column, levels: list[Label]) -> tuple[Floats, Floats]:
-    rows, columns = (
-        recode(as_factor(each), levels)[0].values - 1 for each in (predicted, observed)
-    )
-    return rows, columns
-
-
 def _read_classes(data: Any, reference: Any) -> tuple[Floats, Floats, list[Label]]:
     """Return the predicted and the true classes, from 0 or NaN, `(n_rows,)`, and their labels."""
     predicted, observed = read_pair(data, reference, ("data", "reference"))
     levels = _shared_levels(predicted, observed)
-    return *_codes(predicted, observed, levels), levels
+    return class_codes(predicted, levels), class_codes(observed, levels), levels
 
 
 def _read_counts(function: str, data: Any) -> tuple[Longs, list[Label]]:
@@ -204,7 +194,7 @@ def _read_counts(function: str, data: Any) -> tuple[Longs, list[Label]]:
     labels = list(dict.fromkeys(map(as_label, frame.columns)))
     observed = recode(as_factor(_column_of(frame.columns)), labels)[0]
     levels = _shared_levels(predicted, observed)
-    rows, columns = (places.astype(np.intp) for places in _codes(predicted, observed, levels))
+    rows, columns = (class_codes(each, levels).astype(np.intp) for each in (predicted, observed))
     table = np.zeros((len(levels), len(levels)), np.int64)
     np.add.at(table, np.ix_(rows, columns), counts.astype(np.int64))
     return table, levels
@@ -289,7 +279,7 @@ def confusionMatrix(
                 "With the result of train(), confusionMatrix() takes only norm and dnn. To judge "
                 "other rows, use confusionMatrix(predict(fit, newdata), classes)."
             )
-        norm = choice("norm", norm or "overall", ("overall", "average", "none"))
+        norm = choice("norm", norm or "overall", list(_ENTRIES))
         return _from_resamples(data, norm, titles)
     if norm is not None:
         raise TypeError("norm is only for the result of train().")

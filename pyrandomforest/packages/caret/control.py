@@ -46,6 +46,7 @@ _OTHER_METHODS = (
 )
 _WHICH = ("all", "final", "none")
 _LARGEST_SEED = 2**31 - 1
+_SEED_RANGE = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,6 +225,8 @@ def trainControl(
     given = index or indexOut
     if method == "timeslice" and not (index and indexOut) and (given or initialWindow is None):
         raise ValueError('"timeslice" needs initialWindow, or else both index and indexOut.')
+    if initialWindow is not None:
+        initialWindow = whole_number("initialWindow", initialWindow)
     if number is None:
         number = len(given) if given and method == "cv" else 10 if folded else 25
     return Control(
@@ -244,9 +247,7 @@ def trainControl(
         sampling=None if sampling is None else choice("sampling", sampling, ("down", "up")),
         indexOut=indexOut,
         seeds=_read_seeds(seeds),
-        initialWindow=None
-        if initialWindow is None
-        else whole_number("initialWindow", initialWindow),
+        initialWindow=initialWindow,
         horizon=whole_number("horizon", horizon),
         fixedWindow=flag("fixedWindow", fixedWindow),
         skip=whole_number("skip", skip, 0),
@@ -283,9 +284,6 @@ def draw_resamples(control: Control, training: TrainingSet, source: Stream) -> d
     return fold_rows(draw_folds(source, y, folds, control.ignore_minus), training=True)
 
 
-_SEEDS = 1_000_000
-
-
 def _check_count(held_out: Mapping[str, Longs], count: int) -> None:
     if len(held_out) != count:
         raise ValueError(f"indexOut has {len(held_out):,} sets of rows for {count:,} resamples.")
@@ -316,7 +314,7 @@ def _paired(index: Mapping[str, Longs], held_out: dict[str, Longs]) -> dict[str,
 def with_resamples(control: Control, training: TrainingSet, source: Stream) -> Control:
     """Return the control with the positions of each resample's rows."""
     index, held_out = control.index, control.indexOut
-    apart = Stream(1 + source.sample(2**31 - 1, 1)[0], source.sample_kind)
+    apart = Stream(1 + source.sample(_LARGEST_SEED, 1)[0], source.sample_kind)
     if held_out is not None:
         held_out = given_resamples("indexOut", held_out, training.index)
     if index is not None:
@@ -357,9 +355,9 @@ def draw_seeds(control: Control, n_fits: int, source: Stream) -> list[list[int]]
                 f"{count:,} resamples, and then one for the final model."
             )
         return seeds
-    if (total := count * n_fits + 1) > _SEEDS:
-        raise ValueError(f"train() would fit {total:,} models; the limit is {_SEEDS:,}.")
-    drawn = (1 + source.sample(_SEEDS, total)).tolist()
+    if (total := count * n_fits + 1) > _SEED_RANGE:
+        raise ValueError(f"train() would fit {total:,} models; the limit is {_SEED_RANGE:,}.")
+    drawn = (1 + source.sample(_SEED_RANGE, total)).tolist()
     return [drawn[first : first + n_fits] for first in range(0, total, n_fits)]
 
 

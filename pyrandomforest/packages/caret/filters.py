@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,21 @@ _MAX_PAIRS_IN_80_BITS = 1_000
 _MAX_PRODUCTS_IN_80_BITS = 2_000_000
 
 
-def variation(values: Floats, freqCut: float, uniqueCut: float) -> tuple[float, float, bool, bool]:
-    """Return a column's row of `nearZeroVar`'s table."""
+class Variation(NamedTuple):
+    """A column's row of `nearZeroVar`'s table."""
+
+    freqRatio: float
+    percentUnique: float
+    zeroVar: bool
+    nzv: bool
+
+
+def variation(values: Floats, freqCut: float, uniqueCut: float) -> Variation:
     counts = np.sort(np.unique(values[~np.isnan(values)], return_counts=True)[1])
     constant, percent = len(counts) <= 1, 100 * len(counts) / max(len(values), 1)
     ratio = 0.0 if constant else float(counts[-1] / counts[-2])
-    return ratio, percent, constant, constant or (ratio > freqCut and percent <= uniqueCut)
+    is_near = constant or (ratio > freqCut and percent <= uniqueCut)
+    return Variation(ratio, percent, constant, is_near)
 
 
 @named_arguments
@@ -51,11 +60,8 @@ def nearZeroVar(
     frame = as_frame(pd.DataFrame(x) if np.ndim(x) == 1 else x, "x")
     cuts = number("freqCut", freqCut, 0), number("uniqueCut", uniqueCut, 0)
     columns = (read_column(values, f"Column {name!r}").values for name, values in frame.items())
-    table = pd.DataFrame(
-        [variation(values, *cuts) for values in columns],
-        frame.columns,
-        ["freqRatio", "percentUnique", "zeroVar", "nzv"],
-    )
+    rows = [variation(values, *cuts) for values in columns]
+    table = pd.DataFrame(rows, frame.columns, Variation._fields)
     if flag("saveMetrics", saveMetrics):
         return table
     places = np.flatnonzero(table.nzv)

@@ -76,7 +76,7 @@ def read_grid(grid: Any, method: Method) -> list[Candidate]:
 
 
 def formatted(values: list[Any], digits: int = 7) -> list[str]:
-    """Format one parameter's values to one width, as R formats a column."""
+    """Format a column to one width, as R does: text on the left, and numbers on the right."""
     if isinstance(values[0], str):
         return [value.ljust(max(map(len, values))) for value in values]
     return right_aligned(format_numbers(values, digits))

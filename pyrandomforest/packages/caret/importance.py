@@ -41,10 +41,8 @@ class VariableImportance(RList):
         if table.shape[1] > 1:
             lines.append("  variables are sorted by maximum importance across the classes")
         if len(table) > _MAX_SHOWN:
-            lines.append(
-                f"  only {_MAX_SHOWN} most important variables shown (out of {len(table)})"
-            )
-            lines.append("")
+            shown = f"{_MAX_SHOWN} most important variables shown"
+            lines += [f"  only {shown} (out of {len(table)})", ""]
         top = table.head(_MAX_SHOWN)
         cells = [format_numbers(column, 4) for column in top.to_numpy().T]
         return "\n".join([*lines, format_table(top.index, top.columns, cells)])

@@ -52,7 +52,7 @@ class FitRequest(NamedTuple):
     is_resample: bool = False
     """Whether held-out rows will judge the fit, which then needs no out-of-bag error."""
     copies_of_predictors: tuple[str, ...] = ()
-    """Which of "weights" and "strata" repeat a predictor, and so may not be stored."""
+    """Which of "weights", "strata" and "clusters" repeat a predictor, and so may not be stored."""
 
     @property
     def has_copies(self) -> bool:
@@ -78,8 +78,6 @@ class Method:
     """The default candidates, for a `tuneLength`."""
     random_grid: Callable[[TrainingSet, int, Stream], list[Candidate]]
     fit: Callable[[FitRequest], Any]
-    before_predict: Callable[[Model, bool], None] = lambda model, wants_prob: None
-    """Makes the checks of R's `predict` for this kind of model."""
     break_ties: Callable[[Model, Floats, np.ndarray, np.ndarray, int], np.ndarray] = (
         lambda model, x, totals, predicted, n_jobs: predicted
     )
@@ -93,8 +91,10 @@ class Method:
     last of them."""
     smaller_is_more_complex: bool = False
     """Whether it is the least value of that parameter that gives the largest model."""
-    at_stage: Callable[[Any, Candidate], Any] = lambda fit, candidate: fit
-    """Cuts such a fit back to another candidate, unless `n_trees` does that."""
+    totals: Callable[[Any, Candidate, Floats, int], np.ndarray] = lambda fit, stage, x, n_jobs: (
+        model_of(fit).totals(x, n_jobs)
+    )
+    """Sums the leaves for some rows. A staged fit is first cut back to the candidate."""
     grid_draws: Callable[[TrainingSet, Stream], object] = lambda rows, source: None
     """Makes the draws that R spends on finding a grid."""
     sorted_by: tuple[str, ...] = ()
@@ -104,7 +104,6 @@ class Method:
     keeps_missing: bool = False
     r_needs_every_class: bool = True
     """Whether R passes over a resample that lacks a class, as a fit on R's stream then must."""
-    takes_strata: bool = False
     unported: Collection[str] = ()
     """Further arguments that R passes on, and that its model uses."""
     r_ignores_others: bool = True
@@ -168,12 +167,10 @@ def _rf_fit(request: FitRequest) -> RandomForest:
     forest.call = call_text("randomForest", {"x": rows.x.T, "y": rows.y, **request.settings})
     if request.has_copies:
         clear_out_of_bag(forest)
-    known = forest.rows.repeated_columns()
-    used = {name: getattr(forest.rows, name) for name in request.copies_of_predictors}
-    hides = any(
-        used[name] is not None and name not in known for name in request.copies_of_predictors
-    )
-    return (ForestWithoutSampling if hides else RandomForest)(forest)
+    hidden = set(request.copies_of_predictors).difference(forest.rows.repeated_columns())
+    if any(getattr(forest.rows, name) is not None for name in hidden):
+        return ForestWithoutSampling(forest)
+    return RandomForest(forest)
 
 
 def _rf_out_of_bag(forest: RandomForest) -> list[float]:
@@ -196,7 +193,6 @@ RF = Method(
     fit=_rf_fit,
     out_of_bag=_rf_out_of_bag,
     is_serial=lambda schema, follows_r: follows_r and has_r_digits(schema),
-    takes_strata=True,
 )
 
 _GBM_PARAMETERS = {
@@ -275,6 +271,7 @@ GBM = Method(
     check=_gbm_check,
     fit=_gbm_fit,
     staged=("shrinkage", "interaction_depth", "n_minobsinnode", "n_trees"),
+    totals=lambda fit, stage, x, n_jobs: model_of(fit).totals(x, n_jobs, stage["n_trees"]),
     sorted_by=("n_trees", "interaction_depth", "shrinkage"),
     is_serial=lambda schema, follows_r: True,
     keeps_missing=True,
@@ -339,20 +336,18 @@ def _ranger_fit(request: FitRequest) -> Ranger:
         spared["oob_error"] = False
     model = fit_ranger(rows, settings | own | spared)
     model.call = call_text("ranger", {"x": rows.x.T, "y": rows.y, **settings})
-    if "weights" in request.copies_of_predictors and "weights" not in rows.repeated_columns():
+    hidden = [name for name in request.copies_of_predictors if name not in rows.repeated_columns()]
+    if "weights" in hidden:
         model._fitted.training = replace(model._fitted.rows, weights=None)
-    if "clusters" in request.copies_of_predictors and "clusters" not in rows.repeated_columns():
-        # They may not be stored, and so no more bags can be drawn.
+    if "clusters" in hidden:  # They may not be stored, and so no more bags can be drawn.
         model._fitted.training = replace(model._fitted.rows, clusters=None)
         model._fitted.params = model._fitted.params._replace(sampsize=np.empty(0, np.int64))
     return model
 
 
-def _ranger_before_predict(model: Model, wants_prob: bool) -> None:
-    if wants_prob and not forest_of(model).params.class_shares:
-        raise ValueError(
-            'With method="ranger", probabilities need classProbs=True in trainControl.'
-        )
+def predicts_only_classes(fit: Any) -> bool:
+    """Say whether a classifier has no probabilities, as ranger's has none unless it is asked."""
+    return isinstance(fit, Ranger) and fit.treetype == "Classification"
 
 
 def _ranger_break_ties(
@@ -387,7 +382,6 @@ RANGER = Method(
     random_grid=_ranger_random_grid,
     check=_ranger_check,
     fit=_ranger_fit,
-    before_predict=_ranger_before_predict,
     out_of_bag=_ranger_out_of_bag,
     break_ties=_ranger_break_ties,
     keeps_missing=True,
@@ -435,7 +429,7 @@ RPART = Method(
     fit=_rpart_fit,
     staged=("cp",),
     smaller_is_more_complex=True,
-    at_stage=lambda fit, candidate: prune(fit, candidate["cp"]),
+    totals=lambda fit, stage, x, n_jobs: model_of(prune(fit, stage["cp"])).totals(x, n_jobs),
     is_serial=lambda schema, follows_r: True,
     keeps_missing=True,
     r_needs_every_class=False,

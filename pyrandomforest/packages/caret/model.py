@@ -16,11 +16,7 @@ from pyrandomforest.data import Label, Schema, TrainingSet, Variable
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.explain.summary import summary
-from pyrandomforest.model.base import (
-    model_of,
-    register_model,
-    warn_of_unpredicted_rows,
-)
+from pyrandomforest.model.base import model_of, register_model, warn_of_unpredicted_rows
 from pyrandomforest.model.dummies import Dummies
 from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import Outcome
@@ -29,11 +25,11 @@ from pyrandomforest.model.steps import Recode, Step
 from pyrandomforest.model.wrapped import WrappedModel
 from pyrandomforest.packages.caret.control import Control
 from pyrandomforest.packages.caret.grid import formatted, r_name
-from pyrandomforest.packages.caret.methods import METHODS, outcome_for
+from pyrandomforest.packages.caret.methods import METHODS, outcome_for, predicts_only_classes
 from pyrandomforest.packages.caret.preprocessing import PreProcess
 from pyrandomforest.packages.caret.search import kept_columns
 from pyrandomforest.packages.caret.storage import read_train, write_train
-from pyrandomforest.rbase.printing import LINE_WIDTH
+from pyrandomforest.rbase.printing import LINE_WIDTH, format_table
 from pyrandomforest.storage.state import State, Stored
 
 _SIZES_SHOWN = 6
@@ -78,17 +74,11 @@ def _preparation_lines(fit: "Train") -> list[str]:
     return lines
 
 
-def _table(results: pd.DataFrame) -> list[str]:
-    """Lay out columns from the left, going on in a new block where a line would be too long."""
-    blocks: list[list[str]] = []
-    for name, values in results.items():
-        cells = [name, *formatted(values.tolist())]
-        cells = ["  " + cell.ljust(max(map(len, cells))) for cell in cells]
-        if blocks and len(blocks[-1][0] + cells[0]) < LINE_WIDTH:
-            blocks[-1] = list(map(str.__add__, blocks[-1], cells))
-        else:
-            blocks.append(cells)
-    return [line for block in blocks for line in block]
+def _table(results: pd.DataFrame) -> str:
+    """Lay out the results as caret does: aligned on the left, and two spaces apart."""
+    columns = [formatted([name, *formatted(values.tolist())]) for name, values in results.items()]
+    cells = [[f" {cell}" for cell in column[1:]] for column in columns]
+    return format_table([""] * len(results), (f" {column[0]}" for column in columns), cells)
 
 
 def _result_lines(fit: "Train") -> list[str]:
@@ -103,7 +93,7 @@ def _result_lines(fit: "Train") -> list[str]:
         if name not in varied
     )
     if not varied:
-        return ["Resampling results:", "", *_table(results[fit.perfNames]), "", _wrapped(held)]
+        return ["Resampling results:", "", _table(results[fit.perfNames]), "", _wrapped(held)]
     order = results[varied].apply(lambda v: pd.factorize(v, sort=v.dtype.kind in "if")[0])
     shown = results.loc[order.sort_values(varied).index, varied + fit.perfNames]
     end = f"the {'largest' if fit.maximize else 'smallest'} value"
@@ -112,7 +102,7 @@ def _result_lines(fit: "Train") -> list[str]:
     return [
         "Resampling results across tuning parameters:",
         "",
-        *_table(shown.rename(columns={name: r_name(name) for name in varied})),
+        _table(shown.rename(columns={name: r_name(name) for name in varied})),
         "",
         *([_wrapped(held)] if held else []),
         f"{fit.metric} was used to select the optimal model using "
@@ -170,7 +160,7 @@ class Train(RList, Stored):
     pred: pd.DataFrame | None
     """The held-out predictions, if saved. `rowIndex` is a position among the training rows."""
     finalModel: Any
-    """A forest, a gbm or a ranger forest. It reads the columns as they are after preprocessing."""
+    """The method's own fit. It reads the columns as they are after preprocessing."""
     _schema: Schema
     _dummies: Dummies | None
     _held_out: Longs | None
@@ -182,7 +172,7 @@ class Train(RList, Stored):
     _sizes: list[int]
     """The number of training rows in each resample."""
     method: str
-    """The kind of model: "rf", "gbm" or "ranger"."""
+    """The kind of model: "rf", "gbm", "ranger" or "rpart"."""
     preProcess: PreProcess | None
     """The preprocessing that was learned from the training rows, if any."""
 
@@ -240,8 +230,11 @@ class Train(RList, Stored):
             x, index = model.transform(self._rows.x), self._rows.index
         else:
             raise ValueError("A saved or pickled fit lacks the training rows. Pass newdata.")
+        if wants_prob and predicts_only_classes(self.finalModel):
+            raise ValueError(
+                'With method="ranger", probabilities need classProbs=True in trainControl.'
+            )
         method, threads = METHODS[self.method], thread_count(n_jobs)
-        method.before_predict(model, wants_prob)
         outcome, totals = model.outcome, model.totals(x, threads)
         # On R's stream, settling ties draws, and R does it whatever the type.
         values = method.break_ties(model, x, totals, outcome.predicted(totals), threads)

@@ -64,11 +64,9 @@ class Options(NamedTuple):
         if len(bounds) != 2 or bounds[0] >= bounds[1]:
             raise ValueError("rangeBounds must be two numbers, the lower first.")
         cuts = number("freqCut", freq, 0), number("uniqueCut", unique, 0)
-        pca = (
-            number("thresh", share, 0, 1),
-            None if count is None else whole_number("pcaComp", count),
-        )
-        return cls(*cuts, number("cutoff", cutoff, 0, 1), bounds, *pca)
+        share = number("thresh", share, 0, 1)
+        count = None if count is None else whole_number("pcaComp", count)
+        return cls(*cuts, number("cutoff", cutoff, 0, 1), bounds, share, count)
 
 
 def read_steps(method: Any) -> list[str]:
@@ -169,12 +167,15 @@ class PreProcess(RList, Stored):
         return ~self._steps["remove"]
 
     @property
+    def _components(self) -> list[str]:
+        return [f"PC{k + 1}" for k in range(self.numComp or 0)]
+
+    @property
     def rotation(self) -> pd.DataFrame | None:
         """The loadings of the principal components."""
         if self._loadings is None:
             return None
-        names = [f"PC{k + 1}" for k in range(self._loadings.shape[1])]
-        return pd.DataFrame(self._loadings, self.method["pca"], names, copy=True)
+        return pd.DataFrame(self._loadings, self.method["pca"], self._components, copy=True)
 
     @property
     def numComp(self) -> int | None:
@@ -191,11 +192,8 @@ class PreProcess(RList, Stored):
     def _variables(self, given: Sequence[Variable]) -> tuple[Variable, ...]:
         """Return the variables that are left of these, and then any components."""
         is_left = self._kept & ~self._steps.get("pca", np.False_)
-        components = () if self._loadings is None else self.rotation.columns  # type: ignore[union-attr]
-        return (
-            *(given[place] for place in np.flatnonzero(is_left).tolist()),
-            *map(Variable, components),
-        )
+        left = [given[place] for place in np.flatnonzero(is_left).tolist()]
+        return *left, *map(Variable, self._components)
 
     @named_arguments
     def predict(self, newdata: Any) -> pd.DataFrame:
@@ -262,9 +260,8 @@ class PreProcess(RList, Stored):
 
     @classmethod
     def _read(cls, state: State) -> Self:
-        schema, complete, bounds, steps, masks, figures, loadings, share = _STORED.read(
-            state
-        ).values()
+        stored = _STORED.read(state)
+        schema, complete, bounds, steps, masks, figures, loadings, share = stored.values()
         known = all(step in TRANSFORMS for step in steps[:-2])
         require(known and steps[-2:] == ["ignore", "remove"], "a preprocessing step is unknown")
         n_projected = masks[steps.index("pca")].sum() if "pca" in steps else 0
@@ -284,8 +281,8 @@ def _removed(x: Floats, numeric: Bools, steps: Sequence[str], options: Options) 
     removed = np.zeros(len(x), bool)
     if "zv" in steps or "nzv" in steps:
         for place in np.flatnonzero(numeric):
-            *_, constant, nearly = variation(x[place], options.freqCut, options.uniqueCut)
-            removed[place] = nearly if "nzv" in steps else constant
+            found = variation(x[place], options.freqCut, options.uniqueCut)
+            removed[place] = found.nzv if "nzv" in steps else found.zeroVar
     if "corr" in steps and len(left := np.flatnonzero(numeric & ~removed)) > 1:
         removed[left[correlated_columns(correlations(x[left]), options.cutoff)]] = True
     return removed
@@ -387,9 +384,8 @@ def preProcess(
     """
     frame, steps = as_frame(x, "x"), read_steps(method)
     flag("verbose", verbose)
-    options = Options.read(
-        Options(freqCut, uniqueCut, cutoff, rangeBounds, thresh, pcaComp)._asdict()
-    )
+    given = Options(freqCut, uniqueCut, cutoff, rangeBounds, thresh, pcaComp)
+    options = Options.read(given._asdict())
     if frame.empty:
         raise ValueError("x has no rows or no columns.")
     if twice := repeated(names := column_names(frame)):

@@ -12,11 +12,10 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.messages import listing
 from pyrandomforest._util.threads import thread_count
-from pyrandomforest.data import Label, TrainingSet
+from pyrandomforest.data import Label
 from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.engine.refits import Refits, check_options
 from pyrandomforest.metrics import scores
-from pyrandomforest.metrics.scores import direction_of
 from pyrandomforest.model.base import model_of
 from pyrandomforest.model.resampling import fits_at_once, run_trials
 from pyrandomforest.packages.caret.control import (
@@ -32,7 +31,7 @@ from pyrandomforest.packages.randomforest.model import RandomForest
 from pyrandomforest.plots.generic import plot
 from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import INK, Axes, axes
-from pyrandomforest.rbase.arithmetic import r_mean, r_row_sums, r_variance
+from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.printing import format_numbers, format_table
 from pyrandomforest.rbase.random import draws_for
 
@@ -133,25 +132,12 @@ def _eliminate(
     return np.array(found), ranked, overall[ranked]
 
 
-def _resamples(control: Control, rows: TrainingSet, source: Any) -> dict[str, Longs]:
-    if control.index is not None:
-        return given_resamples("index", control.index, rows.index)
-    return draw_resamples(control, rows, source)
-
-
-def _column_mean(values: Floats) -> float:
-    """Round as R's `colMeans` does."""
-    return float(r_row_sums(values[None], len(values))[0])
-
-
 def _summarise(figures: Floats, sizes: list[int], metrics: list[str]) -> pd.DataFrame:
-    """Average `(n_resamples, n_sizes, n_metrics)` over the resamples where a metric is known."""
-    table: dict[str, Any] = {"Variables": sizes}
-    for end, least, summary in ("", 1, _column_mean), ("SD", 2, lambda v: np.sqrt(r_variance(v))):
-        for name, by_size in zip(metrics, figures.T, strict=True):
-            known = [each[~np.isnan(each)] for each in by_size]
-            table[name + end] = [summary(v) if len(v) >= least else np.nan for v in known]
-    return pd.DataFrame(table)[::-1].reset_index(drop=True)
+    """Average `(n_resamples, n_sizes, n_metrics)` over the resamples, with the least size first."""
+    summary = np.hstack(list(np.apply_along_axis(scores.mean_and_sd, 0, figures)))
+    table = pd.DataFrame(summary, columns=[*metrics, *(f"{name}SD" for name in metrics)])
+    table.insert(0, "Variables", sizes)
+    return table[::-1].reset_index(drop=True)
 
 
 def rfe(
@@ -200,9 +186,12 @@ def rfe(
     counts = sorted({width, *(min(whole_number("sizes", k), width) for k in np.ravel(sizes))})[::-1]
     metrics = list(scores.CLASSIFICATION if rows.schema.classes else scores.REGRESSION)
     metric = metrics[0] if metric is None else choice("metric", metric, metrics)
-    is_gain = direction_of(metric) if maximize is None else flag("maximize", maximize)
+    is_gain = scores.direction_of(metric) if maximize is None else flag("maximize", maximize)
     with draws_for(random_state) as (source, seed):
-        index, trials = _resamples(control, rows, source), []
+        if control.index is None:
+            index = draw_resamples(control, rows, source)
+        else:
+            index = given_resamples("index", control.index, rows.index)
         require_whole_clusters(index, rows)
         few = min(_REHEARSED_ROWS, len(rows))  # R spends draws on some made-up predictions.
         for _ in range(2):
@@ -211,6 +200,7 @@ def rfe(
         seeds = None if seed is None else [[(seed + k + 1) % 2**64] for k in range(len(index))]
         how = {"at_once": fits_at_once(rows, options, is_serial=False), "unit": "resample"}
         score, splits = partial(_eliminate, refits), list(index.values())
+        trials = []
         for trial in run_trials(score, [counts], splits, seeds, threads, **how):  # type: ignore[arg-type]
             control.say(f"-(rfe) {list(index)[trial.split]}")
             trials.append(trial.result)
@@ -229,18 +219,15 @@ def rfe(
         means = variables.groupby("var").Overall.agg(r_mean)
         by_name = means[sorted(range(width), key=lambda place: text_order(str(names[place])))]
         kept = by_name.sort_values(ascending=False, kind="stable").index.to_numpy()[:best]
-        final = RandomForest(
-            refits.fit(None, kept, importance=True, random_state=seed, n_jobs=threads)
-        )
+        final = refits.fit(None, kept, importance=True, random_state=seed, n_jobs=threads)
+    at_best = pd.DataFrame(figures[:, counts.index(best)], columns=metrics)
     return Rfe(
         results=results,
         optsize=best,
         optVariables=[names[place] for place in kept],
-        fit=final,
+        fit=RandomForest(final),
         variables=variables.assign(var=[names[place] for place in variables["var"]]),
-        resample=pd.DataFrame(figures[:, counts.index(best)], columns=metrics).assign(
-            Resample=list(index)
-        ),
+        resample=at_best.assign(Resample=list(index)),
         metric=metric,
         control=replace(control, index=index),
     )

@@ -15,7 +15,6 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, quietly, warn
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.metrics import scores as metrics
-from pyrandomforest.metrics.scores import direction_of, mean_and_sd
 from pyrandomforest.model.base import model_of
 from pyrandomforest.model.resampling import fits_at_once, run_trials, seeded
 from pyrandomforest.model.steps import Recode
@@ -67,10 +66,6 @@ class Fitter:
     r_stream: Stream | None
     """None on the parallel engine."""
 
-    @property
-    def y(self) -> Floats:
-        return self.training.targets
-
     def preprocess(self, rows: Longs | None = None) -> tuple[TrainingSet, PreProcess | None]:
         """Learn the steps from some rows, and apply them to all."""
         whole, schema = self.training, self.training.schema
@@ -88,9 +83,9 @@ class Fitter:
         if not tolerated and (unfilled := np.flatnonzero(np.isnan(x).any(axis=1))).size:
             names = listing(schema.names[place] for place in unfilled)
             raise ValueError(
-                f"medianImpute leaves missing values in {names}"
-                ": it fills only numbers, and needs some known ones in every resample. Pass "
-                "na_action=na_roughfix or na_action=na_learn."
+                f"medianImpute leaves missing values in {names}: it fills only numbers, and needs "
+                "some known ones in every resample. Pass na_action=na_roughfix or "
+                "na_action=na_learn."
             )
         return replace(whole, schema=schema, x=x), learned
 
@@ -103,16 +98,18 @@ class Fitter:
         `more` has any of the optional fields of `FitRequest`.
         """
         if self.control.sampling:
-            rows = np.arange(len(self.y)) if rows is None else rows
+            rows = np.arange(len(self.training)) if rows is None else rows
             with stream() if seed is None else nullcontext(Stream(seed)) as source:
-                rows = rows[balanced_rows(source, self.y[rows], self.control.sampling)]
+                rows = rows[
+                    balanced_rows(source, self.training.targets[rows], self.control.sampling)
+                ]
         training, learned = self.preprocess(rows)
         seed = None if seed is None else seed % 2**32  # The user's seeds may be negative.
         how = candidate | self.settings, seed, n_jobs, self.control.classProbs
         return self.method.fit(FitRequest(training, rows, *how, **more)), training, learned
 
     def classes_in(self, rows: Longs) -> Longs:
-        return np.flatnonzero(np.bincount(self.y[rows].astype(np.intp)))
+        return np.flatnonzero(np.bincount(self.training.targets[rows].astype(np.intp)))
 
     def check_settings(self, candidates: list[Candidate], seed: int, n_jobs: int) -> None:
         """Raise the first fault if no candidate fits all the rows, as the final model must."""
@@ -153,8 +150,7 @@ class Fitter:
         x = Recode(data.schema, model.schema).apply(data.x.take(held_out, axis=1))
         outcome = outcome_for(schema.response, model)
         for candidate in candidates:
-            stage = model_of(self.method.at_stage(fit, candidate))
-            totals = stage.totals(x, n_jobs, candidate.get("n_trees"))
+            totals = self.method.totals(fit, candidate, x, n_jobs)
             predicted = outcome.predicted(totals)
             if seed is None:
                 predicted = self.method.break_ties(model, x, totals, predicted, n_jobs)
@@ -224,32 +220,29 @@ class Scorer:
 
     def figures(self, found: HeldOut) -> dict[str, float]:
         classes, function = self.training.schema.classes, self.control.summaryFunction
+        observed = self.training.targets[found.rows]
         if not callable(function):
             if classes:
                 values = metrics.agreement(self.counts(found))
             else:
-                observed = self.training.targets[found.rows]
                 values = metrics.regression_figures(found.predicted, observed, self.follows_r)
             return dict(zip(self.usual_metrics, values, strict=True))
         if classes and not self._has_own_summary:
             # Numbered classes cannot share a name with another column.
-            codes = list(range(len(classes)))
-            pair = {"pred": found.predicted, "obs": self.training.targets[found.rows]}
+            pair = {"pred": found.predicted, "obs": observed}
             shares = {} if found.prob is None else dict(enumerate(found.prob.T))
-            return function(pd.DataFrame(pair | shares), codes).to_dict()
+            return function(pd.DataFrame(pair | shares), range(len(classes))).to_dict()
         data = self.table(found)
         if self.training.weights is not None:
             data.insert(2, "weights", self.training.weights[found.rows], allow_duplicates=True)
         given = function(data, list(classes) or None, self.method_name)
-        is_named = isinstance(given, Mapping | pd.Series) and len(given)
-        if not is_named or not all(
-            isinstance(n, str) and np.ndim(v) == 0 for n, v in given.items()
-        ):
+        pairs = list(given.items()) if isinstance(given, Mapping | pd.Series) else []
+        if not pairs or not all(isinstance(name, str) and np.ndim(v) == 0 for name, v in pairs):
             raise TypeError(
                 'summaryFunction must return one number for each name, such as {"MAE": 1.5}, not '
                 f"{given!r:.60}."
             )
-        return {name: math.nan if pd.isna(v) else float(v) for name, v in given.items()}
+        return {name: math.nan if pd.isna(v) else float(v) for name, v in pairs}
 
 
 def select(results: pd.DataFrame, metric: str, maximize: bool, control: Control) -> int:
@@ -263,9 +256,8 @@ def select(results: pd.DataFrame, metric: str, maximize: bool, control: Control)
     best = losses.idxmin()
     near = losses == losses[best]
     if control.selectionFunction == "oneSE" and control.index:
-        near |= losses <= losses[best] + results[f"{metric}SD"][best] / math.sqrt(
-            len(control.index)
-        )
+        standard_error = results[f"{metric}SD"][best] / math.sqrt(len(control.index))
+        near |= losses <= losses[best] + standard_error
     elif control.selectionFunction == "tolerance":
         near |= (losses - losses[best]) / abs(losses[best]) * 100 < _TOLERANCE_PERCENT
     return near.idxmax()
@@ -276,7 +268,7 @@ class Search:
     """What the trials found. A place is the position of a candidate in the grid."""
 
     grid: Grid
-    judge: Scorer
+    scorer: Scorer
     resamples: list[str]
     figures: dict[tuple[int, int], dict[str, float]] = field(default_factory=dict)
     """By resample and place. Under "oob" and "LOOCV" each place has one set, at resample 0."""
@@ -287,7 +279,7 @@ class Search:
     @property
     def has_spread(self) -> bool:
         """Whether each resample has figures of its own."""
-        return self.judge.control.resamples and self.judge.control.method != "LOOCV"
+        return self.scorer.control.resamples and self.scorer.control.method != "LOOCV"
 
     @property
     def metrics(self) -> list[str]:
@@ -295,8 +287,8 @@ class Search:
 
     def maximizes(self) -> bool:
         """Say whether the best candidate has the most of the metric, or the least."""
-        metric, given = self.judge.metric_among(self.metrics), self.judge.maximize
-        direction = direction_of(metric) if given is None else given
+        metric, given = self.scorer.metric_among(self.metrics), self.scorer.maximize
+        direction = metrics.direction_of(metric) if given is None else given
         if direction is None and len(self.grid.candidates) > 1:
             raise ValueError(
                 f"The metric {metric!r} is not one of caret's, so train() cannot tell which "
@@ -306,15 +298,15 @@ class Search:
 
     def add(self, resample: int, places: list[int], result: list[Any]) -> None:
         """Record one fit: its out-of-bag figures, or its `HeldOut` for each of these places."""
-        if not self.judge.control.resamples:
-            self.figures[0, places[0]] = dict(zip(self.judge.usual_metrics, result, strict=True))
+        if not self.scorer.control.resamples:
+            self.figures[0, places[0]] = dict(zip(self.scorer.usual_metrics, result, strict=True))
             return
         for place, found in zip(places, result, strict=True):
             if self.has_spread:
-                self.figures[resample, place] = self.judge.figures(found)
-            if self.judge.training.schema.classes:
-                self.tables[place] = self.judge.counts(found) + self.tables.get(place, 0)
-            if not self.has_spread or self.judge.control.savePredictions != "none":
+                self.figures[resample, place] = self.scorer.figures(found)
+            if self.scorer.training.schema.classes:
+                self.tables[place] = self.scorer.counts(found) + self.tables.get(place, 0)
+            if not self.has_spread or self.scorer.control.savePredictions != "none":
                 self.predictions.append((resample, place, found))
 
     def pool(self) -> None:
@@ -323,7 +315,7 @@ class Search:
         for _, place, found in self.predictions:
             by_place.setdefault(place, []).append(found)
         for place, parts in by_place.items():
-            self.figures[0, place] = self.judge.figures(_joined(parts))
+            self.figures[0, place] = self.scorer.figures(_joined(parts))
 
     def _table(self, keys: list[tuple[int, int]]) -> pd.DataFrame:
         rows = [self.figures.get(key, {}) for key in keys]
@@ -336,11 +328,12 @@ class Search:
             raise ValueError(f"summaryFunction may not call a figure {listing(clash)}.")
         resamples = range(len(self.resamples) if self.has_spread else 1)
         figures = self._table(list(itertools.product(resamples, places))).to_numpy()
-        summary = np.apply_along_axis(mean_and_sd, 0, figures.reshape(-1, len(places), len(names)))
+        figures = figures.reshape(-1, len(places), len(names))
+        means, spreads = np.apply_along_axis(metrics.mean_and_sd, 0, figures)
         table = self.grid.table(places)
-        table[names] = summary[0]
+        table[names] = means
         if self.has_spread:
-            table[[f"{name}SD" for name in names]] = summary[1]
+            table[[f"{name}SD" for name in names]] = spreads
         return table
 
     def by_resample(self, best: int, which: str) -> pd.DataFrame | None:
@@ -361,7 +354,7 @@ class Search:
         if self.has_spread:
             about["Resample"] = [self.resamples[resample] for resample in resamples]
         about = about.iloc[np.repeat(np.arange(len(about)), [len(each.rows) for each in found])]
-        return pd.concat([self.judge.table(_joined(found)), about.reset_index(drop=True)], axis=1)
+        return pd.concat([self.scorer.table(_joined(found)), about.reset_index(drop=True)], axis=1)
 
 
 def _joined(parts: Sequence[HeldOut]) -> HeldOut:
@@ -373,7 +366,7 @@ def _joined(parts: Sequence[HeldOut]) -> HeldOut:
 def _splits(fitter: Fitter, index: dict[str, Longs]) -> dict[str, Split]:
     """Pair each resample's training rows with those that judge it. None passes it over."""
     control, n_classes = fitter.control, len(fitter.training.schema.classes)
-    every_row = np.arange(len(fitter.y))
+    every_row = np.arange(len(fitter.training))
     given = control.indexOut and control.indexOut.values()
     held_out = given or (np.delete(every_row, rows) for rows in index.values())
     needs_every_class = n_classes and fitter.r_stream and fitter.method.r_needs_every_class
@@ -396,12 +389,12 @@ def _splits(fitter: Fitter, index: dict[str, Longs]) -> dict[str, Split]:
 
 
 def search(
-    fitter: Fitter, judge: Scorer, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
+    fitter: Fitter, scorer: Scorer, grid: Grid, seeds: Sequence[Sequence[int]], n_jobs: int
 ) -> Search:
     """Score every candidate on every resample or, if there are none, out of bag."""
     control, method = fitter.control, fitter.method
     splits = {"": None} if control.index is None else _splits(fitter, control.index)
-    found, labels = Search(grid, judge, list(splits)), grid.labels(method)
+    found, labels = Search(grid, scorer, list(splits)), grid.labels(method)
 
     def score(places: list[int], split: Split, seed: int | None, n_jobs: int) -> Any:
         candidates = [grid.candidates[place] for place in places]

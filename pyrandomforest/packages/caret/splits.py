@@ -15,8 +15,8 @@ from pyrandomforest.data.columns.column import Column, as_factor, as_numbers
 from pyrandomforest.data.columns.labels import text_order
 from pyrandomforest.data.columns.tables import align, has_index, read_vector
 from pyrandomforest.data.columns.text import read_groups
-from pyrandomforest.data.formula.functions import LEARNERS, SUMMARIES, TRUE
-from pyrandomforest.rbase.arithmetic import rows_by_code
+from pyrandomforest.data.formula.functions import LEARNERS, TRUE
+from pyrandomforest.rbase.arithmetic import r_quantiles, rows_by_code
 from pyrandomforest.rbase.random import Stream, draws_for
 
 Item = TypeVar("Item")
@@ -41,8 +41,7 @@ def _read_response(y: Any) -> Column:
 
 def quantile_bins(values: Floats, breaks: int) -> Column:
     """Cut numbers at so many evenly spaced quantiles. A constant is returned as it is."""
-    known, shares = Column(values[~np.isnan(values)]), Column(np.linspace(0, 1, breaks))
-    if len(edges := np.unique(SUMMARIES["quantile"](known, shares).values)) < 2:
+    if len(edges := np.unique(r_quantiles(values, np.linspace(0, 1, breaks)))) < 2:
         return Column(values)
     return LEARNERS["cut"](Column(values), Column(edges), include_lowest=TRUE)[0]
 
@@ -229,11 +228,8 @@ def createTimeSlices(
     ends = range(width, len(y) - ahead + 1, 1 + whole_number("skip", skip, 0))
     if not ends:
         raise ValueError(f"initialWindow and horizon add up to more than the {len(y):,} rows.")
-    digits, is_fixed, rows = (
-        len(str(len(y) - ahead)),
-        flag("fixedWindow", fixedWindow),
-        np.arange(len(y)),
-    )
+    is_fixed = flag("fixedWindow", fixedWindow)
+    digits, rows = len(str(len(y) - ahead)), np.arange(len(y))
     require_memory(8 * len(ends) * (width if is_fixed else len(y)), "These slices", "Raise skip.")
     return {
         "train": {f"Training{k:0{digits}}": rows[(k - width) * is_fixed : k].copy() for k in ends},
@@ -321,9 +317,8 @@ def _balance(direction: str, x: Any, y: Any, as_dict: bool, yname: str, random_s
         raise ValueError(f"x has a column {yname!r}. Drop it, or choose another yname.")
     with draws_for(random_state) as (source, _):
         rows = balanced_rows(source, as_factor(column).values, direction)
-    chosen, classes = (
-        each.iloc[rows].reset_index(drop=True) for each in (frame, pd.Series(factor(labels)))
-    )
+    chosen = frame.iloc[rows].reset_index(drop=True)
+    classes = pd.Series(factor(labels)).iloc[rows].reset_index(drop=True)
     if as_dict:
         return {"x": chosen, "y": classes}
     chosen[yname] = classes

@@ -63,9 +63,9 @@ class _ResultTable(Field):
         texts = isinstance(kind, list) and all(isinstance(text, str) for text in kind)
         require(texts or kind == "class", f"{key} has an unknown type")
         codes = state.array(key, np.int64, n_rows, within=(0, len(labels) - 1))
-        return (
-            pd.Series(np.array(kind, str)[codes]) if texts else self.schema.decode_response(codes)
-        )
+        if texts:
+            return pd.Series(np.array(kind, str)[codes])
+        return self.schema.decode_response(codes)
 
 
 def _summary_name(function: Any) -> str | None:

@@ -13,7 +13,7 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, flag, named_arguments
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing
-from pyrandomforest.data import Schema, Variable, as_frame, as_label, as_series
+from pyrandomforest.data import Label, Schema, Variable, as_frame, as_label, as_series
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, read_column, recode
 from pyrandomforest.data.columns.labels import repeated
 from pyrandomforest.data.columns.tables import column_names, duplicate_error, has_index, read_vector
@@ -40,6 +40,11 @@ def read_pair(pred: Any, obs: Any, names: Sequence[str] = ("pred", "obs")) -> tu
             f"{len(observed.values):,}."
         )
     return predicted, observed
+
+
+def class_codes(column: Column, levels: Sequence[Label]) -> Floats:
+    """Return each row's position among `levels`, `(n_rows,)`, or NaN."""
+    return recode(as_factor(column), levels)[0].values - 1
 
 
 def _numbers(pair: tuple[Column, Column], drop_missing: bool) -> Floats:
@@ -76,12 +81,7 @@ def RMSE(pred: Any, obs: Any, na_rm: bool = False) -> float:
 
 @named_arguments
 def MAE(pred: Any, obs: Any, na_rm: bool = False) -> float:
-    """Return the mean absolute error.
-
-    Args:
-        pred: The predictions.
-        obs: The true values.
-        na_rm: Whether to leave out rows with a missing value. If not, they make the result NaN.
+    """Return the mean absolute error. `pred`, `obs` and `na_rm` are as in `RMSE`.
 
     >>> MAE([1, 5], [2, 12])
     4.0
@@ -138,7 +138,7 @@ def postResample(pred: Any, obs: Any) -> pd.Series:
     if others and len(others) == len(guessed.used_levels()) and len(truth.levels) > 1:
         raise ValueError("pred holds none of the classes of obs. Give both one coding.")
     levels = [*truth.levels, *others]
-    codes = np.array([recode(each, levels)[0].values - 1 for each in (guessed, truth)])
+    codes = np.array([class_codes(each, levels) for each in (guessed, truth)])
     rows, columns = codes[:, ~np.isnan(codes).any(axis=0)]
     counts = metrics.cross_table(rows, columns, len(levels))
     return pd.Series(metrics.agreement(counts), metrics.CLASSIFICATION)
@@ -212,9 +212,7 @@ def _area_under_precision(curve: Curve) -> float:
 def _log_loss(read: _Classified) -> float:
     if not len(rows := np.argsort(read.observed, kind="stable")):  # R adds class by class.
         return math.nan
-    given = np.clip(
-        read.prob[read.observed[rows], rows], _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY
-    )
+    given = read.prob[read.observed[rows], rows].clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     return -1 / len(rows) * in_order_sum(r_log(given))
 
 
