@@ -27,6 +27,7 @@ from pyrandomforest.packages.tidymodels.tables import named_column, own_table
 from pyrandomforest.rbase.arithmetic import r_log, r_mean, r_sum
 
 AVERAGES = ("macro", "macro_weighted", "micro")
+COLUMNS = [".metric", ".estimator", ".estimate"]
 
 
 class Predicted(NamedTuple):
@@ -48,9 +49,8 @@ class Predicted(NamedTuple):
 def complete_rows(truth: Floats, estimate: Floats, classes: Any, event: int = 0) -> Predicted:
     """Leave out the rows that have a missing value."""
     known = ~np.isnan(truth + estimate.reshape(len(truth), -1).sum(axis=1))
-    return Predicted(
-        truth[known].astype(int if classes else float), estimate[known], classes, event
-    )
+    truth = truth[known].astype(int if classes else float)
+    return Predicted(truth, estimate[known], classes, event)
 
 
 def _probabilities(frame: pd.DataFrame, names: list[str], classes: Any, event: int) -> Floats:
@@ -68,9 +68,9 @@ def _probabilities(frame: pd.DataFrame, names: list[str], classes: Any, event: i
         return np.column_stack([table[0], 1 - table[0]][:: 1 - 2 * event])
     if len(names) != len(classes):
         raise ValueError(f"Give a column of probabilities for each of {listing(classes)}.")
-    return np.column_stack(
-        [table[names.index(k)] for k in own] if set(own) == set(names) else table
-    )
+    if set(own) == set(names):
+        table = [table[names.index(name)] for name in own]
+    return np.column_stack(table)
 
 
 def _read(
@@ -159,9 +159,6 @@ class Metric:
 
     def __repr__(self) -> str:
         return f"A {self.kind} metric | direction: {'max' if self.maximize else 'min'}imize"
-
-
-COLUMNS = [".metric", ".estimator", ".estimate"]
 
 
 def _mean(values: Floats, way: str, weights: np.ndarray) -> float:

@@ -31,6 +31,8 @@ ENGINES = {
     "rpart": ("rpart", {"cost_complexity": "cp", "tree_depth": "maxdepth", "min_n": "minsplit"}),
 }
 """Each engine's method in caret, and its names for the main arguments."""
+_TITLES = {"ranger": "Random Forest", "randomForest": "Random Forest", "rpart": "Decision Tree"}
+"""The model that each engine fits."""
 _BY_CLASS = ("class_weights", "sample_fraction", "classwt", "cutoff", "sampsize")
 _ABOUT_DATA = ("x", "y", "formula", "data", "subset", "weights", "strata", "na_action")
 
@@ -71,7 +73,7 @@ class ModelSpec:
 
     def set_engine(self, engine: str, **eng_args: Any) -> Self:
         """Choose "ranger" or "randomForest", or for a tree "rpart", with arguments for it."""
-        known = [name for name in ENGINES if (name == "rpart") == (self.engine == "rpart")]
+        known = [name for name in ENGINES if _TITLES[name] == _TITLES[self.engine]]
         if engine not in known:
             raise not_ported(f"The engine {engine!r}", f"For this model, use {listing(known)}.")
         return replace(self, engine=engine, eng_args={}).set_args(**eng_args)
@@ -115,10 +117,11 @@ class ModelSpec:
         limits = {"mtry": (len(training.x), "predictors"), "trees": (2**31, "trees at most")}
         limits["tree_depth"] = MAX_DEPTH, "levels at most"
         limits["min_n"] = len(training if rows is None else rows), "rows"
-        settings: dict[str, Any] = (
-            {"mtry": math.isqrt(len(training.x))} if method == "ranger" else {}
-        )
-        settings |= {"xval": rpart_control().xval} if method == "rpart" else {}
+        defaults: dict[str, dict[str, Any]] = {  # Where parsnip's are not those of caret's method.
+            "ranger": {"verbose": False, "mtry": math.isqrt(len(training.x))},
+            "rpart": {"xval": rpart_control().xval},
+        }
+        settings = defaults.get(method, {})
         for name, value in self.args.items():
             settings[names[name]] = self._at_most(name, *limits[name]) if name in limits else value
         settings |= self.eng_args
@@ -132,17 +135,14 @@ class ModelSpec:
             n_jobs = min(n_jobs, thread_count(asked))
         if settings.get("random_state") is not None:
             seed = settings.pop("random_state")
-        if method == "ranger":
-            settings = {"verbose": False, **settings}
-            if seed is None and settings.get("seed") is None:
-                settings["seed"] = draw_seed()
+        if method == "ranger" and seed is None and settings.get("seed") is None:
+            settings["seed"] = draw_seed()
         shares = flag("probability", settings.pop("probability", True))
         request = FitRequest(training, rows, settings, seed, n_jobs, shares, final, not final)
         return METHODS[method].fit(request)
 
     def __repr__(self) -> str:
-        title = "Decision Tree" if self.engine == "rpart" else "Random Forest"
-        lines = [f"{title} Model Specification ({self.mode})"]
+        lines = [f"{_TITLES[self.engine]} Model Specification ({self.mode})"]
         for title, args in ("Main", self.args), ("Engine-Specific", self.eng_args):
             if args:
                 lines += ["", f"{title} Arguments:", *(f"  {k} = {v}" for k, v in args.items())]

@@ -119,7 +119,8 @@ class Pipeline:
     def _rescale(self, own: dict[int, Any], step: RecipeStep) -> None:
         """Each column has a shift and a divisor."""
         self.steps.append(made := Rescale.keeping(np.arange(len(self.fields))))
-        for place, (made.shift[place], made.divisor[place]) in own.items():
+        for place, (shift, divisor) in own.items():
+            made.shift[place], made.divisor[place] = shift, divisor
             self._change(place, type="double")
 
     def _fill(self, own: dict[int, Any], step: RecipeStep) -> None:
@@ -141,11 +142,8 @@ class Pipeline:
         for place, levels in (pair for pair in own.items() if pair[1]):
             old, codes = self.fields[place], {label: k for k, label in enumerate(levels, 1)}
             values = np.array([codes.get(each, len(levels)) for each in old.variable.levels], float)
-            tables.append(
-                LookupTable(
-                    place, np.arange(1.0, len(values) + 1, dtype=float), values, len(levels)
-                )
-            )
+            keys = np.arange(1, len(values) + 1, dtype=np.float64)
+            tables.append(LookupTable(place, keys, values, len(levels)))
             self._set_levels(place, tuple(levels))
             self._takes_unseen.add(old.name)
         self.steps.append(Lookup(len(self.fields), tuple(tables)))

@@ -52,10 +52,8 @@ def _lines(par: Graphics, ax: Axes, table: pd.DataFrame, by: list[str], *xy: str
 @autoplot.register
 def _search(object: TuneResults, metric: Any = None, ax: Axes = None, **graphics: Any) -> Any:
     par, table = Graphics("autoplot", graphics, ["metric"]), object.collect_metrics()
-    names, labels = (
-        [each.name for each in object.metrics],
-        {p.id: p.label for p in object.parameters},
-    )
+    names = [each.name for each in object.metrics]
+    labels = {each.id: each.label for each in object.parameters}
     names = names if metric is None else [choice("metric", metric, names)]
     counts = table[list(labels)].nunique().sort_values(ascending=False, kind="stable")
     if not (varied := counts.index[counts > 1].tolist()):
@@ -121,9 +119,8 @@ def vi(object: Any, scale: bool = False) -> pd.DataFrame:
     ['rm', 'chas']
     """
     values = pd.DataFrame(importance(object)).iloc[:, -2:].iloc[:, 0]
-    values = values.sort_values(ascending=False, kind="stable") * (
-        100 / values.max() if scale else 1
-    )
+    unit = 100 / values.max() if scale else 1
+    values = values.sort_values(ascending=False, kind="stable") * unit
     return pd.DataFrame({"Variable": values.index, "Importance": values.to_numpy()})
 
 
@@ -147,9 +144,8 @@ def vip(
     par, has_bars = Graphics("vip", graphics), choice("geom", geom, ["col", "point"]) == "col"
     table = vi(object).head(whole_number("num_features", num_features))
     ax = axes(ax, (6.4, height_for(table.Variable.tolist())))
-    Graphics("vip", {"type": "n" if has_bars else None, **graphics}).dots(
-        ax, table.set_index("Variable").Importance
-    )
+    points = Graphics("vip", {"type": "n" if has_bars else None, **graphics})
+    points.dots(ax, table.set_index("Variable").Importance)
     if has_bars:
         ax.barh(range(len(table)), table.Importance, color=par.pick("col", 0, PALETTE[0]), zorder=2)
     par.finish(ax, "", "Importance")

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,19 +36,9 @@ def read_field(name: str, role: str, series: pd.Series) -> tuple[Field, Column]:
         raise ValueError(f"Column {name!r} has infinite values. Make them finite or missing.")
     variable = replace(describe(name, column, None), absent=())
     kind = "integer" if series.dtype.kind in "iu" else _TYPES.get(column.kind, column.kind)
-    return Field(
-        variable, role, kind if variable.levels or kind not in NOMINAL else "double"
-    ), column
-
-
-class Baked(NamedTuple):
-    """The training rows after a recipe's steps."""
-
-    fields: list[Field]
-    x: Floats
-    """All the rows, `(n_fields, n_rows)`."""
-    rows: Longs | None
-    """Those that the steps sampled, or None for all."""
+    if kind in NOMINAL and not variable.levels:
+        kind = "double"
+    return Field(variable, role, kind), column
 
 
 def as_table(fields: list[Field], x: Floats, index: pd.Index) -> pd.DataFrame:
@@ -81,6 +71,7 @@ class Recipe:
     _inputs: tuple[Field, ...] | None = None
     """The predictors and the outcome, once it is prepped."""
     _rows: Longs | None = None
+    """The positions of the training rows that its steps sampled, or None for all."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("step_", "check_")):
@@ -226,7 +217,8 @@ class Recipe:
         with draws_for(random_state) as (source, _), own_stream(source):
             return self._prepped(own_table(data, "training"))[0]
 
-    def _prepped(self, frame: pd.DataFrame) -> tuple[Self, Baked]:
+    def _prepped(self, frame: pd.DataFrame) -> tuple[Self, list[Field], Floats]:
+        """Return the prepped recipe, and what it makes of all the rows, `(n_fields, n_rows)`."""
         if lacking := [name for name in self.roles if name not in frame]:
             raise ValueError(f"The table lacks the recipe's columns {listing(lacking)}.")
         if frame.empty:
@@ -249,7 +241,7 @@ class Recipe:
             except (TypeError, ValueError) as fault:
                 raise type(fault)(f"In step_{step.kind}(): {fault}") from None
         done = replace(self, steps=tuple(steps), _data=frame, _inputs=tuple(pipeline.inputs))
-        return replace(done, _rows=rows), Baked(pipeline.fields, x, rows)
+        return replace(done, _rows=rows), pipeline.fields, x
 
     def _selected(self, step: RecipeStep, fields: list[Field], x: Floats) -> dict[str, Column]:
         """Return a step's columns, if it can take them."""
@@ -350,10 +342,11 @@ def recipe(formula: Any, data: Any = None) -> Recipe:
     outcomes = [] if left is None else [left.value if left.op == "name" else deparse(left)]
     dot = [name for name in frame if left is None or name not in names_in(left)]
     predictors = [":".join(term) for term in model_terms(right, dot)]
-    for name in (name for name in predictors + outcomes if name not in frame):
-        raise ValueError(
-            f"{name!r} is no column of data.{suggestion(name, frame)} A recipe's formula only "
-            "names columns, and steps such as step_log change them."
-        )
+    for name in predictors + outcomes:
+        if name not in frame:
+            raise ValueError(
+                f"{name!r} is no column of data.{suggestion(name, frame)} A recipe's formula only "
+                "names columns, and steps such as step_log change them."
+            )
     roles = dict.fromkeys(predictors, "predictor") | dict.fromkeys(outcomes, "outcome")
     return Recipe(roles, _data=frame)

@@ -8,17 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import (
-    named_arguments,
-    number,
-    unported_arguments,
-    whole_number,
-)
+from pyrandomforest._util.arguments import named_arguments, number, unported_arguments, whole_number
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import warn
 from pyrandomforest._util.resources import require_memory
-from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, recode
+from pyrandomforest.data.columns.column import as_factor, as_numbers, recode
 from pyrandomforest.data.columns.labels import r_labels, text_order
 from pyrandomforest.packages.caret.splits import numbered, quantile_bins
 from pyrandomforest.packages.tidymodels.tables import named_column, own_table
@@ -72,10 +67,16 @@ class Resamples(RList):
         return f"# {self.title}\n{pd.DataFrame({'splits': sizes}).join(self.ids)}"
 
 
-def _strata(source: Stream, column: Column, breaks: Any, pool: Any) -> list[Longs]:
+def _stratified(
+    source: Stream, frame: pd.DataFrame, strata: Any, breaks: Any, pool: Any
+) -> list[Longs]:
     """Return each stratum's rows. Missing values and rare labels join strata at random."""
-    column, pool = as_numbers(column, "strata"), number("pool", pool, 0, 1)
-    breaks = whole_number("breaks", breaks)
+    if len(frame) < 2:
+        raise ValueError("data must have at least two rows to split.")
+    if strata is None:
+        return [np.arange(len(frame))]
+    column = as_numbers(named_column(frame, strata, "strata"), "strata")
+    pool, breaks = number("pool", pool, 0, 1), whole_number("breaks", breaks)
     if column.discrete or len(np.unique(column.values)) <= _MAX_VALUES_AS_CLASSES:
         column = as_factor(column)
         column = column._replace(levels=tuple(r_labels(column.levels)))
@@ -90,14 +91,6 @@ def _strata(source: Stream, column: Column, breaks: Any, pool: Any) -> list[Long
     codes, lacking = column.codes(), np.isnan(column.values)
     codes[lacking] = 1 + source.sample(len(column.levels), lacking.sum(), replace=True)
     return rows_by_code(codes)
-
-
-def _stratified(source: Stream, frame: pd.DataFrame, strata: Any, *how: Any) -> list[Longs]:
-    if len(frame) < 2:
-        raise ValueError("data must have at least two rows to split.")
-    if strata is None:
-        return [np.arange(len(frame))]
-    return _strata(source, named_column(frame, strata, "strata"), *how)
 
 
 @named_arguments

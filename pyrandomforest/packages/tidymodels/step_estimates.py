@@ -15,16 +15,18 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.missing import median
+from pyrandomforest.data.formula.functions import column_mean
 from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
 from pyrandomforest.model.pca import principal_components
 from pyrandomforest.packages.caret.filters import correlated_columns, correlations, variation
 from pyrandomforest.packages.tidymodels.selectors import NOMINAL, NUMERIC
-from pyrandomforest.rbase.arithmetic import r_mean, r_row_sums, r_variance, rows_by_code
+from pyrandomforest.rbase.arithmetic import r_mean, r_variance, rows_by_code
 from pyrandomforest.rbase.random import Stream, stream
 
 Columns = Mapping[str, Column]
 """Whole numbers have the kind "integer" here."""
 Options = Mapping[str, Any]
+Estimator = Callable[[Columns, Options], dict[str, Any]]
 
 
 def _known(name: str, column: Column) -> Floats:
@@ -38,12 +40,12 @@ def _every(columns: Columns, options: Options) -> dict[str, Any]:
 
 
 def _zv(columns: Columns, options: Options) -> dict[str, Any]:
-    return {name: None for name, column in columns.items() if variation(column.values, 0, 0)[2]}
+    return {name: None for name, each in columns.items() if variation(each.values, 0, 0).zeroVar}
 
 
 def _nzv(columns: Columns, options: Options) -> dict[str, Any]:
     cuts = [number(name, options[name], 0) for name in ("freq_cut", "unique_cut")]
-    return {name: None for name, column in columns.items() if variation(column.values, *cuts)[3]}
+    return {name: None for name, each in columns.items() if variation(each.values, *cuts).nzv}
 
 
 def _corr(columns: Columns, options: Options) -> dict[str, Any]:
@@ -60,12 +62,12 @@ def _moments(columns: Columns, centres: bool, scales: bool, factor: float = 1) -
         if not spread > 0:
             warn(f"The column {name!r} has one value, so it is not scaled. step_zv removes it.")
         # recipes sums once, so its mean is not caret's in the last digit.
-        mean = float(r_row_sums(values[None], len(values))[0]) if centres else 0.0
+        mean = column_mean(values) if centres else 0.0
         found[name] = [mean, spread if spread > 0 else 1.0]
     return found
 
 
-def _imputer(average: Callable[[Floats], float]) -> Callable[[Columns, Options], dict[str, Any]]:
+def _imputer(average: Callable[[Floats], float]) -> Estimator:
     def learn(columns: Columns, options: Options) -> dict[str, Any]:
         fills = {name: float(average(_known(name, column))) for name, column in columns.items()}
         return {
@@ -157,9 +159,7 @@ def _pca(columns: Columns, options: Options) -> dict[str, Any]:
     return {name: moment + own for (name, moment), own in pairs if own}
 
 
-ESTIMATORS: dict[
-    str, tuple[Callable[[Columns, Options], dict[str, Any]], tuple[str, ...] | None]
-] = {
+ESTIMATORS: dict[str, tuple[Estimator, tuple[str, ...] | None]] = {
     **dict.fromkeys(["rm", "indicate_na"], (_every, None)),
     **{"zv": (_zv, None), "nzv": (_nzv, None), "integer": (_integer, None)},
     **{"corr": (_corr, NUMERIC), "log": (_log, NUMERIC), "pca": (_pca, NUMERIC)},

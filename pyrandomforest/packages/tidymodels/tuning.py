@@ -28,11 +28,7 @@ from pyrandomforest.packages.caret.splits import numbered
 from pyrandomforest.packages.tidymodels import metrics as yardstick
 from pyrandomforest.packages.tidymodels.metrics import MetricSet, complete_rows, metric_set
 from pyrandomforest.packages.tidymodels.models import ModelSpec, draw_seed
-from pyrandomforest.packages.tidymodels.parameters import (
-    Parameters,
-    flat_parameters,
-    space_filling,
-)
+from pyrandomforest.packages.tidymodels.parameters import Parameters, flat_parameters, space_filling
 from pyrandomforest.packages.tidymodels.splits import Resamples, Split
 from pyrandomforest.packages.tidymodels.workflows import Prepared, Workflow, workflow
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r, own_stream
@@ -233,13 +229,8 @@ def _arguments(object: Any, args: tuple[Any, ...], given: dict[str, Any]) -> tup
     return object, values[0]
 
 
-def _read_grid(grid: Any, parameters: Parameters, rows: Prepared, on_stream: bool) -> pd.DataFrame:
-    ids = [each.id for each in parameters]
-    if np.ndim(grid) == 0 and not isinstance(grid, Mapping):
-        size = whole_number("grid", grid, most=10_000)
-        if on_stream and len(ids) == 1:
-            draw_seed()  # R draws one for a random design, and later digits depend on that.
-        return space_filling(parameters.finalize(rows.training.x.T[:1]), size)
+def _read_grid(grid: Any, ids: list[str]) -> pd.DataFrame:
+    """Read a table of candidates, in whose names a dot and an underscore are the same."""
     table = as_frame(grid, "grid").rename(columns=lambda name: str(name).replace(".", "_"))
     table = table.rename(columns={name.replace(".", "_"): name for name in ids})
     if sorted(table.columns) != sorted(ids) or table.empty or table.isna().any(axis=None):
@@ -293,21 +284,30 @@ def tune_grid(
     parameters, on_stream = flow.extract_parameter_set_dials(), follows_r(random_state)
     if param_info is not None:
         parameters = parameters.update(**{p.id: p for p in flat_parameters([param_info])})
-    if parameters and isinstance(grid, dict) and not grid:
-        names = listing(each.id for each in parameters)
-        raise ValueError(f"{names} is still tune(). Use tune_grid, or finalize_workflow.")
-    data, threads = resamples.splits[0].data, thread_count(n_jobs)
+    ids, threads = [each.id for each in parameters], thread_count(n_jobs)
+    if ids and isinstance(grid, dict) and not grid:
+        raise ValueError(f"{listing(ids)} is still tune(). Use tune_grid, or finalize_workflow.")
+    size, first = None, {}
+    if not ids:
+        grid = pd.DataFrame()
+    elif np.ndim(grid) == 0 and not isinstance(grid, Mapping):
+        size = whole_number("grid", grid, most=10_000)
+        first = {each.id: each.finalize([[0]]).values(2)[1] for each in parameters}
+    else:
+        grid = _read_grid(grid, ids)
+        first = grid.iloc[0].to_dict()
     # A dry run finds faults before the search, and counts the predictors for `mtry`.
     with own_stream(Stream(1)), quietly():
-        first = flow.finalize_workflow(_first_candidate(grid, parameters))
-        dry_run = first._prepare(data, caller_scope())
-    grid = _read_grid(grid, parameters, dry_run, on_stream) if parameters else pd.DataFrame()
+        dry_run = flow.finalize_workflow(first)._prepare(resamples.splits[0].data, caller_scope())
+    if size is not None:
+        if on_stream and len(ids) == 1:
+            draw_seed()  # R draws one for a random design, and later digits depend on that.
+        grid = space_filling(parameters.finalize(dry_run.training.x.T[:1]), size)
     search, data = _Search(flow, grid, metrics, False), _with_fixed_levels(resamples, dry_run)
     with draws_for(random_state) as (source, _):
-        streams, held = (
-            source.substreams(len(resamples)),
-            list[list[str]]([] for _ in resamples.splits),
-        )
+        streams = source.substreams(len(resamples))
+    held: list[list[str]] = [[] for _ in streams]
+    saves = bool(control and control.save_pred)
 
     def score(_: Any, place: int, unused: Any, n_threads: int) -> list[Any]:
         split, found = Split(data, resamples.splits[place].in_id), []
@@ -316,7 +316,7 @@ def tune_grid(
             with own_stream(own := copy.deepcopy(streams[place])), quietly(held[place]):
                 seed = None if on_stream else int(own.runif(1)[0] * 2**32)
                 found += search.score(split, seed, n_threads, only)[0]
-        return found if control and control.save_pred else [(*each[:3], None) for each in found]
+        return found if saves else [(*each[:3], None) for each in found]
 
     is_serial = on_stream and flow.extract_spec_parsnip().engine == "randomForest"
     at_once = fits_at_once(dry_run.training, {}, is_serial)
@@ -328,16 +328,7 @@ def tune_grid(
     found = {trial.split: trial.result for trial in trials if trial.result}
     for message in list(dict.fromkeys(each for own in held for each in own))[:_MAX_WARNINGS]:
         warn(f"In a resample: {message}")
-    tables = search.tables(resamples.ids, found, bool(control and control.save_pred))
-    return TuneResults(parameters, search.metrics, *tables)
-
-
-def _first_candidate(grid: Any, parameters: Parameters) -> dict[str, Any]:
-    """Return values with which to prep the recipe: a table's first row, or the ranges' ends."""
-    if np.ndim(grid) == 0 and not isinstance(grid, Mapping):
-        return {each.id: each.finalize([[0]]).values(2)[1] for each in parameters}
-    table = as_frame(grid, "grid")
-    return table.iloc[0].to_dict() if len(table) else {}
+    return TuneResults(parameters, search.metrics, *search.tables(resamples.ids, found, saves))
 
 
 def _with_fixed_levels(resamples: Resamples, dry_run: Prepared) -> pd.DataFrame:

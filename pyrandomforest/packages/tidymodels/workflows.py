@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyrandomforest._util.arguments import choice, named_arguments
-from pyrandomforest._util.arrays import Floats, Longs
+from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import listing, quietly, suggestion
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Schema, TrainingSet, caller_scope, read_training
@@ -22,6 +22,7 @@ from pyrandomforest.model.dummies import logical_names
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.model.steps import Recode, Step
 from pyrandomforest.model.wrapped import WrappedModel
+from pyrandomforest.packages.caret.methods import predicts_only_classes
 from pyrandomforest.packages.ranger.digits import with_ties_drawn
 from pyrandomforest.packages.ranger.settings import read_seeding
 from pyrandomforest.packages.tidymodels.models import ModelSpec, draw_seed
@@ -40,8 +41,6 @@ class Prepared(NamedTuple):
     recipe: Recipe
     """A formula's terms are the inputs of a recipe too."""
     training: TrainingSet
-    rows: Longs | None
-    """Those that the recipe sampled, or None for all."""
 
 
 def _model_rows(fields: list[Field], x: Floats, index: pd.Index) -> TrainingSet:
@@ -60,7 +59,7 @@ def _model_rows(fields: list[Field], x: Floats, index: pd.Index) -> TrainingSet:
     return replace(rows, schema=rows.schema.handling("learn")) if rows.schema.incomplete else rows
 
 
-def read_predictors(recipe: Recipe) -> Pipeline:
+def _predictor_pipeline(recipe: Recipe) -> Pipeline:
     """Return the way from a prepped recipe's predictors to the model's, without unused ones."""
     whole = Pipeline((f for f in recipe._inputs or () if f.role == "predictor"), recipe.steps)
     used = set().union(*whole.sources())
@@ -68,8 +67,8 @@ def read_predictors(recipe: Recipe) -> Pipeline:
 
 
 def _prepare_recipe(recipe: Recipe, frame: pd.DataFrame) -> Prepared:
-    recipe, baked = recipe._prepped(frame)
-    training, pipeline = _model_rows(baked.fields, baked.x, frame.index), read_predictors(recipe)
+    recipe, fields, x = recipe._prepped(frame)
+    training, pipeline = _model_rows(fields, x, frame.index), _predictor_pipeline(recipe)
     if leaks := set(training.schema.names) - {each.name for each in pipeline.fields}:
         raise ValueError(
             f"{listing(sorted(leaks))} are made from the outcome, which would predict itself. Let "
@@ -86,7 +85,7 @@ def _prepare_recipe(recipe: Recipe, frame: pd.DataFrame) -> Prepared:
         inspect = faults.inspect_spelling if each.name in encoded else faults.inspect
         inspect(each.name, read_field(each.name, each.role, frame[each.name])[1])
     faults.refuse()
-    return Prepared(recipe, training, baked.rows)
+    return Prepared(recipe, training)
 
 
 def _prepare_formula(
@@ -98,17 +97,17 @@ def _prepare_formula(
     roles = [*["predictor"] * len(rows.x), "outcome"]
     variables = [replace(v, absent=()) for v in (*rows.schema.predictors, rows.schema.response)]
     fields = [Field(each, role, each.kind) for each, role in zip(variables, roles, strict=True)]
-    with quietly():
-        logical = (
-            logical_names(read_design(formula, None, frame, scope)) if expands_logicals else set()
-        )
-    layout = {str(name): name in logical for name in rows.schema.names}
-    steps = (RecipeStep("formula", [], {}, layout),) * expands_logicals
+    steps: tuple[RecipeStep, ...] = ()
+    if expands_logicals:
+        with quietly():
+            logical = logical_names(read_design(formula, None, frame, scope))
+        layout = {str(name): name in logical for name in rows.schema.names}
+        steps = (RecipeStep("formula", [], {}, layout),)
     pipeline, x = Pipeline(fields, steps), np.vstack([rows.x, rows.targets])
     x[-1] += bool(rows.schema.classes)
     recipe = Recipe({each.name: each.role for each in fields}, steps, None, tuple(fields))
     with quietly():  # The formula has had its warnings.
-        return Prepared(recipe, _model_rows(pipeline.fields, pipeline.apply(x), frame.index), None)
+        return Prepared(recipe, _model_rows(pipeline.fields, pipeline.apply(x), frame.index))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,7 +167,8 @@ class Workflow(Stored):
         return _prepare_formula(self.preprocessor, frame, scope, not isinstance(self, ModelFit))
 
     def _fit_prepared(self, ready: Prepared, seed: int | None, n_jobs: int, final: bool) -> Self:
-        engine = self.extract_spec_parsnip()._fit(ready.training, ready.rows, seed, n_jobs, final)
+        spec, rows = self.extract_spec_parsnip(), ready.recipe._rows
+        engine = spec._fit(ready.training, rows, seed, n_jobs, final)
         return replace(self, _recipe=ready.recipe, _engine=engine)
 
     @named_arguments
@@ -190,7 +190,7 @@ class Workflow(Stored):
     @cached_property
     def _schema_and_steps(self) -> tuple[Schema, tuple[Step, ...]]:
         """The variables to read from new data, and the steps from them to the trees' columns."""
-        own, pipeline = model_of(self.extract_fit_engine()).schema, read_predictors(self._prepped)
+        pipeline, own = _predictor_pipeline(self._prepped), model_of(self._engine).schema
         made = Schema(tuple(each.variable for each in pipeline.fields))
         schema = Schema(pipeline.variables, own.response, missing="learn")
         return schema, (*pipeline.steps, Recode(made, own))
@@ -219,11 +219,9 @@ class Workflow(Stored):
     @property
     def _kinds(self) -> list[str]:
         """The kinds of prediction that the model has, with its default first."""
-        engine = model_of(self.extract_fit_engine())
-        if not engine.schema.classes:
+        if not model_of(self.extract_fit_engine()).schema.classes:
             return ["numeric"]
-        is_votes = getattr(self._engine, "treetype", "") == "Classification"
-        return ["class"] if is_votes else ["class", "prob"]
+        return ["class"] if predicts_only_classes(self._engine) else ["class", "prob"]
 
     @named_arguments
     @on_any_data
@@ -250,7 +248,7 @@ class Workflow(Stored):
         return pd.concat([table, frame.drop(columns=table.columns, errors="ignore")], axis=1)
 
     def extract_fit_engine(self) -> Any:
-        """Return the `Ranger` or the `RandomForest`, which reads the prepared columns."""
+        """Return the `Ranger`, `RandomForest` or `Rpart`, which reads the prepared columns."""
         if self._engine is None:
             raise ValueError("This workflow is not fitted. Call fit(data), and use its result.")
         return self._engine

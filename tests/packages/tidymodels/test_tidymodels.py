@@ -187,6 +187,18 @@ def test_an_error_names_its_cause(call, message):
         call()
 
 
+def test_a_grid_for_a_step_is_read_as_one_for_a_model_is():
+    flow = tm.workflow(START.step_nzv("k", freq_cut=tm.tune()), NUMBERS)
+    folds = tm.vfold_cv(DATA, 2, random_state=1)
+    dotted, plain = (
+        flow.tune_grid(folds, grid={name: [5, 20]}, random_state=1).collect_metrics()
+        for name in ("freq.cut", "freq_cut")
+    )
+    pd.testing.assert_frame_equal(dotted, plain)
+    with pytest.raises(ValueError, match="just the columns 'freq_cut'"):
+        flow.tune_grid(folds, grid={"cut": [5, 20]})
+
+
 def test_a_range_runs_through_a_column_of_another_role():
     steps = tm.recipe("y ~ a + id + k", DATA).update_role("id", new_role="id").step_rm("a:id")
     assert steps.prep().juice().columns.tolist() == ["k", "y"]
