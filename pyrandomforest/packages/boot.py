@@ -34,7 +34,7 @@ from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import INK, PALETTE, Axes, panels
 from pyrandomforest.rbase.arithmetic import r_mean, r_variance, rows_by_code
 from pyrandomforest.rbase.generator import State, quantile
-from pyrandomforest.rbase.printing import format_number, format_numbers, format_table
+from pyrandomforest.rbase.printing import format_number, format_numbers, format_table, right_aligned
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
 from pyrandomforest.rbase.samplers import with_replacement
 
@@ -343,8 +343,8 @@ def _cells(ends: Floats, t0: float) -> np.ndarray:
         decimals = 1 - math.floor(math.log10(widths.max()))
     cells = format_numbers(_rounded(ends.ravel(), decimals), 15)
     # R leaves room for two digits before the point.
-    width = max(len(cell) + (cell.find(".") == 1) for cell in cells)
-    return np.reshape([cell.rjust(width) for cell in cells], ends.shape)
+    cells = right_aligned(" " + cell if cell.find(".") == 1 else cell for cell in cells)
+    return np.reshape(cells, ends.shape)
 
 
 def _order_statistic(ordered: Floats, share: float) -> tuple[float, float]:

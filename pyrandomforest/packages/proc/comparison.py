@@ -25,7 +25,7 @@ from pyrandomforest.packages.proc.curve import (
     require_delong,
 )
 from pyrandomforest.rbase.generator import quantile
-from pyrandomforest.rbase.printing import format_number, format_numbers
+from pyrandomforest.rbase.printing import format_number, format_numbers, right_aligned
 
 _ALTERNATIVES = {"two.sided": "not equal to", "less": "less than", "greater": "greater than"}
 
@@ -69,13 +69,11 @@ class RocTest(RList):
         relation = _ALTERNATIVES[self.alternative]
         lines.append(f"alternative hypothesis: true difference in AUC is {relation} 0")
         if self.conf_int is not None:
-            bounds = format_numbers(self.conf_int)
             lines.append(f"{format_number(100 * self.conf_level)} percent confidence interval:")
-            lines.append("".join(" " + each.rjust(max(map(len, bounds))) for each in bounds))
+            lines.append(" " + " ".join(right_aligned(format_numbers(self.conf_int))))
         lines.append("sample estimates:")
-        rows = [list(self.estimate.index), format_numbers(self.estimate)]
-        width = max(len(cell) for row in rows for cell in row)
-        lines += ["".join(cell.rjust(width) + " " for cell in row) for row in rows]
+        cells = right_aligned([*self.estimate.index, *format_numbers(self.estimate)])
+        lines += [" ".join(row) + " " for row in (cells[:2], cells[2:])]
         return "\n".join([*lines, ""])
 
 

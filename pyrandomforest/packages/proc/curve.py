@@ -17,15 +17,11 @@ from pyrandomforest.data.columns.labels import Label, r_labels
 from pyrandomforest.metrics.roc import Scored, count_curve, r_area
 from pyrandomforest.rbase.arithmetic import r_sum
 from pyrandomforest.rbase.generator import quantile
-from pyrandomforest.rbase.printing import format_number
+from pyrandomforest.rbase.printing import format_number, significant
 
 
 def _shown(value: float, percent: bool) -> str:
-    """Round to four digits as R's `signif` does, which scales first and then rounds to even."""
-    if math.isnan(value):
-        return "NA" + "%" * percent
-    power = 10.0 ** (3 - math.floor(math.log10(abs(value) or 1)))
-    return format_number(round(value * power) / power) + "%" * percent
+    return ("NA" if math.isnan(value) else significant([value], 4)[0]) + "%" * percent
 
 
 class Partial(NamedTuple):
