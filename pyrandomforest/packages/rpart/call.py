@@ -117,9 +117,8 @@ def rpart(
       2) Temp< 82.5 79  42531.59 26.54430 *
       3) Temp>=82.5 37  22452.92 75.40541 *
     """
-    given = {
-        k: v for k, v in dict(locals(), **settings).items() if v is not None and k != "settings"
-    }
+    arguments = locals() | settings | {"settings": None}
+    given = {name: value for name, value in arguments.items() if value is not None}
     for name in settings.keys() - {*CONTROLS, "model", "x", "y"}:  # R's last three only keep data.
         if name == "cost":
             raise not_ported("rpart's cost")
@@ -130,16 +129,15 @@ def rpart(
     rows = read_formula("rpart", formula, data, keep_missing=True, drops_unlabelled=True, **how)
     response = rows.schema.response
     assert response is not None
-    is_stated = method is not None
-    method = choice(
-        "method", method or ("class" if response.levels else "anova"), ["class", "anova"]
-    )
+    usual = "class" if response.levels else "anova"
+    method = choice("method", method or usual, ["class", "anova"])
     if method == "class" and not response.levels:
         rows = with_classes(rows)
     elif method == "anova" and response.levels:
         raise ValueError(f'method="anova" needs numbers, but {response.name!r} holds classes.')
     elif method == "anova":
-        with quietly() if is_stated else nullcontext():  # It asks if numbers are meant as classes.
+        # The check asks whether the numbers are meant as classes. A given method settles that.
+        with quietly() if "method" in given else nullcontext():
             check_response(response.name, rows.targets)
     fit = fit_rpart(rows, given)
     fit.call = call_text("rpart", given)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from pyrandomforest.packages.rpart.search import (
     RIGHT,
 )
 from pyrandomforest.packages.rpart.settings import MAX_DEPTH, Control, Costs, costs_of
+from pyrandomforest.packages.single_tree import MIN_SHARE
 from pyrandomforest.rbase.arithmetic import r_row_sums
 from pyrandomforest.storage.records import (
     COUNT,
@@ -34,12 +36,11 @@ from pyrandomforest.storage.records import (
     Responses,
     Value,
 )
-from pyrandomforest.storage.state import State, require
+from pyrandomforest.storage.state import require
 from pyrandomforest.trees.assembly import assemble, set_words
 from pyrandomforest.trees.format import LEAF, pack_sets
 
 _TIE = 1e-12
-_LEAST_SHARE = 0.001
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,8 @@ class SurrogateEnsemble(Ensemble):
             )
         if x is not None:
             leaves = self.leaves(x, 1)[0]
-            if count := np.count_nonzero(
-                (leaves < 0) | (self.places[leaves] != self.fitted.final_nodes(x))
-            ):
+            is_misrouted = (leaves < 0) | (self.places[leaves] != self.fitted.final_nodes(x))
+            if count := np.count_nonzero(is_misrouted):
                 raise ValueError(
                     f"{count:,} rows have missing values, or a level that a node never saw, and "
                     "only predict can follow surrogates. Leave those rows out, or fill them in."
@@ -91,23 +91,19 @@ class SurrogateEnsemble(Ensemble):
 
     def _has_undecided_levels(self) -> bool:
         """Say whether a level can reach a node that neither its split nor its majority decides."""
-        nodes, n_levels, usual = (
-            self.fitted.nodes,
-            self.n_levels,
-            self.fitted.control.usesurrogate == 2,
-        )
+        nodes, follows_majority = self.fitted.nodes, self.fitted.control.usesurrogate == 2
         larger, pending = nodes.larger_side, [(0, dict[int, Bools]())]
         while pending:
             node, reaching = pending.pop()
             if nodes.is_leaf[node]:
                 continue
             column = int(nodes.splits.column[split := nodes.first_split[node]])
-            sides = nodes.splits.sides[split, : n_levels[column]]
+            sides = nodes.splits.sides[split, : self.n_levels[column]]
             levels = reaching.get(column, np.ones(len(sides), np.bool_))
-            is_plain = usual and larger[node] and not nodes.n_surrogates[node]
+            is_plain = follows_majority and larger[node] and not nodes.n_surrogates[node]
             if (levels & (sides == NEITHER)).any() and not is_plain:
                 return True
-            for child, other in (node + 1, RIGHT), (nodes.right[node], LEFT):
+            for child, other in (node + 1, RIGHT), (nodes.links.right[node], LEFT):
                 pending.append((child, reaching | {column: levels & (sides != other)}))
         return False
 
@@ -143,14 +139,15 @@ class FittedRpart:
         counts = np.where(counts.any(axis=1, keepdims=True), counts, 1.0)
         return counts / r_row_sums(counts)[:, None] if counts.size else counts
 
-    def importance(self) -> Floats:
+    def importance(self) -> pd.Series:
         """Return each column's improvements, and its surrogates' shares of others'."""
         nodes, (columns, figures, _) = self.nodes, self.nodes.splits
         owner = np.repeat(np.arange(len(nodes)), nodes.n_splits + nodes.n_surrogates)
         first = nodes.first_split[owner]
         gains = figures[first, GAIN] * (1.0 if self.schema.classes else nodes.risk[owner])
         parts = np.where(first == np.arange(len(first)), 1.0, figures[:, ADJUSTED])
-        return np.bincount(columns, gains * parts, len(self.schema.names)).astype(np.float64)
+        totals = np.bincount(columns, gains * parts, len(self.schema.names))
+        return pd.Series(totals, self.schema.names, float, name="Improvement")
 
     def pruned(self, cp: float) -> "FittedRpart":
         nodes, places = self.nodes.pruned(cp)
@@ -169,12 +166,11 @@ class FittedRpart:
         column, figures, sides = (np.pad(a, [(0, 1), (0, 0)][: a.ndim])[own] for a in nodes.splits)
         column[nodes.is_leaf] = LEAF
         for node in order:  # In `Trees`, the values below a cut always go left.
-            children = [] if nodes.is_leaf[node] else [node + 1, nodes.right[node]]
+            children = [] if nodes.is_leaf[node] else [node + 1, nodes.links.right[node]]
             order += children[:: -1 if figures[node, BELOW] == RIGHT else 1]
         places, words = np.array(order), set_words(column[order], schema.n_levels)
-        sets = pack_sets(
-            np.where(sides == NEITHER, nodes.larger_side[:, None], sides)[order] == LEFT
-        )
+        sides = np.where(sides == NEITHER, nodes.larger_side[:, None], sides)
+        sets = pack_sets(sides[order] == LEFT)
         is_leaf, n_classes = nodes.is_leaf[order], len(schema.classes)
         trees = assemble(
             np.array([0, len(order)]),
@@ -189,14 +185,32 @@ class FittedRpart:
         )
         cutoff = np.ones(n_classes)
         voting = Votes(schema.response, cutoff) if n_classes else None
-        by_loss = LeastLoss(schema.response, cutoff, _LEAST_SHARE, loss=self.costs.loss)
+        by_loss = LeastLoss(schema.response, cutoff, MIN_SHARE, loss=self.costs.loss)
         outcome = by_loss if n_classes else Numbers(schema.response)
         how = schema.n_levels, outcome, nodes.weight[order], 1, None, voting
         return SurrogateEnsemble(trees, *how, fitted=self, places=places)
 
 
+def _checked(costs: dict[str, Any], nodes: Nodes, **fields: Any) -> FittedRpart:
+    """Build a tree from stored fields, and check all that routing relies on."""
+    links, (column, figures, sides) = nodes.links, nodes.splits
+    is_in_order = links.depth.max() <= MAX_DEPTH and links.numbers() == nodes.number.tolist()
+    require(is_in_order, "the nodes are not in order")
+    fitted = FittedRpart(costs=costs_of(**costs, counts=nodes.counts[0]), nodes=nodes, **fields)
+    complexity, n_levels = nodes.complexity, fitted.schema.n_levels
+    require((nodes.n_splits + nodes.n_surrogates).sum() == len(column), "nodes and splits disagree")
+    require((complexity <= complexity[links.parent])[1:].all(), "complexity is not in order")
+    require(fitted.control.usesurrogate <= 2, "control.usesurrogate is out of range")
+    require(sides.shape[1] == n_levels.max(), "splits.sides has the wrong shape")
+    is_cut = n_levels[column] == 0
+    require((abs(figures[:, BELOW]) == is_cut).all(), "a split is of the wrong kind")
+    require(len(fitted.cptable) and fitted.cptable.shape[1] in (3, 5), "cptable is not valid")
+    return fitted
+
+
 _WHOLE = Value(int, within=COUNT)
-_STORED = Record(
+STORED = Record(
+    _checked,
     schema=SUPERVISED_SCHEMA,
     call=Value(str),
     n_dropped=_WHOLE,
@@ -218,14 +232,12 @@ _STORED = Record(
     nodes=Record(
         Nodes,
         number=Array(np.int64, "n_nodes", within=(1, 2 ** (MAX_DEPTH + 1))),
-        **{
-            name: Array(np.int64, "n_nodes", within=(0, 2**31))
-            for name in ("n_rows", "n_splits", "n_surrogates")
-        },
-        **{
-            name: Array(np.float64, "n_nodes", within=FINITE)
-            for name in ("weight", "risk", "complexity")
-        },
+        n_rows=Array(np.int64, "n_nodes", within=(0, 2**31)),
+        n_splits=Array(np.int64, "n_nodes", within=(0, 2**31)),
+        n_surrogates=Array(np.int64, "n_nodes", within=(0, 2**31)),
+        weight=Array(np.float64, "n_nodes", within=FINITE),
+        risk=Array(np.float64, "n_nodes", within=FINITE),
+        complexity=Array(np.float64, "n_nodes", within=FINITE),
         value=Responses("n_nodes"),
         counts=Array(np.float64, "n_nodes", "n_classes", within=NOT_NEGATIVE),
         splits=Record(
@@ -240,29 +252,3 @@ _STORED = Record(
     y=Responses("n_kept", key="rows.y"),
     index=Labels("n_kept", key="rows.index"),
 )
-
-
-def write_rpart(fitted: FittedRpart, state: State) -> None:
-    _STORED.write(state, fitted)
-
-
-def read_rpart(state: State) -> FittedRpart:
-    """Rebuild a tree, checking all that routing relies on, since kernels check no bounds."""
-    found = _STORED.read(state)
-    nodes, n_levels = found["nodes"], found["schema"].n_levels
-    pending, (column, figures, sides) = [1], nodes.splits
-    for number, is_leaf in zip(nodes.number.tolist(), nodes.is_leaf.tolist(), strict=True):
-        require(pending and pending.pop() == number, "the nodes are not in order")
-        pending += [] if is_leaf else [2 * number + 1, 2 * number]
-    require(not pending, "a split lacks its children")
-    require((nodes.n_splits + nodes.n_surrogates).sum() == len(column), "nodes and splits disagree")
-    require(
-        (nodes.complexity <= nodes.complexity[nodes.parent]).all(), "complexity is not in order"
-    )
-    require(found["control"].usesurrogate <= 2, "control.usesurrogate is out of range")
-    require(sides.shape[1] == n_levels.max(), "splits.sides has the wrong shape")
-    require(
-        (abs(figures[:, BELOW]) == (n_levels[column] == 0)).all(), "a split is of the wrong kind"
-    )
-    require(len(found["cptable"]) and found["cptable"].shape[1] in (3, 5), "cptable is not valid")
-    return FittedRpart(**found | {"costs": costs_of(**found["costs"], counts=nodes.counts[0])})

@@ -13,6 +13,7 @@ from pyrandomforest.packages.rpart import search
 from pyrandomforest.packages.rpart.nodes import Nodes, Splits
 from pyrandomforest.packages.rpart.search import ADJUSTED, BELOW, COUNT, GAIN, NEITHER, Problem
 from pyrandomforest.packages.rpart.settings import Control, Costs
+from pyrandomforest.rbase.arithmetic import sums_by
 
 _ROUNDING = 1e-10
 _ROWS_FOR_THREADS = 2_000
@@ -74,15 +75,15 @@ class _Grower:
         self.nodes: list[_Node] = []
 
     def measure(self, number: int, start: int, stop: int) -> _Node:
+        """Return a leaf with the prediction and the risk of these rows."""
         rows = self._order[0, start:stop]
         y, weights, n_classes = self._p.y[rows], self._p.weights[rows], self._p.n_classes
         weight = float(weights.sum())
         if not n_classes:
             mean = float((weights * y).sum()) / (weight or 1.0)
-            return _Node(
-                number, len(rows), weight, float((weights * (y - mean) ** 2).sum()), mean, y[:0]
-            )
-        counts = np.bincount(y.astype(np.intp), weights, n_classes).astype(np.float64)
+            squares = float((weights * (y - mean) ** 2).sum())
+            return _Node(number, len(rows), weight, squares, mean, np.empty(0))
+        counts = sums_by(y.astype(np.intp), weights, n_classes)
         risks = self._costs.risks(counts)
         return _Node(number, len(rows), weight, float(risks.min()), int(risks.argmin()), counts)
 
@@ -101,9 +102,8 @@ class _Grower:
         ranked = ranked[(gains > largest * _ROUNDING)[ranked]]
         if not len(ranked):
             return None
-        node.splits = [
-            (k, found[k], sides[k]) for k in ranked[: 1 + control.maxcompete * (not self._for_fold)]
-        ]
+        n_competitors = 0 if self._for_fold else control.maxcompete
+        node.splits = [(k, found[k], sides[k]) for k in ranked[: 1 + n_competitors]]
         node.n_splits, rows, best = len(node.splits), self._order[0, start:stop], ranked[0]
         goes[rows] = NEITHER
         count, left, right = search.send(p.x[best], rows, p.weights, found[best], sides[best], goes)
@@ -141,9 +141,8 @@ class _Grower:
         self.nodes.append(node)
         node.complexity = price
         may_split = node.n_rows >= control.minsplit and node.number < 2**control.maxdepth
-        if not (
-            may_split and node.risk and most > price and (ends := self._split(node, start, stop))
-        ):
+        may_split = may_split and node.risk != 0 and most > price
+        if not may_split or (ends := self._split(node, start, stop)) is None:
             return _Branch(node, node.risk, 0)
         child = self.measure(2 * node.number, start, ends[0])
         left = self.grow(child, start, ends[0], most - price, price)
@@ -208,10 +207,9 @@ def _held_out_errors(
     sums: list[Any] = []
     while len(at):  # First at the nodes where the rows stop, and then at each ancestor.
         errors = costs.losses(y, nodes.value[at]) if p.n_classes else (y - nodes.value[at]) ** 2
-        sums.append(
-            np.transpose([np.bincount(at, weights * errors**k, len(nodes)) for k in (1, 2)])
-        )
-        at, y, weights = nodes.parent[at[at > 0]], y[at > 0], weights[at > 0]
+        powers = [np.bincount(at, weights * errors**k, len(nodes)) for k in (1, 2)]
+        sums.append(np.transpose(powers))
+        at, y, weights = nodes.links.parent[at[at > 0]], y[at > 0], weights[at > 0]
     return nodes.by_price(prices, np.sum(sums, axis=0), sums[0])
 
 
@@ -227,14 +225,13 @@ def grow_tree(
     n_jobs = n_jobs if len(p.y) >= _ROWS_FOR_THREADS else 1
 
     def sort(column: int) -> Ints:
-        is_factor = p.n_levels[column] > 0
-        return (
-            np.arange(len(p.y)) if is_factor else np.argsort(p.x[column], kind="stable")
-        ).astype(np.int32)
+        if p.n_levels[column]:
+            return np.arange(len(p.y), dtype=np.int32)
+        return np.argsort(p.x[column], kind="stable").astype(np.int32)
 
     order = np.array(list(in_order(sort, range(len(p.x)), n_jobs)))
     nodes = (grown := _grow(p, costs, control, order.copy(), None)).nodes
-    prices = np.append(np.unique(nodes.complexity[~nodes.is_leaf])[::-1], control.cp)
+    prices = np.append(np.unique(nodes.complexity[nodes.inner])[::-1], control.cp)
     prices, unit = prices if len(nodes) > 1 else nodes.complexity, nodes.risk[0] or 1.0
     risks = np.column_stack([np.zeros(len(nodes)), nodes.risk / unit])
     table = [prices, *nodes.by_price(prices, risks, np.tile([1.0, 0.0], (len(nodes), 1))).T]
@@ -242,12 +239,12 @@ def grow_tree(
         return grown, np.column_stack(table)
     middles, total = middle_prices(prices), p.weights.sum()
 
-    def judge(fold: int) -> Floats:
+    def validate(fold: int) -> Floats:
         is_kept = folds != fold
         part = order[is_kept[order]].reshape(len(order), -1)
         own = _grow(p, costs, control, part, unit * p.weights[is_kept].sum() / total)
         return _held_out_errors(p, costs, control, own, np.flatnonzero(~is_kept), middles)
 
-    errors, squares = np.sum(list(in_order(judge, np.unique(folds).tolist(), n_jobs)), axis=0).T
+    errors, squares = np.sum(list(in_order(validate, np.unique(folds).tolist(), n_jobs)), axis=0).T
     spreads = np.sqrt(np.maximum(squares - errors * errors / total, 0))
     return grown, np.column_stack([*table, errors / unit, spreads / unit])

@@ -9,10 +9,9 @@ import pandas as pd
 from pyrandomforest._util.arguments import choice, named_arguments, number, whole_number
 from pyrandomforest._util.fields import cached_field
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
-from pyrandomforest.model.base import Importance, Model, register_model
-from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.base import register_model
 from pyrandomforest.model.prediction import on_any_data
-from pyrandomforest.packages.rpart.fitted import FittedRpart, read_rpart, write_rpart
+from pyrandomforest.packages.rpart.fitted import STORED, FittedRpart
 from pyrandomforest.packages.rpart.printing import (
     CP_COLUMNS,
     complexity_listing,
@@ -21,6 +20,7 @@ from pyrandomforest.packages.rpart.printing import (
 )
 from pyrandomforest.packages.rpart.search import ADJUSTED, BELOW, COUNT, CUT, GAIN
 from pyrandomforest.packages.rpart.settings import Control
+from pyrandomforest.packages.single_tree import SingleTreeModel, level_counts
 from pyrandomforest.plots.generic import invisible
 from pyrandomforest.storage.state import State, StoredFit
 
@@ -59,9 +59,13 @@ class Rpart(StoredFit[FittedRpart]):
         columns = np.append(nodes.splits.column, -1)[np.where(nodes.is_leaf, -1, nodes.first_split)]
         table = {
             "var": np.array([*schema.names, "<leaf>"], object)[columns],
-            **{"n": nodes.n_rows, "wt": nodes.weight, "dev": nodes.risk},
-            **{"yval": nodes.value + bool(schema.classes), "complexity": nodes.complexity},
-            **{"ncompete": np.maximum(nodes.n_splits - 1, 0), "nsurrogate": nodes.n_surrogates},
+            "n": nodes.n_rows,
+            "wt": nodes.weight,
+            "dev": nodes.risk,
+            "yval": nodes.value + bool(schema.classes),
+            "complexity": nodes.complexity,
+            "ncompete": np.maximum(nodes.n_splits - 1, 0),
+            "nsurrogate": nodes.n_surrogates,
         }
         return pd.DataFrame(table, nodes.number)
 
@@ -75,10 +79,6 @@ class Rpart(StoredFit[FittedRpart]):
         found = pd.DataFrame(table, range(1, len(table) + 1), CP_COLUMNS[: table.shape[1]])
         return found.astype({"nsplit": int})
 
-    def _factor_splits(self) -> np.ndarray:
-        counts = np.array([len(each.levels) for each in self._fitted.schema.predictors])
-        return counts[self._fitted.nodes.splits.column]
-
     @cached_field
     def splits(self) -> pd.DataFrame:
         """Node by node: the chosen split, its competitors and its surrogates.
@@ -86,7 +86,8 @@ class Rpart(StoredFit[FittedRpart]):
         For a number, `index` is the cut, and `ncat` is -1 if the lower values go left. For a
         factor, `ncat` counts its levels, and `index` is its row of `csplit`.
         """
-        (columns, figures, _), n_levels = self._fitted.nodes.splits, self._factor_splits()
+        columns, figures, _ = self._fitted.nodes.splits
+        n_levels = level_counts(self._fitted.schema)[columns]
         table = {
             "count": figures[:, COUNT].astype(np.int64),
             "ncat": np.where(n_levels, n_levels, figures[:, BELOW]).astype(np.int64),
@@ -99,15 +100,14 @@ class Rpart(StoredFit[FittedRpart]):
     @cached_field
     def csplit(self) -> pd.DataFrame:
         """Where each split on a factor sends each level: 1 is left, 3 right, and 2 not seen."""
-        rows = [
-            level_sides(self._fitted, int(k)) + 2 for k in np.flatnonzero(self._factor_splits())
-        ]
+        n_levels = level_counts(self._fitted.schema)[self._fitted.nodes.splits.column]
+        rows = [level_sides(self._fitted, split) + 2 for split in np.flatnonzero(n_levels).tolist()]
         return pd.DataFrame(rows, range(1, len(rows) + 1)).fillna(2).astype(int)
 
     @property
     def variable_importance(self) -> pd.Series:
         """What each predictor's splits improved, with a share of those that it stands in for."""
-        values = pd.Series(self._fitted.importance(), self._fitted.schema.names, name="importance")
+        values = self._fitted.importance().rename("importance")
         return values[values > 0].sort_values(ascending=False, kind="stable")
 
     @property
@@ -173,36 +173,17 @@ class Rpart(StoredFit[FittedRpart]):
 
     def _without_rows(self) -> Self:
         own = self._fitted
-        return self.__class__(
-            replace(own, where=own.where[:0], y=own.y[:0], index=pd.RangeIndex(0))
-        )
+        return type(self)(replace(own, where=own.where[:0], y=own.y[:0], index=pd.RangeIndex(0)))
 
     def _write(self, state: State) -> None:
-        write_rpart(self._fitted, state)
+        STORED.write(state, self._fitted)
 
     @classmethod
     def _read(cls, state: State) -> Self:
-        return cls(read_rpart(state))
+        return cls(STORED.read(state))
 
 
-class RpartModel(Model):
-    """An `Rpart` as the general functions see it."""
-
-    splits_between_levels = False
-
-    def __init__(self, fit: Rpart) -> None:
-        super().__init__(fit, fit._fitted.schema)
-
-    def ensemble(self) -> Ensemble:
-        return self.fit._fitted.ensemble
-
-    def importance(self) -> Importance:
-        return Importance(
-            pd.Series(self.fit._fitted.importance(), self.schema.names, name="Improvement")
-        )
-
-
-register_model(Rpart, RpartModel)
+register_model(Rpart, SingleTreeModel)
 
 
 def fitted_rpart(model: object, argument: str) -> FittedRpart:

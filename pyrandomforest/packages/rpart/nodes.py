@@ -9,6 +9,7 @@ import numpy as np
 from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.kernel import kernel
 from pyrandomforest.packages.rpart.search import LEFT, NEITHER, side_of
+from pyrandomforest.packages.single_tree import PreorderNodes
 
 
 class Splits(NamedTuple):
@@ -21,28 +22,39 @@ class Splits(NamedTuple):
     """Where each level of an unordered factor goes, `(n_splits, most_levels)`."""
 
 
+class _Routes(NamedTuple):
+    """How each node passes a row on, `(n_nodes,)`. The first three are positions in `Splits`."""
+
+    split: Longs
+    first_surrogate: Longs
+    surrogates_end: Longs
+    right: Longs
+    """The right child, or 0 for a leaf."""
+    last_resort: Longs
+    """The side for a row that no split decides. With `NEITHER`, the row stops here."""
+
+
 @kernel
-def _route(x: Floats, splits: Splits, links: Longs, stops: Longs) -> None:
-    """`links` has each node's split, its surrogates' range, its right child and its last resort."""
+def _route(x: Floats, splits: Splits, routes: _Routes, stops: Longs) -> None:
     for row in range(len(stops)):
         node = 0
-        while links[node, 3]:
-            split, surrogate, end = links[node, 0], links[node, 1], links[node, 2]
+        while routes.right[node]:
+            split, surrogate = routes.split[node], routes.first_surrogate[node]
             side = side_of(x[splits.column[split], row], splits.figures[split], splits.sides[split])
-            while side == NEITHER and surrogate < end:
+            while side == NEITHER and surrogate < routes.surrogates_end[node]:
                 value = x[splits.column[surrogate], row]
                 side = side_of(value, splits.figures[surrogate], splits.sides[surrogate])
                 surrogate += 1
-            side = links[node, 4] if side == NEITHER else side
+            side = routes.last_resort[node] if side == NEITHER else side
             if side == NEITHER:
                 break
-            node = node + 1 if side == LEFT else links[node, 3]
+            node = node + 1 if side == LEFT else routes.right[node]
         stops[row] = node
 
 
 @dataclass(frozen=True)
-class Nodes:
-    """The nodes, each before its left branch and then its right one. Arrays are `(n_nodes,)`."""
+class Nodes(PreorderNodes):
+    """The nodes of an rpart tree. Each array is `(n_nodes,)`, unless stated."""
 
     number: Longs
     """The children of node k are 2k and 2k + 1."""
@@ -63,51 +75,34 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.number)
 
-    @property
+    @cached_property
     def is_leaf(self) -> Bools:
         return self.n_splits == 0
 
     @cached_property
     def first_split(self) -> Longs:
+        """The position in `splits` of each inner node's chosen split."""
         return np.cumsum(own := self.n_splits + self.n_surrogates) - own
-
-    def _places(self, numbers: Longs) -> Longs:
-        order = np.argsort(self.number)
-        return order[np.searchsorted(self.number, numbers, sorter=order).clip(max=len(self) - 1)]
-
-    @cached_property
-    def parent(self) -> Longs:
-        """The root is its own."""
-        return self._places(self.number // 2)
-
-    @cached_property
-    def right(self) -> Longs:
-        """The right child, or 0 for a leaf. The left one is the next node."""
-        return np.where(self.is_leaf, 0, self._places(2 * self.number + 1))
-
-    @property
-    def depth(self) -> Longs:
-        return np.frexp(self.number)[1].astype(np.int64) - 1
 
     @property
     def larger_side(self) -> Longs:
         """The side whose child has more rows."""
-        return np.sign(self.n_rows[self.right] - np.roll(self.n_rows, -1))
+        return np.sign(self.n_rows[self.links.right] - np.roll(self.n_rows, -1))
 
     def final_nodes(self, x: Floats, usesurrogate: int, majority: Longs | None = None) -> Longs:
         """Return the node at which each row of `x`, `(n_columns, n_rows)`, stops."""
         start = self.first_split + self.n_splits
         last_resort = (self.larger_side if majority is None else majority) * (usesurrogate == 2)
         end = start + self.n_surrogates * (usesurrogate > 0)
-        links = np.column_stack([self.first_split, start, end, self.right, last_resort])
+        routes = _Routes(self.first_split, start, end, self.links.right, last_resort)
         x, stops = np.require(x, np.float64, ["C", "W"]), np.empty(x.shape[1], np.int64)
-        _route(x, self.splits, links, stops)
+        _route(x, self.splits, routes, stops)
         return stops
 
     def pruned(self, cp: float) -> tuple[Self, Longs]:
         """Keep the splits of more complexity than `cp`. Also return where each node has gone."""
         splits = ~self.is_leaf & (self.complexity > cp)
-        kept = splits[self.parent] | (self.number == 1)
+        kept = splits[self.links.parent] | (self.number == 1)
         used = np.repeat(splits, self.n_splits + self.n_surrogates)
         own = replace(
             self, n_splits=self.n_splits * splits, n_surrogates=self.n_surrogates * splits
@@ -121,10 +116,8 @@ class Nodes:
         # A node is split from the first price that is below its complexity.
         since = np.searchsorted(-prices, -self.complexity, side="right")
         since[self.is_leaf] = len(prices)
-        born, sums = (
-            since[self.parent] * (self.number > 1),
-            np.zeros((len(prices), as_leaf.shape[1])),
-        )
+        born = since[self.links.parent] * (self.number > 1)
+        sums = np.zeros((len(prices), as_leaf.shape[1]))
         for node, (first, stop) in enumerate(zip(born.tolist(), since.tolist(), strict=True)):
             sums[first:stop] += as_leaf[node]
         steps = np.zeros((len(prices) + 1, as_leaf.shape[1]))

@@ -1,5 +1,7 @@
 """`rpart_plot` and `plotcp`."""
 
+import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,25 +20,16 @@ _MAX_TICKS, _CUT_DIGITS = 10, 6
 
 
 def _diagram(x: Any) -> Diagram:
+    fitted: Any = x._fitted if isinstance(x, tree.Tree) else fitted_rpart(x, "x")
     if isinstance(x, tree.Tree):
-        grown = x._fitted
-        by_node = {node: tree.conditions(grown, node, 0) for node in grown.nodes.splits.tolist()}
-        own = grown.nodes.links.right, grown.nodes.weight, grown.nodes.value, grown.nodes.shares
-        return Diagram(
-            grown.schema.classes,
-            {
-                k: (n, c[0].replace(":", "=", 1) if c[0][0] == ":" else c[0])
-                for k, (n, c) in by_node.items()
-            },
-            *own,
-        )
-    fitted = fitted_rpart(x, "x")
-    nodes, classes = fitted.nodes, fitted.schema.classes
-    by_node = {
-        k: conditions(fitted, k, _CUT_DIGITS) for k in np.flatnonzero(~nodes.is_leaf).tolist()
-    }
-    questions = {node: (name, halves[0]) for node, (name, halves) in by_node.items()}
-    return Diagram(classes, questions, nodes.right, nodes.weight, nodes.value, fitted.shares)
+        shares, describe = fitted.nodes.shares, partial(tree.conditions, pretty=0)
+    else:
+        shares, describe = fitted.shares, partial(conditions, digits=_CUT_DIGITS)
+    nodes, classes, questions = fitted.nodes, fitted.schema.classes, {}
+    for node in nodes.inner.tolist():
+        name, left, _ = describe(fitted, node)
+        questions[node] = name, re.sub("^:", "=", left)  # `tree` puts a colon before levels.
+    return Diagram(classes, questions, nodes.links.right, nodes.weight, nodes.value, shares)
 
 
 def rpart_plot(x: Any, digits: int = 3, *, ax: Axes = None, **graphics: Any) -> None:

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import uint32
+from numpy.typing import NDArray
 
 from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.intrinsics import leading_zeros
 from pyrandomforest._util.kernel import allocating_kernel, inlined, routine
 
 LEFT, NEITHER, RIGHT = -1, 0, 1
+Sides = NDArray[np.int8]
+"""One of those for each level of a factor, or for each row."""
 COUNT, GAIN, CUT, BELOW, ADJUSTED = range(N_FIGURES := 5)
 """A split's figures: its rows, its improvement or a surrogate's agreement, its cut, the side to
 which values below the cut go, and a surrogate's agreement beyond that of the majority."""
@@ -85,12 +88,8 @@ def _gather(
         if value == value and own > 0:
             label = int(y) if p.n_classes else 0
             amount = own if p.n_classes else y
-            work[count, 0], work[count, 1], work[count, 2], work[count, 3] = (
-                value,
-                label,
-                amount,
-                own,
-            )
+            work[count, 0], work[count, 1] = value, label
+            work[count, 2], work[count, 3] = amount, own
             totals[label] += amount if p.n_classes else amount * own
             count, weight = count + 1, weight + own
     if not weight > 0:
@@ -109,6 +108,7 @@ def _gather(
 def _search_cuts(
     p: Problem, work: Floats, sums: Floats, weight: float, base: float, found: Floats
 ) -> None:
+    """Move the rows across one by one. `base` is the score of no split."""
     left, right, left_weight, best = sums[0], sums[1], 0.0, base
     for i in range(len(work) - max(p.min_bucket, 1)):
         label = int(work[i, 1])
@@ -131,13 +131,7 @@ def _between(low: float, high: float) -> float:
 
 @allocating_kernel
 def _search_sets(
-    p: Problem,
-    work: Floats,
-    sums: Floats,
-    weight: float,
-    base: float,
-    found: Floats,
-    sides: np.ndarray,
+    p: Problem, work: Floats, sums: Floats, weight: float, base: float, found: Floats, sides: Sides
 ) -> None:
     """Move the levels across one by one: in the order of their means, or else through every set."""
     left, right, width = sums[0], sums[1], sums.shape[1]
@@ -172,7 +166,7 @@ def _search_sets(
 
 @allocating_kernel
 def find_splits(
-    p: Problem, order: Ints, start: int, stop: int, found: Floats, sides: np.ndarray
+    p: Problem, order: Ints, start: int, stop: int, found: Floats, sides: Sides
 ) -> None:
     """Fill in each column's `(N_FIGURES,)` and, for a factor, the side of each level."""
     work, sums = np.empty((stop - start, 4)), np.zeros((2, max(p.n_classes, 1)))
@@ -190,7 +184,7 @@ def find_splits(
 
 @routine
 def _agreeing_cut(
-    x: Floats, rows: Ints, weights: Floats, goes: np.ndarray, found: Floats
+    x: Floats, rows: Ints, weights: Floats, goes: Sides, found: Floats
 ) -> tuple[float, float]:
     """Find the cut that sends the most weight as `goes` does, with at least two rows on each side.
 
@@ -228,7 +222,7 @@ def _agreeing_cut(
 
 @allocating_kernel
 def _agreeing_set(
-    x: Floats, rows: Ints, weights: Floats, goes: np.ndarray, found: Floats, sides: np.ndarray
+    x: Floats, rows: Ints, weights: Floats, goes: Sides, found: Floats, sides: Sides
 ) -> tuple[float, float]:
     """Send each level of a factor where most of its weight goes, and return the same."""
     sums = np.zeros((2, len(sides)))
@@ -258,10 +252,10 @@ def find_surrogates(
     order: Ints,
     start: int,
     stop: int,
-    goes: np.ndarray,
+    goes: Sides,
     totals: tuple[float, float],
     found: Floats,
-    sides: np.ndarray,
+    sides: Sides,
 ) -> None:
     """Fill in each column's best imitation of `goes`, `(n_rows,)`.
 
@@ -283,7 +277,7 @@ def find_surrogates(
 
 
 @inlined
-def side_of(value: float, figures: Floats, sides: np.ndarray) -> int:
+def side_of(value: float, figures: Floats, sides: Sides) -> int:
     """Return where a split sends a value. A split on a factor has `NEITHER` as its `BELOW`."""
     if value != value:
         return NEITHER
@@ -294,7 +288,7 @@ def side_of(value: float, figures: Floats, sides: np.ndarray) -> int:
 
 @allocating_kernel
 def send(
-    x: Floats, rows: Ints, weights: Floats, figures: Floats, sides: np.ndarray, goes: np.ndarray
+    x: Floats, rows: Ints, weights: Floats, figures: Floats, sides: Sides, goes: Sides
 ) -> tuple[int, float, float]:
     """Let a split decide the rows that go `NEITHER` way. Count them, and weigh each side."""
     count, left, right = 0, 0.0, 0.0
@@ -302,15 +296,13 @@ def send(
         if goes[row] == NEITHER:
             goes[row] = side = side_of(x[row], figures, sides)
             count += side != NEITHER
-            left, right = (
-                left + weights[row] * (side == LEFT),
-                right + weights[row] * (side == RIGHT),
-            )
+            left += weights[row] * (side == LEFT)
+            right += weights[row] * (side == RIGHT)
     return count, left, right
 
 
 @allocating_kernel
-def partition(order: Ints, start: int, stop: int, goes: np.ndarray) -> tuple[int, int]:
+def partition(order: Ints, start: int, stop: int, goes: Sides) -> tuple[int, int]:
     """Put the left rows first and the right ones next, in order. Return where each side ends."""
     spare, middle, n_right = np.empty(stop - start + 1, np.int32), start, 0
     for column in range(len(order)):

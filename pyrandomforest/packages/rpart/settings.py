@@ -64,12 +64,10 @@ def rpart_control(
     if minsplit is None:
         minsplit = 20 if minbucket is None else 3 * number("minbucket", minbucket, 0)
     minsplit = number("minsplit", minsplit, 0, 2**31)
-    minbucket = (
-        round(minsplit / 3) if minbucket is None else number("minbucket", minbucket, 0, 2**31)
-    )
+    minbucket = round(minsplit / 3) if minbucket is None else minbucket
     return Control(
         minsplit=int(minsplit),
-        minbucket=int(minbucket),
+        minbucket=int(number("minbucket", minbucket, 0, 2**31)),
         cp=number("cp", cp),
         maxcompete=whole_number("maxcompete", maxcompete, 0),
         maxsurrogate=whole_number("maxsurrogate", maxsurrogate, 0),
@@ -145,10 +143,8 @@ def read_costs(parms: Any, classes: tuple[Label, ...], counts: Floats) -> Costs:
         raise TypeError('parms must be a dict with any of the keys "prior", "loss" and "split".')
     if parms and not classes:
         raise ValueError('parms is for method="class", but this tree is a regression.')
-    given, size = (
-        {key: each for key, each in (parms or {}).items() if each is not None},
-        len(classes),
-    )
+    given = {key: each for key, each in (parms or {}).items() if each is not None}
+    size = len(classes)
     prior, loss = counts / (counts.sum() or 1), 1 - np.eye(size)
     if "prior" in given:
         prior = by_label("prior", given["prior"], classes, "classes")

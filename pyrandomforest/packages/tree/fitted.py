@@ -1,13 +1,12 @@
 """All that a fitted tree holds: its limits, its nodes and its training rows.
 
-The nodes are listed depth first and left first, as in R's `frame`. Unlike a forest's trees, this
-one lets a row stop at a split: on a missing value, or on a level that the node never saw.
+Unlike a forest's trees, this one lets a row stop at a split: on a missing value, or on a level that
+the node never saw.
 """
 
 import re
 from dataclasses import astuple, dataclass, field, fields, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from pyrandomforest.data.schema import SUPERVISED_SCHEMA
 from pyrandomforest.model.ensemble import Ensemble
 from pyrandomforest.model.outcome import Numbers, Shares, Votes
 from pyrandomforest.packages.inputs import row_weights
+from pyrandomforest.packages.single_tree import MIN_SHARE, PreorderNodes, level_counts
 from pyrandomforest.storage.records import (
     COUNT,
     NOT_NEGATIVE,
@@ -48,22 +48,9 @@ class TreeControl(RList):
 LEFT, RIGHT, STAY = 0, 1, 2
 Sides = NDArray[np.int8]
 
-NO_PARENT = -1
-
-MIN_SHARE = 1e-3
-"""What a class's share of 0 counts as under a logarithm."""
-
-
-class Links(NamedTuple):
-    """Each node's parent, right child and depth, `(n_nodes,)`. A left child is the next node."""
-
-    parent: Longs
-    right: Longs
-    depth: Longs
-
 
 @dataclass(frozen=True)
-class NodeTable:
+class NodeTable(PreorderNodes):
     """The nodes, for R's fields and for pruning. Each array is `(n_nodes,)`, unless stated."""
 
     column: Ints
@@ -88,42 +75,14 @@ class NodeTable:
         return self.column == LEAF
 
     @cached_property
-    def splits(self) -> Longs:
-        """The positions of the nodes that are not leaves."""
-        return np.flatnonzero(~self.is_leaf)
-
-    @cached_property
     def gains(self) -> Floats:
-        """The deviance that each of those splits removed."""
-        left, right = self.deviance[self.splits + 1], self.deviance[self.links.right[self.splits]]
-        return self.deviance[self.splits] - (left + right)
+        """The deviance that each inner node's split removed."""
+        left, right = self.deviance[self.inner + 1], self.deviance[self.links.right[self.inner]]
+        return self.deviance[self.inner] - (left + right)
 
     @cached_property
     def shares(self) -> Floats:
         return self.counts / self.weight[:, None]
-
-    @cached_property
-    def links(self) -> Links:
-        """Derive the links from the order of the nodes, so that a file holds none to check."""
-        parent, right, depth = [NO_PARENT] * len(self), [0] * len(self), [0] * len(self)
-        waiting = [NO_PARENT]
-        for node, is_leaf in enumerate(self.is_leaf.tolist()):
-            require(waiting, "a node has no parent")
-            parent[node] = above = waiting.pop()
-            if above != NO_PARENT:
-                right[above], depth[node] = node, depth[above] + 1
-            if not is_leaf:
-                waiting += [node, node]
-        require(not waiting, "a split lacks its children")
-        return Links(np.array(parent), np.array(right), np.array(depth))
-
-    @cached_property
-    def numbers(self) -> list[int]:
-        """R's node numbers: the root is 1, and the children of i are 2i and 2i + 1."""
-        numbers = [1]
-        for node, above in enumerate(self.links.parent.tolist()[1:], 1):
-            numbers.append(2 * numbers[above] + (node != above + 1))
-        return numbers
 
     def snip(self, collapsed: Bools) -> tuple["NodeTable", Longs]:
         """Make these nodes leaves. Also return the new position that takes each old node's rows."""
@@ -173,11 +132,6 @@ def as_ensemble(nodes: NodeTable, schema: Schema) -> TreeEnsemble:
     return TreeEnsemble(trees, n_levels, outcome, weights, 1, voting=voting, positions=both[source])
 
 
-def level_counts(schema: Schema) -> Ints:
-    """Return each predictor's number of levels. A tree splits even ordered levels as a set."""
-    return np.array([len(variable.levels) for variable in schema.predictors], np.int32)
-
-
 @dataclass
 class FittedTree:
     """A tree's nodes and its training rows, whose predictors are not stored."""
@@ -197,6 +151,12 @@ class FittedTree:
     @cached_property
     def ensemble(self) -> TreeEnsemble:
         return as_ensemble(self.nodes, self.schema)
+
+    def importance(self) -> pd.Series:
+        """Return the deviance that each predictor's splits removed."""
+        nodes, names = self.nodes, self.schema.names
+        removed = np.bincount(nodes.column[nodes.inner], nodes.gains, len(names))
+        return pd.Series(removed, names, float, name="Deviance removed")
 
     def require_rows(self, remedy: str) -> None:
         if not len(self.training):

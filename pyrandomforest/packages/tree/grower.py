@@ -12,6 +12,7 @@ from pyrandomforest._util.arguments import named_arguments, number
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.kernel import kernel, routine
 from pyrandomforest.data import Schema
+from pyrandomforest.packages.single_tree import level_counts
 from pyrandomforest.packages.tree.fitted import (
     LEFT,
     STAY,
@@ -19,7 +20,6 @@ from pyrandomforest.packages.tree.fitted import (
     Sides,
     TreeControl,
     as_ensemble,
-    level_counts,
 )
 from pyrandomforest.packages.tree.splits import Search, add_rows, best_split
 from pyrandomforest.rbase.arithmetic import large_offset, r_log
@@ -213,9 +213,8 @@ def _grow_nodes(
     """
     node = n_searched = n_sets = 0
     for column in range(len(search.x) if search.n_classes > 2 else 0):
-        n_sets += (not search.is_ordered[column]) << min(
-            search.n_levels[column], MAX_LEVELS_SEARCHED
-        )
+        if not search.is_ordered[column]:
+            n_sets += 1 << min(search.n_levels[column], MAX_LEVELS_SEARCHED)
     while n_waiting and node < len(figures) and n_searched < _VALUES_AT_ONCE:
         n_waiting -= 1
         start, stop, parent_class = waiting[n_waiting]
@@ -261,10 +260,8 @@ def _grow(
     start, stop, column = figures.T[:3].astype(np.int32, order="C")
     threshold, weight, deviance, value, errors = figures.T[3:].copy()
     for node in np.flatnonzero((column != LEAF) & ~np.isnan(threshold)).tolist():
-        values = x[column[node]]
-        threshold[node] = _kept_threshold(
-            threshold[node], values.take(rows[start[node] : stop[node]]), values
-        )
+        values, own_rows = x[column[node]], rows[start[node] : stop[node]]
+        threshold[node] = _kept_threshold(threshold[node], values.take(own_rows), values)
     nodes = NodeTable(column, threshold, sides, weight, deviance, value, counts, errors)
     where, leaves = np.zeros(len(y), np.int64), np.flatnonzero(nodes.is_leaf)
     where[rows] = np.repeat(leaves, (stop - start)[leaves])

@@ -23,19 +23,17 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList, cached_field, records_call
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data import MAX_LEVELS, Label
-from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.missing import action_name
-from pyrandomforest.data.formula.functions import SUMMARIES
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.engine.checks import check_response
 from pyrandomforest.explain.summary import summary
-from pyrandomforest.model.base import Importance, Model, register_model
-from pyrandomforest.model.ensemble import Ensemble
+from pyrandomforest.model.base import register_model
 from pyrandomforest.model.prediction import on_any_data
 from pyrandomforest.packages.inputs import read_formula, row_weights
+from pyrandomforest.packages.single_tree import Conditions, SingleTreeModel, time_text
 from pyrandomforest.packages.tree.fitted import LEFT, RIGHT, FittedTree, read_tree, write_tree
 from pyrandomforest.packages.tree.grower import grow_tree, read_control
-from pyrandomforest.rbase.arithmetic import r_mean, r_sum
+from pyrandomforest.rbase.arithmetic import r_mean, r_quantiles, r_sum
 from pyrandomforest.rbase.printing import (
     format_names,
     format_number,
@@ -98,14 +96,13 @@ def cuts(fitted: FittedTree, node: int, pretty: int | None = None) -> tuple[str,
     return left, right
 
 
-def conditions(fitted: FittedTree, node: int, pretty: int | None) -> tuple[str, list[str]]:
-    """Return a split's variable, and what follows its name on the left and on the right."""
+def conditions(fitted: FittedTree, node: int, pretty: int | None) -> Conditions:
     variable = fitted.schema.predictors[fitted.nodes.column[node]]
-    halves = list(cuts(fitted, node, pretty))
-    if variable.kind in ("date", "duration"):
-        moment = variable.decode([fitted.nodes.threshold[node]]).dt.round("s").iloc[0]
-        halves = [f"<{moment}", f">{moment}"]
-    return str(variable.name), halves if variable.levels else [f" {h[0]} {h[1:]}" for h in halves]
+    name, (left, right) = str(variable.name), cuts(fitted, node, pretty)
+    if variable.levels:
+        return name, left, right
+    threshold = time_text(variable, fitted.nodes.threshold[node]) or left.removeprefix("<")
+    return name, f" < {threshold}", f" > {threshold}"
 
 
 def node_values(fitted: FittedTree, digits: int) -> list[str]:
@@ -113,30 +110,6 @@ def node_values(fitted: FittedTree, digits: int) -> list[str]:
     if classes := fitted.schema.classes:
         return [str(classes[int(code)]) for code in fitted.nodes.value]
     return significant(fitted.nodes.value, digits)
-
-
-def node_listing(fitted: FittedTree, pretty: int | None, digits: int) -> str:
-    """Return R's printout: a line for each node, indented by its depth."""
-    nodes, classes = fitted.nodes, len(fitted.schema.classes)
-    splits = ["root"] * len(nodes)
-    for node in nodes.splits.tolist():
-        name, (left, right) = conditions(fitted, node, pretty)
-        splits[node + 1], splits[nodes.links.right[node]] = name + left, name + right
-    deviances, values = significant(nodes.deviance, digits), node_values(fitted, digits)
-    if classes:
-        shares = np.reshape(format_numbers(nodes.shares.ravel(), digits), (-1, classes))
-        values = [f"{value} ( {' '.join(row)} )" for value, row in zip(values, shares, strict=True)]
-    numbers = list(map(str, nodes.numbers))
-    for column in (numbers, deviances, [] if classes else values):
-        column[:] = right_aligned(column)
-    lines = [
-        f"{'  ' * nodes.links.depth[node]}{numbers[node]}) {splits[node]} "
-        f"{format_number(round(nodes.weight[node], 2), 15)} {deviances[node]} {values[node]} "
-        + ("*" if nodes.is_leaf[node] else " ")
-        for node in range(len(nodes))
-    ]
-    heading = "node), split, n, deviance, yval" + ", (yprob)" * bool(classes)
-    return "\n".join([heading, "      * denotes terminal node", "", *lines])
 
 
 class Tree(StoredFit[FittedTree]):
@@ -169,7 +142,7 @@ class Tree(StoredFit[FittedTree]):
             ("splits", "cutright"): right,
         }
         shares = {("yprob", name): nodes.shares[:, k] for k, name in enumerate(schema.classes)}
-        return pd.DataFrame(columns | shares, pd.Index(nodes.numbers))
+        return pd.DataFrame(columns | shares, pd.Index(nodes.links.numbers()))
 
     @property
     def where(self) -> pd.Series:
@@ -248,7 +221,18 @@ class Tree(StoredFit[FittedTree]):
     @named_arguments
     def to_string(self, pretty: int | None = 0, digits: int = 4) -> str:
         """Return the printout. This is R's `print(tree, pretty, digits)`; see `text` for both."""
-        return node_listing(self._fitted, read_pretty(pretty), read_digits(digits))
+        fitted, pretty, digits = self._fitted, read_pretty(pretty), read_digits(digits)
+        nodes, values = fitted.nodes, node_values(fitted, digits)
+        if fitted.schema.classes:
+            shares = np.reshape(format_numbers(nodes.shares.ravel(), digits), nodes.shares.shape)
+            values = [f"{top} ( {' '.join(row)} )" for top, row in zip(values, shares, strict=True)]
+        return nodes.listing(
+            "deviance, yval, (yprob)" if fitted.schema.classes else "deviance, yval",
+            lambda node: conditions(fitted, node, pretty),
+            [format_number(round(weight, 2), 15) for weight in nodes.weight],
+            right_aligned(significant(nodes.deviance, digits)),
+            values if fitted.schema.classes else right_aligned(values),
+        )
 
     def __repr__(self) -> str:
         return self.to_string()
@@ -264,25 +248,7 @@ class Tree(StoredFit[FittedTree]):
         return cls(read_tree(state))
 
 
-class TreeModel(Model):
-    """A `Tree` as the general functions see it."""
-
-    splits_between_levels = False
-
-    def __init__(self, fit: Tree) -> None:
-        super().__init__(fit, fit._fitted.schema)
-
-    def ensemble(self) -> Ensemble:
-        return self.fit._fitted.ensemble
-
-    def importance(self) -> Importance:
-        """Return the deviance that each predictor's splits removed."""
-        nodes, names = self.fit._fitted.nodes, self.schema.names
-        removed = np.bincount(nodes.column[nodes.splits], nodes.gains, len(names))
-        return Importance(pd.Series(removed, names, float, name="Deviance removed"))
-
-
-register_model(Tree, TreeModel)
+register_model(Tree, SingleTreeModel)
 
 
 def read_digits(digits: object) -> int:
@@ -309,7 +275,7 @@ def _ratio(top: float, bottom: float) -> str:
 
 def _spread(residuals: pd.Series) -> list[str]:
     """Return the two lines of R's `summary` of a vector."""
-    quartiles = SUMMARIES["quantile"](Column(residuals.to_numpy())).values
+    quartiles = r_quantiles(residuals.to_numpy(), np.arange(5) / 4)
     figures = [float(_four_digits(each)) for each in np.insert(quartiles, 3, r_mean(residuals))]
     if largest := max(map(abs, figures)):  # What is only rounding error shows as 0.
         figures = [round(value, max(0, round(7 - math.log10(largest)))) for value in figures]
@@ -335,10 +301,8 @@ class TreeSummary(RList):
     def __repr__(self) -> str:
         lines = ["", "Classification tree:" if self.misclass else "Regression tree:", self.call]
         if self.used:
-            lines += [
-                "Variables actually used in tree construction:",
-                *format_names([f'"{name}"' for name in self.used]),
-            ]
+            lines.append("Variables actually used in tree construction:")
+            lines += format_names([f'"{name}"' for name in self.used])
         lines.append(f"Number of terminal nodes:  {self.size} ")
         lines.append(f"Residual mean deviance:  {_ratio(self.dev, self.df)}")
         if self.misclass:
@@ -354,7 +318,7 @@ class TreeSummary(RList):
 def _summarise_tree(object: Tree) -> TreeSummary:
     fitted = object._fitted
     nodes, names, training = fitted.nodes, fitted.schema.names, fitted.training
-    used = [names[column] for column in pd.unique(nodes.column[nodes.splits])]
+    used = [names[column] for column in pd.unique(nodes.column[nodes.inner])]
     size, total = int(nodes.is_leaf.sum()), float(nodes.weight[0])
     residuals = training.targets - nodes.value[fitted.where]
     classifies = bool(fitted.schema.classes)

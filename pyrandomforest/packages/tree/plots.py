@@ -49,7 +49,7 @@ def _layout(nodes: NodeTable, uniform: bool) -> Layout:
         return Layout(x, 1.0 + depth.max() - depth)
     # In R the labels of weak splits pile up. Here no branch is too short to hold one.
     drop, y = np.zeros(len(nodes)), np.full(len(nodes), nodes.deviance[0])
-    drop[nodes.splits] = np.maximum(nodes.gains, nodes.gains.max() / 4)
+    drop[nodes.inner] = np.maximum(nodes.gains, nodes.gains.max() / 4)
     for node in range(1, len(nodes)):
         y[node] = y[parent[node]] - drop[parent[node]]
     return Layout(x, y)
@@ -98,7 +98,7 @@ def _node_labels(fitted: FittedTree, label: str, digits: int) -> list[str]:
 
 
 def _split_label(fitted: FittedTree, node: int, pretty: int | None) -> str:
-    name, (left, _) = conditions(fitted, node, pretty)
+    name, left, _ = conditions(fitted, node, pretty)
     if left.startswith(":"):
         name, left = f"{name}:", left[1:].replace(",", ", ")
     return f"{wrapped(name, 18)}\n{wrapped(left.strip(), 22)}"
@@ -154,7 +154,7 @@ def text(
     par, nodes = Graphics("text", {"cex": cex, "col": col}), fitted.nodes
     entries: list[tuple[int, str, int]] = []  # A node, its text, and 1 for above it or -1 below.
     if flag("splits", splits):
-        entries += [(node, _split_label(fitted, node, pretty), 1) for node in nodes.splits]
+        entries += [(node, _split_label(fitted, node, pretty), 1) for node in nodes.inner]
     if label is not None:
         values = enumerate(_node_labels(fitted, label, read_digits(digits)))
         entries += [(node, each, -1) for node, each in values if everywhere or nodes.is_leaf[node]]

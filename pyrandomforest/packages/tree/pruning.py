@@ -16,7 +16,7 @@ from pyrandomforest._util.arguments import (
     unported_arguments,
     whole_number,
 )
-from pyrandomforest._util.arrays import Bools, Floats, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.kernel import inlined, kernel
 from pyrandomforest._util.messages import progress, warn
@@ -24,14 +24,8 @@ from pyrandomforest.data import TrainingSet, encode_training_rows, encode_with_r
 from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.schema import HOW_TO_CLASSIFY
 from pyrandomforest.packages.inputs import row_weights
-from pyrandomforest.packages.tree.fitted import (
-    MIN_SHARE,
-    NO_PARENT,
-    FittedTree,
-    Links,
-    NodeTable,
-    as_ensemble,
-)
+from pyrandomforest.packages.single_tree import MIN_SHARE, NO_PARENT, Links
+from pyrandomforest.packages.tree.fitted import FittedTree, NodeTable, as_ensemble
 from pyrandomforest.packages.tree.grower import grow_tree
 from pyrandomforest.packages.tree.model import Tree, fitted_tree
 from pyrandomforest.rbase.arithmetic import r_log, sums_by
@@ -154,19 +148,17 @@ class Subtrees:
             self.gone_from[node] = min(self.gone_from[above], self.leaf_from[above])
 
     def every_k(self) -> Floats:
+        """Return the price from which each subtree is the best, starting with the whole tree."""
         return np.array([-math.inf, *dict.fromkeys(self.prices.tolist())])
 
     def steps_at(self, k: Floats) -> Longs:
         return np.searchsorted(np.sort(self.prices), k, side="right")
 
-    def collapsed_at(self, k: float) -> Bools:
-        return self.leaf_from <= self.steps_at(np.array([k]))
-
     def sizes(self, k: Floats) -> Longs:
         gone = np.searchsorted(np.sort(self.gone_from), self.steps_at(k), side="right")
         return (len(self.nodes) - gone + 1) // 2
 
-    def losses(self, k: Floats, routed: RoutedRows | None = None, eps: float = 1.0) -> Floats:
+    def losses(self, k: Floats, routed: RoutedRows | None, eps: float) -> Floats:
         """Return the loss of the subtree at each k, on these rows or else the training rows."""
         as_leaf, as_split = self.costs, np.zeros(len(self.nodes))
         if routed is not None:
@@ -269,13 +261,12 @@ def prune_tree(
     prices = subtrees.every_k() if k is None else _read_prices(k)
     if best is None and (k is None or len(prices) > 1):
         routed = None if newdata is None else _route_new_rows(fitted, newdata)
-        return TreeSequence(
-            subtrees.sizes(prices), subtrees.losses(prices, routed, eps), prices, method
-        )
+        losses = subtrees.losses(prices, routed, eps)
+        return TreeSequence(subtrees.sizes(prices), losses, prices, method)
     if newdata is not None:
         raise not_ported("newdata with best or a single k", "Prune first, and then predict.")
     price = prices[0] if best is None else _k_for_size(subtrees, best)
-    nodes, moved = fitted.nodes.snip(subtrees.collapsed_at(price))
+    nodes, moved = fitted.nodes.snip(subtrees.leaf_from <= subtrees.steps_at(np.array([price])))
     function = "prune_misclass" if subtrees.misclass else "prune_tree"
     wanted = f"k = {price:g}" if best is None else f"best = {np.ravel(best)[0]:g}"
     call = f"{function}({fitted.call}, {wanted})"
@@ -390,9 +381,8 @@ def cv_tree(
         for done, name in enumerate(names, 1):
             held = folds == name
             nodes, _ = grow_tree(fitted.schema, x[:, ~held], y[~held], w[~held], fitted.control)
-            tested = RoutedRows(
-                as_ensemble(nodes, fitted.schema).where(x[:, held]), y[held], w[held]
-            )
+            where = as_ensemble(nodes, fitted.schema).where(x[:, held])
+            tested = RoutedRows(where, y[held], w[held])
             losses += Subtrees(nodes, whole.misclass).losses(prices, tested, MIN_SHARE)
             report(done)
     return TreeSequence(whole.sizes(prices), losses, prices, method)
