@@ -82,7 +82,7 @@ def _cannot_beat(left: Sums, right: Sums, best: float) -> bool:
 
 
 @routine
-def set_missing_aside(
+def _set_missing_aside(
     values: Floats, rows: RowOrder, terms: Floats, whole: Sums
 ) -> tuple[Sums, Sums]:
     """Return the sums of the rows with a value and of those without, which come first."""
@@ -95,7 +95,7 @@ def set_missing_aside(
 
 
 @routine
-def search_numbers(
+def _search_numbers(
     values: Floats,
     rows: RowOrder,
     terms: Floats,
@@ -123,7 +123,7 @@ def search_numbers(
 
 
 @routine
-def search_levels(
+def _search_levels(
     codes: Floats,
     rows: RowOrder,
     terms: Floats,
@@ -203,7 +203,7 @@ class GbmWorkspace(NamedTuple):
     level_sums: LevelSums
 
 
-def new_workspace(data: SortedData, bag: int, trees: BoostedTrees) -> GbmWorkspace:
+def _new_workspace(data: SortedData, bag: int, trees: BoostedTrees) -> GbmWorkspace:
     (columns, training), nodes = data.order.shape, trees.value.shape[1]
     n_levels = data.n_levels.max()
     return GbmWorkspace(
@@ -228,7 +228,7 @@ def new_workspace(data: SortedData, bag: int, trees: BoostedTrees) -> GbmWorkspa
 
 
 @inlined
-def put_sums(target: Floats, sums: Sums) -> None:
+def _put_sums(target: Floats, sums: Sums) -> None:
     target[0], target[1], target[2] = sums
 
 
@@ -268,22 +268,22 @@ def _find_candidate(data: SortedData, workspace: GbmWorkspace, node: int, min_ro
     candidates.gain[node] = 0.0
     for column in range(len(data.x)):
         values, n_levels, best = data.x[column], data.n_levels[column], candidates.gain[node]
-        rest, missing = set_missing_aside(values, workspace.rows[column, start:stop], terms, whole)
+        rest, missing = _set_missing_aside(values, workspace.rows[column, start:stop], terms, whole)
         rows = workspace.rows[column, start + int(missing[2]) : stop]
         if n_levels:
-            gain, cut, left, right = search_levels(
+            gain, cut, left, right = _search_levels(
                 values, rows, terms, rest, missing, min_rows, best, n_levels, workspace.level_sums
             )
         else:
-            gain, cut, left, right = search_numbers(
+            gain, cut, left, right = _search_numbers(
                 values, rows, terms, rest, missing, min_rows, best
             )
         if gain > best:
             candidates.gain[node] = gain
             candidates.column[node], candidates.threshold[node] = column, cut
-            put_sums(candidates.sums[node, 0], left)
-            put_sums(candidates.sums[node, 1], right)
-            put_sums(candidates.sums[node, 2], missing)
+            _put_sums(candidates.sums[node, 0], left)
+            _put_sums(candidates.sums[node, 1], right)
+            _put_sums(candidates.sums[node, 2], missing)
             for word in range(candidates.level_sets.shape[1]):
                 candidates.level_sets[node, word] = 0
             for place in range(int(cut) if n_levels else 0):
@@ -322,7 +322,7 @@ def _partition_node(workspace: GbmWorkspace, node: int, left: int) -> None:
 
 
 @routine
-def grow(
+def _grow(
     data: SortedData, workspace: GbmWorkspace, trees: BoostedTrees, tree: int, min_rows: int
 ) -> int:
     """Grow on the bag, whose sums are already in the root. Return the number of splits."""
@@ -351,6 +351,8 @@ def grow(
 
 
 class Settings(NamedTuple):
+    """The checked arguments of `gbm` that shape the trees."""
+
     bernoulli: bool
     n_trees: int
     interaction_depth: int
@@ -398,7 +400,7 @@ def _set_residuals(
         workspace.terms[row, 0], workspace.terms[row, 1] = w[row] * z[row], w[row]
         total += w[row] * z[row]
         weight += w[row]
-    put_sums(workspace.sums[0], (total, weight, float(size)))
+    _put_sums(workspace.sums[0], (total, weight, float(size)))
 
 
 @routine
@@ -476,7 +478,7 @@ def _boost(
     for tree in range(first, stop):
         _draw_bag(state, workspace, size)
         _set_residuals(data, workspace, size, f, bernoulli)
-        splits = grow(data, workspace, result.trees, tree, min_rows)
+        splits = _grow(data, workspace, result.trees, tree, min_rows)
         value, weight = result.trees.value[tree], result.trees.weight[tree]
         if bernoulli:
             _newton_steps(workspace, data.y, value, weight)
@@ -494,31 +496,38 @@ def _boost(
             value[node] *= settings.shrinkage
 
 
-class Booster:
-    """One fit, on the first `count` rows. The others validate it."""
+class GbmInput(NamedTuple):
+    """The rows of a fit, of which the first `n_train` train. The others validate it."""
 
-    def __init__(
-        self, x: Floats, n_levels: Ints, y: Floats, w: Floats, count: int, settings: Settings
-    ) -> None:
-        self.settings = settings
+    x: Floats
+    n_levels: Ints
+    y: Floats
+    w: Floats
+    n_train: int
+    settings: Settings
+
+
+class Booster:
+    """One fit, whose trees are grown by `batches`."""
+
+    def __init__(self, given: GbmInput) -> None:
+        x, n_levels, y, w, count, settings = given
         total, weight = in_order_sum((w * y)[:count]), in_order_sum(w[:count])
-        self.start = float(
-            r_log(total / (weight - total)) if settings.bernoulli else total / weight
-        )
+        start = r_log(total / (weight - total)) if settings.bernoulli else total / weight
+        self.settings, self.start = settings, float(start)
         order = np.empty((len(x), count), np.uint32)
         for column, values in enumerate(x[:, :count]):
             order[column] = np.argsort(np.where(np.isnan(values), -np.inf, values), kind="stable")
         self.data = SortedData(x, n_levels, y, w, order)
         shapes = layout(settings.n_trees, settings.interaction_depth, n_levels)
         trees = BoostedTrees(*(np.zeros(shape, kind) for kind, shape in shapes))
-        self.result = BoostingResult(
-            trees, np.full(len(y), self.start), *np.zeros((3, settings.n_trees))
-        )
+        losses = np.zeros((3, settings.n_trees))
+        self.result = BoostingResult(trees, np.full(len(y), self.start), *losses)
 
     def batches(self, state: State) -> Iterator[range]:
         """Grow the trees a few at a time, and yield which are new."""
         data, settings, count = self.data, self.settings, self.data.order.shape[1]
-        workspace = new_workspace(data, int(settings.bag_fraction * count), self.result.trees)
+        workspace = _new_workspace(data, int(settings.bag_fraction * count), self.result.trees)
         steps = (data.order.size + 4 * len(data.y)) * settings.interaction_depth
         for some in spans(0, settings.n_trees, 1 + STEPS_PER_CALL // steps):
             stop_if_abandoned()

@@ -1,9 +1,9 @@
 """`gbm`: its arguments, the folds of its cross-validation, and the fit itself."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,35 +16,24 @@ from pyrandomforest._util.arguments import (
     unported_arguments,
     whole_number,
 )
-from pyrandomforest._util.arrays import Floats, Ints, Longs
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.fields import records_call
 from pyrandomforest._util.messages import listing, progress
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import MAX_THREADS, in_order, spans, thread_count
 from pyrandomforest.data import Schema, TrainingSet
 from pyrandomforest.engine.forest import MAX_TREES
-from pyrandomforest.packages.gbm.boosting import Booster, BoostingResult, Settings
+from pyrandomforest.packages.gbm.boosting import Booster, BoostingResult, GbmInput, Settings
 from pyrandomforest.packages.gbm.model import MAX_DEPTH, FittedGbm, Gbm
 from pyrandomforest.packages.gbm.trees import add_trees, layout
-from pyrandomforest.packages.inputs import read_formula
+from pyrandomforest.packages.inputs import read_formula, row_weights
 from pyrandomforest.rbase.arithmetic import r_row_sums, r_sum
 from pyrandomforest.rbase.random import Stream, draws_for, follows_r
 
 _LARGEST_SEED = 2**31 - 1
 
 
-class GbmInput(NamedTuple):
-    """The rows of a fit, of which the first `n_train` train."""
-
-    x: Floats
-    n_levels: Ints
-    y: Floats
-    w: Floats
-    n_train: int
-    settings: Settings
-
-
-def start_fit(given: GbmInput, rows: str = "the training rows") -> Booster:
+def _start_fit(given: GbmInput, rows: str = "the training rows") -> Booster:
     """Start a fit, or say why these training rows cannot have one."""
     count, settings = given.n_train, given.settings
     if count * settings.bag_fraction <= 2 * settings.n_minobsinnode + 1:
@@ -58,23 +47,17 @@ def start_fit(given: GbmInput, rows: str = "the training rows") -> Booster:
             f"Bernoulli needs both classes, but {rows} hold only one. With train_fraction the "
             "first rows train, so shuffle data that is sorted."
         )
-    return Booster(*given)
+    return Booster(given)
 
 
 def _fold(given: GbmInput, held: Longs) -> Booster:
     rows = np.concatenate([np.delete(np.arange(given.n_train), held), held])
     x, y, w = given.x.take(rows, axis=1), given.y[rows], given.w[rows]
     fold = given._replace(x=x, y=y, w=w, n_train=len(rows) - len(held))
-    return start_fit(fold, "a fold's training rows")
+    return _start_fit(fold, "a fold's training rows")
 
 
-def _run_in_parallel(fits: list[Iterator[range]], threads: int) -> Iterator[int]:
-    """Advance each fit by a batch at a time, so that Ctrl-C waits for none to finish."""
-    while done := sum(in_order(lambda fit: len(next(fit, ())), fits, threads)):
-        yield done
-
-
-def cross_validate(
+def _cross_validate(
     given: GbmInput,
     folds: int,
     source: Stream,
@@ -94,7 +77,8 @@ def cross_validate(
         held = [np.flatnonzero(member == fold) for fold in group]
         boosters = [_fold(given, rows) for rows in held]
         fits = [each.batches(streams[k].state) for k, each in zip(group, boosters, strict=True)]
-        for done in _run_in_parallel(fits, threads):
+        # Each fit goes on by a batch at a time, so that Ctrl-C waits for none to finish.
+        while done := sum(in_order(lambda fit: len(next(fit, ())), fits, threads)):
             advance(done)
         for rows, booster in zip(held, boosters, strict=True):
             losses.append(len(rows) * booster.result.valid_error)
@@ -121,8 +105,10 @@ def _trace(result: BoostingResult, trees: range, settings: Settings) -> None:
             )
 
 
-def finish(booster: Booster, source: Stream, verbose: bool, advance: Callable[[int], None]) -> None:
-    """Grow the main fit's trees."""
+def _grow_all(
+    booster: Booster, source: Stream, verbose: bool, advance: Callable[[int], None]
+) -> None:
+    """Grow the main fit's trees. `advance` is told how many each batch adds."""
     result = booster.result
     for trees in booster.batches(source.state):
         new = slice(trees.start, trees.stop)
@@ -190,14 +176,6 @@ def _without_unused_levels(schema: Schema, x: Floats) -> Schema:
             fill = variable.fill and float(np.searchsorted(used, variable.fill) + 1)
             predictors[place] = replace(variable, levels=levels, absent=(), fill=fill)
     return replace(schema, predictors=tuple(predictors))
-
-
-def _read_weights(training: TrainingSet) -> Floats:
-    if (weights := training.weights) is None:
-        return np.ones(len(training))
-    if not weights.all():
-        raise ValueError("gbm's weights must be above 0. Leave the other rows out with subset.")
-    return weights * len(weights) / r_sum(weights)
 
 
 def _share(name: str, value: Any) -> float:
@@ -278,9 +256,8 @@ def fit_encoded(training: TrainingSet, arguments: Mapping[str, Any]) -> Gbm:
         raise not_ported("class_stratify_cv=True")
     verbose = flag("verbose", options["verbose"])
     keep_data = flag("keep_data", options["keep_data"])
-    threads = thread_count(
-        None if n_cores is None else whole_number("n_cores", n_cores, most=MAX_THREADS)
-    )
+    if n_cores is not None:
+        n_cores = whole_number("n_cores", n_cores, most=MAX_THREADS)
     depth = whole_number("interaction_depth", options["interaction_depth"], most=MAX_DEPTH)
     settings = Settings(
         n_trees=whole_number("n_trees", options["n_trees"], most=MAX_TREES),
@@ -298,8 +275,11 @@ def fit_encoded(training: TrainingSet, arguments: Mapping[str, Any]) -> Gbm:
     size = sum(8.0 * np.prod(shape) for _, shape in shapes)
     require_memory(size, f"{total:,} trees", "Lower n_trees.")
 
-    given = GbmInput(x, schema.n_levels, y, _read_weights(training), count, settings)
-    booster, done = start_fit(given), 0
+    if not (weights := row_weights(training)).all():
+        raise ValueError("gbm's weights must be above 0. Leave the other rows out with subset.")
+    weights = weights * len(weights) / r_sum(weights)
+    given = GbmInput(x, schema.n_levels, y, weights, count, settings)
+    booster, done = _start_fit(given), 0
     cv_error = cv_fitted = None
     with draws_for(random_state) as (source, _), progress(total, show=not verbose) as report:
 
@@ -311,10 +291,10 @@ def fit_encoded(training: TrainingSet, arguments: Mapping[str, Any]) -> Gbm:
             continue_stream = n_cores == 1 and follows_r(random_state)
             own = x[:, :count].copy()  # The folds see only these rows, and only their levels.
             part = given._replace(x=own, n_levels=_without_unused_levels(schema, own).n_levels)
-            cv_error, cv_fitted = cross_validate(
-                part, folds, source, threads, continue_stream, advance
+            cv_error, cv_fitted = _cross_validate(
+                part, folds, source, thread_count(n_cores), continue_stream, advance
             )
-        finish(booster, source, verbose, advance)
+        _grow_all(booster, source, verbose, advance)
     fitted = FittedGbm(
         schema=schema,
         call="",

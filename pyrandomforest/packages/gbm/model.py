@@ -178,11 +178,8 @@ def _field(path: str, doc: str = "As given to `gbm`.") -> property:
 
 def held_out_losses(fitted: FittedGbm) -> dict[str, Floats]:
     """Return the curves that can choose a number of trees, by `gbm_perf`'s names and preference."""
-    curves = {
-        "test": fitted.result.valid_error if fitted.validates else None,
-        "cv": fitted.cv_error,
-    }
-    return {name: curve for name, curve in curves.items() if curve is not None}
+    curves = {"test": fitted.result.valid_error} if fitted.validates else {}
+    return curves if fitted.cv_error is None else curves | {"cv": fitted.cv_error}
 
 
 def read_tree_count(fitted: FittedGbm, n_trees: Any) -> int:

@@ -56,14 +56,13 @@ def apply_split(
     node, threshold = trees.node[tree, split], trees.threshold[tree, split]
     left = np.int32(3 * split + 1)
     if is_factor:
+        left_levels = trees.level_sets[tree, split]
         for row in range(len(at)):
             if at[row] == node:
                 if np.isnan(values[row]):
                     at[row] = left + 2
                 else:
-                    at[row] = (
-                        left + 1 - is_left_level(trees.level_sets[tree, split], 0.0, values[row])
-                    )
+                    at[row] = left + 1 - is_left_level(left_levels, 0.0, values[row])
     else:
         for row in range(len(at)):  # With no branch, this runs on many rows at once.
             child = left + (values[row] >= threshold) + 2 * np.isnan(values[row])

@@ -44,7 +44,7 @@ class ScoreFields(RList):
         assert rows is not None
         return rows
 
-    def _judged(self, task: Task) -> VoteTotals | Means | None:
+    def _scored(self, task: Task) -> VoteTotals | Means | None:
         """Return the totals, if the forest has this task and they were compared with a truth."""
         if self._fitted.task != task or self._scores is None:
             return None
@@ -64,13 +64,13 @@ class ScoreFields(RList):
     @cached_field
     def mse(self) -> Floats | None:
         """In regression, an array of the mean squared error after each tree."""
-        judged = self._judged(Task.REGRESSION)
-        return None if judged is None else judged.errors[:, 0].copy()
+        scores = self._scored(Task.REGRESSION)
+        return None if scores is None else scores.errors[:, 0].copy()
 
     @cached_field
     def rsq(self) -> Floats | None:
         """In regression, the share of the response's variance explained after each tree."""
-        if (scores := self._judged(Task.REGRESSION)) is None:
+        if (scores := self._scored(Task.REGRESSION)) is None:
             return None
         if (y := self._rows.y) is not None:
             variance = _variance(y[scores.times > 0] if self._is_test else scores.y)
@@ -85,10 +85,10 @@ class ScoreFields(RList):
         Its rows count the trees from 1. The column `OOB` has the overall rate, and each class has a
         column of its own.
         """
-        if (judged := self._judged(Task.CLASSIFICATION)) is None:
+        if (scores := self._scored(Task.CLASSIFICATION)) is None:
             return None
         names = ["Test" if self._is_test else "OOB", *self._fitted.schema.classes]
-        return pd.DataFrame(judged.errors, tree_numbers(self._fitted.n_trees), names, copy=True)
+        return pd.DataFrame(scores.errors, tree_numbers(self._fitted.n_trees), names, copy=True)
 
     @cached_field
     def confusion(self) -> pd.DataFrame | None:
@@ -96,7 +96,7 @@ class ScoreFields(RList):
 
         The true classes are in rows. The last column, `class.error`, is each one's error rate.
         """
-        if (scores := self._judged(Task.CLASSIFICATION)) is None:
+        if (scores := self._scored(Task.CLASSIFICATION)) is None:
             return None
         y, classes = self._rows.y, list(self._fitted.schema.classes)
         assert isinstance(scores, VoteTotals)

@@ -25,9 +25,8 @@ def _split_points(tree: Trees, n_levels: Ints) -> np.ndarray:
     points = points.astype(object if n_levels.max() > _BITS_IN_A_DOUBLE else float)
     for column in np.intersect1d(np.flatnonzero(n_levels), columns):
         splits = np.flatnonzero(columns == column)
-        sets = np.packbits(
-            read_sets(tree, splits, int(n_levels[column])), axis=1, bitorder="little"
-        )
+        goes_left = read_sets(tree, splits, int(n_levels[column]))
+        sets = np.packbits(goes_left, axis=1, bitorder="little")
         points[splits] = [int.from_bytes(each.tobytes(), "little") for each in sets]
     return points
 

@@ -46,24 +46,20 @@ def _two_decimals(value: float) -> str:
     return format_number(round(float(value), 2))
 
 
-def _regression(fields: ForestFields | TestResults, test: bool) -> list[Entry]:
+def _scores(fields: ForestFields | TestResults) -> list[Entry]:
+    """List the errors out of bag or on the test set, if they were measured."""
+    is_test = isinstance(fields, TestResults)
+    if fields.err_rate is not None:
+        label = "Test set error rate" if is_test else "OOB estimate of  error rate"
+        rate = _two_decimals(100 * fields.err_rate.iloc[-1, 0])
+        return [(label, f"{rate}%"), ("Confusion matrix", fields.confusion)]
     if fields.mse is None or fields.rsq is None:
         return []
-    mse = fields.mse[-1]
-    if not test:
-        entry = "Mean of squared residuals", format_number(mse)
-    else:
-        # R's two decimals would show a small error as 0.
-        entry = "Test set MSE", format_number(mse, 3) if mse < 0.1 else _two_decimals(mse)
-    return [entry, ("% Var explained", _two_decimals(100 * fields.rsq[-1]))]
-
-
-def _classification(fields: ForestFields | TestResults, test: bool) -> list[Entry]:
-    if fields.err_rate is None or fields.confusion is None:
-        return []
-    label = "Test set error rate" if test else "OOB estimate of  error rate"
-    rate = _two_decimals(100 * fields.err_rate.iloc[-1, 0])
-    return [(label, f"{rate}%"), ("Confusion matrix", fields.confusion)]
+    mse, explained = fields.mse[-1], ("% Var explained", _two_decimals(100 * fields.rsq[-1]))
+    if not is_test:
+        return [("Mean of squared residuals", format_number(mse)), explained]
+    # R's two decimals would show a small error as 0.
+    return [("Test set MSE", format_number(mse, 3) if mse < 0.1 else _two_decimals(mse)), explained]
 
 
 def _settings(rf: ForestFields) -> list[Entry]:
@@ -77,24 +73,7 @@ def _settings(rf: ForestFields) -> list[Entry]:
 def _errors(rf: ForestFields) -> list[Entry]:
     if rf._fitted.has_copies:
         return [("OOB estimate of  error rate", 'none, since sampling="up" copied rows')]
-    describe = _regression if rf.type == "regression" else _classification
-    return describe(rf, False) + ([] if rf.test is None else describe(rf.test, True))
-
-
-def as_text(rf: ForestFields) -> str:
-    lines = ["", "Call:", f" {rf.call} "]
-    lines += [f"{label:>{_LABEL_WIDTH}}: {value}" for label, value in _settings(rf)] + [""]
-    for label, value in _errors(rf):
-        if isinstance(value, str):
-            lines.append(f"{label:>{_LABEL_WIDTH - 1}}: {value}")
-        else:
-            cells = map(format_numbers, value.to_numpy(float).T)
-            lines += [f"{label}:", format_table(value.index, value.columns, cells)]
-    if rf.coefs is not None:
-        intercept, slope = map(format_number, rf.coefs)
-        lines += ["  Bias correction applied:", f"  Intercept:  {intercept} "]
-        lines.append(f"      Slope:  {slope} ")
-    return "\n".join(lines)
+    return _scores(rf) + ([] if rf.test is None else _scores(rf.test))
 
 
 def _html_text(value: object) -> str:
@@ -113,23 +92,6 @@ def _html_table(table: pd.DataFrame) -> str:
         for name, row in zip(table.index, table.to_numpy(float), strict=True)
     )
     return f"<table><tr><th>true / predicted</th>{head}</tr>{rows}</table>"
-
-
-def as_html(rf: ForestFields) -> str:
-    entries = [*_settings(rf), ("Engine", rf.engine), *_errors(rf)]
-    if rf.coefs is not None:
-        intercept, slope = map(format_number, rf.coefs)
-        entries.append(("Bias correction", f"intercept {intercept}, slope {slope}"))
-    rows = "".join(
-        f'<tr><th style="text-align:right;vertical-align:top">{_html_text(label)}</th>'
-        '<td style="text-align:left">'
-        f"{_html_text(value) if isinstance(value, str) else _html_table(value)}</td></tr>"
-        for label, value in entries
-    )
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><code>{_html_text(rf.call)}</code></p><table>{rows}</table></div>"
-    )
 
 
 class RandomForest(ForestFields):
@@ -255,10 +217,35 @@ class RandomForest(ForestFields):
         return predict_rows(model, newdata, request)
 
     def __repr__(self) -> str:
-        return as_text(self)
+        lines = ["", "Call:", f" {self.call} "]
+        lines += [f"{label:>{_LABEL_WIDTH}}: {value}" for label, value in _settings(self)] + [""]
+        for label, value in _errors(self):
+            if isinstance(value, str):
+                lines.append(f"{label:>{_LABEL_WIDTH - 1}}: {value}")
+            else:
+                cells = map(format_numbers, value.to_numpy(float).T)
+                lines += [f"{label}:", format_table(value.index, value.columns, cells)]
+        if self.coefs is not None:
+            intercept, slope = map(format_number, self.coefs)
+            lines += ["  Bias correction applied:", f"  Intercept:  {intercept} "]
+            lines.append(f"      Slope:  {slope} ")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return as_html(self)
+        entries = [*_settings(self), ("Engine", self.engine), *_errors(self)]
+        if self.coefs is not None:
+            intercept, slope = map(format_number, self.coefs)
+            entries.append(("Bias correction", f"intercept {intercept}, slope {slope}"))
+        rows = "".join(
+            f'<tr><th style="text-align:right;vertical-align:top">{_html_text(label)}</th>'
+            '<td style="text-align:left">'
+            f"{_html_text(value) if isinstance(value, str) else _html_table(value)}</td></tr>"
+            for label, value in entries
+        )
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><code>{_html_text(self.call)}</code></p><table>{rows}</table></div>"
+        )
 
     def _without_rows(self) -> Self:
         return self.__class__(without_rows(self._fitted))

@@ -27,9 +27,9 @@ from pyrandomforest.plots.parameters import Graphics
 from pyrandomforest.plots.style import FAINT, INK, PALETTE, Axes, axes, legend, panels
 
 
-def _curves(scores: RandomForest | TestResults | None, name: str) -> pd.DataFrame | None:
-    if scores is None or scores.mse is None:
-        return None if scores is None else scores.err_rate
+def _curves(scores: RandomForest | TestResults, name: str) -> pd.DataFrame | None:
+    if scores.mse is None:
+        return scores.err_rate
     return pd.DataFrame({name: scores.mse}, tree_numbers(len(scores.mse)))
 
 
@@ -41,7 +41,7 @@ def plot_forest(
     par = Graphics("plot", {"type": type, "main": main, **graphics})
     if x.type == "unsupervised":
         raise ValueError("An unsupervised forest has no errors to plot. See MDSplot.")
-    own, test = _curves(x, "OOB"), _curves(x.test, "Test")
+    own, test = _curves(x, "OOB"), None if x.test is None else _curves(x.test, "Test")
     if own is None:
         raise ValueError(
             "This forest has no out-of-bag errors, as after combining forests that grew on "

@@ -165,9 +165,8 @@ def tuneRF(
         if plot:
             _plot_tuning(errors, schema.task.classifies, ax)
         if best:
-            rf = RandomForest(
-                refits.fit(test_set=test_set, mtry=errors.idxmin(), random_state=seed)
-            )
+            forest = refits.fit(test_set=test_set, mtry=errors.idxmin(), random_state=seed)
+            rf = RandomForest(forest)
             rf.call = call_text("randomForest", {"x": x, "y": y, "mtry": rf.mtry, **options})
             return rf
     return pd.DataFrame({"mtry": errors.index, "OOBError": errors})

@@ -30,10 +30,10 @@ from pyrandomforest.packages.ranger.fitted import (
     Modes,
     RangerForest,
     figures_to_keep,
-    permutation_results,
     take_importance,
 )
 from pyrandomforest.packages.ranger.model import Ranger
+from pyrandomforest.packages.ranger.permutation import permutation_results
 from pyrandomforest.rbase.random import follows_r
 
 
@@ -86,10 +86,8 @@ def read_rows(given: Mapping[str, Any], compact: bool = False) -> tuple[Training
     return rows, has_logical_response(rows, x, y, data, compact)
 
 
-def with_factors(rows: TrainingSet, mode: str) -> TrainingSet:
-    """Under `respect_unordered_factors="ignore"`, take each factor as an ordered one."""
-    if mode != "ignore":
-        return rows
+def _with_ordered_factors(rows: TrainingSet) -> TrainingSet:
+    """Take each factor as an ordered one, as `respect_unordered_factors="ignore"` does."""
     predictors = (
         replace(each, kind="ordered") if n_levels else each
         for each, n_levels in zip(rows.schema.predictors, rows.schema.n_levels, strict=True)
@@ -222,7 +220,6 @@ def ranger(
     ['setosa', 'virginica']
     """
     arguments = dict(locals())
-    settings.refuse_unported(arguments)
     training, is_logical = read_rows(arguments, compact=True)
     return fit_ranger(training, arguments | ({"classification": True} if is_logical else {}))
 
@@ -306,7 +303,8 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
         if modes.oob_error and not (probability or is_survival):
             wanted.append(digits.OutOfBagTotals)
     options = OutputOptions(read_cutoff(None, schema.classes))
-    rows = with_factors(rows, modes.factors)
+    if modes.factors == "ignore":
+        rows = _with_ordered_factors(rows)
     names = ARGUMENT_NAMES
     if modes.given_bags:
         names = names._replace(sampsize="the counts in inbag")
@@ -320,7 +318,7 @@ def fit_ranger(training: TrainingSet, arguments: Mapping[str, Any]) -> Ranger:
     forest.training = replace(forest.rows, inbag=None)
     if digits.OutOfBagTotals in wanted:
         digits.finish_out_of_bag(forest)
-    if is_survival and has_digits and modes.oob_error:
+    if has_digits and forest.has_oob_curves:
         digits.settle_tied_risks(forest, execution.n_jobs)
     if is_survival and not chosen("write_forest"):
         forest.figures = figures_to_keep(forest, execution.n_jobs)

@@ -9,7 +9,7 @@ import pandas as pd
 from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.sparse import Table
-from pyrandomforest._util.threads import for_each, spans
+from pyrandomforest._util.threads import in_order, spans
 from pyrandomforest.data.compact import take_rows
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
@@ -29,26 +29,23 @@ def _in_blocks(
     rows: Longs,
     is_oob: bool,
     n_jobs: int,
-    use: Callable[..., None],
+    use: Callable[[slice, Floats], Any],
     field: int = HAZARD,
-) -> None:
-    """Call `use(places, curves)` for some of `rows` at a time, on threads."""
+) -> list[Any]:
+    """Call `use(places, curves)` for some of `rows` at a time, on threads, and list the results."""
     trees, n_points = kept_trees(forest), len(forest.params.time_points)
 
-    def step(span: range) -> None:
-        own = rows[span.start : span.stop]
+    def step(span: range) -> Any:
+        own = rows[places := slice(span.start, span.stop)]
         wanted = routable_rows(trees, some := take_rows(x, own))
         if is_oob:
             masks: Any = forest[OutOfBag].packed_masks
             wanted = np.ascontiguousarray(masks[:, own >> 3] >> 7 - (own & 7) & 1, np.bool_)
         leaves = find_leaves(trees, some, forest.schema.n_levels, wanted)
-        use(
-            slice(span.start, span.stop),
-            mean_hazards(trees, leaves, n_points, forest.engine == RANGER, field),
-        )
+        return use(places, mean_hazards(trees, leaves, n_points, forest.engine == RANGER, field))
 
     size = min(CELLS_AT_ONCE // max(n_points, trees.n_trees), len(rows) // n_jobs)
-    for_each(step, spans(0, len(rows), max(size, 16)), n_jobs)
+    return list(in_order(step, spans(0, len(rows), max(size, 16)), n_jobs))
 
 
 def empty_curves(n_rows: int, n_points: int) -> Floats:
@@ -86,13 +83,12 @@ def sparse_oob_curves(forest: Forest, n_jobs: int) -> Floats | None:
     """Return the out-of-bag curves in that form, if the forest has what they are made from."""
     if not _can_route_oob(forest):
         return None
-    parts, rows = dict[int, Floats](), np.arange(len(forest.rows))
 
-    def keep(places: slice, curves: Floats) -> None:
-        parts[places.start] = sparse_curves(curves, places.start)
+    def rises(places: slice, curves: Floats) -> Floats:
+        return sparse_curves(curves, places.start)
 
-    _in_blocks(forest, forest.rows.x, rows, True, n_jobs, keep)
-    return np.concatenate([parts[first] for first in sorted(parts)])
+    rows = np.arange(len(forest.rows))
+    return np.concatenate(_in_blocks(forest, forest.rows.x, rows, True, n_jobs, rises))
 
 
 def oob_curves(forest: Forest, rises: Floats | None, risks: Floats, n_jobs: int) -> Floats | None:

@@ -55,6 +55,7 @@ def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes, seeds
     miscounts = rows.schema.classes and params.min_bucket > 1 and not params.num_random_splits
     # ranger counts every event after the last time point as if it had happened at that point.
     miscounts = miscounts or (params.time_points[-1:] < rows.targets.max()).any()
+    n_distinct = 1 if params.replace else params.sampsize[0]
     return bool(
         _has_digits_for_factors(rows, params, modes.factors)
         and not miscounts
@@ -65,10 +66,7 @@ def has_ranger_digits(rows: TrainingSet, params: TreeParams, modes: Modes, seeds
         and (rows.strata is None or rows.weights is None)
         and not (is_corrected and (modes.given_bags or len(params.always_split)))
         and _can_draw(drawable_weights(params), params.mtry)
-        and (
-            rows.weights is None
-            or _can_draw(rows.weights, 1 if params.replace else params.sampsize[0])
-        )
+        and (rows.weights is None or _can_draw(rows.weights, n_distinct))
     )
 
 
@@ -145,19 +143,15 @@ class OutOfBagTotals(Accumulator):
 
 def finish_out_of_bag(forest: RangerForest) -> None:
     """Give the forest ranger's own out-of-bag predictions and error, from its `OutOfBagTotals`."""
-    totals, scores, last = (
-        forest[OutOfBagTotals],
-        cast(Any, forest[OutOfBag].scores),
-        forest.n_trees - 1,
-    )
+    totals, scores = forest[OutOfBagTotals], cast(Any, forest[OutOfBag].scores)
     del forest.results[OutOfBagTotals]
     if forest.n_classes:
         tied, winners = tied_rows(scores.votes), scores.winners.copy()
         own = scores.votes[tied], totals.first_votes[tied]
         winners[tied] = draw_winners(*own, forest.class_numbers, forest.runs[0].seed)
-        scores.set_winners(winners, last)
+        scores.set_winners(winners, forest.n_trees - 1)
     else:
-        scores.set_means(totals.sums / np.maximum(scores.times, 1), last)
+        scores.set_means(totals.sums / np.maximum(scores.times, 1), forest.n_trees - 1)
 
 
 def warn_of_grouped_times(params: TreeParams, rows: TrainingSet) -> None:

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats
+from pyrandomforest._util.arrays import Floats, Ints
 from pyrandomforest._util.messages import ArgumentNames, using_names, warn
-from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import TrainingSet, match_labels
 from pyrandomforest.data.compact import side_by_side, take_rows
@@ -17,16 +16,14 @@ from pyrandomforest.data.task import Task
 from pyrandomforest.engine.accumulators.errors import OutOfBag
 from pyrandomforest.engine.accumulators.importance import (
     ImpurityDecrease,
-    LocalImportance,
     PermutationImportance,
 )
 from pyrandomforest.engine.accumulators.leaves import TrainingLeaves
-from pyrandomforest.engine.accumulators.trees import KeptTrees
-from pyrandomforest.engine.batches import BatchResult, BatchTask
+from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
 from pyrandomforest.engine.checks import FIT_AND_COMBINE
 from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
 from pyrandomforest.engine.fit import Execution, add_trees
-from pyrandomforest.engine.forest import PARALLEL, RANGER, Accumulator, Forest
+from pyrandomforest.engine.forest import PARALLEL, RANGER, Forest
 from pyrandomforest.engine.growers.ranger_stream.generator import tree_seeds
 from pyrandomforest.engine.merging import join_forests, merge, with_common_factors
 from pyrandomforest.engine.quantiles import one_response_a_leaf
@@ -34,11 +31,16 @@ from pyrandomforest.engine.storage import read_forest, write_forest
 from pyrandomforest.metrics.concordance import concordance
 from pyrandomforest.model.growing import extend
 from pyrandomforest.packages.ranger.curves import oob_curves, sparse_curves, sparse_oob_curves
-from pyrandomforest.packages.ranger.survival_importance import concordance_decrease
+from pyrandomforest.packages.ranger.permutation import (
+    moments_of,
+    permutation_figures,
+    permutation_results,
+    pooled_moments,
+    take_totals,
+)
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.records import Array, Record, Size, Value
 from pyrandomforest.storage.state import State, require
-from pyrandomforest.trees.importance import brier_increase
 
 ARGUMENT_NAMES = ArgumentNames(
     ntree="num_trees",
@@ -96,6 +98,17 @@ class RangerForest(Forest):
         has_copies = self.engine == RANGER and self.modes.importance == "impurity_corrected"
         return has_copies or self.modes.importance == "impurity"
 
+    @property
+    def has_oob_curves(self) -> bool:
+        return self.task == Task.SURVIVAL and self.modes.oob_error
+
+    @property
+    def bags(self) -> Ints | None:
+        """How often each tree drew each row, `(n_trees, n_rows)`, if that was kept."""
+        kept = self.get(InBag)
+        counts = self.figures.get("inbag") if kept is None else kept.counts
+        return None if counts is None else counts[: self.n_trees].astype(np.int32, copy=False)
+
     def could_have_grown_on(self, rows: TrainingSet) -> bool:
         """Say whether rows agree with all that the forest still knows of its training rows."""
         if self.training is not None:
@@ -150,10 +163,8 @@ def _figure_record(forest: Forest) -> Record:
         # The number of trees that had out-of-bag rows, their mean figure and its standard error.
         "permutations": (3, "n_columns"),
         "node_responses": ("n_nodes",),
-        "oob_chf": (
-            None,
-            2,
-        ),  # A survival forest's out-of-bag curves, as `sparse_curves` gives them.
+        # A survival forest's out-of-bag curves, as `sparse_curves` gives them.
+        "oob_chf": (None, 2),
         # The rest come from R's files, which lack the response that they are worked out from.
         "predictions": ("n_rows", "n_classes") if forest.params.class_shares else ("n_rows",),
         "errors": (2,),
@@ -167,8 +178,7 @@ def _figure_record(forest: Forest) -> Record:
 
 def figures_to_keep(forest: RangerForest, n_jobs: int) -> dict[str, np.ndarray]:
     """Return the figures, with the out-of-bag curves, which otherwise need the rows and trees."""
-    has_curves = forest.task == Task.SURVIVAL and forest.modes.oob_error
-    steps = sparse_oob_curves(forest, n_jobs) if has_curves else None
+    steps = sparse_oob_curves(forest, n_jobs) if forest.has_oob_curves else None
     return forest.figures | ({} if steps is None else {"oob_chf": steps})
 
 
@@ -192,7 +202,7 @@ def read_ranger(state: State) -> RangerForest:
     figures = _figure_record(forest).read(state, **forest.sizes() | sizes)
     forest.figures = {name: each for name, each in figures.items() if each is not None}
     if permuted := forest.get(PermutationImportance):  # Version 2 kept these sums instead.
-        forest.figures["permutations"] = _moments(permuted)
+        forest.figures["permutations"] = moments_of(permuted)
         del forest.results[PermutationImportance]
     if (steps := figures["oob_chf"]) is not None:
         n_cells = modes.n_rows * len(forest.params.time_points)
@@ -202,83 +212,6 @@ def read_ranger(state: State) -> RangerForest:
     if forest.treetype == "Classification" and (codes := figures["predictions"]) is not None:
         require(np.isin(codes, np.arange(-1, forest.n_classes)).all(), "a class is unknown")
     return forest
-
-
-@dataclass
-class LossImportance(Accumulator):
-    """What permuting each column adds to the trees' Brier scores, or takes from their concordance.
-
-    A vote's Brier score is its error. This lasts only while trees are added, after which
-    `take_importance` takes its results.
-    """
-
-    overall: PermutationImportance
-    local: Floats
-    """What the permutations cost each row in all, `(n_columns, n_rows)`."""
-    counts_rows: ClassVar[bool] = True
-
-    @classmethod
-    def start(cls, forest: Forest) -> Self:
-        shape = len(forest.schema.names), 1
-        overall = PermutationImportance(np.zeros(shape), np.zeros(shape), 1.0)
-        size = 8 * forest.rows.x.size * cls.counts_rows
-        require_memory(size, "This importance", 'Use importance="impurity".')
-        return cls(overall, np.zeros(forest.rows.x.shape if cls.counts_rows else (0, 0)))
-
-    def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
-        task.n_permutations, task.keep_permuted_leaves = 1, True
-
-    def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
-        assert batch.permuted is not None
-        rows = batch.oob_mask, batch.leaves, batch.permuted
-        if forest.task == Task.SURVIVAL:
-            figures = concordance_decrease(forest, batch, self.local)
-        else:
-            figures = brier_increase(batch.trees, forest.rows.targets, *rows, self.local)
-        self.overall.add(forest, replace(batch, importance=figures), block)
-
-    @classmethod
-    def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> None:
-        """No finished forest has one."""
-
-
-class OverallLossImportance(LossImportance):
-    """The same with an empty `local`, which in survival halves the work."""
-
-    counts_rows = False
-
-
-def permutation_results(task: Task, probability: bool, local: bool) -> list[type[Accumulator]]:
-    """Return the accumulators that measure ranger's permutation importance."""
-    if task == Task.SURVIVAL:
-        return [LossImportance if local else OverallLossImportance]
-    # randomForest's figure for a row counts a move between two wrong classes, and ranger's not.
-    if probability or (task.classifies and local):
-        return [LossImportance]
-    return [PermutationImportance, LocalImportance] if local else [PermutationImportance]
-
-
-def _moments(permuted: PermutationImportance) -> Floats:
-    """Return the figure "permutations": the count, mean and standard error, `(3, n_columns)`."""
-    means, errors = permuted.mean()[:, -1], permuted.standard_error()[:, -1]
-    return np.array([np.full_like(means, permuted.n_trees), means, errors])
-
-
-def _pooled_moments(parts: Floats) -> Floats:
-    """Return `_moments` of all the trees, from each forest's, `(n_forests, 3, n_columns)`."""
-    counts, means, errors = np.where(parts[:, :1] > 0, parts, 0).transpose(1, 0, 2)
-    total = counts.sum(axis=0)
-    with np.errstate(invalid="ignore"):
-        mean = (counts / total * means).sum(axis=0)
-        # The spread within the forests, and that between them. hypot cannot overflow.
-        spreads = np.vstack([counts * errors, np.sqrt(counts) * (means - mean)])
-        return np.array([total, mean, np.hypot.reduce(spreads) / total])
-
-
-def _permutation_figures(moments: Floats, scale: bool) -> dict[str, Floats]:
-    _, means, errors = moments
-    divisor = np.where(errors > 0, errors, 1) if scale else 1
-    return {"permutations": moments, "importance": means / divisor}
 
 
 def _corrected_impurity(forest: Forest, n_trees: int, execution: Execution) -> Floats:
@@ -316,23 +249,16 @@ def take_importance(
         return {"importance": _corrected_impurity(forest, n_trees, execution)}
     if forest.modes.importance != "permutation":
         return {}
-    if losses := forest.get(LossImportance) or forest.get(OverallLossImportance):
-        overall, by_row = losses.overall, losses.local
-    else:
-        overall = forest[PermutationImportance]
-        by_row = forest[LocalImportance].totals if local else np.empty(0)
-    for kind in (LossImportance, OverallLossImportance, PermutationImportance, LocalImportance):
-        forest.results.pop(kind, None)
-    figures = _permutation_figures(_moments(overall), forest.modes.scale_importance)
+    overall, by_row = take_totals(forest, local)
+    figures = permutation_figures(moments_of(overall), forest.modes.scale_importance)
     return figures | ({"local_importance": by_row.T.copy() / n_trees} if local else {})
 
 
 def _is_scaled(forest: RangerForest) -> bool:
     """Say whether its importance is divided by its spread. Only R's call tells that of R's."""
     in_call = forest.params.lacks_sampling and re.search(r"scale\.p[\w.]* = (?!F)", forest.call)
-    return forest.modes.importance == "permutation" and bool(
-        forest.modes.scale_importance or in_call
-    )
+    is_asked = forest.modes.scale_importance or bool(in_call)
+    return is_asked and forest.modes.importance == "permutation"
 
 
 def _pool_importance(parts: Sequence[RangerForest], whole: RangerForest) -> None:
@@ -352,8 +278,8 @@ def _pool_importance(parts: Sequence[RangerForest], whole: RangerForest) -> None
     sizes = [part.n_trees for part in parts]
     whole.figures = {name: np.average(stacked(name), 0, sizes) for name in names - {"permutations"}}
     if "permutations" in names:
-        moments = _pooled_moments(stacked("permutations"))
-        whole.figures |= _permutation_figures(moments, whole.modes.scale_importance)
+        moments = pooled_moments(stacked("permutations"))
+        whole.figures |= permutation_figures(moments, whole.modes.scale_importance)
     if "importance" not in names:
         whole.modes = whole.modes._replace(importance="none")
 
@@ -361,14 +287,13 @@ def _pool_importance(parts: Sequence[RangerForest], whole: RangerForest) -> None
 def _pool_curves(parts: Sequence[RangerForest], whole: RangerForest, n_jobs: int) -> None:
     """Average the parts' out-of-bag curves, for a forest that lacks the rows to work them out."""
     sums, counts = np.zeros(()), np.zeros(())
-    for part in parts if whole.modes.oob_error else ():
+    for part in parts:
         times = part[OutOfBag].scores.times[:, None]
         own = oob_curves(part, part.figures.get("oob_chf"), np.zeros(len(times)), n_jobs)
         if own is None:
             return
         sums, counts = sums + np.nan_to_num(own) * times, counts + times
-    if sums.ndim:
-        whole.figures["oob_chf"] = sparse_curves(sums / np.maximum(counts, 1))
+    whole.figures["oob_chf"] = sparse_curves(sums / np.maximum(counts, 1))
 
 
 @extend.register
@@ -432,7 +357,7 @@ def _join_rangers(first: RangerForest, others: Sequence[Forest], n_jobs: int) ->
     if oob := whole.get(OutOfBag):
         oob.given_bags = whole.modes.given_bags
     _pool_importance(parts, whole)
-    if whole.task == Task.SURVIVAL and whole.training and not whole.rows.has_x:
+    if whole.has_oob_curves and whole.training and not whole.rows.has_x:
         _pool_curves(parts, whole, n_jobs)
     has_quantiles = all(TrainingLeaves in p.results or "node_responses" in p.figures for p in parts)
     if has_quantiles and TrainingLeaves not in whole.results:

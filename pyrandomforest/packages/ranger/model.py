@@ -16,7 +16,7 @@ from pyrandomforest._util.threads import thread_count
 from pyrandomforest.data import Label
 from pyrandomforest.data.formula.syntax import names_in, parse_expression
 from pyrandomforest.engine.accumulators.errors import OutOfBag, OutOfBagShares, probabilities
-from pyrandomforest.engine.accumulators.trees import InBag, KeptTrees
+from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.engine.growers.params import NO_LIMIT
 from pyrandomforest.engine.quantiles import read_probabilities
@@ -204,10 +204,9 @@ class Ranger(StoredFit[RangerForest]):
         """In survival, the out-of-bag cumulative hazards: training rows by time points."""
         if (risk := self.risk) is None:
             return None
-        table = curves.oob_curves(
-            self._fitted, self._fitted.figures.get("oob_chf"), risk.to_numpy(), thread_count(None)
-        )
-        return None if table is None else curves.curve_table(self._fitted, table, self._index)
+        forest, rises = self._fitted, self._fitted.figures.get("oob_chf")
+        table = curves.oob_curves(forest, rises, risk.to_numpy(), thread_count(None))
+        return None if table is None else curves.curve_table(forest, table, self._index)
 
     @cached_field
     def survival(self) -> pd.DataFrame | None:
@@ -279,9 +278,7 @@ class Ranger(StoredFit[RangerForest]):
 
         The array is read-only.
         """
-        kept = self._fitted.get(InBag)
-        counts = self._fitted.figures.get("inbag") if kept is None else kept.counts
-        return None if counts is None else counts.astype(np.int32, copy=False)
+        return self._fitted.bags
 
     @property
     def forest(self) -> RangerForestSummary | None:
@@ -365,9 +362,8 @@ class Ranger(StoredFit[RangerForest]):
         n_jobs, sizes = execution.n_jobs, (forest.n_trees, len(forest.schema.names), len(index))
         if x is not None and times is not None and kind == "response":
             chf = hazards(forest, x, index, each_tree, n_jobs)
-            return RangerPrediction(
-                None, *sizes, "Survival", None, times, chf, curves.survival_of(chf)
-            )
+            survival = curves.survival_of(chf)
+            return RangerPrediction(None, *sizes, "Survival", None, times, chf, survival)
         if x is None or kind == "quantiles":
             result = quantile_table(forest, x, index, read_probabilities(quantiles), what, n_jobs)
         elif kind == "terminalNodes" or (each_tree and kind != "se"):
@@ -393,19 +389,18 @@ class Ranger(StoredFit[RangerForest]):
             ("Variable importance mode", self.importance_mode),
             ("Splitrule", self.splitrule),
         ]
+        if (times := self.unique_death_times) is not None:
+            entries.append(("Number of unique death times", len(times)))
         if self.num_random_splits:
             entries.append(("Number of random splits", self.num_random_splits))
         error = self.prediction_error
-        if self.r_squared is not None:
-            entries.append(("OOB prediction error (MSE)", format_number(error)))
-            entries.append(("R squared (OOB)", format_number(self.r_squared)))
-        elif (times := self.unique_death_times) is not None:
-            entries.insert(8, ("Number of unique death times", len(times)))
-            entries.append(("OOB prediction error (1-C)", format_number(error)))
-        elif self.treetype == "Classification":
+        if self.treetype == "Classification":
             entries.append(("OOB prediction error", f"{100 * error:.2f} %".replace("nan", "NaN")))
         else:
-            entries.append(("OOB prediction error (Brier s.)", format_number(error)))
+            loss = {"Regression": "MSE", "Survival": "1-C"}.get(self.treetype, "Brier s.")
+            entries.append((f"OOB prediction error ({loss})", format_number(error)))
+        if self.r_squared is not None:
+            entries.append(("R squared (OOB)", format_number(self.r_squared)))
         return printout(f"Ranger result\n\nCall:\n {self.call} \n", entries)
 
     def _without_rows(self) -> Self:

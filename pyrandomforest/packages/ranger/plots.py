@@ -28,7 +28,6 @@ def plot_curves(x: Ranger | RangerPrediction, *, ax: Axes = None, **graphics: An
     if (table := table.dropna()).empty:
         raise ValueError("There is no curve to draw.")
     ax, times, drawn = axes(ax), np.append(0, table.columns), table
-
     kind = "s" if len(times) > _MIN_STEPS else "o"  # Nothing is known between a few points.
 
     def draw(curve: Any, series: int, **usual: Any) -> Any:
@@ -43,10 +42,6 @@ def plot_curves(x: Ranger | RangerPrediction, *, ax: Axes = None, **graphics: An
         names = [f"Mean of {len(table):,} rows", f"{len(drawn)} single rows"]
         legend(ax, [draw(table.mean(), 0, col=INK, lwd=1.4), lines[0]], names)
     ax.set_ylim(-0.02, 1.02)
-    par.finish(
-        ax,
-        "Survival out of bag" if isinstance(x, Ranger) else "Predicted survival",
-        "Time",
-        "Chance of surviving",
-    )
+    main = "Survival out of bag" if isinstance(x, Ranger) else "Predicted survival"
+    par.finish(ax, main, "Time", "Chance of surviving")
     return drawn

@@ -185,9 +185,8 @@ def hazards(forest: RangerForest, x: Floats, index: pd.Index, each_tree: bool, n
     if not each_tree:
         return curve_table(forest, hazard_curves(forest, x, n_jobs), index)
     n_points, trees = len(forest.params.time_points), forest[KeptTrees].trees
-    curves = empty_curves(len(index) * forest.n_trees, n_points).reshape(
-        len(index), n_points, forest.n_trees
-    )
+    curves = empty_curves(len(index) * forest.n_trees, n_points)
+    curves = curves.reshape(len(index), n_points, forest.n_trees)
     for tree, leaves in enumerate(_ensemble(forest).leaves(x, n_jobs)):
         curves[:, :, tree] = mean_hazards(take(trees, tree, tree + 1), leaves[None], n_points, True)
     return curves

@@ -15,12 +15,7 @@ from pyrandomforest.engine.clusters import clusters_of, shuffled_rows
 from pyrandomforest.engine.forest import RANGER
 from pyrandomforest.explain.importance import importance
 from pyrandomforest.packages.inputs import with_classes
-from pyrandomforest.packages.ranger.call import (
-    DEFAULTS,
-    fit_ranger,
-    own_arguments,
-    read_rows,
-)
+from pyrandomforest.packages.ranger.call import DEFAULTS, fit_ranger, own_arguments, read_rows
 from pyrandomforest.packages.ranger.fitted import RangerForest
 from pyrandomforest.packages.ranger.model import Ranger, ranger_forest_of
 from pyrandomforest.packages.ranger.settings import is_seeded_as_in_r, read_given_bags
@@ -67,7 +62,7 @@ def _sample_fraction(forest: RangerForest, rows: TrainingSet) -> dict[str, Any]:
 def _arguments(forest: RangerForest, rows: TrainingSet) -> dict[str, Any]:
     """Return the arguments that grow such a forest again, with `_LOST` for any that it lacks."""
     params, modes = forest.params, forest.modes
-    bags = Ranger(forest).inbag_counts if modes.given_bags else None
+    bags = forest.bags if modes.given_bags else None
     return {
         **own_arguments(forest),
         "min_bucket": params.min_bucket,
@@ -120,10 +115,8 @@ def _refit_arguments(
     forest: RangerForest, rows: TrainingSet, given: dict[str, Any]
 ) -> dict[str, Any]:
     """Return the forest's own arguments, and check that `given` has those that it has lost."""
-    kept = (
-        replace(rows, weights=None) if forest.training is None else forest.training.with_x(rows.x)
-    )
-    own = _arguments(forest, kept)
+    kept = forest.training
+    own = _arguments(forest, replace(rows, weights=None) if kept is None else kept.with_x(rows.x))
     for name, value in own.items():
         if value is _LOST and given.get(name) is None:
             raise ValueError(f"This forest no longer has its {name}. Pass {name}= as for the fit.")

@@ -28,34 +28,25 @@ from pyrandomforest.engine.growers.params import (
 from pyrandomforest.packages.ranger.fitted import Modes
 from pyrandomforest.rbase.random import follows_r, read_seed, stream
 
-_OTHER_RULES = (
-    "hellinger",
-    "maxstat",
-    "beta",
-    "poisson",
-    "C",
-    "auc",
-    "C_ignore_ties",
-    "auc_ignore_ties",
-)
+_OTHER_RULES = "hellinger maxstat beta poisson C auc C_ignore_ties auc_ignore_ties"
 _USUAL_RULES = {Task.REGRESSION: "variance", Task.CLASSIFICATION: "gini", Task.SURVIVAL: "logrank"}
 
 
-def not_ported(what: str) -> NotImplementedError:
+def _not_ported(what: str) -> NotImplementedError:
     return NotImplementedError(f"{what} is not ported from ranger yet.")
 
 
 def refuse_unported(given: Mapping[str, Any]) -> None:
     if np.any(np.asarray(given["regularization_factor"]) != 1):
-        raise not_ported("Regularization (regularization_factor)")
+        raise _not_ported("Regularization (regularization_factor)")
     if flag("holdout", given["holdout"]):
-        raise not_ported("Hold-out mode (holdout=True)")
+        raise _not_ported("Hold-out mode (holdout=True)")
 
 
 def read_splitrule(splitrule: Any, task: Task) -> str:
     usual, splitrule = _USUAL_RULES[task], scalar(splitrule)
-    if isinstance(splitrule, str) and splitrule in _OTHER_RULES:
-        raise not_ported(f"splitrule={splitrule!r}")
+    if isinstance(splitrule, str) and splitrule in _OTHER_RULES.split():
+        raise _not_ported(f"splitrule={splitrule!r}")
     return usual if splitrule is None else choice("splitrule", splitrule, [usual, "extratrees"])
 
 
@@ -81,7 +72,7 @@ def _count(name: str, value: Any, default: int, most: int = NO_LIMIT) -> int:
         return default
     if is_list_like(scalar(value)):
         if name in ("min_node_size", "min_bucket"):
-            raise not_ported(f"A {name} for each class")
+            raise _not_ported(f"A {name} for each class")
     elif 0 < number(name, value) < 1:
         raise ValueError(f"{name} is a count, so {value} cannot be a share. Give a whole number.")
     return int(number(name, value, 0, most)) or default
@@ -115,7 +106,7 @@ def _read_column_weights(value: Any, schema: Schema) -> Floats:
         return np.empty(0)
     if not isinstance(value, Mapping) and np.ndim(value) > 1:
         if len(value) > 1:
-            raise not_ported("A list of split_select_weights for each tree")
+            raise _not_ported("A list of split_select_weights for each tree")
         value = np.asarray(value)[0]
     weights = by_label("split_select_weights", value, schema.names, "predictors")
     if not ((weights >= 0) & (weights <= 1)).all():
@@ -192,9 +183,9 @@ def _by_class(fractions: Any, replaces: bool, rows: TrainingSet) -> tuple[Longs,
     return sizes[drawn].astype(np.int64), rows
 
 
-def _read_time_points(time_interest: Any, y: Floats) -> Floats:
+def _read_time_points(given: Any, y: Floats) -> Floats:
     """Return the event times, or so many of them evenly spread, or the times that are given."""
-    points, given = event_times(y), time_interest
+    points = event_times(y)
     if given is None:
         return points
     if is_list_like(given):
@@ -204,10 +195,8 @@ def _read_time_points(time_interest: Any, y: Floats) -> Floats:
         if not len(points):
             raise ValueError("time_interest is empty. Give the times, or how many there are.")
         return points
-    count = min(number("time_interest", given, 1), len(points))
-    return points[
-        np.unique(np.linspace(1, len(points), int(np.ceil(count))).round()).astype(int) - 1
-    ]
+    count = math.ceil(min(number("time_interest", given, 1), len(points)))
+    return points[np.unique(np.linspace(1, len(points), count).round()).astype(int) - 1]
 
 
 def _read_bags(

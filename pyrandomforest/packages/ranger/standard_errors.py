@@ -1,11 +1,11 @@
 """The standard errors of a ranger forest's predictions.
 
-Both estimates are a sum of squares of one weighted sum of the trees' predictions for each training
+Both jackknives are a sum of squares of one weighted sum of the trees' predictions for each training
 row, less the part that is due to having only so many trees.
 
-The true variances are taken to come from a smooth prior, which is fitted to the estimates by
-maximum likelihood (Efron's g-modelling). Each estimate is replaced by its posterior mean, which
-as in ranger is worked out at the quartiles and the extremes, and is linear in between.
+To calibrate them, the true variances are taken to come from a smooth prior, fitted by maximum
+likelihood (Efron's g-modelling). Each estimate is replaced by its posterior mean, which as in
+ranger is worked out at the quartiles and the extremes, and is linear in between.
 """
 
 import math
@@ -18,7 +18,7 @@ from pyrandomforest._util.kernel import kernel
 from pyrandomforest._util.messages import warn
 from pyrandomforest._util.threads import for_each, spans
 from pyrandomforest.data.compact import take_rows
-from pyrandomforest.engine.accumulators.trees import InBag, kept_trees
+from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.quantiles import row_blocks
 from pyrandomforest.model.ensemble import leaf_values
 from pyrandomforest.packages.ranger.fitted import RangerForest
@@ -154,11 +154,7 @@ _USUAL_MARGIN = 0.05
 
 def _bags(forest: RangerForest) -> tuple[Ints, bool]:
     """Return the counts of the rows that some bag left out, and whether the bags are as usual."""
-    if kept := forest.get(InBag):
-        inbag = kept.counts[: forest.n_trees]
-    elif "inbag" in forest.figures:
-        inbag = forest.figures["inbag"][: forest.n_trees].astype(np.int32)
-    else:
+    if (inbag := forest.bags) is None:
         raise ValueError("Standard errors need the bags. Fit with keep_inbag=True.")
     left_out = inbag.min(axis=0) == 0  # ranger passes over a row that is in every bag.
     if not left_out.any() or forest.n_trees < 2:
