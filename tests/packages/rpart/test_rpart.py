@@ -100,3 +100,19 @@ def test_a_labelled_loss_goes_by_its_labels():
         [0, 1],
         [5, 0],
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "message"),
+    [
+        ("number", 1, 3, "not in order"),
+        ("n_splits", 0, 0, "has no parent"),
+        ("n_splits", -1, 1, "lacks its children"),
+        ("complexity", -1, 9.0, "complexity is not in order"),
+    ],
+)
+def test_damaged_nodes_are_refused(name, place, value, message):
+    restore, (header, arrays) = prf.rpart("Ozone ~ .", AIR, xval=0).__reduce__()
+    arrays[f"nodes.{name}"][place] = value
+    with pytest.raises(ValueError, match=message):
+        restore(header, arrays)
