@@ -50,6 +50,8 @@ ARGUMENT_NAMES = ArgumentNames(
     sampsize="sample_fraction",
     n_jobs="num_threads",
 )
+_SEED_STRIDE = 0x9E3779B9
+"""2**32 over the golden ratio, whose multiples spread evenly over ranger's seeds."""
 
 
 class Modes(NamedTuple):
@@ -296,6 +298,20 @@ def _pool_curves(parts: Sequence[RangerForest], whole: RangerForest, n_jobs: int
     whole.figures["oob_chf"] = sparse_curves(sums / np.maximum(counts, 1))
 
 
+def _unused_seed(forest: Forest, seed: int, how_many: int) -> int:
+    """Return `seed` for more of ranger's trees or, if that would repeat some, another seed.
+
+    A tree's seed is its number times its forest's, so tree 11 of seed 1 is tree 1 of seed 11.
+    """
+    used = np.concatenate([tree_seeds(run.seed, range(run.first, run.stop)) for run in forest.runs])
+
+    def n_distinct(candidate: int) -> int:
+        first = max((run.stop for run in forest.runs if run.seed == candidate), default=0)
+        return len(np.union1d(used, tree_seeds(candidate, range(first, first + how_many))))
+
+    return max(((seed + step * _SEED_STRIDE) % 2**32 for step in range(8)), key=n_distinct)
+
+
 @extend.register
 def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution) -> None:
     modes, before, local = forest.modes, replace(forest), "local_importance" in forest.figures
@@ -309,6 +325,8 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
     if modes.importance == "permutation":
         for kind in permutation_results(forest.task, forest.params.class_shares, local):
             forest.put(kind.start(forest))
+    if forest.engine == RANGER:
+        execution = execution._replace(seed=_unused_seed(forest, execution.seed or 0, how_many))
     with using_names(ARGUMENT_NAMES):
         add_trees(forest, how_many, execution)
     forest.figures = take_importance(forest, how_many, execution, local)

@@ -142,6 +142,15 @@ def test_seeds_that_share_trees_are_not_combined():
     assert combine(one, far).num_trees == 20
 
 
+@pytest.mark.parametrize("seeds", [(1, 11), (5, 7, 101), (2**30,)])
+def test_growing_repeats_no_tree(seeds):
+    both = combine(*(ranger("Sales ~ .", CARSEATS, 4, seed=seed) for seed in seeds))
+    grown = grow(pickle.loads(pickle.dumps(grow(both, 12))), 12, data=CARSEATS)
+    each = grown.predict(CARSEATS, predict_all=True).predictions
+    assert grown.engine == "ranger"
+    assert not each.T.duplicated().any()
+
+
 def test_forests_with_their_own_orders_of_many_levels_are_combined_as_sets():
     rng = np.random.default_rng(1)
     table = pd.DataFrame({"g": factor(np.arange(2100) % 70), "y": rng.normal(size=2100)})
