@@ -24,10 +24,10 @@ from pyrandomforest.engine.accumulators.trees import KeptTrees, kept_trees
 from pyrandomforest.engine.forest import Forest
 from pyrandomforest.interop.r_files.serialization import (
     BASE_ENVIRONMENT,
+    NA_INTEGER,
     build,
     call,
     symbol,
-    with_attributes,
 )
 from pyrandomforest.interop.r_files.trees import MAX_R_LEVELS, SECONDS_A_DAY, tree_tables
 from pyrandomforest.interop.r_files.variables import OWN_SCHEMA, R_CONSTANTS, is_unnamed, r_names
@@ -167,7 +167,7 @@ def build_terms(schema: Schema) -> Any:
         "predvars": call("list", _name(response), *map(_predictor, schema.predictors)),
         "dataClasses": build(classes, {"names": [response, *names]}),
     }
-    return with_attributes(call("~", _name(response), symbol(".")), attributes)
+    return call("~", _name(response), symbol("."), with_attributes=attributes)
 
 
 _MAX_CALL_CHARACTERS = 2000
@@ -228,7 +228,7 @@ def build_response(
     if not schema.classes:
         return build(values.to_numpy(), {"names": rows})
     classes = schema.response_values(read_column(values, "The response"), "The response")
-    codes = np.ma.masked_equal(np.nan_to_num(classes + 1).astype(np.int32), 0)
+    codes = np.nan_to_num(classes + 1, nan=NA_INTEGER).astype(np.int32)
     kind = ["ordered", "factor"] if ordered and values.cat.ordered else "factor"
     return build(codes, {"levels": r_labels(schema.classes), "class": kind, "names": rows})
 

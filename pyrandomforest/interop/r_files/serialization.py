@@ -1,4 +1,4 @@
-"""R's serialization format: unpacking, parsing and writing it, with the rdata package.
+"""R's serialization format: unpacking it, writing it, and parsing it with the rdata package.
 
 A formula keeps the environment that it was written in, so a forest's file can hold any object of
 R's. They are all parsed, since what follows them cannot be found otherwise, and none is run.
@@ -11,17 +11,16 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
-from rdata.parser import CharFlags, RData, RExtraInfo, RObject, RObjectInfo, RObjectType, RVersions
+from rdata.parser import CharFlags, RObject, RObjectInfo, RObjectType
 from rdata.parser._ascii import ParserASCII
 from rdata.parser._binary import ParserBinary
 from rdata.parser._parser import BYTECODE_SPECIAL_SET, Parser
 from rdata.parser._xdr import ParserXDR
-from rdata.unparser._unparser import pack_r_object_info
-from rdata.unparser._xdr import UnparserXDR
 
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest.interop.r_files.values import Source, Value
@@ -73,106 +72,106 @@ def unpack(file: IO[bytes]) -> bytes:
 
 _R_3_5 = 0x030500
 _MAX_SYMBOL_BYTES = 10_000
+_HAS_CLASS, _HAS_ATTRIBUTES, _HAS_TAG = 1 << 8, 1 << 9, 1 << 10
+_VECTORS = {"b": RObjectType.LGL, "i": RObjectType.INT, "f": RObjectType.REAL}
+NA_INTEGER = -(2**31)
 
 
-def new_object(kind: RObjectType, value: Any = None, tag: RObject | None = None) -> RObject:
-    return RObject(RObjectInfo(kind, False, False, tag is not None, 0, 0), value, None, tag)
+@dataclass
+class Built:
+    """An object to write: its parts in the file's order. Arrays are converted as they go out."""
+
+    parts: list["bytes | np.ndarray | Built"]
 
 
-NULL, BASE_ENVIRONMENT = new_object(RObjectType.NILVALUE), new_object(RObjectType.BASEENV)
+def _integers(*values: int) -> bytes:
+    return struct.pack(f">{len(values)}i", *values)
+
+
+NULL = Built([_integers(RObjectType.NILVALUE.value)])
+BASE_ENVIRONMENT = Built([_integers(RObjectType.BASEENV.value)])
 
 
 def _string(text: str | None) -> bytes:
-    """Return a string as it is written. An object for each row's name would be slow and large."""
     if text is None:  # NA
-        return struct.pack(">ii", RObjectType.CHAR.value, -1)
+        return _integers(RObjectType.CHAR.value, -1)
     if "\0" in text:
         raise ValueError(f"R cannot hold the text {text!r:.60}, which has a null character.")
-    flag = CharFlags.ASCII if text.isascii() else CharFlags.UTF8
-    data = text.encode()
-    return struct.pack(">ii", flag.value << 12 | RObjectType.CHAR.value, len(data)) + data
+    encoding, data = CharFlags.ASCII if text.isascii() else CharFlags.UTF8, text.encode()
+    return _integers(encoding.value << 12 | RObjectType.CHAR.value, len(data)) + data
 
 
-def symbol(name: str) -> RObject:
+def symbol(name: str) -> Built:
     if not 0 < len(name.encode()) <= _MAX_SYMBOL_BYTES:
         raise ValueError(f"R cannot hold the name {name!r:.60}: it is empty or too long.")
-    return new_object(RObjectType.SYM, [_string(name)])
+    return Built([_integers(RObjectType.SYM.value), _string(name)])
 
 
-def _cells(items: Sequence[tuple[str, Any]]) -> RObject:
-    rest = NULL
-    for tag, item in reversed(items):
-        rest = new_object(RObjectType.LIST, (build(item), rest), symbol(tag) if tag else None)
-    return rest
+def _pairlist(items: Iterable[tuple[str, Any]]) -> Built:
+    cell, parts = RObjectType.LIST.value, list[Any]()
+    for tag, item in items:
+        parts += [_integers(cell | _HAS_TAG), symbol(tag)] if tag else [_integers(cell)]
+        parts.append(build(item))
+    return Built([*parts, NULL])
 
 
-def call(function: str, /, *arguments: Any, **named: Any) -> RObject:
-    cells = _cells([*(("", each) for each in arguments), *named.items()])
-    return new_object(RObjectType.LANG, (symbol(function), cells))
-
-
-def with_attributes(target: RObject, attributes: Mapping[str, Any]) -> RObject:
-    given = [(name, value) for name, value in attributes.items() if value is not None]
+def _object(kind: RObjectType, contents: list[Any], attributes: Mapping[str, Any]) -> Built:
+    """Build an object, with those of the attributes that are not None."""
+    flags, given = kind.value, {name: each for name, each in attributes.items() if each is not None}
     if given:
-        target.attributes, target.info.attributes = _cells(given), True
-        target.info.object = attributes.get("class") is not None
-    return target
+        flags |= _HAS_ATTRIBUTES | _HAS_CLASS * ("class" in given)
+        listed = _pairlist(given.items())
+        contents = [listed, *contents] if kind is RObjectType.LANG else [*contents, listed]
+    return Built([_integers(flags), *contents])
 
 
-def build(value: Any, attributes: Mapping[str, Any] | None = None) -> RObject:
+def call(function: str, /, *arguments: Any, with_attributes: Any = None, **named: Any) -> Built:
+    items = [*(("", each) for each in arguments), *named.items()]
+    return _object(RObjectType.LANG, [symbol(function), _pairlist(items)], with_attributes or {})
+
+
+def build(value: Any, attributes: Mapping[str, Any] | None = None) -> Built:
     """Make NULL of None, a list of a dict or tuple, text of a list, and a vector of numbers."""
-    if value is None or isinstance(value, RObject):
+    if value is None or isinstance(value, Built):
         return NULL if value is None else value
-    own: dict[str, Any] = {}
+    attributes = attributes or {}
     if isinstance(value, dict):
-        own["names"], value = list(value), tuple(value.values())
+        return build(tuple(value.values()), {"names": list(value), **attributes})
     if isinstance(value, tuple):
-        made = new_object(RObjectType.VEC, list(map(build, value)))
-    elif isinstance(value, str | list):
+        return _object(RObjectType.VEC, [_integers(len(value)), *map(build, value)], attributes)
+    if isinstance(value, str | list):
         texts = [value] if isinstance(value, str) else value
-        made = new_object(RObjectType.STR, list(map(_string, texts)))
-    else:
-        array = np.asanyarray(value)
-        own["dim"] = np.array(array.shape) if array.ndim > 1 else None
-        kind = {"b": "LGL", "i": "INT", "f": "REAL"}[array.dtype.kind]
-        made = new_object(RObjectType[kind], array.ravel("F"))
-    return with_attributes(made, {**own, **(attributes or {})})
+        strings = b"".join(map(_string, texts))
+        return _object(RObjectType.STR, [_integers(len(texts)), strings], attributes)
+    array = np.asarray(value)
+    attributes = {"dim": np.array(array.shape) if array.ndim > 1 else None, **attributes}
+    return _object(_VECTORS[array.dtype.kind], [_integers(array.size), array], attributes)
 
 
-class _Writer(UnparserXDR):
-    """rdata's writer, with the base environment, ready-made strings and no recursion in calls."""
-
-    def unparse_r_object(self, obj: RObject) -> None:
-        pending = [obj]
-        while pending:
-            obj = pending.pop()
-            if obj.info.type in (RObjectType.LIST, RObjectType.LANG, RObjectType.BASEENV):
-                self.unparse_int(pack_r_object_info(obj.info))
-                parts = (obj.attributes, obj.tag, *(obj.value or ()))
-                pending += [part for part in reversed(parts) if part is not None]
-            elif obj.info.type in (RObjectType.STR, RObjectType.SYM):
-                self.unparse_int(pack_r_object_info(obj.info))
-                if obj.info.type is RObjectType.STR:
-                    self.unparse_int(len(obj.value))
-                self.file.write(b"".join(obj.value))
-                pending += filter(None, [obj.attributes])
-            else:
-                super().unparse_r_object(obj)
-
-
-def write(file: IO[bytes], obj: RObject) -> None:
-    _Writer(file).unparse_r_data(RData(RVersions(3, _R_3_5, _R_3_5), RExtraInfo("UTF-8"), obj))
+def write(file: IO[bytes], built: Built) -> None:
+    """Write an object without recursion, since a sum nests as deep as it is long."""
+    file.write(b"X\n" + _integers(3, _R_3_5, _R_3_5, len("UTF-8")) + b"UTF-8")
+    pending = built.parts[::-1]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Built):
+            pending += reversed(part.parts)
+        elif isinstance(part, np.ndarray):
+            file.write(part.astype(">f8" if part.dtype.kind == "f" else ">i4", "F").ravel("F").data)
+        else:
+            file.write(part)
 
 
 _START = re.compile(rb"(RD[XAB][23]\r?\n)?([XAB])\r?\n")
 _BYTECODE = {kind.value for kind in BYTECODE_SPECIAL_SET}
 _CELLS = {RObjectType[name].value for name in ("LIST", "LANG", "CLO", "PROM", "DOT")}
 _WEAK_REFERENCE, _RAW, _PERSISTENT, _PACKAGE, _BASE_NAMESPACE, _UNBOUND = 23, 24, 247, 248, 250, 252
-_HAS_ATTRIBUTES, _HAS_TAG = 1 << 9, 1 << 10
 _DAMAGED = "it is cut short or damaged"
 
 
-_OPAQUE = new_object(RObjectType.ANY)
+def _parsed(kind: RObjectType = RObjectType.ANY, value: Any = None) -> RObject:
+    """Make an object of rdata's. By default it stands for one that no forest needs."""
+    return RObject(RObjectInfo(kind, False, False, False, 0, 0), value, None, None)
 
 
 class _BoundedParser(Parser):
@@ -226,12 +225,12 @@ class _BoundedParser(Parser):
         if kind not in (RObjectType.STR.value, _WEAK_REFERENCE, _RAW, _PERSISTENT, _PACKAGE):
             if kind in (_BASE_NAMESPACE, _UNBOUND):
                 self.parse_int()
-                return _OPAQUE
+                return _parsed()
             # Byte code inside this object has repeats of its own, which rdata would not read.
             return super().parse_R_object(references)
-        flags, result = self.parse_int(), new_object(RObjectType.ANY)
+        flags, result = self.parse_int(), _parsed()
         if kind == RObjectType.STR.value:
-            result = new_object(RObjectType.STR, self._strings())
+            result = _parsed(RObjectType.STR, self._strings())
         elif kind == _RAW:
             self._skip_bytes(self._length(self.parse_int()))
         else:
@@ -262,7 +261,7 @@ class _BoundedParser(Parser):
         while True:
             if (kind := self._peek() & 0xFF) in _CELLS:
                 self._count(1)
-                flags, cell = self.parse_int(), new_object(RObjectType(kind), [])
+                flags, cell = self.parse_int(), _parsed(RObjectType(kind), [])
                 if flags & _HAS_ATTRIBUTES:
                     cell.attributes = self.parse_R_object(references)
                 if flags & _HAS_TAG:
