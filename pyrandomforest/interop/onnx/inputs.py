@@ -40,6 +40,7 @@ _FUNCTIONS = {"sqrt": "Sqrt", "abs": "Abs", "floor": "Floor", "ceiling": "Ceil"}
 _EXTREMES = {"pmin()": "Less", "pmax()": "Greater"}
 _LOGARITHMS = {"log": 0.0, "log2": 0.0, "log10": 0.0, "log1p": -1.0}
 """The least number that each takes."""
+_INEXACT = "which each runtime rounds in its own way"
 _PARAMETERS = {"ifelse": ("test", "yes", "no"), "cut": ("x", "breaks"), "%in%": ("x", "table")}
 _TRUTHS = ["FALSE", "TRUE"]
 """The levels of a logical variable in R's files. Its input is a number all the same."""
@@ -219,6 +220,7 @@ class _Term:
         return add("Where", add("IsNaN", test), math.nan, chosen)
 
     def number(self, node: Node) -> str:
+        """Add an expression's operators, and return its value, `(n_rows, 1)`."""
         add, number, (op, args) = self.graph.add, self.number, _parts(node)
         if op == "name":
             name = args[0].value
@@ -463,16 +465,13 @@ def read_inputs(graph: Graph, model: Model, trees: Trees) -> Inputs:
     for column, (sources, made) in enumerate(zip(model.sources(), _step_types(model), strict=True)):
         if Logarithm in made:
             if len(sources) > 1 or Lookup in made or schema.predictors[sources[0]].levels:
-                cause = "its logarithm, which each runtime rounds in its own way, is mixed with "
-                raise _refuse(
-                    model.columns.names[column], cause + "components, numbering or dummies"
-                )
+                cause = f"its logarithm, {_INEXACT}, is mixed with components, numbering or dummies"
+                raise _refuse(model.columns.names[column], cause)
             columns[column] = predictors[sources[0]]
             trees = _move_splits(trees, model, column, sources[0], terms[sources[0]])
         for place in (place for place in sources if terms[place].logarithm):
             if len(sources) > 1:
-                cause = "it multiplies a logarithm, which each runtime rounds in its own way"
-                raise _refuse(model.columns.names[column], cause)
+                raise _refuse(model.columns.names[column], f"it multiplies a logarithm, {_INEXACT}")
             columns[column] = terms[place].argument()
             trees = _move_splits(trees, model, column, place, terms[place])
     types = {name: types[name] for name in schema.inputs}

@@ -44,6 +44,7 @@ class Writer:
         self.inputs = read_inputs(self.graph, model, trees)
         size = file_size(self.graph, schema, self.inputs.trees, ensemble.n_levels)
         require_room(size * (2 if multiples else 1))
+        # The first arguments of `add_sums`, `add_votes` and `add_shares`.
         self.trees = self.graph, self.inputs.x, self.inputs.trees, ensemble.n_levels
         self._outputs: list[ValueInfoProto] = []
 
@@ -87,7 +88,7 @@ class Writer:
 
 
 def _combined_values(writer: Writer, mean: str = "") -> str:
-    """Add what `Ensemble.combine` makes of the sum of the trees' numbers, `(n_rows, 1)`."""
+    """Add what `Ensemble.combine` gives, `(n_rows, 1)`. `mean` is the trees' mean, if known."""
     add, ensemble = writer.graph.add, writer.ensemble
     values = mean or add("Div", add_sums(*writer.trees), float(ensemble.divisor))
     if (line := ensemble.line) is None:
@@ -168,9 +169,7 @@ def _put_interval(writer: Writer, multiples: IntervalScale) -> None:
         writer.put_numbers(add("Add", fit, add("Mul", scale, multiple)), name)
 
 
-def onnx_model(
-    model: Model, ensemble: Ensemble, multiples: IntervalScale | None = None
-) -> ModelProto:
+def onnx_model(model: Model, ensemble: Ensemble, multiples: IntervalScale | None) -> ModelProto:
     """Return the graph of a model that predicts with this ensemble."""
     ensemble.require_plain_routes(None)
     writer = Writer(model, ensemble, multiples)

@@ -112,9 +112,8 @@ def readRDS(
 ) -> Any:
     """Read a forest that R's `saveRDS` wrote. Nothing in the file is run, and all of it is checked.
 
-    The result is a `RandomForest` or, for a forest of R's ranger, a `Ranger`, and for a
-    tree of R's rpart an `Rpart`. A workflow whose
-    recipe changes new data is a `tidymodels.Workflow`.
+    The result is a `RandomForest` or, for a forest of R's ranger, a `Ranger`, and for a tree of
+    R's rpart an `Rpart`. A workflow whose recipe changes new data is a `tidymodels.Workflow`.
 
     Args:
         file: The file. The forest may be inside lists, or a fit of caret, parsnip or workflows.

@@ -13,7 +13,8 @@ import numpy as np
 from pyrandomforest._util.arrays import Floats
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.formula.syntax import Node, deparse, quote_name
-from pyrandomforest.interop.r_files.values import Value
+from pyrandomforest.interop.r_files.trees import split_points
+from pyrandomforest.interop.r_files.values import Value, vector_node
 from pyrandomforest.interop.r_files.wrappers import WrappedForest
 from pyrandomforest.model.dummies import (
     MAX_ORDERED_LEVELS,
@@ -47,7 +48,7 @@ def _read_rescale(learned: Value, columns: Sequence[str]) -> Rescale:
 
     for step, figure in (("center", "mean"), ("scale", "std"), ("medianImpute", "median")):
         if len(steps[step]):
-            names = learned[figure].attribute("names").texts()
+            names = learned[figure].names()
             add(step, figure, names, learned[figure].numbers(len(names)))
     if len(steps["range"]):
         names = learned["ranges"].dimnames(1)
@@ -62,7 +63,8 @@ def _read_loadings(learned: Value | None, columns: Sequence[str]) -> dict[int, l
     """Return the loadings of each of the columns that is one of caret's principal components."""
     if not (learned and (rotation := learned["rotation"])):
         return {}
-    table = rotation.numbers(len(rotation.dimnames(0)), len(names := rotation.dimnames(1)))
+    names = rotation.dimnames(1)
+    table = rotation.numbers(len(rotation.dimnames(0)), len(names))
     require(np.isfinite(table).all(), "its preProcess has a loading that is not finite")
     return {k: table[:, names.index(n)].tolist() for k, n in enumerate(columns) if n in names}
 
@@ -71,21 +73,6 @@ def _rescaled(code: str, shift: float, divisor: float, offset: float, fill: floa
     """Return the code for a column after a `Rescale`, given that for it before."""
     scaled = f"(({code}) - ({shift!r})) / ({divisor!r}) + ({offset!r})"
     return scaled if math.isnan(fill) else f"ifelse(is.na({scaled}), {fill!r}, {scaled})"
-
-
-def split_points(forest: Value, column: int) -> Floats:
-    """Return the distinct thresholds of the splits on a column."""
-    if not forest:
-        return np.empty(0)
-    if trees := forest["split.varIDs"].items():  # ranger's
-        lefts = [children.items()[0] for children in forest["child.nodeIDs"].items()]
-        columns, left, values = (
-            np.concatenate([tree.numbers() for tree in part])
-            for part in (trees, lefts, forest["split.values"].items())
-        )
-        return np.unique(values[(columns == column) & (left > 0)])
-    splits = (forest["bestvar"].numbers() == column + 1) & (forest["nodestatus"].numbers() != -1)
-    return np.unique(forest["xbestsplit"].numbers(len(splits))[splits])
 
 
 def contrasts_of_fit(name: str, n_levels: int, thresholds: Mapping[int, Floats]) -> Floats:
@@ -148,7 +135,7 @@ class ModelMatrix:
             figures = np.column_stack([step.shift, step.divisor, step.offset, step.fill])
             self._rescales = dict(zip(step.kept.tolist(), figures.tolist(), strict=True))
         self._tables: dict[str, Floats] = {}
-        self._checked: set[str] = set()
+        self._checked: set[str] = set()  # The factors whose levels some code has listed.
         self._characters_left = _MAX_CHARACTERS
 
     def _coding(self, name: str, label: str) -> Coding:
@@ -159,9 +146,8 @@ class ModelMatrix:
         if given and given.kind != "STR":  # A matrix.
             numbers = [str(k + 1) for k in range(len(given) // max(len(levels), 1))]
             return Coding.of_factor(label, levels, given.dimnames(1) or numbers)
-        kind = "".join(given.keywords()) or (
-            "contr.poly" if self._classes[name] == "ordered" else usual
-        )
+        default = "contr.poly" if self._classes[name] == "ordered" else usual
+        kind = "".join(given.keywords()) or default
         suffixes = {usual: None, "contr.poly": polynomial_suffixes(len(levels))}.get(kind, [])
         coding = Coding.of_factor(label, levels, suffixes)
         return coding._replace(reduced=coding.full) if kind == "contr.SAS" else coding
@@ -176,7 +162,7 @@ class ModelMatrix:
         planned = (
             [(place, all_full or term[place] == 2) for place in np.flatnonzero(term).tolist()]
             # Without an intercept, R gives the first factor a column for every level.
-            for all_full in (True, False)[terms.attribute("intercept").count() :]
+            for all_full in (True, False)[terms.attribute("intercept").integer() :]
             for term in table.T
         )
         whole = {label: [(place, _WHOLE)] for place, label in enumerate(labels)}
@@ -209,8 +195,8 @@ class ModelMatrix:
             test = f"({code} == {deparse(Node('constant', value=label))})"
         else:  # A factor's first indicator lists its levels, so that an unknown one is an error.
             self._checked.add(name)
-            labels = Node("call", tuple(Node("constant", value=each) for each in known), "c")
-            test = f"(as.numeric({code}, levels = {deparse(labels)}) == {known.index(label) + 1})"
+            labels = deparse(vector_node(known))
+            test = f"(as.numeric({code}, levels = {labels}) == {known.index(label) + 1})"
         return test if len(known) == len(levels) else f"(!is.na({code}) & {test})"
 
     def _is_whole(self, part: Part) -> bool:
@@ -230,10 +216,8 @@ class ModelMatrix:
     def variable(self, column: int) -> str | None:
         """Return the variable that a column is, or None if it is computed."""
         first, *others = self._parts[column]
-        is_computed = (
-            others or column in self._rescales.keys() | self._loadings or not self._is_whole(first)
-        )
-        return None if is_computed else self._names[first[0]]
+        is_computed = others or column in self._rescales or column in self._loadings
+        return self._names[first[0]] if self._is_whole(first) and not is_computed else None
 
     def expression(self, column: int, code_of: Callable[..., str]) -> str:
         """Return the code for a column, given that for each variable."""

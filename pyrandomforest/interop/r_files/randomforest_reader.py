@@ -53,7 +53,7 @@ def _permutations(means: Floats, errors: Floats, ntree: int) -> PermutationImpor
 
 
 def _rows(part: Value, forest: Forest, y: Floats | None, count: int) -> TrainingSet:
-    names = part["predicted"].attribute("names").texts() or part["votes"].dimnames(0)
+    names = part["predicted"].names() or part["votes"].dimnames(0)
     return TrainingSet.of(forest.schema, None, y, _index(names, count))
 
 
@@ -85,9 +85,8 @@ def _test_summary(test: Value, forest: Forest, tested: int, trained: int) -> Flo
 
 
 def _add_test(rf: Value, forest: Forest, trained: int) -> None:
-    test, first_class = rf["test"], forest.n_classes > 0
-    count = len(test["predicted"])
-    y = test["y"].numbers(count) - first_class if test["y"] else None
+    test, count = rf["test"], len(rf["test"]["predicted"])
+    y = test["y"].numbers(count) - (forest.n_classes > 0) if test["y"] else None
     times = np.where(np.isnan(test["predicted"].numbers()), 0, forest.n_trees).astype(np.int32)
     forest.test_set = _rows(test, forest, y, count)
     forest.put(errors := TestErrors(_scores(test, forest, times)))
@@ -138,7 +137,7 @@ def _add_row_results(rf: Value, forest: Forest) -> None:
     if (dropped := rf["na.action"]).inherits("exclude"):
         places = np.arange(count + len(dropped))
         kept = np.setdiff1d(places, dropped.integers() - 1)
-        names = rf["predicted"].attribute("names").texts() + dropped.attribute("names").texts()
+        names = rf["predicted"].names() + dropped.names()
         order = np.argsort(np.concatenate([kept, dropped.integers() - 1]))
         labels = _index([names[k] for k in order] if len(names) == len(order) else [], len(places))
         forest.training = replace(forest.rows, index=labels[kept], na_exclude_index=(labels, kept))
@@ -155,7 +154,7 @@ def origin(forest: Forest) -> Run:
 
 def _without_rows(model: WrappedForest, hints: ColumnHints) -> Forest:
     rf = model.forest
-    kind, ntree, kept = "".join(rf["type"].texts()), rf["ntree"].count(), rf["forest"]
+    kind, ntree, kept = rf["type"].text(), rf["ntree"].integer(), rf["forest"]
     require(kind in _TYPES, "the type of forest is unknown")
     require(0 < ntree <= MAX_TREES, "ntree is out of range")
     schema = read_schema(model, kind, hints)
@@ -164,7 +163,7 @@ def _without_rows(model: WrappedForest, hints: ColumnHints) -> Forest:
     importance = rf["importance"].numbers(width, permuted + 1)
     cutoff = kept["cutoff"].numbers(classes) if kept["cutoff"] else np.ones(classes) / classes
     options = OutputOptions(cutoff, norm_votes=rf["votes"].kind != "INT")
-    params = TreeParams(mtry=rf["mtry"].count())
+    params = TreeParams(mtry=rf["mtry"].integer())
     forest = Forest(schema, params, options, R_STREAM, call_text(rf["call"]), ntree)
     forest.put(ImpurityDecrease(importance[:, -1] * ntree))
     require(forest.task == kind, "the type of forest does not match its response")

@@ -37,6 +37,7 @@ from pyrandomforest.packages.randomforest.model import RandomForest
 _DOTS = re.compile(r"\.\.(\.|\d+)")
 _SAME_VALUES = ("I", "offset", *FACTOR_MAKERS)
 _R_KEYWORDS = {"na_rm": "na.rm", "include_lowest": "include.lowest", "dig_lab": "dig.lab"}
+_MAX_CALL_CHARACTERS = 2000
 
 
 def _name(name: object) -> Any:
@@ -105,6 +106,7 @@ def _code(node: Node) -> Any:
 
 
 def _by_label(values: Any, levels: Sequence[Label], ordered: bool) -> Any:
+    """Make a factor of these levels, whatever codes the new data has."""
     key, known = call("as.character", values), build(r_labels(levels))
     if all(isinstance(level, bool) for level in levels):
         key = call("as.logical", key)
@@ -121,11 +123,8 @@ def _days(column: Any, variable: Variable) -> Any:
         seconds = call("as.numeric", call("as.POSIXct", call("as.POSIXlt", column), tz="UTC"))
     else:
         seconds = call("as.numeric", call("as.POSIXct", column))
-    return call(
-        "+",
-        call("%/%", seconds, SECONDS_A_DAY),
-        call("/", call("%%", seconds, SECONDS_A_DAY), SECONDS_A_DAY),
-    )
+    days, rest = call("%/%", seconds, SECONDS_A_DAY), call("%%", seconds, SECONDS_A_DAY)
+    return call("+", days, call("/", rest, SECONDS_A_DAY))
 
 
 def _predictor(variable: Variable) -> Any:
@@ -146,7 +145,7 @@ def _predictor(variable: Variable) -> Any:
     return call("+", values, 0.0)  # Makes numbers of TRUE and FALSE, and refuses text.
 
 
-def build_terms(schema: Schema) -> Any:
+def _terms(schema: Schema) -> Any:
     assert schema.response is not None
     names = list(map(str, schema.names))
     response = str(schema.response.name) or "y"
@@ -168,9 +167,6 @@ def build_terms(schema: Schema) -> Any:
         "dataClasses": build(classes, {"names": [response, *names]}),
     }
     return call("~", _name(response), symbol("."), with_attributes=attributes)
-
-
-_MAX_CALL_CHARACTERS = 2000
 
 
 def refuse_equal_labels(variables: Sequence[Variable]) -> None:
@@ -234,7 +230,7 @@ def build_response(
 
 
 def build_matrix(
-    table: Any, rows: Any, columns: Sequence[Label] | None = None, kind: Any = None
+    table: Any, rows: Any = None, columns: Sequence[Label] | None = None, kind: Any = None
 ) -> Any:
     if table is None:
         return None
@@ -324,5 +320,5 @@ def as_r_object(forest: Forest) -> Any:
     }
     if KeptTrees not in forest.results or schema.response is None or is_unnamed(schema):
         return build(fields, {"class": "randomForest"})
-    fields["terms"] = build_terms(schema)
+    fields["terms"] = _terms(schema)
     return build(fields, {"class": ["randomForest.formula", "randomForest"]})

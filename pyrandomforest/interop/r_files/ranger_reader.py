@@ -48,11 +48,10 @@ _ERRORS = ("prediction.error", "r.squared")
 
 def _response(rf: Value, values: Floats) -> Variable:
     """Describe the response. `values` has the sorted numbers that stand for its classes."""
-    name, labels = "".join(rf["dependent.variable.name"].texts()) or "y", rf["forest"]["levels"]
-    if rf["treetype"].texts() == ["Survival"]:
-        status = "".join(rf["status.variable.name"].texts())
-        parts = (name, status) if status else ("time", "status")
-        return Variable(surv_name(parts), "survival")
+    name, labels = rf["dependent.variable.name"].text() or "y", rf["forest"]["levels"]
+    if rf["treetype"].text() == "Survival":
+        status = rf["status.variable.name"].text()
+        return Variable(surv_name((name, status) if status else ("time", "status")), "survival")
     if not len(values):
         return Variable(name)
     if not labels:
@@ -169,7 +168,7 @@ def _setting(rf: Value, name: str, default: int = 0) -> int:
 def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
     """Convert R's forest, and put it through all the checks that `load` makes."""
     rf, kept = model.forest, model.forest["forest"]
-    treetype, n_trees = "".join(rf["treetype"].texts()), rf["num.trees"].count()
+    treetype, n_trees = rf["treetype"].text(), rf["num.trees"].integer()
     classifies = treetype in ("Classification", _PROBABILITY)
     require(classifies or treetype in ("Regression", "Survival"), "its treetype is unknown")
     require(kept, "the forest has no trees. In R, fit it with write.forest = TRUE")
@@ -177,7 +176,7 @@ def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
     classes = np.sort(kept["class.values"].numbers()) if classifies else np.empty(0)
     schema, na_codes = _schema(model, classes, hints)
     params = TreeParams(
-        mtry=rf["mtry"].count(),
+        mtry=rf["mtry"].integer(),
         na_learn=True,
         class_shares=treetype == _PROBABILITY,
         max_depth=_setting(rf, "max.depth") or NO_LIMIT,
@@ -186,9 +185,9 @@ def as_ranger(model: WrappedForest, hints: ColumnHints) -> RangerForest:
         time_points=kept["unique.death.times"].numbers() if treetype == "Survival" else np.empty(0),
     )
     modes = Modes(
-        n_rows=rf["num.samples"].count(),
-        splitrule="".join(rf["splitrule"].texts()),
-        importance="".join(rf["importance.mode"].texts()).replace("unbiased", "corrected"),
+        n_rows=rf["num.samples"].integer(),
+        splitrule=rf["splitrule"].text(),
+        importance=rf["importance.mode"].text().replace("unbiased", "corrected"),
         factors="partition" if schema.n_levels.any() else "ignore",
         replace=bool(_setting(rf, "replace", 1)),
         numeric_classes=len(classes) > 0 and not kept["levels"],
@@ -242,18 +241,8 @@ class RangerClassifier(Ranger):
                 "caret's trainControl, or with probability = TRUE in tidymodels."
             )
         own = "response" if kind in (*_CLASSES, "prob") else kind
-        result = super().predict(
-            data,
-            predict_all,
-            num_trees,
-            own,
-            se_method,
-            quantiles,
-            what,
-            seed,
-            num_threads,
-            verbose,
-        )
+        others = se_method, quantiles, what, seed, num_threads, verbose
+        result = super().predict(data, predict_all, num_trees, own, *others)
         if own != "response" or predict_all:
             return result
         table = result.predictions

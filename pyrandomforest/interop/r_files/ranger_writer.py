@@ -116,9 +116,8 @@ def _quantile_fields(forest: RangerForest, trees: Trees) -> dict[str, Any]:
     picked, out_of_bag = map(forest.figures.get, ("node_responses", "oob_responses"))
     if TrainingLeaves in forest.results:
         picked = one_response_a_leaf(forest, trees) if picked is None else picked
-        out_of_bag = quantile_table(
-            forest, None, forest.rows.index, _PERCENTS, None, read_threads(None)
-        ).to_numpy()
+        index, n_jobs = forest.rows.index, read_threads(None)
+        out_of_bag = quantile_table(forest, None, index, _PERCENTS, None, n_jobs).to_numpy()
     if picked is None:
         return {}
     sizes = np.diff(trees.starts)
@@ -159,8 +158,8 @@ def as_r_ranger(forest: RangerForest) -> Any:
     fields = {
         "predictions": _predictions(fit, forest),
         "unique.death.times": fit.unique_death_times,
-        "chf": build_matrix(fit.chf, None, None),
-        "survival": build_matrix(fit.survival, None, None),
+        "chf": build_matrix(fit.chf),
+        "survival": build_matrix(fit.survival),
         "num.trees": float(fit.num_trees),
         "num.independent.variables": float(len(names)),
         "mtry": float(fit.mtry),

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from pyrandomforest.data import Variable
-from pyrandomforest.interop.r_files.model_matrix import contrasts_of_fit, split_points
+from pyrandomforest.interop.r_files.model_matrix import contrasts_of_fit
+from pyrandomforest.interop.r_files.trees import split_points
 from pyrandomforest.interop.r_files.values import Value
 from pyrandomforest.interop.r_files.variables import ColumnHints
 from pyrandomforest.interop.r_files.wrappers import remedy_for
@@ -35,34 +36,31 @@ def _inputs(blueprint: Value) -> Iterator[Field]:
         if column.kind == "STR" or column.inherits("factor"):
             kind: Any = "ordered" if column.inherits("ordered") else "factor"
             levels = tuple(labels.keywords())
-            yield Field(
-                Variable(name, kind, levels) if levels else Variable(name), "predictor", kind
-            )
+            variable = Variable(name, kind, levels) if levels else Variable(name)
         else:
             is_date, is_time = map(column.inherits, ("Date", "POSIXct"))
             kind = "time" if is_time or column.inherits("difftime") else "double"
-            yield Field(Variable(name, "date" if is_date else "number"), "predictor", kind)
+            variable = Variable(name, "date" if is_date else "number")
+        yield Field(variable, "predictor", kind)
 
 
 def _by_name(value: Value) -> dict[str, Any]:
     """Read a named list or vector of single values."""
-    names = value.attribute("names").texts()
     if value.kind == "VEC":
         return {name: each.numbers(1)[0] for name, each in value.fields().items()}
-    return (
-        dict(zip(names, value.texts() if value.kind == "STR" else value.numbers(), strict=True))
-        if names
-        else {}
-    )
+    if not (names := value.names()):
+        return {}
+    return dict(zip(names, value.texts() if value.kind == "STR" else value.numbers(), strict=True))
 
 
 def _moments(names: Any, means: Value, spreads: Value) -> dict[str, list[float]]:
+    """Return the mean and the spread of each of `names`, or else of each column that has one."""
     mean, spread = _by_name(means), _by_name(spreads)
     return {name: [mean.get(name, 0.0), spread.get(name) or 1.0] for name in names or mean | spread}
 
 
 def _components(step: Value) -> dict[str, list[float]]:
-    found, count = step["res"], step["num_comp"].count()
+    found, count = step["res"], step["num_comp"].integer()
     if not (count and (names := found["rotation"].dimnames(0))):
         return {}
     loadings = found["rotation"].numbers(len(names), len(found["rotation"]) // len(names))
@@ -73,7 +71,7 @@ def _components(step: Value) -> dict[str, list[float]]:
     }
 
 
-def _keys(step: Value, variables: dict[str, Variable]) -> Iterator[tuple[str, list[float]]]:
+def _integer_keys(step: Value, variables: dict[str, Variable]) -> Iterator[tuple[str, list[float]]]:
     for name, key in step["key"].fields().items():
         if name in variables and (levels := variables[name].levels):
             require(key["value"].texts() == list(levels), f"step_integer reorders {name!r}")
@@ -120,7 +118,7 @@ def _read_step(step: Value, variables: dict[str, Variable], forest: Value) -> Re
             for column, own in objects.items()
             if _is_true(own["collapse"])
         },
-        "integer": lambda: _keys(step, variables),
+        "integer": lambda: _integer_keys(step, variables),
         "dummy": lambda: _contrasts(step, variables, forest),
         "pca": lambda: _components(step),
     }
@@ -147,8 +145,8 @@ def as_workflow(value: Value, read_forest: Callable[[Value, ColumnHints], Any]) 
         steps.append(_read_step(step, variables, parsnip["fit"]))
         pipeline.add(steps[-1])
     used = set().union(*pipeline.sources())
-    for each in (each for each in pipeline.inputs if each.type == "time" and each.name in used):
-        raise ValueError(f"its recipe reads {each.name!r}, which holds times. Make that a number")
+    if time := [each.name for each in pipeline.inputs if each.type == "time" and each.name in used]:
+        raise ValueError(f"its recipe reads {time[0]!r}, which holds times. Make that a number")
     levels = {each.name: each.variable.levels for each in pipeline.fields if each.variable.levels}
     outcome = "".join(blueprint["ptypes"]["outcomes"].fields())
     engine = read_forest(parsnip["fit"], ColumnHints(levels, {}))

@@ -35,24 +35,24 @@ _OUT_OF_ORDER = "a tree's nodes are not in the order in which R makes them"
 _SPLITS_AT_ONCE = 1024
 
 
-def in_days(seconds: Floats) -> Floats:
+def _in_days(seconds: Floats) -> Floats:
     """Convert seconds to days, so that a time on a threshold goes the way that it goes in R."""
     finite = np.isfinite(seconds)  # A split of the missing values from all others is at infinity.
     days, rest = np.divmod(np.where(finite, seconds, 0), SECONDS_A_DAY)
     return np.where(finite, days + rest / SECONDS_A_DAY, seconds)
 
 
-def in_seconds(days: Floats) -> Floats:
+def _in_seconds(days: Floats) -> Floats:
     """Convert days to seconds, so that a time in milliseconds goes the same way in R as here."""
     seconds = days * SECONDS_A_DAY
     nearest = np.round(seconds, 3)
     below = np.minimum(seconds, np.nextafter(nearest, -np.inf))
-    return np.where(in_days(nearest) <= days, np.maximum(seconds, nearest), below)
+    return np.where(_in_days(nearest) <= days, np.maximum(seconds, nearest), below)
 
 
 def read_trees(forest: Value, schema: Schema, ntree: int, n_classes: int, own: bool) -> Trees:
     """Return checked trees. `own` marks a file from `saveRDS` here, whose times are in days."""
-    height, sizes = forest["nrnodes"].count(), forest["ndbigtree"].integers(ntree)
+    height, sizes = forest["nrnodes"].integer(), forest["ndbigtree"].integers(ntree)
     require(len(forest["nodestatus"]) == height * ntree, "nodestatus has the wrong size")
     require(((sizes > 0) & (sizes <= height)).all(), "ndbigtree is out of range")
     used = np.arange(height) < sizes[:, None]
@@ -73,7 +73,7 @@ def read_trees(forest: Value, schema: Schema, ntree: int, n_classes: int, own: b
     is_valid = (sets >= 0) & (sets < 2.0**64) & (sets == np.floor(sets))
     require(is_valid.all(), "a factor split is not valid")
     timed = _is_timed(schema, column) & (not own)
-    threshold[timed] = in_days(threshold[timed])
+    threshold[timed] = _in_days(threshold[timed])
     trees = assemble(
         np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]),
         column,
@@ -131,7 +131,7 @@ def tree_tables(trees: Trees, schema: Schema, classifies: bool) -> dict[str, Any
     return tables | {"leftDaughter": left, "rightDaughter": right, "nodepred": means}
 
 
-class Searches(NamedTuple):
+class _Searches(NamedTuple):
     """The nodes that stand for some splits. All but `entry` are `(n_new_nodes,)`."""
 
     entry: Longs
@@ -158,7 +158,7 @@ def _top_bit(counts: Longs) -> Longs:
     return (np.int64(1) << np.frexp(counts)[1]) >> 1
 
 
-def searches(left: Ints, splits: Longs, goes_left: Bools, first: int) -> Searches:
+def _searches(left: Ints, splits: Longs, goes_left: Bools, first: int) -> _Searches:
     """Build the searches for one tree's splits on one factor, as nodes numbered from `first`.
 
     `left` has each node's left child, and `goes_left` is `(n_splits, n_levels)`. Only the levels
@@ -175,7 +175,7 @@ def searches(left: Ints, splits: Longs, goes_left: Bools, first: int) -> Searche
     rank = node - before[owner[ends]]
     down = (rank & -rank) >> 1
     up = np.minimum(down, _top_bit(counts[owner[ends]] - rank))
-    return Searches(
+    return _Searches(
         entry=np.where(counts > 0, before + _top_bit(counts), entry),
         threshold=level[ends].astype(np.float64) + 1.5,
         left=np.where(down > 0, node - down, child[ends]),
@@ -183,7 +183,7 @@ def searches(left: Ints, splits: Longs, goes_left: Bools, first: int) -> Searche
     )
 
 
-def follow(
+def _follow(
     split_nodes: Longs, n_codes: int, nodes: tuple[Floats, Longs, Longs], is_search: Bools
 ) -> Longs:
     """Return the child at which each code leaves each split's search, `(n_splits, n_codes)`.
@@ -207,6 +207,22 @@ def concatenated(parts: list[Value], sizes: list[int]) -> Floats:
     return np.concatenate([part.numbers(size) for part, size in zip(parts, sizes, strict=True)])
 
 
+def split_points(forest: Value, column: int) -> Floats:
+    """Return the distinct thresholds of the splits on a column, in either layout."""
+    if not forest:
+        return np.empty(0)
+    if trees := forest["split.varIDs"].items():  # ranger's
+        lefts = [children.items()[0] for children in forest["child.nodeIDs"].items()]
+        columns, left, values = (
+            np.concatenate([tree.numbers() for tree in part])
+            for part in (trees, lefts, forest["split.values"].items())
+        )
+        return np.unique(values[(columns == column) & (left > 0)])
+    splits = forest["nodestatus"].numbers() != _R_LEAF
+    splits &= forest["bestvar"].numbers() == column + 1
+    return np.unique(forest["xbestsplit"].numbers(len(splits))[splits])
+
+
 def covariate_levels(variable: Variable) -> list[str | None]:
     """Return the levels that are written. A set has no side for a missing value, so NA is one."""
     return [*r_labels(variable.levels), *[None] * (variable.kind == "factor")]
@@ -221,7 +237,7 @@ def is_ordered(kept: Value) -> Bools:
     """Say which predictors have thresholds. Before 0.11.5, ranger counted the response as one."""
     flags, width = kept["is.ordered"].numbers() != 0, len(kept["independent.variable.names"])
     if kept["dependent.varID"] and len(flags) > width:
-        flags = np.delete(flags, kept["dependent.varID"].count())
+        flags = np.delete(flags, kept["dependent.varID"].integer())
     require(len(flags) == width, "is.ordered has the wrong size")
     return flags
 
@@ -232,27 +248,19 @@ def _is_timed(schema: Schema, column: np.ndarray) -> Bools:
 
 
 def _columns(kept: Value, sizes: list[int], is_leaf: Bools, width: int) -> np.ndarray:
+    """Return each node's predictor. An old ranger's numbers count the response too."""
     column = as_integers(concatenated(kept["split.varIDs"].items(), sizes), "split.varIDs")
     if response := kept["dependent.varID"]:
-        column -= column > response.count()
+        column -= column > response.integer()
     require(((column >= 0) & (column < width))[~is_leaf].all(), "a split's column is unknown")
     return np.where(is_leaf, np.int32(LEAF), column)
 
 
-def _leaf_shares(kept: Value, is_leaf: Bools) -> Floats:
-    """Return the class shares of the leaves, `(n_leaves, n_classes)`, in sorted class order."""
-    values = kept["class.values"].numbers()
-    nodes = [node for tree in kept["terminal.class.counts"].items() for node in tree.items()]
-    require(len(nodes) == len(is_leaf), "terminal.class.counts has the wrong size")
-    shares = [nodes[place].numbers(len(values)) for place in np.flatnonzero(is_leaf)]
-    return np.array(shares).take(np.argsort(values), axis=1)
-
-
-def _leaf_steps(kept: Value, is_leaf: Bools, n_points: int) -> tuple[Floats, Bools]:
-    """Return the steps of the leaves' cumulative hazards, and which leaves have any."""
-    nodes = [node for tree in kept["chf"].items() for node in tree.items()]
-    require(len(nodes) == len(is_leaf), "chf has the wrong size")
-    return steps_of_curves(np.array([nodes[k].numbers(n_points) for k in np.flatnonzero(is_leaf)]))
+def _leaf_table(trees: Value, is_leaf: Bools, width: int) -> Floats:
+    """Return the leaves' vectors, `(n_leaves, width)`, from each tree's list of one per node."""
+    nodes = [node for tree in trees.items() for node in tree.items()]
+    require(len(nodes) == len(is_leaf), f"{trees.name} has the wrong size")
+    return np.array([nodes[place].numbers(width) for place in np.flatnonzero(is_leaf)])
 
 
 def _left_codes(right_sets: Floats, n_codes: int) -> Bools:
@@ -280,15 +288,16 @@ def read_ranger_trees(
     missing_go_to_left = (default != right) | (not has_missing_sides(kept))
     threshold = np.where(is_leaf, 0.0, values)
     timed = _is_timed(schema, column)
-    threshold[timed] = in_days(threshold[timed])
+    threshold[timed] = _in_days(threshold[timed])
     na_code = np.append(na_codes, 0)[column]
     missing_go_to_left = np.where(na_code > 0, na_code <= threshold, missing_go_to_left)
     threshold -= (na_code > 0) & (na_code <= threshold)  # The later levels' codes drop by one.
     value, vectors = np.where(is_leaf, values, 0.0), None
     if n_points := len(params.time_points):
-        vectors, threshold[is_leaf] = _leaf_steps(kept, is_leaf, n_points)
+        vectors, threshold[is_leaf] = steps_of_curves(_leaf_table(kept["chf"], is_leaf, n_points))
     elif params.class_shares:
-        shares = _leaf_shares(kept, is_leaf)
+        order = np.argsort(kept["class.values"].numbers())
+        shares = _leaf_table(kept["terminal.class.counts"], is_leaf, len(order)).take(order, axis=1)
         value[is_leaf], threshold[is_leaf] = shares.argmax(axis=1), shares.max(axis=1) < 1
         vectors = shares[shares.max(axis=1) < 1]
     elif len(classes):
@@ -314,7 +323,7 @@ def read_ranger_trees(
         for some in spans(0, len(every_split), _SPLITS_AT_ONCE):
             splits = every_split[some.start : some.stop]
             if ordered[j]:
-                side = follow(own[splits], n_codes, linked, is_search)
+                side = _follow(own[splits], n_codes, linked, is_search)
                 side -= (root[own[splits]] + first_child[splits])[:, None]
                 goes_left, in_order[splits] = side == 0, ((side == 0) | (side == 1)).all(axis=1)
             else:
@@ -362,7 +371,7 @@ def tree_vectors(tree: Trees, schema: Schema, written: Schema, leaves: Floats) -
     is_leaf, missing_left = column == LEAF, _missing_go_to_left(tree, schema)
     values = np.where(is_leaf, leaves, tree.nodes["threshold"])
     timed = _is_timed(schema, column)
-    values[timed] = in_seconds(values[timed])
+    values[timed] = _in_seconds(values[timed])
     sides = (0, 1, ~missing_left)
     left, right, default = (np.where(is_leaf, 0, first_child + side) for side in sides)
     parts, size = [(left, right, default, np.maximum(column, 0), values)], len(column)
@@ -376,7 +385,7 @@ def tree_vectors(tree: Trees, schema: Schema, written: Schema, leaves: Floats) -
             values[splits] = (goes_right << np.arange(goes_right.shape[1])).sum(axis=1)
             continue
         # The split's own node sends the last level, NA, to its child and the rest to the search.
-        added = searches(first_child, splits, goes_left, size)
+        added = _searches(first_child, splits, goes_left, size)
         values[splits], left[splits] = len(variable.levels) + 0.5, added.entry
         right[splits], size = default[splits], size + len(added.left)
         parts.append((added.left, added.right, added.left, added.left * 0 + j, added.threshold))

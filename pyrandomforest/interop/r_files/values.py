@@ -4,7 +4,7 @@ R's code is translated to this package's expressions, and is never run.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -133,7 +133,7 @@ class Value:
     def integers(self, *shape: int, missing: int | None = None) -> np.ndarray:
         return as_integers(self.numbers(*shape), self.name, missing)
 
-    def count(self) -> int:
+    def integer(self) -> int:
         return int(self.integers(1)[0])
 
     def strings(self, errors: str = "strict") -> list[str | None]:
@@ -153,9 +153,16 @@ class Value:
     def texts(self) -> list[str]:
         return ["NA" if string is None else string for string in self.strings()]
 
+    def text(self) -> str:
+        """Return a single string. That of NULL is empty."""
+        return "".join(self.texts())
+
     def keywords(self) -> list[str]:
         """Return text that is only searched, such as a class. It never fails."""
         return [text or "" for text in self.strings("replace")] if self.kind == "STR" else []
+
+    def names(self) -> list[str]:
+        return self.attribute("names").texts()
 
     def dimnames(self, axis: int) -> list[str]:
         axes = self.attribute("dimnames").items()
@@ -179,6 +186,7 @@ _MAX_CHARACTERS_SHOWN = 500
 
 
 def _parts(call: Value) -> tuple[str, list[tuple[str, Value]]]:
+    """Return the name of a call's function, and its arguments with their tags."""
     (_, function), *arguments = call.cells()
     if function.kind == "LANG" and _parts(function)[0] == "::":
         package, function = function.items()[1:]
@@ -198,13 +206,19 @@ def _summands(value: Value) -> Iterator[tuple[str, Value]]:
     yield "+", value
 
 
+def vector_node(items: Iterable[Any]) -> Node:
+    """Return the expression `c(...)` of some constants. None is NA."""
+    nodes = (Node("constant", value=math.nan if item is None else item) for item in items)
+    return Node("call", tuple(nodes), "c")
+
+
 def _constant(value: Value) -> Node:
     require(0 < len(value) <= _MAX_CONSTANTS, "it holds data")
     items = value.strings() if value.kind == "STR" else value.numbers().tolist()
     if value.kind == "LGL":
         items = [item if math.isnan(item) else bool(item) for item in items]  # type: ignore[arg-type]
-    nodes = tuple(Node("constant", value=math.nan if item is None else item) for item in items)
-    return nodes[0] if len(nodes) == 1 else Node("call", nodes, "c")
+    vector = vector_node(items)
+    return vector.args[0] if len(items) == 1 else vector
 
 
 def as_node(value: Value, depth: int = 0) -> Node:

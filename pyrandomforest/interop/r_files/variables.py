@@ -13,9 +13,8 @@ from pyrandomforest.data.columns.labels import r_labels, repeated
 from pyrandomforest.data.formula.evaluation import stored_expression
 from pyrandomforest.data.formula.syntax import MAX_CHARACTERS, Node, deparse, quote_name, walk
 from pyrandomforest.data.term_inputs import FACTOR_MAKERS, NUMBER_MAKERS
-from pyrandomforest.data.variables import VariableKind
 from pyrandomforest.interop.r_files.model_matrix import ModelMatrix
-from pyrandomforest.interop.r_files.values import Value, as_node
+from pyrandomforest.interop.r_files.values import Value, as_node, vector_node
 from pyrandomforest.interop.r_files.wrappers import WrappedForest
 from pyrandomforest.storage.state import require
 
@@ -44,7 +43,7 @@ def r_names(schema: Schema, prefix: str = "") -> list[str]:
 
 def stored_schema(rf: Value) -> Schema | None:
     """Return the schema that `saveRDS` stored, if it wrote this forest."""
-    return Schema.from_json(json.loads("".join(rf[OWN_SCHEMA].texts()))) if rf[OWN_SCHEMA] else None
+    return Schema.from_json(json.loads(rf[OWN_SCHEMA].text())) if rf[OWN_SCHEMA] else None
 
 
 @dataclass
@@ -86,7 +85,7 @@ class _Terms:
     ) -> None:
         self.with_na = with_na  # The factors that have NA as a level.
         classes = terms.attribute("dataClasses")
-        self.classes = dict(zip(classes.attribute("names").texts(), classes.texts(), strict=True))
+        self.classes = dict(zip(classes.names(), classes.texts(), strict=True))
         self.classes.pop("(weights)", None)  # R lists them here, though they are no variable.
         self.classes |= {name: kind for name, kind in corrections.items() if name in self.classes}
         self.code = dict(zip(self.classes, terms.attribute("predvars").items()[1:], strict=True))
@@ -111,10 +110,10 @@ class _Terms:
         texts = r_labels(variable.levels)
         self.characters_left -= len(texts) + sum(map(len, texts))
         require(self.characters_left >= 0, "the formula is too long")
-        labels = Node("call", tuple(Node("constant", value=text) for text in texts), "c")
-        return call._replace(args=(*call.args, Node("=", (labels,), "levels")))
+        return call._replace(args=(*call.args, Node("=", (vector_node(texts),), "levels")))
 
     def _frozen(self, node: Node, known: Mapping[str, Variable]) -> Node:
+        """Make a term stand alone: `d$x` is `x`, `pi` a number, and codes list their levels."""
         if node.op == "$":
             return Node("name", value=node.value)
         if node.op == "name" and node.value in R_CONSTANTS and node.value not in self.classes:
@@ -248,8 +247,8 @@ def _response(model: WrappedForest, kind: str) -> Variable | None:
         response = Variable(name)
     if kind == "regression":
         return response
-    order: VariableKind = "ordered" if rf["y"].inherits("ordered") else "factor"
-    return replace(response, kind=order, levels=tuple(rf["classes"].texts()))
+    classes, is_ordered = tuple(rf["classes"].texts()), rf["y"].inherits("ordered")
+    return replace(response, kind="ordered" if is_ordered else "factor", levels=classes)
 
 
 def _own_schema(rf: Value, names: list[str]) -> Schema | None:
@@ -265,6 +264,7 @@ def _own_schema(rf: Value, names: list[str]) -> Schema | None:
 
 
 def read_schema(model: WrappedForest, kind: str, hints: ColumnHints) -> Schema:
+    """Return the schema of a `randomForest` whose type is `kind`."""
     rf = model.forest
     texts = rf["importance"].dimnames(0)
     require(texts, "importance, which names the predictors, is missing")

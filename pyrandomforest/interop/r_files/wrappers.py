@@ -82,21 +82,10 @@ def _refuse_preprocessing(subject: str, transforms: object, wrapper: str = "trai
     require(not transforms, f"{cause}. {remedy_for(wrapper)}")
 
 
-def _refuse_other_methods(method: str) -> None:
-    own = "your own code" if method == "custom" else repr(method)
-    require(
-        method in ("", *_CARET_METHODS),
-        f"the method of this caret model is {own:.60}, which may change the predictors or "
-        f"predictions and cannot be run here. {remedy_for('train')}",
-    )
-
-
 def refuse_clipping(value: Value, model: Model) -> None:
     """Refuse caret's `predictionBounds`, unless no prediction of the forest can pass them."""
-    bounds, has_trees = (
-        value["control"]["predictionBounds"],
-        not model.forest or model.forest.get(KeptTrees),
-    )
+    bounds = value["control"]["predictionBounds"]
+    has_trees = not model.forest or model.forest.get(KeptTrees)
     if not len(bounds) or model.schema.classes or not has_trees:
         return
     ensemble = model.ensemble()
@@ -127,19 +116,25 @@ def _workflow(value: Value, forest: Value) -> WrappedForest:
 
 
 def read_model(value: Value) -> WrappedForest:
+    """Unwrap a forest, or refuse a wrapper whose changes to the data cannot be repeated here."""
     forest = _forest_in(value)[0]
     if value.inherits("train"):
         terms, learned = value["terms"], value["preProcess"]
-        _refuse_other_methods("".join(value["method"].texts()))
+        method = value["method"].text()
+        shown = "your own code" if method == "custom" else repr(method)
+        require(
+            method in ("", *_CARET_METHODS),
+            f"the method of this caret model is {shown:.60}, which may change the predictors or "
+            f"predictions and cannot be run here. {remedy_for('train')}",
+        )
         _refuse_preprocessing("caret", value["recipe"])
         used = [name for name, columns in learned["method"].fields().items() if len(columns)]
         used = used or learned["method"].keywords()  # An old caret lists only their names.
         others = [name for name in used if name not in (*TRANSFORMS, "ignore", "remove")]
         _refuse_preprocessing(f"with {listing(others):.200}, caret", others)
         contrasts = value["contrasts"] if terms or learned else None
-        return WrappedForest(
-            forest, terms, terms, value["xlevels"].fields(), {}, contrasts, learned or None
-        )
+        levels = value["xlevels"].fields()
+        return WrappedForest(forest, terms, terms, levels, {}, contrasts, learned or None)
     if value.inherits("workflow"):
         _refuse_preprocessing("a workflow", len(value["post"]["actions"]), "workflow")
         if not value["fit"]["fit"]["preproc"]["terms"]:
