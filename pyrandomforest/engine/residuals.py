@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from pyrandomforest._util.arrays import Floats
-from pyrandomforest._util.threads import spans
-from pyrandomforest.data.compact import take_rows
+from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest.data.task import Task
-from pyrandomforest.engine.accumulators.errors import OutOfBag
+from pyrandomforest.engine.accumulators.errors import can_route, routed
 from pyrandomforest.engine.accumulators.trees import KeptTrees
 from pyrandomforest.engine.clusters import clusters_of
 from pyrandomforest.engine.forest import Forest, Residuals
 from pyrandomforest.rbase.random import Stream
-from pyrandomforest.trees.format import Trees, take
-from pyrandomforest.trees.routing import NO_LEAF, find_leaves
+from pyrandomforest.trees.format import Trees
+from pyrandomforest.trees.routing import NO_LEAF
 
-_MAX_ROWS, _ROWS_TIMES_TREES = 10_000, 1 << 20
+_MAX_ROWS = 10_000
 _PER_MILLE = (
     *(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 20, 25, 30, 40),
     *(50, 75, 100, 125, 150, 200, 250, 300, 400),
@@ -36,19 +34,13 @@ def spread_of(mean_square: Floats, mean: Floats, counts: Floats | int) -> Floats
     return np.sqrt(np.maximum(mean_square - mean * mean, 0) * counts / (counts - 1))
 
 
-def _oob_sums(forest: Forest, rows: np.ndarray) -> Floats:
+def _oob_sums(forest: Forest, rows: Longs) -> Floats:
     """Return the count, the sum and the sum of squares of out-of-bag predictions, `(3, n_rows)`."""
-    trees, x, sums = (
-        forest[KeptTrees].trees,
-        take_rows(forest.rows.x, rows),
-        np.zeros((3, len(rows))),
-    )
-    for span in spans(0, forest.n_trees, 1 + _ROWS_TIMES_TREES // len(forest.rows)):
-        some, wanted = take(trees, span.start, span.stop), forest[OutOfBag].oob_mask(span)
-        leaves = find_leaves(some, x, forest.schema.n_levels, wanted.take(rows, axis=1))
+    sums, origin = np.zeros((3, len(rows))), origin_of(forest[KeptTrees].trees)
+    for _, trees, leaves in routed(forest, forest.rows.x, only_oob=True, rows=rows):
         places = np.flatnonzero(leaves != NO_LEAF)
         tree, row = np.divmod(places, len(rows))
-        values = some.value[some.starts[tree] + leaves.ravel()[places]] - origin_of(trees)
+        values = trees.value[trees.starts[tree] + leaves.ravel()[places]] - origin
         sums += [np.bincount(row, each, len(rows)) for each in (None, values, values * values)]
     return sums
 
@@ -86,8 +78,6 @@ def rows_needed(tail: float) -> int:
 def residuals_of(forest: Forest) -> Residuals | None:
     """Return a regression's residuals, if it has them or the trees and rows to work them out."""
     if forest.residuals is None or forest.residuals.n_trees != forest.n_trees:
-        oob, has_rows = forest.get(OutOfBag), forest.training and forest.rows.has_x
-        has_bags = oob is not None and oob.packed_masks is not None and KeptTrees in forest.results
-        can_measure = has_rows and has_bags and forest.task == Task.REGRESSION
-        forest.residuals = _measure(forest) if can_measure else None
+        has_rows = forest.task == Task.REGRESSION and forest.training is not None
+        forest.residuals = _measure(forest) if has_rows and can_route(forest, forest.rows) else None
     return forest.residuals

@@ -50,18 +50,30 @@ def test_no_row_is_routed_without_oob_error(kind, monkeypatch):
     table = table_for(kind)
 
     def forests(**settings):
-        first = _ranger(kind, **settings)
-        reloaded = pickle.loads(pickle.dumps(first))
-        longer = grow(reloaded, 5, data=table)
-        return first, reloaded, longer, combine(first, _ranger(kind, 2, **settings))
+        # Saving a regression routes its rows, for the residuals that prediction intervals need.
+        saved = pickle.dumps(_ranger(kind, **settings))
+        with monkeypatch.context() as patch:
+            if not settings["oob_error"]:
+                patch.setattr(batches, "find_leaves", None)
+                patch.setattr(errors, "find_leaves", None)
+            first, reloaded = _ranger(kind, **settings), pickle.loads(saved)
+            longer = grow(reloaded, 5, data=table)
+            return first, reloaded, longer, combine(first, _ranger(kind, 2, **settings))
 
-    scored = forests()
-    monkeypatch.setattr(batches, "find_leaves", None)
-    monkeypatch.setattr(errors, "find_leaves", None)
-    for one, expected in zip(forests(oob_error=False), scored, strict=True):
+    for one, expected in zip(forests(oob_error=False), forests(oob_error=True), strict=True):
         assert one.predictions is None
         assert np.isnan(one.prediction_error)
         assert_array_equal(predict(one, table).predictions, predict(expected, table).predictions)
+
+
+def test_a_saved_regression_has_intervals_without_oob_error():
+    table = table_for("regression")
+    unscored = pickle.loads(pickle.dumps(_ranger("regression", oob_error=False)))
+    found, expected = (
+        predict(each, table, interval="prediction", level=0.8)
+        for each in (unscored, _ranger("regression"))
+    )
+    assert_array_equal(found, expected)
 
 
 def test_importance_and_quantiles_need_no_oob_error():

@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyrandomforest._util.arrays import Bools, Floats, Ints
+from pyrandomforest._util.arrays import Bools, Floats, Ints, Longs
 from pyrandomforest._util.messages import argument_names, warn
 from pyrandomforest._util.resources import require_memory
 from pyrandomforest._util.threads import block_of, in_order, spans
 from pyrandomforest.data import TrainingSet
+from pyrandomforest.data.compact import take_rows
 from pyrandomforest.data.schema import Task
 from pyrandomforest.engine.accumulators.trees import KeptTrees, lengthened
 from pyrandomforest.engine.alignment import Alignment
@@ -52,8 +53,13 @@ class Scores(ABC):
         errors=Array(np.float64, "n_trees", "n_classes + 1"),
     )
 
-    def open(self, n_trees: int, n_blocks: int) -> None:
-        """Make room for the errors of `n_trees` in all, and for each block's part of them."""
+    def open(self, lines: Floats, n_blocks: int, refit: bool = False) -> None:
+        """Make room for the errors of all the trees, and for each block's part of them.
+
+        `lines`, `(n_trees, 2)`, has the bias correction after each tree. With `refit`, it is
+        worked out from these rows as the trees are added.
+        """
+        self.lines, self._refit, n_trees = lines, refit, len(lines)
         self._n_known, width = len(self.errors), self.errors.shape[1]
         size = 8 * n_trees * width * (1 + 2 * n_blocks)
         require_memory(size, f"The errors of {n_trees:,} trees", f"Lower {argument_names().ntree}.")
@@ -79,24 +85,15 @@ class Scores(ABC):
 
     @abstractmethod
     def add(
-        self,
-        first: int,
-        block: int,
-        trees: Trees,
-        offset: float,
-        leaves: Ints,
-        scored: Bools,
-        lines: Floats,
-        refit: bool,
+        self, first: int, block: int, trees: Trees, offset: float, leaves: Ints, scored: Bools
     ) -> None:
         """Add trees, from place `first` on, to a block of the rows that `scored` marks.
 
-        `offset` is added to their values. `lines`, `(n_trees, 2)`, has the bias correction after
-        each tree of the forest, which `refit` works out here.
+        `offset` is added to their values.
         """
 
     @abstractmethod
-    def pool(self, other: Self, last: int, line: Floats, refit: bool) -> None:
+    def pool(self, other: Self, last: int) -> None:
         """Add another forest's totals, and note the error after the tree in place `last`."""
 
     @abstractmethod
@@ -136,15 +133,7 @@ class VoteTotals(Scores):
     )
 
     def add(
-        self,
-        first: int,
-        block: int,
-        trees: Trees,
-        offset: float,
-        leaves: Ints,
-        scored: Bools,
-        lines: Floats,
-        refit: bool,
+        self, first: int, block: int, trees: Trees, offset: float, leaves: Ints, scored: Bools
     ) -> None:
         rows, losses = self._block(block), self.losses[block, first:]
         own = self.votes[rows], self.times[rows], self.winners[rows], self.y[rows]
@@ -154,7 +143,7 @@ class VoteTotals(Scores):
             count_errors(*own[2:], last := np.empty_like(last))
         update_votes(trees, leaves, scored, rows.start, self.cutoff, *own, scratch, last, losses)
 
-    def pool(self, other: Self, last: int, line: Floats, refit: bool) -> None:
+    def pool(self, other: Self, last: int) -> None:
         self.votes += other.votes
         self.times += other.times
         self.set_winners(first_winners(self.votes, self.cutoff), last)
@@ -202,31 +191,25 @@ class Means(Scores):
     stored = Record(**Scores.stored.fields, means=Array(np.float64, "n_scored"))
 
     def add(
-        self,
-        first: int,
-        block: int,
-        trees: Trees,
-        offset: float,
-        leaves: Ints,
-        scored: Bools,
-        lines: Floats,
-        refit: bool,
+        self, first: int, block: int, trees: Trees, offset: float, leaves: Ints, scored: Bools
     ) -> None:
         rows, losses = self._block(block), self.losses[block, first:]
         own = rows.start, offset - self.center, self.means[rows], self.times[rows], self.y[rows]
-        update_means(trees, leaves, scored, *own, refit, lines[first:], losses)
+        update_means(trees, leaves, scored, *own, self._refit, self.lines[first:], losses)
 
-    def pool(self, other: Self, last: int, line: Floats, refit: bool) -> None:
+    def pool(self, other: Self, last: int) -> None:
         self.times += other.times
         their_share = other.times / np.maximum(self.times, 1)
         self.means += their_share * (other.means + (other.center - self.center) - self.means)
-        squared_errors(self.means, self.times, self.y, refit, line, loss := np.empty((2, 1)))
-        self._set_error(last, loss)
+        self._measure(last, self.lines[last], self._refit)
 
     def set_means(self, means: Floats, last: int) -> None:
         """Take these as the means after the tree in place `last`, with no bias correction."""
-        self.means, line, loss = means, np.array(NO_CORRECTION), np.empty((2, 1))
-        squared_errors(means, self.times, self.y, False, line, loss)
+        self.means = means
+        self._measure(last, np.array(NO_CORRECTION), False)
+
+    def _measure(self, last: int, line: Floats, refit: bool) -> None:
+        squared_errors(self.means, self.times, self.y, refit, line, loss := np.empty((2, 1)))
         self._set_error(last, loss)
 
     def predictions(self, bias_correction: Floats | None) -> Floats:
@@ -256,8 +239,6 @@ class OutOfBag(Accumulator):
     scores: VoteTotals | Means
     packed_masks: NDArray[np.uint8] | None
     """Each tree's out-of-bag rows, eight to a byte. R's files do not have them."""
-    lines: Floats = field(default_factory=lambda: np.empty((0, 2)))
-    """While trees are added, the bias correction after each, `(n_trees, 2)`."""
     given_bags: bool = False
     """Whether the user gave the bags, which were otherwise drawn row by row."""
     is_scored: bool = True
@@ -288,12 +269,12 @@ class OutOfBag(Accumulator):
         remedy = f"Lower {argument_names().ntree}."
         self.packed_masks = lengthened(self.packed_masks, n_trees, "bags", remedy)
         task.route_oob |= self.is_scored
-        self.scores.open(n_trees, task.n_blocks)
-        self.lines = np.tile(NO_CORRECTION, (n_trees, 1))
+        lines = np.tile(NO_CORRECTION, (n_trees, 1))
+        self.scores.open(lines, task.n_blocks, forest.options.corr_bias)
 
     def add(self, forest: Forest, batch: BatchResult, block: int) -> Callable[[], None] | None:
-        rows = batch.leaves, batch.oob_mask, self.lines, forest.options.corr_bias
         if self.is_scored and not batch.is_voted:
+            rows = batch.leaves, batch.oob_mask
             self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
         return None if block else lambda: self._keep_masks(batch)
 
@@ -303,7 +284,7 @@ class OutOfBag(Accumulator):
 
     def close(self, forest: Forest, n_jobs: int) -> None:
         self.scores.close()
-        forest.bias_correction = self.lines[-1].copy() if forest.options.corr_bias else None
+        forest.bias_correction = self.scores.lines[-1].copy() if forest.options.corr_bias else None
 
     @classmethod
     def merge(cls, parts: Sequence[Forest], merged: Forest, n_jobs: int) -> Self:
@@ -312,19 +293,17 @@ class OutOfBag(Accumulator):
         own.packed_masks = np.concatenate(known) if len(known) == len(masks) else None
         # A part that can only be pooled leaves the corrections inside it unknown.
         line = np.full(2, np.nan) if merged.options.corr_bias else NO_CORRECTION
-        own.lines = np.tile(line, (merged.n_trees, 1))
+        own.scores.open(np.tile(line, (merged.n_trees, 1)), 1, merged.options.corr_bias)
         unscored = [part for part in parts if not part[cls].is_scored]
-        can_score = all(_can_route(part, merged.rows) for part in unscored)
+        can_score = all(can_route(part, merged.rows) for part in unscored)
         own.is_scored = len(unscored) < len(parts) and can_score
         if own.is_scored:
-            _merge_scores(own.scores, cls, parts, merged.rows, own.lines, n_jobs)
-        else:
-            own.scores.open(merged.n_trees, 1)
-            if len(unscored) < len(parts):
-                warn(
-                    "The result has no out-of-bag predictions, since a forest has neither its own "
-                    "nor the trees and rows to work them out. Fit it with oob_error=True."
-                )
+            _merge_scores(own.scores, cls, parts, merged.rows, n_jobs)
+        elif len(unscored) < len(parts):
+            warn(
+                "The result has no out-of-bag predictions, since a forest has neither its own "
+                "nor the trees and rows to work them out. Fit it with oob_error=True."
+            )
         own.close(merged, n_jobs)
         return own
 
@@ -379,12 +358,12 @@ class TestErrors(Accumulator):
     def open(self, forest: Forest, n_trees: int, task: BatchTask) -> None:
         assert forest.test_set is not None
         task.xtest = forest.test_set.x
-        self.scores.open(n_trees, task.n_blocks)
+        self.scores.open(forest[OutOfBag].scores.lines, task.n_blocks)
 
     def add(self, forest: Forest, batch: BatchResult, block: int) -> None:
         assert batch.test_leaves is not None
         if not batch.is_voted:
-            rows = batch.test_leaves, batch.test_leaves != NO_LEAF, forest[OutOfBag].lines, False
+            rows = batch.test_leaves, batch.test_leaves != NO_LEAF
             self.scores.add(batch.first, block, batch.trees, batch.offset, *rows)
 
     def close(self, forest: Forest, n_jobs: int) -> None:
@@ -395,7 +374,8 @@ class TestErrors(Accumulator):
         if merged.test_set is None:
             return None
         own = cls.start(merged)
-        _merge_scores(own.scores, cls, parts, merged.test_set, merged[OutOfBag].lines, n_jobs)
+        own.scores.open(merged[OutOfBag].scores.lines, 1)
+        _merge_scores(own.scores, cls, parts, merged.test_set, n_jobs)
         own.close(merged, n_jobs)
         return own
 
@@ -420,42 +400,45 @@ def _merge_scores(
     kind: type[OutOfBag] | type[TestErrors],
     parts: Sequence[Forest],
     rows: TrainingSet,
-    lines: Floats,
     n_jobs: int,
 ) -> None:
     """Follow the error tree by tree where the rows and trees are at hand; else pool the totals."""
-    merged.open(len(lines), 1)
-    first, refit = 0, kind is OutOfBag and parts[0].options.corr_bias
+    first = 0
     for part in parts:
         scores, stop = part[kind].scores, first + part.n_trees
         # The first part's curve is the start of the whole, drawn ties and all.
         has_curve = first == 0 and not np.isnan(scores.errors[:, 0]).any()
-        if _can_route(part, rows) and not has_curve:
+        if can_route(part, rows) and not has_curve:
             for span, trees, leaves in routed(part, rows.x, kind is OutOfBag, n_jobs):
-                scored = leaves != NO_LEAF
-                merged.add(first + span.start, 0, trees, 0.0, leaves, scored, lines, refit)
+                merged.add(first + span.start, 0, trees, 0.0, leaves, leaves != NO_LEAF)
             merged.update_errors(stop)
         else:
-            merged.pool(scores, stop - 1, lines[stop - 1], refit)
+            merged.pool(scores, stop - 1)
             if first == 0:
                 merged.errors[: stop - 1] = scores.errors[:-1]
         first = stop
 
 
-def _can_route(forest: Forest, rows: TrainingSet) -> bool:
+def can_route(forest: Forest, rows: TrainingSet) -> bool:
+    """Say whether a forest has the trees and bags, and the rows the predictors, for `routed`."""
     has_trees = KeptTrees in forest.results and forest[OutOfBag].packed_masks is not None
     return has_trees and rows.has_x and forest.task != Task.UNSUPERVISED
 
 
 def routed(
-    forest: Forest, x: Floats, only_oob: bool, n_jobs: int = 1
+    forest: Forest, x: Floats, only_oob: bool, n_jobs: int = 1, rows: Longs | None = None
 ) -> Iterator[tuple[range, Trees, Ints]]:
-    """Yield a few of a forest's trees at a time: their places, themselves and the rows' leaves."""
+    """Yield a few of a forest's trees at a time: their places, themselves and the rows' leaves.
+
+    With `rows`, only those rows of `x` are sent down, and the leaves are `(n_trees, len(rows))`.
+    """
+    sent = x if rows is None else take_rows(x, rows)
 
     def route(span: range) -> tuple[range, Trees, Ints]:
         trees = take(forest[KeptTrees].trees, span.start, span.stop)
         wanted = forest[OutOfBag].oob_mask(span) if only_oob else routable_rows(trees, x)
-        return span, trees, find_leaves(trees, x, forest.schema.n_levels, wanted)
+        wanted = wanted if rows is None else wanted.take(rows, axis=1)
+        return span, trees, find_leaves(trees, sent, forest.schema.n_levels, wanted)
 
     return in_order(route, spans(0, forest.n_trees, 1 + _ROWS_TIMES_TREES // x.shape[1]), n_jobs)
 
@@ -468,6 +451,8 @@ def probabilities(sums: Floats) -> Floats:
 
 @dataclass
 class OutOfBagShares(Accumulator):
+    """The out-of-bag class probabilities of a forest whose leaves keep their shares."""
+
     sums: Floats
     """Each row's sums of the class shares in its out-of-bag leaves, `(n_rows, n_classes)`."""
     by_rows = True
