@@ -34,8 +34,7 @@ from pyrandomforest.engine.forest import (
     Forest,
     OutputOptions,
 )
-from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
-from pyrandomforest.engine.growers.params import MAX_DRAWS, NO_LIMIT, TreeParams
+from pyrandomforest.engine.growers.params import MAX_DRAWS, MAX_SET_LEVELS, NO_LIMIT, TreeParams
 from pyrandomforest.rbase.arithmetic import r_mean
 from pyrandomforest.rbase.random import follows_r, read_seed, stream
 

@@ -23,8 +23,13 @@ from pyrandomforest.engine.forest import (
     Residuals,
     Run,
 )
-from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
-from pyrandomforest.engine.growers.params import MAX_DRAWS, MAX_RANDOM_SPLITS, NO_LIMIT, TreeParams
+from pyrandomforest.engine.growers.params import (
+    MAX_DRAWS,
+    MAX_RANDOM_SPLITS,
+    MAX_SET_LEVELS,
+    NO_LIMIT,
+    TreeParams,
+)
 from pyrandomforest.engine.residuals import residuals_of
 from pyrandomforest.storage.records import (
     COUNT,
@@ -142,14 +147,9 @@ def without_rows(forest: Forest) -> Forest:
     names[R_FILE] = R_FILE
     runs = tuple(run._replace(rows=names[run.rows]) for run in forest.runs)
     results = {kind: each for kind, each in forest.results.items() if not kind.needs_same_rows}
-    return replace(
-        forest,
-        runs=runs,
-        training=None,
-        test_set=None,
-        results=results,
-        residuals=residuals_of(forest),
-    )
+    rowless = replace(forest, runs=runs, training=None, test_set=None, results=results)
+    rowless.residuals = residuals_of(forest)
+    return rowless
 
 
 def write_forest(forest: Forest, state: State) -> None:

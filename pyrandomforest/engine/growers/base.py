@@ -9,13 +9,12 @@ from numpy.typing import DTypeLike
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest.data.task import Task
-from pyrandomforest.trees.format import Trees, empty_trees
+from pyrandomforest.engine.growers.params import MAX_SET_LEVELS as MAX_SET_LEVELS, TreeParams
+from pyrandomforest.trees.format import STEP_FIELDS, Trees, empty_trees
 
 MAX_SINGLE_CLASS_BAGS = 31
 MAX_BARE_ROOTS = 10_000
 _HEAP_BYTES = 1 << 20
-MAX_SET_LEVELS = 53
-"""The most levels whose sets are searched at each node. R refuses a factor that has more."""
 
 
 class Timeline(NamedTuple):
@@ -96,8 +95,10 @@ class BareRoots(ValueError):
     """On R's stream, `MAX_BARE_ROOTS` classification trees in a row found no split."""
 
 
-def by_stratum(rows: np.ndarray, strata: Ints, n_strata: int) -> list[np.ndarray]:
-    """Divide some rows among the strata, keeping their order. `strata` is `(n_rows,)`."""
+def by_stratum(rows: np.ndarray, strata: Ints | None, n_strata: int) -> list[np.ndarray]:
+    """Divide some rows among the strata, if any, keeping their order. `strata` is `(n_rows,)`."""
+    if strata is None:
+        return [rows]
     ends = np.cumsum(np.bincount(strata[rows], minlength=n_strata))
     return np.split(rows[np.argsort(strata[rows], kind="stable")], ends[:-1])
 
@@ -110,22 +111,24 @@ def with_synthetic_rows(table: np.ndarray, donors: np.ndarray) -> np.ndarray:
 def plain_arrays(data: TrainingArrays) -> TrainingArrays:
     """Make the arrays writable and C-ordered, so that kernels compile for only one kind."""
     x = data.x if isinstance(data.x, SparseTable) else np.require(data.x, None, ["C", "W"])
-    y, n_levels = (
-        np.require(data.y, float, ["C", "W"]),
-        np.require(data.n_levels, np.int32, ["C", "W"]),
-    )
+    y = np.require(data.y, float, ["C", "W"])
+    n_levels = np.require(data.n_levels, np.int32, ["C", "W"])
     return data._replace(x=x, y=y, n_levels=n_levels)
 
 
 def room_for_trees(
-    n_trees: int, max_nodes: int, max_levels: int, learns_missing: bool, vectors: tuple[int, int]
+    data: TrainingArrays, params: TreeParams, n_trees: int, max_samples: int, max_nodes: int
 ) -> tuple[Trees, Floats]:
-    """Reserve the largest trees, with leaf `vectors` of this shape each, and their nodes' gains."""
-    n_nodes = n_trees * max_nodes
-    trees = empty_trees(n_trees, n_nodes, n_nodes // 2 * -(-max_levels // 64), _reserved)
-    if learns_missing:
+    """Reserve the largest trees that `max_samples` distinct rows can grow, and their gains."""
+    n_nodes, set_words = n_trees * max_nodes, -(-int(data.n_levels.max()) // 64)
+    trees = empty_trees(n_trees, n_nodes, n_nodes // 2 * set_words, _reserved)
+    if params.na_learn:
         trees = trees._replace(missing_go_to_left=_reserved(n_nodes, np.bool_))
-    shape = n_trees * vectors[0], vectors[1]
+    shape = 0, 0
+    if data.timeline is not None:
+        shape = n_trees * max_samples, STEP_FIELDS
+    elif params.class_shares:  # A leaf that keeps its shares has two samples or more.
+        shape = n_trees * min(max_samples // 2, params.maxnodes), data.n_classes
     trees = trees._replace(leaf_vectors=_reserved(shape[0] * shape[1], np.float64).reshape(shape))
     return trees, _reserved(n_nodes, np.float64)
 

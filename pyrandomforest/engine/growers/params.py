@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
 
 MAX_DRAWS = 500_000_000
 NO_LIMIT = MAX_DRAWS + 1
@@ -13,6 +12,8 @@ NO_LIMIT = MAX_DRAWS + 1
 MAX_DEPTH = 65_535
 """The largest `max_depth` that can be set. Without one, a tree's depth has no limit."""
 MAX_RANDOM_SPLITS = 250
+MAX_SET_LEVELS = 53
+"""The most levels whose sets are searched at each node. R refuses a factor that has more."""
 
 
 class TreeParams(NamedTuple):

@@ -4,7 +4,3 @@ Start at `grower`. For each tree, `sampling` draws the rows and `tree` splits no
 `numeric` and `factors` search a node's columns, and a `split_rule` scores the splits. `plan`
 chooses which of these pieces a fit needs.
 """
-
-from pyrandomforest.engine.growers.parallel.grower import ParallelGrower
-
-__all__ = ["ParallelGrower"]

@@ -17,7 +17,6 @@ from pyrandomforest._util.arrays import Floats, Ints, Longs, Words
 from pyrandomforest._util.intrinsics import count_ones, leading_zeros, trailing_zeros
 from pyrandomforest._util.kernel import inlined
 from pyrandomforest._util.references import piece
-from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
 from pyrandomforest.engine.growers.parallel.lanes import (
     NARROW,
     WIDE,
@@ -50,6 +49,7 @@ from pyrandomforest.engine.growers.parallel.split_rule import (
     within_limits,
 )
 from pyrandomforest.engine.growers.parallel.workspace import NO_MISSING, NO_SPLIT, Split
+from pyrandomforest.engine.growers.params import MAX_SET_LEVELS
 
 FEW_LEVELS = 10
 RANDOM_SETS = 512
@@ -66,6 +66,8 @@ _GROUP = 4
 class FactorWorkspace(NamedTuple):
     """One thread's arrays for a factor. A level's place is its position among those in the node."""
 
+    ranks: Ranks
+    n_levels: Ints
     sums: Rows
     """Each code's sums, a row for each slot. All 0 between searches.
 
@@ -83,12 +85,16 @@ class FactorWorkspace(NamedTuple):
     num_random_splits: int
 
 
-def make_factors(slots: int, num_random_splits: int) -> FactorWorkspace:
+def make_factors(
+    ranks: Ranks, n_levels: Ints, slots: int, num_random_splits: int
+) -> FactorWorkspace:
     """Allocate one thread's workspace."""
     sums, n_rows = rows_of_lanes(_CODES * slots, np.float64, NARROW), -(-(TERMS + slots) // WIDE)
     totals = np.zeros((_CODES, n_rows * WIDE))
     sums["lanes"] = 0.0
     return FactorWorkspace(
+        ranks,
+        n_levels,
         sums,
         np.empty(_CODES, np.int64),
         totals,
@@ -102,8 +108,6 @@ def make_factors(slots: int, num_random_splits: int) -> FactorWorkspace:
 @piece
 def search_factor(
     rule: SplitRule,
-    ranks: Ranks,
-    n_levels: Ints,
     factors: FactorWorkspace,
     node: Node,
     column: int,
@@ -111,8 +115,7 @@ def search_factor(
     stream: Words,
 ) -> Split:
     """Search one factor. Its set is found only if it beats `best_score`."""
-    count = int64(n_levels[column])
-    score, left = rule.search_factor(node, ranks, column, count, best_score, factors, stream)
+    score, left = rule.search_factor(node, column, best_score, factors, stream)
     return set_split(score, column, left)
 
 
@@ -148,7 +151,7 @@ def oriented(left: int, present: int, n_levels: int) -> int:
 
 @inlined
 def search_sets(
-    node: Node, factors: FactorWorkspace, n_terms: int, present: int, n_levels: int, stream: Words
+    node: Node, factors: FactorWorkspace, n_terms: int, present: int, column: int, stream: Words
 ) -> tuple[float, int]:
     """Try every set of places, or random ones. Return the best score and its set of codes."""
     count, n_rows = count_ones(present), (TERMS + n_terms + WIDE - 1) // WIDE
@@ -173,7 +176,7 @@ def search_sets(
     left = int64(random_bits(stream)) & ~present
     for place in range(count):
         left |= (best >> place & 1) << factors.codes[place]
-    return score, oriented(left, present, n_levels)
+    return score, oriented(left, present, factors.n_levels[column])
 
 
 @inlined

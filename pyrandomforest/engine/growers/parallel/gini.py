@@ -40,7 +40,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     sum_of,
     where,
 )
-from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.engine.growers.parallel.ranks import rank_of
 from pyrandomforest.engine.growers.parallel.samples import INDEX_MASK, Node, Samples, Statistics
 from pyrandomforest.engine.growers.parallel.sampling import uniform
 from pyrandomforest.engine.growers.parallel.split_rule import (
@@ -50,7 +50,6 @@ from pyrandomforest.engine.growers.parallel.split_rule import (
     counts_apart,
     draw_weights,
     score_of,
-    shape_of_shares,
     within_limits,
     write_shares,
 )
@@ -103,10 +102,6 @@ class Gini(NamedTuple):
     @property
     def n_slots(self) -> int:
         return len(self.classes)
-
-    @staticmethod
-    def vector_shape(data: TrainingArrays, params: TreeParams, max_samples: int) -> tuple[int, int]:
-        return shape_of_shares(params, max_samples, data.n_classes)
 
     def node_statistics(self, samples: Samples, nodesize: int, stats: Statistics) -> Node:
         slots = _count_draws(self, samples)
@@ -178,17 +173,10 @@ class Gini(NamedTuple):
         return within_limits(score_of(separation, weight, node.weight), draws, draws, node)
 
     def search_factor(
-        self,
-        node: Node,
-        ranks: Ranks,
-        column: int,
-        n_levels: int,
-        best_score: float,
-        factors: FactorWorkspace,
-        stream: Words,
+        self, node: Node, column: int, best_score: float, factors: FactorWorkspace, stream: Words
     ) -> tuple[float, int]:
         """Try every set of the levels present, or random sets if there are many."""
-        present = 0
+        ranks, present = factors.ranks, 0
         for index in range(len(node.samples)):
             code = rank_of(ranks, column, node.samples[index].row)
             present |= 1 << code
@@ -208,7 +196,7 @@ class Gini(NamedTuple):
             totals[WEIGHT], totals[DRAWS] = weight, draws
         if count < 2:
             return NO_SPLIT, 0
-        return search_sets(node, factors, node.slots, present, n_levels, stream)
+        return search_sets(node, factors, node.slots, present, column, stream)
 
     def add_to_bin(self, own: tuple[float, float], sums: Rows, place: int, lane: int) -> None:
         add_at(sums, place + lane, own[:1])
@@ -235,9 +223,8 @@ class Gini(NamedTuple):
         bound = score_of(most, lesser(before, node.weight - after), node.weight)
         # That is loose near either end, where a side of weight w separates by at most 2 (W w)^2.
         side = lesser(after, node.weight - before)
-        at_an_end = score_of(
-            side * side * (2 * top_cost * node.weight * node.weight), side, node.weight
-        )
+        most_at_an_end = side * side * (2 * top_cost * node.weight * node.weight)
+        at_an_end = score_of(most_at_an_end, side, node.weight)
         score = within_limits(score_of(separation, after, node.weight), draws, draws, node)
         return score, within_limits(lesser(bound, at_an_end), draws_before, draws, node)
 

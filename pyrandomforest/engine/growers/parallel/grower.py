@@ -84,10 +84,8 @@ class ParallelGrower:
         else:
             inbag = self._data.inbag[numbers.start : numbers.stop]
         splits = streams(self._seed, SPLITS, numbers)
-        plan, params = self._plan, self._params
-        vectors = plan.rule.vector_shape(self._data, params, plan.max_samples)
-        sizes = len(numbers), plan.max_nodes, self._max_levels
-        trees, decrease = room_for_trees(*sizes, params.na_learn, vectors)
+        sizes = len(numbers), self._plan.max_samples, self._plan.max_nodes
+        trees, decrease = room_for_trees(self._data, self._params, *sizes)
         arguments: tuple[Any, Any, Any, Any, Any] = self._own.arguments
         grow_trees(*arguments, inbag, splits, trees, decrease)
         return GrownTrees(take(trees, 0, len(numbers)), decrease[: trees.starts[-1]], inbag, x)

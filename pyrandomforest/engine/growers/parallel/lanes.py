@@ -180,9 +180,8 @@ def spread(_: Any, scalar: Any, like: Any) -> Any:
 @intrinsic
 def with_lane(_: Any, lanes: Any, lane: Any, value: Any) -> Any:
     """Return lanes with another value in one of them."""
-    return lanes(
-        lanes, types.int64, lanes.dtype
-    ), lambda _, builder, __, values: builder.insert_element(values[0], values[2], values[1])
+    signature = lanes(lanes, types.int64, lanes.dtype)
+    return signature, lambda _, builder, __, own: builder.insert_element(own[0], own[2], own[1])
 
 
 @intrinsic
@@ -208,24 +207,20 @@ def _conversion(dtype: types.Type, convert: Callable[..., Any]) -> Callable[[Lan
     return intrinsic(typer)
 
 
+def _emit_square_root(builder: Any, lanes: Any, to: Any) -> Any:
+    kind, name = ir.FunctionType(to, [to]), f"llvm.sqrt.v{to.count}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [lanes])
+
+
+def _emit_to_floats(builder: Any, ints: Any, to: Any) -> Any:
+    return builder.sitofp(builder.trunc(ints, ir.VectorType(_INDEX, to.count)), to)
+
+
 as_floats = _conversion(types.float64, ir.IRBuilder.bitcast)
 """Read each lane's bits as a float."""
-square_root = _conversion(
-    types.float64,
-    lambda builder, lanes, to: builder.call(
-        cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(to, [to]), f"llvm.sqrt.v{to.count}f64"
-        ),
-        [lanes],
-    ),
-)
 as_bits = _conversion(types.int64, ir.IRBuilder.bitcast)
-to_floats = _conversion(
-    types.float64,
-    lambda builder, ints, to: builder.sitofp(
-        builder.trunc(ints, ir.VectorType(_INDEX, to.count)), to
-    ),
-)
+square_root = _conversion(types.float64, _emit_square_root)
+to_floats = _conversion(types.float64, _emit_to_floats)
 """Convert whole numbers that fit in 32 bits, which every CPU can do for all lanes at once."""
 
 

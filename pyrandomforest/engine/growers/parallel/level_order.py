@@ -61,10 +61,8 @@ def order_levels(
     for column in range(len(x)):
         if orders.slots[column] < 0:
             continue
-        weights, own = (
-            orders.weights[: 1 + n_levels[column]],
-            orders.level_ranks[orders.slots[column]],
-        )
+        weights = orders.weights[: 1 + n_levels[column]]
+        own = orders.level_ranks[orders.slots[column]]
         sums = orders.deviations[: len(weights)]
         _level_deviations(x[column], samples, weights, sums)
         _first_component(weights, sums, orders.component)

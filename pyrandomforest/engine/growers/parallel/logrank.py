@@ -22,7 +22,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     store,
     where,
 )
-from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.engine.growers.parallel.ranks import rank_of
 from pyrandomforest.engine.growers.parallel.risk_sets import (
     RESIDUAL,
     RiskSets,
@@ -30,7 +30,6 @@ from pyrandomforest.engine.growers.parallel.risk_sets import (
     make_risk_sets,
     score_cuts,
     score_sides,
-    shape_of_steps,
     tabulate,
     write_steps,
 )
@@ -82,17 +81,12 @@ class LogRank(NamedTuple):
     def n_slots(self) -> int:
         return 0
 
-    @staticmethod
-    def vector_shape(data: TrainingArrays, params: TreeParams, max_samples: int) -> tuple[int, int]:
-        return shape_of_steps(max_samples)
-
     def node_statistics(self, samples: Samples, nodesize: int, stats: Statistics) -> Node:
         n_draws, min_bucket = 0, self.sets.min_bucket
         for index in range(len(samples)):
             n_draws += samples[index].draws
-        searchable = (
-            n_draws > max(nodesize, 2 * min_bucket - 1) and tabulate(self.sets, samples) > 0
-        )
+        is_large = n_draws > max(nodesize, 2 * min_bucket - 1)
+        searchable = is_large and tabulate(self.sets, samples) > 0
         return Node(samples, stats, 0.0, n_draws, min_bucket, searchable, 0.0, 0, 1.0, (0.0,))
 
     def leaf_value(self, node: Node, stream: Words) -> float:
@@ -115,17 +109,11 @@ class LogRank(NamedTuple):
         return _engine_score(score_sides(self.sets, len(node.samples), values, thresholds))
 
     def search_factor(
-        self,
-        node: Node,
-        ranks: Ranks,
-        column: int,
-        n_levels: int,
-        best_score: float,
-        factors: FactorWorkspace,
-        stream: Words,
+        self, node: Node, column: int, best_score: float, factors: FactorWorkspace, stream: Words
     ) -> tuple[float, int]:
         """Cut the levels in the order of their observed over their expected events."""
-        samples, totals, present, numbers = node.samples, factors.totals, 0, narrow_numbers()
+        samples, ranks, totals = node.samples, factors.ranks, factors.totals
+        present, numbers = 0, narrow_numbers()
         for index in range(len(samples)):
             code = rank_of(ranks, column, samples[index].row)
             if not present >> code & 1:
@@ -137,10 +125,8 @@ class LogRank(NamedTuple):
         count, splits = list_levels(present, factors), start_search(numbers, stream, False)
         if factors.num_random_splits:
             for _ in range(factors.num_random_splits):
-                left, drawn = (
-                    int64(random_bits(stream)) & ~present,
-                    below(stream, (1 << count) - 2),
-                )
+                left = int64(random_bits(stream)) & ~present
+                drawn = below(stream, (1 << count) - 2)
                 for place in range(count):
                     left |= (1 + drawn >> place & 1) << factors.codes[place]
                 for index in range(len(samples)):

@@ -105,11 +105,8 @@ def _threshold(x: Floats, record: np.void) -> float:
 @inlined
 def write_vectors(rule: SplitRule, work: Workspace, trees: Trees, tree: int) -> None:
     """Append the vectors of the leaves that `write_tree` has just written."""
-    nodes, first = (
-        trees.nodes[trees.starts[tree] : trees.starts[tree + 1]],
-        trees.vector_starts[tree],
-    )
-    count = 0
+    nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
+    first, count = trees.vector_starts[tree], 0
     for position in range(len(nodes) if trees.leaf_vectors.shape[1] else 0):
         record = work.records[work.queue[position]]
         if record.column == LEAF:

@@ -85,10 +85,8 @@ def split_at_rank(
         lower, upper = max(lower, marked), min(upper, marked)
     for i in range(len(samples)):
         n_left = _move(samples, i, own[i] < uint32(cut), n_left, moved)
-    record["lower_row"], record["upper_row"] = (
-        samples[uint32(lower)].row,
-        samples[uint32(upper)].row,
-    )
+    record["lower_row"] = samples[uint32(lower)].row
+    record["upper_row"] = samples[uint32(upper)].row
     record["missing_side"] = side if any_zero else NO_MISSING
     return n_left
 
@@ -129,10 +127,8 @@ def split_sorted(
         n_left += key < split.cut << INDEX_BITS
     if side != NO_MISSING and rank_of(ranks, split.column, moved[-(side == MISSING_RIGHT)].row):
         side = NO_MISSING
-    record["lower_row"], record["upper_row"] = (
-        moved[uint64(n_left - 1)].row,
-        moved[uint64(n_left)].row,
-    )
+    record["lower_row"] = moved[uint64(n_left - 1)].row
+    record["upper_row"] = moved[uint64(n_left)].row
     record["missing_side"] = side
     return n_left
 

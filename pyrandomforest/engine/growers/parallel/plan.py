@@ -73,7 +73,7 @@ class Plan:
     def __init__(
         self, data: TrainingArrays, params: TreeParams, rule: type[SplitRule], has_missing: Bools
     ) -> None:
-        self._data, self._params, self._has_missing, self.rule = data, params, has_missing, rule
+        self._data, self._params, self._has_missing, self._rule = data, params, has_missing, rule
         self.max_samples = min(len(data.y), int(params.sampsize.sum()))
         """The most distinct rows in a bag."""
         self.max_nodes = 2 * min(self.max_samples, params.maxnodes) - 1
@@ -94,11 +94,11 @@ class Plan:
     def arguments(self, table: Table, ranks: Ranks, sparse_columns: SparseColumns) -> tuple:
         """Return one thread's first arguments for `grow_trees`, compiling what they call."""
         data, params, x = self._data, self._params, for_kernels(table)
-        n_levels, kinds = data.n_levels, _signatures(self.rule)
+        n_levels, kinds = data.n_levels, _signatures(self._rule)
         sizes = self.max_samples, self._max_sorted, self.max_nodes, len(n_levels)
         work = make_workspace(*sizes, column_sums(params), self._width)
         orders = make_orders(n_levels, params.max_set_levels, data.n_classes)
-        rule, ranks = by_reference(self.rule.make(data, params)), by_reference(ranks)
+        rule, ranks = by_reference(self._rule.make(data, params)), by_reference(ranks)
         sparse = by_reference(make_sparse(sparse_columns, len(data.y)))
         if is_random := params.num_random_splits > 0:
             numbers, partition = self._random_splits(rule, x, ranks, orders.slots, work)
@@ -121,7 +121,7 @@ class Plan:
 
     def _best_splits(self, rule: Any, ranks: Ranks, sparse: Any, work: Workspace) -> tuple:
         """Return the search of numeric columns, and the partition of a node that was pruned."""
-        kinds, lanes, keys = _signatures(self.rule), as_rows(work.lanes), as_rows(work.keys)
+        kinds, lanes, keys = _signatures(self._rule), as_rows(work.lanes), as_rows(work.keys)
         prune, partition = _unused(kinds.prune_bins), _unused(kinds.split_unsorted)
         if self.max_samples > self._max_sorted:
             bins = make_bins(self.max_samples, self._slots, self._width)
@@ -139,7 +139,7 @@ class Plan:
         self, rule: Any, x: Any, ranks: Ranks, slots: Ints, work: Workspace
     ) -> tuple:
         """Return the same two pieces for random thresholds. `slots` are those of `LevelOrders`."""
-        kinds, left = _signatures(self.rule), rows_of_lanes(self._slots, np.float64, self._width)
+        kinds, left = _signatures(self._rule), rows_of_lanes(self._slots, np.float64, self._width)
         lanes, values = as_rows(work.lanes), as_rows(work.keys.view(np.float64))
         bound = rule, x, ranks, slots, lanes, values, left, self._params.num_random_splits
         search = closure(kinds.search_numbers, search_random_splits, *bound)
@@ -147,16 +147,13 @@ class Plan:
 
     def _factor_searches(self, rule: Any, ranks: Ranks, work: Workspace) -> tuple:
         """Return the search of one factor, and that of several small ones."""
-        n_levels, params, kind = (
-            self._data.n_levels,
-            self._params,
-            _signatures(self.rule).search_factor,
-        )
+        n_levels, params = self._data.n_levels, self._params
+        kind = _signatures(self._rule).search_factor
         counts = n_levels[(n_levels > 0) & (n_levels <= params.max_set_levels)]
         one = several = _unused(kind)
         if (counts > self._max_small_levels).any():
-            factors = make_factors(self._slots, params.num_random_splits)
-            one = closure(kind, search_factor, rule, ranks, n_levels, factors)
+            factors = make_factors(ranks, n_levels, self._slots, params.num_random_splits)
+            one = closure(kind, search_factor, rule, factors)
         if (counts <= self._max_small_levels).any():
             small = make_small_factors(self._slots, work.small_factors)
             several = closure(kind, search_small_factors, rule, ranks, n_levels, small)

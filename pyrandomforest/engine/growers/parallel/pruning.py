@@ -139,15 +139,10 @@ def read_ranks(samples: Samples, ranks: Ranks, read: NodeRanks) -> None:
 
 @inlined
 def _fill_bins(
-    rule: HistogramRule,
-    node: Node,
-    size: int,
-    lanes: Rows,
-    n_lanes: int,
-    summed: int,
-    bins: Bins,
+    rule: HistogramRule, node: Node, lanes: Rows, n_lanes: int, summed: int, bins: Bins
 ) -> int:
-    """Make each lane's histogram, and return the most bins that a lane has."""
+    """Make a histogram for each lane with a bit in `summed`. Return the most bins of any."""
+    size = len(node.samples)
     max_bins = max(_USUAL_BINS, min(size // _MAX_SAMPLES_PER_BIN, _MAX_SUMS // node.slots))
     max_bins, n_bins = min(max_bins, size // _SAMPLES_PER_BIN), 0
     store(bins.lanes, LAST, 0)
@@ -266,7 +261,7 @@ def prune_bins(
     store(bins.lanes, READ, where(is_summed, load(lanes, COLUMN), -1))
     if summed:
         read_ranks(node.samples, ranks, bins.read)
-    n_bins = _fill_bins(rule, node, size, lanes, n_lanes, summed, bins)
+    n_bins = _fill_bins(rule, node, lanes, n_lanes, summed, bins)
     best = highest = spread(0.0, load(lanes, COLUMN))
     for bin_ in range(n_bins):
         score, inside = rule.accumulate(node, bins.sums, (bin_ + 1) * node.slots)

@@ -34,7 +34,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
 from pyrandomforest.engine.growers.parallel.samples import INDEX_BITS, INDEX_MASK, Samples
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.sorting import Sorter, new_sorter, stable_sort
-from pyrandomforest.trees.format import HAZARD, INCIDENCE, IS_LAST, POINT, STEP_FIELDS
+from pyrandomforest.trees.format import HAZARD, INCIDENCE, IS_LAST, POINT
 
 NO_SCORE = -1.0
 
@@ -80,11 +80,6 @@ def make_risk_sets(data: TrainingArrays, params: TreeParams, size: int) -> Any:
         rows_of_lanes(3 << n_times.bit_length(), np.float64, NARROW),
     )
     return by_reference(sets)
-
-
-def shape_of_steps(max_samples: int) -> tuple[int, int]:
-    """Return the shape of the most steps that one tree's leaves can have."""
-    return max_samples, STEP_FIELDS
 
 
 @routine
@@ -190,9 +185,8 @@ def score_sides(sets: RiskSets, count: int, values: Rows, thresholds: Lanes) -> 
         if at_risk > 1:
             share = own_at_risk / at_risk
             excess = excess + (own_events - own_at_risk * (events / at_risk))
-            variance = (
-                variance + share * (1.0 - share) * ((at_risk - events) / (at_risk - 1)) * events
-            )
+            tie_correction = (at_risk - events) / (at_risk - 1)
+            variance = variance + share * (1.0 - share) * tie_correction * events
     return _score(sets, excess, variance, n_right)
 
 

@@ -91,17 +91,14 @@ class Sampler:
         self._rows = len(data.y)
         self._replace = bool(params.replace)
         self._sizes = params.sampsize.tolist()
-        self._members: list[np.ndarray] | None = None
+        self._members = by_stratum(np.arange(self._rows), data.strata, len(self._sizes))
         self._heaps: list[Floats] | None = None
-        if data.strata is not None:
-            self._members = by_stratum(np.arange(self._rows), data.strata, len(self._sizes))
         if data.weights is not None:
-            strata = self._members or [np.arange(self._rows)]
-            self._heaps = [_heap_of(_summable(data.weights[members])) for members in strata]
+            self._heaps = [_heap_of(_summable(data.weights[rows])) for rows in self._members]
 
     def draw(self, streams: Words) -> Ints:
         """Return how often each stream's bag draws each row, `(n_trees, n_rows)`."""
-        if self._members is None:
+        if len(self._members) == 1:
             return self._draw_stratum(streams, 0, self._rows)
         inbag = np.empty((len(streams), self._rows), np.int32)
         for stratum, members in enumerate(self._members):

@@ -67,9 +67,8 @@ def _sparse_columns(
     places[columns] = np.arange(len(columns))
     entries = [np.empty(0, np.int64), *map(entries_of, columns.tolist(), modes.tolist())]
     starts = np.cumsum([len(own) for own in entries], dtype=np.int64)
-    return SparseColumns(
-        places, modes, starts, np.concatenate(entries), np.empty((0, 0), np.uint64)
-    )
+    no_bits = np.empty((0, 0), np.uint64)
+    return SparseColumns(places, modes, starts, np.concatenate(entries), no_bits)
 
 
 def _entries(ranks: np.ndarray, rows: np.ndarray) -> Longs:

@@ -27,7 +27,6 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     spread,
     where,
 )
-from pyrandomforest.engine.growers.parallel.ranks import Ranks
 from pyrandomforest.engine.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
@@ -147,10 +146,6 @@ class SplitRule(Protocol):
     def n_slots(self) -> int:
         """The most rows in a bin of its histograms, or 0 if it is no `HistogramRule`."""
 
-    @staticmethod
-    def vector_shape(data: TrainingArrays, params: TreeParams, max_samples: int) -> tuple[int, int]:
-        """Return the most leaf vectors that one tree can have and their length, or (0, 0)."""
-
     @_kernel_method
     def node_statistics(self, samples: Samples, nodesize: int, stats: Statistics) -> Node:
         """Return a node's totals. If it is searchable, also write its samples' statistics."""
@@ -178,14 +173,7 @@ class SplitRule(Protocol):
 
     @_kernel_method
     def search_factor(
-        self,
-        node: Node,
-        ranks: Ranks,
-        column: int,
-        n_levels: int,
-        best_score: float,
-        factors: "FactorWorkspace",
-        stream: Words,
+        self, node: Node, column: int, best_score: float, factors: "FactorWorkspace", stream: Words
     ) -> tuple[float, int]:
         """Return a factor's best score and, if that beats `best_score`, the codes that go left."""
 
@@ -251,11 +239,6 @@ def draw_weights(data: TrainingArrays, params: TreeParams) -> Floats:
 def counts_apart(data: TrainingArrays, params: TreeParams) -> bool:
     """Say whether `min_bucket` needs the draws counted apart from the classes' weights."""
     return params.min_bucket > 1 and data.n_classes > 0 and len(params.classwt) > 0
-
-
-def shape_of_shares(params: TreeParams, max_samples: int, n_classes: int) -> tuple[int, int]:
-    """Return `vector_shape` for class shares. A leaf that keeps them has two samples or more."""
-    return (min(max_samples // 2, params.maxnodes), n_classes) if params.class_shares else (0, 0)
 
 
 @routine

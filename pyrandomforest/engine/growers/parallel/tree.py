@@ -154,10 +154,7 @@ def _choose_split(
 
     Return the best split and, in a node that is sorted whole, the first row of its keys.
     """
-    best, is_sorted = (
-        _no_split(),
-        len(node.samples) <= work.max_sorted,
-    )
+    best, is_sorted = _no_split(), len(node.samples) <= work.max_sorted
     n_wanted, width = params.mtry + len(params.always_split), work.lanes.shape[1]
     n_drawn = n_lanes = n_small = first_key = sorted_row = 0
     goes_on = True

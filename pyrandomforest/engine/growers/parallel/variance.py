@@ -50,7 +50,7 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     to_floats,
     where,
 )
-from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of
+from pyrandomforest.engine.growers.parallel.ranks import rank_of
 from pyrandomforest.engine.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
@@ -69,7 +69,6 @@ from pyrandomforest.engine.growers.parallel.split_rule import (
     counts_apart,
     draw_weights,
     score_of,
-    shape_of_shares,
     start_search,
     within_limits,
     write_shares,
@@ -111,9 +110,8 @@ class Variance(NamedTuple):
     @staticmethod
     def make(data: TrainingArrays, params: TreeParams) -> "Variance":
         first, second = draw_weights(data, params)
-        return Variance(
-            (first, second), data.n_classes == 2, float(data.y.mean()), params.min_bucket
-        )
+        mean = float(data.y.mean())
+        return Variance((first, second), data.n_classes == 2, mean, params.min_bucket)
 
     @staticmethod
     def own_totals() -> ResponseRange:
@@ -122,10 +120,6 @@ class Variance(NamedTuple):
     @property
     def n_slots(self) -> int:
         return _SLOTS
-
-    @staticmethod
-    def vector_shape(data: TrainingArrays, params: TreeParams, max_samples: int) -> tuple[int, int]:
-        return shape_of_shares(params, max_samples, data.n_classes)
 
     def node_statistics(self, samples: Samples, nodesize: int, stats: Statistics) -> Node:
         # Subtracting one of the node's responses keeps precision when they share a large offset.
@@ -188,17 +182,10 @@ class Variance(NamedTuple):
         return _score(weighted_sum, weight, node)
 
     def search_factor(
-        self,
-        node: Node,
-        ranks: Ranks,
-        column: int,
-        n_levels: int,
-        best_score: float,
-        factors: FactorWorkspace,
-        stream: Words,
+        self, node: Node, column: int, best_score: float, factors: FactorWorkspace, stream: Words
     ) -> tuple[float, int]:
         """Cut the levels in the order of their means, which finds the best set."""
-        samples = node.samples
+        samples, ranks = node.samples, factors.ranks
         present, totals, keys = 0, factors.totals, factors.keys
         for index in range(len(samples)):
             code = rank_of(ranks, column, samples[index].row)
@@ -216,7 +203,7 @@ class Variance(NamedTuple):
             return NO_SPLIT, 0
         # Under `min_bucket`, the best set need not be a cut in the order of the means.
         if factors.num_random_splits or (node.min_bucket > 1 and are_few(present)):
-            return search_sets(node, factors, 1, present, n_levels, stream)
+            return search_sets(node, factors, 1, present, column, stream)
         score, cut = _search_by_means(self, node, factors, count, stream)
         if score <= best_score:
             return score, 0
@@ -229,7 +216,7 @@ class Variance(NamedTuple):
         for position in range(cut):
             left |= 1 << factors.codes[uint32(keys[position, 0]) - len(samples)]
         if self.classifies:
-            return score, oriented(~left, present, n_levels)
+            return score, oriented(~left, present, factors.n_levels[column])
         absent_go_left = node.own.mean + middle * node.own.extent > self.mean
         return score, left | ~present if absent_go_left else left
 

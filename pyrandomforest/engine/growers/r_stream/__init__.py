@@ -4,7 +4,6 @@ One rounding can change a draw, and with it every later tree. So sums here run i
 expressions keep the form that R gives them.
 """
 
-from pyrandomforest.engine.growers.r_stream.grower import StreamGrower
-from pyrandomforest.engine.growers.r_stream.tie_breaks import draw_largest, draw_winners
+from pyrandomforest.engine.growers.r_stream.tie_breaks import draw_winners
 
-__all__ = ["StreamGrower", "draw_largest", "draw_winners"]
+__all__ = ["draw_winners"]

@@ -39,9 +39,7 @@ class Bagger:
         rows = np.arange(len(data.y), dtype=np.int32)
         if data.weights is not None:
             rows = rows[data.weights > 0]
-        pools = [rows]
-        if data.strata is not None:
-            pools = by_stratum(rows, data.strata, len(params.sampsize))
+        pools = by_stratum(rows, data.strata, len(params.sampsize))
         self._weighted: list[tuple[Ints, Floats, Ints]] = []
         if data.weights is not None:
             parts = np.split(self.drawn, np.cumsum(params.sampsize)[:-1])
@@ -101,11 +99,10 @@ def draw_evenly(state: State, pools: Strata) -> None:
             pools.spare[i] = pools.rows[uint64(first + i)]
         for i in range(n_draws):
             if pools.replace:
-                pools.drawn[uint64(done + i)] = pools.rows[
-                    uint64(first + int(size * uniform(state)))
-                ]
+                row = pools.rows[uint64(first + int(size * uniform(state)))]
             else:
-                pools.drawn[uint64(done + i)] = pick(state, pools.spare, size - i)
+                row = pick(state, pools.spare, size - i)
+            pools.drawn[uint64(done + i)] = row
         first, done = first + size, done + n_draws
 
 
@@ -139,7 +136,6 @@ def shuffle_rows(
 
     As in R, a column's later shuffles start from its last. `is_used` is scratch space, and
     `n_written`, `(1,)`, is kept from one tree of a batch to the next.
-
     """
     for column in range(len(is_used)):
         is_used[column] = False

@@ -22,8 +22,10 @@ Codes = NDArray[np.uint8]
 
 
 class LevelTotals(NamedTuple):
-    """A factor's levels in the current node."""
+    """A factor's levels in the current node, and what the searches of their sets work with."""
 
+    state: State
+    sorter: Sorter
     totals: Floats
     """The node's weight in each level and class, `(n_levels, n_classes)`."""
     weights: Floats
@@ -38,11 +40,12 @@ class LevelTotals(NamedTuple):
     """Each level's side in the best set so far."""
 
 
-def new_levels(n_levels: int, n_classes: int) -> LevelTotals:
+def new_levels(state: State, sorter: Sorter, n_levels: int, n_classes: int) -> LevelTotals:
     """Allocate the arrays for factors of up to `n_levels` levels."""
     totals, left = np.empty((n_levels, n_classes)), np.empty((_SETS, n_classes))
     weights, trial, shares, sides = np.empty((4, n_levels))
-    return LevelTotals(totals, weights, np.empty(n_levels, np.int32), left, trial, shares, sides)
+    present = np.empty(n_levels, np.int32)
+    return LevelTotals(state, sorter, totals, weights, present, left, trial, shares, sides)
 
 
 def factor_codes(ranks: Ints, n_levels: Ints) -> Codes:
@@ -75,21 +78,14 @@ def sum_by_level(
 
 @inlined
 def search_sets(
-    state: State,
-    levels: LevelTotals,
-    sorter: Sorter,
-    n_levels: int,
-    n_present: int,
-    totals: Floats,
-    weight: float,
-    best: float,
+    levels: LevelTotals, n_levels: int, n_present: int, totals: Floats, weight: float, best: float
 ) -> float:
     """Return the best score. If a set beats `best`, write it to `levels.sides`."""
     if n_levels <= _MAX_ENUMERATED:
         return _try_every_set(levels, n_levels, n_present, totals, weight, best)
     if len(totals) == 2:
-        return _try_ordered_sets(levels, sorter, n_levels, n_present, totals, weight, best)
-    return _try_random_sets(state, levels, n_levels, n_present, totals, weight, best)
+        return _try_ordered_sets(levels, n_levels, n_present, totals, weight, best)
+    return _try_random_sets(levels, n_levels, n_present, totals, weight, best)
 
 
 @inlined
@@ -133,15 +129,9 @@ def _try_every_set(
 
 @routine
 def _try_random_sets(
-    state: State,
-    levels: LevelTotals,
-    n_levels: int,
-    n_present: int,
-    totals: Floats,
-    weight: float,
-    best: float,
+    levels: LevelTotals, n_levels: int, n_present: int, totals: Floats, weight: float, best: float
 ) -> float:
-    left, goes_left = levels.left[0], levels.trial
+    state, left, goes_left = levels.state, levels.left[0], levels.trial
     for _ in range(_SETS):
         for level in range(n_levels):
             goes_left[level] = uniform(state) > 0.5
@@ -161,16 +151,10 @@ def _try_random_sets(
 
 @routine
 def _try_ordered_sets(
-    levels: LevelTotals,
-    sorter: Sorter,
-    n_levels: int,
-    n_present: int,
-    totals: Floats,
-    weight: float,
-    best: float,
+    levels: LevelTotals, n_levels: int, n_present: int, totals: Floats, weight: float, best: float
 ) -> float:
     """Put the levels in order of the first of two classes' share, and try each cut."""
-    shares, items = levels.shares, sorter.items
+    shares, items = levels.shares, levels.sorter.items
     for level in range(n_levels):
         present = levels.weights[level] > 0
         shares[level] = levels.totals[level, 0] / levels.weights[level] if present else 0.0
@@ -179,7 +163,7 @@ def _try_ordered_sets(
         for other in range(n_present if rank else 0):
             rank += shares[levels.present[other]] < shares[level]
         items[level] = rank << 32 | level
-    r_sort(sorter, n_levels)
+    r_sort(levels.sorter, n_levels)
     left_0, left_1, left_weight = 0.0, 0.0, 0.0
     right_0, right_1, right_weight = totals[0], totals[1], weight
     cut = np.nan

@@ -157,7 +157,9 @@ class ClassTrees:
             spare,
         )
         # None keeps the code for factors from being compiled.
-        levels = new_levels(max_levels, data.n_classes) if max_levels else None
+        levels = (
+            new_levels(stream.state, sorter, max_levels, data.n_classes) if max_levels else None
+        )
         table = data.x, self._ranks
         if data.task is Task.UNSUPERVISED:  # Any synthetic rows give the arrays their shapes.
             table = np.tile(data.x, 2), np.tile(self._ranks, 2)
@@ -250,9 +252,8 @@ def _grow(
     """Take a `STEP` in growing a tree breadth first. The last gives the leaves their classes."""
     first, size, words = progress
     if first == 0:
-        n_refused = _count_refusal(
-            bag, _SINGLE_CLASS, _weigh(bag, inbag) < 2 and not bag.may_be_pure
-        )
+        is_refused = _weigh(bag, inbag) < 2 and not bag.may_be_pure
+        n_refused = _count_refusal(bag, _SINGLE_CLASS, is_refused)
         if n_refused == MAX_SINGLE_CLASS_BAGS:
             raise SingleClassBags
         if n_refused:
@@ -346,7 +347,7 @@ def _search(
             count, codes = int64(data.n_levels[column]), data.codes[column]
             found = sum_by_level(levels, count, codes, rows, work.labels, work.weights)
             if found > 1:
-                score = search_sets(state, levels, sorter, count, found, work.totals, weight, best)
+                score = search_sets(levels, count, found, work.totals, weight, best)
                 if score > best:
                     winner, best = column, score
             continue

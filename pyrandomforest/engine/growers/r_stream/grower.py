@@ -19,7 +19,7 @@ from pyrandomforest.engine.growers.base import GrownTrees, TrainingArrays
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.bags import Bagger, Strata, draw_evenly, shuffle_rows
 from pyrandomforest.engine.growers.r_stream.classification import ClassTrees
-from pyrandomforest.engine.growers.r_stream.regression import RegressionTrees
+from pyrandomforest.engine.growers.r_stream.regression import regression_step
 from pyrandomforest.engine.growers.r_stream.tree_builder import (
     NEW_TREE,
     Progress,
@@ -72,8 +72,12 @@ class StreamGrower:
         self._data, self._state, self._n_permutations = data, stream.state, n_permutations
         self._bagger = Bagger(data, params, stream)
         self._builder = builder = new_builder(data, params, stream.release)
-        tree, kind = by_reference(builder), ClassTrees if data.n_classes else RegressionTrees
-        self._trees: Any = kind(data, params, stream, tree, self._bagger.drawn)
+        tree = by_reference(builder)
+        if data.n_classes:
+            self._trees = ClassTrees(data, params, stream, tree, self._bagger.drawn)
+            step = self._trees.step
+        else:
+            step = regression_step(data, params, stream, tree, self._bagger.drawn)
         self._n_voters, follow_ups = [len(own.votes) for own in voters], []
         for own in reversed(voters):  # R draws for the test rows first.
             votes = make_vote_workspace(own, self._trees.x, builder, data.n_levels, stream)
@@ -82,11 +86,8 @@ class StreamGrower:
             scratch = np.empty(len(data.x) + 1, np.bool_), np.zeros(1, np.int64)
             bound = stream.state, tree, n_permutations, *scratch
             follow_ups.append(closure(_FOLLOW_UP, shuffle_rows, *bound))
-        padded = (
-            *follow_ups,
-            *[closure(_FOLLOW_UP, None)] * (_MAX_FOLLOW_UPS - len(follow_ups)),
-        )
-        work = _Work(self._bagger.pools, tree, self._trees.step, padded, len(follow_ups))
+        unused = [closure(_FOLLOW_UP, None)] * (_MAX_FOLLOW_UPS - len(follow_ups))
+        work = _Work(self._bagger.pools, tree, step, (*follow_ups, *unused), len(follow_ups))
         self._work = by_reference(work)
 
     def grow(self, numbers: range) -> GrownTrees:

@@ -1,6 +1,6 @@
 """R's regression tree. A row that the bag draws several times counts as several rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
@@ -80,41 +80,34 @@ class LevelMeans(NamedTuple):
     """The means of the levels that the node has."""
 
 
-class RegressionTrees:
-    """Grows regression trees in the builder `tree`, from the rows that have been `drawn`."""
-
-    def __init__(
-        self,
-        data: TrainingArrays,
-        params: TreeParams,
-        stream: Stream,
-        tree: TreeBuilder,
-        drawn: Ints,
-    ) -> None:
-        ranks = rank_columns(data.x, data.n_levels)
-        size, max_levels = int(params.sampsize.sum()), int(data.n_levels.max())
-        ranked = RegressionData(
-            data.x,
-            ranks,
-            data.n_levels,
-            data.y,
-            np.array([_untied_size(column, size) for column in ranks], np.int64),
-            len(data.y).bit_length(),
-            params.mtry,
-            params.nodesize,
-            regression_rule(stream.release),
-        )
-        rows, spare, left_size = np.empty((3, size), np.int32)
-        y, values, left_sum, right_sum, scores = np.empty((5, size))
-        candidates = np.empty(len(data.x), np.int32)
-        work = RegressionWorkspace(
-            rows, candidates, spare, y, values, left_size, left_sum, right_sum, scores
-        )
-        counts, level_ranks = np.empty((2, max_levels), np.int32)
-        levels = LevelMeans(np.empty(max_levels), counts, level_ranks, np.empty(max_levels))
-        # None keeps the code for factors from being compiled.
-        own = ranked, work, new_sorter(size), levels if max_levels else None, tree, drawn
-        self.step, self.x = closure(STEP, _grow, stream.state, *own), data.x
+def regression_step(
+    data: TrainingArrays, params: TreeParams, stream: Stream, tree: TreeBuilder, drawn: Ints
+) -> Any:
+    """Return the `STEP` that grows regression trees in `tree`, from the rows that are `drawn`."""
+    ranks = rank_columns(data.x, data.n_levels)
+    size, max_levels = int(params.sampsize.sum()), int(data.n_levels.max())
+    ranked = RegressionData(
+        data.x,
+        ranks,
+        data.n_levels,
+        data.y,
+        np.array([_untied_size(column, size) for column in ranks], np.int64),
+        len(data.y).bit_length(),
+        params.mtry,
+        params.nodesize,
+        regression_rule(stream.release),
+    )
+    rows, spare, left_size = np.empty((3, size), np.int32)
+    y, values, left_sum, right_sum, scores = np.empty((5, size))
+    candidates = np.empty(len(data.x), np.int32)
+    work = RegressionWorkspace(
+        rows, candidates, spare, y, values, left_size, left_sum, right_sum, scores
+    )
+    counts, level_ranks = np.empty((2, max_levels), np.int32)
+    levels = LevelMeans(np.empty(max_levels), counts, level_ranks, np.empty(max_levels))
+    # None keeps the code for factors from being compiled.
+    own = ranked, work, new_sorter(size), levels if max_levels else None, tree, drawn
+    return closure(STEP, _grow, stream.state, *own)
 
 
 def _untied_size(ranks: Ints, most: int) -> int:
@@ -155,9 +148,7 @@ def _grow(
         tree.value[node], tree.n_node_samples[node] = mean, len(rows)
         if size == len(tree.nodes) or (node > 0 and len(rows) <= data.nodesize):
             continue
-        column, threshold, impurity_decrease, last = _search(
-            state, data, work, sorter, levels, rows, mean
-        )
+        column, threshold, decrease, last = _search(state, data, work, sorter, levels, rows, mean)
         if column == NO_WINNER:
             continue
         if levels is not None and data.n_levels[column]:
@@ -179,7 +170,7 @@ def _grow(
                 rows[i] = rows[i - 1]
             rows[0] = bag[tree.start[node] + (sorter.items[0] & ORIGIN)]
         add_split(tree, node, column, size, min(max(left, 1), len(rows) - 1))
-        tree.impurity_decrease[node] = impurity_decrease
+        tree.impurity_decrease[node] = decrease
         size += 2
     return (size, size, words), n_values
 

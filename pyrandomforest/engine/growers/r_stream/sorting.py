@@ -26,6 +26,7 @@ _LANES = 16
 _SHORT = 10
 """R sorts a part by insertion if its ends are at most this far apart."""
 _FEW = 48
+"""Up to this many keys are sorted by counting the smaller ones, and more by their digits."""
 _LARGEST_KEY = 2**31 - 1
 _WIDEST_DIGIT = 11
 
@@ -45,9 +46,8 @@ def _comparison(lanes: int) -> Callable[[Any, int, Any], int]:
             values = builder.load(address, align=array.dtype.bitwidth // 8)
             bounds = builder.insert_element(vector(None), arguments[2], ir.IntType(64)(0))
             first_lane = ir.VectorType(ir.IntType(32), lanes)(None)
-            less = builder.icmp_signed(
-                "<", values, builder.shuffle_vector(bounds, bounds, first_lane)
-            )
+            bounds = builder.shuffle_vector(bounds, bounds, first_lane)
+            less = builder.icmp_signed("<", values, bounds)
             return builder.zext(builder.bitcast(less, ir.IntType(lanes)), ir.IntType(64))
 
         return types.int64(array, types.int64, array.dtype), emit

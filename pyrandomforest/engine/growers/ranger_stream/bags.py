@@ -105,11 +105,10 @@ def _draw_singly(how: Sampling, state: Words, counts: Ints, drawn: Ints) -> int:
     for stratum in range(len(how.n_rows)):
         stop += how.n_draws[stratum]
         while size < stop:
-            place = (
-                weighted(state, how.shares)
-                if len(how.shares)
-                else below(state, how.n_rows[stratum])
-            )
+            if len(how.shares):
+                place = weighted(state, how.shares)
+            else:
+                place = below(state, how.n_rows[stratum])
             row = uint32(how.rows[start + place])
             if how.replace or not counts[row]:
                 drawn[size], size = row, size + 1

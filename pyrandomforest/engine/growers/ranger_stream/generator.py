@@ -27,9 +27,8 @@ def tree_seeds(seed: int, numbers: range) -> Longs:
 def seed_generator(state: Words, seed: int) -> None:
     state[0] = word = uint64(seed)
     for place in range(1, _N_WORDS):
-        state[place] = word = uint64(6364136223846793005) * (word ^ word >> uint64(62)) + uint64(
-            place
-        )
+        word = uint64(6364136223846793005) * (word ^ word >> uint64(62)) + uint64(place)
+        state[place] = word
     state[_N_WORDS] = _N_WORDS
 
 

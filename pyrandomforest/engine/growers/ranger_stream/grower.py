@@ -18,12 +18,10 @@ from pyrandomforest.engine.growers.base import (
 )
 from pyrandomforest.engine.growers.parallel.lanes import NARROW, rows_of_lanes
 from pyrandomforest.engine.growers.parallel.ranks import packed, stored_ranks
-from pyrandomforest.engine.growers.parallel.risk_sets import make_risk_sets, shape_of_steps
+from pyrandomforest.engine.growers.parallel.risk_sets import make_risk_sets
 from pyrandomforest.engine.growers.parallel.samples import BLOCK, SAMPLE
-from pyrandomforest.engine.growers.parallel.split_rule import shape_of_shares
 from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.engine.growers.r_stream.sorting import new_sorter
-from pyrandomforest.engine.growers.ranger_stream import logrank
 from pyrandomforest.engine.growers.ranger_stream.bags import (
     Bags,
     by_first_appearance,
@@ -39,11 +37,16 @@ from pyrandomforest.engine.growers.ranger_stream.generator import (
 )
 from pyrandomforest.engine.growers.ranger_stream.search import (
     MAX_TALLIES,
+    CutSearch,
     Node,
     Search,
     Split,
     best_cuts,
+    best_logrank_cuts,
+    score_marked,
+    tabulate_node,
     try_splits,
+    write_leaf,
 )
 from pyrandomforest.engine.growers.ranger_stream.tree import Columns, Workspace, grow_trees
 from pyrandomforest.engine.growers.ranking import rank_columns, rank_stored
@@ -109,10 +112,8 @@ class RangerGrower:
         own.bags = Bags(states, counts, np.empty(n_trees, np.int64), lists)
         pool = np.empty(len(data.y), np.int32)
         draw_bags(self._sampling, tree_seeds(self._seed, numbers), own.bags, spare[0], pool)
-        vectors = shape_of_shares(params, self._max_distinct, data.n_classes)
-        vectors = vectors if data.timeline is None else shape_of_steps(self._max_distinct)
-        sizes = n_trees, 2 * self._max_distinct - 1, int(data.n_levels.max())
-        trees, decrease = room_for_trees(*sizes, params.na_learn, vectors)
+        sizes = n_trees, self._max_distinct, 2 * self._max_distinct - 1
+        trees, decrease = room_for_trees(data, params, *sizes)
         grow_trees(for_kernels(self._x), own.params, own.work, own.bags, trees, decrease)
         own.trees = take(trees, 0, n_trees)
         return GrownTrees(own.trees, decrease[: trees.starts[-1]], counts, data.x)
@@ -128,9 +129,8 @@ class RangerGrower:
         params, n_classes = self._params, self._data.n_classes
         has_costs, is_survival = len(params.class_costs) > 0, self._data.timeline is not None
         size = self._max_distinct if n_classes or is_survival else self._n_draws
-        goes_right, sets = np.empty(size, np.bool_), None
-        if is_survival:
-            sets = make_risk_sets(self._data, params, size)
+        goes_right = np.empty(size, np.bool_)
+        sets = make_risk_sets(self._data, params, size) if is_survival else None
         rows = [rows_of_lanes(size * is_survival, np.float64, NARROW) for _ in range(2)]
 
         def in_survival(kind: ClosureType, function: Any, *bound: Any) -> Any:
@@ -146,7 +146,7 @@ class RangerGrower:
                 values=np.empty(max(size, n_classes)),
                 goes_right=goes_right,
                 is_survival=is_survival,
-                score_logrank=in_survival(_SCORE_MARKED, logrank.score_marked, goes_right, rows[0]),
+                score_logrank=in_survival(_SCORE_MARKED, score_marked, goes_right, rows[0]),
             )
         )
         n_keys = max(size + BLOCK, MAX_TALLIES)
@@ -154,12 +154,13 @@ class RangerGrower:
         sizes = 1, n_classes, MAX_TALLIES
         scores, left, tallies = (rows_of_lanes(n, np.float64, NARROW) for n in sizes)
         sorting, trying = closure(_BEST_CUTS, None), closure(_TRY_SPLITS, None)
-        if is_survival and not params.num_random_splits:
-            bound = self._ranks, self._rank_bits, lanes, keys, new_sorter(size), *rows, scores, cuts
-            sorting = in_survival(_BEST_CUTS, logrank.best_logrank_cuts, *bound)
-        elif not params.num_random_splits:
-            arrays = lanes, keys, left, tallies, new_sorter(size), scores, cuts
-            sorting = closure(_BEST_CUTS, best_cuts, search, self._ranks, self._rank_bits, *arrays)
+        if not params.num_random_splits:
+            arrays = lanes, keys, new_sorter(size), tallies, left, scores, cuts
+            cutting = CutSearch(self._ranks, self._rank_bits, *arrays)
+            if is_survival:
+                sorting = closure(_BEST_CUTS, best_logrank_cuts, sets, cutting, *rows)
+            else:
+                sorting = closure(_BEST_CUTS, best_cuts, search, cutting)
         if params.num_random_splits or self._n_levels.any():
             room = np.empty(n_classes), np.empty(params.num_random_splits)
             trying = closure(_TRY_SPLITS, try_splits, search, *room)
@@ -176,8 +177,8 @@ class RangerGrower:
             cuts=cuts,
             best_cuts=sorting,
             try_splits=trying,
-            tabulate=in_survival(_TABULATE, logrank.tabulate_node),
-            write_steps=in_survival(_WRITE_STEPS, logrank.write_leaf),
+            tabulate=in_survival(_TABULATE, tabulate_node),
+            write_steps=in_survival(_WRITE_STEPS, write_leaf),
         )
         return by_reference(work)
 

@@ -1,7 +1,8 @@
 """A node's candidate splits and their scores, to ranger's last digit.
 
 A split's score is the sum, over its two sides, of the squared total over the draws. In
-classification each class has a total. Of equal scores, the first candidate and its first cut win.
+classification each class has a total. In survival the score is the log-rank statistic. Of equal
+scores, the first candidate and its first cut win.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,11 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     Lanes,
     Rows,
     as_bits,
+    greater,
+    greatest_of,
+    in_lane,
     load,
+    narrow_numbers,
     pick,
     pick_pairs,
     put,
@@ -29,6 +34,14 @@ from pyrandomforest.engine.growers.parallel.lanes import (
     where,
 )
 from pyrandomforest.engine.growers.parallel.ranks import Ranks, rank_of, ranks_of
+from pyrandomforest.engine.growers.parallel.risk_sets import (
+    NO_SCORE,
+    RiskSets,
+    score_cuts,
+    score_sides,
+    tabulate,
+    write_steps,
+)
 from pyrandomforest.engine.growers.parallel.samples import (
     INDEX_BITS,
     INDEX_MASK,
@@ -44,6 +57,8 @@ MAX_TALLIES = 1024
 """Columns whose values times classes are no more than this can be tallied, and need no sort."""
 _MAX_IN_NETWORK = 256
 """A larger node is quicker to sort by digits, one column at a time."""
+_MARGIN = 1e-6
+"""Far more than the rounding error of `score_cuts`."""
 
 
 class Node(NamedTuple):
@@ -81,22 +96,35 @@ class Search(NamedTuple):
     """In survival, it scores `goes_right` for so many samples."""
 
 
+class CutSearch(NamedTuple):
+    """The ranks, and one thread's arrays for searching numeric columns, one in each lane."""
+
+    ranks: Ranks
+    rank_bits: Ints
+    """The bits in each column's highest rank, `(n_columns,)`."""
+    columns: Rows
+    """The candidates, in one row."""
+    keys: Rows
+    """The samples in each column's order or, after a tally, a sample of each rank."""
+    sorter: Sorter
+    tallies: Rows
+    left: Rows
+    """Each class's draws on the left of a cut."""
+    scores: Rows
+    """Each column's best score, in one row."""
+    cuts: Rows
+    """The samples on either side of each column's best cut, in two rows."""
+
+
 @inlined
 def _allows(search: Search, n_left: Lanes, node: Node) -> Lanes:
     return (n_left > search.min_bucket - 1.0) & (n_left < node.n_draws - search.min_bucket + 1.0)
 
 
 @inlined
-def sort_columns(
-    ranks: Ranks,
-    rank_bits: Ints,
-    columns: Rows,
-    keys: Rows,
-    sorter: Sorter,
-    samples: Samples,
-    n_lanes: int,
-) -> None:
-    """Fill `keys` with the samples in the order of each lane's column."""
+def _sort_columns(work: CutSearch, samples: Samples, n_lanes: int) -> None:
+    """Fill `work.keys` with the samples in the order of each lane's column."""
+    ranks, columns, keys, sorter = work.ranks, work.columns, work.keys, work.sorter
     if len(samples) <= _MAX_IN_NETWORK:
         for index in range(len(samples)):
             own = ranks_of(ranks, load(columns, 0), samples[index].row)
@@ -106,7 +134,7 @@ def sort_columns(
         column = columns[0, lane]
         for index in range(len(samples)):
             sorter.items[index] = rank_of(ranks, column, samples[index].row) << INDEX_BITS | index
-        stable_sort(sorter, len(samples), int64(rank_bits[column]))
+        stable_sort(sorter, len(samples), int64(work.rank_bits[column]))
         for index in range(len(samples)):
             if lane == 0:  # Any spare lanes repeat this one.
                 store(keys, index, sorter.items[index])
@@ -115,52 +143,35 @@ def sort_columns(
 
 
 @piece
-def best_cuts(
-    search: Search,
-    ranks: Ranks,
-    rank_bits: Ints,
-    columns: Rows,
-    keys: Rows,
-    left: Rows,
-    tallies: Rows,
-    sorter: Sorter,
-    scores: Rows,
-    cuts: Rows,
-    node: Node,
-    n_lanes: int,
-) -> None:
-    """Search the numeric `columns`, one in each lane.
-
-    Set each one's best score, and in the two rows of `cuts` the samples on either side of its cut.
-    """
+def best_cuts(search: Search, work: CutSearch, node: Node, n_lanes: int) -> None:
+    """Search the first `n_lanes` of `work.columns`, and set their `scores` and `cuts`."""
     n_bits, width = 0, max(len(search.counts), 2)
     for lane in range(n_lanes):
-        n_bits = max(n_bits, int64(rank_bits[columns[0, lane]]))
+        n_bits = max(n_bits, int64(work.rank_bits[work.columns[0, lane]]))
     if width << n_bits <= min(MAX_TALLIES, 4 * len(node.samples) + 8):
-        _tally(search, ranks, columns, tallies, keys, node.samples, 1 << n_bits)
-        _scan_tallies(search, node, tallies, keys, 1 << n_bits, left, scores, cuts)
+        _tally(search, work, node.samples, 1 << n_bits)
+        _scan_tallies(search, work, node, 1 << n_bits)
         return
-    sort_columns(ranks, rank_bits, columns, keys, sorter, node.samples, n_lanes)
+    _sort_columns(work, node.samples, n_lanes)
     if len(search.counts):
-        best, position = _scan_classes(search, node, keys, left)
+        best, position = _scan_classes(search, node, work.keys, work.left)
     else:
-        best, position = _scan_numbers(search, node, keys)
-    store(scores, 0, best)
-    store(cuts, 0, pick(keys, position) & INDEX_MASK)
-    store(cuts, 1, pick(keys, position + 1) & INDEX_MASK)
+        best, position = _scan_numbers(search, node, work.keys)
+    _keep_cuts(work, best, position)
 
 
 @inlined
-def _tally(
-    search: Search,
-    ranks: Ranks,
-    columns: Rows,
-    tallies: Rows,
-    examples: Rows,
-    samples: Samples,
-    n_ranks: int,
-) -> None:
+def _keep_cuts(work: CutSearch, best: Lanes, position: Lanes) -> None:
+    """Note each lane's best score, which is for the cut after this position in its keys."""
+    store(work.scores, 0, best)
+    store(work.cuts, 0, pick(work.keys, position) & INDEX_MASK)
+    store(work.cuts, 1, pick(work.keys, position + 1) & INDEX_MASK)
+
+
+@inlined
+def _tally(search: Search, work: CutSearch, samples: Samples, n_ranks: int) -> None:
     """For each rank, sum the draws by class, or the responses and the draws, and note a sample."""
+    ranks, columns, tallies, examples = work.ranks, work.columns, work.tallies, work.keys
     width = max(len(search.counts), 2)
     for place in range(n_ranks * width):
         store(tallies, place, 0.0)
@@ -176,17 +187,9 @@ def _tally(
 
 
 @inlined
-def _scan_tallies(
-    search: Search,
-    node: Node,
-    tallies: Rows,
-    examples: Rows,
-    n_ranks: int,
-    left: Rows,
-    scores: Rows,
-    cuts: Rows,
-) -> None:
+def _scan_tallies(search: Search, work: CutSearch, node: Node, n_ranks: int) -> None:
     """Do what `best_cuts` does, from the tallies of columns that have few values."""
+    tallies, examples, left = work.tallies, work.keys, work.left
     n_classes, last = len(search.counts), spread(0, load(examples, 0))
     lower = upper = last
     best, n_left, total = spread(NO_SPLIT, last), spread(0.0, last), spread(0.0, last)
@@ -209,9 +212,9 @@ def _scan_tallies(
         best, lower = where(leads, score, best), where(leads, last, lower)
         upper = where(leads, load(examples, rank), upper)
         last = where(is_present, load(examples, rank), last)
-    store(scores, 0, best)
-    store(cuts, 0, lower)
-    store(cuts, 1, upper)
+    store(work.scores, 0, best)
+    store(work.cuts, 0, lower)
+    store(work.cuts, 1, upper)
 
 
 @inlined
@@ -316,12 +319,7 @@ def _spread_bits(bits: int, places: int) -> int:
 
 @piece
 def try_splits(
-    search: Search,
-    right: Floats,
-    thresholds: Floats,
-    node: Node,
-    n_levels: int,
-    state: Words,
+    search: Search, right: Floats, thresholds: Floats, node: Node, n_levels: int, state: Words
 ) -> Split:
     """Return the best of the splits that are tried one by one, on the node's `values`.
 
@@ -353,3 +351,43 @@ def try_splits(
     for place in range(len(thresholds) if low < high else 0):
         best = _better(search, node, right, best, Split(0.0, thresholds[place], 0))
     return best
+
+
+@piece
+def tabulate_node(sets: RiskSets, samples: Samples) -> float:
+    return tabulate(sets, samples)
+
+
+@piece
+def write_leaf(sets: RiskSets, steps: Floats, first: int) -> int:
+    return write_steps(sets, steps, first)
+
+
+@piece
+def score_marked(sets: RiskSets, goes_right: Bools, values: Rows, count: int) -> float:
+    """Score the split that `goes_right` marks."""
+    for index in range(count):
+        store(values, index, 1.0 * goes_right[index])
+    return in_lane(score_sides(sets, count, values, spread(0.5, narrow_numbers())), 0)
+
+
+@piece
+def best_logrank_cuts(
+    sets: RiskSets, work: CutSearch, estimates: Rows, positions: Rows, node: Node, n_lanes: int
+) -> None:
+    """Do what `best_cuts` does. Only the cuts that may be the best of all get ranger's sums."""
+    count, numbers, keys = len(node.samples), narrow_numbers(), work.keys
+    _sort_columns(work, node.samples, n_lanes)
+    score_cuts(sets, keys, count, estimates)
+    top = best = spread(NO_SCORE, numbers)
+    chosen = spread(0, numbers)
+    for position in range(count):
+        put(positions, load(keys, position) & INDEX_MASK, spread(1.0 * position, numbers))
+        top = greater(top, load(estimates, position)) if position < count - 1 else top
+    least = max(greatest_of(top) * (1 - _MARGIN) - _MARGIN, -_MARGIN)
+    for position in range(count - 1):
+        if greatest_of(load(estimates, position)) > least:
+            score = score_sides(sets, count, positions, spread(1.0 * position, numbers))
+            leads = (load(estimates, position) > least) & (score > best)
+            best, chosen = where(leads, score, best), where(leads, position, chosen)
+    _keep_cuts(work, best, chosen)

@@ -62,7 +62,7 @@ class Workspace(NamedTuple):
     """Each node's first sample, the end of its samples, and its depth, `(max_nodes, 3)`."""
     spare_state: Words
     lanes: Rows
-    """This, `scores` and `cuts` are shared with `best_cuts`."""
+    """This, `scores` and `cuts` are shared with the `CutSearch`."""
     scores: Rows
     cuts: Rows
     best_cuts: Callable[[Node, int], None]
@@ -104,9 +104,8 @@ def grow_trees(
                 trees.value[at] = _commonest(work, node, is_pure, state) if column == LEAF else 0.0
             if column == LEAF:
                 if work.search.is_survival:
-                    count = work.write_steps(
-                        trees.leaf_vectors, trees.vector_starts[tree] + n_vectors
-                    )
+                    free = trees.vector_starts[tree] + n_vectors
+                    count = work.write_steps(trees.leaf_vectors, free)
                     link_vector(record, n_vectors + 1 if count else 0)
                     n_vectors += count
                 if params.class_shares and not is_pure:
@@ -121,10 +120,8 @@ def grow_trees(
             decrease[at] = (split.score - own / node.n_draws) * (1 if column < n_real else -1)
             record.column, record.left = column % n_real, n_nodes
             if split.right_levels:
-                every_level = (1 << work.columns.n_levels[column]) - 1
-                trees.level_sets[trees.set_starts[tree] + n_words] = (
-                    every_level & ~split.right_levels
-                )
+                left_levels = (1 << work.columns.n_levels[column]) - 1 & ~split.right_levels
+                trees.level_sets[trees.set_starts[tree] + n_words] = left_levels
                 link_set(record, n_words)
                 n_words += 1
             _read_values(x, column, node.samples, work.search.values)
