@@ -11,6 +11,7 @@ from pyrandomforest._util.messages import listing
 from pyrandomforest._util.sparse import Table
 from pyrandomforest.data import Label, Schema, TrainingSet, Variable
 from pyrandomforest.data.compact import same_table, take_columns
+from pyrandomforest.trees.assembly import set_words, sums_before
 from pyrandomforest.trees.format import LEAF, Trees, read_sets, write_sets
 
 
@@ -116,12 +117,10 @@ def with_level_sets(trees: Trees, old: Ints, new: Ints) -> Trees:
     `old` and `new`, `(n_columns,)`, are the schema's `n_levels` before and after.
     """
     columns, thresholds, nodes = trees.nodes["column"], trees.nodes["threshold"], trees.nodes.copy()
-    n_words = np.append(-(-new // 64), 0)[columns]
-    firsts = np.concatenate([[0], np.cumsum(n_words, dtype=np.int64)])
-    set_starts = firsts[trees.starts]
-    within_tree = firsts[:-1] - np.repeat(set_starts[:-1], np.diff(trees.starts))
+    n_words = set_words(columns, new)
+    within_tree, set_starts = sums_before(n_words, trees.starts)
     nodes["threshold"] = np.where(n_words > 0, within_tree, thresholds)
-    level_sets = np.zeros(firsts[-1], np.uint64)
+    level_sets = np.zeros(set_starts[-1], np.uint64)
     result = trees._replace(nodes=nodes, set_starts=set_starts, level_sets=level_sets)
     for column in np.flatnonzero(new):
         splits, count = np.flatnonzero(columns == column), int(new[column])

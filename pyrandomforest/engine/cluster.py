@@ -55,7 +55,7 @@ def _check_client(client: Any) -> None:
 
 
 def _wait_for_a_worker(client: Any) -> None:
-    """An adaptive cluster starts a worker for a task, but not for data that is being sent."""
+    """Submit a trivial task, since an adaptive cluster starts no worker for data that is sent."""
     if client.nthreads():
         return
     probe = client.submit(int, pure=False)
@@ -83,11 +83,10 @@ def _batch_results(
     sent = client.scatter(_WorkerTask(task, seed), broadcast=True, hash=False)
     window = _window(client)
     size = min(-(-len(numbers) // window), max(1, _ROWS_TIMES_TREES // task.n_rows))
+    size = 1 if task.data.task is Task.UNSUPERVISED else size  # Each tree has its own rows.
     ahead: deque[Any] = deque()
     try:
-        for batch in spans(
-            numbers.start, numbers.stop, 1 if task.data.task is Task.UNSUPERVISED else size
-        ):
+        for batch in spans(numbers.start, numbers.stop, size):
             ahead.append(client.submit(_WorkerTask.grow_trees, sent, batch, pure=False))
             if len(ahead) > window:
                 yield ahead.popleft().result()

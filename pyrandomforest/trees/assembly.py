@@ -12,7 +12,7 @@ from pyrandomforest.storage.state import require
 from pyrandomforest.trees.format import GROUPS, IS_LAST, LEAF, NODE, STEP_FIELDS, Trees, empty_trees
 
 
-def _sums_before(counts: Longs, starts: Longs) -> tuple[Longs, Longs]:
+def sums_before(counts: Longs, starts: Longs) -> tuple[Longs, Longs]:
     """Return the sum of the counts before each node within its tree, and before each tree."""
     before = np.concatenate([[0], np.cumsum(counts)])
     return before[:-1] - np.repeat(before[starts[:-1]], np.diff(starts)), before[starts]
@@ -58,12 +58,12 @@ def assemble(
 
     splits = column != LEAF
     sizes = np.diff(starts)
-    splits_before, tree_splits = _sums_before(splits.astype(np.int64), starts)
+    splits_before, tree_splits = sums_before(splits.astype(np.int64), starts)
     place = np.arange(count) - np.repeat(starts[:-1], sizes)
     require((sizes == 2 * np.diff(tree_splits) + 1).all(), "a split lacks its children")
     require((place <= 2 * splits_before).all(), "a node has no parent")
     words = set_words(column, n_levels)
-    words_before, set_starts = _sums_before(words, starts)
+    words_before, set_starts = sums_before(words, starts)
     require(set_starts[-1] == len(level_sets), "factor splits and level sets disagree")
 
     nodes = np.empty(count, NODE)
@@ -91,7 +91,7 @@ def assemble(
             ends = np.flatnonzero(leaf_vectors[:, IS_LAST])
             require(len(ends) == counts.sum(), "leaves and vectors disagree")
             counts[has_vector] = np.diff(ends, prepend=-1)
-        vectors_before, vector_starts = _sums_before(counts, starts)
+        vectors_before, vector_starts = sums_before(counts, starts)
         require(shape[0] == vector_starts[-1], "leaves and vectors disagree")
         nodes["threshold"][has_vector] = vectors_before[has_vector] + 1
         trees = trees._replace(vector_starts=vector_starts, leaf_vectors=leaf_vectors)
@@ -104,7 +104,7 @@ class TreeStore:
     Places are given out in tree order, and any number of threads can then copy side by side.
     """
 
-    def __init__(self, n_trees: int, remedy: str = "Use fewer trees.") -> None:
+    def __init__(self, n_trees: int, remedy: str) -> None:
         """`remedy` ends the error that is raised if the trees would not fit in memory."""
         self._arrays, self._remedy = empty_trees(n_trees)._asdict(), remedy
         self._n_trees, self._n_placed, self._n_copying = n_trees, 0, 0

@@ -71,6 +71,5 @@ def steps_of_curves(curves: Floats) -> tuple[Floats, Bools]:
     rises = np.diff(curves, axis=1, prepend=0) != 0
     leaves, points = np.nonzero(rises)
     is_last = np.diff(leaves, append=-1) != 0
-    return np.column_stack([points, curves[rises], 1 - r_exp(-curves[rises]), is_last]), rises.any(
-        axis=1
-    )
+    steps = np.column_stack([points, curves[rises], 1 - r_exp(-curves[rises]), is_last])
+    return steps, rises.any(axis=1)

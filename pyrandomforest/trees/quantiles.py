@@ -18,6 +18,7 @@ _ROUNDING = 1e-12
 """A cumulative weight this near a probability, relative to the total, has reached it."""
 
 _AHEAD = 8
+"""How many trees ahead a row prefetches its leaves' members."""
 
 _LARGE_LEAF = 48
 """With more members than this for each probability, a leaf is faster to search than to add up."""
@@ -26,6 +27,7 @@ ROWS_PER_MARK = 4
 """A large leaf has at most one mark for this many members."""
 
 _RUN = 16
+"""How many members `_count_below` searches without a branch."""
 
 
 class LeafMembers(NamedTuple):

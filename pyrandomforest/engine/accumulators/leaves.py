@@ -83,9 +83,8 @@ class TrainingLeaves(Accumulator):
 
     @classmethod
     def read(cls, state: State, forest: Forest) -> Self | None:
-        if KeptTrees not in forest.results or not (
-            found := cls.stored.read(state, **forest.sizes())
-        ):
+        found = KeptTrees in forest.results and cls.stored.read(state, **forest.sizes())
+        if not found:
             return None
         leaves, sizes = found["leaves"], np.diff(forest[KeptTrees].trees.starts)
         in_range = leaves.min() >= 0 and (leaves.max(axis=1) < sizes).all()
