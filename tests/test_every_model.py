@@ -87,7 +87,7 @@ def ranger(formula, **options):
 
 
 def gbm(formula, distribution):
-    return lambda *_: prf.gbm(formula, distribution, data=DATA, n_trees=N_TREES)
+    return lambda seed, _: prf.gbm(formula, distribution, DATA, n_trees=N_TREES, random_state=seed)
 
 
 GRIDS = {

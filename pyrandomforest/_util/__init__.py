@@ -1,3 +1,3 @@
 """Argument checks, messages, threads, memory, progress and the kernel decorators."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

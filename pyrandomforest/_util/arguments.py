@@ -168,8 +168,8 @@ def unported_arguments(
     return decorate
 
 
-def confidence_level(level: object) -> float:
+def confidence_level(level: object, name: str = "level") -> float:
     """Read the share of cases that an interval should cover."""
-    if not 0 < (share := number("level", level)) < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.9, not {share:g}.")
+    if not 0 < (share := number(name, level)) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, such as 0.95, not {share:g}.")
     return share

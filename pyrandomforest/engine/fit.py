@@ -21,7 +21,7 @@ from pyrandomforest.engine.accumulators.errors import OutOfBag, TestErrors, Vote
 from pyrandomforest.engine.accumulators.importance import ImpurityDecrease
 from pyrandomforest.engine.batches import BatchTask
 from pyrandomforest.engine.builder import Background, ForestBuilder
-from pyrandomforest.engine.cluster import grow_on_cluster
+from pyrandomforest.engine.distributed import grow_on_cluster
 from pyrandomforest.engine.forest import (
     PARALLEL,
     R_STREAM,

@@ -7,8 +7,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyrandomforest._util.arrays import Floats, Longs
-from pyrandomforest.data.formula.functions import column_mean
-from pyrandomforest.rbase.arithmetic import in_order_sum, r_correlation, r_mean, r_sum, r_variance
+from pyrandomforest.rbase.arithmetic import (
+    column_mean,
+    in_order_sum,
+    r_correlation,
+    r_mean,
+    r_sum,
+    r_variance,
+)
 
 REGRESSION = ("RMSE", "Rsquared", "MAE")
 CLASSIFICATION = ("Accuracy", "Kappa")

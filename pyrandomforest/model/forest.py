@@ -25,7 +25,7 @@ class StreamVotes(Votes):
     def predicted(self, totals: np.ndarray) -> np.ndarray:
         if not draws_ties():
             return super().predicted(totals)
-        from pyrandomforest.engine.growers.r_stream import draw_winners
+        from pyrandomforest.engine.growers.r_stream.tie_breaks import draw_winners
 
         with working_copy() as source:  # Later predictions carry on from there.
             return draw_winners(source, totals, self.cutoff)

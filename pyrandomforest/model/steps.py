@@ -60,6 +60,15 @@ class Recode(Step):
     source: Schema
     target: Schema
 
+    @property
+    def is_possible(self) -> bool:
+        """Whether both have the same columns, with the same levels."""
+        old, new = (
+            [(each.name, set(each.levels)) for each in schema.predictors]
+            for schema in (self.source, self.target)
+        )
+        return old == new
+
     def new_codes(self) -> dict[int, Floats]:
         """Return the new code of each old level, `(n_levels,)`, for each column that changes."""
         found, pairs = {}, zip(self.source.predictors, self.target.predictors, strict=True)

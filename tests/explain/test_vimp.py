@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pyrandomforest as prf
 from tests.engine.test_clusters import subjects
-from tests.test_every_model import DATA, KINDS
+from tests.test_every_model import DATA, FOREST, KINDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -51,7 +51,7 @@ def test_a_group_is_shuffled_as_one():
     assert found["one"] < found["both"] / 2
 
 
-FORESTS = [k for k, v in KINDS.items() if v.manual == "a forest" and not v.from_r]
+FORESTS = [k for k, v in KINDS.items() if v.family == FOREST]
 
 
 @pytest.mark.parametrize("kind", FORESTS)

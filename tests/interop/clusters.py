@@ -44,7 +44,7 @@ def assert_fit_outlives(client, monkeypatch, victims):
                 psutil.Process(nanny.pid).kill()
 
     # One tree to a task, so that many are still to be submitted when the workers die.
-    monkeypatch.setattr("pyrandomforest.engine.cluster._ROWS_TIMES_TREES", 1)
+    monkeypatch.setattr("pyrandomforest.engine.distributed._ROWS_TIMES_TREES", 1)
     monkeypatch.setattr(ForestBuilder, "submit", add_and_kill)
     assert_same_forest(randomForest("y ~ .", table, client=client, **settings), local)
     assert not addresses & client.nthreads().keys()

@@ -51,7 +51,7 @@ def test_grow_carries_on_a_local_forest(client):
 
 def test_the_table_goes_to_each_worker_once(client):
     def count_arrivals():
-        from pyrandomforest.engine.cluster import _WorkerTask
+        from pyrandomforest.engine.distributed import _WorkerTask
 
         unpack, _WorkerTask.arrivals = _WorkerTask.__init__, []
         _WorkerTask.__init__ = lambda self, *parts: (self.arrivals.append(1), unpack(self, *parts))[
@@ -59,7 +59,7 @@ def test_the_table_goes_to_each_worker_once(client):
         ]
 
     def arrivals():
-        from pyrandomforest.engine.cluster import _WorkerTask
+        from pyrandomforest.engine.distributed import _WorkerTask
 
         return len(_WorkerTask.arrivals)
 
@@ -174,7 +174,7 @@ def test_the_fit_outlives_a_killed_worker(client, monkeypatch):
 
 
 def test_a_cluster_that_adapts_from_no_workers_starts_one(monkeypatch):
-    monkeypatch.setattr("pyrandomforest.engine.cluster._QUIET_SECONDS", 0.001)
+    monkeypatch.setattr("pyrandomforest.engine.distributed._QUIET_SECONDS", 0.001)
     local = forest_of("regression", ntree=40, random_state=4)
     with local_client(n_workers=0, processes=False) as client:
         client.cluster.adapt(minimum=0, maximum=1)

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.sparse import SparseTable
 from pyrandomforest.data.task import Task
-from pyrandomforest.engine.growers.params import MAX_SET_LEVELS as MAX_SET_LEVELS, TreeParams
+from pyrandomforest.engine.growers.params import TreeParams
 from pyrandomforest.trees.format import STEP_FIELDS, Trees, empty_trees
 
 MAX_SINGLE_CLASS_BAGS = 31

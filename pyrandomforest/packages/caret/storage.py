@@ -10,6 +10,7 @@ from pyrandomforest._util.arguments import whole_number
 from pyrandomforest.data import Schema, Variable
 from pyrandomforest.data.schema import SUPERVISED_SCHEMA
 from pyrandomforest.model.dummies import Dummies
+from pyrandomforest.model.steps import Recode
 from pyrandomforest.packages.caret.control import TIME_SLICES, Control, trainControl
 from pyrandomforest.packages.caret.methods import METHODS
 from pyrandomforest.packages.caret.preprocessing import PreProcess
@@ -153,8 +154,7 @@ def _check_columns(schema: Schema, dummies: Dummies | None, learned: Any, model:
         require(np.isnan(figures[:, [bool(v.levels) for v in given]]).all(), "a factor is rescaled")
         given = learned._variables(given)
     own = model._fitted.schema
-    made, read = ([(v.name, set(v.levels)) for v in each] for each in (given, own.predictors))
-    require(made == read, "the final model has other columns")
+    require(Recode(Schema(given), own).is_possible, "the final model has other columns")
     require(own.classes in ((), schema.classes), "the final model has other classes")
 
 

@@ -17,10 +17,10 @@ from pyrandomforest.data import Label, Schema, Variable, as_frame, as_label, as_
 from pyrandomforest.data.columns.column import Column, as_factor, as_numbers, read_column, recode
 from pyrandomforest.data.columns.labels import repeated
 from pyrandomforest.data.columns.tables import column_names, duplicate_error, has_index, read_vector
-from pyrandomforest.data.formula.functions import column_mean
 from pyrandomforest.metrics import scores as metrics
 from pyrandomforest.metrics.roc import Curve, count_curve, r_area
 from pyrandomforest.rbase.arithmetic import (
+    column_mean,
     in_order_sum,
     r_log,
     r_mean,

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrandomforest._util.arguments import flag, not_ported, unknown_argument, unported_arguments
+from pyrandomforest._util.arguments import (
+    confidence_level,
+    flag,
+    not_ported,
+    unknown_argument,
+    unported_arguments,
+)
 from pyrandomforest._util.arrays import Longs
 from pyrandomforest._util.fields import RList, record
 from pyrandomforest._util.messages import warn
@@ -21,7 +27,6 @@ from pyrandomforest.packages.proc.curve import (
     area_under,
     curve_of,
     placements,
-    read_confidence,
     require_delong,
 )
 from pyrandomforest.rbase.generator import quantile
@@ -186,7 +191,7 @@ def roc_test(
     first, second = curve_of(given[0], "roc1"), curve_of(given[1], "roc2")
     require_delong(method, *given)
     alternative = abbreviated("alternative", alternative, list(_ALTERNATIVES))
-    level = read_confidence(conf_level)
+    level = confidence_level(conf_level, "conf_level")
     if first.percent != second.percent:
         raise ValueError("One curve is in percent and the other is not. Build both alike.")
     if first.direction != second.direction:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pyrandomforest._util.arguments import choice, flag, not_ported, number
+from pyrandomforest._util.arguments import choice, confidence_level, flag, not_ported, number
 from pyrandomforest._util.arrays import Bools, Floats
 from pyrandomforest._util.fields import RList
 from pyrandomforest._util.messages import warn
@@ -306,17 +306,10 @@ def require_delong(method: Any, *curves: Roc | Auc) -> None:
         raise not_ported("The bootstrap, which a partial area needs,", "Use the whole area.")
 
 
-def read_confidence(conf_level: Any) -> float:
-    level = number("conf_level", conf_level)
-    if not 0 < level < 1:
-        raise ValueError(f"conf_level must be between 0 and 1, such as 0.95, not {conf_level}.")
-    return level
-
-
 def interval(of: Roc | Auc, conf_level: Any, method: Any) -> AucInterval:
     """Return the normal interval around the area, cut off at 0 and 1."""
     require_delong(method, of)
-    curve, level = curve_of(of, "roc"), read_confidence(conf_level)
+    curve, level = curve_of(of, "roc"), confidence_level(conf_level, "conf_level")
     placed = placements(curve)
     if placed.area == 1:
         warn("ci_auc() of a ROC curve with AUC == 1 is always 1-1 and can be misleading.")

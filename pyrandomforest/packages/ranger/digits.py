@@ -19,8 +19,7 @@ from pyrandomforest.engine.accumulators.trees import kept_trees
 from pyrandomforest.engine.batches import BatchResult, BatchTask
 from pyrandomforest.engine.fit import Execution
 from pyrandomforest.engine.forest import RANGER, Accumulator, Forest
-from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
-from pyrandomforest.engine.growers.params import TreeParams
+from pyrandomforest.engine.growers.params import MAX_SET_LEVELS, TreeParams
 from pyrandomforest.engine.growers.ranger_stream.votes import (
     NO_VOTE,
     draw_winners,

@@ -17,11 +17,11 @@ from pyrandomforest.data.columns.tables import read_vector
 from pyrandomforest.data.survival import event_times
 from pyrandomforest.data.task import Task
 from pyrandomforest.engine.fit import Execution
-from pyrandomforest.engine.growers.base import MAX_SET_LEVELS
 from pyrandomforest.engine.growers.params import (
     MAX_DEPTH,
     MAX_DRAWS,
     MAX_RANDOM_SPLITS,
+    MAX_SET_LEVELS,
     NO_LIMIT,
     TreeParams,
 )

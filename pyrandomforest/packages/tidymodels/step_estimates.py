@@ -15,12 +15,11 @@ from pyrandomforest._util.arrays import Floats, Longs
 from pyrandomforest._util.messages import listing, warn
 from pyrandomforest.data.columns.column import Column
 from pyrandomforest.data.columns.missing import median
-from pyrandomforest.data.formula.functions import column_mean
 from pyrandomforest.model.dummies import MAX_ORDERED_LEVELS, polynomial_contrasts
 from pyrandomforest.model.pca import principal_components
 from pyrandomforest.packages.caret.filters import correlated_columns, correlations, variation
 from pyrandomforest.packages.tidymodels.selectors import NOMINAL, NUMERIC
-from pyrandomforest.rbase.arithmetic import r_mean, r_variance, rows_by_code
+from pyrandomforest.rbase.arithmetic import column_mean, r_mean, r_variance, rows_by_code
 from pyrandomforest.rbase.random import Stream, stream
 
 Columns = Mapping[str, Column]

@@ -3,7 +3,6 @@
 from typing import Any
 
 from pyrandomforest.data import Variable
-from pyrandomforest.model.base import model_of
 from pyrandomforest.packages.caret.methods import METHODS
 from pyrandomforest.packages.tidymodels.models import ENGINES, MODES, ModelSpec
 from pyrandomforest.packages.tidymodels.pipeline import REMOVERS, Field, Pipeline, RecipeStep
@@ -68,11 +67,7 @@ def write_workflow(fit: Any, state: State) -> None:
 def check_columns(fit: Any) -> None:
     """The steps must give the columns that the trees read, since kernels check no bounds."""
     recode = fit._schema_and_steps[1][-1]
-    made, read = (
-        [(each.name, set(each.levels)) for each in schema.predictors]
-        for schema in (recode.source, model_of(fit._engine).schema)
-    )
-    require(made == read, "its recipe does not give the columns that its forest reads")
+    require(recode.is_possible, "its recipe does not give the columns that its forest reads")
 
 
 def read_workflow(kind: Any, state: State) -> Any:

@@ -245,7 +245,7 @@ def test_a_missing_extra_is_an_error_with_the_install_command():
 import sys
 sys.modules.update(rdata=None, sklearn=None, distributed=None)
 from pyrandomforest import readRDS
-from pyrandomforest.engine.cluster import grow_on_cluster
+from pyrandomforest.engine.distributed import grow_on_cluster
 for use in (
     lambda: readRDS("rf.rds"),
     lambda: __import__("pyrandomforest.sklearn"),

@@ -3,7 +3,3 @@
 One rounding can change a draw, and with it every later tree. So sums here run in R's order, and
 expressions keep the form that R gives them.
 """
-
-from pyrandomforest.engine.growers.r_stream.tie_breaks import draw_winners
-
-__all__ = ["draw_winners"]
