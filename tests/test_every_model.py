@@ -340,7 +340,7 @@ def test_a_function_agrees_with_predict_or_refuses_as_the_manual_says(case, func
 
 
 def test_the_manual_shows_the_table_of_refusals():
-    names = {"intervals": "`predict` with `interval`", "save": "`save` and `load`"}
+    names = {"intervals": "`interval`, in a regression", "save": "`save` and `load`"}
     rows = [["", *REFUSALS], ["---"] * (len(REFUSALS) + 1)]
     for function in CHECKS:
         cells = ["no" if function in refused else "yes" for refused in REFUSALS.values()]

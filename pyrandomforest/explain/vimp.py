@@ -204,7 +204,7 @@ def vimp(
     subsamples of the rows, or of the `clusters`, after Ishwaran and Lu (2019). `plot` draws it.
 
     Args:
-        fit: Any forest that was fitted here.
+        fit: A forest that was fitted here, without `inbag`, and that still has its rows.
         data: The training table, if the forest was loaded or pickled.
         groups: Lists of predictors that are shuffled together, in a dict by name. By default each
             predictor is measured by itself.

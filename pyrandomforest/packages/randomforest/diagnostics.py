@@ -333,7 +333,7 @@ class Scaling(RList):
 
     @cached_property
     def eig(self) -> np.ndarray:
-        """All the eigenvalues, largest first."""
+        """All the eigenvalues, largest first. Their time grows with the cube of the rows."""
         return np.linalg.eigvalsh(_inner_products(self._proximity, copies=2))[::-1]
 
     @cached_property

@@ -33,7 +33,7 @@ from pyrandomforest.packages.ranger.fitted import (
     take_importance,
 )
 from pyrandomforest.packages.ranger.model import Ranger
-from pyrandomforest.packages.ranger.permutation import permutation_results
+from pyrandomforest.packages.ranger.permutation import permutation_accumulators
 from pyrandomforest.rbase.random import follows_r
 
 
@@ -247,7 +247,7 @@ def _wanted(
     }
     kinds = [kind for kind, is_wanted in wanted.items() if is_wanted]
     if modes.importance == "permutation":
-        kinds += permutation_results(task, probability, local)
+        kinds += permutation_accumulators(task, probability, local)
     return kinds
 
 

@@ -33,10 +33,10 @@ from pyrandomforest.model.growing import extend
 from pyrandomforest.packages.ranger.curves import oob_curves, sparse_curves, sparse_oob_curves
 from pyrandomforest.packages.ranger.permutation import (
     moments_of,
+    permutation_accumulators,
     permutation_figures,
-    permutation_results,
     pooled_moments,
-    take_totals,
+    pop_totals,
 )
 from pyrandomforest.rbase.random import Stream
 from pyrandomforest.storage.records import Array, Record, Size, Value
@@ -251,7 +251,7 @@ def take_importance(
         return {"importance": _corrected_impurity(forest, n_trees, execution)}
     if forest.modes.importance != "permutation":
         return {}
-    overall, by_row = take_totals(forest, local)
+    overall, by_row = pop_totals(forest, local)
     figures = permutation_figures(moments_of(overall), forest.modes.scale_importance)
     return figures | ({"local_importance": by_row.T.copy() / n_trees} if local else {})
 
@@ -298,7 +298,7 @@ def _pool_curves(parts: Sequence[RangerForest], whole: RangerForest, n_jobs: int
     whole.figures["oob_chf"] = sparse_curves(sums / np.maximum(counts, 1))
 
 
-def _unused_seed(forest: Forest, seed: int, how_many: int) -> int:
+def _seed_with_fewest_repeats(forest: Forest, seed: int, how_many: int) -> int:
     """Return `seed` for more of ranger's trees or, if that would repeat some, another seed.
 
     A tree's seed is its number times its forest's, so tree 11 of seed 1 is tree 1 of seed 11.
@@ -323,10 +323,12 @@ def _add_ranger_trees(forest: RangerForest, how_many: int, execution: Execution)
             f"cannot draw more bags. {FIT_AND_COMBINE}"
         )
     if modes.importance == "permutation":
-        for kind in permutation_results(forest.task, forest.params.class_shares, local):
+        for kind in permutation_accumulators(forest.task, forest.params.class_shares, local):
             forest.put(kind.start(forest))
     if forest.engine == RANGER:
-        execution = execution._replace(seed=_unused_seed(forest, execution.seed or 0, how_many))
+        execution = execution._replace(
+            seed=_seed_with_fewest_repeats(forest, execution.seed or 0, how_many)
+        )
     with using_names(ARGUMENT_NAMES):
         add_trees(forest, how_many, execution)
     forest.figures = take_importance(forest, how_many, execution, local)

@@ -23,10 +23,11 @@ from pyrandomforest.trees.importance import brier_increase, permuted_leaves
 def _leaf_ranks(tree: Trees, forest: Forest) -> Ints:
     """Rank the risks of one tree's nodes from 0."""
     risks, n_points = tree.value.copy(), len(forest.params.time_points)
-    tied = near_ties(risks).astype(np.int32)[: None if forest.engine == RANGER else 0]
-    for span in spans(0, len(tied), 1 + CELLS_AT_ONCE // n_points):
-        leaves = tied[span.start : span.stop]
-        risks[leaves] = sums_in_order(mean_hazards(tree, leaves[None], n_points, True))
+    if forest.engine == RANGER:  # Its own order of summing decides between nearly equal risks.
+        tied = near_ties(risks).astype(np.int32)
+        for span in spans(0, len(tied), 1 + CELLS_AT_ONCE // n_points):
+            leaves = tied[span.start : span.stop]
+            risks[leaves] = sums_in_order(mean_hazards(tree, leaves[None], n_points, True))
     return np.unique(risks, return_inverse=True)[1].astype(np.int32)
 
 
@@ -56,7 +57,7 @@ class LossImportance(Accumulator):
     """What permuting each column adds to the trees' Brier scores, or takes from their concordance.
 
     A vote's Brier score is its error. This lasts only while trees are added, after which
-    `take_totals` removes it.
+    `pop_totals` removes it.
     """
 
     overall: PermutationImportance
@@ -95,7 +96,7 @@ class OverallLossImportance(LossImportance):
     counts_rows = False
 
 
-def permutation_results(task: Task, probability: bool, local: bool) -> list[type[Accumulator]]:
+def permutation_accumulators(task: Task, probability: bool, local: bool) -> list[type[Accumulator]]:
     """Return the accumulators that measure ranger's permutation importance."""
     if task == Task.SURVIVAL:
         return [LossImportance if local else OverallLossImportance]
@@ -105,7 +106,7 @@ def permutation_results(task: Task, probability: bool, local: bool) -> list[type
     return [PermutationImportance, LocalImportance] if local else [PermutationImportance]
 
 
-def take_totals(forest: Forest, local: bool) -> tuple[PermutationImportance, Floats]:
+def pop_totals(forest: Forest, local: bool) -> tuple[PermutationImportance, Floats]:
     """Remove those accumulators. Return the overall sums, and with `local` those for each row."""
     if losses := forest.get(LossImportance) or forest.get(OverallLossImportance):
         overall, by_row = losses.overall, losses.local

@@ -362,7 +362,7 @@ def tree(
     Args:
         formula: Such as "y ~ .". A categorical or text response means classification.
         data: The table in which the formula's names are looked up.
-        weights: How many rows each row counts as, or a column's name.
+        weights: How many rows each row counts as, also in the size of a node; or a column's name.
         subset: The rows to use: positions from 0, a boolean mask, or a `pd.Index` of labels.
         na_action: `na_omit`, `na_fail` or `na_roughfix`. By default, `na_omit` with a warning.
         control: The result of `tree_control`.

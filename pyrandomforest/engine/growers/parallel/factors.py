@@ -85,7 +85,7 @@ class FactorWorkspace(NamedTuple):
     num_random_splits: int
 
 
-def make_factors(
+def make_factor_workspace(
     ranks: Ranks, n_levels: Ints, slots: int, num_random_splits: int
 ) -> FactorWorkspace:
     """Allocate one thread's workspace."""

@@ -16,7 +16,7 @@ from pyrandomforest._util.sparse import Table, for_kernels
 from pyrandomforest.engine.growers.base import TrainingArrays
 from pyrandomforest.engine.growers.parallel.factors import (
     MAX_SMALL_LEVELS,
-    make_factors,
+    make_factor_workspace,
     make_small_factors,
     search_factor,
     search_small_factors,
@@ -152,7 +152,7 @@ class Plan:
         counts = n_levels[(n_levels > 0) & (n_levels <= params.max_set_levels)]
         one = several = _unused(kind)
         if (counts > self._max_small_levels).any():
-            factors = make_factors(ranks, n_levels, self._slots, params.num_random_splits)
+            factors = make_factor_workspace(ranks, n_levels, self._slots, params.num_random_splits)
             one = closure(kind, search_factor, rule, factors)
         if (counts <= self._max_small_levels).any():
             small = make_small_factors(self._slots, work.small_factors)

@@ -40,7 +40,7 @@ class LevelTotals(NamedTuple):
     """Each level's side in the best set so far."""
 
 
-def new_levels(state: State, sorter: Sorter, n_levels: int, n_classes: int) -> LevelTotals:
+def make_level_totals(state: State, sorter: Sorter, n_levels: int, n_classes: int) -> LevelTotals:
     """Allocate the arrays for factors of up to `n_levels` levels."""
     totals, left = np.empty((n_levels, n_classes)), np.empty((_SETS, n_classes))
     weights, trial, shares, sides = np.empty((4, n_levels))

@@ -25,7 +25,7 @@ from pyrandomforest.engine.growers.r_stream.class_factors import (
     Codes,
     LevelTotals,
     factor_codes,
-    new_levels,
+    make_level_totals,
     search_sets,
     sum_by_level,
 )
@@ -158,7 +158,9 @@ class ClassTrees:
         )
         # None keeps the code for factors from being compiled.
         levels = (
-            new_levels(stream.state, sorter, max_levels, data.n_classes) if max_levels else None
+            make_level_totals(stream.state, sorter, max_levels, data.n_classes)
+            if max_levels
+            else None
         )
         table = data.x, self._ranks
         if data.task is Task.UNSUPERVISED:  # Any synthetic rows give the arrays their shapes.
