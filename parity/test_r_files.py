@@ -11,6 +11,7 @@ from parity.r_fits import fit_in_r, fit_ranger_in_r, wrap_in_r
 from pyrandomforest import (
     combine,
     getTree,
+    grow,
     importance,
     load_dataset,
     na_exclude,
@@ -56,6 +57,15 @@ def test_caret_formula_fits_score_the_original_columns(tmp_path):
         assert_predicts_as_r(name, tmp_path)
 
 
+def test_a_caret_fit_that_dropped_incomplete_rows_grows_on_its_whole_table(tmp_path):
+    run_r(f"""saveRDS(caret::train(Temp ~ ., airquality, ntree = 20, na.action = na.omit,
+        trControl = caret::trainControl("oob")), "{tmp_path / "fit.rds"}")""")
+    fit, air = readRDS(tmp_path / "fit.rds"), load_dataset("airquality")
+    whole, complete = (grow(fit, 5, data=rows) for rows in (air, air.dropna()))
+    assert whole.ntree == 25
+    assert whole.predict(air.dropna()).equals(complete.predict(air.dropna()))
+
+
 def test_whole_parsnip_fits_and_workflows(tmp_path):
     packages = '"parsnip", "workflows", "recipes"'
     if "FALSE" in run_r(f"cat(sapply(c({packages}), requireNamespace, quietly = TRUE))"):
@@ -99,6 +109,7 @@ TERMS = [
     *('I(word %in% c("x", "z"))', "I(b %in% 1:2)", "pmin(a, b, 3, na.rm = TRUE)", "round(a, 1)"),
     *("I(a %% 2 + b %/% 2)", 'I(day - as.Date("2020-01-10"))', "I(day + 1)", "as.character(b)"),
     *("I(a > quantile(a, 0.3))", "as.logical(b)", "I(`my var` * 2)"),
+    *("I(a %in% c(1, NA))", 'I(ifelse(a > 5, word, NA) %in% c("x", NA))'),
 ]
 
 # R's own copy of `rows()`, as a user of R might hold it: levels in other orders, text for

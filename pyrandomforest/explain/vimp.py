@@ -177,7 +177,8 @@ def _forest_with_rows(model: Model, data: Any) -> Forest:
     if oob is None or oob.packed_masks is None or oob.given_bags or forest.params.lacks_sampling:
         raise ValueError(
             "vimp needs the forest's bags and its way of drawing them. A forest lacks those if it "
-            "is from R, had inbag, or was saved with keep_rows=False. Fit it again."
+            "is from R, had inbag, or was saved without its weights or with keep_rows=False. "
+            "Fit it again."
         )
     if not (forest := with_rows(model, forest, data, None)).rows.has_x:
         raise ValueError("A saved or pickled forest lacks its table. Pass it: vimp(fit, data).")

@@ -194,8 +194,8 @@ def grow(
         return model.with_forest(grow_r_forest(model, forest, how_many, data, how))
     if forest.params.lacks_sampling:
         raise ValueError(
-            "This forest was stored without its weights or strata, since they repeat a predictor, "
-            f"so it cannot draw more bags. {FIT_AND_COMBINE}"
+            "This forest was stored without its weights or strata, since they repeat a predictor "
+            f"or an earlier release saved it. So it cannot draw more bags. {FIT_AND_COMBINE}"
         )
     if not _training(forest).has_x:
         raise ValueError(

@@ -106,7 +106,10 @@ def rows_of_r_forest(model: Model, forest: Forest, data: Any) -> TrainingSet:
             if known is None:
                 raise
     positions = np.arange(len(index))
-    if "na.omit" in forest.call or "na.exclude" in forest.call:
+    takes_missing = forest.schema.learns_missing or "na.roughfix" in forest.call
+    # caret drops incomplete rows before it calls the forest, so only their number shows it.
+    has_fewer = known is not None and len(known) < len(index) and not takes_missing
+    if has_fewer or "na.omit" in forest.call or "na.exclude" in forest.call:
         positions = np.flatnonzero(~np.isnan(x if y is None else np.vstack([x, y])).any(axis=0))
     y = None if y is None else y[positions]
     if y is None and known is not None:
@@ -116,7 +119,6 @@ def rows_of_r_forest(model: Model, forest: Forest, data: Any) -> TrainingSet:
     if np.isnan(rows.targets).any() or not (known is None or _same_response(known, rows)):
         chosen = "If subset or caret's sampling chose its rows, pass just those."
         raise ValueError(f"{OTHER_ROWS.format('data')} {chosen}")
-    takes_missing = forest.schema.learns_missing or "na.roughfix" in forest.call
     unusable = (np.isinf(x) if takes_missing else ~np.isfinite(x))[:, positions]
     if names := [forest.schema.names[column] for column in np.flatnonzero(unusable.any(axis=1))]:
         raise ValueError(

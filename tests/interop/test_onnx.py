@@ -272,6 +272,7 @@ def test_trees_that_are_only_a_leaf_agree(serve):
         "I(-a^2 / (n - 0.5) + 3 * b) + sqrt(n)",
         "factor(b)",
         'scale(a) + pmax(a, -b, 0.1) + I(o %in% c("low", "top")) + as.numeric(b %in% c(1, 2))',
+        'I(o %in% c("low", NA)) + I(a %in% c(NA, 1)) + b',
         "cut(a, 3) + cut(n, c(1, 4, 16, Inf), right = FALSE)",
         "I(1 / n * a) + I((log(n) - 1) / 3)",
         'ifelse(a > 0 | b != 2, n, -a) + I(o == "mid" & !is.na(a))',

@@ -87,12 +87,12 @@ def _constant(node: Node) -> Any:
     return args[0].value if op == "constant" else None
 
 
-def _constants(node: Node | None) -> list[Any]:
+def _constants(node: Node | None, takes_na: bool = False) -> list[Any]:
     """Return the values of a vector such as `c(1, 2)`, or none if they are not all constants."""
     if node is None:
         return []
     values = list(map(_constant, node.args if _parts(node)[0] == "c()" else [node]))
-    return [] if pd.isna(values).any() else values
+    return [] if None in values or (any(map(pd.isna, values)) and not takes_na) else values
 
 
 def _computed_here(node: Node, inner: Node, values: Floats) -> Column:
@@ -284,14 +284,17 @@ class _Term:
                 lambda a, b: self._choose(self._compare(_EXTREMES[op], a, b), a, b),
                 map(number, args.values()),
             )
-        if op == "%in%()" and (values := _constants(args["table"])):
-            tests = (
-                self._logical("==", {0: args["x"], 1: Node("constant", value=v)}) for v in values
-            )
-            count = functools.reduce(functools.partial(add, "Add"), tests)
-            return add("Cast", add("Greater", count, 0.0), to=DOUBLE)  # A missing value is not in.
+        if op == "%in%()" and (values := _constants(args["table"], takes_na=True)):
+            tests = (add("Greater", self._matches(args["x"], value), 0.0) for value in values)
+            return add("Cast", functools.reduce(functools.partial(add, "Or"), tests), to=DOUBLE)
         part = "text" if op == "constant" else op if op.endswith("()") else repr(op)
         raise _refuse(self.variable.name, f"it uses {part}, which has no exact translation")
+
+    def _matches(self, x: Node, value: Any) -> str:
+        """Give 1 where `x` is a constant, which may be NA, and otherwise 0 or NaN."""
+        if pd.isna(value):
+            return self._logical("is.na()", {"x": x})
+        return self._logical("==", {0: x, 1: Node("constant", value=value)})
 
     def _refilled(self, compute: Callable[[], str]) -> str:
         """Compute from the columns that `na_roughfix` fills, as `Variable.refilled` does."""

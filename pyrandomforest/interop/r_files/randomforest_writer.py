@@ -80,8 +80,8 @@ def _code(node: Node) -> Any:
     node = _unwrapped(node)
     if node.op == "name":
         return _input(node.value)
-    if node.op == "constant":
-        return build(node.value)
+    if node.op == "constant":  # R's NaN would match no missing value, so it becomes NA.
+        return call("as.logical", node.value) if pd.isna(node.value) else build(node.value)
     if node.op == "sum":
         total = _code(node.args[0])
         for sign, term in zip(node.value[1:], node.args[1:], strict=True):
