@@ -23,6 +23,7 @@ _FOREST += ["inbag", "importance", "importanceSD", "localImportance", "coefs"]
 _RANGER = ["predictions", "prediction_error", "variable_importance", "inbag_counts", "call"]
 _TRAIN = ["results", "bestTune", "resample", "pred", "metric", "coefnames", "call"]
 _GBM = ["initF", "fit", "train_error", "valid_error", "oobag_improve", "cv_error", "n_trees"]
+_OTHERS = {"AutoForest": ["tuning", "prediction_error"], "Rpart": ["cptable", "splits", "where"]}
 
 
 def _plain(value):
@@ -56,6 +57,12 @@ def _forest(rf, table, has_rows):
 def figures(model, table, has_rows=True):
     if isinstance(model, prf.RandomForest):
         found = _forest(model, table, has_rows)
+    elif isinstance(model, prf.Ranger) and model.treetype == "Survival":
+        found = {name: model[name] for name in ("chf", "prediction_error", "variable_importance")}
+        found |= {"new": model.predict(table).chf, "printed": str(model)}
+    elif type(model).__name__ in ("AutoForest", "Rpart", "Workflow"):
+        found = {"new": model.predict(table), "importance": prf.importance(model)}
+        found |= {name: model[name] for name in _OTHERS.get(type(model).__name__, ())}
     elif isinstance(model, prf.Ranger):
         found = {name: model[name] for name in _RANGER} | {"printed": str(model)}
         found |= {"new": model.predict(table).predictions, "tree": prf.treeInfo(model)}
@@ -94,7 +101,7 @@ def opened(path):
 
 
 def figures_of(path):
-    """The samples of version 2 are models that take missing values, so their new rows have some."""
+    """After version 1 the samples take missing values, so their new rows have some."""
     table = TABLE if path.name.startswith("version-1") else INCOMPLETE
     return figures(opened(path), table, has_rows=not path.stem.endswith("-small"))
 
