@@ -138,6 +138,11 @@ class TrainingSet:
         return np.ones(len(self)) if self.weights is None else self.weights / self.weights.max()
 
     @property
+    def stratum_codes(self) -> Ints:
+        """The stratum of each of `targets`, or all 0 if there are no strata."""
+        return np.zeros(len(self.targets), np.int32) if self.strata is None else self.strata
+
+    @property
     def lacks_weights(self) -> bool:
         """Whether the fit had weights that its file left out."""
         return "weights" in self.saved_as_column

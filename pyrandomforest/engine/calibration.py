@@ -75,11 +75,16 @@ class Calibration(NamedTuple):
         """Return what the classes' probabilities are in proportion to, `(..., n_classes)`."""
         return self.mean * r_exp(self.slope * self._log_ratios(shares))
 
+    @property
+    def line(self) -> Line:
+        """For numbers, the calibration as a straight line."""
+        return Line(float(self.mean[0]), self.slope, self.center)
+
     def apply(self, outputs: Floats) -> Floats:
         """Calibrate numbers or the classes' shares, `(n_rows, n_outputs)`."""
         if len(self.mean) > 1:
             return _normalised(self.odds(outputs))
-        return self.mean + self.slope * (outputs - self.center)
+        return self.line.apply(outputs)
 
 
 def _normalised(odds: Floats) -> Floats:

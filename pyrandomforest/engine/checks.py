@@ -107,7 +107,7 @@ def check_bag(sampsize: np.ndarray, replace: bool, rows: TrainingSet) -> None:
         )
     draws, weights, labels = sampsize.astype(np.int64), rows.weights, rows.strata_levels
     require_memory(64 * draws.sum(), f"A bag of {draws.sum():,} rows", f"Lower {name}.")
-    groups = np.zeros(len(rows.targets), np.int32) if rows.strata is None else rows.strata
+    groups = rows.stratum_codes
     drawable = np.bincount(groups if weights is None else groups[weights > 0], minlength=len(draws))
     for place, (wanted, available) in enumerate(zip(draws, drawable, strict=True)):
         if available == 0 or (not replace and wanted > available):
@@ -140,7 +140,7 @@ def _expected_draws(forest: Forest) -> Floats:
     rows = forest.rows
     if rows.strata is None and rows.weights is None:
         return np.broadcast_to(forest.params.sampsize / len(rows.targets), len(rows.targets))
-    strata = np.zeros(len(rows.targets), np.int32) if rows.strata is None else rows.strata
+    strata = rows.stratum_codes
     weights = rows.relative_weights
     totals = np.maximum(np.bincount(strata, weights), np.finfo(float).tiny)
     return weights / totals[strata] * forest.params.sampsize[strata]

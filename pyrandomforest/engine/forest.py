@@ -110,8 +110,8 @@ class Forest:
     @property
     def output_line(self) -> Line | None:
         """Any bias correction or calibration of numbers, as a line through the trees' mean."""
-        if (own := self.calibration) and not self.n_classes:
-            return Line(float(own.mean[0]), own.slope, own.center)
+        if self.calibration and not self.n_classes:
+            return self.calibration.line
         if (correction := self.bias_correction) is None:
             return None
         return Line(self.options.center + correction[0], correction[1], self.options.center)

@@ -49,9 +49,11 @@ DEFAULTS: dict[str, Any] = {
 """The arguments of `randomForest`, which every function that fits such forests passes on."""
 
 
-def has_r_digits(schema: Schema) -> bool:
-    """Say whether R's randomForest could fit these variables."""
-    return not schema.learns_missing and schema.n_levels.max() <= MAX_SET_LEVELS
+def has_r_digits(rows: TrainingSet) -> bool:
+    """Say whether R's randomForest could fit these rows."""
+    if rows.clusters is not None:
+        return False
+    return not rows.schema.learns_missing and rows.schema.n_levels.max() <= MAX_SET_LEVELS
 
 
 def read_execution(
@@ -174,8 +176,7 @@ def read_rows(
         can_learn=True,
         compact=compact,
     )
-    r_could_fit = has_r_digits(training.schema) and training.clusters is None
-    if follows_r(given.get("random_state")) and r_could_fit:
+    if follows_r(given.get("random_state")) and has_r_digits(training):
         checks.warn_of_text(training)
     return training
 
@@ -194,7 +195,7 @@ def fit_by_arguments(
     given, schema = {**DEFAULTS, **arguments}, training.schema
     n_trees = whole_number("ntree", given["ntree"], most=MAX_TREES)
     how = [given[name] for name in ("random_state", "n_jobs", "client", "do_trace")]
-    execution = read_execution(has_r_digits(schema) and training.clusters is None, *how)
+    execution = read_execution(has_r_digits(training), *how)
 
     def chosen(name: str, default: bool | None = None) -> bool:
         return flag(name, default if given[name] is None else given[name])

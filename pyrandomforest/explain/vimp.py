@@ -108,7 +108,7 @@ def _subsample(rows: TrainingSet, share: float, source: Stream) -> Longs:
 
 def _params_for(params: TreeParams, whole: TrainingSet, chosen: Longs) -> TreeParams:
     """Scale the bags and nodes to some of the rows, and drop the settings of a missing class."""
-    strata = np.zeros(len(whole), np.int32) if whole.strata is None else whole.strata
+    strata = whole.stratum_codes
     drawable = whole.relative_weights > 0
     before, after = np.bincount(strata, drawable), np.bincount(strata[chosen], drawable[chosen])
     present, classes = np.unique(strata[chosen]), np.unique(whole.targets[chosen]).astype(np.intp)

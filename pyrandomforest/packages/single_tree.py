@@ -15,6 +15,8 @@ from pyrandomforest.rbase.printing import right_aligned
 from pyrandomforest.storage.state import require
 
 NO_PARENT = -1
+MAX_LEVELS_SEARCHED = 24
+"""With three or more classes every set of levels is tried, so each level doubles the work."""
 
 MIN_SHARE = 1e-3
 """What a class's share of 0 counts as under a logarithm."""

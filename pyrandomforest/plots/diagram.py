@@ -22,7 +22,8 @@ class Diagram(NamedTuple):
     questions: dict[int, tuple[str, str]]
     """Each split node's variable, and the condition on it that sends a row left."""
     right: Longs
-    """Each split node's right child. This and the next two are `(n_nodes,)`."""
+    """Each node's right child, or 0 for a leaf. This and the next three are `(n_nodes,)`."""
+    depth: Longs
     weight: Floats
     value: Floats
     shares: Floats
@@ -67,13 +68,11 @@ def _fills(tree: Diagram) -> list[tuple[float, ...]]:
 def draw_diagram(tree: Diagram, digits: int, par: Graphics, ax: Axes) -> None:
     """Give each leaf a column and each depth a row, so that no two labels overlap."""
     count = len(tree.value)
-    is_leaf, depth = ~np.isin(np.arange(count), list(tree.questions)), np.zeros(count)
+    is_leaf, depth = tree.right == 0, tree.depth
     if is_leaf.sum() > _MAX_LEAVES:
         raise ValueError(
             f"A picture has at most {_MAX_LEAVES} leaves, not {is_leaf.sum():,}. Prune it."
         )
-    for node in tree.questions:
-        depth[[node + 1, tree.right[node]]] = depth[node] + 1
     x, y = horizontal_places(is_leaf, tree.right), np.where(is_leaf, 0, depth.max() - depth)
     boxes = [_box_text(tree, node, digits) for node in range(count)]
     questions = {node: _question(*each) for node, each in tree.questions.items()}

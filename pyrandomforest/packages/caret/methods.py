@@ -99,7 +99,7 @@ class Method:
     """Makes the draws that R spends on finding a grid."""
     sorted_by: tuple[str, ...] = ()
     """The parameters that put the simplest candidate first, where the grid's order does not."""
-    is_serial: Callable[[Schema, bool], bool] = lambda schema, follows_r: False
+    is_serial: Callable[[TrainingSet, bool], bool] = lambda rows, follows_r: False
     """Whether a fit uses only one thread."""
     keeps_missing: bool = False
     r_needs_every_class: bool = True
@@ -159,7 +159,7 @@ def _rf_fit(request: FitRequest) -> RandomForest:
     if not request.is_final:
         own |= {"proximity": False, "oob_prox": False, "keep_inbag": False}
         # On R's stream the shuffles draw, and so change later trees.
-        if request.seed is not None or not has_r_digits(rows.schema):
+        if request.seed is not None or not has_r_digits(rows):
             own |= {"importance": False, "localImp": False}
     forest = Refits(rows, request.settings).fit(request.rows, **own)
     if not request.is_final:
@@ -192,7 +192,7 @@ RF = Method(
     check=_rf_check,
     fit=_rf_fit,
     out_of_bag=_rf_out_of_bag,
-    is_serial=lambda schema, follows_r: follows_r and has_r_digits(schema),
+    is_serial=lambda rows, follows_r: follows_r and has_r_digits(rows),
 )
 
 _GBM_PARAMETERS = {
@@ -273,7 +273,7 @@ GBM = Method(
     staged=("shrinkage", "interaction_depth", "n_minobsinnode", "n_trees"),
     totals=lambda fit, stage, x, n_jobs: model_of(fit).totals(x, n_jobs, stage["n_trees"]),
     sorted_by=("n_trees", "interaction_depth", "shrinkage"),
-    is_serial=lambda schema, follows_r: True,
+    is_serial=lambda rows, follows_r: True,
     keeps_missing=True,
     unported=(
         *("var_monotone", "offset", "misc", "w", "nTrain", "train_fraction", "var_names"),
@@ -430,7 +430,7 @@ RPART = Method(
     staged=("cp",),
     smaller_is_more_complex=True,
     totals=lambda fit, stage, x, n_jobs: model_of(prune(fit, stage["cp"])).totals(x, n_jobs),
-    is_serial=lambda schema, follows_r: True,
+    is_serial=lambda rows, follows_r: True,
     keeps_missing=True,
     r_needs_every_class=False,
     r_ignores_others=False,

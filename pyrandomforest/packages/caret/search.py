@@ -407,7 +407,7 @@ def search(
     def say(sign: str, resample: int, fit: int) -> None:
         control.say(f"{sign} {found.resamples[resample]}: {labels[fit]} ")
 
-    is_serial = method.is_serial(fitter.training.schema, fitter.r_stream is not None)
+    is_serial = method.is_serial(fitter.training, fitter.r_stream is not None)
     trials = run_trials(
         score,
         grid.fits,

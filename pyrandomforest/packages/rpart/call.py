@@ -20,12 +20,11 @@ from pyrandomforest.packages.rpart.grower import grow_tree
 from pyrandomforest.packages.rpart.model import Rpart
 from pyrandomforest.packages.rpart.search import Problem
 from pyrandomforest.packages.rpart.settings import Control, read_control, read_costs
+from pyrandomforest.packages.single_tree import MAX_LEVELS_SEARCHED
 from pyrandomforest.rbase.arithmetic import sums_by
 from pyrandomforest.rbase.random import draws_for
 
 CONTROLS = tuple(Control.__dataclass_fields__)
-_MAX_SEARCHED_LEVELS = 24
-"""With more than two classes every set of a factor's levels is tried, which doubles with each."""
 
 
 def _folds(xval: Any, rows: TrainingSet, random_state: Any) -> Longs | None:
@@ -52,10 +51,10 @@ def fit_rpart(rows: TrainingSet, given: Mapping[str, Any]) -> Rpart:
     schema = rows.schema if rows.schema.missing == "fill" else rows.schema.handling("learn")
     weights, n_classes, codes = row_weights(rows), len(schema.classes), rows.targets.astype(np.intp)
     used = [len(each.levels) - len(each.absent) for each in schema.predictors]
-    is_long = (schema.n_levels > 0) & (np.array(used) > _MAX_SEARCHED_LEVELS) & (n_classes > 2)
+    is_long = (schema.n_levels > 0) & (np.array(used) > MAX_LEVELS_SEARCHED) & (n_classes > 2)
     if is_long.any():
         raise ValueError(
-            f"With more than two classes, a factor has at most {_MAX_SEARCHED_LEVELS} levels in "
+            f"With more than two classes, a factor has at most {MAX_LEVELS_SEARCHED} levels in "
             f"use. Merge rare levels of {listing(np.array(schema.names, object)[is_long])}."
         )
     counts = sums_by(codes, weights, n_classes) if n_classes else np.empty(0)

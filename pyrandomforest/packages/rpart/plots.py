@@ -29,7 +29,8 @@ def _diagram(x: Any) -> Diagram:
     for node in nodes.inner.tolist():
         name, left, _ = describe(fitted, node)
         questions[node] = name, re.sub("^:", "=", left)  # `tree` puts a colon before levels.
-    return Diagram(classes, questions, nodes.links.right, nodes.weight, nodes.value, shares)
+    _, right, depth = nodes.links
+    return Diagram(classes, questions, right, depth, nodes.weight, nodes.value, shares)
 
 
 def rpart_plot(x: Any, digits: int = 3, *, ax: Axes = None, **graphics: Any) -> None:

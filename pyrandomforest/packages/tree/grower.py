@@ -12,7 +12,7 @@ from pyrandomforest._util.arguments import named_arguments, number
 from pyrandomforest._util.arrays import Floats, Ints, Longs
 from pyrandomforest._util.kernel import kernel, routine
 from pyrandomforest.data import Schema
-from pyrandomforest.packages.single_tree import level_counts
+from pyrandomforest.packages.single_tree import MAX_LEVELS_SEARCHED, level_counts
 from pyrandomforest.packages.tree.fitted import (
     LEFT,
     STAY,
@@ -24,9 +24,6 @@ from pyrandomforest.packages.tree.fitted import (
 from pyrandomforest.packages.tree.splits import Search, add_rows, best_split
 from pyrandomforest.rbase.arithmetic import large_offset, r_log
 from pyrandomforest.trees.format import LEAF
-
-MAX_LEVELS_SEARCHED = 24
-"""With three or more classes every set of levels is tried, so each level doubles the work."""
 
 _NODES_AT_ONCE = 256
 _VALUES_AT_ONCE = 1 << 22
